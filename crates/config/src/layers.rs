@@ -1,0 +1,321 @@
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use launcher_model::{Place, Problem, nearest, text};
+
+use crate::options::{self, Declaration, Defaulted, Optional};
+use crate::value::{OptionType, Pairs};
+use crate::yaml::{self, Document, Node, Spot};
+
+/// Options as the layers set them; a later layer wins. Every value is checked when it is set.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    entries: IndexMap<String, Entry>,
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    text: String,
+    origin: Origin,
+}
+
+/// Where a value came from.
+#[derive(Clone, Debug)]
+pub enum Origin {
+    Default,
+    Yaml(Spot),
+    LegacyFile(Place),
+    /// `-D`, or the flag's name.
+    Argument(&'static str),
+    /// The note that `run` left on where it submitted a job.
+    Submission,
+}
+
+/// One row of `launcher config`, with any secret masked.
+pub struct Shown {
+    pub key: String,
+    pub value: Option<String>,
+    pub origin: Origin,
+}
+
+impl Config {
+    /// Reads the directory's configuration file. As in Flink, the legacy file wins if there are both.
+    pub fn load(directory: Option<&Path>) -> Result<Self, Problem> {
+        let mut config = Self::default();
+        let existing = |name| directory.map(|directory| directory.join(name)).filter(|file| file.exists());
+        if let Some(file) = existing("flink-conf.yaml") {
+            config.merge_legacy(&file)?;
+        } else if let Some(file) = existing("config.yaml") {
+            config.merge_yaml(&Document::read(&file)?.root())?;
+        }
+        Ok(config)
+    }
+
+    /// Adds a mapping whose keys are flat, nested or both.
+    pub fn merge_yaml(&mut self, node: &Node<'_>) -> Result<(), Problem> {
+        if node.is_null() {
+            return Ok(());
+        }
+        let entries =
+            node.as_map().ok_or_else(|| node.expected("a mapping of options").hint("write `key: value`"))?;
+        entries.iter().try_for_each(|(key, value)| self.merge_nested(key, value))
+    }
+
+    fn merge_nested(&mut self, key: &str, node: &Node<'_>) -> Result<(), Problem> {
+        let origin = Origin::Yaml(node.spot.clone());
+        if let Some(entries) = node.as_map() {
+            entries.iter().try_for_each(|(inner, value)| self.merge_nested(&format!("{key}.{inner}"), value))
+        } else if let Some(items) = node.as_list() {
+            let texts = items.iter().map(|item| item.as_text().ok_or_else(|| item.expected("text")));
+            self.set(key, &texts.collect::<Result<Vec<_>, _>>()?.join(";"), origin)
+        } else {
+            node.as_text().map_or(Ok(()), |text| self.set(key, text, origin))
+        }
+    }
+
+    /// `flink-conf.yaml` is not YAML: each line is `key: value`, up to any `#`.
+    fn merge_legacy(&mut self, file: &Path) -> Result<(), Problem> {
+        for (index, line) in yaml::read_text(file)?.lines().enumerate() {
+            let place = Place { file: file.to_owned(), line: index + 1, column: 1 };
+            let line = line.split('#').next().unwrap_or_default().trim();
+            match line.split_once(": ") {
+                Some((key, value)) => self.set(key.trim(), value.trim(), Origin::LegacyFile(place))?,
+                None if line.is_empty() || line.ends_with(':') => {}
+                None => {
+                    let problem = Problem::new("this line is not `key: value`").at(place);
+                    return Err(problem.hint("put a colon and a space after the key"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the `key=value` of a `-D`.
+    pub fn define(&mut self, assignment: &str) -> Result<(), Problem> {
+        let (key, value) = assignment.split_once('=').ok_or_else(|| {
+            Problem::new(format!("-D{assignment} has no value")).hint(format!("write -D{assignment}=VALUE"))
+        })?;
+        self.set(key.trim(), value, Origin::Argument("-D"))
+    }
+
+    pub fn set(&mut self, key: &str, text: &str, origin: Origin) -> Result<(), Problem> {
+        if let Some(option) = declaration(key).filter(|option| !(option.accepts)(text)) {
+            let found = if is_secret(key) { MASK.to_owned() } else { text::head(text, 60) };
+            let problem = Problem::new(format!("`{key}` cannot be `{found}`"));
+            return Err(origin.locate(problem.hint(format!("give {}", option.expected))));
+        }
+        self.entries.insert(key.to_owned(), Entry { text: text.to_owned(), origin });
+        Ok(())
+    }
+
+    /// Puts `higher` on top.
+    pub fn overlay(&mut self, higher: &Self) {
+        self.entries.extend(higher.entries.clone());
+    }
+
+    pub fn get<T: OptionType>(&self, option: &Defaulted<T>) -> T {
+        let text = self.entries.get(option.0.key).map(|entry| entry.text.as_str()).or(option.0.default);
+        text.and_then(T::parse).expect("values are checked when set, and defaults by a test")
+    }
+
+    pub fn find<T: OptionType>(&self, option: &Optional<T>) -> Option<T> {
+        T::parse(&self.entries.get(option.0.key)?.text)
+    }
+
+    /// A relative path starts from the file that it is written in.
+    pub fn path(&self, option: &Optional<PathBuf>) -> Option<PathBuf> {
+        let base = self.origin(&option.0).file().and_then(Path::parent).unwrap_or(Path::new(""));
+        std::path::absolute(base.join(self.find(option)?)).ok()
+    }
+
+    /// A map's own pairs, then those written as `key.name: value`.
+    pub fn pairs(&self, option: &Defaulted<Pairs>) -> Pairs {
+        let mut pairs = self.get(option);
+        for (key, entry) in &self.entries {
+            if let Some(name) = name_within(&option.0, key) {
+                pairs.insert(name.to_owned(), entry.text.clone());
+            }
+        }
+        pairs
+    }
+
+    pub fn is_set(&self, option: &Declaration) -> bool {
+        self.entries.contains_key(option.key)
+    }
+
+    /// Points a problem at the place where an option was set.
+    pub fn blame(&self, option: &Declaration, problem: Problem) -> Problem {
+        self.origin(option).locate(problem)
+    }
+
+    fn origin(&self, option: &Declaration) -> &Origin {
+        self.entries.get(option.key).map_or(&Origin::Default, |entry| &entry.origin)
+    }
+
+    /// One for each of the first unknown keys.
+    pub fn warnings(&self) -> Vec<Problem> {
+        let is_known = |key: &str| {
+            options::ALL.iter().any(|option| option.key == key || name_within(option, key).is_some())
+        };
+        let warning = |(key, entry): (&String, &Entry)| {
+            let hint = match nearest(key, options::ALL.iter().map(|option| option.key)) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => "`launcher config` lists the options".to_owned(),
+            };
+            entry.origin.locate(Problem::new(format!("unknown option `{key}` is ignored")).hint(hint))
+        };
+        self.entries.iter().filter(|(key, _)| !is_known(key)).take(20).map(warning).collect()
+    }
+
+    /// Every declared option and every other key that is set, in key order.
+    pub fn shown(&self) -> Vec<Shown> {
+        let unset = options::ALL.iter().filter(|option| !self.is_set(option)).map(|option| Shown {
+            key: option.key.to_owned(),
+            value: option.default.map(str::to_owned),
+            origin: Origin::Default,
+        });
+        let set = self.entries.iter().map(|(key, entry)| {
+            // The names inside a map written on one line can mark it secret too.
+            let is_map = declaration(key).is_some_and(|option| option.type_name == Pairs::NAME);
+            let hidden = is_secret(key) || (is_map && is_secret(&entry.text));
+            let value = if hidden { MASK.to_owned() } else { entry.text.clone() };
+            Shown { key: key.clone(), value: Some(value), origin: entry.origin.clone() }
+        });
+        let mut rows: Vec<_> = unset.chain(set).collect();
+        rows.sort_by(|a, b| a.key.cmp(&b.key));
+        rows
+    }
+}
+
+const MASK: &str = "******";
+
+fn is_secret(key: &str) -> bool {
+    const MARKS: [&str; 13] = [
+        "password",
+        "passwd",
+        "secret",
+        "token",
+        "credential",
+        "apikey",
+        "accesskey",
+        "accountkey",
+        "privatekey",
+        "servicekey",
+        "authparams",
+        "basicauth",
+        "jaasconfig",
+    ];
+    let letters = key.to_lowercase().replace(['.', '-', '_'], "");
+    declaration(key).is_none() && MARKS.iter().any(|mark| letters.contains(mark))
+}
+
+fn declaration(key: &str) -> Option<&'static Declaration> {
+    options::ALL.iter().copied().find(|option| option.key == key)
+}
+
+fn name_within<'a>(option: &Declaration, key: &'a str) -> Option<&'a str> {
+    key.strip_prefix(option.key)?.strip_prefix('.').filter(|_| option.type_name == Pairs::NAME)
+}
+
+impl Origin {
+    fn file(&self) -> Option<&Path> {
+        match self {
+            Self::Yaml(spot) => Some(spot.file()),
+            Self::LegacyFile(place) => Some(&place.file),
+            Self::Default | Self::Argument(_) | Self::Submission => None,
+        }
+    }
+
+    fn locate(&self, problem: Problem) -> Problem {
+        match self {
+            Self::Yaml(spot) => problem.at(spot.place()),
+            Self::LegacyFile(place) => problem.at(place.clone()),
+            Self::Argument(flag) => Problem { message: format!("{flag}: {}", problem.message), ..problem },
+            Self::Default | Self::Submission => problem,
+        }
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => f.write_str("default"),
+            Self::Yaml(spot) => spot.file().display().fmt(f),
+            Self::LegacyFile(place) => place.file.display().fmt(f),
+            Self::Argument(flag) => f.write_str(flag),
+            Self::Submission => f.write_str("the job's submission"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::value::Count;
+
+    fn load(name: &str, text: &str) -> Result<Config, Problem> {
+        let directory = tempfile::tempdir().unwrap();
+        std::fs::write(directory.path().join(name), text).unwrap();
+        Config::load(Some(directory.path()))
+    }
+
+    #[test]
+    fn every_default_is_valid() {
+        for option in options::ALL {
+            assert!(option.default.is_none_or(option.accepts), "{}", option.key);
+        }
+    }
+
+    #[test]
+    fn flat_nested_and_legacy_files_agree() {
+        for (name, text) in [
+            ("config.yaml", "taskmanager.numberOfTaskSlots: 3\ncontainerized.taskmanager.env.A: 1.10"),
+            (
+                "config.yaml",
+                "taskmanager:\n  numberOfTaskSlots: 3\ncontainerized.taskmanager:\n  env: {A: 1.10}",
+            ),
+            (
+                "config.yaml",
+                "\u{feff}taskmanager.numberOfTaskSlots: 3\r\n\r\ncontainerized.taskmanager.env: A:1.10\r\n",
+            ),
+            (
+                "flink-conf.yaml",
+                "\u{feff}taskmanager.numberOfTaskSlots: 3 # x\r\n containerized.taskmanager.env.A: 1.10",
+            ),
+        ] {
+            let config = load(name, text).unwrap();
+            assert_eq!(config.get(&options::SLOTS), Count(3), "{text}");
+            assert_eq!(config.pairs(&options::TASK_MANAGER_ENV)["A"], "1.10", "{text}");
+            assert_eq!(config.warnings(), [], "{text}");
+        }
+    }
+
+    #[test]
+    fn a_file_of_comments_is_empty() {
+        assert!(load("config.yaml", "# nothing\n").unwrap().entries.is_empty());
+    }
+
+    #[test]
+    fn a_bad_value_names_its_line() {
+        let problem = load("config.yaml", "\ntaskmanager.memory.process.size: lots").unwrap_err();
+        assert_eq!(problem.place.unwrap().line, 2);
+        assert_eq!(problem.hint.unwrap(), "give a size such as `512m` or `2 GiB`");
+    }
+
+    #[test]
+    fn secrets_are_masked_however_they_are_written() {
+        let mut config = Config::default();
+        for assignment in [
+            "containerized.taskmanager.env.DB_PASSWORD=hunter2",
+            "containerized.master.env=A:1,API_KEY:hunter2",
+            "s3.access-key=hunter2",
+            "kubernetes.container.image.pull-secrets=registry",
+        ] {
+            config.define(assignment).unwrap();
+        }
+        let values: Vec<_> = config.shown().into_iter().filter_map(|row| row.value).collect();
+        assert!(!values.concat().contains("hunter2"));
+        assert!(values.contains(&"registry".to_owned()));
+    }
+}

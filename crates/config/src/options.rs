@@ -1,0 +1,144 @@
+//! Every option, declared once. `docs/configuration.md` is checked against this list.
+
+use std::marker::PhantomData;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::value::{Count, OptionType, Pairs, Size};
+
+#[derive(Debug)]
+pub struct Declaration {
+    pub key: &'static str,
+    pub default: Option<&'static str>,
+    pub help: &'static str,
+    pub type_name: &'static str,
+    pub expected: &'static str,
+    pub accepts: fn(&str) -> bool,
+}
+
+/// An option that always has a value.
+pub struct Defaulted<T>(pub Declaration, PhantomData<T>);
+
+/// An option that may be unset.
+pub struct Optional<T>(pub Declaration, PhantomData<T>);
+
+const fn declare<T: OptionType>(
+    key: &'static str,
+    default: Option<&'static str>,
+    help: &'static str,
+) -> Declaration {
+    let accepts = |text: &str| T::parse(text).is_some();
+    Declaration { key, default, help, type_name: T::NAME, expected: T::EXPECTED, accepts }
+}
+
+macro_rules! options {
+    ($($name:ident: $type:ty = $key:literal $(or $default:literal)?, $help:literal;)*) => {
+        $(options!(@one $name, $type, $key, $help $(, $default)?);)*
+        pub static ALL: &[&Declaration] = &[$(&$name.0),*];
+    };
+    (@one $name:ident, $type:ty, $key:literal, $help:literal) => {
+        #[doc = $help]
+        pub static $name: Optional<$type> = Optional(declare::<$type>($key, None, $help), PhantomData);
+    };
+    (@one $name:ident, $type:ty, $key:literal, $help:literal, $default:literal) => {
+        #[doc = $help]
+        pub static $name: Defaulted<$type> = Defaulted(declare::<$type>($key, Some($default), $help), PhantomData);
+    };
+}
+
+options! {
+    TARGET: String = "execution.target" or "local",
+        "Where the job runs: `local` or `k8s-per-job`. Flag: `-t`.";
+    ATTACHED: bool = "execution.attached" or "true",
+        "Whether `run` waits for the job. Flag: `-d` turns it off.";
+    SHUTDOWN_ON_ATTACHED_EXIT: bool = "execution.shutdown-on-attached-exit" or "false",
+        "Whether interrupting an attached `run` cancels the job on any target. Flag: `-sae`.";
+    PARALLELISM: Count = "parallelism.default" or "1",
+        "Tasks of a stage that nothing else decides. Flag: `-p`.";
+    SPLIT_SIZE: Size = "read.split-size" or "16 MiB",
+        "The most input per task, for a `read` stage without `parallelism`.";
+    SHIP_LIMIT: Size = "ship.max-size" or "1 GiB",
+        "The most that a job ships to its TaskManagers, before compression.";
+    OVERWRITE: bool = "output.overwrite" or "false",
+        "Whether a job may replace existing output.";
+    RETENTION: Duration = "job.retention" or "7 d",
+        "How long the record of an ended job stays.";
+    JOB_TIMEOUT: Duration = "job.timeout",
+        "Fails a job that has not ended this long after its submission.";
+    CLIENT_TIMEOUT: Duration = "client.timeout" or "1 min",
+        "How long a client waits for a silent cluster, and a job for a silent client.";
+    START_TIMEOUT: Duration = "slot.request.timeout" or "5 min",
+        "Fails a job that waits this long for its JobManager to start, or with no TaskManager.";
+
+    JOB_MANAGER_MEMORY: Size = "jobmanager.memory.process.size" or "512 MiB",
+        "The JobManager's memory limit on a cluster.";
+    JOB_MANAGER_RESTARTS: u32 = "jobmanager.max-restarts" or "6",
+        "How often a lost JobManager is replaced.";
+    TASK_MANAGERS: Count = "taskmanager.count",
+        "The most TaskManagers at once. Unset: a slot per core locally; on a cluster 4, or enough for `parallelism.default` if that is more.";
+    SLOTS: Count = "taskmanager.numberOfTaskSlots" or "1",
+        "Tasks that one TaskManager runs at once.";
+    TASK_MANAGER_MEMORY: Size = "taskmanager.memory.process.size" or "1 GiB",
+        "Memory of a TaskManager with its tasks. A cluster enforces it; on every target it sizes the shuffle's buffers.";
+    TASK_MANAGER_DISK: Size = "taskmanager.disk.size",
+        "A TaskManager's disk limit on a cluster, for shipped files, shuffle data and working directories.";
+    TASK_MANAGER_ENV: Pairs = "containerized.taskmanager.env" or "",
+        "Variables for TaskManagers and their tasks: `containerized.taskmanager.env.NAME: value`.";
+    JOB_MANAGER_ENV: Pairs = "containerized.master.env" or "",
+        "Variables for the JobManager, such as `LAUNCHER_LOG: debug`.";
+    IDLE_TIMEOUT: Duration = "resourcemanager.taskmanager-timeout" or "30 s",
+        "Releases a TaskManager that is idle this long and holds nothing needed.";
+    ORPHAN_TIMEOUT: Duration = "taskmanager.registration.timeout" or "5 min",
+        "How long TaskManagers, and a job on Kubernetes, outlive a JobManager that has no successor.";
+    HEARTBEAT_INTERVAL: Duration = "heartbeat.interval" or "2 s",
+        "How often a TaskManager reports.";
+    HEARTBEAT_TIMEOUT: Duration = "heartbeat.timeout" or "30 s",
+        "A TaskManager that is silent this long is lost.";
+    KILL_GRACE: Duration = "task.cancellation.timeout" or "5 s",
+        "The time between SIGTERM and SIGKILL when a task is stopped.";
+
+    CONSECUTIVE_STAGE_ATTEMPTS: Count = "stage.max-consecutive-attempts" or "4",
+        "Fails the job when this many attempts of a stage in a row cannot fetch their input.";
+    STAGE_ATTEMPTS: Count = "stage.max-attempts" or "50",
+        "The most attempts of one stage, whatever their cause.";
+    SPECULATION: bool = "execution.batch.speculative.enabled" or "false",
+        "Whether a slow task gets a second attempt on another TaskManager.";
+    SPECULATION_RATIO: f64 = "slow-task-detector.execution-time.baseline-ratio" or "0.75",
+        "The share of a stage's tasks that must finish before any counts as slow.";
+    SPECULATION_MULTIPLIER: f64 = "slow-task-detector.execution-time.baseline-multiplier" or "1.5",
+        "A task is slow after this many times the median task's duration.";
+    SPECULATION_LOWER_BOUND: Duration = "slow-task-detector.execution-time.baseline-lower-bound" or "1 s",
+        "No task is slow before this time.";
+
+    LOCAL_SECRETS: PathBuf = "local.secrets.dir",
+        "The `local` target's secrets, as files `NAME/KEY`. Unset: `launcher/secrets` in the XDG configuration directory.";
+
+    KUBE_CONFIG: PathBuf = "kubernetes.config.file",
+        "The kubeconfig. Unset: `$KUBECONFIG`, then `~/.kube/config`, then the pod's service account.";
+    KUBE_CONTEXT: String = "kubernetes.context",
+        "The kubeconfig's context. Unset: its current one.";
+    KUBE_NAMESPACE: String = "kubernetes.namespace",
+        "Where the job's objects go. Unset: the context's namespace.";
+    LAUNCHER_IMAGE: String = "kubernetes.launcher.image.ref",
+        "The image that has `launcher` on its path. Required on Kubernetes.";
+    TASK_IMAGE: String = "kubernetes.container.image.ref",
+        "The image that tasks run in: any Linux image. Unset: the launcher's.";
+    PULL_POLICY: String = "kubernetes.container.image.pull-policy" or "IfNotPresent",
+        "`IfNotPresent`, `Always` or `Never`.";
+    PULL_SECRETS: Vec<String> = "kubernetes.container.image.pull-secrets" or "",
+        "Secrets with which to pull the images.";
+    JOB_MANAGER_ACCOUNT: String = "kubernetes.jobmanager.service-account",
+        "The JobManager's service account. Unset: one is made for the job.";
+    TASK_MANAGER_ACCOUNT: String = "kubernetes.taskmanager.service-account",
+        "A service account whose token tasks get. Unset: they get none.";
+    JOB_MANAGER_CPU: f64 = "kubernetes.jobmanager.cpu.amount" or "0.1",
+        "Cores that the JobManager requests.";
+    TASK_MANAGER_CPU: f64 = "kubernetes.taskmanager.cpu.amount",
+        "Cores that a TaskManager requests. Unset: 0.5 per slot.";
+    POD_TEMPLATE: PathBuf = "kubernetes.pod-template-file.default",
+        "A pod from which both kinds start, for volumes, tolerations and the like.";
+    JOB_MANAGER_TEMPLATE: PathBuf = "kubernetes.pod-template-file.jobmanager",
+        "Replaces the default template for the JobManager.";
+    TASK_MANAGER_TEMPLATE: PathBuf = "kubernetes.pod-template-file.taskmanager",
+        "Replaces the default template for TaskManagers.";
+}

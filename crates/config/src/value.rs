@@ -1,0 +1,123 @@
+//! The types that options have, and their spellings, which are Flink's.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+/// A value that can be read from an option's text.
+pub trait OptionType: Sized {
+    /// For the reference table.
+    const NAME: &'static str;
+    /// Completes "must be …".
+    const EXPECTED: &'static str;
+
+    fn parse(text: &str) -> Option<Self>;
+}
+
+macro_rules! option_type {
+    ($type:ty, $name:literal, $expected:literal, $parse:expr) => {
+        impl OptionType for $type {
+            const NAME: &'static str = $name;
+            const EXPECTED: &'static str = $expected;
+
+            fn parse(text: &str) -> Option<Self> {
+                let parse: fn(&str) -> Option<Self> = $parse;
+                parse(text.trim())
+            }
+        }
+    };
+}
+
+/// A whole number above zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Count(pub u32);
+
+/// Bytes, above zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Size(pub u64);
+
+pub type Pairs = IndexMap<String, String>;
+
+option_type!(String, "text", "some text", |text| (!text.is_empty()).then(|| text.to_owned()));
+option_type!(PathBuf, "path", "a path", |text| (!text.is_empty()).then(|| text.into()));
+option_type!(bool, "boolean", "`true` or `false`", |text| text.to_lowercase().parse().ok());
+option_type!(u32, "number", "a whole number up to 1000000", |text| {
+    text.parse().ok().filter(|&number| number <= 1_000_000)
+});
+option_type!(Count, "number", "a whole number from 1 to 1000000", |text| {
+    <u32 as OptionType>::parse(text).filter(|&number| number > 0).map(Count)
+});
+option_type!(f64, "decimal", "a number above 0, such as `0.5`", |text| {
+    text.parse().ok().filter(|&number| number > 0.0 && number <= 1e6)
+});
+option_type!(Size, "size", "a size such as `512m` or `2 GiB`", parse_size);
+option_type!(Duration, "duration", "a duration such as `30 s`, `5 min` or `7 d`", parse_duration);
+option_type!(Vec<String>, "list", "a list such as `a;b`", |text| {
+    Some(text.split(';').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect())
+});
+option_type!(Pairs, "map", "a map such as `a:1,b:2`", |text| {
+    let pairs = text.split(',').filter(|pair| !pair.trim().is_empty());
+    pairs
+        .map(|pair| pair.split_once(':').map(|(key, value)| (key.trim().into(), value.trim().into())))
+        .collect()
+});
+
+fn split_unit(text: &str) -> Option<(f64, String)> {
+    let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
+    Some((text[..digits].parse().ok()?, text[digits..].trim().to_lowercase()))
+}
+
+fn parse_size(text: &str) -> Option<Size> {
+    let (number, unit) = split_unit(text)?;
+    let power = match unit.as_str() {
+        "" | "b" | "bytes" => 0,
+        "k" | "kb" | "ki" | "kib" | "kibibytes" => 1,
+        "m" | "mb" | "mi" | "mib" | "mebibytes" => 2,
+        "g" | "gb" | "gi" | "gib" | "gibibytes" => 3,
+        "t" | "tb" | "ti" | "tib" | "tebibytes" => 4,
+        _ => return None,
+    };
+    let bytes = number * 1024_f64.powi(power);
+    (1.0..1e18).contains(&bytes).then_some(Size(bytes as u64))
+}
+
+fn parse_duration(text: &str) -> Option<Duration> {
+    const TEN_YEARS: f64 = 3_650.0 * 86_400_000.0;
+    let (number, unit) = split_unit(text)?;
+    let unit_millis = match unit.as_str() {
+        "" | "ms" | "milli" | "millis" | "millisecond" | "milliseconds" => 1.0,
+        "s" | "sec" | "secs" | "second" | "seconds" => 1_000.0,
+        "m" | "min" | "mins" | "minute" | "minutes" => 60_000.0,
+        "h" | "hour" | "hours" => 3_600_000.0,
+        "d" | "day" | "days" => 86_400_000.0,
+        _ => return None,
+    };
+    let millis = (number * unit_millis).round();
+    (1.0..=TEN_YEARS).contains(&millis).then(|| Duration::from_millis(millis as u64))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_powers_of_1024_in_flink_s_and_kubernetes_spelling() {
+        for text in ["1g", "1 GB", "1Gi", "1 GiB", "1024m", "1073741824", " 1 gibibytes "] {
+            assert_eq!(Size::parse(text), Some(Size(1 << 30)), "{text}");
+        }
+        for text in ["", "g", "-1g", "0", "1 gig", "1..5g", "99999999999t"] {
+            assert_eq!(Size::parse(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_duration_without_a_unit_is_in_milliseconds() {
+        for text in ["90000", "90 s", "1.5min", "90 Seconds"] {
+            assert_eq!(Duration::parse(text), Some(Duration::from_secs(90)), "{text}");
+        }
+        for text in ["0", "soon", "5 weeks", "99999 d"] {
+            assert_eq!(Duration::parse(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! A job file and its arguments become a plan. No other file is touched here.
+
+mod fields;
+mod params;
+mod stage;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+
+use launcher_config::Config;
+use launcher_config::yaml::{Document, Node, Spot};
+use launcher_model::{Plan, Problem, Sink, StageId, limits};
+
+use crate::fields::Fields;
+use crate::params::Params;
+use crate::stage::StageReader;
+
+/// A job whose paths have not been looked at yet.
+#[derive(Debug)]
+pub struct Job {
+    /// Its file sources are empty, and it has no folder sinks.
+    pub plan: Plan,
+    pub config: Config,
+    pub files: Vec<JobPath>,
+    pub reads: Vec<(StageId, JobPath)>,
+    pub writes: Vec<(StageId, JobPath)>,
+    /// Where each stage is defined.
+    pub spots: Vec<Spot>,
+}
+
+/// A path or glob as the user gave it.
+#[derive(Clone, Debug)]
+pub struct JobPath {
+    pub text: String,
+    /// What it starts from if it is relative: the job file's folder or the working directory.
+    pub base: PathBuf,
+    pub spot: Spot,
+}
+
+impl Job {
+    pub fn read(file: &Path, arguments: &[String]) -> Result<Self, Problem> {
+        Self::from_document(&Document::read(file)?, arguments)
+    }
+
+    pub fn from_document(document: &Document, arguments: &[String]) -> Result<Self, Problem> {
+        let root = document.root();
+        let fields = Fields::of(&root, &["name", "params", "files", "config", "stages"])?;
+        let file = root.spot.file();
+        let params = Params::resolve(fields.get("params"), arguments, file)?;
+        let name = match fields.get("name") {
+            Some(node) => fields::job_name(node)?,
+            None => file.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+        };
+        let mut job = Self {
+            plan: Plan { name, params: params.values(), stages: Vec::new() },
+            config: Config::default(),
+            files: Vec::new(),
+            reads: Vec::new(),
+            writes: Vec::new(),
+            spots: Vec::new(),
+        };
+        if let Some(config) = fields.get("config") {
+            job.config.merge_yaml(config)?;
+        }
+        for item in fields.get("files").map(fields::one_or_many).unwrap_or_default() {
+            let text = fields::path(&item)?.to_owned();
+            job.files.push(JobPath { text, base: params.job_folder().to_owned(), spot: item.spot });
+        }
+        let stages = fields.get("stages").ok_or_else(|| {
+            root.problem("the job has no `stages`").hint("`launcher init` writes an example to start from")
+        })?;
+        job.read_stages(stages, &params)?;
+        Ok(job)
+    }
+
+    fn read_stages(&mut self, node: &Node<'_>, params: &Params) -> Result<(), Problem> {
+        let stages = node.as_map().filter(|stages| !stages.is_empty()).ok_or_else(|| {
+            node.expected("a mapping of one or more stages")
+                .hint("write each as `name:`, with its keys below")
+        })?;
+        if stages.len() > limits::STAGES {
+            let message = format!("the job has {} stages, and the limit is {}", stages.len(), limits::STAGES);
+            return Err(node.problem(message).hint("use `each` for stages that differ in one value"));
+        }
+        let reader = StageReader { stages: &stages, params };
+        for (id, (name, node)) in stages.iter().enumerate() {
+            let parsed = reader.read(name, node)?;
+            self.plan.stages.push(parsed.stage);
+            self.reads.extend(parsed.reads.into_iter().map(|path| (id, path)));
+            self.writes.extend(parsed.write.map(|path| (id, path)));
+            self.spots.push(node.spot.clone());
+        }
+        if self.plan.stages.iter().map(|stage| stage.parents().len()).sum::<usize>() > limits::STAGE_LINKS {
+            let message = format!("the stages have more than {} parents in all", limits::STAGE_LINKS);
+            return Err(node.problem(message).hint("drop `after` entries that others imply"));
+        }
+        self.plan.order().map_err(|cycle| self.cycle_problem(&cycle))?;
+        for id in 0..self.plan.stages.len() {
+            if self.plan.is_last(id) && !self.writes.iter().any(|(writer, _)| *writer == id) {
+                self.plan.stages[id].sink = Sink::Print;
+            }
+        }
+        Ok(())
+    }
+
+    fn cycle_problem(&self, cycle: &[StageId]) -> Problem {
+        let names: Vec<_> =
+            cycle.iter().chain(&cycle[..1]).map(|&id| self.plan.stages[id].name.as_str()).collect();
+        Problem::new(format!("the stages form a cycle: {}", names.join(" needs ")))
+            .at(self.spots[cycle[0]].place())
+            .hint("remove one of these `from` or `after` entries")
+    }
+}

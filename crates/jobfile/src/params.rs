@@ -1,0 +1,125 @@
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use launcher_config::yaml::Node;
+use launcher_model::Problem;
+
+use crate::{JobPath, fields};
+
+/// A job's parameters: its file's defaults under its arguments.
+pub struct Params {
+    params: IndexMap<String, Param>,
+    job_folder: PathBuf,
+}
+
+struct Param {
+    value: String,
+    from_command_line: bool,
+}
+
+impl Params {
+    pub fn resolve(node: Option<&Node<'_>>, arguments: &[String], job_file: &Path) -> Result<Self, Problem> {
+        let declared = match node {
+            Some(node) => {
+                node.as_map().ok_or_else(|| node.expected("a mapping").hint("write `name: default`"))?
+            }
+            None => IndexMap::new(),
+        };
+        let mut given = parse_arguments(arguments, &declared.keys().copied().collect::<Vec<_>>())?;
+        let mut params = IndexMap::new();
+        for (&name, default) in &declared {
+            fields::check_variable(name, default)?;
+            let param = match given.swap_remove(name) {
+                Some(value) => Param { value: value.to_owned(), from_command_line: true },
+                None if default.is_null() => {
+                    let problem = default.problem(format!("the parameter `{name}` is required"));
+                    return Err(problem.hint(format!("add `--{name} VALUE` after the job file")));
+                }
+                None => Param { value: fields::argument(default)?.to_owned(), from_command_line: false },
+            };
+            params.insert(name.to_owned(), param);
+        }
+        Ok(Self { params, job_folder: job_file.parent().unwrap_or(Path::new("")).to_owned() })
+    }
+
+    pub fn values(&self) -> IndexMap<String, String> {
+        self.params.iter().map(|(name, param)| (name.clone(), param.value.clone())).collect()
+    }
+
+    pub fn job_folder(&self) -> &Path {
+        &self.job_folder
+    }
+
+    /// Replaces each `${name}`, once: a value is never searched for more. `$${` stands for `${`.
+    pub fn expand(&self, node: &Node<'_>) -> Result<String, Problem> {
+        let mut rest = fields::argument(node)?;
+        let mut expanded = String::new();
+        while let Some((before, after)) = rest.split_once("${") {
+            expanded += before;
+            if before.ends_with('$') {
+                expanded += "{";
+                rest = after;
+                continue;
+            }
+            let (name, after) = after.split_once('}').ok_or_else(|| {
+                node.problem("`${` has no closing `}`").hint("close it, or write `$${` for the text itself")
+            })?;
+            let param = self.params.get(name).ok_or_else(|| {
+                let problem =
+                    node.problem(format!("unknown parameter `{name}`")).hint("declare it under `params`");
+                problem.suggest(name, self.params.keys().map(String::as_str))
+            })?;
+            expanded += &param.value;
+            rest = after;
+        }
+        Ok(expanded + rest)
+    }
+
+    /// A path belongs to whoever wrote its beginning: the job file or the command line.
+    pub fn path(&self, node: &Node<'_>) -> Result<JobPath, Problem> {
+        let leading = fields::path(node)?.strip_prefix("${").and_then(|rest| rest.split_once('}'));
+        let typed =
+            leading.and_then(|(name, _)| self.params.get(name)).is_some_and(|param| param.from_command_line);
+        let text = self.expand(node)?;
+        if text.is_empty() {
+            return Err(node.problem("the path is empty").hint("give its parameter a value"));
+        }
+        let base = if typed { PathBuf::new() } else { self.job_folder.clone() };
+        Ok(JobPath { text, base, spot: node.spot.clone() })
+    }
+}
+
+/// Reads `--name value` and `--name=value`.
+fn parse_arguments<'a>(
+    arguments: &'a [String],
+    declared: &[&'a str],
+) -> Result<IndexMap<&'a str, &'a str>, Problem> {
+    let mut given = IndexMap::new();
+    let mut arguments = arguments.iter().map(String::as_str);
+    while let Some(argument) = arguments.next() {
+        let Some(option) = argument.strip_prefix("--") else {
+            let hint = if argument.starts_with('-') {
+                "the launcher's own options go before the job file"
+            } else {
+                "write parameters as `--name value`, and quote a glob so that the shell leaves it whole"
+            };
+            return Err(Problem::new(format!("unexpected job argument `{argument}`")).hint(hint));
+        };
+        let (spelling, inline) =
+            option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value)));
+        let find = |wanted: &str| declared.iter().copied().find(|&name| name == wanted);
+        let name = find(spelling).or_else(|| find(&spelling.replace('-', "_"))).ok_or_else(|| {
+            let problem = Problem::new(format!("the job has no parameter `{spelling}`"));
+            let general = "declare it under `params`; the launcher's own options go before the job file";
+            match launcher_model::nearest(spelling, declared.iter().copied()) {
+                Some(meant) => problem.hint(format!("did you mean `--{meant}`?")),
+                None => problem.hint(general),
+            }
+        })?;
+        let value = inline.or_else(|| arguments.next()).ok_or_else(|| {
+            Problem::new(format!("`--{spelling}` has no value")).hint(format!("write `--{spelling} VALUE`"))
+        })?;
+        given.insert(name, value);
+    }
+    Ok(given)
+}

@@ -1,0 +1,166 @@
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use launcher_config::value::Count;
+use launcher_config::yaml::Node;
+use launcher_model::{Command, EnvValue, Exchange, FileSource, Input, Problem, Source, Stage, StageId};
+
+use crate::JobPath;
+use crate::fields::{self, Fields};
+use crate::params::Params;
+
+const KEYS: [&str; 11] =
+    ["run", "read", "each", "from", "after", "sorted", "parallelism", "write", "retries", "timeout", "env"];
+const DEFAULT_RETRIES: u32 = 3;
+
+pub struct StageReader<'a> {
+    pub stages: &'a IndexMap<&'a str, Node<'a>>,
+    pub params: &'a Params,
+}
+
+pub struct ParsedStage {
+    pub stage: Stage,
+    pub reads: Vec<JobPath>,
+    pub write: Option<JobPath>,
+}
+
+impl StageReader<'_> {
+    pub fn read(&self, name: &str, node: &Node<'_>) -> Result<ParsedStage, Problem> {
+        fields::check_name("a stage", name, node)?;
+        let fields = Fields::of(node, &KEYS)?;
+        let parallelism = fields.parse::<Count>("parallelism")?.map(|count| count.0);
+        let reads = fields.get_even_if_empty("read").map(|read| self.reads(read)).transpose()?;
+        let source = match (fields.get_even_if_empty("each"), &reads) {
+            (Some(each), Some(_)) => {
+                return Err(each
+                    .problem("a stage cannot have both `each` and `read`")
+                    .hint("keep one of them"));
+            }
+            (Some(each), None) => Source::Items(self.items(each, parallelism)?),
+            (None, Some(_)) => Source::Files(FileSource::default()),
+            (None, None) => Source::None,
+        };
+        let after = fields.get("after").map(fields::one_or_many).unwrap_or_default();
+        let stage = Stage {
+            name: name.to_owned(),
+            command: fields.get_even_if_empty("run").map(command).transpose()?,
+            source,
+            inputs: fields
+                .get_even_if_empty("from")
+                .map(|from| self.inputs(from))
+                .transpose()?
+                .unwrap_or_default(),
+            after: after
+                .iter()
+                .map(|item| self.id(fields::argument(item)?, item))
+                .collect::<Result<_, _>>()?,
+            sorted: fields.parse("sorted")?.unwrap_or(false),
+            parallelism,
+            retries: fields.parse("retries")?.unwrap_or(DEFAULT_RETRIES),
+            timeout: timeout(&fields)?,
+            env: fields.get("env").map(env).transpose()?.unwrap_or_default(),
+            ..Stage::default()
+        };
+        if stage.command.is_none() && stage.source == Source::None && stage.inputs.is_empty() {
+            let problem = node.problem(format!("the stage `{name}` does nothing"));
+            return Err(problem.hint("give it `run`, `read`, `each` or `from`"));
+        }
+        let write = fields.get_even_if_empty("write").map(|write| self.params.path(write)).transpose()?;
+        Ok(ParsedStage { stage, reads: reads.unwrap_or_default(), write })
+    }
+
+    fn id(&self, name: &str, node: &Node<'_>) -> Result<StageId, Problem> {
+        self.stages.get_index_of(name).ok_or_else(|| {
+            node.problem(format!("unknown stage `{name}`")).suggest(name, self.stages.keys().copied())
+        })
+    }
+
+    fn reads(&self, node: &Node<'_>) -> Result<Vec<JobPath>, Problem> {
+        let paths = fields::one_or_many(node);
+        if paths.is_empty() {
+            return Err(node.expected("one or more paths").hint("name a file, a folder or a glob"));
+        }
+        paths.iter().map(|path| self.params.path(path)).collect()
+    }
+
+    fn items(&self, node: &Node<'_>, parallelism: Option<u32>) -> Result<Vec<String>, Problem> {
+        let items = node.as_list().filter(|items| !items.is_empty());
+        let items = items.ok_or_else(|| node.expected("a list of items").hint("write `each: [a, b, c]`"))?;
+        if let Some(tasks) = parallelism.filter(|&tasks| tasks as usize != items.len()) {
+            let message =
+                format!("`each` makes a task per item, {} in all, but `parallelism` is {tasks}", items.len());
+            return Err(node
+                .problem(message)
+                .hint("remove `parallelism`; `taskmanager.count` limits how many run at once"));
+        }
+        items.iter().map(|item| self.params.expand(item)).collect()
+    }
+
+    fn inputs(&self, node: &Node<'_>) -> Result<Vec<Input>, Problem> {
+        let parents = node.as_map().ok_or_else(|| {
+            let example = node.as_text().unwrap_or("parent");
+            node.expected("a mapping of parent to exchange")
+                .hint(format!("write `from: {{{example}: hash}}`"))
+        })?;
+        let input = |(name, value): (&&str, &Node<'_>)| {
+            let parent = self.id(name, value)?;
+            let wanted = value.as_text().unwrap_or_default();
+            let exchange =
+                Exchange::ALL.into_iter().find(|exchange| exchange.name().eq_ignore_ascii_case(wanted));
+            let unknown = || value.expected("an exchange").suggest(wanted, Exchange::ALL.map(Exchange::name));
+            Ok(Input { parent, exchange: exchange.ok_or_else(unknown)? })
+        };
+        parents.iter().map(input).collect()
+    }
+}
+
+fn command(node: &Node<'_>) -> Result<Command, Problem> {
+    match (node.as_text(), node.as_list()) {
+        (Some(script), _) if !script.trim().is_empty() => {
+            Ok(Command::Script(fields::argument(node)?.to_owned()))
+        }
+        (_, Some(words)) if !words.is_empty() => {
+            let words = words.iter().map(|word| fields::argument(word).map(str::to_owned));
+            Ok(Command::Program(words.collect::<Result<_, _>>()?))
+        }
+        _ => Err(node
+            .expected("a script or a list of words")
+            .hint("quote a command that holds `: `, or write it below `run: |`")),
+    }
+}
+
+fn timeout(fields: &Fields<'_>) -> Result<Option<Duration>, Problem> {
+    // Options read a bare number as milliseconds, which nobody means here.
+    if let Some(node) = fields.get("timeout")
+        && let Some(number) = node.as_text().filter(|text| text.parse::<f64>().is_ok())
+    {
+        return Err(node
+            .problem("`timeout` has no unit")
+            .hint(format!("write `{number} s` or `{number} min`")));
+    }
+    fields.parse("timeout")
+}
+
+fn env(node: &Node<'_>) -> Result<IndexMap<String, EnvValue>, Problem> {
+    let variables = node.as_map().ok_or_else(|| node.expected("a mapping").hint("write `NAME: value`"))?;
+    let variable = |(name, value): (&&str, &Node<'_>)| {
+        fields::check_variable(name, value)?;
+        let value = match value.as_map() {
+            Some(_) => secret(value)?,
+            None => EnvValue::Text(fields::argument(value)?.to_owned()),
+        };
+        Ok(((*name).to_owned(), value))
+    };
+    variables.iter().map(variable).collect()
+}
+
+fn secret(node: &Node<'_>) -> Result<EnvValue, Problem> {
+    let fields = Fields::of(node, &["secret", "key"])?;
+    let part = |key: &str| {
+        let missing = || node.problem(format!("`{key}` is missing")).hint("write `{secret: NAME, key: KEY}`");
+        let value = fields.get(key).ok_or_else(missing)?;
+        let name = fields::argument(value)?;
+        fields::check_name(&format!("a {key}"), name, value).map(|()| name.to_owned())
+    };
+    Ok(EnvValue::Secret { name: part("secret")?, key: part("key")? })
+}

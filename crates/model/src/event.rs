@@ -1,0 +1,118 @@
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{JobState, StageState, limits, text};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "lowercase")]
+pub enum Event {
+    Job {
+        state: JobState,
+        reason: Option<String>,
+    },
+    Stage {
+        stage: String,
+        state: StageState,
+        attempt: u32,
+    },
+    Waiting {
+        reason: String,
+    },
+    Failure {
+        stage: String,
+        task: u32,
+        attempt: u32,
+        reason: String,
+    },
+    /// The task was run again and its output differs, so what was built on the old one runs again too.
+    Rollback {
+        stage: String,
+        task: u32,
+    },
+    JobManager {
+        epoch: u32,
+    },
+    TaskManager {
+        name: String,
+        state: TaskManagerState,
+        host: Option<String>,
+        reason: Option<String>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum TaskManagerState {
+    Running,
+    Lost,
+    Released,
+}
+
+impl Event {
+    fn is_transition(&self) -> bool {
+        matches!(self, Self::Job { .. } | Self::Stage { .. })
+    }
+
+    fn reason_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Job { reason, .. } | Self::TaskManager { reason, .. } => reason.as_mut(),
+            Self::Waiting { reason } | Self::Failure { reason, .. } => Some(reason),
+            Self::Stage { .. } | Self::Rollback { .. } | Self::JobManager { .. } => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stamped {
+    pub time: Timestamp,
+    #[serde(flatten)]
+    pub event: Event,
+    /// Counts from 0; a gap means that events were dropped.
+    pub seq: u64,
+}
+
+/// A job's latest events. Transitions have a limit of their own, so no flood of failures evicts them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct EventLog(Vec<Stamped>);
+
+impl EventLog {
+    pub fn push(&mut self, time: Timestamp, mut event: Event) {
+        if let Some(reason) = event.reason_mut() {
+            *reason = text::head(&text::printable(reason), limits::EVENT_TEXT_BYTES);
+        }
+        let seq = self.next_seq();
+        let limit = if event.is_transition() { limits::KEPT_STAGE_EVENTS } else { limits::KEPT_OTHER_EVENTS };
+        let alike = |kept: &Stamped| kept.event.is_transition() == event.is_transition();
+        if self.0.iter().filter(|kept| alike(kept)).count() >= limit
+            && let Some(oldest) = self.0.iter().position(alike)
+        {
+            self.0.remove(oldest);
+        }
+        self.0.push(Stamped { time, event, seq });
+    }
+
+    pub fn next_seq(&self) -> u64 {
+        self.0.last().map_or(0, |last| last.seq + 1)
+    }
+
+    pub fn since(&self, seq: u64) -> &[Stamped] {
+        &self.0[self.0.partition_point(|kept| kept.seq < seq)..]
+    }
+}
+
+/// One line that a task wrote to stderr.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogLine {
+    pub stage: String,
+    pub task: u32,
+    pub attempt: u32,
+    pub text: String,
+}
+
+impl LogLine {
+    /// With a line end.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("text and numbers are valid JSON") + "\n"
+    }
+}

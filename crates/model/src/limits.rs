@@ -1,0 +1,26 @@
+//! Fixed limits. `docs/limits.md` states each of them.
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+pub const YAML_FILE_BYTES: usize = 4 * MIB;
+pub const STAGES: usize = 500;
+pub const STAGE_LINKS: usize = 5_000;
+pub const TASKS: usize = 1_000_000;
+pub const INPUT_FILES: usize = 200_000;
+pub const NAME_CHARS: usize = 63;
+/// Linux refuses to start a process with a longer argument or variable.
+pub const ARGUMENT_BYTES: usize = 127 * KIB;
+pub const RECORD_BYTES: usize = 64 * MIB;
+pub const LOG_BYTES_PER_ATTEMPT: usize = MIB;
+pub const LOG_BYTES_PER_JOB: usize = 256 * MIB;
+
+// Together, the limits below keep a job's record within the 1 MiB of one Kubernetes object.
+pub const KEPT_STAGE_EVENTS: usize = 1_600;
+pub const KEPT_OTHER_EVENTS: usize = 200;
+pub const KEPT_FAILURES: usize = 10;
+pub const KEPT_STDERR_BYTES: usize = 4 * KIB;
+pub const KEPT_PRINTED_BYTES: usize = 128 * KIB;
+pub const KEPT_LOG_BYTES: usize = 32 * KIB;
+pub const REASON_BYTES: usize = 2 * KIB;
+pub const EVENT_TEXT_BYTES: usize = 300;

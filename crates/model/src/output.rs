@@ -1,0 +1,40 @@
+use crate::{AttemptId, StageId};
+
+/// Proof that a task finished. TaskManagers keep receipts, so that a new JobManager can go on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Receipt {
+    pub stage: StageId,
+    pub task: u32,
+    pub attempt: AttemptId,
+    /// How many attempts of this task came before.
+    pub number: u32,
+    /// Of the bytes that the task wrote, in order.
+    pub checksum: u64,
+    /// A digest of the checksums that the task's input had.
+    pub lineage: u64,
+    /// The few largest parts of the output. Listing all would cost M × N per exchange.
+    pub shares: Vec<Share>,
+}
+
+/// How much of an output goes to one task of a later stage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Share {
+    pub stage: StageId,
+    pub task: u32,
+    pub bytes: u64,
+}
+
+/// Why an attempt failed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TaskError {
+    /// Follows the task's name in a sentence: "exited with code 7".
+    pub cause: String,
+    pub exit_code: Option<i32>,
+    pub stderr: String,
+}
+
+impl TaskError {
+    pub fn new(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), ..Self::default() }
+    }
+}

@@ -1,0 +1,81 @@
+use std::fmt;
+use std::path::PathBuf;
+
+/// An error for a person: where it is, its cause, and what to do next.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub message: String,
+    pub place: Option<Box<Place>>,
+    pub hint: Option<String>,
+}
+
+/// Lines and columns count from 1.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub file: PathBuf,
+    pub line: usize,
+    pub column: usize,
+}
+
+impl Problem {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), place: None, hint: None }
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    pub fn at(self, place: Place) -> Self {
+        Self { place: Some(Box::new(place)), ..self }
+    }
+
+    /// Hints at the name that was probably meant, or lists the choices.
+    pub fn suggest<'a>(self, wrong: &str, known: impl IntoIterator<Item = &'a str> + Clone) -> Self {
+        const LISTED: usize = 16;
+        if let Some(meant) = nearest(wrong, known.clone()) {
+            return self.hint(format!("did you mean `{meant}`?"));
+        }
+        let mut choices: Vec<_> =
+            known.into_iter().take(LISTED + 1).map(|name| format!("`{name}`")).collect();
+        if let Some(beyond) = choices.get_mut(LISTED) {
+            *beyond = "…".to_owned();
+        }
+        if choices.is_empty() { self } else { self.hint(format!("choose from {}", choices.join(", "))) }
+    }
+
+    /// The message and the hint as one sentence, for a job's `reason`.
+    pub fn to_reason(&self) -> String {
+        match &self.hint {
+            Some(hint) => format!("{}; {hint}", self.message),
+            None => self.message.clone(),
+        }
+    }
+}
+
+/// The known name closest to `wrong`, if it is close enough to be a slip.
+pub fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let wrong = crate::text::head(wrong, 200).to_lowercase();
+    let scored = known
+        .into_iter()
+        .map(|name| (strsim::normalized_damerau_levenshtein(&wrong, &name.to_lowercase()), name));
+    scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file.display(), self.line, self.column)
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(place) = &self.place {
+            write!(f, "{place}: ")?;
+        }
+        f.write_str(&self.message)?;
+        self.hint.iter().try_for_each(|hint| write!(f, "\n  hint: {hint}"))
+    }
+}
+
+impl std::error::Error for Problem {}

@@ -1,0 +1,45 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::JobId;
+
+/// What a JobManager is started with. The plan and the files come in the bundle.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobSpec {
+    pub id: JobId,
+    pub bundle_digest: String,
+    pub first_task_managers: u32,
+    pub settings: Settings,
+}
+
+/// The options that a job's processes act on. `docs/configuration.md` explains them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub default_parallelism: u32,
+    pub split_bytes: u64,
+    pub overwrite: bool,
+    pub slots: u32,
+    pub max_task_managers: u32,
+    pub task_manager_memory: u64,
+    pub job_timeout: Option<Duration>,
+    pub start_timeout: Duration,
+    pub client_timeout: Duration,
+    pub idle_timeout: Duration,
+    pub orphan_timeout: Duration,
+    pub heartbeat_interval: Duration,
+    pub heartbeat_timeout: Duration,
+    pub kill_grace: Duration,
+    pub max_job_manager_restarts: u32,
+    pub max_consecutive_stage_attempts: u32,
+    pub max_stage_attempts: u32,
+    pub speculation: Option<Speculation>,
+}
+
+/// When a slow task gets a second attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Speculation {
+    pub finished_ratio: f64,
+    pub multiplier: f64,
+    pub lower_bound: Duration,
+}

@@ -1,0 +1,120 @@
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{JobId, Plan, StageId};
+
+/// The document that `status -o json` prints.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct JobStatus {
+    pub id: JobId,
+    pub name: String,
+    pub target: String,
+    pub state: JobState,
+    pub reason: Option<String>,
+    pub submitted_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+    pub stages: Vec<StageStatus>,
+    pub failures: Vec<Failure>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum JobState {
+    Created,
+    Running,
+    Finished,
+    Failed,
+    Canceled,
+}
+
+impl JobState {
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Created | Self::Running)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StageStatus {
+    pub id: StageId,
+    pub name: String,
+    pub kind: StageKind,
+    pub parents: Vec<StageId>,
+    pub state: StageState,
+    pub attempt: u32,
+    pub tasks: TaskCounts,
+}
+
+impl StageStatus {
+    /// The stages of a job that has not started.
+    pub fn all_waiting(plan: &Plan) -> Vec<Self> {
+        let waiting = |(id, stage): (StageId, &crate::Stage)| Self {
+            id,
+            name: stage.name.clone(),
+            kind: plan.kind(id),
+            parents: stage.parents(),
+            state: StageState::Waiting,
+            attempt: 0,
+            tasks: TaskCounts { total: stage.tasks, ..TaskCounts::default() },
+        };
+        plan.stages.iter().enumerate().map(waiting).collect()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StageKind {
+    ShuffleMap,
+    Result,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum StageState {
+    Waiting,
+    Running,
+    Resubmitting,
+    Finished,
+    Failed,
+    Canceled,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskCounts {
+    pub total: u32,
+    pub running: u32,
+    pub finished: u32,
+    /// Failed attempts, including those that a retry made good.
+    pub failed: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Failure {
+    pub stage: String,
+    pub task: u32,
+    pub attempt: u32,
+    pub input: Option<String>,
+    pub exit_code: Option<i32>,
+    pub cause: String,
+    pub stderr: String,
+}
+
+impl fmt::Display for JobState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for StageState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for StageKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
