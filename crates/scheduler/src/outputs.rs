@@ -1,0 +1,153 @@
+//! Which output counts for each task, and what follows when one is lost or comes back different.
+
+use std::collections::BTreeSet;
+
+use launcher_model::{AttemptId, Exchange, Receipt, StageId};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::stage::Phase;
+use crate::{Action, Notice, Scheduler, WorkerId};
+
+impl Scheduler {
+    /// A digest of the input that the task would read now, if all of that input has a receipt.
+    pub(crate) fn lineage(&self, stage: StageId, task: u32) -> Option<u64> {
+        self.stages[stage].inputs.iter().try_fold(self.plan_digest, |lineage, input| {
+            let parent = &self.stages[input.parent];
+            let version = match input.exchange {
+                Exchange::Forward => parent.tasks[task as usize].receipt.as_ref()?.checksum,
+                _ => parent.has_all_receipts().then_some(parent.digest)?,
+            };
+            Some(xxh3_64_with_seed(&version.to_le_bytes(), lineage))
+        })
+    }
+
+    /// The first success of a task wins; its other attempts are killed.
+    pub(crate) fn accept(&mut self, receipt: Receipt, worker: WorkerId) {
+        let Receipt { stage, task, checksum, .. } = receipt;
+        self.kill_attempts_of(stage, task);
+        let old = self.forget(stage, task);
+        self.register(receipt, worker, true);
+        let state = &mut self.stages[stage].tasks[task as usize];
+        (state.failures, state.interruptions) = (0, 0);
+        self.notify(Notice::TaskFinished { stage, task });
+        if old.is_some_and(|old| old.checksum != checksum) {
+            self.roll_back(stage, task);
+        }
+        self.finish_if_available(stage);
+    }
+
+    pub(crate) fn register(&mut self, receipt: Receipt, keeper: WorkerId, has_data: bool) {
+        let Receipt { stage: id, task, .. } = receipt;
+        let stage = &mut self.stages[id];
+        let holder = (has_data && stage.keeps_data()).then_some(keeper);
+        stage.set_output(task, Some(receipt), holder);
+        stage.tasks[task as usize].keeper = Some(keeper);
+        self.workers.change(keeper, |worker| _ = worker.kept.insert((id, task)));
+    }
+
+    /// Drops a task's receipt, here and on its keeper.
+    fn forget(&mut self, stage: StageId, task: u32) -> Option<Receipt> {
+        let old = self.stages[stage].set_output(task, None, None)?;
+        if let Some(keeper) = self.stages[stage].tasks[task as usize].keeper.take() {
+            self.workers.change(keeper, |worker| _ = worker.kept.remove(&(stage, task)));
+            self.actions.push_back(Action::Discard { worker: keeper, attempt: old.attempt });
+        }
+        Some(old)
+    }
+
+    /// Undoes all that was built, however indirectly, on the task's previous output.
+    fn roll_back(&mut self, stage: StageId, task: u32) {
+        // `None` stands for every task of the stage.
+        let mut changed = vec![(stage, Some(task))];
+        let mut seen = BTreeSet::new();
+        let mut undid_work = false;
+        while let Some((parent, task)) = changed.pop() {
+            for (reader, exchange) in self.stages[parent].readers.clone() {
+                let task = task.filter(|_| exchange == Exchange::Forward);
+                if seen.insert((reader, task)) {
+                    undid_work |= self.undo(reader, task);
+                    changed.push((reader, task));
+                }
+            }
+        }
+        if undid_work {
+            self.needs_submission = true;
+            self.notify(Notice::RolledBack { stage, task });
+        }
+    }
+
+    fn undo(&mut self, id: StageId, only: Option<u32>) -> bool {
+        let stage = &self.stages[id];
+        if stage.receipts == 0 && stage.running == 0 {
+            return false;
+        }
+        for task in only.map_or(0..stage.total(), |task| task..task + 1) {
+            self.kill_attempts_of(id, task);
+            self.forget(id, task);
+            self.stages[id].enqueue(task, false);
+        }
+        true
+    }
+
+    pub(crate) fn holder_of(&self, stage: StageId, output: AttemptId) -> Option<WorkerId> {
+        let tasks = &self.stages.get(stage)?.tasks;
+        tasks
+            .iter()
+            .find(|task| task.receipt.as_ref().is_some_and(|receipt| receipt.attempt == output))?
+            .holder
+    }
+
+    pub(crate) fn on_output_unreadable(&mut self, stage: StageId, output: AttemptId) {
+        if let Some(holder) = self.holder_of(stage, output) {
+            self.drop_outputs_of(holder);
+        }
+    }
+
+    /// The receipts stay. Nothing reruns before a task that needs the data has to start.
+    pub(crate) fn drop_outputs_of(&mut self, id: WorkerId) {
+        let Some(worker) = self.workers.get(id) else { return };
+        for &(stage, task) in &worker.kept {
+            let stage = &mut self.stages[stage];
+            if stage.tasks[task as usize].holder == Some(id) {
+                stage.set_holder(task, None);
+                stage.enqueue(task, false);
+            }
+        }
+        self.needs_submission = true;
+    }
+
+    /// Hands the receipts of departed workers to one that stays, for a later JobManager to find.
+    pub(crate) fn entrust_receipts(&mut self) {
+        if self.unkept.is_empty() {
+            return;
+        }
+        let Some(worker) = self.workers.any_reachable() else { return };
+        let mut receipts = Vec::new();
+        for (stage, task) in std::mem::take(&mut self.unkept) {
+            let state = &mut self.stages[stage].tasks[task as usize];
+            if let Some(receipt) = state.receipt.as_ref().filter(|_| state.keeper.is_none()) {
+                receipts.push(receipt.clone());
+                state.keeper = Some(worker);
+                self.workers.change(worker, |worker| _ = worker.kept.insert((stage, task)));
+            }
+        }
+        if !receipts.is_empty() {
+            self.actions.push_back(Action::Entrust { worker, receipts });
+        }
+    }
+
+    /// Whether the worker runs nothing, and holds nothing that the job still has to read.
+    pub fn can_release(&self, id: WorkerId) -> bool {
+        let Some(worker) = self.workers.get(id) else { return true };
+        let is_unfinished = |&(reader, _): &(StageId, Exchange)| {
+            let reader = &self.stages[reader];
+            !reader.has_all_receipts() || reader.phase != Phase::Idle
+        };
+        let is_needed = |&(stage, task): &(StageId, u32)| {
+            let stage = &self.stages[stage];
+            stage.tasks[task as usize].holder == Some(id)
+                && (stage.holds_result || stage.readers.iter().any(is_unfinished))
+        };
+        worker.attempts.is_empty() && !worker.kept.iter().any(is_needed)
+    }
+}

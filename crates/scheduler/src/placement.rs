@@ -1,0 +1,71 @@
+//! Which task goes to which worker.
+
+use std::collections::BTreeMap;
+
+use launcher_model::{AttemptId, StageId};
+
+use crate::{Action, Attempt, Launch, RunningAttempt, Scheduler, WorkerId};
+
+impl Scheduler {
+    /// Fills free slots, earlier stages first. No slot stays empty for the sake of locality.
+    pub(crate) fn place_tasks(&mut self) {
+        loop {
+            let Some(emptiest) = self.workers.free().next() else { return };
+            let Some(&id) = self.running_stages.iter().find(|&&id| self.stages[id].queued > 0) else {
+                return;
+            };
+            let stage = &mut self.stages[id];
+            if let Some(task) = stage.dequeue(Some(emptiest)) {
+                self.launch(id, task, emptiest);
+            } else if let Some(task) = stage.dequeue(None) {
+                let preferred =
+                    stage.tasks[task as usize].preferred.filter(|&worker| self.workers.is_free(worker));
+                self.launch(id, task, preferred.unwrap_or(emptiest));
+            }
+        }
+    }
+
+    /// A task prefers the worker that holds the most of its input.
+    pub(crate) fn find_preferred_workers(&mut self, id: StageId) {
+        let mut bytes: BTreeMap<(u32, WorkerId), u64> = BTreeMap::new();
+        for output in self.stages[id].inputs.iter().flat_map(|input| &self.stages[input.parent].tasks) {
+            let (Some(receipt), Some(holder)) = (&output.receipt, output.holder) else { continue };
+            for share in receipt.shares.iter().filter(|share| share.stage == id) {
+                *bytes.entry((share.task, holder)).or_default() += share.bytes;
+            }
+        }
+        let mut ascending: Vec<_> = bytes.into_iter().collect();
+        ascending.sort_by_key(|&(_, bytes)| bytes);
+        for ((task, worker), _) in ascending {
+            self.stages[id].tasks[task as usize].preferred = Some(worker);
+        }
+    }
+
+    pub(crate) fn launch(&mut self, stage: StageId, task: u32, worker: WorkerId) {
+        let attempt = RunningAttempt {
+            attempt: AttemptId::new(self.epoch, self.launched),
+            stage,
+            task,
+            number: self.stages[stage].tasks[task as usize].launches,
+            lineage: self.lineage(stage, task).expect("a task is queued only while its parents are whole"),
+        };
+        self.launched += 1;
+        self.track(attempt, worker);
+        self.actions.push_back(Action::Launch(Launch { worker, attempt }));
+    }
+
+    /// Books a slot for an attempt: a new one, or one that an earlier JobManager launched.
+    pub(crate) fn track(&mut self, running: RunningAttempt, worker: WorkerId) {
+        let RunningAttempt { attempt: id, stage, task, number, .. } = running;
+        let stage_attempt = self.stages[stage].attempt();
+        self.stages[stage].running += 1;
+        let state = &mut self.stages[stage].tasks[task as usize];
+        state.attempts.push(id);
+        state.launches = state.launches.max(number + 1);
+        self.attempts.insert(
+            id,
+            Attempt { stage, task, number, stage_attempt, worker, started: self.now, killed: false },
+        );
+        self.workers.change(worker, |worker| _ = worker.attempts.insert(id));
+    }
+}

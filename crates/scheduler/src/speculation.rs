@@ -1,0 +1,57 @@
+//! A second attempt for tasks that are much slower than their peers.
+
+use std::time::Duration;
+
+use launcher_model::{Speculation, StageId};
+
+use crate::Scheduler;
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(100);
+
+impl Scheduler {
+    pub(crate) fn speculate_if_due(&mut self) {
+        let Some(rule) = self.policy.speculation else { return };
+        if self.speculate_at.take_if(|due| *due <= self.now).is_some() {
+            for id in self.running_stages.clone() {
+                self.speculate(id, rule);
+            }
+        }
+        if !self.attempts.is_empty() {
+            self.speculate_at.get_or_insert(self.now + CHECK_INTERVAL);
+        }
+    }
+
+    fn speculate(&mut self, id: StageId, rule: Speculation) {
+        self.stages[id].stragglers = 0;
+        let Some(threshold) = self.slow_threshold(id, rule).filter(|_| self.missing_parents(id).is_empty())
+        else {
+            return;
+        };
+        let slow = self.attempts.values().filter(|attempt| {
+            let is_alone = || self.stages[id].tasks[attempt.task as usize].attempts.len() == 1;
+            attempt.stage == id && !attempt.killed && self.now - attempt.started > threshold && is_alone()
+        });
+        for (task, busy) in slow.map(|attempt| (attempt.task, attempt.worker)).collect::<Vec<_>>() {
+            let stage = &self.stages[id];
+            if stage.tasks[task as usize].failures > stage.retries {
+                continue;
+            }
+            let other = self.workers.free().find(|&worker| worker != busy);
+            match other {
+                Some(worker) => self.launch(id, task, worker),
+                None => self.stages[id].stragglers += 1,
+            }
+        }
+    }
+
+    fn slow_threshold(&mut self, id: StageId, rule: Speculation) -> Option<Duration> {
+        let stage = &mut self.stages[id];
+        let needed = (rule.finished_ratio * f64::from(stage.total())).floor().max(1.0) as usize;
+        if stage.queued > 0 || stage.durations.len() < needed {
+            return None;
+        }
+        let middle = stage.durations.len() / 2;
+        let median = *stage.durations.select_nth_unstable(middle).1;
+        Some(median.mul_f64(rule.multiplier).max(rule.lower_bound))
+    }
+}
