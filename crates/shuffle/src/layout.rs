@@ -1,0 +1,53 @@
+use launcher_model::{Exchange, Plan, Sink, StageId};
+
+/// Numbers the blocks of a stage's output: one for each task that reads a part, and one for the whole.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    pub(crate) routes: Vec<Route>,
+    pub(crate) holds_lines: bool,
+    pub(crate) holds_bytes: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Route {
+    pub reader: StageId,
+    pub exchange: Exchange,
+    pub tasks: u32,
+    pub first_block: u32,
+}
+
+impl Route {
+    pub fn is_partitioned(&self) -> bool {
+        matches!(self.exchange, Exchange::Hash | Exchange::Rebalance)
+    }
+}
+
+impl Layout {
+    /// The whole output, with its last line ended.
+    pub const LINES: u32 = 0;
+    /// The whole output, byte for byte.
+    pub const BYTES: u32 = 1;
+
+    pub fn of(plan: &Plan, stage: StageId) -> Self {
+        let mut next_block = Self::BYTES + 1;
+        let route = |(reader, exchange): (StageId, Exchange)| {
+            let route = Route { reader, exchange, tasks: plan.stages[reader].tasks, first_block: next_block };
+            next_block += route.tasks;
+            route
+        };
+        let routes: Vec<_> = plan.readers(stage).map(route).collect();
+        let sink = &plan.stages[stage].sink;
+        let holds_lines = *sink == Sink::Print || routes.iter().any(|route| !route.is_partitioned());
+        Self { routes, holds_lines, holds_bytes: sink.is_held() && *sink != Sink::Print }
+    }
+
+    /// The block that a task of `reader` takes from each output.
+    pub fn block_for(&self, reader: StageId, task: u32) -> u32 {
+        let partitioned = self.routes.iter().find(|route| route.reader == reader && route.is_partitioned());
+        partitioned.map_or(Self::LINES, |route| route.first_block + task)
+    }
+
+    pub fn result_block(sink: &Sink) -> u32 {
+        if *sink == Sink::Print { Self::LINES } else { Self::BYTES }
+    }
+}

@@ -1,0 +1,47 @@
+use std::io;
+
+use launcher_model::{limits, text};
+
+/// Splits a record, given without its line end, into its key and the rest.
+pub fn split_key(record: &[u8]) -> (&[u8], &[u8]) {
+    record.split_at(memchr::memchr(b'\t', record).unwrap_or(record.len()))
+}
+
+/// Cuts a stream of chunks into records, which it passes on without their line ends.
+#[derive(Default)]
+pub struct RecordSplitter {
+    partial: Vec<u8>,
+}
+
+impl RecordSplitter {
+    pub fn push(&mut self, chunk: &[u8], mut each: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', chunk) {
+            if self.partial.is_empty() {
+                each(&chunk[start..end])?;
+            } else {
+                self.extend(&chunk[start..end])?;
+                each(&self.partial)?;
+                self.partial.clear();
+            }
+            start = end + 1;
+        }
+        self.extend(&chunk[start..])
+    }
+
+    /// A last line without a line end is a record too.
+    pub fn finish(&mut self, each: impl FnOnce(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        if self.partial.is_empty() { Ok(()) } else { each(&std::mem::take(&mut self.partial)) }
+    }
+
+    fn extend(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if self.partial.len() + bytes.len() > limits::RECORD_BYTES {
+            let limit = text::size(limits::RECORD_BYTES as u64);
+            return Err(io::Error::other(format!(
+                "a record is longer than {limit}; end each with a newline"
+            )));
+        }
+        self.partial.extend_from_slice(bytes);
+        Ok(())
+    }
+}

@@ -1,0 +1,215 @@
+use std::cmp::Ordering;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use crate::RecordSplitter;
+use crate::records::split_key;
+
+const BUFFER_BYTES: usize = 1 << 16;
+/// The most runs of one size that are left unmerged, which bounds open files and buffers.
+const FAN_IN: usize = 64;
+
+/// Sorts what is written to it by key, then by the rest of the record, within a memory budget.
+pub struct Sorter {
+    directory: PathBuf,
+    budget: usize,
+    splitter: RecordSplitter,
+    bytes: Vec<u8>,
+    entries: Vec<Entry>,
+    /// Sorted runs on disk, by how many merges they have been through.
+    levels: Vec<Vec<File>>,
+}
+
+struct Entry {
+    /// The key's first bytes, which settle most comparisons without a look at the record.
+    prefix: u64,
+    start: u32,
+    len: u32,
+}
+
+fn compare(a: &[u8], b: &[u8]) -> Ordering {
+    if a == b { Ordering::Equal } else { split_key(a).cmp(&split_key(b)) }
+}
+
+impl Sorter {
+    /// Runs that exceed `budget` go to unnamed files in `directory`.
+    pub fn new(directory: &Path, budget: usize) -> Self {
+        Self {
+            directory: directory.to_owned(),
+            // Entries address their bytes with 32 bits.
+            budget: budget.min(1 << 30),
+            splitter: RecordSplitter::default(),
+            bytes: Vec::new(),
+            entries: Vec::new(),
+            levels: Vec::new(),
+        }
+    }
+
+    fn add(&mut self, record: &[u8]) -> io::Result<()> {
+        let key = split_key(&record[..record.len().min(8)]).0;
+        let mut prefix = [0; 8];
+        prefix[..key.len()].copy_from_slice(key);
+        let (start, len) = (self.bytes.len() as u32, record.len() as u32);
+        self.entries.push(Entry { prefix: u64::from_be_bytes(prefix), start, len });
+        self.bytes.extend_from_slice(record);
+        if self.bytes.len() + self.entries.len() * size_of::<Entry>() >= self.budget {
+            self.spill()
+        } else {
+            Ok(())
+        }
+    }
+
+    fn drain_sorted(&mut self, output: &mut impl Write) -> io::Result<()> {
+        let record = |entry: &Entry| &self.bytes[entry.start as usize..][..entry.len as usize];
+        self.entries
+            .sort_unstable_by(|a, b| a.prefix.cmp(&b.prefix).then_with(|| compare(record(a), record(b))));
+        for entry in self.entries.drain(..) {
+            output.write_all(record(&entry))?;
+            output.write_all(b"\n")?;
+        }
+        self.bytes.clear();
+        Ok(())
+    }
+
+    fn spill(&mut self) -> io::Result<()> {
+        let directory = self.directory.clone();
+        let mut run = write_run(&directory, |output| self.drain_sorted(output))?;
+        for level in &mut self.levels {
+            level.push(run);
+            if level.len() < FAN_IN {
+                return Ok(());
+            }
+            run = write_run(&directory, |output| merge(std::mem::take(level), output))?;
+        }
+        self.levels.push(vec![run]);
+        Ok(())
+    }
+
+    pub fn finish(mut self, output: impl Write) -> io::Result<()> {
+        std::mem::take(&mut self.splitter).finish(|record| self.add(record))?;
+        let mut output = BufWriter::with_capacity(BUFFER_BYTES, output);
+        if self.levels.is_empty() {
+            self.drain_sorted(&mut output)?;
+        } else {
+            self.spill()?;
+            drop((self.bytes, self.entries));
+            merge(self.levels.into_iter().flatten().collect(), &mut output)?;
+        }
+        output.flush()
+    }
+}
+
+impl Write for Sorter {
+    fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
+        let mut splitter = std::mem::take(&mut self.splitter);
+        splitter.push(chunk, |record| self.add(record))?;
+        self.splitter = splitter;
+        Ok(chunk.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn write_run(
+    directory: &Path,
+    fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+) -> io::Result<File> {
+    let mut output = BufWriter::with_capacity(BUFFER_BYTES, tempfile::tempfile_in(directory)?);
+    fill(&mut output)?;
+    let mut run = output.into_inner()?;
+    run.rewind()?;
+    Ok(run)
+}
+
+/// A run and its next line; the least record is the greatest, for the sake of a max-heap.
+struct Head {
+    line: Vec<u8>,
+    run: BufReader<File>,
+}
+
+impl Head {
+    fn advance(&mut self) -> io::Result<bool> {
+        self.line.clear();
+        Ok(self.run.read_until(b'\n', &mut self.line)? > 0)
+    }
+
+    fn record(&self) -> &[u8] {
+        &self.line[..self.line.len() - 1]
+    }
+}
+
+impl Ord for Head {
+    fn cmp(&self, other: &Self) -> Ordering {
+        compare(other.record(), self.record())
+    }
+}
+
+impl PartialOrd for Head {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Head {
+    fn eq(&self, other: &Self) -> bool {
+        self.line == other.line
+    }
+}
+
+impl Eq for Head {}
+
+fn merge(runs: Vec<File>, output: &mut impl Write) -> io::Result<()> {
+    let mut heads = BinaryHeap::new();
+    for run in runs {
+        let mut head = Head { line: Vec::new(), run: BufReader::with_capacity(BUFFER_BYTES, run) };
+        if head.advance()? {
+            heads.push(head);
+        }
+    }
+    while let Some(mut least) = heads.peek_mut() {
+        output.write_all(&least.line)?;
+        if !least.advance()? {
+            PeekMut::pop(least);
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sort(input: &[u8], budget: usize) -> Vec<u8> {
+        let directory = tempfile::tempdir().unwrap();
+        let mut sorter = Sorter::new(directory.path(), budget);
+        input.chunks(61).for_each(|chunk| sorter.write_all(chunk).unwrap());
+        let mut output = Vec::new();
+        sorter.finish(&mut output).unwrap();
+        output
+    }
+
+    #[test]
+    fn a_key_s_records_stay_together_even_beside_bytes_below_tab() {
+        assert_eq!(sort(b"a\x01\na\t2\na\0\na\na\t1", 1 << 20), b"a\na\t1\na\t2\na\0\na\x01\n");
+    }
+
+    #[test]
+    fn every_budget_gives_the_same_order() {
+        let mut random = fastrand::Rng::with_seed(3);
+        let record =
+            |_| (0..random.usize(..14)).map(|_| b"\0\x01\tab\xff"[random.usize(..6)]).collect::<Vec<_>>();
+        let mut records: Vec<_> = (0..3_000).map(record).collect();
+        let input = [records.join(&b'\n'), b"\n".to_vec()].concat();
+        records
+            .sort_by_key(|record| record.splitn(2, |&byte| byte == b'\t').map(Vec::from).collect::<Vec<_>>());
+        let expected = [records.join(&b'\n'), b"\n".to_vec()].concat();
+        for budget in [200, 10_000, 1 << 20] {
+            assert!(sort(&input, budget) == expected, "budget {budget}");
+        }
+    }
+}

@@ -1,0 +1,187 @@
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use launcher_model::{AttemptId, Problem};
+
+/// Refuses an output folder that the job would have to replace without leave.
+pub fn check_output(output: &Path, overwrite: bool) -> Result<(), Problem> {
+    let is_free = match fs::read_dir(output) {
+        Ok(mut entries) => entries.next().is_none(),
+        Err(error) if error.kind() == ErrorKind::NotFound => true,
+        Err(error) => {
+            let problem = Problem::new(format!("{} cannot be an output folder: {error}", output.display()));
+            return Err(problem.hint("write to another path"));
+        }
+    };
+    if is_free || overwrite {
+        return Ok(());
+    }
+    Err(Problem::new(format!("the output {} already exists", output.display()))
+        .hint("write to another folder, or replace it with -Doutput.overwrite=true"))
+}
+
+/// Refuses an output folder whose replacement would take one of the job's `own` files with it.
+pub fn check_overlap<'a>(output: &Path, own: impl IntoIterator<Item = &'a Path>) -> Result<(), Problem> {
+    let Ok(folder) = output.canonicalize() else { return Ok(()) };
+    let is_inside = |path: &&Path| {
+        path.starts_with(&folder) || path.canonicalize().is_ok_and(|real| real.starts_with(&folder))
+    };
+    match own.into_iter().find(is_inside) {
+        None => Ok(()),
+        Some(path) => Err(Problem::new(format!(
+            "the output {} holds {}, which the job uses",
+            output.display(),
+            path.display()
+        ))
+        .hint("write to a folder of its own")),
+    }
+}
+
+/// A hidden folder beside an output, in which attempts write until one rename publishes the winners.
+///
+/// [`prepare`](Self::prepare) comes before the decision to commit and moves nothing.
+/// [`complete`](Self::complete) comes after it, and can be repeated from wherever a crash left it.
+#[derive(Clone, Debug)]
+pub struct Staging {
+    output: PathBuf,
+    folder: PathBuf,
+}
+
+impl Staging {
+    pub fn new(output: &Path, run: &str) -> Self {
+        let name = launcher_model::text::head(&output.file_name().unwrap_or_default().to_string_lossy(), 100);
+        Self { output: output.to_owned(), folder: output.with_file_name(format!(".{name}.launcher-{run}")) }
+    }
+
+    pub fn create(&self) -> io::Result<()> {
+        self.explain(fs::create_dir_all(&self.folder))
+    }
+
+    /// Attempts never make the folder, so one that outlives its job leaves nothing behind.
+    pub fn part(&self, attempt: AttemptId) -> PathBuf {
+        self.folder.join(format!("attempt-{attempt}"))
+    }
+
+    /// Notes, under `ticket`, the attempt that won each task.
+    pub fn prepare(&self, ticket: &str, winners: &[AttemptId]) -> io::Result<()> {
+        self.explain((|| {
+            winners.iter().try_for_each(|&attempt| fs::metadata(self.part(attempt)).map(drop))?;
+            fs::create_dir_all(self.ready(ticket))?;
+            fs::write(self.manifest(ticket), serde_json::to_vec(winners)?)?;
+            File::open(self.manifest(ticket))?.sync_all()
+        })())
+    }
+
+    pub fn complete(&self, ticket: &str, overwrite: bool) -> io::Result<()> {
+        self.explain(self.assemble(ticket).and_then(|()| self.publish(ticket, overwrite)))?;
+        self.remove()
+    }
+
+    fn assemble(&self, ticket: &str) -> io::Result<()> {
+        let Some(manifest) = unless_missing(fs::read(self.manifest(ticket)))? else { return Ok(()) };
+        for (task, attempt) in serde_json::from_slice::<Vec<AttemptId>>(&manifest)?.into_iter().enumerate() {
+            let part = self.ready(ticket).join(format!("part-{task:05}"));
+            if unless_missing(fs::rename(self.part(attempt), &part))?.is_none() {
+                fs::metadata(part)?;
+            }
+        }
+        File::create(self.ready(ticket).join("_SUCCESS"))?;
+        File::open(self.ready(ticket))?.sync_all()?;
+        fs::remove_file(self.manifest(ticket))
+    }
+
+    fn publish(&self, ticket: &str, overwrite: bool) -> io::Result<()> {
+        if !self.ready(ticket).exists() {
+            return Ok(());
+        }
+        // Once `replaced` exists it is never empty, so no second committer can move the new output away.
+        let replaced = self.folder.join("replaced");
+        if overwrite && !replaced.exists() {
+            unless_missing(fs::rename(&self.output, &replaced))?;
+            fs::create_dir_all(replaced.join(".launcher"))?;
+        }
+        fs::rename(self.ready(ticket), &self.output)
+    }
+
+    pub fn remove(&self) -> io::Result<()> {
+        self.explain(unless_missing(fs::remove_dir_all(&self.folder)).map(drop))
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    fn manifest(&self, ticket: &str) -> PathBuf {
+        self.folder.join(format!("manifest-{ticket}.json"))
+    }
+
+    fn ready(&self, ticket: &str) -> PathBuf {
+        self.folder.join(format!("ready-{ticket}"))
+    }
+
+    fn explain(&self, result: io::Result<()>) -> io::Result<()> {
+        result.map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot write {}: {error}", self.output.display()))
+        })
+    }
+}
+
+fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(folder: &Path) -> Vec<String> {
+        let mut names: Vec<_> =
+            fs::read_dir(folder).unwrap().map(|e| e.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    fn prepared(directory: &Path) -> Staging {
+        let staging = Staging::new(&directory.join("out"), "run");
+        fs::create_dir(&staging.output).unwrap();
+        fs::write(staging.output.join("old"), "").unwrap();
+        staging.create().unwrap();
+        (0..3).for_each(|n| fs::write(staging.part(AttemptId(n)), n.to_string()).unwrap());
+        staging.prepare("t", &[AttemptId(2), AttemptId(0)]).unwrap();
+        staging
+    }
+
+    #[test]
+    fn a_successor_completes_a_commit_from_any_point() {
+        let crashes: [fn(&Staging); 6] = [
+            |_| {},
+            |s| fs::rename(s.part(AttemptId(2)), s.ready("t").join("part-00000")).unwrap(),
+            |s| s.assemble("t").unwrap(),
+            |s| s.assemble("t").and_then(|()| fs::rename(&s.output, s.folder.join("replaced"))).unwrap(),
+            |s| s.assemble("t").and_then(|()| s.publish("t", true)).unwrap(),
+            |s| s.complete("t", true).unwrap(),
+        ];
+        for crash in crashes {
+            let directory = tempfile::tempdir().unwrap();
+            let staging = prepared(directory.path());
+            crash(&staging);
+            staging.complete("t", true).unwrap();
+            assert_eq!(names(directory.path()), ["out"]);
+            assert_eq!(names(&staging.output), ["_SUCCESS", "part-00000", "part-00001"]);
+            assert_eq!(fs::read_to_string(staging.output.join("part-00000")).unwrap(), "2");
+        }
+    }
+
+    #[test]
+    fn output_that_appeared_meanwhile_is_kept_and_so_is_ours() {
+        let directory = tempfile::tempdir().unwrap();
+        let staging = prepared(directory.path());
+        assert!(staging.complete("t", false).is_err());
+        assert_eq!(names(&staging.output), ["old"]);
+        assert_eq!(names(&staging.ready("t")).len(), 3);
+    }
+}
