@@ -1,0 +1,218 @@
+//! Feeds the scheduler with events and the time, and carries out its actions.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+
+use jiff::Timestamp;
+use launcher_model::{Exchange, Failure, Plan, StageId};
+use launcher_rpc::proto::{self, order};
+use launcher_scheduler::{Action, Input, Launch, Notice, Scheduler, WorkerId};
+use tokio::time::Instant;
+
+use crate::fleet::{Fleet, FleetEvent};
+use crate::task_log::TaskLog;
+use crate::{Fatal, Job};
+
+/// Task counts are stored this many times less often than events may be.
+const PROGRESS_PER_WRITE: u32 = 10;
+
+pub struct Driver<'a> {
+    pub job: &'a Job,
+    pub plan: Plan,
+    pub scheduler: Scheduler,
+    pub fleet: Fleet<'a>,
+    log: &'a mut TaskLog,
+    started: Instant,
+    counted_at: Instant,
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(
+        job: &'a Job,
+        plan: Plan,
+        scheduler: Scheduler,
+        fleet: Fleet<'a>,
+        log: &'a mut TaskLog,
+    ) -> Self {
+        Self { job, plan, scheduler, fleet, log, started: Instant::now(), counted_at: Instant::now() }
+    }
+
+    /// Returns once every result is in place.
+    pub async fn run_stages(&mut self) -> Result<(), Fatal> {
+        self.handle(Input::Tick)?;
+        self.store_counts();
+        while !self.scheduler.is_complete() || self.awaits_holder() {
+            let event = self.fleet.next().await?;
+            self.on_event(event)?;
+        }
+        self.job.journal.set_waiting(None);
+        self.store_counts();
+        Ok(())
+    }
+
+    /// After a takeover the job can be complete before its TaskManagers are ready.
+    fn awaits_holder(&self) -> bool {
+        self.fleet
+            .members
+            .values()
+            .any(|member| member.inventory.as_ref().is_some_and(|held| !held.outputs.is_empty()))
+    }
+
+    pub fn on_event(&mut self, event: FleetEvent) -> Result<(), Fatal> {
+        match event {
+            FleetEvent::Input(input) => {
+                if matches!(input, Input::WorkerReady { .. }) {
+                    self.job.journal.set_waiting(None);
+                    if !self.job.journal.read(|record| record.holds_files) {
+                        self.job.journal.edit(|record| record.holds_files = true);
+                    }
+                }
+                self.handle(input)
+            }
+            FleetEvent::Log(log) => {
+                self.log.append(&self.plan, log);
+                Ok(())
+            }
+            FleetEvent::Check => self.check(),
+        }
+    }
+
+    /// The fleet's checks are frequent enough to serve as the scheduler's timer too.
+    fn check(&mut self) -> Result<(), Fatal> {
+        if self.scheduler.next_deadline().is_some_and(|deadline| deadline <= self.started.elapsed()) {
+            self.handle(Input::Tick)?;
+        }
+        self.scale()?;
+        self.job.journal.set_waiting(self.fleet.waiting_reason().as_deref());
+        if self.counted_at.elapsed() >= self.job.journal.write_interval() * PROGRESS_PER_WRITE {
+            self.store_counts();
+        }
+        Ok(())
+    }
+
+    fn scale(&mut self) -> Result<(), Fatal> {
+        let settings = &self.job.host.spec.settings;
+        let wanted = self.scheduler.demand().div_ceil(settings.slots as usize).max(1);
+        self.fleet.grow_to(wanted);
+        let ready = self.fleet.members.values().filter(|member| member.is_ready()).count();
+        let spare = self.fleet.members.iter().rev().find(|&(&worker, member)| {
+            // Only ready ones can stand in for a ready one, and one always stays for the receipts and the files.
+            let others = if member.is_ready() { ready } else { self.fleet.members.len() } - 1;
+            others >= wanted
+                && member.busy_at.elapsed() >= settings.idle_timeout
+                && self.scheduler.can_release(worker)
+        });
+        let Some((&worker, _)) = spare.filter(|_| ready > 0) else { return Ok(()) };
+        self.fleet.release(worker);
+        self.handle(Input::WorkerLost { worker, blame: None })
+    }
+
+    pub fn handle(&mut self, input: Input) -> Result<(), Fatal> {
+        self.scheduler.handle(input, self.started.elapsed());
+        let mut discards: BTreeMap<WorkerId, Vec<u64>> = BTreeMap::new();
+        while let Some(action) = self.scheduler.poll_action() {
+            match action {
+                Action::Launch(launch) => self.launch(launch),
+                Action::Kill { worker, attempt } => self.send(worker, order::Kind::Kill(attempt.0)),
+                Action::Discard { worker, attempt } => discards.entry(worker).or_default().push(attempt.0),
+                Action::Entrust { worker, receipts } => {
+                    let receipts = receipts.into_iter().map(Into::into).collect();
+                    self.send(worker, order::Kind::Entrust(proto::Receipts { receipts }));
+                }
+                Action::Notify(notice) => self.on_notice(notice)?,
+            }
+        }
+        for (worker, attempts) in discards {
+            self.send(worker, order::Kind::Discard(proto::Discard { attempts }));
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, worker: WorkerId, order: order::Kind) {
+        if let Some(member) = self.fleet.members.get_mut(&worker) {
+            member.send(order);
+        }
+    }
+
+    fn launch(&mut self, Launch { worker, attempt }: Launch) {
+        let mut forwarded = Vec::new();
+        for input in self.plan.stages[attempt.stage].inputs.clone() {
+            if input.exchange == Exchange::Forward {
+                forwarded.push(self.locations(input.parent, attempt.task..attempt.task + 1));
+                continue;
+            }
+            let version = self.scheduler.outputs_version(input.parent);
+            let Some(member) = self.fleet.members.get_mut(&worker) else { return };
+            if member.located.insert(input.parent, version) != Some(version) {
+                let locations = self.locations(input.parent, 0..self.plan.stages[input.parent].tasks);
+                self.send(worker, order::Kind::Locations(locations));
+            }
+        }
+        self.send(worker, order::Kind::Launch(proto::Launch { attempt: Some(attempt.into()), forwarded }));
+    }
+
+    fn locations(&self, stage: StageId, tasks: Range<u32>) -> proto::Locations {
+        let mut locations = proto::Locations { stage: stage as u32, ..Default::default() };
+        let mut indexes = HashMap::new();
+        for task in tasks {
+            let (receipt, holder) =
+                self.scheduler.output(stage, task).expect("a task starts only once its input exists");
+            let index = *indexes.entry(holder).or_insert_with(|| {
+                // A holder that was lost a moment ago has no address, and the fetch from it fails.
+                let member = holder.and_then(|holder| self.fleet.members.get(&holder));
+                locations.addresses.push(member.map(|member| member.address.clone()).unwrap_or_default());
+                locations.addresses.len() as u32 - 1
+            });
+            locations.outputs.push(receipt.attempt.0);
+            locations.address_indexes.push(index);
+        }
+        locations
+    }
+
+    fn on_notice(&mut self, notice: Notice) -> Result<(), Fatal> {
+        match notice {
+            Notice::TaskFinished { .. } => self.fleet.note_progress(),
+            Notice::Stage { stage, state, attempt } => {
+                tracing::info!(stage = self.plan.stages[stage].name, %state, attempt);
+                self.job.journal.edit(|record| {
+                    record.status.stages[stage].tasks = self.scheduler.counts(stage);
+                    record.set_stage(stage, state, attempt, Timestamp::now());
+                });
+            }
+            Notice::TaskFailed { stage, task, number, error } => {
+                let stage = &self.plan.stages[stage];
+                let failure = Failure {
+                    stage: stage.name.clone(),
+                    task,
+                    attempt: number,
+                    input: stage.describe_input(task),
+                    exit_code: error.exit_code,
+                    cause: error.cause,
+                    stderr: error.stderr,
+                };
+                self.job.journal.edit(|record| record.add_failure(failure, Timestamp::now()));
+            }
+            Notice::RolledBack { stage, task } => {
+                let stage = self.plan.stages[stage].name.clone();
+                self.job.journal.event(launcher_model::Event::Rollback { stage, task });
+            }
+            Notice::JobFailed { reason } => {
+                self.store_counts();
+                return Err(Fatal(reason));
+            }
+        }
+        Ok(())
+    }
+
+    fn store_counts(&mut self) {
+        self.counted_at = Instant::now();
+        let (journal, scheduler) = (&self.job.journal, &self.scheduler);
+        if journal
+            .read(|record| record.status.stages.iter().any(|stage| stage.tasks != scheduler.counts(stage.id)))
+        {
+            journal.edit(|record| {
+                record.status.stages.iter_mut().for_each(|stage| stage.tasks = scheduler.counts(stage.id))
+            });
+        }
+    }
+}

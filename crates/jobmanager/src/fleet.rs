@@ -1,0 +1,258 @@
+//! The job's TaskManagers: which exist, which can work, and which are lost.
+
+mod member;
+mod scaling;
+
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::{BoxStream, StreamExt};
+use launcher_model::{Event, JobId, Settings, TaskError, TaskManagerState, text};
+use launcher_rpc::proto;
+use launcher_scheduler::{Input, WorkerId};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, Interval, MissedTickBehavior};
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::member::Member;
+use crate::link::{Link, Package, Signal};
+use crate::{Exhausted, Fatal, Instance, InstanceState, Job, StartError};
+
+const QUEUED_SIGNALS: usize = 256;
+const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+
+/// No name is used twice: each JobManager counts under its own epoch.
+pub fn task_manager_name(job: &JobId, epoch: u32, serial: u32) -> String {
+    format!("{job}-tm-{epoch}-{serial}")
+}
+
+pub enum FleetEvent {
+    Input(Input),
+    Log(proto::Log),
+    /// Time has passed, or a member has changed.
+    Check,
+}
+
+pub struct Fleet<'a> {
+    job: &'a Job,
+    hello: proto::Hello,
+    pub members: BTreeMap<WorkerId, Member>,
+    /// Names that were given up, for as long as the platform may still list them.
+    dismissed: HashSet<String>,
+    /// Whether the platform has said what exists.
+    pub is_surveyed: bool,
+    next_worker: u32,
+    next_serial: u32,
+    failed_starts: u32,
+    losses_without_progress: u32,
+    last_loss: String,
+    starved_since: Option<Instant>,
+    package: watch::Sender<Option<Arc<Package>>>,
+    events: VecDeque<FleetEvent>,
+    instances: BoxStream<'static, Vec<Instance>>,
+    signals: (mpsc::Sender<(WorkerId, Signal)>, mpsc::Receiver<(WorkerId, Signal)>),
+    requests: JoinSet<Option<(WorkerId, Result<(), StartError>)>>,
+    checks: Interval,
+}
+
+impl<'a> Fleet<'a> {
+    pub fn new(job: &'a Job) -> Result<Self, Fatal> {
+        let mut checks = tokio::time::interval(CHECK_INTERVAL);
+        checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let spec = serde_json::to_vec(&job.host.spec)?.into();
+        Ok(Self {
+            job,
+            hello: proto::Hello { epoch: job.journal.read(|record| record.epoch), spec, name: String::new() },
+            members: BTreeMap::new(),
+            dismissed: HashSet::new(),
+            is_surveyed: false,
+            next_worker: 0,
+            next_serial: 0,
+            failed_starts: 0,
+            losses_without_progress: 0,
+            last_loss: String::new(),
+            starved_since: None,
+            package: watch::Sender::new(None),
+            events: VecDeque::new(),
+            instances: job.host.platform.watch(),
+            signals: mpsc::channel(QUEUED_SIGNALS),
+            requests: JoinSet::new(),
+            checks,
+        })
+    }
+
+    fn settings(&self) -> &'a Settings {
+        &self.job.host.spec.settings
+    }
+
+    /// Lets TaskManagers become ready.
+    pub fn supply(&self, package: Package) {
+        self.package.send_replace(Some(Arc::new(package)));
+    }
+
+    /// Nothing is lost if the future is dropped.
+    pub async fn next(&mut self) -> Result<FleetEvent, Fatal> {
+        loop {
+            if let Some(event) = self.events.pop_front() {
+                return Ok(event);
+            }
+            tokio::select! {
+                Some((worker, signal)) = self.signals.1.recv() => self.on_signal(worker, signal),
+                Some(instances) = self.instances.next() => self.on_instances(instances)?,
+                Some(Ok(answer)) = self.requests.join_next() => answer.map_or(Ok(()), |(worker, result)| self.on_started(worker, result))?,
+                _ = self.checks.tick() => self.check()?,
+            }
+        }
+    }
+
+    fn add_member(&mut self, name: String) -> WorkerId {
+        self.next_worker += 1;
+        self.members.insert(WorkerId(self.next_worker), Member::new(name));
+        WorkerId(self.next_worker)
+    }
+
+    fn on_instances(&mut self, instances: Vec<Instance>) -> Result<(), Fatal> {
+        self.is_surveyed = true;
+        let mut unlisted: BTreeMap<_, _> =
+            self.members.iter().map(|(&worker, member)| (member.name.clone(), worker)).collect();
+        // Those of an earlier list are forgotten; one that was never listed may still turn up.
+        let mut still_dismissed = HashSet::new();
+        for instance in instances {
+            if self.dismissed.contains(&instance.name) {
+                still_dismissed.insert(instance.name);
+                continue;
+            }
+            let worker =
+                unlisted.remove(&instance.name).unwrap_or_else(|| self.add_member(instance.name.clone()));
+            self.on_instance(worker, instance)?;
+        }
+        if self.dismissed.len() > still_dismissed.len() + 1_000 {
+            self.dismissed = still_dismissed;
+        }
+        for worker in unlisted.into_values() {
+            if self.members[&worker].is_listed {
+                self.lose(worker, "it was deleted", None);
+            }
+        }
+        self.events.push_back(FleetEvent::Check);
+        Ok(())
+    }
+
+    fn on_instance(&mut self, worker: WorkerId, instance: Instance) -> Result<(), Fatal> {
+        let Some(member) = self.members.get_mut(&worker) else { return Ok(()) };
+        (member.is_listed, member.host) = (true, instance.host);
+        match instance.state {
+            InstanceState::Starting { obstacle } => member.obstacle = obstacle,
+            InstanceState::Running => {
+                member.obstacle = None;
+                member.running_since.get_or_insert_with(Instant::now);
+            }
+            InstanceState::Ended { cause, exhausted } => {
+                self.lose(worker, &cause, exhausted);
+                return Ok(());
+            }
+        }
+        if let Some(address) =
+            instance.address.filter(|address| *address != member.address && !member.has_answered)
+        {
+            let settings = self.job.host.spec.settings.clone();
+            let client = launcher_rpc::task_manager_client(
+                self.job.host.credentials.dial(&address, settings.heartbeat_timeout)?,
+            );
+            (member.address, member.client) = (address.clone(), Some(client.clone()));
+            let (package, signals) = (self.package.subscribe(), self.signals.0.clone());
+            let link = Link { worker, address, client, hello, settings, package, signals };
+            member.link = Some(AbortOnDropHandle::new(tokio::spawn(link.run())));
+        }
+        Ok(())
+    }
+
+    fn on_signal(&mut self, worker: WorkerId, signal: Signal) {
+        let settings = self.settings();
+        let Some(member) = self.members.get_mut(&worker) else { return };
+        let event = match signal {
+            Signal::Greeted(inventory) => {
+                (member.inventory, member.has_answered) = (Some(inventory), true);
+                FleetEvent::Check
+            }
+            Signal::Ready(orders) => {
+                if !std::mem::replace(&mut member.has_worked, true) {
+                    self.failed_starts = 0;
+                    self.job.journal.event(member.event(TaskManagerState::Running, None));
+                }
+                let inventory = member.connect(orders).into();
+                FleetEvent::Input(Input::WorkerReady { worker, slots: settings.slots, inventory })
+            }
+            Signal::Ended(ended) => {
+                member.busy_at = Instant::now();
+                let (attempt, outcome) = ended.into_parts();
+                FleetEvent::Input(Input::AttemptEnded { attempt, outcome })
+            }
+            Signal::Log(log) => FleetEvent::Log(log),
+            Signal::Broken => {
+                member.disconnect();
+                FleetEvent::Input(Input::WorkerUnreachable { worker })
+            }
+            Signal::Silent(cause) => {
+                let limit = settings.heartbeat_timeout;
+                if member.has_answered || member.running_since.is_some_and(|since| since.elapsed() >= limit) {
+                    self.lose(
+                        worker,
+                        &format!("it gave no heartbeat for {}: {cause}", text::duration(limit)),
+                        None,
+                    );
+                }
+                return;
+            }
+            Signal::Superseded(cause) => return self.job.journal.depose(cause),
+        };
+        self.events.push_back(event);
+    }
+
+    fn lose(&mut self, worker: WorkerId, cause: &str, exhausted: Option<Exhausted>) {
+        let Some(member) = self.dismiss(worker, TaskManagerState::Lost, Some(cause)) else { return };
+        self.failed_starts += u32::from(!member.has_worked);
+        self.losses_without_progress += 1;
+        let memory = text::size(self.settings().task_manager_memory);
+        let blame = exhausted.map(|exhausted| match exhausted {
+            Exhausted::Memory => format!(
+                "exceeded its TaskManager's memory of {memory}; raise `taskmanager.memory.process.size`"
+            ),
+            Exhausted::Disk(limit) => {
+                format!("exceeded its TaskManager's disk ({limit}); raise `taskmanager.disk.size`")
+            }
+        });
+        self.last_loss = match &blame {
+            Some(blame) => format!("{}, whose work {blame}", member.name),
+            None => format!("{}: {cause}", member.name),
+        };
+        self.events
+            .push_back(FleetEvent::Input(Input::WorkerLost { worker, blame: blame.map(TaskError::new) }));
+    }
+
+    /// Ends an idle TaskManager. The caller tells the scheduler.
+    pub fn release(&mut self, worker: WorkerId) {
+        self.dismiss(worker, TaskManagerState::Released, None);
+    }
+
+    fn dismiss(&mut self, worker: WorkerId, state: TaskManagerState, reason: Option<&str>) -> Option<Member> {
+        let member = self.members.remove(&worker)?;
+        self.dismissed.insert(member.name.clone());
+        self.job.journal.event(member.event(state, reason));
+        self.request_stop(member.name.clone());
+        Some(member)
+    }
+}
+
+impl Member {
+    fn event(&self, state: TaskManagerState, reason: Option<&str>) -> Event {
+        Event::TaskManager {
+            name: self.name.clone(),
+            state,
+            host: self.host.clone(),
+            reason: reason.map(str::to_owned),
+        }
+    }
+}

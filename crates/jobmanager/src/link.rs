@@ -1,0 +1,147 @@
+//! The connection to one TaskManager, made again whenever it breaks.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use launcher_model::Settings;
+use launcher_rpc::proto::{self, order, report};
+use launcher_rpc::{TaskManagerClient, transfer};
+use launcher_scheduler::WorkerId;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, timeout};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Code, Status, Streaming};
+
+const QUEUED_ORDERS: usize = 4096;
+
+/// What every TaskManager needs before it can run tasks.
+pub struct Package {
+    pub bundle: PathBuf,
+    pub plan: Bytes,
+    pub run: String,
+}
+
+pub enum Signal {
+    Greeted(proto::Inventory),
+    Ready(mpsc::Sender<proto::Order>),
+    Ended(proto::Ended),
+    Log(proto::Log),
+    Broken,
+    /// Nothing has been heard for the heartbeat timeout; with the last error.
+    Silent(String),
+    Superseded(String),
+}
+
+pub struct Link {
+    pub worker: WorkerId,
+    pub address: String,
+    pub client: TaskManagerClient,
+    pub hello: proto::Hello,
+    pub settings: Settings,
+    pub package: watch::Receiver<Option<Arc<Package>>>,
+    pub signals: mpsc::Sender<(WorkerId, Signal)>,
+}
+
+impl Link {
+    pub async fn run(mut self) {
+        let mut heard = Instant::now();
+        loop {
+            let error = match self.greet().await {
+                Ok((orders, reports, inventory)) => {
+                    let mut worked = false;
+                    let Err(error) = self.converse(orders, reports, inventory, &mut heard, &mut worked).await;
+                    self.signal(Signal::Broken).await;
+                    // One more try comes before any verdict: it may be this process that stood still.
+                    if worked {
+                        continue;
+                    }
+                    error
+                }
+                Err(error) => error,
+            };
+            let cause = launcher_rpc::describe(&error);
+            if error.code() == Code::FailedPrecondition {
+                return self.signal(Signal::Superseded(cause)).await;
+            }
+            if heard.elapsed() >= self.settings.heartbeat_timeout {
+                self.signal(Signal::Silent(cause)).await;
+            }
+            // A TaskManager that is just starting is worth asking often.
+            tokio::time::sleep(
+                (heard.elapsed() / 20).clamp(Duration::from_millis(10), Duration::from_millis(500)),
+            )
+            .await;
+        }
+    }
+
+    async fn greet(
+        &mut self,
+    ) -> Result<(mpsc::Sender<proto::Order>, Streaming<proto::Report>, proto::Inventory), Status> {
+        let (orders, outgoing) = mpsc::channel(QUEUED_ORDERS + 4 * self.settings.slots as usize);
+        _ = orders.try_send(order::Kind::Hello(self.hello.clone()).into());
+        let greeting = async {
+            let mut reports = self.client.session(ReceiverStream::new(outgoing)).await?.into_inner();
+            match reports.message().await?.and_then(|report| report.kind) {
+                Some(report::Kind::Inventory(inventory)) => Ok((orders, reports, inventory)),
+                _ => Err(Status::internal("it sent no inventory")),
+            }
+        };
+        timeout(self.settings.heartbeat_timeout / 2, greeting).await.unwrap_or_else(|_| Err(no_answer()))
+    }
+
+    async fn converse(
+        &mut self,
+        orders: mpsc::Sender<proto::Order>,
+        mut reports: Streaming<proto::Report>,
+        inventory: proto::Inventory,
+        heard: &mut Instant,
+        worked: &mut bool,
+    ) -> Result<std::convert::Infallible, Status> {
+        let has_bundle = inventory.has_bundle;
+        self.signal(Signal::Greeted(inventory)).await;
+        let waiting_since = Instant::now();
+        let package = self.package.wait_for(Option::is_some).await.ok().and_then(|package| package.clone());
+        let package = package.ok_or_else(|| Status::cancelled("the job is over"))?;
+        *heard += waiting_since.elapsed();
+        if !has_bundle {
+            self.client.put_bundle(transfer::read_file(&package.bundle).await?).await?;
+        }
+        let assignment = proto::Assignment {
+            plan: package.plan.clone(),
+            run: package.run.clone(),
+            address: self.address.clone(),
+        };
+        _ = orders.try_send(order::Kind::Assignment(assignment).into());
+        self.signal(Signal::Ready(orders)).await;
+        loop {
+            let report = timeout(self.settings.heartbeat_timeout, reports.message())
+                .await
+                .map_err(|_| no_answer())??;
+            match report.and_then(|report| report.kind) {
+                Some(report::Kind::Ended(ended)) => self.signal(Signal::Ended(ended)).await,
+                Some(report::Kind::Log(log)) => self.signal(Signal::Log(log)).await,
+                // The first one is sent before the assignment is read, so it proves nothing.
+                Some(report::Kind::Heartbeat(_))
+                    if waiting_since.elapsed() < self.settings.heartbeat_interval / 2 =>
+                {
+                    continue;
+                }
+                Some(report::Kind::Heartbeat(_)) => {}
+                Some(report::Kind::Inventory(_)) | None => {
+                    return Err(Status::aborted("it closed the connection"));
+                }
+            }
+            (*heard, *worked) = (Instant::now(), true);
+        }
+    }
+
+    async fn signal(&self, signal: Signal) {
+        _ = self.signals.send((self.worker, signal)).await;
+    }
+}
+
+fn no_answer() -> Status {
+    Status::deadline_exceeded("it does not answer")
+}

@@ -1,0 +1,46 @@
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+
+/// Where a target runs one job's TaskManagers.
+#[async_trait]
+pub trait Platform: Send + Sync {
+    /// All of them, at the start and whenever one changes. The stream never ends.
+    fn watch(&self) -> BoxStream<'static, Vec<Instance>>;
+
+    /// Succeeds if one of that name exists already.
+    async fn start(&self, name: &str) -> Result<(), StartError>;
+
+    /// Ends it and removes what it left. Succeeds if it is gone already.
+    async fn stop(&self, name: &str) -> Result<(), String>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instance {
+    pub name: String,
+    pub host: Option<String>,
+    /// Often known before the process runs.
+    pub address: Option<String>,
+    pub state: InstanceState,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum InstanceState {
+    Starting { obstacle: Option<String> },
+    Running,
+    Ended { cause: String, exhausted: Option<Exhausted> },
+}
+
+/// A limit that the TaskManager's tasks ran into.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Exhausted {
+    Memory,
+    /// With the platform's words, which give the limit.
+    Disk(String),
+}
+
+#[derive(Clone, Debug)]
+pub enum StartError {
+    /// It may work later: a quota is full, or the platform is away.
+    Delayed(String),
+    Refused(String),
+}

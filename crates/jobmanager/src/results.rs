@@ -1,0 +1,58 @@
+//! Reading the results that TaskManagers hold: what the job prints, and folders that go to the client.
+
+use std::collections::BTreeMap;
+
+use launcher_model::{AttemptId, StageId};
+use launcher_rpc::{TaskManagerClient, proto};
+use launcher_scheduler::WorkerId;
+use tonic::Streaming;
+
+pub struct HeldStage {
+    pub stage: StageId,
+    pub block: u32,
+    /// In task order.
+    pub outputs: Vec<(AttemptId, WorkerId)>,
+    pub holders: BTreeMap<WorkerId, TaskManagerClient>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Unreadable {
+    pub stage: StageId,
+    pub output: AttemptId,
+}
+
+/// One stream from each holder, merged into task order. Every task yields at least one chunk.
+pub struct ResultReader<'a> {
+    held: &'a HeldStage,
+    masked: bool,
+    task: usize,
+    streams: BTreeMap<WorkerId, Streaming<proto::Chunk>>,
+}
+
+impl HeldStage {
+    pub fn read(&self, masked: bool) -> ResultReader<'_> {
+        ResultReader { held: self, masked, task: 0, streams: BTreeMap::new() }
+    }
+}
+
+impl ResultReader<'_> {
+    pub async fn next(&mut self) -> Result<Option<proto::ResultChunk>, Unreadable> {
+        let Some(&(output, holder)) = self.held.outputs.get(self.task) else { return Ok(None) };
+        let stage = self.held.stage;
+        let chunk = self.chunk_from(holder).await.ok_or(Unreadable { stage, output })?;
+        let task = self.task as u32;
+        self.task += usize::from(chunk.ends_output);
+        Ok(Some(proto::ResultChunk { stage: stage as u32, task, data: chunk.data }))
+    }
+
+    async fn chunk_from(&mut self, holder: WorkerId) -> Option<proto::Chunk> {
+        if !self.streams.contains_key(&holder) {
+            let its_own = self.held.outputs.iter().filter(|(_, other)| *other == holder);
+            let outputs = its_own.map(|(output, _)| output.0).collect();
+            let request = proto::FetchRequest { outputs, block: self.held.block, masked: self.masked };
+            let stream = self.held.holders.get(&holder)?.clone().fetch(request).await.ok()?;
+            self.streams.insert(holder, stream.into_inner());
+        }
+        self.streams.get_mut(&holder)?.message().await.ok()?
+    }
+}

@@ -1,0 +1,175 @@
+//! What a client can ask of the JobManager: to take the job's files, and to hand out its results.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures::stream::{BoxStream, StreamExt};
+use launcher_rpc::proto::job_manager_server::JobManager;
+use launcher_rpc::{proto, transfer};
+use launcher_storage::bundle;
+use tokio::sync::{Notify, mpsc};
+use tokio::time::Instant;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::Host;
+use crate::results::{HeldStage, Unreadable};
+
+/// Where clients and the driver meet.
+pub struct Desk {
+    bundle_digest: String,
+    work_folder: PathBuf,
+    state: Mutex<State>,
+    pub changed: Notify,
+}
+
+struct State {
+    offer: Option<Arc<Offer>>,
+    verdict: Option<Verdict>,
+    active_at: Instant,
+    transfers: usize,
+}
+
+pub struct Offer {
+    pub ticket: String,
+    pub held: Vec<HeldStage>,
+}
+
+pub enum Verdict {
+    Collected,
+    Unreadable(Unreadable),
+}
+
+/// While one lives, the client is not silent. Pings end the transfers of a client that is gone.
+struct Transfer(Arc<Desk>);
+
+impl Transfer {
+    fn new(desk: &Arc<Desk>) -> Self {
+        desk.state().transfers += 1;
+        Self(desk.clone())
+    }
+}
+
+impl Drop for Transfer {
+    fn drop(&mut self) {
+        self.0.note_activity();
+        self.0.state().transfers -= 1;
+    }
+}
+
+impl Desk {
+    pub fn new(host: &Host) -> Self {
+        Self {
+            bundle_digest: host.spec.bundle_digest.clone(),
+            work_folder: host.work_folder.clone(),
+            state: Mutex::new(State { offer: None, verdict: None, active_at: Instant::now(), transfers: 0 }),
+            changed: Notify::new(),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn bundle_file(&self) -> PathBuf {
+        self.work_folder.join("bundle.tar.zst")
+    }
+
+    pub fn accept_bundle(&self, received: &Path) -> Result<(), Status> {
+        if tokio::task::block_in_place(|| bundle::digest(received))? != self.bundle_digest {
+            return Err(Status::data_loss("the job's files were damaged on the way"));
+        }
+        std::fs::rename(received, self.bundle_file())?;
+        self.changed.notify_one();
+        Ok(())
+    }
+
+    pub fn offer(&self, offer: Option<Arc<Offer>>) {
+        let mut state = self.state();
+        (state.offer, state.verdict) = (offer, None);
+    }
+
+    pub fn take_verdict(&self) -> Option<Verdict> {
+        self.state().verdict.take()
+    }
+
+    pub fn note_activity(&self) {
+        self.state().active_at = Instant::now();
+    }
+
+    pub fn silence(&self) -> Duration {
+        let state = self.state();
+        if state.transfers > 0 { Duration::ZERO } else { state.active_at.elapsed() }
+    }
+
+    fn judge(&self, ticket: &str, verdict: Verdict) -> Result<(), Status> {
+        let mut state = self.state();
+        state.offer_under(ticket)?;
+        state.verdict = Some(verdict);
+        self.changed.notify_one();
+        Ok(())
+    }
+
+    async fn send_results(
+        &self,
+        offer: &Offer,
+        chunks: &mpsc::Sender<Result<proto::ResultChunk, Status>>,
+    ) -> Result<(), Status> {
+        for held in &offer.held {
+            let mut reader = held.read(false);
+            let lost = |unreadable| {
+                self.judge(&offer.ticket, Verdict::Unreadable(unreadable)).err().unwrap_or_else(withdrawn)
+            };
+            while let Some(chunk) = reader.next().await.map_err(lost)? {
+                chunks.send(Ok(chunk)).await.map_err(|_| Status::cancelled("the client has left"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    fn offer_under(&self, ticket: &str) -> Result<Arc<Offer>, Status> {
+        self.offer.clone().filter(|offer| offer.ticket == ticket).ok_or_else(withdrawn)
+    }
+}
+
+fn withdrawn() -> Status {
+    Status::aborted("those results are no longer on offer")
+}
+
+pub struct Service(pub Arc<Desk>);
+
+#[tonic::async_trait]
+impl JobManager for Service {
+    type CollectStream = BoxStream<'static, Result<proto::ResultChunk, Status>>;
+
+    async fn put_bundle(
+        &self,
+        request: Request<Streaming<proto::Chunk>>,
+    ) -> Result<Response<proto::Empty>, Status> {
+        let _transfer = Transfer::new(&self.0);
+        self.0.accept_bundle(&transfer::receive_file(request.into_inner(), &self.0.work_folder).await?)?;
+        Ok(Response::new(proto::Empty {}))
+    }
+
+    async fn collect(
+        &self,
+        request: Request<proto::Ticket>,
+    ) -> Result<Response<Self::CollectStream>, Status> {
+        let offer = self.0.state().offer_under(&request.get_ref().ticket)?;
+        let (transfer, (chunks, receiver)) = (Transfer::new(&self.0), mpsc::channel(4));
+        tokio::spawn(async move {
+            if let Err(error) = transfer.0.send_results(&offer, &chunks).await {
+                _ = chunks.send(Err(error)).await;
+            }
+        });
+        Ok(Response::new(ReceiverStream::new(receiver).boxed()))
+    }
+
+    async fn confirm(&self, request: Request<proto::Ticket>) -> Result<Response<proto::Empty>, Status> {
+        self.0.judge(&request.get_ref().ticket, Verdict::Collected)?;
+        Ok(Response::new(proto::Empty {}))
+    }
+}

@@ -1,0 +1,130 @@
+//! From a claimed job to a running scheduler, by way of what earlier JobManagers left behind.
+
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use launcher_model::{ClientRequest, Plan, Side, text};
+use launcher_rpc::{proto, transfer};
+use launcher_scheduler::{Policy, Scheduler};
+use launcher_storage::{Staging, bundle, check_output, check_overlap};
+use tokio::task::block_in_place;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::driver::Driver;
+use crate::fleet::Fleet;
+use crate::link::Package;
+use crate::task_log::TaskLog;
+use crate::{Fatal, Job};
+
+pub async fn start<'a>(job: &'a Job, log: &'a mut TaskLog) -> Result<Driver<'a>, Fatal> {
+    let mut fleet = Fleet::new(job)?;
+    let (epoch, run) = job.journal.read(|record| (record.epoch, record.run.clone()));
+    while !fleet.is_surveyed || (epoch > 1 && fleet.members.values().any(|member| member.owes_inventory())) {
+        if epoch > 1 {
+            job.journal.set_waiting(Some("a new JobManager is asking the TaskManagers what they hold"));
+        }
+        fleet.next().await?;
+    }
+    if epoch == 1 {
+        fleet.grow_to(job.host.spec.first_task_managers as usize);
+    }
+    let bundle = obtain_bundle(job, &mut fleet, epoch).await?;
+    let (plan, plan_json) = obtain_plan(job, &fleet, &bundle)?;
+    stage_outputs(job, &plan, &run).await?;
+
+    let settings = &job.host.spec.settings;
+    let policy = Policy {
+        max_consecutive_stage_attempts: settings.max_consecutive_stage_attempts,
+        max_stage_attempts: settings.max_stage_attempts,
+        speculation: settings.speculation,
+    };
+    let mut scheduler = Scheduler::new(&plan, xxh3_64(&plan_json), epoch, policy);
+    let inventories =
+        fleet.members.iter().filter_map(|(&worker, member)| Some((worker, member.inventory.clone()?.into())));
+    scheduler
+        .recover(&job.journal.read(|record| record.status.stages.clone()), &inventories.collect::<Vec<_>>());
+    fleet.supply(Package { bundle, plan: plan_json, run });
+    job.journal.edit(|record| record.set_running(Timestamp::now()));
+    Ok(Driver::new(job, plan, scheduler, fleet, log))
+}
+
+/// From the submission, else from a TaskManager, else from the client.
+async fn obtain_bundle(job: &Job, fleet: &mut Fleet<'_>, epoch: u32) -> Result<PathBuf, Fatal> {
+    if let Some(bundle) = &job.host.bundle {
+        return Ok(bundle.clone());
+    }
+    let holders =
+        fleet.members.values().filter(|member| member.inventory.as_ref().is_some_and(|held| held.has_bundle));
+    for mut holder in holders.filter_map(|member| member.client.clone()).collect::<Vec<_>>() {
+        let copied = async {
+            let chunks = holder.get_bundle(proto::Empty {}).await?.into_inner();
+            job.desk.accept_bundle(&transfer::receive_file(chunks, &job.host.work_folder).await?)
+        };
+        match copied.await {
+            Ok(()) => return Ok(job.desk.bundle_file()),
+            Err(error) => tracing::warn!("cannot copy the job's files from a TaskManager: {error}"),
+        }
+    }
+
+    job.journal.edit(|record| {
+        (record.request, record.holds_files) = (Some(ClientRequest::SendFiles { epoch }), false)
+    });
+    job.journal.set_waiting(Some("waiting for the client to send the job's files"));
+    job.desk.note_activity();
+    while !job.desk.bundle_file().exists() {
+        let limit = job.host.spec.settings.client_timeout;
+        if job.desk.silence() > limit {
+            return Err(Fatal(format!(
+                "no client sent the job's files within `client.timeout` ({}); run the job again",
+                text::duration(limit)
+            )));
+        }
+        tokio::select! {
+            event = fleet.next() => drop(event?),
+            () = job.desk.changed.notified() => {}
+        }
+    }
+    job.journal.edit(|record| record.request = None);
+    Ok(job.desk.bundle_file())
+}
+
+/// Input is listed once per job, so the plan that TaskManagers already work to comes first.
+fn obtain_plan(job: &Job, fleet: &Fleet<'_>, bundle: &Path) -> Result<(Plan, Bytes), Fatal> {
+    let inventories = fleet.members.values().filter_map(|member| member.inventory.as_ref());
+    if let Some(inventory) =
+        inventories.filter(|held| !held.plan.is_empty()).max_by_key(|held| held.outputs.len())
+    {
+        return Ok((serde_json::from_slice(&inventory.plan)?, inventory.plan.clone()));
+    }
+    let settings = &job.host.spec.settings;
+    block_in_place(|| {
+        let mut plan =
+            bundle::read_plan(bundle).map_err(|error| format!("the job's bundle is damaged: {error}"))?;
+        launcher_storage::resolve(&mut plan, settings.split_bytes, settings.default_parallelism, true)
+            .map_err(|(stage, problem)| {
+                format!("stage {}: {}", plan.stages[stage].name, problem.to_reason())
+            })?;
+        let json = serde_json::to_vec(&plan)?.into();
+        Ok((plan, json))
+    })
+}
+
+/// The record names each staging folder before it exists, so that whoever ends the job can remove it.
+async fn stage_outputs(job: &Job, plan: &Plan, run: &str) -> Result<(), Fatal> {
+    let outputs: Vec<_> = plan.folders(Side::Cluster).map(|(_, path)| path.clone()).collect();
+    if outputs.is_empty() {
+        return Ok(());
+    }
+    job.journal.edit(|record| record.staged.clone_from(&outputs));
+    job.journal.flush().await;
+    for output in outputs {
+        let inputs =
+            plan.input_files().filter(|file| file.shipped.is_none()).map(|file| Path::new(&file.path));
+        block_in_place(|| check_overlap(&output, inputs))
+            .and_then(|()| check_output(&output, job.host.spec.settings.overwrite))
+            .map_err(|problem| problem.to_reason())?;
+        Staging::new(&output, run).create()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,5 @@
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    let descriptors = protox::compile(["launcher.proto"], ["proto"])?;
+    Ok(tonic_prost_build::configure().bytes(".").compile_fds(descriptors)?)
+}

@@ -1,0 +1,16 @@
+//! gRPC between client, JobManager and TaskManagers, under mutual TLS with the job's own credentials.
+
+mod convert;
+mod credentials;
+pub mod transfer;
+mod transport;
+
+pub mod proto {
+    tonic::include_proto!("launcher");
+}
+
+pub use credentials::Credentials;
+pub use transport::{
+    JobManagerClient, MAX_MESSAGE_BYTES, TaskManagerClient, describe, incoming, job_manager_client,
+    task_manager_client,
+};

@@ -1,0 +1,42 @@
+use std::fs;
+
+use launcher_model::{Command, JobSpec, Plan};
+use launcher_rpc::proto;
+use launcher_shuffle::Layout;
+
+use crate::node::Node;
+use crate::secrets::Secrets;
+use crate::shell::Shell;
+
+/// The job, with all that is worked out once for its tasks.
+pub struct Assignment {
+    pub order: proto::Assignment,
+    pub spec: JobSpec,
+    pub plan: Plan,
+    pub layouts: Vec<Layout>,
+    pub secrets: Secrets,
+    pub shell: Shell,
+}
+
+impl Assignment {
+    pub fn new(node: &Node, spec: JobSpec, order: proto::Assignment) -> anyhow::Result<Self> {
+        let plan: Plan = serde_json::from_slice(&order.plan)?;
+        let shell = Shell::find();
+        for stage in &plan.stages {
+            let file = node.script_file(&stage.name);
+            // A shell reads its script as it goes, so one that may be running is left alone.
+            if let Some(Command::Script(script)) = stage.command.as_ref().filter(|_| !file.exists()) {
+                fs::write(file, shell.wrap(script))?;
+            }
+        }
+        let layouts = (0..plan.stages.len()).map(|stage| Layout::of(&plan, stage)).collect();
+        let secrets = Secrets::load(&node.options.secrets_folder, &plan);
+        Ok(Self { order, spec, plan, layouts, secrets, shell })
+    }
+
+    /// What a task may buffer for a sort, and again for its output. The rest is its command's.
+    pub fn buffer_bytes(&self) -> usize {
+        let settings = &self.spec.settings;
+        (settings.task_manager_memory / u64::from(settings.slots) / 8).clamp(1 << 20, 256 << 20) as usize
+    }
+}

@@ -1,0 +1,50 @@
+//! A small process that kills the tasks of a TaskManager that was killed too abruptly to do so.
+//!
+//! The TaskManager writes each task's process group to the guardian's stdin, negated once the task
+//! is over. However the TaskManager ends, the kernel closes that pipe.
+
+use std::collections::HashSet;
+use std::io::{self, BufRead, PipeWriter, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process_group};
+
+pub struct Guardian(PipeWriter);
+
+impl Guardian {
+    /// `command` must call [`serve`].
+    pub fn spawn(mut command: Command) -> io::Result<Self> {
+        let (reader, writer) = io::pipe()?;
+        command.stdin(reader).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn()?;
+        Ok(Self(writer))
+    }
+
+    pub(crate) fn watch(&self, group: Pid) {
+        self.tell(group.as_raw_nonzero().get());
+    }
+
+    pub(crate) fn forget(&self, group: Pid) {
+        self.tell(-group.as_raw_nonzero().get());
+    }
+
+    fn tell(&self, number: i32) {
+        if let Err(error) = (&self.0).write_all(format!("{number}\n").as_bytes()) {
+            tracing::warn!("the guardian is gone: {error}");
+        }
+    }
+}
+
+pub fn serve() {
+    let mut groups = HashSet::new();
+    for number in io::stdin().lock().lines().map_while(|line| line.ok()?.parse::<i32>().ok()) {
+        if number > 0 {
+            groups.insert(number);
+        } else {
+            groups.remove(&-number);
+        }
+    }
+    for group in groups.into_iter().filter_map(Pid::from_raw) {
+        _ = kill_process_group(group, Signal::KILL);
+    }
+}

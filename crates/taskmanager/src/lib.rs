@@ -1,0 +1,64 @@
+//! The process that runs a job's tasks and serves their output. It outlives any one JobManager.
+
+mod assignment;
+mod attempt;
+mod feed;
+mod fetch;
+pub mod guardian;
+mod memory;
+mod node;
+mod process;
+mod secrets;
+mod service;
+mod session;
+mod shell;
+mod stderr;
+
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use launcher_model::text;
+use launcher_rpc::proto::task_manager_server::TaskManagerServer;
+use launcher_rpc::{Credentials, MAX_MESSAGE_BYTES};
+
+use crate::guardian::Guardian;
+use crate::node::Node;
+use crate::service::Service;
+
+pub struct Options {
+    pub name: String,
+    pub credentials: Credentials,
+    /// Made at the start and removed at the end.
+    pub work_folder: PathBuf,
+    /// Holds each secret as the file `NAME/KEY`.
+    pub secrets_folder: PathBuf,
+    pub heartbeat_timeout: Duration,
+    pub orphan_timeout: Duration,
+    /// Absent in a container, whose end takes its processes with it and whose memory is limited.
+    pub guardian: Option<Guardian>,
+}
+
+/// Serves until `stop`, or until there has been no JobManager for too long. No task outlives it.
+pub async fn run(
+    listener: TcpListener,
+    options: Options,
+    stop: impl Future<Output = ()>,
+) -> anyhow::Result<()> {
+    let node = Arc::new(Node::new(options).context("cannot make the work folder")?);
+    let Options { credentials, heartbeat_timeout, orphan_timeout, work_folder, .. } = &node.options;
+    let service = TaskManagerServer::new(Service(node.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let server = credentials
+        .server(*heartbeat_timeout)?
+        .serve_with_incoming(service, launcher_rpc::incoming(listener)?);
+    let result = tokio::select! {
+        served = server => served.context("cannot serve"),
+        () = stop => Ok(()),
+        () = node.orphaned() => Err(anyhow!("no JobManager has connected for {}", text::duration(*orphan_timeout))),
+    };
+    node.shut_down().await;
+    _ = tokio::fs::remove_dir_all(work_folder).await;
+    result
+}

@@ -1,0 +1,151 @@
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{fs, io};
+
+use launcher_model::{AttemptId, JobSpec, Receipt, StageId};
+use launcher_rpc::proto::{self, report};
+use launcher_rpc::{TaskManagerClient, task_manager_client};
+use launcher_scheduler::{Outcome, RunningAttempt};
+use launcher_shuffle::{Index, Segment};
+use tokio::sync::{OnceCell, mpsc};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tonic::Status;
+
+use crate::Options;
+use crate::assignment::Assignment;
+
+pub type Reports = mpsc::Sender<Result<proto::Report, Status>>;
+
+/// All that one TaskManager knows and holds.
+pub struct Node {
+    pub options: Options,
+    /// Set once the bundle is unpacked.
+    pub bundle: OnceCell<()>,
+    pub attempts: TaskTracker,
+    pub stopping: CancellationToken,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub epoch: u32,
+    pub session: Option<Session>,
+    pub spec: Option<JobSpec>,
+    pub assignment: Option<Arc<Assignment>>,
+    pub locations: HashMap<StageId, Arc<proto::Locations>>,
+    pub running: HashMap<AttemptId, (RunningAttempt, CancellationToken)>,
+    pub outputs: HashMap<AttemptId, (Receipt, Arc<Index>)>,
+    pub entrusted: HashMap<AttemptId, Receipt>,
+    peers: HashMap<String, TaskManagerClient>,
+}
+
+pub struct Session {
+    pub reports: Reports,
+    pub ended: CancellationToken,
+}
+
+impl Node {
+    pub fn new(options: Options) -> io::Result<Self> {
+        for folder in ["attempts", "outputs", "scripts"] {
+            fs::create_dir_all(options.work_folder.join(folder))?;
+        }
+        let (attempts, stopping) = (TaskTracker::new(), CancellationToken::new());
+        Ok(Self { options, bundle: OnceCell::new(), attempts, stopping, state: Mutex::default() })
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn attempt_folder(&self, attempt: AttemptId) -> PathBuf {
+        self.options.work_folder.join(format!("attempts/{attempt}"))
+    }
+
+    pub fn output_file(&self, attempt: AttemptId) -> PathBuf {
+        self.options.work_folder.join(format!("outputs/{attempt}"))
+    }
+
+    pub fn script_file(&self, stage: &str) -> PathBuf {
+        self.options.work_folder.join("scripts").join(stage)
+    }
+
+    pub fn bundle_file(&self) -> PathBuf {
+        self.options.work_folder.join("bundle.tar.zst")
+    }
+
+    pub fn unpacked_folder(&self) -> PathBuf {
+        self.options.work_folder.join("bundle")
+    }
+
+    pub fn segments(&self, output: AttemptId, block: u32) -> Result<Vec<Segment>, String> {
+        let index = self.state().outputs.get(&output).map(|(_, index)| index.clone());
+        let index = index.filter(|index| index.is_intact());
+        index
+            .map(|index| index.segments(block))
+            .ok_or_else(|| format!("output {output} is gone from its TaskManager"))
+    }
+
+    pub fn peer(&self, address: &str) -> anyhow::Result<TaskManagerClient> {
+        let mut state = self.state();
+        if let Some(peer) = state.peers.get(address) {
+            return Ok(peer.clone());
+        }
+        let peer =
+            task_manager_client(self.options.credentials.dial(address, self.options.heartbeat_timeout)?);
+        state.peers.insert(address.to_owned(), peer.clone());
+        Ok(peer)
+    }
+
+    /// With no JobManager to hear it, a report is dropped.
+    pub async fn report(&self, report: report::Kind) {
+        let reports = self.state().reports();
+        send(reports, report).await;
+    }
+
+    /// The result and its report change hands under one lock: a new session has one or gets the other.
+    pub async fn finish(&self, attempt: AttemptId, outcome: Outcome, index: Option<Index>) {
+        let reports = {
+            let mut state = self.state();
+            state.running.remove(&attempt);
+            if let (Outcome::Succeeded(receipt), Some(index)) = (&outcome, index) {
+                state.outputs.insert(attempt, (receipt.clone(), Arc::new(index)));
+            }
+            state.reports()
+        };
+        send(reports, report::Kind::Ended(proto::Ended::new(attempt, outcome))).await;
+    }
+
+    pub async fn orphaned(&self) {
+        let mut last_seen = Instant::now();
+        while last_seen.elapsed() < self.options.orphan_timeout {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+            if self.state().session.is_some() {
+                last_seen = Instant::now();
+            }
+        }
+    }
+
+    /// The session ends first, so that no stopped task is taken for a failed one.
+    pub async fn shut_down(&self) {
+        self.stopping.cancel();
+        self.state().session = None;
+        self.attempts.close();
+        self.attempts.wait().await;
+    }
+}
+
+impl State {
+    fn reports(&self) -> Option<(Reports, CancellationToken)> {
+        self.session.as_ref().map(|session| (session.reports.clone(), session.ended.clone()))
+    }
+}
+
+async fn send(session: Option<(Reports, CancellationToken)>, report: report::Kind) {
+    if let Some((reports, ended)) = session {
+        ended.run_until_cancelled(reports.send(Ok(report.into()))).await;
+    }
+}

@@ -1,0 +1,136 @@
+//! The conversation with the current JobManager.
+
+use std::sync::Arc;
+
+use launcher_model::{AttemptId, JobSpec, Receipt};
+use launcher_rpc::proto::{self, order, report};
+use launcher_scheduler::RunningAttempt;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use tonic::{Status, Streaming};
+
+use crate::assignment::Assignment;
+use crate::attempt::Attempt;
+use crate::node::{Node, Session, State};
+
+const QUEUED_REPORTS: usize = 64;
+
+/// Replaces any earlier session, unless that had a higher epoch.
+pub fn open(
+    node: &Arc<Node>,
+    hello: &proto::Hello,
+    orders: Streaming<proto::Order>,
+) -> Result<mpsc::Receiver<Result<proto::Report, Status>>, Status> {
+    let spec: JobSpec =
+        serde_json::from_slice(&hello.spec).map_err(|error| Status::invalid_argument(error.to_string()))?;
+    if hello.name != node.options.name {
+        return Err(Status::not_found("another TaskManager has its address"));
+    }
+    let mut state = node.state();
+    if hello.epoch < state.epoch {
+        return Err(Status::failed_precondition(format!("JobManager {} has taken over", state.epoch)));
+    }
+    if node.stopping.is_cancelled() {
+        return Err(Status::unavailable("the TaskManager is stopping"));
+    }
+    tracing::info!(epoch = hello.epoch, "a JobManager has connected");
+    let (reports, receiver) = mpsc::channel(QUEUED_REPORTS);
+    _ = reports.try_send(Ok(report::Kind::Inventory(inventory(node, &state)).into()));
+    let ended = node.stopping.child_token();
+    if let Some(previous) = state.session.replace(Session { reports: reports.clone(), ended: ended.clone() })
+    {
+        previous.ended.cancel();
+    }
+    let mut heartbeats = tokio::time::interval(spec.settings.heartbeat_interval);
+    (state.epoch, state.spec) = (hello.epoch, Some(spec));
+
+    let node = node.clone();
+    tokio::spawn(async move {
+        let beat = async {
+            while !reports.is_closed() {
+                heartbeats.tick().await;
+                _ = reports.try_send(Ok(report::Kind::Heartbeat(proto::Empty {}).into()));
+            }
+        };
+        tokio::select! {
+            () = ended.cancelled() => {}
+            () = beat => {}
+            Err(error) = obey(&node, orders, &ended) => drop(reports.try_send(Err(error))),
+        }
+        ended.cancel();
+        node.state().session.take_if(|session| session.ended.is_cancelled());
+    });
+    Ok(receiver)
+}
+
+fn inventory(node: &Node, state: &State) -> proto::Inventory {
+    proto::Inventory {
+        has_bundle: node.bundle.initialized(),
+        plan: state.assignment.as_ref().map(|assignment| assignment.order.plan.clone()).unwrap_or_default(),
+        outputs: state.outputs.values().map(|(receipt, _)| receipt.clone().into()).collect(),
+        entrusted: state.entrusted.values().map(|receipt| receipt.clone().into()).collect(),
+        running: state.running.values().map(|&(attempt, _)| attempt.into()).collect(),
+    }
+}
+
+async fn obey(
+    node: &Arc<Node>,
+    mut orders: Streaming<proto::Order>,
+    ended: &CancellationToken,
+) -> Result<(), Status> {
+    while let Some(proto::Order { kind: Some(order) }) = orders.message().await? {
+        let mut state = node.state();
+        // Checked under the lock: nothing may change behind the inventory that a successor was given.
+        if ended.is_cancelled() {
+            break;
+        }
+        apply(node, &mut state, order).map_err(|error| Status::internal(format!("{error:#}")))?;
+    }
+    Err(Status::cancelled("the session is over"))
+}
+
+fn apply(node: &Arc<Node>, state: &mut State, order: order::Kind) -> anyhow::Result<()> {
+    let out_of_turn = || anyhow::anyhow!("an order came out of turn");
+    match order {
+        order::Kind::Hello(_) => return Err(out_of_turn()),
+        order::Kind::Assignment(order) => {
+            if state.assignment.as_ref().is_none_or(|current| current.order != order) {
+                let spec = state.spec.clone().ok_or_else(out_of_turn)?;
+                state.assignment = Some(Arc::new(Assignment::new(node, spec, order)?));
+            }
+        }
+        order::Kind::Locations(locations) => {
+            _ = state.locations.insert(locations.stage as usize, Arc::new(locations))
+        }
+        order::Kind::Launch(launch) => {
+            let running = RunningAttempt::from(launch.attempt.ok_or_else(out_of_turn)?);
+            let job = state.assignment.clone().ok_or_else(out_of_turn)?;
+            let inputs = &job.plan.stages.get(running.stage).ok_or_else(out_of_turn)?.inputs;
+            let locate = |input: &launcher_model::Input| {
+                let forwarded =
+                    launch.forwarded.iter().find(|locations| locations.stage as usize == input.parent);
+                forwarded.cloned().map(Arc::new).or_else(|| state.locations.get(&input.parent).cloned())
+            };
+            let locations = inputs.iter().map(locate).collect::<Option<_>>().ok_or_else(out_of_turn)?;
+            let killed = node.stopping.child_token();
+            state.running.insert(running.attempt, (running, killed.clone()));
+            node.attempts.spawn(Attempt { node: node.clone(), job, running, locations, killed }.run());
+        }
+        order::Kind::Kill(attempt) => {
+            state.running.get(&AttemptId(attempt)).iter().for_each(|(_, killed)| killed.cancel())
+        }
+        order::Kind::Discard(discard) => {
+            for attempt in discard.attempts.into_iter().map(AttemptId) {
+                state.entrusted.remove(&attempt);
+                if let Some((_, index)) = state.outputs.remove(&attempt) {
+                    _ = std::fs::remove_file(index.file());
+                }
+            }
+        }
+        order::Kind::Entrust(entrusted) => {
+            let receipts = entrusted.receipts.into_iter().map(Receipt::from);
+            state.entrusted.extend(receipts.map(|receipt| (receipt.attempt, receipt)));
+        }
+    }
+    Ok(())
+}
