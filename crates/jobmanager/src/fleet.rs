@@ -163,6 +163,7 @@ impl<'a> Fleet<'a> {
             );
             (member.address, member.client) = (address.clone(), Some(client.clone()));
             let (package, signals) = (self.package.subscribe(), self.signals.0.clone());
+            let hello = proto::Hello { name: member.name.clone(), ..self.hello.clone() };
             let link = Link { worker, address, client, hello, settings, package, signals };
             member.link = Some(AbortOnDropHandle::new(tokio::spawn(link.run())));
         }

@@ -1,0 +1,179 @@
+//! What a client does with a job, on any target.
+
+mod courier;
+mod follow;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use launcher_jobmanager::{RecordStore, update};
+use launcher_model::{JobId, JobState, Problem, Record};
+
+pub use self::courier::{Courier, PrintedOutput};
+pub use self::follow::{Follower, Update};
+use crate::{Deployer, Error, Health, Submission};
+
+/// How long a JobManager gets to cancel its job before the client does it.
+const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct JobClient {
+    pub id: JobId,
+    pub deployer: Arc<dyn Deployer>,
+    records: Arc<dyn RecordStore>,
+    /// How long the cluster may be silent.
+    patience: Duration,
+}
+
+impl JobClient {
+    pub fn new(deployer: Arc<dyn Deployer>, id: JobId, patience: Duration) -> Self {
+        Self { records: deployer.records(&id), id, deployer, patience }
+    }
+
+    /// Starts the job, or joins the one that has its id. Either way there is one cluster at most.
+    pub async fn submit(&self, submission: &Submission, rerun: bool) -> Result<Record, Error> {
+        let mut existing = self.records.load().await.map_err(Error::Cluster)?.map(|stored| stored.record);
+        if rerun && existing.is_some() {
+            existing = self.observe().await.map_err(Error::Cluster)?.map(|(record, _)| record);
+        }
+        match existing {
+            Some(record) if record.has_ended() && (rerun || record.has_expired(Timestamp::now())) => {
+                submission.check_outputs().map_err(Error::Usage)?;
+                self.deployer.delete(&self.id).await.map_err(Error::Cluster)?;
+            }
+            Some(record) if record.digest != submission.record.digest => {
+                return Err(Error::id_is_taken(&self.id));
+            }
+            Some(record) if record.has_ended() => return Ok(record),
+            Some(record) if record.epoch > 0 => return self.join(submission).await,
+            Some(_) => {}
+            None => submission.check_outputs().map_err(Error::Usage)?,
+        }
+        self.deployer.deploy(submission).await?;
+        self.join(submission).await
+    }
+
+    async fn join(&self, submission: &Submission) -> Result<Record, Error> {
+        let ours = &submission.record;
+        let attach = |record: &mut Record| record.attached |= ours.attached && record.digest == ours.digest;
+        match self.change(attach).await {
+            Ok(record) if record.digest == ours.digest => Ok(record),
+            Ok(_) => Err(Error::id_is_taken(&self.id)),
+            // The job is deployed, so a cluster that is away right now is for the follower to wait for.
+            Err(_) => Ok(ours.clone()),
+        }
+    }
+
+    pub async fn status(&self) -> Result<Record, Error> {
+        let observed = self.observe().await.map_err(Error::Cluster)?;
+        let (record, obstacle) = observed
+            .filter(|(record, _)| !record.has_expired(Timestamp::now()))
+            .ok_or_else(|| self.unknown())?;
+        Ok(with_obstacle(record, obstacle))
+    }
+
+    /// The record, and what keeps the job from having a JobManager. A job that will never have one is ended here.
+    async fn observe(&self) -> Result<Option<(Record, Option<String>)>, Problem> {
+        let Some(record) = self.records.load().await?.map(|stored| stored.record) else { return Ok(None) };
+        if record.has_ended() {
+            return Ok(Some((record, None)));
+        }
+        // A user who may only read sees the same, without the write.
+        Ok(Some(match self.deployer.health(&record).await? {
+            Health::Running => (record, None),
+            Health::Expected(None) if record.epoch == 0 => (record, None),
+            Health::Expected(Some(obstacle)) if record.epoch == 0 => {
+                let reason = format!("waiting for the JobManager: {obstacle}");
+                let note = |record: &mut Record| {
+                    if record.epoch == 0 {
+                        record.set_waiting(Some(&reason), Timestamp::now());
+                    }
+                };
+                (self.change_or_pretend(record, note).await, None)
+            }
+            Health::Expected(obstacle) => {
+                let obstacle = obstacle.unwrap_or_else(|| "it is starting".to_owned());
+                (record, Some(format!("waiting for a new JobManager: {obstacle}")))
+            }
+            Health::Gone(reason) => {
+                let run = record.run.clone();
+                let end = |record: &mut Record| {
+                    if record.run == run {
+                        record.abandon(&reason, Timestamp::now());
+                    }
+                };
+                let record = self.change_or_pretend(record, end).await;
+                if record.run == run && record.status.state != JobState::Finished {
+                    _ = self.deployer.release(&record).await;
+                }
+                (record, None)
+            }
+        }))
+    }
+
+    pub fn follow(&self, record: Record) -> Follower {
+        Follower::new(self.clone(), record)
+    }
+
+    /// Returns the ended job, which has finished if the decision to commit came first.
+    pub async fn cancel(&self) -> Result<Record, Error> {
+        let record = self
+            .change(|record| record.cancel_requested |= !record.has_ended() && !record.committing)
+            .await?;
+        if record.has_ended() {
+            return Ok(record);
+        }
+        if record.committing {
+            return self.follow(record).into_end().await;
+        }
+        if record.epoch > 0 && matches!(self.deployer.health(&record).await, Ok(Health::Running)) {
+            let mut ends = self.records.watch().filter(|record| std::future::ready(record.has_ended()));
+            if let Ok(Some(ended)) = tokio::time::timeout(CANCEL_PATIENCE, ends.next()).await {
+                return Ok(ended);
+            }
+        }
+        let record = self
+            .change(|record| record.end(JobState::Canceled, Some(Record::CANCELLED), Timestamp::now()))
+            .await?;
+        if record.status.state == JobState::Canceled {
+            self.deployer.release(&record).await.map_err(Error::Cluster)?;
+        }
+        Ok(record)
+    }
+
+    /// Tells the job not to wait for this client.
+    pub async fn detach(&self) -> Result<Record, Error> {
+        self.change(|record| record.attached = false).await
+    }
+
+    async fn change(&self, change: impl FnMut(&mut Record) + Send) -> Result<Record, Error> {
+        let stored = update(&*self.records, change).await.map_err(Error::Cluster)?;
+        stored.map(|stored| stored.record).ok_or_else(|| self.unknown())
+    }
+
+    async fn change_or_pretend(
+        &self,
+        mut record: Record,
+        change: impl Fn(&mut Record) + Send + Sync,
+    ) -> Record {
+        self.change(&change).await.unwrap_or_else(|_| {
+            change(&mut record);
+            record
+        })
+    }
+
+    fn unknown(&self) -> Error {
+        let site: Vec<_> = self.deployer.site().iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let problem = Problem::new(format!("there is no job `{}` at {}", self.id, site.join(", ")));
+        Error::Cluster(problem.hint("`launcher list` shows the jobs; `-t` and `-D` say where else to look"))
+    }
+}
+
+fn with_obstacle(mut record: Record, obstacle: Option<String>) -> Record {
+    if obstacle.is_some() && !record.has_ended() {
+        record.status.reason = obstacle;
+    }
+    record
+}

@@ -1,0 +1,163 @@
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use launcher_model::{AttemptId, ClientRequest, Problem, Record, StageId};
+use launcher_rpc::{JobManagerClient, job_manager_client, proto, transfer};
+use launcher_storage::Staging;
+use tokio::task::block_in_place;
+use tokio::time::Instant;
+use tonic::Status;
+
+use super::JobClient;
+use crate::{Error, Submission};
+
+/// Carries files between the client's machine and the JobManager, when that asks for them.
+pub struct Courier<'a> {
+    client: &'a JobClient,
+    submission: &'a Submission,
+    /// Keeps this client's parts apart from those of another that is attached to the same job.
+    serial: u32,
+    /// What the job printed, and under which ticket.
+    printed: Mutex<Option<(String, File)>>,
+}
+
+pub enum PrintedOutput {
+    Collected(File),
+    /// See the record.
+    Recorded,
+}
+
+enum Setback {
+    Connection(String),
+    Disk(io::Error),
+}
+
+impl From<Status> for Setback {
+    fn from(status: Status) -> Self {
+        Self::Connection(launcher_rpc::describe(&status))
+    }
+}
+
+impl From<io::Error> for Setback {
+    fn from(error: io::Error) -> Self {
+        Self::Disk(error)
+    }
+}
+
+impl<'a> Courier<'a> {
+    pub fn new(client: &'a JobClient, submission: &'a Submission) -> Self {
+        Self { client, submission, serial: fastrand::u32(..), printed: Mutex::new(None) }
+    }
+
+    /// Meets the record's request, through broken connections. Drop the future when the request changes.
+    pub async fn serve(&self, record: Record) -> Result<(), Error> {
+        let Some(request) = &record.request else { return Ok(()) };
+        let mut failing_since = None;
+        loop {
+            let served = async {
+                let channel = self.client.deployer.connect(&record, self.client.patience).await;
+                let mut job_manager =
+                    job_manager_client(channel.map_err(|problem| Setback::Connection(problem.to_reason()))?);
+                match request {
+                    ClientRequest::SendFiles { .. } => {
+                        job_manager
+                            .put_bundle(transfer::read_file(self.submission.bundle.path()).await?)
+                            .await?;
+                        Ok(())
+                    }
+                    ClientRequest::CollectResults { ticket } => {
+                        self.collect(job_manager, &record, ticket).await
+                    }
+                }
+            };
+            let cause = match served.await {
+                Ok(()) => return Ok(()),
+                Err(Setback::Disk(error)) => return Err(undelivered(&error)),
+                Err(Setback::Connection(cause)) => cause,
+            };
+            tracing::debug!("cannot reach the JobManager: {cause}");
+            // Well before the JobManager gives up on us, so that the user hears the cause.
+            if failing_since.get_or_insert_with(Instant::now).elapsed() > self.client.patience * 3 / 4 {
+                let problem = Problem::new(format!("cannot exchange files with the JobManager: {cause}"));
+                return Err(Error::Cluster(problem.hint("mend the connection, and run the job again")));
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    async fn collect(
+        &self,
+        mut job_manager: JobManagerClient,
+        record: &Record,
+        ticket: &str,
+    ) -> Result<(), Setback> {
+        let stagings = self.stagings(record);
+        stagings.values().try_for_each(Staging::create)?;
+        let mut printed = tempfile::tempfile()?;
+        let mut part: Option<((u32, u32), File)> = None;
+        let request = proto::Ticket { ticket: ticket.to_owned() };
+        let mut chunks = job_manager.collect(request.clone()).await?.into_inner();
+        while let Some(proto::ResultChunk { stage, task, data }) = chunks.message().await? {
+            let file = match (stagings.get(&(stage as StageId)), &mut part) {
+                (None, _) => &mut printed,
+                (Some(_), Some((open, file))) if *open == (stage, task) => file,
+                (Some(staging), part) => {
+                    part.iter().try_for_each(|(_, file)| file.sync_data())?;
+                    &mut part.insert(((stage, task), File::create(staging.part(self.part_id(task)))?)).1
+                }
+            };
+            block_in_place(|| file.write_all(&data))?;
+        }
+        part.iter().try_for_each(|(_, file)| file.sync_data())?;
+        for (&stage, staging) in &stagings {
+            let parts: Vec<_> =
+                (0..record.status.stages[stage].tasks.total).map(|task| self.part_id(task)).collect();
+            staging.prepare(ticket, &parts)?;
+        }
+        printed.rewind()?;
+        *self.printed.lock().unwrap_or_else(PoisonError::into_inner) = Some((ticket.to_owned(), printed));
+        job_manager.confirm(request).await?;
+        Ok(())
+    }
+
+    /// Puts a finished job's folders in place. A later client of the same job can do it, if this one dies first.
+    pub fn deliver(&self, record: &Record) -> Result<PrintedOutput, Error> {
+        let ticket = record.ticket.as_deref().unwrap_or_default();
+        for staging in self.stagings(record).values() {
+            staging.complete(ticket, self.submission.spec.settings.overwrite).map_err(|error| {
+                Error::Delivery(
+                    Problem::new(error.to_string())
+                        .hint(format!("the output is kept in {}", staging.folder().display())),
+                )
+            })?;
+        }
+        let printed = self.printed.lock().unwrap_or_else(PoisonError::into_inner).take();
+        Ok(printed
+            .filter(|(its, _)| its == ticket)
+            .map_or(PrintedOutput::Recorded, |(_, file)| PrintedOutput::Collected(file)))
+    }
+
+    /// Removes what was collected for a job that did not finish.
+    pub fn discard(&self, record: &Record) {
+        self.stagings(record).values().for_each(|staging| _ = staging.remove());
+    }
+
+    fn stagings(&self, record: &Record) -> BTreeMap<StageId, Staging> {
+        self.submission
+            .client_folders()
+            .map(|(stage, output)| (stage, Staging::new(output, &record.run)))
+            .collect()
+    }
+
+    fn part_id(&self, task: u32) -> AttemptId {
+        AttemptId::new(self.serial, task)
+    }
+}
+
+fn undelivered(error: &io::Error) -> Error {
+    let problem = Problem::new(format!("cannot store the job's output: {error}"));
+    Error::Delivery(problem.hint("check the space and the permissions beside the output and in $TMPDIR"))
+}

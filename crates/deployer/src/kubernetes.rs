@@ -1,0 +1,140 @@
+//! The `k8s-per-job` target. A `batch/v1` Job runs the JobManager and owns every other object.
+
+mod api;
+mod diagnosis;
+mod job_manager;
+mod objects;
+mod platform;
+mod pods;
+mod store;
+mod submit;
+mod template;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::{AsyncBufReadExt, StreamExt};
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use kube::ResourceExt;
+use kube::api::{ListParams, LogParams};
+use launcher_config::{Config, options};
+use launcher_jobmanager::RecordStore;
+use launcher_model::{JobId, Problem, Record};
+use launcher_rpc::Credentials;
+use serde_json::json;
+use tonic::transport::Channel;
+
+use self::api::{ApiError, Cluster};
+pub use self::job_manager::job_manager;
+pub use self::objects::describe;
+use self::objects::{JOB_ID_LABEL, Names};
+use self::store::ConfigMapStore;
+pub use self::template::shared_volumes;
+use crate::{Deployer, Error, Health, Log, Submission, Target};
+
+pub struct Kubernetes {
+    cluster: Cluster,
+    site: Vec<(&'static str, String)>,
+}
+
+impl Kubernetes {
+    pub async fn connect(config: &Config) -> Result<Self, Problem> {
+        let (cluster, mut site) = Cluster::from_config(config).await?;
+        site.insert(0, (options::TARGET.0.key, Target::Kubernetes.name().to_owned()));
+        Ok(Self { cluster, site })
+    }
+
+    /// The newest, if a lost one has not gone yet.
+    async fn job_manager_pod(&self, id: &JobId) -> Result<Option<Pod>, ApiError> {
+        let pods = self.cluster.list::<Pod>(&Names(id).selector(pods::JOB_MANAGER)).await?;
+        Ok(pods
+            .into_iter()
+            .max_by_key(|pod| (pod.metadata.deletion_timestamp.is_none(), pod.creation_timestamp())))
+    }
+}
+
+#[async_trait]
+impl Deployer for Kubernetes {
+    fn site(&self) -> Vec<(&'static str, String)> {
+        self.site.clone()
+    }
+
+    async fn deploy(&self, submission: &Submission) -> Result<(), Error> {
+        submit::deploy(&self.cluster, submission).await
+    }
+
+    fn records(&self, id: &JobId) -> Arc<dyn RecordStore> {
+        Arc::new(ConfigMapStore { cluster: self.cluster.clone(), name: Names(id).record() })
+    }
+
+    async fn list(&self) -> Result<Vec<Record>, Problem> {
+        let maps = self.cluster.list::<ConfigMap>(&ListParams::default().labels(JOB_ID_LABEL)).await?;
+        let read = |map| store::read(map).inspect_err(|problem| tracing::warn!("{problem}")).ok();
+        Ok(maps.iter().filter_map(read).map(|stored| stored.record).collect())
+    }
+
+    async fn health(&self, record: &Record) -> Result<Health, Problem> {
+        let pod = self.job_manager_pod(&record.status.id).await?;
+        Ok(diagnosis::health(&self.cluster, record, pod).await?)
+    }
+
+    async fn connect(&self, record: &Record, patience: Duration) -> Result<Channel, Problem> {
+        let (id, port) = (&record.status.id, record.job_manager_port.unwrap_or_default());
+        let name = Names(id).secret();
+        let (secret, pod) = tokio::try_join!(self.cluster.get::<Secret>(&name), self.job_manager_pod(id))?;
+        let mut files = secret.and_then(|secret| secret.data).unwrap_or_default();
+        let missing = |what: &str| Problem::new(format!("the job has no {what}"));
+        let credentials = Credentials::from_files(|file| {
+            files.remove(file).map(|bytes| bytes.0).ok_or_else(|| missing(file))
+        })?;
+        let pod = pod.ok_or_else(|| missing("JobManager pod"))?.name_any();
+        let pods = self.cluster.api::<Pod>();
+        let mut forwarder =
+            self.cluster.call("get and create", "pods/portforward", pods.portforward(&pod, &[port])).await?;
+        let stream = forwarder.take_stream(port).ok_or_else(|| missing("forwarded port"))?;
+        credentials
+            .connect_over(stream, patience)
+            .await
+            .map_err(|error| Problem::new(launcher_rpc::describe(&*error)))
+    }
+
+    async fn log(&self, id: &JobId, follow: bool) -> Result<Option<Log>, Problem> {
+        let Some(pod) = self.job_manager_pod(id).await? else { return Ok(None) };
+        let params =
+            LogParams { container: Some(pods::CONTAINER.to_owned()), follow, ..LogParams::default() };
+        let (api, name) = (self.cluster.api::<Pod>(), pod.name_any());
+        let reader = match self.cluster.call("get", "pods/log", api.log_stream(&name, &params)).await {
+            // The container has not started, or has just gone.
+            Err(error) if matches!(error.code, Some(400 | 404)) => return Ok(None),
+            reader => reader?,
+        };
+        let restarts = diagnosis::main_container(&pod).map_or(0, |container| container.restart_count);
+        let lines = reader.lines().scan((), |(), line| std::future::ready(line.ok())).boxed();
+        Ok(Some(Log { source: format!("{name}/{restarts}"), lines }))
+    }
+
+    async fn release(&self, record: &Record) -> Result<(), Problem> {
+        Ok(fail_job(&self.cluster, &record.status.id).await?)
+    }
+
+    async fn delete(&self, id: &JobId) -> Result<(), Problem> {
+        submit::delete(&self.cluster, id).await
+    }
+}
+
+/// A deadline in the past is how a Job is failed from outside: Kubernetes removes its pod and starts its TTL.
+async fn fail_job(cluster: &Cluster, id: &JobId) -> Result<(), ApiError> {
+    cluster.patch::<Job>(id.as_str(), &json!({"spec": {"activeDeadlineSeconds": 1}})).await?;
+    delete_task_managers(cluster, id).await
+}
+
+async fn delete_task_managers(cluster: &Cluster, id: &JobId) -> Result<(), ApiError> {
+    let pods = cluster.list::<Pod>(&Names(id).selector(pods::TASK_MANAGER)).await?;
+    let names: Vec<_> = pods.iter().map(ResourceExt::name_any).collect();
+    for batch in names.chunks(api::CALLS_AT_ONCE) {
+        futures::future::try_join_all(batch.iter().map(|name| cluster.delete::<Pod>(name))).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,258 @@
+//! Calls to the API server: each bounded in time, and each failure in words that name the next step.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use futures::stream::{BoxStream, StreamExt};
+use k8s_openapi::NamespaceResourceScope;
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::runtime::watcher;
+use kube::{Api, Client, Resource};
+use launcher_config::{Config, options};
+use launcher_model::{Problem, text};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub const CALLS_AT_ONCE: usize = 16;
+const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// A watch is renewed this often, which bounds how long one that died in silence can go unnoticed.
+const WATCH_SECONDS: u32 = 20;
+
+pub trait Object:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + Clone
+    + Debug
+    + Serialize
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<K> Object for K where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Clone
+        + Debug
+        + Serialize
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+/// One namespace of one cluster.
+#[derive(Clone)]
+pub struct Cluster {
+    client: Client,
+    url: String,
+    pub patience: Duration,
+}
+
+#[derive(Debug)]
+pub struct ApiError {
+    /// `None` if the server gave no answer, so the call may or may not have taken effect.
+    pub code: Option<u16>,
+    pub problem: Problem,
+}
+
+impl ApiError {
+    pub fn is_transient(&self) -> bool {
+        self.code.is_none_or(|code| code == 429 || code >= 500)
+    }
+}
+
+impl From<ApiError> for Problem {
+    fn from(error: ApiError) -> Self {
+        error.problem
+    }
+}
+
+impl Cluster {
+    /// Also returns the options that pin down the choice.
+    pub async fn from_config(config: &Config) -> Result<(Self, Vec<(&'static str, String)>), Problem> {
+        let from_environment: Vec<_> =
+            std::env::var_os("KUBECONFIG").iter().flat_map(std::env::split_paths).collect();
+        let mut files = config.path(&options::KUBE_CONFIG).map_or(from_environment, |file| vec![file]);
+        files.retain(|file| !file.as_os_str().is_empty());
+        let is_chosen = !files.is_empty();
+        if !is_chosen {
+            files.extend(std::env::home_dir().map(|home| home.join(".kube/config")));
+        }
+        let shown = files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(", ");
+        files.retain(|file| file.exists());
+        let unusable = |cause: String| {
+            let problem = Problem::new(format!("cannot use the kubeconfig {shown}: {cause}"));
+            problem.hint("point KUBECONFIG or `kubernetes.config.file` at one with which kubectl works")
+        };
+
+        let mut site = Vec::new();
+        let mut settings = if files.is_empty() {
+            kube::Config::incluster()
+                .ok()
+                .filter(|_| !is_chosen)
+                .ok_or_else(|| unusable("there is no such file".to_owned()))?
+        } else {
+            let merged = files
+                .iter()
+                .try_fold(Kubeconfig::default(), |merged, file| merged.merge(Kubeconfig::read_from(file)?));
+            let merged = merged.map_err(|error| unusable(error.to_string()))?;
+            let context = config.find(&options::KUBE_CONTEXT).or(merged.current_context.clone());
+            if let [file] = &files[..] {
+                site.extend(
+                    std::path::absolute(file)
+                        .map(|file| (options::KUBE_CONFIG.0.key, file.display().to_string())),
+                );
+            }
+            site.extend(context.clone().map(|context| (options::KUBE_CONTEXT.0.key, context)));
+            let choice = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+            kube::Config::from_custom_kubeconfig(merged, &choice)
+                .await
+                .map_err(|error| unusable(error.to_string()))?
+        };
+        if let Some(namespace) = config.find(&options::KUBE_NAMESPACE) {
+            if !namespace.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-') {
+                let problem = Problem::new(format!("`{namespace}` cannot be a namespace"))
+                    .hint("use lower-case letters, digits and dashes");
+                return Err(config.blame(&options::KUBE_NAMESPACE.0, problem));
+            }
+            settings.default_namespace = namespace;
+        }
+        site.push((options::KUBE_NAMESPACE.0.key, settings.default_namespace.clone()));
+        let cluster = Self::new(settings, config.get(&options::CLIENT_TIMEOUT))
+            .map_err(|error| unusable(error.to_string()))?;
+        Ok((cluster, site))
+    }
+
+    pub fn new(mut settings: kube::Config, patience: Duration) -> Result<Self, kube::Error> {
+        settings.connect_timeout = Some(CONNECT_TIMEOUT);
+        let url = settings.cluster_url.to_string();
+        Ok(Self { client: Client::try_from(settings)?, url, patience })
+    }
+
+    pub fn api<K: Object>(&self) -> Api<K> {
+        Api::default_namespaced(self.client.clone())
+    }
+
+    pub async fn call<T>(
+        &self,
+        verb: &str,
+        resource: &str,
+        call: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, ApiError> {
+        let limit = CALL_TIMEOUT.min(self.patience);
+        let unreachable = |cause: String| {
+            let problem = Problem::new(format!("cannot reach the cluster at {}: {cause}", self.url));
+            ApiError {
+                code: None,
+                problem: problem.hint("check the network, and that `kubectl get pods` works"),
+            }
+        };
+        let (code, message) = match tokio::time::timeout(limit, call).await {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(kube::Error::Api(status))) => (status.code, status.message),
+            Ok(Err(error @ kube::Error::UpgradeConnection(_))) if error.to_string().contains("403") => {
+                (403, "it cannot be done".to_owned())
+            }
+            Ok(Err(error)) => return Err(unreachable(launcher_rpc::describe(&error))),
+            Err(_) => return Err(unreachable(format!("no answer in {}", text::duration(limit)))),
+        };
+        let namespace = self.client.default_namespace();
+        let hint = match code {
+            401 => "log in to the cluster again".to_owned(),
+            403 if message.contains(" cannot ") => {
+                format!("ask for the right to {verb} {resource} in the namespace `{namespace}`")
+            }
+            404 => format!("check that the namespace `{namespace}` exists, or set `kubernetes.namespace`"),
+            400 | 403 | 422 => "change the options or the pod template that it names".to_owned(),
+            _ => "try again".to_owned(),
+        };
+        let problem = Problem::new(format!("the cluster refused to {verb} {resource}: {message}")).hint(hint);
+        Err(ApiError { code: Some(code), problem })
+    }
+
+    pub async fn get<K: Object>(&self, name: &str) -> Result<Option<K>, ApiError> {
+        self.call("get", &K::plural(&()), self.api::<K>().get_opt(name)).await
+    }
+
+    pub async fn list<K: Object>(&self, params: &ListParams) -> Result<Vec<K>, ApiError> {
+        Ok(self.call("list", &K::plural(&()), self.api::<K>().list(params)).await?.items)
+    }
+
+    /// `None` if one of that name exists.
+    pub async fn create<K: Object>(&self, object: &K) -> Result<Option<K>, ApiError> {
+        match self
+            .call("create", &K::plural(&()), self.api::<K>().create(&PostParams::default(), object))
+            .await
+        {
+            Err(error) if error.code == Some(409) && error.problem.message.contains("already exists") => {
+                Ok(None)
+            }
+            created => created.map(Some),
+        }
+    }
+
+    /// `None` if the object is gone.
+    pub async fn patch<K: Object>(&self, name: &str, patch: &Value) -> Result<Option<K>, ApiError> {
+        let (api, params, patch) = (self.api::<K>(), PatchParams::default(), Patch::Merge(patch));
+        unless_gone(self.call("patch", &K::plural(&()), api.patch(name, &params, &patch)).await)
+    }
+
+    pub async fn delete<K: Object>(&self, name: &str) -> Result<(), ApiError> {
+        self.delete_with::<K>(name, &DeleteParams::background()).await
+    }
+
+    pub async fn delete_with<K: Object>(&self, name: &str, params: &DeleteParams) -> Result<(), ApiError> {
+        unless_gone(self.call("delete", &K::plural(&()), self.api::<K>().delete(name, params)).await)
+            .map(drop)
+    }
+
+    /// Repeats a call that is safe to repeat while the server is away, for as long as the patience lasts.
+    pub async fn persist<T, F: Future<Output = Result<T, ApiError>>>(
+        &self,
+        mut call: impl FnMut() -> F,
+    ) -> Result<T, ApiError> {
+        let started = tokio::time::Instant::now();
+        loop {
+            match call().await {
+                Err(error)
+                    if (error.is_transient() || error.code == Some(409))
+                        && started.elapsed() < self.patience =>
+                {
+                    tracing::warn!("{}; trying again", error.problem.message);
+                    tokio::time::sleep(
+                        (started.elapsed() / 2).clamp(Duration::from_millis(100), Duration::from_secs(3)),
+                    )
+                    .await;
+                }
+                settled => return settled,
+            }
+        }
+    }
+
+    /// Never ends: after an error or an expired watch, it lists again.
+    pub fn watch<K: Object>(
+        &self,
+        selection: watcher::Config,
+    ) -> BoxStream<'static, Result<watcher::Event<K>, watcher::Error>> {
+        let pause_after_error = async |event: Result<_, watcher::Error>| {
+            if let Err(error) = &event {
+                tracing::debug!("a watch broke: {error}");
+                tokio::time::sleep(Duration::from_millis(250)).await;
+            }
+            event
+        };
+        watcher(self.api::<K>(), selection.timeout(WATCH_SECONDS)).then(pause_after_error).boxed()
+    }
+}
+
+fn unless_gone<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match result {
+        Err(error) if error.code == Some(404) => Ok(None),
+        other => other.map(Some),
+    }
+}

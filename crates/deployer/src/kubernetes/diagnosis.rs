@@ -1,0 +1,170 @@
+//! What the state of pods and Jobs means, in words that a job's user can act on.
+
+use k8s_openapi::api::batch::v1::{Job, JobCondition};
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Event, Pod};
+use kube::ResourceExt;
+use kube::api::ListParams;
+use launcher_jobmanager::{Exhausted, InstanceState};
+use launcher_model::{Record, limits, text};
+
+use super::api::{ApiError, Cluster};
+use super::objects::Names;
+use super::pods::{self, CONTAINER};
+use crate::Health;
+
+/// By name, since a sidecar may have been put before it.
+pub fn main_container(pod: &Pod) -> Option<&ContainerStatus> {
+    pod.status.as_ref()?.container_statuses.as_ref()?.iter().find(|container| container.name == CONTAINER)
+}
+
+pub fn instance_state(pod: &Pod) -> InstanceState {
+    let ended = |cause: String, exhausted| InstanceState::Ended { cause, exhausted };
+    let status = pod.status.clone().unwrap_or_default();
+    let message = status.message.as_deref().unwrap_or_default().trim().trim_end_matches('.');
+    let disruption =
+        status.conditions.iter().flatten().find(|it| it.type_ == "DisruptionTarget" && it.status == "True");
+    let state = main_container(pod).and_then(|container| container.state.clone()).unwrap_or_default();
+    let mut failed_inits = status
+        .init_container_statuses
+        .iter()
+        .flatten()
+        .filter_map(|init| init.state.as_ref()?.terminated.as_ref());
+    let exit = state.terminated.as_ref().or_else(|| failed_inits.find(|exit| exit.exit_code != 0));
+
+    if status.reason.as_deref() == Some("Evicted") {
+        let is_own_disk =
+            message.contains("local ephemeral storage limit") || message.contains("ephemeral local storage");
+        ended(format!("it was evicted: {message}"), is_own_disk.then(|| Exhausted::Disk(message.to_owned())))
+    } else if let Some(disruption) =
+        disruption.filter(|_| exit.is_some() || pod.metadata.deletion_timestamp.is_some())
+    {
+        let cause = disruption.message.clone().unwrap_or_default();
+        let is_own_disk = cause.contains("ephemeral");
+        ended(format!("it was evicted: {cause}"), is_own_disk.then_some(Exhausted::Disk(cause)))
+    } else if pod.metadata.deletion_timestamp.is_some() {
+        ended("its pod was deleted".to_owned(), None)
+    } else if let Some(exit) = exit {
+        ended(
+            describe_exit(exit),
+            (exit.reason.as_deref() == Some("OOMKilled") && exit.exit_code == 137)
+                .then_some(Exhausted::Memory),
+        )
+    } else if status.phase.as_deref() == Some("Failed") {
+        ended(format!("its pod failed: {message}"), None)
+    } else if state.running.is_some() {
+        InstanceState::Running
+    } else {
+        InstanceState::Starting { obstacle: obstacle(pod) }
+    }
+}
+
+fn describe_exit(exit: &ContainerStateTerminated) -> String {
+    let output = text::tail(exit.message.as_deref().unwrap_or_default().trim(), limits::REASON_BYTES / 2);
+    let reason =
+        exit.reason.as_deref().filter(|&reason| reason != "Error").map(|reason| format!(" ({reason})"));
+    let summary = format!("it exited with code {}{}", exit.exit_code, reason.unwrap_or_default());
+    if output.is_empty() { summary } else { format!("{summary}: {output}") }
+}
+
+/// What keeps a pod from starting, beyond the time that it always takes.
+fn obstacle(pod: &Pod) -> Option<String> {
+    let status = pod.status.as_ref()?;
+    if let Some(unscheduled) =
+        status.conditions.iter().flatten().find(|it| it.type_ == "PodScheduled" && it.status == "False")
+    {
+        // The part on preemption only repeats the first.
+        let message = unscheduled.message.as_deref().unwrap_or_default();
+        return Some(format!(
+            "no node fits the pod: {}",
+            message.split(" preemption:").next().unwrap_or(message)
+        ));
+    }
+    status.init_container_statuses.iter().chain(&status.container_statuses).flatten().find_map(|container| {
+        let waiting = container.state.as_ref()?.waiting.as_ref()?;
+        let (reason, message) = (waiting.reason.as_deref()?, waiting.message.as_deref().unwrap_or_default());
+        match reason {
+            "ContainerCreating" | "PodInitializing" => None,
+            "CrashLoopBackOff" => container.last_state.as_ref()?.terminated.as_ref().map(describe_exit),
+            _ if reason.contains("Image") => {
+                // Kubernetes alternates between two reasons for one cause, and adds the cause to the second.
+                let cause = message.rsplit("ErrImagePull: ").next().unwrap_or(message);
+                Some(format!("the image {} cannot be pulled: {cause}", container.image))
+            }
+            _ => Some(format!("{reason}: {message}")),
+        }
+    })
+}
+
+pub fn failure(job: &Job) -> Option<&JobCondition> {
+    let mut conditions = job.status.as_ref()?.conditions.iter().flatten();
+    conditions.find(|it| {
+        it.status == "True" && matches!(it.type_.as_str(), "Failed" | "FailureTarget" | "Complete")
+    })
+}
+
+pub async fn health(
+    cluster: &Cluster,
+    record: &Record,
+    job_manager: Option<Pod>,
+) -> Result<Health, ApiError> {
+    let obstacle = match job_manager.as_ref().map(instance_state) {
+        Some(InstanceState::Running) => return Ok(Health::Running),
+        Some(InstanceState::Starting { obstacle }) => obstacle,
+        Some(InstanceState::Ended { cause, .. }) => Some(cause),
+        None => None,
+    };
+    let Some(job) = cluster.get::<Job>(record.status.id.as_str()).await? else {
+        return Ok(Health::Expected(Some("its Job does not exist".to_owned())));
+    };
+    let Some(failure) = failure(&job) else {
+        let is_half_made = job.spec.as_ref().is_some_and(|spec| spec.parallelism == Some(0));
+        return Ok(Health::Expected(match obstacle {
+            None if is_half_made => {
+                Some("its submission is not complete; run the same command with this `--id`".to_owned())
+            }
+            None => last_warning(cluster, &job).await,
+            known => known,
+        }));
+    };
+    let summary = match failure.reason.as_deref() {
+        Some("BackoffLimitExceeded") => {
+            "the JobManager was lost more often than `jobmanager.max-restarts` allows"
+        }
+        _ if record.epoch == 0 => "the JobManager did not start within `slot.request.timeout`",
+        _ => "no JobManager took over within `taskmanager.registration.timeout`",
+    };
+    Ok(Health::Gone(match last_cause(cluster, record, &job).await {
+        Some(cause) => format!("{summary}: {cause}"),
+        None => summary.to_owned(),
+    }))
+}
+
+/// The JobManager's pod is gone by now. What a client saw, its siblings and the events are what is left.
+async fn last_cause(cluster: &Cluster, record: &Record, job: &Job) -> Option<String> {
+    if let Some(seen) =
+        record.status.reason.as_deref().and_then(|reason| reason.strip_prefix("waiting for the JobManager: "))
+    {
+        return Some(seen.to_owned());
+    }
+    let siblings =
+        cluster.list::<Pod>(&Names(&record.status.id).selector(pods::TASK_MANAGER)).await.unwrap_or_default();
+    match siblings.iter().find_map(obstacle) {
+        None => last_warning(cluster, job).await,
+        shared => shared,
+    }
+}
+
+/// About the Job or one of its own pods. A user who may not list events does without.
+async fn last_warning(cluster: &Cluster, job: &Job) -> Option<String> {
+    let events =
+        cluster.list::<Event>(&ListParams::default().fields("type=Warning").limit(500)).await.ok()?;
+    let (name, created) = (job.name_any(), job.creation_timestamp());
+    let is_ours = |event: &Event| {
+        let suffix = event.involved_object.name.as_deref().and_then(|subject| subject.strip_prefix(&name));
+        let is_verdict = matches!(event.reason.as_deref(), Some("DeadlineExceeded" | "BackoffLimitExceeded"));
+        suffix.is_some_and(|suffix| suffix.is_empty() || (suffix.len() == 6 && suffix.starts_with('-')))
+            && event.creation_timestamp() >= created
+            && !is_verdict
+    };
+    events.into_iter().filter(is_ours).max_by_key(ResourceExt::creation_timestamp)?.message
+}

@@ -1,0 +1,128 @@
+//! The JobManager's life as a pod: holding the Job's deadline off, and leaving no pod behind.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures::FutureExt;
+use jiff::Timestamp;
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret, ServiceAccount};
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use kube::ResourceExt;
+use kube::api::DeleteParams;
+use launcher_jobmanager::{Exit, Host};
+use launcher_model::{JobId, JobSpec, JobState, Problem};
+use launcher_rpc::Credentials;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use super::api::{ApiError, Cluster};
+use super::objects::{BUNDLE_FILE, Names, SPEC_FILE, TASK_MANAGER_FILE, owner_reference};
+use super::platform::PodPlatform;
+use super::pods::{self, JOB_FOLDER, WORK_FOLDER};
+use super::store::ConfigMapStore;
+use super::{delete_task_managers, fail_job};
+use crate::roles;
+
+pub async fn job_manager(adopt: bool) -> anyhow::Result<ExitCode> {
+    let stop = roles::termination()?.shared();
+    let folder = Path::new(JOB_FOLDER);
+    let spec: JobSpec = read_json(&folder.join(SPEC_FILE))?;
+    let (id, lease) = (spec.id.clone(), spec.settings.orphan_timeout);
+    let cluster = Cluster::new(kube::Config::incluster()?, lease)?;
+    let job = cluster
+        .persist(|| cluster.get::<Job>(id.as_str()))
+        .await
+        .map_err(Problem::from)?
+        .context("the Job is gone")?;
+    if adopt {
+        adopt_objects(&cluster, &spec, &job).await;
+    }
+    let mut task_manager: Pod = read_json(&folder.join(TASK_MANAGER_FILE))?;
+    task_manager.metadata.owner_references = Some(vec![owner_reference(&job)]);
+    let host = Host {
+        spec,
+        credentials: Credentials::read(folder).context("cannot read the job's credentials")?,
+        records: Arc::new(ConfigMapStore { cluster: cluster.clone(), name: Names(&id).record() }),
+        platform: Arc::new(PodPlatform::new(cluster.clone(), id.clone(), task_manager)),
+        // Clients come through the API server's port forwarding, which ends on the pod's loopback.
+        listener: TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
+        bundle: Some(folder.join(BUNDLE_FILE)).filter(|bundle| bundle.exists()),
+        work_folder: WORK_FOLDER.into(),
+    };
+    let exit = tokio::select! {
+        exit = launcher_jobmanager::run(host, stop.clone()) => exit?,
+        never = renew_lease(&cluster, &job, lease) => match never {},
+    };
+    match exit {
+        Exit::Ended(JobState::Finished) => {
+            cluster.persist(|| complete_job(&cluster, &id)).await.map_err(Problem::from)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        Exit::Ended(_) => {
+            cluster.persist(|| fail_job(&cluster, &id)).await.map_err(Problem::from)?;
+            // Leaving before Kubernetes deletes the pod would only restart the container.
+            _ = tokio::time::timeout(Duration::from_secs(30), stop).await;
+        }
+        Exit::Left => {}
+    }
+    Ok(ExitCode::FAILURE)
+}
+
+fn read_json<T: DeserializeOwned>(file: &Path) -> anyhow::Result<T> {
+    let json = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+    serde_json::from_slice(&json)
+        .context("cannot read the job: the launcher's image must match the client's version")
+}
+
+/// Keeps the Job's deadline one lease ahead. If no JobManager does, Kubernetes fails the Job.
+async fn renew_lease(cluster: &Cluster, job: &Job, lease: Duration) -> std::convert::Infallible {
+    let began = job.status.as_ref().and_then(|status| status.start_time.clone()).or(job.creation_timestamp());
+    let (began, name) = (began.map_or_else(Timestamp::now, |time| time.0), job.name_any());
+    loop {
+        let age = Timestamp::now().duration_since(began).as_secs().max(0) as u64;
+        let patch = json!({"spec": {"activeDeadlineSeconds": age + lease.as_secs() + 2}});
+        if let Err(error) = cluster.persist(|| cluster.patch::<Job>(&name, &patch)).await {
+            tracing::warn!("cannot move the Job's deadline: {}", error.problem);
+        }
+        tokio::time::sleep(lease / 10).await;
+    }
+}
+
+/// Deletes every pod, this one too, and still lets the Job count as complete.
+async fn complete_job(cluster: &Cluster, id: &JobId) -> Result<(), ApiError> {
+    // Under this policy a deleted pod counts by its exit code. It is set only now,
+    // because until the end it would keep a pod on a dead node from being replaced.
+    let policy = json!({"spec": {"podReplacementPolicy": "Failed"}});
+    tokio::try_join!(cluster.patch::<Job>(id.as_str(), &policy), delete_task_managers(cluster, id))?;
+    let own = std::env::var(pods::OWN_NAME_VARIABLE).unwrap_or_default();
+    for pod in cluster.list::<Pod>(&Names(id).selector(pods::JOB_MANAGER)).await? {
+        if pod.name_any() != own {
+            // A predecessor on a dead node would keep the Job from ending.
+            cluster.delete_with::<Pod>(&pod.name_any(), &DeleteParams::background().grace_period(0)).await?;
+        }
+    }
+    cluster.delete::<Pod>(&own).await
+}
+
+async fn adopt_objects(cluster: &Cluster, spec: &JobSpec, job: &Job) {
+    let names = Names(&spec.id);
+    let patch = json!({"metadata": {"ownerReferences": [owner_reference(job)]}});
+    let mut results = vec![
+        cluster.patch::<ConfigMap>(&names.record(), &patch).await.map(drop),
+        cluster.patch::<Secret>(&names.secret(), &patch).await.map(drop),
+        cluster.patch::<ServiceAccount>(&names.account(), &patch).await.map(drop),
+        cluster.patch::<Role>(&names.account(), &patch).await.map(drop),
+        cluster.patch::<RoleBinding>(&names.account(), &patch).await.map(drop),
+    ];
+    for name in names.first_task_managers(spec.first_task_managers) {
+        results.push(cluster.patch::<Pod>(&name, &patch).await.map(drop));
+    }
+    for error in results.into_iter().filter_map(Result::err) {
+        tracing::warn!("an object will outlive the job: {}", error.problem);
+    }
+}

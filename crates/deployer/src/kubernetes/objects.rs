@@ -1,0 +1,191 @@
+//! Every object of one job, built without a look at the cluster.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret, ServiceAccount};
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
+use kube::api::ListParams;
+use launcher_config::options;
+use launcher_jobmanager::task_manager_name;
+use launcher_model::{JobId, Problem, Record};
+use launcher_rpc::Credentials;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::pods::Pods;
+use super::store::RECORD_KEY;
+use crate::Submission;
+
+pub const JOB_ID_LABEL: &str = "launcher.dev/job-id";
+pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
+pub const DIGEST_ANNOTATION: &str = "launcher.dev/digest";
+pub const SPEC_FILE: &str = "spec.json";
+pub const TASK_MANAGER_FILE: &str = "taskmanager.json";
+pub const BUNDLE_FILE: &str = "bundle.tar.zst";
+/// The largest bundle that travels in the job's Secret, which can hold 1 MiB in all.
+const INLINE_BUNDLE_BYTES: u64 = 768 << 10;
+
+/// The Job's own name is the id.
+#[derive(Clone, Copy)]
+pub struct Names<'a>(pub &'a JobId);
+
+impl Names<'_> {
+    pub fn record(self) -> String {
+        format!("{}-record", self.0)
+    }
+
+    pub fn secret(self) -> String {
+        format!("{}-job", self.0)
+    }
+
+    /// Also the name of its Role and RoleBinding.
+    pub fn account(self) -> String {
+        format!("{}-jobmanager", self.0)
+    }
+
+    pub fn labels(self) -> BTreeMap<String, String> {
+        [(JOB_ID_LABEL, self.0.as_str()), ("app.kubernetes.io/name", "launcher")]
+            .map(|(key, value)| (key.into(), value.into()))
+            .into()
+    }
+
+    pub fn selector(self, component: &str) -> ListParams {
+        ListParams::default().labels(&format!("{JOB_ID_LABEL}={},{COMPONENT_LABEL}={component}", self.0))
+    }
+
+    pub fn first_task_managers(self, count: u32) -> Vec<String> {
+        (1..=count).map(|serial| task_manager_name(self.0, 1, serial)).collect()
+    }
+}
+
+pub struct Objects {
+    pub job: Job,
+    /// Absent if the user names an account.
+    pub rights: Option<(ServiceAccount, Role, RoleBinding)>,
+    pub secret: Secret,
+    pub record: ConfigMap,
+    pub task_managers: Vec<Pod>,
+}
+
+pub fn typed<T: DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).expect("our own objects fit the API's types")
+}
+
+/// Not a controller, and not blocking deletion: either would need more rights, or make the Job count the pod.
+pub fn owner_reference(job: &Job) -> OwnerReference {
+    typed(json!({"apiVersion": "batch/v1", "kind": "Job", "name": job.name_any(), "uid": job.uid()}))
+}
+
+/// For `kubectl apply`. They cannot name an owner that has no UID yet, so the JobManager adopts them.
+pub fn describe(submission: &Submission) -> Result<Vec<Value>, Problem> {
+    let objects = Objects::new(submission, true)?;
+    let rights = objects
+        .rights
+        .iter()
+        .flat_map(|(account, role, binding)| [json!(account), json!(role), json!(binding)]);
+    let mut values: Vec<_> =
+        rights.chain([json!(objects.secret), json!(objects.record), json!(objects.job)]).collect();
+    values.extend(objects.task_managers.iter().map(|pod| json!(pod)));
+    if let Some(namespace) = submission.config.find(&options::KUBE_NAMESPACE) {
+        values.iter_mut().for_each(|value| value["metadata"]["namespace"] = namespace.clone().into());
+    }
+    Ok(values)
+}
+
+impl Objects {
+    pub fn new(submission: &Submission, adopt: bool) -> Result<Self, Problem> {
+        let spec = &submission.spec;
+        let names = Names(&spec.id);
+        let metadata = |name: String| json!({"name": name, "labels": names.labels()});
+        let pods = Pods::new(submission)?;
+        let (job_manager, task_manager) = (pods.job_manager(adopt)?, pods.task_manager()?);
+
+        let trouble =
+            |error: &dyn std::fmt::Display| Problem::new(format!("cannot package the job: {error}"));
+        let credentials = Credentials::generate().map_err(|error| trouble(&error))?;
+        let mut files: BTreeMap<_, _> =
+            credentials.files().map(|(name, content)| (name, ByteString(content.into()))).collect();
+        files.insert(SPEC_FILE, ByteString(json!(spec).to_string().into()));
+        files.insert(TASK_MANAGER_FILE, ByteString(json!(task_manager).to_string().into()));
+        let holds_files =
+            submission.bundle.path().metadata().is_ok_and(|bundle| bundle.len() <= INLINE_BUNDLE_BYTES);
+        if holds_files {
+            files.insert(
+                BUNDLE_FILE,
+                ByteString(std::fs::read(submission.bundle.path()).map_err(|error| trouble(&error))?),
+            );
+        }
+        let record = Record {
+            holds_files,
+            attached: submission.record.attached && !adopt,
+            ..submission.record.clone()
+        };
+
+        let mut job_metadata = metadata(spec.id.to_string());
+        job_metadata["annotations"] = json!({DIGEST_ANNOTATION: record.digest});
+        let job = typed(json!({"metadata": job_metadata, "spec": {
+            "completions": 1,
+            "parallelism": 1,
+            "backoffLimit": spec.settings.max_job_manager_restarts,
+            // A running JobManager keeps moving this deadline, so a job without one expires by itself.
+            "activeDeadlineSeconds": spec.settings.start_timeout.as_secs().max(1),
+            "ttlSecondsAfterFinished": record.retention_seconds,
+            "template": {"metadata": job_manager.metadata, "spec": job_manager.spec},
+        }}));
+        let first_names = names.first_task_managers(spec.first_task_managers);
+        let rights = submission.config.find(&options::JOB_MANAGER_ACCOUNT).is_none().then(|| {
+            let binding = json!({
+                "metadata": metadata(names.account()),
+                "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": names.account()},
+                "subjects": [{"kind": "ServiceAccount", "name": names.account()}],
+            });
+            let role = json!({"metadata": metadata(names.account()), "rules": rules(names, adopt.then_some(&first_names))});
+            (typed(json!({"metadata": metadata(names.account())})), typed(role), typed(binding))
+        });
+        Ok(Self {
+            job,
+            rights,
+            secret: typed(json!({"metadata": metadata(names.secret()), "immutable": true, "data": files})),
+            record: typed(
+                json!({"metadata": metadata(names.record()), "data": {RECORD_KEY: record.to_json()}}),
+            ),
+            task_managers: first_names.into_iter().map(|name| named(&task_manager, name)).collect(),
+        })
+    }
+}
+
+pub fn named(template: &Pod, name: String) -> Pod {
+    let mut pod = template.clone();
+    pod.metadata.name = Some(name);
+    pod
+}
+
+/// All that the JobManager may do.
+fn rules(names: Names<'_>, pods_to_adopt: Option<&Vec<String>>) -> Vec<Value> {
+    let rule = |group: &str, resource: &str, verbs: &[&str], only: &[String]| json!({"apiGroups": [group], "resources": [resource], "verbs": verbs, "resourceNames": (!only.is_empty()).then_some(only)});
+    let mut rules = vec![
+        // To start, find and remove TaskManagers. RBAC cannot narrow this by label.
+        rule("", "pods", &["create", "list", "watch", "delete"], &[]),
+        // To keep the record, and to hear of a cancellation or a successor.
+        rule("", "configmaps", &["get", "list", "watch", "patch"], &[names.record()]),
+        // To move the deadline, and to end the Job.
+        rule("batch", "jobs", &["get", "patch"], &[names.0.to_string()]),
+    ];
+    if let Some(pods) = pods_to_adopt {
+        // Setting an object's owner takes the right to delete it.
+        let adopt = |group, resource, name| rule(group, resource, &["patch", "delete"], &[name]);
+        rules.extend([
+            rule("", "pods", &["patch"], pods),
+            adopt("", "configmaps", names.record()),
+            adopt("", "secrets", names.secret()),
+            adopt("", "serviceaccounts", names.account()),
+            adopt("rbac.authorization.k8s.io", "roles", names.account()),
+            adopt("rbac.authorization.k8s.io", "rolebindings", names.account()),
+        ]);
+    }
+    rules
+}

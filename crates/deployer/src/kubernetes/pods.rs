@@ -1,0 +1,256 @@
+//! The two kinds of pod. Each is our defaults, then the user's template, then what the job cannot do without.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::DeepMerge;
+use k8s_openapi::api::core::v1::Pod;
+use launcher_config::value::Pairs;
+use launcher_config::{Config, options};
+use launcher_model::Problem;
+use launcher_rpc::Credentials;
+use serde_json::{Value, json};
+
+use super::objects::{COMPONENT_LABEL, JOB_ID_LABEL, Names, typed};
+use super::template;
+use crate::{Submission, roles};
+
+pub const JOB_MANAGER: &str = "jobmanager";
+pub const TASK_MANAGER: &str = "taskmanager";
+pub const CONTAINER: &str = "launcher";
+pub const OWN_NAME_VARIABLE: &str = "LAUNCHER_POD";
+pub const TASK_MANAGER_PORT: u16 = 6122;
+pub const JOB_FOLDER: &str = "/launcher/job";
+pub const WORK_FOLDER: &str = "/launcher/work";
+const BINARY_FOLDER: &str = "/launcher/bin";
+const SECRETS_FOLDER: &str = "/launcher/secrets";
+const USER: i64 = 9999;
+/// Kubernetes' own five minutes would outlast the TaskManagers' patience.
+const NODE_LOSS_SECONDS: i64 = 20;
+
+pub struct Pods<'a> {
+    submission: &'a Submission,
+    config: &'a Config,
+    launcher_image: String,
+    pull_policy: &'static str,
+}
+
+impl<'a> Pods<'a> {
+    pub fn new(submission: &'a Submission) -> Result<Self, Problem> {
+        let config = &submission.config;
+        let launcher_image = config.find(&options::LAUNCHER_IMAGE).ok_or_else(|| {
+            Problem::new("`kubernetes.launcher.image.ref` is not set").hint(
+                "build the launcher's Dockerfile, push the image, and name it with -Dkubernetes.launcher.image.ref=IMAGE or in config.yaml",
+            )
+        })?;
+        let (policies, wanted) = (["IfNotPresent", "Always", "Never"], config.get(&options::PULL_POLICY));
+        let pull_policy =
+            policies.into_iter().find(|policy| policy.eq_ignore_ascii_case(&wanted)).ok_or_else(|| {
+                config.blame(
+                    &options::PULL_POLICY.0,
+                    Problem::new(format!("unknown pull policy `{wanted}`")).suggest(&wanted, policies),
+                )
+            })?;
+        Ok(Self { submission, config, launcher_image, pull_policy })
+    }
+
+    pub fn job_manager(&self, adopt: bool) -> Result<Pod, Problem> {
+        let names = Names(&self.submission.spec.id);
+        let memory = quantity(self.config.get(&options::JOB_MANAGER_MEMORY).0);
+        let env = variables(&self.config.pairs(&options::JOB_MANAGER_ENV), OWN_NAME_VARIABLE);
+        let command: Vec<_> = ["launcher", "internal", "pod-jobmanager"]
+            .into_iter()
+            .chain(adopt.then_some("--adopt"))
+            .collect();
+        let required = json!({
+            // A crash restarts the container at once; Kubernetes replaces a pod only after a pause.
+            "restartPolicy": "OnFailure",
+            "serviceAccountName": self.config.find(&options::JOB_MANAGER_ACCOUNT).unwrap_or_else(|| names.account()),
+            "automountServiceAccountToken": true,
+            "containers": [{
+                "name": CONTAINER,
+                "image": self.launcher_image,
+                "command": command,
+                "env": env,
+                "resources": {
+                    "requests": {"cpu": cores(self.config.get(&options::JOB_MANAGER_CPU)), "memory": memory},
+                    "limits": {"memory": memory},
+                },
+                "volumeMounts": [mount("job", JOB_FOLDER), mount("work", WORK_FOLDER)],
+            }],
+            "volumes": [
+                {"name": "launcher-job", "secret": {"secretName": names.secret()}},
+                {"name": "launcher-work", "emptyDir": {}},
+            ],
+        });
+        let mut pod =
+            self.compose(JOB_MANAGER, template::load(self.config, &options::JOB_MANAGER_TEMPLATE)?, required);
+        let tolerations = pod.spec.get_or_insert_default().tolerations.get_or_insert_default();
+        for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
+            if tolerations.iter().all(|toleration| toleration.key.as_deref() != Some(key)) {
+                tolerations.push(typed(json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": NODE_LOSS_SECONDS})));
+            }
+        }
+        Ok(pod)
+    }
+
+    /// Without a name.
+    pub fn task_manager(&self) -> Result<Pod, Problem> {
+        let (spec, config) = (&self.submission.spec, self.config);
+        let template = template::load(config, &options::TASK_MANAGER_TEMPLATE)?;
+        let template_image = template
+            .spec
+            .iter()
+            .flat_map(|spec| &spec.containers)
+            .find(|container| container.name == CONTAINER);
+        let image = config
+            .find(&options::TASK_IMAGE)
+            .or(template_image.and_then(|container| container.image.clone()));
+        let image = image.unwrap_or_else(|| self.launcher_image.clone());
+        let account = config
+            .find(&options::TASK_MANAGER_ACCOUNT)
+            .or(template.spec.as_ref().and_then(|spec| spec.service_account_name.clone()));
+
+        let credentials: Vec<_> =
+            Credentials::FILES.iter().map(|file| json!({"key": file, "path": file})).collect();
+        let mut mounts = vec![mount("job", JOB_FOLDER), mount("work", WORK_FOLDER)];
+        let mut volumes = vec![
+            json!({"name": "launcher-job", "secret": {"secretName": Names(&spec.id).secret(), "items": credentials}}),
+            json!({"name": "launcher-work", "emptyDir": {}}),
+        ];
+        if let Some(secrets) = self.secrets_volume() {
+            mounts.push(mount("secrets", SECRETS_FOLDER));
+            volumes.push(secrets);
+        }
+        let (mut binary, mut init_containers) = ("launcher".to_owned(), None);
+        let resources = self.task_manager_resources();
+        if image != self.launcher_image {
+            binary = format!("{BINARY_FOLDER}/launcher");
+            mounts.push(mount("bin", BINARY_FOLDER));
+            volumes.push(json!({"name": "launcher-bin", "emptyDir": {}}));
+            let mut install = self.container_defaults();
+            install["name"] = "install-launcher".into();
+            install["image"] = self.launcher_image.clone().into();
+            install["command"] = json!(["launcher", "internal", "install", binary]);
+            install["resources"] = resources.clone();
+            install["volumeMounts"] = json!([mount("bin", BINARY_FOLDER)]);
+            init_containers = Some([install]);
+        }
+        let mut command = vec![binary, "internal".to_owned(), "taskmanager".to_owned()];
+        command.extend([
+            format!("--credentials={JOB_FOLDER}"),
+            format!("--work={WORK_FOLDER}/taskmanager"),
+            format!("--secrets={SECRETS_FOLDER}"),
+            format!("--container-port={TASK_MANAGER_PORT}"),
+        ]);
+        command.extend(roles::timeout_arguments(&spec.settings));
+        let required = json!({
+            "restartPolicy": "Never",
+            "automountServiceAccountToken": account.is_some(),
+            "serviceAccountName": account,
+            "initContainers": init_containers,
+            "containers": [{
+                "name": CONTAINER,
+                "image": image,
+                "command": command,
+                "env": variables(&config.pairs(&options::TASK_MANAGER_ENV), roles::NAME_VARIABLE),
+                "ports": [{"name": "rpc", "containerPort": TASK_MANAGER_PORT}],
+                "resources": resources,
+                "volumeMounts": mounts,
+            }],
+            "volumes": volumes,
+        });
+        Ok(self.compose(TASK_MANAGER, template, required))
+    }
+
+    fn task_manager_resources(&self) -> Value {
+        let settings = &self.submission.spec.settings;
+        let cpu = self.config.find(&options::TASK_MANAGER_CPU).unwrap_or(0.5 * f64::from(settings.slots));
+        let memory = quantity(settings.task_manager_memory);
+        let mut resources =
+            json!({"requests": {"cpu": cores(cpu), "memory": memory}, "limits": {"memory": memory}});
+        if let Some(disk) = self.config.find(&options::TASK_MANAGER_DISK) {
+            resources["limits"]["ephemeral-storage"] = quantity(disk.0).into();
+        }
+        resources
+    }
+
+    /// Optional, so that a missing secret fails the job by name and does not leave the pod pending.
+    fn secrets_volume(&self) -> Option<Value> {
+        let mut keys: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+        for (name, key) in self.submission.plan().stages.iter().flat_map(|stage| stage.secrets()) {
+            keys.entry(name).or_default().insert(key);
+        }
+        let source = |(name, keys): (&&str, &BTreeSet<&str>)| {
+            let items: Vec<_> =
+                keys.iter().map(|key| json!({"key": key, "path": format!("{name}/{key}")})).collect();
+            json!({"secret": {"name": name, "items": items, "optional": true}})
+        };
+        let sources: Vec<_> = keys.iter().map(source).collect();
+        (!sources.is_empty()).then(|| json!({"name": "launcher-secrets", "projected": {"sources": sources}}))
+    }
+
+    /// These meet the `restricted` pod security standard.
+    fn container_defaults(&self) -> Value {
+        json!({
+            "name": CONTAINER,
+            "imagePullPolicy": self.pull_policy,
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
+        })
+    }
+
+    fn compose(&self, component: &str, template: Pod, required: Value) -> Pod {
+        let spec = &self.submission.spec;
+        let mut container = self.container_defaults();
+        container["env"] = json!([{"name": "HOME", "value": WORK_FOLDER}]);
+        let pull_secrets: Vec<_> =
+            self.config.get(&options::PULL_SECRETS).iter().map(|name| json!({"name": name})).collect();
+        let siblings = json!({"matchLabels": {JOB_ID_LABEL: spec.id, COMPONENT_LABEL: component}});
+        let spread = (component == TASK_MANAGER).then(|| {
+            json!([{"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": siblings}])
+        });
+        let mut pod: Pod = typed(json!({"spec": {
+            "containers": [container],
+            "enableServiceLinks": false,
+            "imagePullSecrets": (!pull_secrets.is_empty()).then_some(pull_secrets),
+            "securityContext": {"runAsUser": USER, "runAsGroup": USER, "seccompProfile": {"type": "RuntimeDefault"}},
+            "terminationGracePeriodSeconds": spec.settings.kill_grace.as_secs() + 5,
+            "topologySpreadConstraints": spread,
+        }}));
+        pod.merge_from(template);
+        let mut labels = Names(&spec.id).labels();
+        labels.insert(COMPONENT_LABEL.to_owned(), component.to_owned());
+        pod.merge_from(typed(json!({"metadata": {"labels": labels}, "spec": required})));
+        (pod.metadata.name, pod.metadata.namespace, pod.status) = (None, None, None);
+
+        let pod_spec = pod.spec.get_or_insert_default();
+        let users = pod_spec
+            .containers
+            .iter()
+            .filter_map(|container| container.security_context.as_ref()?.run_as_user);
+        let wants_root = users.into_iter().any(|user| user == 0);
+        let security = pod_spec.security_context.get_or_insert_default();
+        security.run_as_non_root.get_or_insert(!wants_root && security.run_as_user != Some(0));
+        pod
+    }
+}
+
+fn mount(volume: &str, path: &str) -> Value {
+    json!({"name": format!("launcher-{volume}"), "mountPath": path})
+}
+
+/// The user's variables, and the pod's name in `name_variable`.
+fn variables(pairs: &Pairs, name_variable: &str) -> Vec<Value> {
+    // Kubernetes would expand `$(NAME)` in a value, and takes `$$` for `$`.
+    let given = pairs.iter().map(|(name, value)| json!({"name": name, "value": value.replace('$', "$$")}));
+    let name = json!({"name": name_variable, "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}});
+    given.chain([name]).collect()
+}
+
+fn quantity(bytes: u64) -> String {
+    format!("{}Mi", bytes.div_ceil(1 << 20))
+}
+
+fn cores(amount: f64) -> String {
+    format!("{}m", (amount * 1000.0).ceil())
+}

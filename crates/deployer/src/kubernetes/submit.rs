@@ -1,0 +1,158 @@
+//! Creating and deleting a job's objects, in an order that is safe to interrupt anywhere.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
+use kube::api::DeleteParams;
+use launcher_model::{JobId, Problem, text};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::api::{ApiError, CALLS_AT_ONCE, Cluster, Object};
+use super::objects::{DIGEST_ANNOTATION, Names, Objects, owner_reference};
+use super::{diagnosis, pods};
+use crate::{Error, Submission};
+
+const JOB_MANAGER_POD_PATIENCE: Duration = Duration::from_millis(300);
+
+pub async fn deploy(cluster: &Cluster, submission: &Submission) -> Result<(), Error> {
+    let id = &submission.spec.id;
+    let mut objects = Objects::new(submission, false).map_err(Error::Usage)?;
+    // The owner comes first, but starts no pod before what that needs is there. Its deadline runs all the same.
+    objects.job.spec.get_or_insert_default().parallelism = Some(0);
+    let job = claim_id(cluster, id, &objects.job).await?;
+    let owner = owner_reference(&job);
+    let was_started = job.spec.is_some_and(|spec| spec.parallelism != Some(0));
+
+    let rights = async {
+        let Some((account, role, binding)) = &objects.rights else { return Ok(()) };
+        tokio::try_join!(create(cluster, account, &owner), create(cluster, role, &owner))?;
+        create(cluster, binding, &owner).await
+    };
+    let (rights, secret, record) = tokio::join!(
+        rights,
+        create(cluster, &objects.secret, &owner),
+        create(cluster, &objects.record, &owner)
+    );
+    let start = json!({"spec": {"parallelism": 1}});
+    let started = match rights.and(secret).and(record) {
+        Ok(()) => cluster.persist(|| cluster.patch::<Job>(id.as_str(), &start)).await.map(drop),
+        refused => refused,
+    };
+    match started {
+        Ok(()) => {}
+        Err(error) if error.is_transient() || was_started => {
+            let problem =
+                Problem::new(format!("job {id} may or may not have started: {}", error.problem.message));
+            return Err(Error::UnknownOutcome(
+                problem.hint(format!("run the same command with `--id {id}`, which completes or joins it")),
+            ));
+        }
+        Err(error) => {
+            _ = cluster.delete::<Job>(id.as_str()).await;
+            return Err(Error::Cluster(error.problem));
+        }
+    }
+    if !was_started {
+        start_task_managers(cluster, id, &objects.task_managers, &owner).await;
+    }
+    Ok(())
+}
+
+/// Creates the Job, or finds the one that an interrupted submission of the same job left.
+async fn claim_id(cluster: &Cluster, id: &JobId, wanted: &Job) -> Result<Job, Error> {
+    let refused = |error: ApiError| Error::Cluster(error.problem);
+    for _ in 0..3 {
+        if let Some(job) = cluster.persist(|| cluster.create(wanted)).await.map_err(refused)? {
+            return Ok(job);
+        }
+        let Some(job) = cluster.persist(|| cluster.get::<Job>(id.as_str())).await.map_err(refused)? else {
+            continue;
+        };
+        let digest = job.annotations().get(DIGEST_ANNOTATION);
+        let never_started = job.spec.as_ref().is_some_and(|spec| spec.parallelism == Some(0));
+        if digest.is_some()
+            && (job.metadata.deletion_timestamp.is_some()
+                || (never_started && diagnosis::failure(&job).is_some()))
+        {
+            delete(cluster, id).await.map_err(Error::Cluster)?;
+        } else if digest == wanted.annotations().get(DIGEST_ANNOTATION) {
+            return Ok(job);
+        } else {
+            break;
+        }
+    }
+    Err(Error::id_is_taken(id))
+}
+
+/// One that exists will do only if it is this job's: a leftover of an earlier one is about to be collected.
+async fn create<K: Object>(cluster: &Cluster, object: &K, owner: &OwnerReference) -> Result<(), ApiError> {
+    let mut object = object.clone();
+    object.meta_mut().owner_references = Some(vec![owner.clone()]);
+    let name = object.name_any();
+    let create_or_find = || async {
+        if cluster.create(&object).await?.is_some() {
+            return Ok(());
+        }
+        let owners = cluster.get::<K>(&name).await?.map(|found| found.owner_references().to_vec());
+        let problem = Problem::new(format!("the {} `{name}` exists and is not this job's", K::kind(&())))
+            .hint("choose another `--id`");
+        match owners {
+            Some(owners) if owners.contains(owner) => Ok(()),
+            Some(owners) if owners.iter().all(|other| other.name != owner.name) => {
+                Err(ApiError { code: Some(422), problem })
+            }
+            _ => Err(ApiError { code: Some(409), problem }),
+        }
+    };
+    cluster.persist(create_or_find).await
+}
+
+/// Saves the JobManager's start-up time. It creates whatever is missing, so nothing here is an error.
+///
+/// Its pod must exist first, or TaskManagers could take the last of a quota and wait for it for ever.
+async fn start_task_managers(cluster: &Cluster, id: &JobId, task_managers: &[Pod], owner: &OwnerReference) {
+    let (started, selector) = (Instant::now(), Names(id).selector(pods::JOB_MANAGER));
+    while !cluster.list::<Pod>(&selector).await.is_ok_and(|pods| !pods.is_empty()) {
+        if started.elapsed() > JOB_MANAGER_POD_PATIENCE {
+            return;
+        }
+        sleep(Duration::from_millis(10)).await;
+    }
+    let create = async |pod: &Pod| {
+        let mut pod = pod.clone();
+        pod.metadata.owner_references = Some(vec![owner.clone()]);
+        cluster.create(&pod).await
+    };
+    join_all(task_managers.iter().take(2 * CALLS_AT_ONCE).map(create)).await;
+}
+
+/// Returns once nothing of the job is left that a new one with its id could mistake for its own.
+pub async fn delete(cluster: &Cluster, id: &JobId) -> Result<(), Problem> {
+    let names = Names(id);
+    cluster.delete::<Job>(id.as_str()).await?;
+    let started = Instant::now();
+    loop {
+        let mut pods = cluster.list::<Pod>(&names.selector(pods::JOB_MANAGER)).await?;
+        pods.extend(cluster.list::<Pod>(&names.selector(pods::TASK_MANAGER)).await?);
+        for pod in &pods {
+            // Their job has ended, so one on a dead node need not be waited for.
+            cluster.delete_with::<Pod>(&pod.name_any(), &DeleteParams::background().grace_period(0)).await?;
+        }
+        if pods.is_empty() && cluster.get::<ConfigMap>(&names.record()).await?.is_none() {
+            return Ok(());
+        }
+        if started.elapsed() > cluster.patience {
+            let message = format!(
+                "objects of the earlier job {id} are still there after {}",
+                text::duration(cluster.patience)
+            );
+            return Err(Problem::new(message).hint("choose another `--id`"));
+        }
+        sleep(Duration::from_millis(100)).await;
+    }
+}

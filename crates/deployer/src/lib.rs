@@ -1,0 +1,107 @@
+//! A job becomes a cluster. [`Target`] and [`Deployer`] are the seam: nothing above them asks which target it is.
+
+pub mod client;
+mod kubernetes;
+mod local;
+mod package;
+mod paths;
+pub mod roles;
+mod settings;
+mod target;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use launcher_jobmanager::RecordStore;
+use launcher_model::{JobId, Problem, Record};
+use tonic::transport::Channel;
+
+pub use crate::package::{Planned, Submission};
+pub use crate::paths::FileSystem;
+pub use crate::target::Target;
+
+#[async_trait]
+pub trait Deployer: Send + Sync {
+    /// Options that lead back to this very place, whatever the defaults are by then.
+    fn site(&self) -> Vec<(&'static str, String)>;
+
+    /// Creates what is missing of the job's cluster, so a second call completes an interrupted one.
+    async fn deploy(&self, submission: &Submission) -> Result<(), Error>;
+
+    fn records(&self, id: &JobId) -> Arc<dyn RecordStore>;
+
+    async fn list(&self) -> Result<Vec<Record>, Problem>;
+
+    /// How the JobManager of a job that has not ended is doing.
+    async fn health(&self, record: &Record) -> Result<Health, Problem>;
+
+    async fn connect(&self, record: &Record, patience: Duration) -> Result<Channel, Problem>;
+
+    /// The JobManager's output, if the target still has it.
+    async fn log(&self, id: &JobId, follow: bool) -> Result<Option<Log>, Problem>;
+
+    /// Ends the processes of a job that a client has ended. Its record stays.
+    async fn release(&self, record: &Record) -> Result<(), Problem>;
+
+    /// Waits, briefly, until an ended job has let go of the client's machine.
+    async fn await_release(&self, _id: &JobId) {}
+
+    /// Removes an ended job with its record, which frees the id.
+    async fn delete(&self, id: &JobId) -> Result<(), Problem>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Health {
+    Running,
+    /// None runs, but one is to come; with what holds it up, if anything does.
+    Expected(Option<String>),
+    /// None will come, for this reason.
+    Gone(String),
+}
+
+pub struct Log {
+    /// Two logs from the same source begin with the same lines.
+    pub source: String,
+    pub lines: BoxStream<'static, String>,
+}
+
+/// A problem, by what it means for the job.
+#[derive(Clone, Debug)]
+pub enum Error {
+    /// Bad arguments, job or configuration. Nothing was created.
+    Usage(Problem),
+    /// The cluster is unreachable or refused, or the id is unknown.
+    Cluster(Problem),
+    /// The job may be running.
+    UnknownOutcome(Problem),
+    /// The job's output did not reach this machine.
+    Delivery(Problem),
+}
+
+impl Error {
+    pub fn problem(&self) -> &Problem {
+        let (Self::Usage(problem)
+        | Self::Cluster(problem)
+        | Self::UnknownOutcome(problem)
+        | Self::Delivery(problem)) = self;
+        problem
+    }
+
+    fn id_is_taken(id: &JobId) -> Self {
+        let problem = Problem::new(format!(
+            "the id `{id}` belongs to a different job: its stages, parameters or files differ"
+        ));
+        Self::Usage(problem.hint("choose another `--id`, or add `--rerun` once that job has ended"))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.problem().fmt(f)
+    }
+}
+
+impl std::error::Error for Error {}

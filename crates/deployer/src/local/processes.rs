@@ -1,0 +1,109 @@
+//! A local job's JobManager, and the supervisor that stands in for a cluster's restarts and garbage collection.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures::StreamExt;
+use jiff::Timestamp;
+use launcher_jobmanager::{Exit, Host, RecordStore, update};
+use launcher_model::{Record, text};
+use launcher_rpc::Credentials;
+use launcher_storage::Staging;
+
+use super::folder::{JobFolder, is_held};
+use super::platform::Processes;
+use crate::roles;
+
+pub async fn job_manager(folder: PathBuf) -> anyhow::Result<ExitCode> {
+    let stop = roles::termination()?;
+    let folder = JobFolder(folder);
+    let spec = folder.read_spec().context("cannot read the job")?;
+    let host = Host {
+        spec: spec.job.clone(),
+        credentials: Credentials::read(&folder.runtime()).context("cannot read the job's credentials")?,
+        records: Arc::new(folder.clone()),
+        platform: Arc::new(Processes::new(folder.clone(), spec)),
+        listener: TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
+        bundle: Some(folder.bundle()),
+        work_folder: folder.runtime(),
+    };
+    if launcher_jobmanager::run(host, stop).await? == Exit::Left {
+        return Ok(ExitCode::FAILURE);
+    }
+    if let Some(record) = folder.read_record()? {
+        release(&folder, &record).await;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn supervise(folder: PathBuf) -> anyhow::Result<()> {
+    // Out of the terminal's reach: the client decides what Ctrl-C means.
+    _ = rustix::process::setsid();
+    let stop = roles::termination()?;
+    let folder = JobFolder(folder);
+    let jobs = folder.0.parent().map(Path::to_owned).unwrap_or_default();
+    std::thread::spawn(move || remove_expired(&jobs));
+    let reason = tokio::select! {
+        reason = keep_job_manager(&folder) => reason?,
+        () = stop => "the job's supervisor was told to stop, as at a shutdown of the machine".to_owned(),
+    };
+    if let Some(stored) = update(&folder, |record| record.abandon(&reason, Timestamp::now())).await? {
+        release(&folder, &stored.record).await;
+    }
+    Ok(())
+}
+
+/// Returns once the job has ended or cannot go on, with the reason for the latter.
+async fn keep_job_manager(folder: &JobFolder) -> anyhow::Result<String> {
+    let spec = folder.read_spec().context("cannot read the job")?;
+    let settings = &spec.job.settings;
+    let mut last_exit = String::new();
+    for _ in 0..=settings.max_job_manager_restarts {
+        let mut command = tokio::process::Command::from(roles::command("local-jobmanager")?);
+        let mut child =
+            command.arg(&folder.0).envs(spec.job_manager_env.clone()).kill_on_drop(true).spawn()?;
+        let overstays = async {
+            folder.watch().any(|record| std::future::ready(record.has_ended())).await;
+            tokio::time::sleep(settings.kill_grace + Duration::from_secs(3)).await;
+        };
+        tokio::select! {
+            status = child.wait() => last_exit = status?.to_string(),
+            () = overstays => break,
+        }
+        if folder.read_record()?.is_none_or(|record| record.has_ended()) {
+            break;
+        }
+        tracing::warn!("the JobManager ended with {last_exit}");
+    }
+    let losses = text::count(settings.max_job_manager_restarts as usize + 1, "time");
+    let log = folder.job_manager_log();
+    Ok(format!(
+        "the JobManager was lost {losses}, last with {last_exit}, which is past `jobmanager.max-restarts`; see {}",
+        log.display()
+    ))
+}
+
+/// Ends the TaskManagers of an ended job, and removes all but its record and logs.
+pub async fn release(folder: &JobFolder, record: &Record) {
+    if let Ok(spec) = folder.read_spec() {
+        Processes::new(folder.clone(), spec).stop_all().await;
+    }
+    if !record.committing {
+        record.staged.iter().for_each(|output| _ = Staging::new(output, &record.run).remove());
+    }
+    _ = tokio::fs::remove_dir_all(folder.runtime()).await;
+}
+
+fn remove_expired(jobs: &Path) {
+    for folder in JobFolder::all_in(jobs).unwrap_or_default() {
+        let is_expired =
+            matches!(folder.read_record(), Ok(Some(record)) if record.has_expired(Timestamp::now()));
+        if is_expired && !is_held(&folder.job_manager_log()) {
+            _ = folder.remove();
+        }
+    }
+}

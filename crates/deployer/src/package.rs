@@ -1,0 +1,150 @@
+//! A job with its files and arguments becomes a submission.
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use launcher_config::{Config, options};
+use launcher_jobfile::Job;
+use launcher_model::{JobId, JobSpec, Plan, Problem, Record, Settings, Side, Sink, Source, StageId, text};
+use launcher_storage::bundle::{self, Entry};
+use launcher_storage::{check_output, check_overlap};
+use tempfile::NamedTempFile;
+
+use crate::paths::Paths;
+use crate::{FileSystem, Target, settings};
+
+/// A job whose paths are resolved for a target, and whose tasks are counted as far as the client can.
+pub struct Planned {
+    pub job: Job,
+    target: Target,
+    file_system: FileSystem,
+    settings: Settings,
+    entries: Vec<Entry>,
+}
+
+pub struct Submission {
+    pub spec: JobSpec,
+    pub record: Record,
+    pub config: Config,
+    pub bundle: NamedTempFile,
+    planned: Planned,
+}
+
+impl Planned {
+    pub fn new(mut job: Job, config: &Config, target: Target) -> Result<Self, Problem> {
+        let settings = settings::from_config(config, target)?;
+        let file_system = target.file_system(config)?;
+        let mut paths = Paths::new(&file_system);
+        for path in &job.files {
+            paths.add_file(path).map_err(|problem| problem.at(path.spot.place()))?;
+        }
+        for (stage, path) in &job.reads {
+            if let Source::Files(source) = &mut job.plan.stages[*stage].source {
+                paths.add_read(path, source).map_err(|problem| problem.at(path.spot.place()))?;
+            }
+        }
+        for (stage, path) in &job.writes {
+            job.plan.stages[*stage].sink =
+                paths.add_write(path).map_err(|problem| problem.at(path.spot.place()))?;
+        }
+        launcher_storage::resolve(&mut job.plan, settings.split_bytes, settings.default_parallelism, false)
+            .map_err(|(stage, problem)| problem.at(job.spots[stage].place()))?;
+        let entries = paths.into_entries();
+        Ok(Self { job, target, file_system, settings, entries })
+    }
+
+    pub fn package(self, config: Config, id: Option<JobId>) -> Result<Submission, Problem> {
+        let attached = config.get(&options::ATTACHED);
+        if let Some((stage, path)) = self.job.plan.folders(Side::Client).next().filter(|_| !attached) {
+            let problem =
+                Problem::new(format!("a detached job cannot bring its output back to {}", path.display()));
+            return Err(self.at_write(stage, problem.hint("run it attached, write to a volume mounted with `kubernetes.pod-template-file.default`, or leave `write` out to keep a short result with the job's record")));
+        }
+        let (shipped, limit) = (
+            self.entries.iter().filter_map(|entry| entry.len).sum::<u64>(),
+            config.get(&options::SHIP_LIMIT).0,
+        );
+        if shipped > limit {
+            let message =
+                format!("the job would ship {}, and the limit is {}", text::size(shipped), text::size(limit));
+            return Err(Problem::new(message)
+                .hint("read large input from a mounted volume, or raise `ship.max-size`"));
+        }
+        let write_bundle = || {
+            let file = NamedTempFile::new()?;
+            bundle::write(&self.job.plan, &self.entries, file.as_file())?;
+            Ok((bundle::digest(file.path())?, file))
+        };
+        let (digest, bundle) = write_bundle().map_err(|error: std::io::Error| {
+            Problem::new(format!("cannot package the job: {error}"))
+                .hint("check the file, and the free space in $TMPDIR")
+        })?;
+
+        let id = id.unwrap_or_else(|| JobId::from_name(&self.job.plan.name, &random_name(6)));
+        let record = Record {
+            digest: digest.clone(),
+            run: random_name(10),
+            retention_seconds: config.get(&options::RETENTION).as_secs().max(1),
+            attached,
+            ..Record::new(id.clone(), self.target.name(), &self.job.plan, Timestamp::now())
+        };
+        // Enough for the widest stage from the start, so that no stage waits for a pod.
+        let widest = self.job.plan.stages.iter().map(|stage| stage.tasks).max().unwrap_or(1);
+        let first_task_managers =
+            widest.div_ceil(self.settings.slots).clamp(1, self.settings.max_task_managers);
+        let spec =
+            JobSpec { id, bundle_digest: digest, first_task_managers, settings: self.settings.clone() };
+        Ok(Submission { spec, record, config, bundle, planned: self })
+    }
+
+    fn at_write(&self, stage: StageId, problem: Problem) -> Problem {
+        match self.job.writes.iter().find(|(writer, _)| *writer == stage) {
+            Some((_, path)) => problem.at(path.spot.place()),
+            None => problem,
+        }
+    }
+}
+
+impl Submission {
+    pub fn plan(&self) -> &Plan {
+        &self.planned.job.plan
+    }
+
+    /// Checks the output folders that are on this machine. The JobManager checks the others.
+    pub fn check_outputs(&self) -> Result<(), Problem> {
+        let Planned { job, file_system, entries, .. } = &self.planned;
+        let working_directory = std::env::current_dir().unwrap_or_default();
+        for (id, stage) in job.plan.stages.iter().enumerate() {
+            let Sink::Folder { path, side } = &stage.sink else { continue };
+            if *side == Side::Cluster && !matches!(file_system, FileSystem::Shared) {
+                continue;
+            }
+            let inputs = job.plan.input_files().map(|file| Path::new(&file.path));
+            let files =
+                entries.iter().filter(|entry| entry.len.is_some()).map(|entry| entry.source.as_path());
+            check_overlap(path, inputs.chain(files).chain([job.spots[id].file(), &working_directory]))
+                .and_then(|()| check_output(path, self.spec.settings.overwrite))
+                .and_then(|()| check_writable(path))
+                .map_err(|problem| self.planned.at_write(id, problem))?;
+        }
+        Ok(())
+    }
+
+    /// The folders that come back to the client.
+    pub fn client_folders(&self) -> impl Iterator<Item = (StageId, &PathBuf)> {
+        self.plan().folders(Side::Client)
+    }
+}
+
+fn check_writable(output: &Path) -> Result<(), Problem> {
+    let Some(parent) = output.ancestors().skip(1).find(|folder| folder.exists()) else { return Ok(()) };
+    rustix::fs::access(parent, rustix::fs::Access::WRITE_OK).map_err(|error| {
+        Problem::new(format!("cannot write in {}: {error}", parent.display())).hint("write to another path")
+    })
+}
+
+fn random_name(length: usize) -> String {
+    // No vowels, so that no word appears by chance.
+    let alphabet = b"bcdfghjkmnpqrstvwxz23456789";
+    (0..length).map(|_| char::from(alphabet[fastrand::usize(..alphabet.len())])).collect()
+}

@@ -1,0 +1,152 @@
+//! Whose file system each of a job's paths is on, and which files have to travel.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Component, Path, PathBuf};
+
+use launcher_jobfile::JobPath;
+use launcher_model::{FileSource, Problem, Side, Sink, limits};
+use launcher_storage::bundle::{self, Entry};
+use launcher_storage::{list, list_input, normalize};
+
+/// How a target's files relate to the client's.
+#[derive(Clone, Debug)]
+pub enum FileSystem {
+    Shared,
+    /// With the paths at which all of the job's processes mount lasting volumes.
+    Separate {
+        volumes: Vec<PathBuf>,
+    },
+}
+
+pub struct Paths<'a> {
+    file_system: &'a FileSystem,
+    /// By their name in the bundle.
+    entries: BTreeMap<PathBuf, Entry>,
+    shipped_inputs: HashMap<String, u32>,
+    outputs: Vec<PathBuf>,
+}
+
+impl<'a> Paths<'a> {
+    pub fn new(file_system: &'a FileSystem) -> Self {
+        Self { file_system, entries: BTreeMap::new(), shipped_inputs: HashMap::new(), outputs: Vec::new() }
+    }
+
+    pub fn into_entries(self) -> Vec<Entry> {
+        self.entries.into_values().collect()
+    }
+
+    /// One of `files` keeps its relative path; one from outside the job's folder keeps only its name.
+    pub fn add_file(&mut self, path: &JobPath) -> Result<(), Problem> {
+        check_spelling(&path.text)?;
+        let listed = list(&path.base, &path.text, |name| name == ".git" || name == "__pycache__")?;
+        let is_inside = Path::new(&path.text)
+            .components()
+            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+        let mut top: Option<PathBuf> = None;
+        for file in listed {
+            let top = match top.as_ref().filter(|top| file.path.starts_with(top)) {
+                Some(top) => top,
+                None => top.insert(file.path.clone()),
+            };
+            let base = if is_inside { &path.base } else { top.parent().unwrap_or(top) };
+            let relative =
+                without_dots(&file.path).strip_prefix(without_dots(base)).unwrap_or(Path::new("")).to_owned();
+            let name = bundle::files_folder(Path::new("")).join(&relative);
+            let entry = Entry { source: file.path, name: name.clone(), len: file.len };
+            if let Some(other) =
+                self.entries.get(&name).filter(|other| normalize(&other.source) != normalize(&entry.source))
+            {
+                let (first, second) = (other.source.display(), entry.source.display());
+                let message =
+                    format!("{first} and {second} would both be `{}` for a task", relative.display());
+                return Err(Problem::new(message).hint("rename one of them"));
+            }
+            self.entries.insert(name, entry);
+        }
+        Ok(())
+    }
+
+    pub fn add_read(&mut self, path: &JobPath, source: &mut FileSource) -> Result<(), Problem> {
+        check_spelling(&path.text)?;
+        if self.volume_of(&path.text).is_some() {
+            source.unlisted.push(path.text.clone());
+            return Ok(());
+        }
+        for mut file in list_input(&path.base, &path.text)? {
+            if matches!(self.file_system, FileSystem::Separate { .. }) {
+                let next = self.shipped_inputs.len() as u32;
+                let number = *self.shipped_inputs.entry(file.path.clone()).or_insert(next);
+                let name = bundle::shipped_input(Path::new(""), number);
+                self.entries.insert(
+                    name.clone(),
+                    Entry { source: file.path.clone().into(), name, len: Some(file.len) },
+                );
+                file.shipped = Some(number);
+            }
+            source.files.push(file);
+        }
+        if source.files.len() > limits::INPUT_FILES {
+            let problem = Problem::new(format!("the stage reads over {} files", limits::INPUT_FILES));
+            return Err(problem.hint("read fewer, or join small files"));
+        }
+        Ok(())
+    }
+
+    pub fn add_write(&mut self, path: &JobPath) -> Result<Sink, Problem> {
+        check_spelling(&path.text)?;
+        let written = Path::new(&path.text);
+        let (folder, side) = match (self.file_system, self.volume_of(&path.text)) {
+            (FileSystem::Shared, _) => (normalize(&path.base.join(written)), Side::Cluster),
+            (_, Some(volume)) if volume == written => {
+                let problem = Problem::new(format!("{} is a whole volume", path.text));
+                return Err(problem.hint("write to a folder on it"));
+            }
+            (_, Some(_)) => (written.components().collect(), Side::Cluster),
+            (_, None) if written.is_relative() => (normalize(&path.base.join(written)), Side::Client),
+            (_, None) => {
+                let problem = Problem::new(format!(
+                    "{} is on no mounted volume, so it would vanish with the pods",
+                    path.text
+                ));
+                return Err(problem.hint("give a relative path, which comes back to this machine, or mount a volume there with `kubernetes.pod-template-file.default`"));
+            }
+        };
+        if folder.to_str().is_none() || folder.file_name().is_none() {
+            return Err(Problem::new(format!("{} cannot be an output folder", folder.display()))
+                .hint("write to another path"));
+        }
+        if let Some(other) =
+            self.outputs.iter().find(|other| other.starts_with(&folder) || folder.starts_with(other))
+        {
+            let problem =
+                Problem::new(format!("the outputs {} and {} overlap", other.display(), folder.display()));
+            return Err(problem.hint("give each stage a folder of its own"));
+        }
+        self.outputs.push(folder.clone());
+        Ok(Sink::Folder { path: folder, side })
+    }
+
+    fn volume_of(&self, path: &str) -> Option<&'a Path> {
+        let FileSystem::Separate { volumes } = self.file_system else { return None };
+        let path = Path::new(path);
+        let climbs = path.components().any(|part| part == Component::ParentDir);
+        volumes.iter().filter(|volume| !climbs && path.starts_with(volume)).max().map(PathBuf::as_path)
+    }
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    path.components().filter(|part| matches!(part, Component::Normal(_))).collect()
+}
+
+fn check_spelling(path: &str) -> Result<(), Problem> {
+    if path.split_once("://").is_some_and(|(scheme, _)| scheme.chars().all(|c| c.is_ascii_alphanumeric())) {
+        return Err(Problem::new(format!("`{path}` is a URL"))
+            .hint("give a path on this machine or on a mounted volume"));
+    }
+    if path.starts_with("~/") {
+        return Err(
+            Problem::new(format!("the `~` in `{path}` is not expanded")).hint("spell out the home directory")
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,138 @@
+//! The processes of a job. One binary plays them all, as `launcher internal ROLE`.
+
+use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::{Args, Subcommand};
+use launcher_model::Settings;
+use launcher_rpc::Credentials;
+use launcher_taskmanager::guardian::{self, Guardian};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{kubernetes, local};
+
+/// Tells a TaskManager its name. Its tasks inherit it.
+pub(crate) const NAME_VARIABLE: &str = "LAUNCHER_TASK_MANAGER";
+
+#[derive(Debug, Subcommand)]
+pub enum Role {
+    /// Restarts a local job's JobManager when it dies.
+    Supervisor {
+        job_folder: PathBuf,
+    },
+    LocalJobmanager {
+        job_folder: PathBuf,
+    },
+    PodJobmanager {
+        /// Makes the Job the owner of objects that were applied by hand.
+        #[arg(long)]
+        adopt: bool,
+    },
+    Taskmanager(TaskManagerArgs),
+    Guardian,
+    /// Copies this binary, into a pod whose own image lacks it.
+    Install {
+        destination: PathBuf,
+    },
+}
+
+#[derive(Debug, Args)]
+pub struct TaskManagerArgs {
+    #[arg(long, env = NAME_VARIABLE)]
+    name: String,
+    #[arg(long)]
+    pub credentials: PathBuf,
+    #[arg(long)]
+    pub work: PathBuf,
+    #[arg(long)]
+    pub secrets: PathBuf,
+    /// In a container of its own, the port to listen on. Otherwise stdin is the listening socket.
+    #[arg(long)]
+    pub container_port: Option<u16>,
+    #[arg(long)]
+    heartbeat_timeout_ms: u64,
+    #[arg(long)]
+    orphan_timeout_ms: u64,
+}
+
+impl Role {
+    pub async fn play(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Supervisor { job_folder } => local::supervise(job_folder).await?,
+            Self::LocalJobmanager { job_folder } => return local::job_manager(job_folder).await,
+            Self::PodJobmanager { adopt } => return kubernetes::job_manager(adopt).await,
+            Self::Taskmanager(args) => task_manager(args).await?,
+            Self::Guardian => guardian::serve(),
+            Self::Install { destination } => {
+                std::fs::copy(std::env::current_exe()?, &destination).context("cannot copy the launcher")?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// This binary in a role. It goes by the path that it was started with, which an upgrade leaves valid.
+pub(crate) fn command(role: &str) -> std::io::Result<Command> {
+    let binary = std::env::current_exe()?;
+    let binary = binary
+        .to_str()
+        .and_then(|path| path.strip_suffix(" (deleted)"))
+        .map_or(binary.clone(), PathBuf::from);
+    let mut command = Command::new(binary);
+    command.args(["internal", role]);
+    Ok(command)
+}
+
+/// The arguments that every target gives a TaskManager.
+pub(crate) fn timeout_arguments(settings: &Settings) -> [String; 2] {
+    [
+        format!("--heartbeat-timeout-ms={}", settings.heartbeat_timeout.as_millis()),
+        format!("--orphan-timeout-ms={}", settings.orphan_timeout.as_millis()),
+    ]
+}
+
+/// Resolves on SIGTERM or SIGINT. Both are caught from this call on.
+pub fn termination() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+async fn task_manager(args: TaskManagerArgs) -> anyhow::Result<()> {
+    let stop = termination()?;
+    let (listener, guardian) = match args.container_port {
+        Some(port) => {
+            let any_address = [
+                (Ipv6Addr::UNSPECIFIED, port).into(),
+                std::net::SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)),
+            ];
+            (
+                TcpListener::bind(&any_address[..])
+                    .with_context(|| format!("cannot listen on port {port}"))?,
+                None,
+            )
+        }
+        None => (
+            std::io::stdin().as_fd().try_clone_to_owned()?.into(),
+            Some(Guardian::spawn(command("guardian")?)?),
+        ),
+    };
+    let options = launcher_taskmanager::Options {
+        name: args.name,
+        credentials: Credentials::read(&args.credentials).context("cannot read the job's credentials")?,
+        work_folder: args.work,
+        secrets_folder: args.secrets,
+        heartbeat_timeout: Duration::from_millis(args.heartbeat_timeout_ms),
+        orphan_timeout: Duration::from_millis(args.orphan_timeout_ms),
+        guardian,
+    };
+    launcher_taskmanager::run(listener, options, stop).await
+}

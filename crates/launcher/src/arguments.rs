@@ -1,0 +1,186 @@
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use launcher_deployer::roles::Role;
+use launcher_model::JobId;
+
+/// Gives each job a cluster of its own, on Kubernetes or on this machine.
+#[derive(Debug, Parser)]
+#[command(name = "launcher", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run a job
+    Run(Run),
+    /// Show how a job is doing, or how it ended
+    Status(Status),
+    /// List jobs
+    List(List),
+    /// Show what a job's tasks logged and what the job printed
+    Logs(Logs),
+    /// Cancel a job and release its cluster
+    Cancel(Cancel),
+    /// Show a job's stages and their order, without running it
+    Info(Info),
+    /// Show the effective configuration and where each value came from
+    Config(Options),
+    /// Write an example job with its input
+    Init {
+        #[arg(default_value = ".", value_name = "DIR")]
+        folder: PathBuf,
+    },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    #[command(hide = true, subcommand)]
+    Internal(Role),
+}
+
+#[derive(Debug, Args)]
+pub struct Options {
+    /// Where the job runs: local or k8s-per-job
+    #[arg(short, long)]
+    pub target: Option<String>,
+    /// Set an option; `launcher config` lists them
+    #[arg(short = 'D', value_name = "KEY=VALUE")]
+    pub defines: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct Format {
+    /// How to print the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    output: OutputFormat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum OutputFormat {
+    Text,
+    Json,
+}
+
+#[derive(Debug, Args)]
+pub struct JobCall {
+    /// Tasks of a stage that nothing else decides
+    #[arg(short, long, value_name = "N")]
+    pub parallelism: Option<String>,
+    /// The job file, then its parameters as `--name value`
+    #[arg(required = true, trailing_var_arg = true, value_name = "JOB", value_hint = ValueHint::FilePath)]
+    words: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub options: Options,
+    /// Return as soon as the job no longer needs this client
+    #[arg(short, long)]
+    pub detached: bool,
+    /// Cancel the job if this command is interrupted [short: -sae]
+    #[arg(long, alias = "shutdownOnAttachedExit")]
+    pub shutdown_on_attached_exit: bool,
+    /// The job's id. Submitting the same job under it again joins the first
+    #[arg(long)]
+    pub id: Option<JobId>,
+    /// Start afresh if the job with this id has ended
+    #[arg(long, requires = "id")]
+    pub rerun: bool,
+    /// Print what would be created, and create nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub format: Format,
+    #[command(flatten)]
+    pub job: JobCall,
+}
+
+#[derive(Debug, Args)]
+pub struct Status {
+    pub id: JobId,
+    /// Print each stage transition, and exit with the job's outcome
+    #[arg(short, long)]
+    pub follow: bool,
+    /// Print the event log as JSON Lines
+    #[arg(long)]
+    pub events: bool,
+    #[command(flatten)]
+    pub format: Format,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Debug, Args)]
+pub struct List {
+    #[command(flatten)]
+    pub format: Format,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Debug, Args)]
+pub struct Logs {
+    pub id: JobId,
+    /// Only this stage
+    #[arg(long, value_name = "NAME")]
+    pub stage: Option<String>,
+    /// Only this task, counted from 0
+    #[arg(long, value_name = "N")]
+    pub task: Option<u32>,
+    /// Keep printing until the job ends
+    #[arg(short, long)]
+    pub follow: bool,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Debug, Args)]
+pub struct Cancel {
+    pub id: JobId,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Debug, Args)]
+pub struct Info {
+    #[command(flatten)]
+    pub options: Options,
+    #[command(flatten)]
+    pub format: Format,
+    #[command(flatten)]
+    pub job: JobCall,
+}
+
+impl Arguments {
+    /// Flink's `-sae` is not a flag that clap can declare, so it is parsed under its long name.
+    pub fn from_environment() -> Self {
+        let words: Vec<_> = std::env::args_os().collect();
+        let long = |word: &std::ffi::OsString| {
+            if word == "-sae" { "--shutdownOnAttachedExit".into() } else { word.clone() }
+        };
+        let mut arguments = Self::parse_from(words.iter().map(long));
+        if let Command::Run(Run { job, .. }) | Command::Info(Info { job, .. }) = &mut arguments.command {
+            let as_typed = &words[words.len() - job.words.len()..];
+            job.words = as_typed.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        }
+        arguments
+    }
+}
+
+impl Format {
+    pub fn is_json(&self) -> bool {
+        self.output == OutputFormat::Json
+    }
+}
+
+impl JobCall {
+    pub fn file(&self) -> &Path {
+        Path::new(&self.words[0])
+    }
+
+    pub fn arguments(&self) -> &[String] {
+        &self.words[1..]
+    }
+}

@@ -1,0 +1,19 @@
+//! One module for each command.
+
+mod cancel;
+mod config;
+mod info;
+mod init;
+mod list;
+mod logs;
+mod run;
+mod status;
+
+pub use self::cancel::cancel;
+pub use self::config::config;
+pub use self::info::info;
+pub use self::init::init;
+pub use self::list::list;
+pub use self::logs::logs;
+pub use self::run::run;
+pub use self::status::status;

@@ -1,0 +1,18 @@
+use launcher_deployer::Error;
+use launcher_model::JobState;
+
+use crate::arguments::Cancel;
+use crate::output::note;
+use crate::{Exit, configuration};
+
+/// Succeeds whenever the job has ended, so that a clean-up script can call it blindly.
+pub async fn cancel(arguments: Cancel) -> Result<Exit, Error> {
+    let client = configuration::find_job(arguments.id, &arguments.options).await?;
+    let state = client.cancel().await?.status.state;
+    client.deployer.await_release(&client.id).await;
+    match state {
+        JobState::Canceled => note(format!("Job {} is cancelled", client.id)),
+        _ => note(format!("Job {} was already {state}", client.id)),
+    }
+    Ok(Exit::Success)
+}

@@ -1,0 +1,85 @@
+use launcher_deployer::{Error, Planned, Target};
+use launcher_model::{Plan, Problem, Sink, Source, Stage, StageId, text};
+use serde_json::json;
+
+use crate::arguments::Info;
+use crate::output::{print, print_json, table};
+use crate::{Exit, configuration};
+
+pub fn info(arguments: &Info) -> Result<Exit, Error> {
+    let plan = plan(arguments).map_err(Error::Usage)?;
+    let waves = waves(&plan);
+    if arguments.format.is_json() {
+        let stage = |(id, stage): (StageId, &Stage)| {
+            let tasks = (stage.tasks > 0).then_some(stage.tasks);
+            json!({"id": id, "name": stage.name, "kind": plan.kind(id), "parents": stage.parents(), "tasks": tasks})
+        };
+        let stages: Vec<_> = plan.stages.iter().enumerate().map(stage).collect();
+        print_json(&json!({"name": plan.name, "stages": stages, "order": waves}))?;
+        return Ok(Exit::Success);
+    }
+    let rows = plan.stages.iter().enumerate().map(|(id, stage)| {
+        let tasks = if stage.tasks == 0 { "?".to_owned() } else { stage.tasks.to_string() };
+        [
+            id.to_string(),
+            stage.name.clone(),
+            plan.kind(id).to_string(),
+            tasks,
+            input(&plan, stage),
+            output(stage),
+        ]
+    });
+    let names = |wave: &Vec<StageId>| {
+        wave.iter().map(|&id| plan.stages[id].name.as_str()).collect::<Vec<_>>().join(" and ")
+    };
+    let order: Vec<_> = waves.iter().map(names).collect();
+    let stages = table(["ID", "STAGE", "KIND", "TASKS", "INPUT", "OUTPUT"], rows);
+    print(format!("Job {}\n\n{stages}\nOrder: {}\n", plan.name, order.join(", then ")))?;
+    Ok(Exit::Success)
+}
+
+fn plan(arguments: &Info) -> Result<Plan, Problem> {
+    let (job, config) = configuration::with_job(&arguments.options, &arguments.job)?;
+    Ok(Planned::new(job, &config, Target::choose(&config)?)?.job.plan)
+}
+
+/// Stages by the length of the longest chain of parents before them.
+fn waves(plan: &Plan) -> Vec<Vec<StageId>> {
+    let mut depths = vec![0; plan.stages.len()];
+    for id in plan.order().unwrap_or_default() {
+        depths[id] = plan.stages[id].parents().iter().map(|&parent| depths[parent] + 1).max().unwrap_or(0);
+    }
+    let mut waves = vec![Vec::new(); depths.iter().max().map_or(0, |deepest| deepest + 1)];
+    depths.iter().enumerate().for_each(|(id, &depth)| waves[depth].push(id));
+    waves
+}
+
+fn input(plan: &Plan, stage: &Stage) -> String {
+    let mut parts = match &stage.source {
+        Source::None => Vec::new(),
+        Source::Items(items) => vec![text::count(items.len(), "item")],
+        Source::Files(source) => {
+            let size = text::size(source.files.iter().map(|file| file.len).sum());
+            let listed = (!source.files.is_empty())
+                .then(|| format!("{} ({size})", text::count(source.files.len(), "file")));
+            listed.into_iter().chain(source.unlisted.clone()).collect()
+        }
+    };
+    parts.extend(
+        stage
+            .inputs
+            .iter()
+            .map(|input| format!("{} by {}", plan.stages[input.parent].name, input.exchange.name())),
+    );
+    parts.extend(stage.after.iter().map(|&parent| format!("after {}", plan.stages[parent].name)));
+    parts.extend(stage.sorted.then(|| "sorted".to_owned()));
+    parts.join(", ")
+}
+
+fn output(stage: &Stage) -> String {
+    match &stage.sink {
+        Sink::None => String::new(),
+        Sink::Print => "printed".to_owned(),
+        Sink::Folder { path, .. } => path.display().to_string(),
+    }
+}

@@ -1,0 +1,107 @@
+use std::time::Duration;
+
+use futures::StreamExt;
+use launcher_deployer::Error;
+use launcher_deployer::client::JobClient;
+use launcher_model::{LogLine, Problem, Record, limits, text};
+
+use crate::arguments::Logs;
+use crate::output::{note, print};
+use crate::{Exit, configuration};
+
+pub async fn logs(arguments: Logs) -> Result<Exit, Error> {
+    let client = configuration::find_job(arguments.id.clone(), &arguments.options).await?;
+    let mut record = client.status().await?;
+    check_filter(&arguments, &record).map_err(Error::Usage)?;
+    let mut printer = Printer { arguments: &arguments, source: String::new(), read: 0, last: None };
+    loop {
+        let is_whole = printer.print_live(&client, arguments.follow && !record.has_ended()).await?;
+        if record.has_ended() && !is_whole {
+            printer.print_kept(&record)?;
+        }
+        if record.has_ended() || !arguments.follow {
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        record = client.status().await?;
+    }
+    let is_filtered = arguments.task.is_some()
+        || record.status.stages.iter().any(|stage| {
+            let is_parent = record.status.stages.iter().any(|other| other.parents.contains(&stage.id));
+            !is_parent && arguments.stage.as_ref().is_some_and(|wanted| *wanted != stage.name)
+        });
+    if !is_filtered {
+        print_recorded(&record)?;
+    }
+    Ok(Exit::Success)
+}
+
+/// What the job printed, as far as its record keeps that.
+pub fn print_recorded(record: &Record) -> Result<(), Error> {
+    print(&record.printed.bytes)?;
+    if record.printed.truncated {
+        let limit = text::size(limits::KEPT_PRINTED_BYTES as u64);
+        note(format!(
+            "warning: the job printed more than the {limit} that its record keeps; run it attached, or use `write`"
+        ));
+    }
+    Ok(())
+}
+
+fn check_filter(arguments: &Logs, record: &Record) -> Result<(), Problem> {
+    let names = record.status.stages.iter().map(|stage| stage.name.as_str());
+    match &arguments.stage {
+        Some(wanted) if names.clone().all(|name| name != wanted) => {
+            Err(Problem::new(format!("the job has no stage `{wanted}`")).suggest(wanted, names))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Prints each line once, however often the log has to be opened again.
+struct Printer<'a> {
+    arguments: &'a Logs,
+    source: String,
+    read: usize,
+    last: Option<LogLine>,
+}
+
+impl Printer<'_> {
+    /// False if the target has no log any more.
+    async fn print_live(&mut self, client: &JobClient, follow: bool) -> Result<bool, Error> {
+        let Some(log) = client.deployer.log(&client.id, follow).await.map_err(Error::Cluster)? else {
+            return Ok(false);
+        };
+        if self.source != log.source {
+            (self.source, self.read) = (log.source, 0);
+        }
+        let (mut lines, mut count) = (log.lines, 0);
+        while let Some(line) = lines.next().await {
+            // The JobManager's own messages are not JSON.
+            let Ok(line) = serde_json::from_str::<LogLine>(&line) else { continue };
+            count += 1;
+            if count > self.read {
+                self.print(&line)?;
+                (self.read, self.last) = (count, Some(line));
+            }
+        }
+        Ok(count > 0)
+    }
+
+    fn print_kept(&self, record: &Record) -> Result<(), Error> {
+        let seen = record.log_tail.iter().rposition(|line| Some(line) == self.last.as_ref());
+        record.log_tail[seen.map_or(0, |index| index + 1)..].iter().try_for_each(|line| self.print(line))
+    }
+
+    fn print(&self, line: &LogLine) -> Result<(), Error> {
+        let LogLine { stage, task, attempt, text } = line;
+        let Logs { stage: wanted_stage, task: wanted_task, .. } = self.arguments;
+        if wanted_stage.as_ref().is_some_and(|wanted| wanted != stage)
+            || wanted_task.is_some_and(|wanted| wanted != *task)
+        {
+            return Ok(());
+        }
+        let retry = if *attempt == 0 { String::new() } else { format!(" attempt {attempt}") };
+        print(format!("[{stage} {task}{retry}] {}\n", text::printable(text)))
+    }
+}

@@ -1,0 +1,73 @@
+use launcher_deployer::Error;
+use launcher_deployer::client::{JobClient, Update};
+use launcher_model::{Event, Record, Stamped};
+
+use crate::arguments::Status;
+use crate::output::{note, print, print_json};
+use crate::{Exit, configuration, report};
+
+pub async fn status(arguments: Status) -> Result<Exit, Error> {
+    let client = configuration::find_job(arguments.id.clone(), &arguments.options).await?;
+    let record = client.status().await?;
+    if arguments.follow {
+        return follow(&client, record, &arguments).await;
+    }
+    if arguments.events {
+        print(record.events.since(0).iter().map(json_line).collect::<String>())?;
+    } else if arguments.format.is_json() {
+        print_json(&record.status)?;
+    } else {
+        print(report::status(&record.status))?;
+    }
+    Ok(Exit::Success)
+}
+
+async fn follow(client: &JobClient, mut record: Record, arguments: &Status) -> Result<Exit, Error> {
+    let mut follower = client.follow(record.clone());
+    let (mut next_event, mut told) = (0, None);
+    loop {
+        let events = record.events.since(next_event);
+        if arguments.events {
+            print(events.iter().map(json_line).collect::<String>())?;
+        } else if !arguments.format.is_json() {
+            print(events.iter().filter_map(text_line).collect::<String>())?;
+        }
+        next_event = record.events.next_seq();
+        if record.has_ended() {
+            break;
+        }
+        let news = match follower.next().await? {
+            Update::Trouble(problem) => Some(format!("warning: {}; still trying", problem.message)),
+            Update::Changed(changed) => {
+                record = *changed;
+                // A wait for a new JobManager is no event, for there is none to record it.
+                let is_logged = |reason: &String| {
+                    record.events.since(0).iter().any(|stamped| is_about(&stamped.event, reason))
+                };
+                record.status.reason.clone().filter(|reason| !record.has_ended() && !is_logged(reason))
+            }
+        };
+        if news != told {
+            news.iter().for_each(note);
+            told = news;
+        }
+    }
+    if arguments.format.is_json() && !arguments.events {
+        print_json(&record.status)?;
+    }
+    client.deployer.await_release(&client.id).await;
+    note(report::ending(&record.status));
+    Ok(Exit::of_job(record.status.state))
+}
+
+fn is_about(event: &Event, whole: &str) -> bool {
+    matches!(event, Event::Waiting { reason } | Event::Job { reason: Some(reason), .. } if whole.starts_with(reason.trim_end_matches('…')))
+}
+
+fn json_line(event: &Stamped) -> String {
+    format!("{}\n", serde_json::json!(event))
+}
+
+fn text_line(stamped: &Stamped) -> Option<String> {
+    Some(format!("{} {}\n", report::local_time(stamped.time, "%H:%M:%S%.3f"), report::event(&stamped.event)?))
+}

@@ -1,0 +1,73 @@
+//! The layers of configuration, from the file to the flags.
+
+use launcher_config::{Config, Origin, options};
+use launcher_deployer::client::JobClient;
+use launcher_deployer::{Error, Target};
+use launcher_jobfile::Job;
+use launcher_model::{JobId, Problem};
+
+use crate::arguments::{JobCall, Options};
+use crate::output::note;
+use crate::sites;
+
+/// Finds the configuration directory and loads it.
+pub fn load() -> Result<Config, Problem> {
+    Config::load(launcher_config::find_directory()?.as_deref())
+}
+
+/// `-D`, and the flags on top.
+pub fn from_command_line(options: &Options) -> Result<Config, Problem> {
+    let mut config = Config::default();
+    options.defines.iter().try_for_each(|assignment| config.define(assignment))?;
+    if let Some(target) = &options.target {
+        config.set(options::TARGET.0.key, target, Origin::Argument("--target"))?;
+    }
+    Ok(config)
+}
+
+/// Low to high: the file, `between`, the command line.
+pub fn merge(mut file: Config, between: &Config, command_line: &Config) -> Config {
+    file.overlay(between);
+    file.overlay(command_line);
+    file
+}
+
+pub fn warn_of_unknown_keys(config: &Config) {
+    config.warnings().iter().for_each(|warning| note(format!("warning: {warning}")));
+}
+
+/// Reads a job, and the configuration that is effective for it.
+pub fn with_job(options: &Options, call: &JobCall) -> Result<(Job, Config), Problem> {
+    let file = load()?;
+    let mut command_line = from_command_line(options)?;
+    if let Some(parallelism) = &call.parallelism {
+        command_line.set(options::PARALLELISM.0.key, parallelism, Origin::Argument("--parallelism"))?;
+    }
+    let path = call.file();
+    let is_yaml = path
+        .extension()
+        .is_some_and(|suffix| suffix.eq_ignore_ascii_case("yaml") || suffix.eq_ignore_ascii_case("yml"));
+    if !is_yaml {
+        let problem = Problem::new(format!("{} is not a job file", path.display()));
+        return Err(problem.hint("name a `.yaml` or `.yml` file; `launcher init` writes an example"));
+    }
+    let job = Job::read(path, call.arguments())?;
+    let config = merge(file, &job.config, &command_line);
+    warn_of_unknown_keys(&config);
+    Ok((job, config))
+}
+
+/// Looks where this user submitted the job, unless the command line says otherwise.
+pub async fn find_job(id: JobId, options: &Options) -> Result<JobClient, Error> {
+    let command_line = from_command_line(options).map_err(Error::Usage)?;
+    warn_of_unknown_keys(&command_line);
+    let mut site = sites::recall(&id);
+    // A remembered context belongs to the remembered kubeconfig.
+    if command_line.is_set(&options::KUBE_CONFIG.0) {
+        site.retain(|key, _| key != options::KUBE_CONTEXT.0.key);
+    }
+    let config = merge(load().map_err(Error::Usage)?, &sites::to_config(&site), &command_line);
+    let deployer =
+        Target::choose(&config).map_err(Error::Usage)?.connect(&config).await.map_err(Error::Usage)?;
+    Ok(JobClient::new(deployer, id, config.get(&options::CLIENT_TIMEOUT)))
+}

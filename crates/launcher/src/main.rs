@@ -1,0 +1,103 @@
+//! The command line, and one binary for every role in a job.
+
+mod arguments;
+mod commands;
+mod configuration;
+mod output;
+mod progress;
+mod report;
+mod sites;
+
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+use launcher_deployer::Error;
+use launcher_model::JobState;
+use tracing_subscriber::EnvFilter;
+
+use crate::arguments::{Arguments, Command};
+use crate::output::{note, print};
+
+/// The exit codes, as `docs/commands.md` promises them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Success = 0,
+    JobFailed = 1,
+    Usage = 2,
+    Cluster = 3,
+    UnknownOutcome = 4,
+    Interrupted = 130,
+}
+
+impl Exit {
+    fn of_job(state: JobState) -> Self {
+        if matches!(state, JobState::Failed | JobState::Canceled) { Self::JobFailed } else { Self::Success }
+    }
+
+    fn of_error(error: &Error) -> Self {
+        match error {
+            Error::Usage(_) => Self::Usage,
+            Error::Cluster(_) => Self::Cluster,
+            Error::UnknownOutcome(_) => Self::UnknownOutcome,
+            Error::Delivery(_) => Self::JobFailed,
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let command = Arguments::from_environment().command;
+    _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    start_logging(matches!(command, Command::Internal(_)));
+    // The heavy work is in tasks' processes and on blocking threads, so a few workers do on any machine.
+    let runtime = match tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build() {
+        Ok(runtime) => runtime,
+        Err(error) => {
+            note(format!("error: cannot start: {error}"));
+            return ExitCode::FAILURE;
+        }
+    };
+    let code = runtime.block_on(dispatch(command));
+    // A thread that is stuck on a pipe must not hold up the exit.
+    runtime.shutdown_background();
+    code
+}
+
+fn start_logging(is_role: bool) {
+    let default = if is_role { "warn,launcher=info,kube=off" } else { "launcher=warn" };
+    let filter = EnvFilter::try_from_env("LAUNCHER_LOG").unwrap_or_else(|_| default.into());
+    let logger = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(false)
+        .with_target(false);
+    if is_role { logger.init() } else { logger.without_time().init() }
+}
+
+async fn dispatch(command: Command) -> ExitCode {
+    let result = match command {
+        Command::Run(arguments) => commands::run(arguments).await,
+        Command::Status(arguments) => commands::status(arguments).await,
+        Command::List(arguments) => commands::list(arguments).await,
+        Command::Logs(arguments) => commands::logs(arguments).await,
+        Command::Cancel(arguments) => commands::cancel(arguments).await,
+        Command::Info(arguments) => commands::info(&arguments),
+        Command::Config(arguments) => commands::config(&arguments),
+        Command::Init { folder } => commands::init(&folder),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "launcher", &mut script);
+            print(script).map(|()| Exit::Success)
+        }
+        Command::Internal(role) => {
+            return role.play().await.unwrap_or_else(|error| {
+                note(format!("error: {error:#}"));
+                ExitCode::FAILURE
+            });
+        }
+    };
+    let exit = result.unwrap_or_else(|error| {
+        note(format!("error: {error}"));
+        Exit::of_error(&error)
+    });
+    ExitCode::from(exit as u8)
+}

@@ -1,0 +1,122 @@
+//! An attached job's progress on stderr: bars on a terminal, plain lines elsewhere.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use launcher_model::{Event, Problem, Record, StageState, StageStatus};
+
+use crate::output::note;
+use crate::report;
+
+/// With more stages than this, only those under way get a bar.
+const MAX_BARS: usize = 20;
+
+pub struct Progress {
+    bars: Option<Bars>,
+    next_event: u64,
+    reason: Option<String>,
+    is_in_trouble: bool,
+}
+
+struct Bars {
+    all: MultiProgress,
+    headline: ProgressBar,
+    stages: Vec<ProgressBar>,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        let bars =
+            std::io::stderr().is_terminal().then(MultiProgress::new).filter(|all| !all.is_hidden()).map(
+                |all| {
+                    let headline = all
+                        .add(ProgressBar::new_spinner().with_style(style("{spinner} {elapsed} {wide_msg}")));
+                    headline.enable_steady_tick(Duration::from_millis(100));
+                    Bars { all, headline, stages: Vec::new() }
+                },
+            );
+        Self { bars, next_event: 0, reason: None, is_in_trouble: false }
+    }
+
+    pub fn show(&mut self, record: &Record) {
+        self.is_in_trouble = false;
+        for stamped in record.events.since(self.next_event) {
+            let is_wanted = match &stamped.event {
+                Event::Job { .. }
+                | Event::Waiting { .. }
+                | Event::Stage { state: StageState::Waiting, .. } => false,
+                Event::Stage { .. } => self.bars.is_none(),
+                _ => true,
+            };
+            report::event(&stamped.event).filter(|_| is_wanted).inspect(|line| self.say(line));
+        }
+        self.next_event = record.events.next_seq();
+        let reason = record.status.reason.clone().filter(|_| !record.has_ended());
+        if reason != self.reason {
+            // A headline is cut to the terminal's width, so an obstacle gets a line of its own too.
+            let is_routine = reason
+                .as_deref()
+                .is_none_or(|reason| reason.ends_with("start") || reason.ends_with("starting"));
+            reason.as_ref().filter(|_| self.bars.is_none() || !is_routine).inspect(|reason| self.say(reason));
+            self.reason = reason;
+        }
+        if let Some(bars) = &mut self.bars {
+            bars.headline.set_message(self.reason.clone().unwrap_or_else(|| "running".to_owned()));
+            bars.draw(&record.status.stages);
+        }
+    }
+
+    pub fn trouble(&mut self, problem: &Problem) {
+        if !std::mem::replace(&mut self.is_in_trouble, true) {
+            self.say(&format!("warning: {}; still trying", problem.message));
+        }
+    }
+
+    fn say(&self, line: &str) {
+        match &self.bars {
+            Some(bars) => bars.all.suspend(|| note(line)),
+            None => note(line),
+        }
+    }
+}
+
+impl Bars {
+    fn draw(&mut self, stages: &[StageStatus]) {
+        let is_under_way =
+            |stage: &&StageStatus| !matches!(stage.state, StageState::Waiting | StageState::Finished);
+        let shown: Vec<_> = stages
+            .iter()
+            .filter(|stage| stages.len() <= MAX_BARS || is_under_way(stage))
+            .take(MAX_BARS)
+            .collect();
+        let width = shown.iter().map(|stage| stage.name.chars().count()).max().unwrap_or(0);
+        self.stages.drain(shown.len().min(self.stages.len())..).for_each(|bar| bar.finish_and_clear());
+        let new_bar = || self.all.add(ProgressBar::new(1).with_style(style("{prefix} [{bar:30}] {msg}")));
+        self.stages.resize_with(shown.len(), new_bar);
+        for (bar, stage) in self.stages.iter().zip(shown) {
+            let tasks = stage.tasks;
+            let detail =
+                |count: u32, what: &str| if count == 0 { String::new() } else { format!(", {count} {what}") };
+            let details = detail(tasks.running, "running") + &detail(tasks.failed, "failed");
+            bar.set_length(tasks.total.max(1).into());
+            bar.set_position(tasks.finished.into());
+            bar.set_prefix(format!("{:width$}", stage.name));
+            bar.set_message(format!("{}/{} {}{details}", tasks.finished, tasks.total, stage.state));
+        }
+    }
+}
+
+impl Drop for Bars {
+    fn drop(&mut self) {
+        self.headline.finish_and_clear();
+        self.stages.iter().for_each(ProgressBar::abandon);
+        if !self.stages.is_empty() {
+            note("");
+        }
+    }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("our own templates are valid").progress_chars("=> ")
+}

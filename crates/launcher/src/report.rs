@@ -1,0 +1,89 @@
+//! A job's status and events in words.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use launcher_model::{Event, Failure, JobState, JobStatus, TaskManagerState, text};
+
+use crate::output::table;
+
+pub fn duration(status: &JobStatus) -> String {
+    let end = status.ended_at.unwrap_or_else(Timestamp::now);
+    text::duration(Duration::try_from(end.duration_since(status.submitted_at)).unwrap_or_default())
+}
+
+pub fn local_time(time: Timestamp, format: &str) -> String {
+    time.to_zoned(jiff::tz::TimeZone::system()).strftime(format).to_string()
+}
+
+pub fn status(status: &JobStatus) -> String {
+    let span = if status.state.has_ended() { "after" } else { "for" };
+    let mut report =
+        format!("Job {} on {}: {} {span} {}\n", status.id, status.target, status.state, duration(status));
+    report.extend(status.reason.iter().map(|reason| format!("Reason: {reason}\n")));
+    let rows = status.stages.iter().map(|stage| {
+        let tasks = stage.tasks;
+        let progress =
+            if tasks.total == 0 { "?".to_owned() } else { format!("{}/{}", tasks.finished, tasks.total) };
+        let numbers = [tasks.running, tasks.failed, stage.attempt].map(|number| number.to_string());
+        let [running, failed, attempt] = numbers;
+        [
+            stage.id.to_string(),
+            stage.name.clone(),
+            stage.state.to_string(),
+            progress,
+            running,
+            failed,
+            attempt,
+        ]
+    });
+    report +=
+        &format!("\n{}", table(["ID", "STAGE", "STATE", "TASKS", "RUNNING", "FAILED", "ATTEMPT"], rows));
+    report.extend(status.failures.last().map(|last| format!("\n{}", failure(last))));
+    report
+}
+
+pub fn failure(failure: &Failure) -> String {
+    let Failure { stage, task, attempt, cause, .. } = failure;
+    let mut report = format!("Stage {stage}, task {task}, attempt {attempt} {cause}\n");
+    report.extend(failure.input.iter().map(|input| format!("  input: {input}\n")));
+    report.extend(failure.stderr.lines().map(|line| format!("  | {line}\n")));
+    report
+}
+
+/// How the job ended, with the failure that ended it.
+pub fn ending(status: &JobStatus) -> String {
+    let (id, duration, reason) = (&status.id, duration(status), status.reason.as_deref().unwrap_or_default());
+    match status.state {
+        JobState::Failed => {
+            let decisive = status.failures.last().filter(|last| reason.contains(&last.cause));
+            format!(
+                "{}error: job {id} failed after {duration}: {reason}",
+                decisive.map(failure).unwrap_or_default()
+            )
+        }
+        JobState::Canceled => format!("Job {id} was cancelled after {duration}"),
+        _ => format!("Job {id} finished in {duration}"),
+    }
+}
+
+/// `None` for routine that is not worth a line.
+pub fn event(event: &Event) -> Option<String> {
+    Some(match event {
+        Event::Job { state, .. } => format!("job {state}"),
+        Event::Stage { stage, state, attempt: 0 } => format!("stage {stage} {state}"),
+        Event::Stage { stage, state, attempt } => format!("stage {stage} {state} (attempt {attempt})"),
+        Event::Waiting { reason } => reason.clone(),
+        Event::Failure { stage, task, attempt, reason } => {
+            format!("stage {stage}, task {task}, attempt {attempt} {reason}")
+        }
+        Event::Rollback { stage, task } => {
+            format!("stage {stage}, task {task} gave different output; what used it runs again")
+        }
+        Event::JobManager { epoch: 2.. } => "a new JobManager has taken over".to_owned(),
+        Event::TaskManager { name, state: TaskManagerState::Lost, reason, .. } => {
+            format!("lost {name}: {}", reason.as_deref().unwrap_or_default())
+        }
+        Event::JobManager { .. } | Event::TaskManager { .. } => return None,
+    })
+}

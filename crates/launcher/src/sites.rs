@@ -1,0 +1,72 @@
+//! Notes on where this user submitted each job. They are a convenience: nothing fails for want of one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use launcher_config::{Config, Origin};
+use launcher_model::JobId;
+
+use crate::output::note;
+
+/// The options that lead to a job.
+pub type Site = BTreeMap<String, String>;
+
+/// A note is dropped at this age.
+const KEPT: Duration = Duration::from_secs(90 * 86_400);
+
+fn folder() -> Option<PathBuf> {
+    Some(launcher_config::state_directory().ok()?.join("sites"))
+}
+
+pub fn site_of(options: Vec<(&str, String)>) -> Site {
+    options.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
+}
+
+pub fn remember(id: &JobId, site: &Site) {
+    let Some(folder) = folder() else { return };
+    let json = serde_json::json!(site).to_string();
+    if let Err(error) = fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(id.as_str()), json)) {
+        note(format!(
+            "warning: cannot note the job in {}: {error}; give `-t` to later commands",
+            folder.display()
+        ));
+    }
+    // Now and then is enough, and keeps a submission's cost independent of how many came before.
+    if jiff::Timestamp::now().subsec_microsecond() % 100 == 0 {
+        let is_old = |file: &PathBuf| {
+            file.metadata()
+                .and_then(|it| it.modified())
+                .is_ok_and(|at| at.elapsed().is_ok_and(|age| age > KEPT))
+        };
+        notes().filter(is_old).for_each(|file| _ = fs::remove_file(file));
+    }
+}
+
+pub fn recall(id: &JobId) -> Site {
+    folder().and_then(|folder| read(folder.join(id.as_str()))).unwrap_or_default()
+}
+
+pub fn all() -> BTreeSet<Site> {
+    notes().filter_map(read).collect()
+}
+
+pub fn to_config(site: &Site) -> Config {
+    let mut config = Config::default();
+    site.iter().for_each(|(key, value)| _ = config.set(key, value, Origin::Submission));
+    config
+}
+
+fn notes() -> impl Iterator<Item = PathBuf> {
+    folder()
+        .and_then(|folder| fs::read_dir(folder).ok())
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+}
+
+fn read(file: PathBuf) -> Option<Site> {
+    serde_json::from_slice(&fs::read(file).ok()?).ok()
+}
