@@ -16,7 +16,7 @@ impl Scheduler {
                 self.speculate(id, rule);
             }
         }
-        if !self.attempts.is_empty() {
+        if !self.attempts.is_empty() && !self.complete {
             self.speculate_at.get_or_insert(self.now + CHECK_INTERVAL);
         }
     }

@@ -1,0 +1,7 @@
+//! The scheduler, driven through its public interface.
+#![allow(clippy::unwrap_used)]
+
+mod bench;
+mod rules;
+mod simulation;
+mod spark;

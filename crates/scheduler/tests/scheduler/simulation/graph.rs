@@ -1,0 +1,31 @@
+use fastrand::Rng;
+use launcher_model::{Exchange, Input, Plan, Side, Sink, Stage};
+
+/// Up to seven stages, with every kind of link and sink, numbered in no particular order.
+pub fn random_plan(random: &mut Rng) -> Plan {
+    let mut order: Vec<_> = (0..random.usize(1..8)).collect();
+    random.shuffle(&mut order);
+    let mut stages = vec![Stage::default(); order.len()];
+    for (position, &id) in order.iter().enumerate() {
+        let mut stage =
+            Stage { name: format!("s{id}"), tasks: random.u32(1..5), retries: 12, ..Stage::default() };
+        for &parent in &order[..position] {
+            match random.u8(..8) {
+                0 | 1 => stage.inputs.push(Input { parent, exchange: Exchange::Hash }),
+                2 if stage.inputs.is_empty() => {
+                    stage.tasks = stages[parent].tasks;
+                    stage.inputs.push(Input { parent, exchange: Exchange::Forward });
+                }
+                3 => stage.after.push(parent),
+                _ => {}
+            }
+        }
+        stage.sink = match random.u8(..4) {
+            0 => Sink::Print,
+            1 => Sink::Folder { path: "out".into(), side: Side::Cluster },
+            _ => Sink::None,
+        };
+        stages[id] = stage;
+    }
+    Plan { stages, ..Plan::default() }
+}
