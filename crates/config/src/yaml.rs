@@ -63,12 +63,13 @@ impl Document {
     }
 
     pub fn parse(file: &Path, text: String) -> Result<Self, Problem> {
+        refuse_deep_nesting(file, &text)?;
         let read = |shape| {
             let budget = Cell::new(4 * limits::YAML_FILE_BYTES);
             let reader = ValueReader { shape, budget: &budget };
             reader
                 .deserialize(serde_yaml::Deserializer::from_str(&text))
-                .map_err(|error| syntax_problem(file, &error))
+                .map_err(|error| syntax_problem(file, &text, &error))
         };
         let shape = read(None)?;
         let mut root = read(Some(&shape))?;
@@ -78,7 +79,8 @@ impl Document {
 
     /// The document with YAML's own types, for formats that are not ours.
     pub fn typed<T: de::DeserializeOwned>(&self) -> Result<T, Problem> {
-        serde_yaml::from_str(&self.source.text).map_err(|error| syntax_problem(&self.source.file, &error))
+        serde_yaml::from_str(&self.source.text)
+            .map_err(|error| syntax_problem(&self.source.file, &self.source.text, &error))
     }
 
     pub fn root(&self) -> Node<'_> {
@@ -86,12 +88,37 @@ impl Document {
     }
 }
 
-fn syntax_problem(file: &Path, error: &serde_yaml::Error) -> Problem {
+/// The parser's time grows with the square of the depth, so it must not see an absurd one.
+fn refuse_deep_nesting(file: &Path, text: &str) -> Result<(), Problem> {
+    const MAX_DEPTH: usize = 2_000;
+    let mut depth = 0;
+    for (index, line) in text.lines().enumerate() {
+        for byte in line.bytes() {
+            depth = (depth + usize::from(b"[{".contains(&byte)))
+                .saturating_sub(usize::from(b"]}".contains(&byte)));
+            if depth > MAX_DEPTH {
+                let place = Place { file: file.to_owned(), line: index + 1, column: 1 };
+                return Err(Problem::new(format!("brackets nest over {MAX_DEPTH} deep"))
+                    .at(place)
+                    .hint("close them"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn syntax_problem(file: &Path, source: &str, error: &serde_yaml::Error) -> Problem {
     let (line, column) = error.location().map_or((1, 1), |at| (at.line(), at.column()));
     let message = error.to_string().replacen(&format!(" at line {line} column {column}"), "", 1);
+    let hint = match source.lines().take(line).position(|line| line.contains('\u{a0}')) {
+        Some(index) => format!("replace the no-break space on line {} with a plain one", index + 1),
+        None => {
+            "indent with spaces, and quote text that holds `: ` or ` #` or starts with a symbol".to_owned()
+        }
+    };
     Problem::new(format!("invalid YAML: {}", text::head(&message, limits::EVENT_TEXT_BYTES)))
         .at(Place { file: file.to_owned(), line, column })
-        .hint("indent with spaces, and quote text that holds `: ` or ` #` or starts with a symbol")
+        .hint(hint)
 }
 
 impl Value {

@@ -6,7 +6,7 @@ mod follow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{StreamExt, TryFutureExt};
 use jiff::Timestamp;
 use launcher_jobmanager::{RecordStore, update};
 use launcher_model::{JobId, JobState, Problem, Record};
@@ -34,7 +34,9 @@ impl JobClient {
 
     /// Starts the job, or joins the one that has its id. Either way there is one cluster at most.
     pub async fn submit(&self, submission: &Submission, rerun: bool) -> Result<Record, Error> {
-        let mut existing = self.records.load().await.map_err(Error::Cluster)?.map(|stored| stored.record);
+        // One more try tells a dropped connection from a cluster that is away, and keeps the refusal quick.
+        let stored = self.records.load().or_else(|_| self.records.load()).await;
+        let mut existing = stored.map_err(Error::Cluster)?.map(|stored| stored.record);
         if rerun && existing.is_some() {
             existing = self.observe().await.map_err(Error::Cluster)?.map(|(record, _)| record);
         }
@@ -47,22 +49,22 @@ impl JobClient {
                 return Err(Error::id_is_taken(&self.id));
             }
             Some(record) if record.has_ended() => return Ok(record),
-            Some(record) if record.epoch > 0 => return self.join(submission).await,
+            Some(record) if record.epoch > 0 => return self.join(submission, &record).await,
             Some(_) => {}
             None => submission.check_outputs().map_err(Error::Usage)?,
         }
         self.deployer.deploy(submission).await?;
-        self.join(submission).await
+        self.join(submission, &submission.record).await
     }
 
-    async fn join(&self, submission: &Submission) -> Result<Record, Error> {
+    async fn join(&self, submission: &Submission, known: &Record) -> Result<Record, Error> {
         let ours = &submission.record;
         let attach = |record: &mut Record| record.attached |= ours.attached && record.digest == ours.digest;
         match self.change(attach).await {
             Ok(record) if record.digest == ours.digest => Ok(record),
             Ok(_) => Err(Error::id_is_taken(&self.id)),
             // The job is deployed, so a cluster that is away right now is for the follower to wait for.
-            Err(_) => Ok(ours.clone()),
+            Err(_) => Ok(known.clone()),
         }
     }
 
@@ -83,8 +85,7 @@ impl JobClient {
         // A user who may only read sees the same, without the write.
         Ok(Some(match self.deployer.health(&record).await? {
             Health::Running => (record, None),
-            Health::Expected(None) if record.epoch == 0 => (record, None),
-            Health::Expected(Some(obstacle)) if record.epoch == 0 => {
+            Health::Held(obstacle) if record.epoch == 0 => {
                 let reason = format!("waiting for the JobManager: {obstacle}");
                 let note = |record: &mut Record| {
                     if record.epoch == 0 {
@@ -93,22 +94,24 @@ impl JobClient {
                 };
                 (self.change_or_pretend(record, note).await, None)
             }
-            Health::Expected(obstacle) => {
-                let obstacle = obstacle.unwrap_or_else(|| "it is starting".to_owned());
-                (record, Some(format!("waiting for a new JobManager: {obstacle}")))
-            }
+            Health::Held(obstacle) => (record, Some(format!("waiting for a new JobManager: {obstacle}"))),
             Health::Gone(reason) => {
+                // The job may have ended, or been started afresh, since its record was read.
+                let latest = self.records.load().await?.map(|stored| stored.record);
+                if latest.as_ref().is_none_or(|latest| latest.has_ended() || latest.run != record.run) {
+                    return Ok(latest.map(|latest| (latest, None)));
+                }
                 let run = record.run.clone();
                 let end = |record: &mut Record| {
                     if record.run == run {
                         record.abandon(&reason, Timestamp::now());
                     }
                 };
-                let record = self.change_or_pretend(record, end).await;
-                if record.run == run && record.status.state != JobState::Finished {
-                    _ = self.deployer.release(&record).await;
-                }
-                (record, None)
+                // The processes go first: whoever sees the ended record stops looking after the job.
+                let mut ended = record.clone();
+                end(&mut ended);
+                _ = self.deployer.release(&ended).await;
+                (self.change_or_pretend(record, end).await, None)
             }
         }))
     }
@@ -123,7 +126,7 @@ impl JobClient {
             .change(|record| record.cancel_requested |= !record.has_ended() && !record.committing)
             .await?;
         if record.has_ended() {
-            return Ok(record);
+            return self.released(record).await;
         }
         if record.committing {
             return self.follow(record).into_end().await;
@@ -137,7 +140,12 @@ impl JobClient {
         let record = self
             .change(|record| record.end(JobState::Canceled, Some(Record::CANCELLED), Timestamp::now()))
             .await?;
-        if record.status.state == JobState::Canceled {
+        self.released(record).await
+    }
+
+    /// A finished job's JobManager releases it; for any other, there may have been none to do so.
+    async fn released(&self, record: Record) -> Result<Record, Error> {
+        if record.status.state != JobState::Finished {
             self.deployer.release(&record).await.map_err(Error::Cluster)?;
         }
         Ok(record)

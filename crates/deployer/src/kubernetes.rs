@@ -82,7 +82,7 @@ impl Deployer for Kubernetes {
 
     async fn connect(&self, record: &Record, patience: Duration) -> Result<Channel, Problem> {
         let (id, port) = (&record.status.id, record.job_manager_port.unwrap_or_default());
-        let name = Names(id).secret();
+        let name = Names(id).secret(&record.run);
         let (secret, pod) = tokio::try_join!(self.cluster.get::<Secret>(&name), self.job_manager_pod(id))?;
         let mut files = secret.and_then(|secret| secret.data).unwrap_or_default();
         let missing = |what: &str| Problem::new(format!("the job has no {what}"));

@@ -55,9 +55,10 @@ pub trait Deployer: Send + Sync {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {
+    /// Or starting, with nothing in its way.
     Running,
-    /// None runs, but one is to come; with what holds it up, if anything does.
-    Expected(Option<String>),
+    /// One is to come, but this holds it up.
+    Held(String),
     /// None will come, for this reason.
     Gone(String),
 }

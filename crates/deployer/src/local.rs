@@ -136,7 +136,7 @@ impl Deployer for Local {
         }
         if record.committing && folder.spec().exists() {
             Self::start_supervisor(&folder, None).map_err(|error| self.trouble(error))?;
-            return Ok(Health::Expected(None));
+            return Ok(Health::Running);
         }
         let log = folder.job_manager_log();
         Ok(Health::Gone(format!(

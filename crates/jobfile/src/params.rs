@@ -84,6 +84,16 @@ impl Params {
         if text.is_empty() {
             return Err(node.problem("the path is empty").hint("give its parameter a value"));
         }
+        // An unset `$DATE` must not turn `results/${date}` into all of `results`.
+        let gaps = |path: &str| path.split('/').filter(|part| part.is_empty()).count();
+        let is_empty = |(name, param): (&String, &Param)| {
+            param.value.is_empty() && node.as_text().is_some_and(|it| it.contains(&format!("${{{name}}}")))
+        };
+        if gaps(&text) > gaps(fields::path(node)?) && self.params.iter().any(is_empty) {
+            return Err(node
+                .problem(format!("an empty parameter leaves the path `{text}`"))
+                .hint("give it a value"));
+        }
         let base = if typed { PathBuf::new() } else { self.job_folder.clone() };
         Ok(JobPath { text, base, spot: node.spot.clone() })
     }

@@ -58,6 +58,9 @@ fn each_mistake_gets_its_place_its_cause_and_a_next_step() {
         ("stages:\n  a:\n    run: echo a: b", "3:16", "invalid YAML", "quote"),
         ("stages:\n  a: {run: x, env: {A: {secret: s}}}", "2:21", "`key` is missing", "key: KEY"),
         ("config: {ship.max-size: big}\nstages: {a: {run: x}}", "1:10", "cannot be `big`", "512m"),
+        ("params: {d: ''}\nstages:\n  a: {run: x, write: 'o/${d}'}", "3:15", "an empty parameter", "value"),
+        ("stages:\n  a:\u{a0}x\n  b: {run: x}", "3:4", "invalid YAML", "no-break space on line 2"),
+        (&format!("stages:\n  {}", "[".repeat(100_000)), "2:1", "nest", "close"),
         ("", "1:1", "the file must be a mapping", "`stages`"),
     ];
     for (text, place, cause, hint) in cases {

@@ -52,7 +52,8 @@ pub struct Fleet<'a> {
     package: watch::Sender<Option<Arc<Package>>>,
     events: VecDeque<FleetEvent>,
     instances: BoxStream<'static, Vec<Instance>>,
-    signals: (mpsc::Sender<(WorkerId, Signal)>, mpsc::Receiver<(WorkerId, Signal)>),
+    signals: mpsc::Receiver<(WorkerId, Signal)>,
+    signal_sender: mpsc::Sender<(WorkerId, Signal)>,
     requests: JoinSet<Option<(WorkerId, Result<(), StartError>)>>,
     checks: Interval,
 }
@@ -61,6 +62,7 @@ impl<'a> Fleet<'a> {
     pub fn new(job: &'a Job) -> Result<Self, Fatal> {
         let mut checks = tokio::time::interval(CHECK_INTERVAL);
         checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (signal_sender, signals) = mpsc::channel(QUEUED_SIGNALS);
         let spec = serde_json::to_vec(&job.host.spec)?.into();
         Ok(Self {
             job,
@@ -77,7 +79,8 @@ impl<'a> Fleet<'a> {
             package: watch::Sender::new(None),
             events: VecDeque::new(),
             instances: job.host.platform.watch(),
-            signals: mpsc::channel(QUEUED_SIGNALS),
+            signals,
+            signal_sender,
             requests: JoinSet::new(),
             checks,
         })
@@ -99,7 +102,7 @@ impl<'a> Fleet<'a> {
                 return Ok(event);
             }
             tokio::select! {
-                Some((worker, signal)) = self.signals.1.recv() => self.on_signal(worker, signal),
+                Some((worker, signal)) = self.signals.recv() => self.on_signal(worker, signal),
                 Some(instances) = self.instances.next() => self.on_instances(instances)?,
                 Some(Ok(answer)) = self.requests.join_next() => answer.map_or(Ok(()), |(worker, result)| self.on_started(worker, result))?,
                 _ = self.checks.tick() => self.check()?,
@@ -162,7 +165,7 @@ impl<'a> Fleet<'a> {
                 self.job.host.credentials.dial(&address, settings.heartbeat_timeout)?,
             );
             (member.address, member.client) = (address.clone(), Some(client.clone()));
-            let (package, signals) = (self.package.subscribe(), self.signals.0.clone());
+            let (package, signals) = (self.package.subscribe(), self.signal_sender.clone());
             let hello = proto::Hello { name: member.name.clone(), ..self.hello.clone() };
             let link = Link { worker, address, client, hello, settings, package, signals };
             member.link = Some(AbortOnDropHandle::new(tokio::spawn(link.run())));
@@ -214,7 +217,10 @@ impl<'a> Fleet<'a> {
 
     fn lose(&mut self, worker: WorkerId, cause: &str, exhausted: Option<Exhausted>) {
         let Some(member) = self.dismiss(worker, TaskManagerState::Lost, Some(cause)) else { return };
-        self.failed_starts += u32::from(!member.has_worked);
+        // One that an earlier JobManager started may well have worked for it.
+        let ours = task_manager_name(&self.job.host.spec.id, self.hello.epoch, 0);
+        self.failed_starts +=
+            u32::from(!member.has_worked && member.name.starts_with(ours.trim_end_matches('0')));
         self.losses_without_progress += 1;
         let memory = text::size(self.settings().task_manager_memory);
         let blame = exhausted.map(|exhausted| match exhausted {

@@ -114,6 +114,7 @@ impl Desk {
     async fn send_results(
         &self,
         offer: &Offer,
+        mut received: u64,
         chunks: &mpsc::Sender<Result<proto::ResultChunk, Status>>,
     ) -> Result<(), Status> {
         for held in &offer.held {
@@ -122,7 +123,12 @@ impl Desk {
                 self.judge(&offer.ticket, Verdict::Unreadable(unreadable)).err().unwrap_or_else(withdrawn)
             };
             while let Some(chunk) = reader.next().await.map_err(lost)? {
-                chunks.send(Ok(chunk)).await.map_err(|_| Status::cancelled("the client has left"))?;
+                match received.checked_sub(1) {
+                    Some(rest) => received = rest,
+                    None => {
+                        chunks.send(Ok(chunk)).await.map_err(|_| Status::cancelled("the client has left"))?
+                    }
+                }
             }
         }
         Ok(())
@@ -161,7 +167,7 @@ impl JobManager for Service {
         let offer = self.0.state().offer_under(&request.get_ref().ticket)?;
         let (transfer, (chunks, receiver)) = (Transfer::new(&self.0), mpsc::channel(4));
         tokio::spawn(async move {
-            if let Err(error) = transfer.0.send_results(&offer, &chunks).await {
+            if let Err(error) = transfer.0.send_results(&offer, request.get_ref().received, &chunks).await {
                 _ = chunks.send(Err(error)).await;
             }
         });

@@ -39,9 +39,11 @@ pub struct Record {
     pub printed: Printed,
     pub log_tail: Vec<LogLine>,
 
-    // Clients set these two.
+    // Clients set the rest.
     pub attached: bool,
     pub cancel_requested: bool,
+    /// Whether a client has put the folders that it collected in place.
+    pub delivered: bool,
 }
 
 /// What the JobManager needs from an attached client.
@@ -94,6 +96,7 @@ impl Record {
             log_tail: Vec::new(),
             attached: false,
             cancel_requested: false,
+            delivered: false,
         };
         let reason = record.status.reason.clone();
         record.events.push(now, Event::Job { state: JobState::Created, reason });

@@ -60,7 +60,7 @@ struct Blocks {
 impl Writer {
     /// No file is made for an empty output.
     pub fn new(layout: Layout, task: u32, file: &Path, budget: usize) -> Self {
-        let last_block = layout.routes.iter().filter(|route| route.is_partitioned()).next_back();
+        let last_block = layout.routes.iter().rfind(|route| route.is_partitioned());
         let count = last_block.map_or(Layout::BYTES + 1, |route| route.first_block + route.tasks);
         let index = Index { file: file.into(), entries: Vec::new() };
         let buffers = vec![Vec::new(); count as usize];

@@ -1,6 +1,7 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use launcher_model::{AttemptId, Problem};
 
@@ -75,7 +76,9 @@ impl Staging {
 
     pub fn complete(&self, ticket: &str, overwrite: bool) -> io::Result<()> {
         self.explain(self.assemble(ticket).and_then(|()| self.publish(ticket, overwrite)))?;
-        self.remove()
+        // The output is in place, so what cannot be removed of the old one is no reason to fail.
+        _ = self.remove();
+        Ok(())
     }
 
     fn assemble(&self, ticket: &str) -> io::Result<()> {
@@ -92,7 +95,7 @@ impl Staging {
     }
 
     fn publish(&self, ticket: &str, overwrite: bool) -> io::Result<()> {
-        if !self.ready(ticket).exists() {
+        if !self.is_prepared(ticket) {
             return Ok(());
         }
         // Once `replaced` exists it is never empty, so no second committer can move the new output away.
@@ -106,6 +109,19 @@ impl Staging {
 
     pub fn remove(&self) -> io::Result<()> {
         self.explain(unless_missing(fs::remove_dir_all(&self.folder)).map(drop))
+    }
+
+    pub fn published_at(&self) -> Option<SystemTime> {
+        self.output.join("_SUCCESS").metadata().and_then(|marker| marker.modified()).ok()
+    }
+
+    /// Whether [`complete`](Self::complete) has anything to publish.
+    pub fn is_prepared(&self, ticket: &str) -> bool {
+        self.ready(ticket).exists()
+    }
+
+    pub fn output(&self) -> &Path {
+        &self.output
     }
 
     pub fn folder(&self) -> &Path {

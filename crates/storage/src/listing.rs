@@ -60,7 +60,11 @@ fn matches(base: &Path, pattern: &str, skip: impl Fn(&OsStr) -> bool) -> Result<
     if !has_wildcard(pattern) {
         return Err(Problem::new(format!("{} does not exist", literal.display())).hint(WHERE_PATHS_START));
     }
-    let escaped = Path::new(&Pattern::escape(&base.to_string_lossy())).join(pattern);
+    let mut escaped = Path::new(&Pattern::escape(&base.to_string_lossy())).join(pattern);
+    // On its own, `**` matches only folders.
+    if escaped.ends_with("**") {
+        escaped.push("*");
+    }
     let found = glob::glob_with(&escaped.to_string_lossy(), MatchOptions::new()).map_err(|error| {
         Problem::new(format!("`{pattern}` is not a valid glob: {}", error.msg))
             .hint("write `[*]` for a literal `*`")
@@ -134,6 +138,7 @@ mod tests {
         assert_eq!(names("in"), "a.txt b.txt d.txt");
         assert_eq!(names("in/*"), "a.txt b.txt d.txt");
         assert_eq!(names("./in/**/*"), "a.txt b.txt d.txt");
+        assert_eq!(names("in/**"), "a.txt b.txt d.txt");
         assert_eq!(names("*/*.txt"), "a.txt b.txt");
         assert_eq!(names("_raw/*.txt"), "e.txt");
         assert_eq!(names("in/_S*"), "_SUCCESS");

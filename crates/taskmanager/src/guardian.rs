@@ -8,7 +8,9 @@ use std::io::{self, BufRead, PipeWriter, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal};
+
+use crate::groups;
 
 pub struct Guardian(PipeWriter);
 
@@ -36,15 +38,15 @@ impl Guardian {
 }
 
 pub fn serve() {
-    let mut groups = HashSet::new();
+    let mut watched = HashSet::new();
     for number in io::stdin().lock().lines().map_while(|line| line.ok()?.parse::<i32>().ok()) {
         if number > 0 {
-            groups.insert(number);
+            watched.insert(number);
         } else {
-            groups.remove(&-number);
+            watched.remove(&-number);
         }
     }
-    for group in groups.into_iter().filter_map(Pid::from_raw) {
-        _ = kill_process_group(group, Signal::KILL);
+    for group in watched.into_iter().filter_map(Pid::from_raw) {
+        groups::signal(&groups::with_offspring(group), Signal::KILL);
     }
 }

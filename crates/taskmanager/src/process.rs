@@ -9,6 +9,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 use tokio_util::sync::CancellationToken;
 
+use crate::groups;
 use crate::guardian::Guardian;
 
 /// Dropping it kills the group.
@@ -27,32 +28,43 @@ impl<'a> Process<'a> {
         Ok(Self { child, group, guardian })
     }
 
-    /// Waits for the command, then kills what it left in the background.
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
-        let status = self.child.wait().await?;
-        if kill_process_group(self.group, Signal::KILL).is_ok() {
-            // As process 1 of a container, we inherit the group's orphans.
-            let group = self.group;
-            tokio::task::spawn_blocking(move || while waitpgid(group, WaitOptions::empty()).is_ok() {});
+        self.child.wait().await
+    }
+
+    /// Kills what the command left in the background.
+    pub fn kill_leftovers(&self) {
+        if test_kill_process_group(self.group).is_ok() {
+            kill_and_reap(groups::with_offspring(self.group));
         }
-        Ok(status)
     }
 
     /// SIGTERM, and SIGKILL for what is left after `grace`.
     pub async fn stop(&mut self, grace: Duration) {
-        _ = kill_process_group(self.group, Signal::TERM);
+        let groups = groups::with_offspring(self.group);
+        groups::signal(&groups, Signal::TERM);
         let all_gone = async {
             _ = self.child.wait().await;
-            while test_kill_process_group(self.group).is_ok() {
-                _ = waitpgid(self.group, WaitOptions::NOHANG);
-                tokio::time::sleep(Duration::from_millis(10)).await;
+            for &group in &groups {
+                while test_kill_process_group(group).is_ok() {
+                    _ = waitpgid(group, WaitOptions::NOHANG);
+                    tokio::time::sleep(Duration::from_millis(10)).await;
+                }
             }
         };
         if tokio::time::timeout(grace, all_gone).await.is_err() {
-            _ = kill_process_group(self.group, Signal::KILL);
-            _ = tokio::time::timeout(grace, self.wait()).await;
+            groups::signal(&groups, Signal::KILL);
+            _ = tokio::time::timeout(grace, self.child.wait()).await;
+            kill_and_reap(groups);
         }
     }
+}
+
+/// As process 1 of a container, we inherit the groups' orphans.
+fn kill_and_reap(groups: Vec<Pid>) {
+    groups::signal(&groups, Signal::KILL);
+    let reap = |group| while waitpgid(group, WaitOptions::empty()).is_ok() {};
+    tokio::task::spawn_blocking(move || groups.into_iter().for_each(reap));
 }
 
 impl Drop for Process<'_> {

@@ -77,16 +77,18 @@ async fn send_blocks(
     for &output in &request.outputs {
         let segments = node.segments(AttemptId(output), request.block).map_err(Status::not_found)?;
         let mut left: u64 = segments.iter().map(|segment| segment.len).sum();
-        let mut reader = SegmentReader::new(segments);
+        let (mut reader, mut held_back) = (SegmentReader::new(segments), Vec::new());
         loop {
             let mut data = vec![0; left.min(CHUNK_BYTES as u64) as usize];
             if left > 0 {
                 tokio::task::block_in_place(|| reader.read_exact(&mut data))?;
             }
             left -= data.len() as u64;
-            // A record keeps less than one chunk, so a secret that two chunks share is never stored.
             if let Some(job) = &masking {
-                data = job.secrets.mask(data);
+                data = job.secrets.mask([held_back, data].concat());
+                // The end of a chunk may be the start of a secret.
+                let unsafe_end = if left == 0 { 0 } else { job.secrets.longest_line() };
+                held_back = data.split_off(data.len().saturating_sub(unsafe_end));
             }
             let chunk = Chunk { ends_output: left == 0, data: data.into() };
             chunks.send(Ok(chunk)).await.map_err(|_| Status::cancelled("the reader has left"))?;

@@ -5,15 +5,10 @@ use std::path::PathBuf;
 /// The status of a command that wrote to a pipe whose reader had seen enough.
 pub const BROKEN_PIPE: i32 = 141;
 
-/// `set -e` would also stop at a broken pipe, so a trap does its work and looks at the whole pipeline.
-/// All on one line, so that the script's line numbers hold.
-const BASH_START: &str = concat!(
-    r#"__launcher_check() { local status=$1 part; shift; "#,
-    r#"for part; do case $part in 0|141) ;; *) exit "$part";; esac; done; "#,
-    r#"[ "$status" = 141 ] || exit "$status"; __launcher_forgave=1; }; "#,
-    r#"set -E -o pipefail; trap '__launcher_check $? "${PIPESTATUS[@]}"' ERR; "#,
-);
-const BASH_END: &str = r#"case $?${__launcher_forgave:+:} in 0*|141:) exit 0;; *) exit $?;; esac"#;
+const BASH_START: &str = include_str!("start.bash");
+/// A forgiven pipeline still leaves its status behind.
+const BASH_END: &str = r#"{ __launcher_status=$?; set +x; } 2>/dev/null
+[[ $__launcher_status == 141 && -e $__launcher_mark ]] || exit "$__launcher_status""#;
 const SH_START: &str = "set -e; (set -o pipefail) 2>/dev/null && set -o pipefail; ";
 
 pub enum Shell {
@@ -37,7 +32,10 @@ impl Shell {
 
     pub fn wrap(&self, script: &str) -> String {
         match self {
-            Self::Bash(_) => format!("{BASH_START}{script}\n\n{BASH_END}\n"),
+            Self::Bash(_) => {
+                let start: Vec<_> = BASH_START.lines().filter(|line| !line.starts_with('#')).collect();
+                format!("{} {script}\n\n{BASH_END}\n", start.join(" "))
+            }
             Self::Sh => format!("{SH_START}{script}\n"),
         }
     }
@@ -72,8 +70,10 @@ mod tests {
 
     fn run(script: &str) -> (String, i32) {
         let shell = Shell::Bash("bash".into());
-        let output =
-            std::process::Command::new(shell.program()).args(["-c", &shell.wrap(script)]).output().unwrap();
+        let attempt = tempfile::tempdir().unwrap();
+        let work = tempfile::tempdir_in(&attempt).unwrap();
+        let mut command = std::process::Command::new(shell.program());
+        let output = command.args(["-c", &shell.wrap(script)]).current_dir(&work).output().unwrap();
         (String::from_utf8(output.stdout).unwrap(), output.status.code().unwrap())
     }
 
@@ -83,6 +83,12 @@ mod tests {
         assert_eq!(run("yes | head -1\necho more"), ("y\nmore\n".into(), 0));
         assert_eq!(run("x=$(yes | head -1); echo $x # comment"), ("y\n".into(), 0));
         assert_eq!(run("set -u; false | true || true; if false; then :; fi"), (String::new(), 0));
+    }
+
+    #[test]
+    fn a_script_s_own_settings_hold() {
+        assert_eq!(run("set -euo pipefail; yes | head -0; echo on"), ("on\n".into(), 0));
+        assert_eq!(run("set +e; false; echo $? $LINENO"), ("1 1\n".into(), 0));
     }
 
     #[test]
@@ -97,6 +103,10 @@ mod tests {
             ("(exit 6) && echo on", 6),
             ("yes | head -0 && echo on", 141),
             ("[[ a = b ]]; echo on", 1),
+            ("yes | head -0; false; echo on", 1),
+            ("yes | head -0; (false; echo on)", 1),
+            ("trap : ERR; false; echo on", 1),
+            ("sh -c 'kill -PIPE $$'; echo on", 141),
         ] {
             assert_eq!(run(script), (String::new(), code), "{script}");
         }

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use launcher_model::{AttemptId, ClientRequest, Problem, Record, StageId};
 use launcher_rpc::{JobManagerClient, job_manager_client, proto, transfer};
@@ -13,6 +13,9 @@ use tonic::Status;
 
 use super::JobClient;
 use crate::{Error, Submission};
+
+/// A few failed tries are normal while a JobManager is replaced.
+const QUIET_SETBACKS: u32 = 5;
 
 /// Carries files between the client's machine and the JobManager, when that asks for them.
 pub struct Courier<'a> {
@@ -28,6 +31,15 @@ pub enum PrintedOutput {
     Collected(File),
     /// See the record.
     Recorded,
+}
+
+/// How far the collection of one ticket's results has come.
+#[derive(Default)]
+struct Download {
+    received: u64,
+    printed: Option<File>,
+    /// By stage and task.
+    part: Option<((u32, u32), File)>,
 }
 
 enum Setback {
@@ -53,14 +65,19 @@ impl<'a> Courier<'a> {
     }
 
     /// Meets the record's request, through broken connections. Drop the future when the request changes.
+    ///
+    /// A JobManager that cannot be reached is tried for as long as it asks: it is replaced, or gives up on us.
     pub async fn serve(&self, record: Record) -> Result<(), Error> {
         let Some(request) = &record.request else { return Ok(()) };
-        let mut failing_since = None;
+        let mut download = Download::default();
+        let (mut progressed_at, mut setbacks) = (Instant::now(), 0);
         loop {
+            let (received, mut connected) = (download.received, false);
             let served = async {
                 let channel = self.client.deployer.connect(&record, self.client.patience).await;
                 let mut job_manager =
                     job_manager_client(channel.map_err(|problem| Setback::Connection(problem.to_reason()))?);
+                connected = true;
                 match request {
                     ClientRequest::SendFiles { .. } => {
                         job_manager
@@ -69,7 +86,7 @@ impl<'a> Courier<'a> {
                         Ok(())
                     }
                     ClientRequest::CollectResults { ticket } => {
-                        self.collect(job_manager, &record, ticket).await
+                        self.collect(job_manager, &record, ticket, &mut download).await
                     }
                 }
             };
@@ -78,11 +95,23 @@ impl<'a> Courier<'a> {
                 Err(Setback::Disk(error)) => return Err(undelivered(&error)),
                 Err(Setback::Connection(cause)) => cause,
             };
-            tracing::debug!("cannot reach the JobManager: {cause}");
-            // Well before the JobManager gives up on us, so that the user hears the cause.
-            if failing_since.get_or_insert_with(Instant::now).elapsed() > self.client.patience * 3 / 4 {
-                let problem = Problem::new(format!("cannot exchange files with the JobManager: {cause}"));
-                return Err(Error::Cluster(problem.hint("mend the connection, and run the job again")));
+            if download.received > received {
+                (progressed_at, setbacks) = (Instant::now(), 0);
+            }
+            setbacks += 1;
+            if setbacks == QUIET_SETBACKS {
+                tracing::warn!("cannot exchange files with the JobManager: {cause}; still trying");
+            }
+            if connected
+                && setbacks > 2 * QUIET_SETBACKS
+                && progressed_at.elapsed() > 2 * self.client.patience
+            {
+                let problem = Problem::new(format!(
+                    "the exchange of files with the JobManager keeps breaking: {cause}"
+                ));
+                return Err(Error::Cluster(
+                    problem.hint("mend the connection, or keep large files on a volume"),
+                ));
             }
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
@@ -93,16 +122,19 @@ impl<'a> Courier<'a> {
         mut job_manager: JobManagerClient,
         record: &Record,
         ticket: &str,
+        download: &mut Download,
     ) -> Result<(), Setback> {
         let stagings = self.stagings(record);
         stagings.values().try_for_each(Staging::create)?;
-        let mut printed = tempfile::tempfile()?;
-        let mut part: Option<((u32, u32), File)> = None;
-        let request = proto::Ticket { ticket: ticket.to_owned() };
+        let printed = match &mut download.printed {
+            Some(file) => file,
+            absent => absent.insert(tempfile::tempfile()?),
+        };
+        let request = proto::Ticket { ticket: ticket.to_owned(), received: download.received };
         let mut chunks = job_manager.collect(request.clone()).await?.into_inner();
         while let Some(proto::ResultChunk { stage, task, data }) = chunks.message().await? {
-            let file = match (stagings.get(&(stage as StageId)), &mut part) {
-                (None, _) => &mut printed,
+            let file = match (stagings.get(&(stage as StageId)), &mut download.part) {
+                (None, _) => &mut *printed,
                 (Some(_), Some((open, file))) if *open == (stage, task) => file,
                 (Some(staging), part) => {
                     part.iter().try_for_each(|(_, file)| file.sync_data())?;
@@ -110,29 +142,46 @@ impl<'a> Courier<'a> {
                 }
             };
             block_in_place(|| file.write_all(&data))?;
+            download.received += 1;
         }
-        part.iter().try_for_each(|(_, file)| file.sync_data())?;
+        download.part.iter().try_for_each(|(_, file)| file.sync_data())?;
         for (&stage, staging) in &stagings {
             let parts: Vec<_> =
                 (0..record.status.stages[stage].tasks.total).map(|task| self.part_id(task)).collect();
             staging.prepare(ticket, &parts)?;
         }
         printed.rewind()?;
-        *self.printed.lock().unwrap_or_else(PoisonError::into_inner) = Some((ticket.to_owned(), printed));
+        *self.printed.lock().unwrap_or_else(PoisonError::into_inner) =
+            Some((ticket.to_owned(), printed.try_clone()?));
         job_manager.confirm(request).await?;
         Ok(())
     }
 
-    /// Puts a finished job's folders in place. A later client of the same job can do it, if this one dies first.
-    pub fn deliver(&self, record: &Record) -> Result<PrintedOutput, Error> {
-        let ticket = record.ticket.as_deref().unwrap_or_default();
-        for staging in self.stagings(record).values() {
+    /// Puts a finished job's folders in place. A later client on this machine can do it, if this one dies first.
+    pub async fn deliver(&self, record: &Record) -> Result<PrintedOutput, Error> {
+        let (ticket, stagings) = (record.ticket.as_deref().unwrap_or_default(), self.stagings(record));
+        for staging in stagings.values().filter(|_| !record.delivered) {
+            let was_prepared = staging.is_prepared(ticket);
             staging.complete(ticket, self.submission.spec.settings.overwrite).map_err(|error| {
                 Error::Delivery(
                     Problem::new(error.to_string())
                         .hint(format!("the output is kept in {}", staging.folder().display())),
                 )
             })?;
+            if !was_prepared
+                && staging
+                    .published_at()
+                    .is_none_or(|time| time < SystemTime::from(record.status.submitted_at))
+            {
+                let message = format!(
+                    "another client collected the job's output, and it is not in {}",
+                    staging.output().display()
+                );
+                return Err(Error::Delivery(Problem::new(message).hint("add `--rerun` to make it again")));
+            }
+        }
+        if !stagings.is_empty() {
+            _ = self.client.change(|stored| stored.delivered |= stored.run == record.run).await;
         }
         let printed = self.printed.lock().unwrap_or_else(PoisonError::into_inner).take();
         Ok(printed

@@ -43,6 +43,8 @@ impl Follower {
     pub async fn next(&mut self) -> Result<Update, Error> {
         loop {
             let (record, obstacle) = match self.news.next().await {
+                // A watch may replay an earlier run under this id; only a poll can say that the run has changed.
+                Some(News::Watched(record)) if record.run != self.record.run => continue,
                 Some(News::Watched(record)) => (record, None),
                 Some(News::Polled(Ok(Some(observed)))) => observed,
                 Some(News::Polled(Err(problem))) if self.heard.elapsed() < self.client.patience => {
@@ -54,12 +56,6 @@ impl Follower {
                 }
             };
             self.heard = Instant::now();
-            if record.run != self.record.run
-                && record.status.submitted_at < self.record.status.submitted_at
-                && record.has_ended()
-            {
-                continue;
-            }
             let is_stale = record.run == self.record.run && record.revision < self.record.revision;
             if !is_stale && (record != self.record || obstacle != self.obstacle) {
                 (self.record, self.obstacle) = (record, obstacle);

@@ -8,8 +8,8 @@ use launcher_jobmanager::{Exhausted, InstanceState};
 use launcher_model::{Record, limits, text};
 
 use super::api::{ApiError, Cluster};
-use super::objects::Names;
-use super::pods::{self, CONTAINER};
+
+use super::pods::CONTAINER;
 use crate::Health;
 
 /// By name, since a sidecar may have been put before it.
@@ -76,15 +76,28 @@ fn obstacle(pod: &Pod) -> Option<String> {
         let message = unscheduled.message.as_deref().unwrap_or_default();
         return Some(format!(
             "no node fits the pod: {}",
-            message.split(" preemption:").next().unwrap_or(message)
+            message
+                .split(" preemption:")
+                .next()
+                .and_then(|it| it.split(" no new claims").next())
+                .unwrap_or(message)
         ));
     }
     status.init_container_statuses.iter().chain(&status.container_statuses).flatten().find_map(|container| {
-        let waiting = container.state.as_ref()?.waiting.as_ref()?;
+        let state = container.state.as_ref()?;
+        if let Some(crash) = container
+            .last_state
+            .as_ref()
+            .and_then(|last| last.terminated.as_ref())
+            .filter(|_| state.running.is_none())
+        {
+            return Some(format!("the container {} keeps failing: {}", container.name, describe_exit(crash)));
+        }
+        let waiting = state.waiting.as_ref()?;
         let (reason, message) = (waiting.reason.as_deref()?, waiting.message.as_deref().unwrap_or_default());
         match reason {
             "ContainerCreating" | "PodInitializing" => None,
-            "CrashLoopBackOff" => container.last_state.as_ref()?.terminated.as_ref().map(describe_exit),
+
             _ if reason.contains("Image") => {
                 // Kubernetes alternates between two reasons for one cause, and adds the cause to the second.
                 let cause = message.rsplit("ErrImagePull: ").next().unwrap_or(message);
@@ -114,17 +127,20 @@ pub async fn health(
         None => None,
     };
     let Some(job) = cluster.get::<Job>(record.status.id.as_str()).await? else {
-        return Ok(Health::Expected(Some("its Job does not exist".to_owned())));
+        return Ok(Health::Held("its Job does not exist".to_owned()));
     };
     let Some(failure) = failure(&job) else {
         let is_half_made = job.spec.as_ref().is_some_and(|spec| spec.parallelism == Some(0));
-        return Ok(Health::Expected(match obstacle {
+        let obstacle = match obstacle {
             None if is_half_made => {
                 Some("its submission is not complete; run the same command with this `--id`".to_owned())
             }
-            None => last_warning(cluster, &job).await,
+            None => last_warning(cluster, &job, job_manager.as_ref()).await,
             known => known,
-        }));
+        };
+        let pause = (job_manager.is_none() && record.epoch > 0)
+            .then(|| "Kubernetes replaces a lost pod after a pause".to_owned());
+        return Ok(obstacle.or(pause).map_or(Health::Running, Health::Held));
     };
     let summary = match failure.reason.as_deref() {
         Some("BackoffLimitExceeded") => {
@@ -139,32 +155,30 @@ pub async fn health(
     }))
 }
 
-/// The JobManager's pod is gone by now. What a client saw, its siblings and the events are what is left.
+/// The JobManager's pod is gone by now. What a client saw and the events are what is left.
 async fn last_cause(cluster: &Cluster, record: &Record, job: &Job) -> Option<String> {
     if let Some(seen) =
         record.status.reason.as_deref().and_then(|reason| reason.strip_prefix("waiting for the JobManager: "))
     {
         return Some(seen.to_owned());
     }
-    let siblings =
-        cluster.list::<Pod>(&Names(&record.status.id).selector(pods::TASK_MANAGER)).await.unwrap_or_default();
-    match siblings.iter().find_map(obstacle) {
-        None => last_warning(cluster, job).await,
-        shared => shared,
-    }
+    last_warning(cluster, job, None).await
 }
 
-/// About the Job or one of its own pods. A user who may not list events does without.
-async fn last_warning(cluster: &Cluster, job: &Job) -> Option<String> {
+/// About the Job or its own pods, since `pod` was made. A user who may not list events does without.
+async fn last_warning(cluster: &Cluster, job: &Job, pod: Option<&Pod>) -> Option<String> {
     let events =
         cluster.list::<Event>(&ListParams::default().fields("type=Warning").limit(500)).await.ok()?;
-    let (name, created) = (job.name_any(), job.creation_timestamp());
+    let (name, created) =
+        (job.name_any(), pod.map_or_else(|| job.creation_timestamp(), Pod::creation_timestamp));
     let is_ours = |event: &Event| {
         let suffix = event.involved_object.name.as_deref().and_then(|subject| subject.strip_prefix(&name));
         let is_verdict = matches!(event.reason.as_deref(), Some("DeadlineExceeded" | "BackoffLimitExceeded"));
         suffix.is_some_and(|suffix| suffix.is_empty() || (suffix.len() == 6 && suffix.starts_with('-')))
             && event.creation_timestamp() >= created
             && !is_verdict
+ // These only repeat, as a code, the cause that another event spells out.
+ && !event.message.as_deref().is_some_and(|message| message.starts_with("Error: "))
     };
     events.into_iter().filter(is_ours).max_by_key(ResourceExt::creation_timestamp)?.message
 }

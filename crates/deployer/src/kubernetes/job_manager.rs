@@ -18,10 +18,10 @@ use launcher_jobmanager::{Exit, Host};
 use launcher_model::{JobId, JobSpec, JobState, Problem};
 use launcher_rpc::Credentials;
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::api::{ApiError, Cluster};
-use super::objects::{BUNDLE_FILE, Names, SPEC_FILE, TASK_MANAGER_FILE, owner_reference};
+use super::objects::{BUNDLE_FILE, Names, RUN_ANNOTATION, SPEC_FILE, TASK_MANAGER_FILE, owner_reference};
 use super::platform::PodPlatform;
 use super::pods::{self, JOB_FOLDER, WORK_FOLDER};
 use super::store::ConfigMapStore;
@@ -39,9 +39,17 @@ pub async fn job_manager(adopt: bool) -> anyhow::Result<ExitCode> {
         .await
         .map_err(Problem::from)?
         .context("the Job is gone")?;
+    let ownership = json!({"metadata": {"ownerReferences": [owner_reference(&job)]}});
     if adopt {
-        adopt_objects(&cluster, &spec, &job).await;
+        adopt_objects(
+            &cluster,
+            &id,
+            job.annotations().get(RUN_ANNOTATION).context("the Job names no run")?,
+            &ownership,
+        )
+        .await;
     }
+    tokio::spawn(adopt_task_managers(cluster.clone(), Names(&id).first_task_managers(&spec), ownership));
     let mut task_manager: Pod = read_json(&folder.join(TASK_MANAGER_FILE))?;
     task_manager.metadata.owner_references = Some(vec![owner_reference(&job)]);
     let host = Host {
@@ -54,10 +62,10 @@ pub async fn job_manager(adopt: bool) -> anyhow::Result<ExitCode> {
         bundle: Some(folder.join(BUNDLE_FILE)).filter(|bundle| bundle.exists()),
         work_folder: WORK_FOLDER.into(),
     };
-    let exit = tokio::select! {
-        exit = launcher_jobmanager::run(host, stop.clone()) => exit?,
-        never = renew_lease(&cluster, &job, lease) => match never {},
-    };
+    // On a task of its own, since a long commit blocks this one.
+    let renewal = tokio::spawn(renew_lease(cluster.clone(), job, lease));
+    let exit = launcher_jobmanager::run(host, stop.clone()).await?;
+    renewal.abort();
     match exit {
         Exit::Ended(JobState::Finished) => {
             cluster.persist(|| complete_job(&cluster, &id)).await.map_err(Problem::from)?;
@@ -80,7 +88,7 @@ fn read_json<T: DeserializeOwned>(file: &Path) -> anyhow::Result<T> {
 }
 
 /// Keeps the Job's deadline one lease ahead. If no JobManager does, Kubernetes fails the Job.
-async fn renew_lease(cluster: &Cluster, job: &Job, lease: Duration) -> std::convert::Infallible {
+async fn renew_lease(cluster: Cluster, job: Job, lease: Duration) {
     let began = job.status.as_ref().and_then(|status| status.start_time.clone()).or(job.creation_timestamp());
     let (began, name) = (began.map_or_else(Timestamp::now, |time| time.0), job.name_any());
     loop {
@@ -109,19 +117,31 @@ async fn complete_job(cluster: &Cluster, id: &JobId) -> Result<(), ApiError> {
     cluster.delete::<Pod>(&own).await
 }
 
-async fn adopt_objects(cluster: &Cluster, spec: &JobSpec, job: &Job) {
-    let names = Names(&spec.id);
-    let patch = json!({"metadata": {"ownerReferences": [owner_reference(job)]}});
-    let mut results = vec![
-        cluster.patch::<ConfigMap>(&names.record(), &patch).await.map(drop),
-        cluster.patch::<Secret>(&names.secret(), &patch).await.map(drop),
-        cluster.patch::<ServiceAccount>(&names.account(), &patch).await.map(drop),
-        cluster.patch::<Role>(&names.account(), &patch).await.map(drop),
-        cluster.patch::<RoleBinding>(&names.account(), &patch).await.map(drop),
-    ];
-    for name in names.first_task_managers(spec.first_task_managers) {
-        results.push(cluster.patch::<Pod>(&name, &patch).await.map(drop));
+/// The first ones belong to the first JobManager's pod, so that they go with it if it never starts.
+async fn adopt_task_managers(cluster: Cluster, names: Vec<String>, ownership: Value) {
+    for name in names {
+        // A pod that is missing may be about to come from a slow client.
+        for pause in [Duration::ZERO, Duration::from_secs(1)] {
+            tokio::time::sleep(pause).await;
+            match cluster.persist(|| cluster.patch::<Pod>(&name, &ownership)).await {
+                Ok(None) => continue,
+                Ok(Some(_)) => {}
+                Err(error) => tracing::warn!("{name} will not outlive this pod: {}", error.problem),
+            }
+            break;
+        }
     }
+}
+
+async fn adopt_objects(cluster: &Cluster, id: &JobId, run: &str, ownership: &Value) {
+    let names = Names(id);
+    let results = [
+        cluster.patch::<ConfigMap>(&names.record(), ownership).await.map(drop),
+        cluster.patch::<Secret>(&names.secret(run), ownership).await.map(drop),
+        cluster.patch::<ServiceAccount>(&names.account(), ownership).await.map(drop),
+        cluster.patch::<Role>(&names.account(), ownership).await.map(drop),
+        cluster.patch::<RoleBinding>(&names.account(), ownership).await.map(drop),
+    ];
     for error in results.into_iter().filter_map(Result::err) {
         tracing::warn!("an object will outlive the job: {}", error.problem);
     }

@@ -11,11 +11,12 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use launcher_config::options;
 use launcher_jobmanager::task_manager_name;
-use launcher_model::{JobId, Problem, Record};
+use launcher_model::{JobId, JobSpec, Problem, Record};
 use launcher_rpc::Credentials;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::api::Object;
 use super::pods::Pods;
 use super::store::RECORD_KEY;
 use crate::Submission;
@@ -23,11 +24,14 @@ use crate::Submission;
 pub const JOB_ID_LABEL: &str = "launcher.dev/job-id";
 pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 pub const DIGEST_ANNOTATION: &str = "launcher.dev/digest";
+pub const RUN_ANNOTATION: &str = "launcher.dev/run";
 pub const SPEC_FILE: &str = "spec.json";
 pub const TASK_MANAGER_FILE: &str = "taskmanager.json";
 pub const BUNDLE_FILE: &str = "bundle.tar.zst";
 /// The largest bundle that travels in the job's Secret, which can hold 1 MiB in all.
 const INLINE_BUNDLE_BYTES: u64 = 768 << 10;
+
+const FIRST_PODS: u32 = 16;
 
 /// The Job's own name is the id.
 #[derive(Clone, Copy)]
@@ -38,8 +42,9 @@ impl Names<'_> {
         format!("{}-record", self.0)
     }
 
-    pub fn secret(self) -> String {
-        format!("{}-job", self.0)
+    /// Each run has its own: a node would give a rerun the cached Secret of the same name.
+    pub fn secret(self, run: &str) -> String {
+        format!("{}-{run}", self.0)
     }
 
     /// Also the name of its Role and RoleBinding.
@@ -57,8 +62,11 @@ impl Names<'_> {
         ListParams::default().labels(&format!("{JOB_ID_LABEL}={},{COMPONENT_LABEL}={component}", self.0))
     }
 
-    pub fn first_task_managers(self, count: u32) -> Vec<String> {
-        (1..=count).map(|serial| task_manager_name(self.0, 1, serial)).collect()
+    /// Those that start with the JobManager, which creates any beyond them.
+    pub fn first_task_managers(self, spec: &JobSpec) -> Vec<String> {
+        (1..=spec.first_task_managers.min(FIRST_PODS))
+            .map(|serial| task_manager_name(self.0, 1, serial))
+            .collect()
     }
 }
 
@@ -76,13 +84,15 @@ pub fn typed<T: DeserializeOwned>(value: Value) -> T {
 }
 
 /// Not a controller, and not blocking deletion: either would need more rights, or make the Job count the pod.
-pub fn owner_reference(job: &Job) -> OwnerReference {
-    typed(json!({"apiVersion": "batch/v1", "kind": "Job", "name": job.name_any(), "uid": job.uid()}))
+pub fn owner_reference<K: Object>(owner: &K) -> OwnerReference {
+    typed(
+        json!({"apiVersion": K::api_version(&()), "kind": K::kind(&()), "name": owner.name_any(), "uid": owner.uid()}),
+    )
 }
 
 /// For `kubectl apply`. They cannot name an owner that has no UID yet, so the JobManager adopts them.
 pub fn describe(submission: &Submission) -> Result<Vec<Value>, Problem> {
-    let objects = Objects::new(submission, true)?;
+    let objects = Objects::new(submission, &submission.record.run, true)?;
     let rights = objects
         .rights
         .iter()
@@ -97,11 +107,11 @@ pub fn describe(submission: &Submission) -> Result<Vec<Value>, Problem> {
 }
 
 impl Objects {
-    pub fn new(submission: &Submission, adopt: bool) -> Result<Self, Problem> {
+    pub fn new(submission: &Submission, run: &str, adopt: bool) -> Result<Self, Problem> {
         let spec = &submission.spec;
         let names = Names(&spec.id);
         let metadata = |name: String| json!({"name": name, "labels": names.labels()});
-        let pods = Pods::new(submission)?;
+        let pods = Pods::new(submission, names.secret(run))?;
         let (job_manager, task_manager) = (pods.job_manager(adopt)?, pods.task_manager()?);
 
         let trouble =
@@ -120,13 +130,14 @@ impl Objects {
             );
         }
         let record = Record {
+            run: run.to_owned(),
             holds_files,
             attached: submission.record.attached && !adopt,
             ..submission.record.clone()
         };
 
         let mut job_metadata = metadata(spec.id.to_string());
-        job_metadata["annotations"] = json!({DIGEST_ANNOTATION: record.digest});
+        job_metadata["annotations"] = json!({DIGEST_ANNOTATION: record.digest, RUN_ANNOTATION: run});
         let job = typed(json!({"metadata": job_metadata, "spec": {
             "completions": 1,
             "parallelism": 1,
@@ -136,20 +147,21 @@ impl Objects {
             "ttlSecondsAfterFinished": record.retention_seconds,
             "template": {"metadata": job_manager.metadata, "spec": job_manager.spec},
         }}));
-        let first_names = names.first_task_managers(spec.first_task_managers);
+        let first_names = names.first_task_managers(spec);
         let rights = submission.config.find(&options::JOB_MANAGER_ACCOUNT).is_none().then(|| {
             let binding = json!({
                 "metadata": metadata(names.account()),
                 "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": names.account()},
                 "subjects": [{"kind": "ServiceAccount", "name": names.account()}],
             });
-            let role = json!({"metadata": metadata(names.account()), "rules": rules(names, adopt.then_some(&first_names))});
+            let role =
+                json!({"metadata": metadata(names.account()), "rules": rules(names, run, &first_names, adopt)});
             (typed(json!({"metadata": metadata(names.account())})), typed(role), typed(binding))
         });
         Ok(Self {
             job,
             rights,
-            secret: typed(json!({"metadata": metadata(names.secret()), "immutable": true, "data": files})),
+            secret: typed(json!({"metadata": metadata(names.secret(run)), "immutable": true, "data": files})),
             record: typed(
                 json!({"metadata": metadata(names.record()), "data": {RECORD_KEY: record.to_json()}}),
             ),
@@ -165,23 +177,24 @@ pub fn named(template: &Pod, name: String) -> Pod {
 }
 
 /// All that the JobManager may do.
-fn rules(names: Names<'_>, pods_to_adopt: Option<&Vec<String>>) -> Vec<Value> {
+fn rules(names: Names<'_>, run: &str, first_pods: &[String], adopt: bool) -> Vec<Value> {
     let rule = |group: &str, resource: &str, verbs: &[&str], only: &[String]| json!({"apiGroups": [group], "resources": [resource], "verbs": verbs, "resourceNames": (!only.is_empty()).then_some(only)});
     let mut rules = vec![
         // To start, find and remove TaskManagers. RBAC cannot narrow this by label.
         rule("", "pods", &["create", "list", "watch", "delete"], &[]),
+        // To hand the first ones over to the Job.
+        rule("", "pods", &["patch"], first_pods),
         // To keep the record, and to hear of a cancellation or a successor.
         rule("", "configmaps", &["get", "list", "watch", "patch"], &[names.record()]),
         // To move the deadline, and to end the Job.
         rule("batch", "jobs", &["get", "patch"], &[names.0.to_string()]),
     ];
-    if let Some(pods) = pods_to_adopt {
+    if adopt {
         // Setting an object's owner takes the right to delete it.
         let adopt = |group, resource, name| rule(group, resource, &["patch", "delete"], &[name]);
         rules.extend([
-            rule("", "pods", &["patch"], pods),
             adopt("", "configmaps", names.record()),
-            adopt("", "secrets", names.secret()),
+            adopt("", "secrets", names.secret(run)),
             adopt("", "serviceaccounts", names.account()),
             adopt("rbac.authorization.k8s.io", "roles", names.account()),
             adopt("rbac.authorization.k8s.io", "rolebindings", names.account()),

@@ -30,12 +30,13 @@ const NODE_LOSS_SECONDS: i64 = 20;
 pub struct Pods<'a> {
     submission: &'a Submission,
     config: &'a Config,
+    secret: String,
     launcher_image: String,
     pull_policy: &'static str,
 }
 
 impl<'a> Pods<'a> {
-    pub fn new(submission: &'a Submission) -> Result<Self, Problem> {
+    pub fn new(submission: &'a Submission, secret: String) -> Result<Self, Problem> {
         let config = &submission.config;
         let launcher_image = config.find(&options::LAUNCHER_IMAGE).ok_or_else(|| {
             Problem::new("`kubernetes.launcher.image.ref` is not set").hint(
@@ -50,7 +51,7 @@ impl<'a> Pods<'a> {
                     Problem::new(format!("unknown pull policy `{wanted}`")).suggest(&wanted, policies),
                 )
             })?;
-        Ok(Self { submission, config, launcher_image, pull_policy })
+        Ok(Self { submission, config, secret, launcher_image, pull_policy })
     }
 
     pub fn job_manager(&self, adopt: bool) -> Result<Pod, Problem> {
@@ -78,7 +79,7 @@ impl<'a> Pods<'a> {
                 "volumeMounts": [mount("job", JOB_FOLDER), mount("work", WORK_FOLDER)],
             }],
             "volumes": [
-                {"name": "launcher-job", "secret": {"secretName": names.secret()}},
+                {"name": "launcher-job", "secret": {"secretName": self.secret}},
                 {"name": "launcher-work", "emptyDir": {}},
             ],
         });
@@ -114,7 +115,7 @@ impl<'a> Pods<'a> {
             Credentials::FILES.iter().map(|file| json!({"key": file, "path": file})).collect();
         let mut mounts = vec![mount("job", JOB_FOLDER), mount("work", WORK_FOLDER)];
         let mut volumes = vec![
-            json!({"name": "launcher-job", "secret": {"secretName": Names(&spec.id).secret(), "items": credentials}}),
+            json!({"name": "launcher-job", "secret": {"secretName": self.secret, "items": credentials}}),
             json!({"name": "launcher-work", "emptyDir": {}}),
         ];
         if let Some(secrets) = self.secrets_volume() {

@@ -12,8 +12,8 @@ use launcher_model::{JobId, Problem, text};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::api::{ApiError, CALLS_AT_ONCE, Cluster, Object};
-use super::objects::{DIGEST_ANNOTATION, Names, Objects, owner_reference};
+use super::api::{ApiError, Cluster, Object};
+use super::objects::{DIGEST_ANNOTATION, Names, Objects, RUN_ANNOTATION, owner_reference};
 use super::{diagnosis, pods};
 use crate::{Error, Submission};
 
@@ -21,10 +21,13 @@ const JOB_MANAGER_POD_PATIENCE: Duration = Duration::from_millis(300);
 
 pub async fn deploy(cluster: &Cluster, submission: &Submission) -> Result<(), Error> {
     let id = &submission.spec.id;
-    let mut objects = Objects::new(submission, false).map_err(Error::Usage)?;
+    let mut objects = Objects::new(submission, &submission.record.run, false).map_err(Error::Usage)?;
     // The owner comes first, but starts no pod before what that needs is there. Its deadline runs all the same.
     objects.job.spec.get_or_insert_default().parallelism = Some(0);
     let job = claim_id(cluster, id, &objects.job).await?;
+    if let Some(run) = job.annotations().get(RUN_ANNOTATION).filter(|&run| *run != submission.record.run) {
+        objects = Objects::new(submission, run, false).map_err(Error::Usage)?;
+    }
     let owner = owner_reference(&job);
     let was_started = job.spec.is_some_and(|spec| spec.parallelism != Some(0));
 
@@ -58,7 +61,7 @@ pub async fn deploy(cluster: &Cluster, submission: &Submission) -> Result<(), Er
         }
     }
     if !was_started {
-        start_task_managers(cluster, id, &objects.task_managers, &owner).await;
+        start_task_managers(cluster, id, &objects.task_managers).await;
     }
     Ok(())
 }
@@ -115,20 +118,24 @@ async fn create<K: Object>(cluster: &Cluster, object: &K, owner: &OwnerReference
 /// Saves the JobManager's start-up time. It creates whatever is missing, so nothing here is an error.
 ///
 /// Its pod must exist first, or TaskManagers could take the last of a quota and wait for it for ever.
-async fn start_task_managers(cluster: &Cluster, id: &JobId, task_managers: &[Pod], owner: &OwnerReference) {
+/// They belong to that pod until it runs, so none is left if it never does.
+async fn start_task_managers(cluster: &Cluster, id: &JobId, task_managers: &[Pod]) {
     let (started, selector) = (Instant::now(), Names(id).selector(pods::JOB_MANAGER));
-    while !cluster.list::<Pod>(&selector).await.is_ok_and(|pods| !pods.is_empty()) {
+    let owner = loop {
+        if let Some(job_manager) = cluster.list::<Pod>(&selector).await.unwrap_or_default().first() {
+            break owner_reference(job_manager);
+        }
         if started.elapsed() > JOB_MANAGER_POD_PATIENCE {
             return;
         }
         sleep(Duration::from_millis(10)).await;
-    }
+    };
     let create = async |pod: &Pod| {
         let mut pod = pod.clone();
         pod.metadata.owner_references = Some(vec![owner.clone()]);
         cluster.create(&pod).await
     };
-    join_all(task_managers.iter().take(2 * CALLS_AT_ONCE).map(create)).await;
+    join_all(task_managers.iter().map(create)).await;
 }
 
 /// Returns once nothing of the job is left that a new one with its id could mistake for its own.

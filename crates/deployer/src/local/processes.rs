@@ -49,7 +49,11 @@ pub async fn supervise(folder: PathBuf) -> anyhow::Result<()> {
     std::thread::spawn(move || remove_expired(&jobs));
     let reason = tokio::select! {
         reason = keep_job_manager(&folder) => reason?,
-        () = stop => "the job's supervisor was told to stop, as at a shutdown of the machine".to_owned(),
+        () = stop => match folder.read_record()? {
+            // The next command that looks at the job starts a JobManager, which completes the commit.
+            Some(record) if record.committing && !record.has_ended() => return Ok(()),
+            _ => "the job's supervisor was told to stop, as at a shutdown of the machine".to_owned(),
+        },
     };
     if let Some(stored) = update(&folder, |record| record.abandon(&reason, Timestamp::now())).await? {
         release(&folder, &stored.record).await;

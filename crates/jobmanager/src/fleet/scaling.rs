@@ -32,6 +32,8 @@ impl Fleet<'_> {
 
     pub fn note_progress(&mut self) {
         self.losses_without_progress = 0;
+        // A job that gets on earns one more try at a time.
+        self.failed_starts = self.failed_starts.min(MAX_FAILED_STARTS - 1);
     }
 
     fn request_start(&mut self, worker: WorkerId, name: String, pause: Duration) {

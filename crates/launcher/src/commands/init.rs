@@ -32,6 +32,9 @@ pub fn init(folder: &Path) -> Result<Exit, Error> {
             },
         )?;
     }
-    note(format!("Wrote an example job. Run it with:\n  launcher run {}", files[0].0.display()));
+    note(format!(
+        "Wrote an example job. Run it with:\n  launcher run {}",
+        files[0].0.strip_prefix(".").unwrap_or(&files[0].0).display()
+    ));
     Ok(Exit::Success)
 }

@@ -37,7 +37,7 @@ pub async fn logs(arguments: Logs) -> Result<Exit, Error> {
 }
 
 /// What the job printed, as far as its record keeps that.
-pub fn print_recorded(record: &Record) -> Result<(), Error> {
+fn print_recorded(record: &Record) -> Result<(), Error> {
     print(&record.printed.bytes)?;
     if record.printed.truncated {
         let limit = text::size(limits::KEPT_PRINTED_BYTES as u64);
@@ -54,7 +54,19 @@ fn check_filter(arguments: &Logs, record: &Record) -> Result<(), Problem> {
         Some(wanted) if names.clone().all(|name| name != wanted) => {
             Err(Problem::new(format!("the job has no stage `{wanted}`")).suggest(wanted, names))
         }
-        _ => Ok(()),
+        wanted => {
+            let stages = record
+                .status
+                .stages
+                .iter()
+                .filter(|stage| wanted.as_ref().is_none_or(|name| *name == stage.name));
+            let totals: Vec<_> = stages.map(|stage| stage.tasks.total).collect();
+            match arguments.task.filter(|task| totals.iter().all(|&total| total != 0 && total <= *task)) {
+                Some(task) => Err(Problem::new(format!("there is no task {task}"))
+                    .hint("tasks count from 0; `status` shows how many there are")),
+                None => Ok(()),
+            }
+        }
     }
 }
 

@@ -8,7 +8,6 @@ use launcher_deployer::client::{Courier, JobClient, PrintedOutput, Update};
 use launcher_deployer::{Error, Planned, Submission, Target, roles};
 use launcher_model::{JobState, Problem, Record};
 
-use super::logs::print_recorded;
 use crate::arguments::Run;
 use crate::output::{note, print, print_from, print_json};
 use crate::progress::Progress;
@@ -144,7 +143,7 @@ impl Session<'_> {
     async fn conclude(&self, record: &Record, as_json: bool) -> Result<Exit, Error> {
         let status = &record.status;
         let printed = match status.state {
-            JobState::Finished => Some(self.courier.deliver(record)?).filter(|_| self.is_attached()),
+            JobState::Finished => Some(self.courier.deliver(record).await?).filter(|_| self.is_attached()),
             JobState::Failed | JobState::Canceled => {
                 self.courier.discard(record);
                 None
@@ -154,7 +153,16 @@ impl Session<'_> {
         match printed {
             _ if as_json => print_json(status)?,
             Some(PrintedOutput::Collected(file)) => print_from(file)?,
-            Some(PrintedOutput::Recorded) => print_recorded(record)?,
+            Some(PrintedOutput::Recorded) if record.printed.truncated => {
+                let problem = Problem::new(format!(
+                    "job {} finished without this client, and printed more than its record keeps",
+                    status.id
+                ));
+                return Err(Error::Delivery(
+                    problem.hint("`launcher logs` shows the start; `--rerun` makes all of it again"),
+                ));
+            }
+            Some(PrintedOutput::Recorded) => print(&record.printed.bytes)?,
             None if self.is_attached() => {}
             None => print(format!("Job has been submitted with JobID {}\n", status.id))?,
         }
@@ -193,7 +201,7 @@ impl Session<'_> {
         note(format!("Cancelling job {id}"));
         let record = self.client.cancel().await?;
         if record.status.state == JobState::Finished {
-            self.courier.deliver(&record)?;
+            self.courier.deliver(&record).await?;
         } else {
             self.courier.discard(&record);
         }

@@ -127,13 +127,22 @@ impl Attempt {
         stderr: &mut Stderr<'_>,
         over: &CancellationToken,
     ) -> Result<ExitStatus, Outcome> {
-        let exited = CancellationToken::new();
+        let grace = self.job.spec.settings.kill_grace;
+        let (exited, stdout_closed) = (CancellationToken::new(), CancellationToken::new());
         let wait = async {
-            let status = process.wait().await.map_err(failed("was lost"));
+            let status = process.wait().await.map_err(failed("was lost"))?;
+            // Output may still be on its way through a background process, as in `tee >(sort)`.
+            if status.success() && tokio::time::timeout(grace, stdout_closed.cancelled()).await.is_err() {
+                let note =
+                    "[launcher: stdout is cut off here: a background process held it open; `wait` for it]";
+                self.log(vec![note.to_owned()]).await;
+            }
+            process.kill_leftovers();
             exited.cancel();
-            status
+            Ok(status)
         };
         let store = async {
+            let _closed = stdout_closed.clone().drop_guard();
             let (Some(pipe), mut chunk) = (&mut pipes.stdout, Vec::with_capacity(PIPE_BYTES)) else {
                 return Ok(());
             };
@@ -162,7 +171,7 @@ impl Attempt {
             () = over.cancelled() => Err(Outcome::Failed(TaskError::new("was stopped"))),
         };
         if ended.is_err() {
-            process.stop(self.job.spec.settings.kill_grace).await;
+            process.stop(grace).await;
         }
         drop(held_stdin);
         ended
@@ -229,16 +238,18 @@ fn write_files(files: Vec<(String, Feed)>, folder: &Path, over: &CancellationTok
     files.into_iter().try_for_each(|(name, feed)| feed.write_to(File::create(folder.join(name))?, over))
 }
 
-/// Gives an attempt a tree of its own, without copying the files in it.
+/// Gives an attempt a tree of its own. The files are read-only links, but copies for root, whom no mode stops.
 fn link_files(files: &Path, work_folder: &Path) -> io::Result<()> {
     fs::create_dir(work_folder)?;
     for entry in files.exists().then(|| WalkDir::new(files).min_depth(1)).into_iter().flatten() {
         let entry = entry?;
         let target = work_folder.join(entry.path().strip_prefix(files).map_err(io::Error::other)?);
         if entry.file_type().is_dir() {
-            fs::create_dir(target)?
+            fs::create_dir(target)?;
+        } else if rustix::process::geteuid().is_root() {
+            block_in_place(|| fs::copy(entry.path(), target))?;
         } else {
-            fs::hard_link(entry.path(), target)?
+            fs::hard_link(entry.path(), target)?;
         }
     }
     Ok(())
