@@ -1,0 +1,165 @@
+//! Tests that need the lab's own levers: its nodes, its network, its API server and its shared folder.
+//! They disturb the whole cluster, so they run one at a time.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::place::given;
+use crate::support::{Ended, Running, User, eventually, read_parts, sorted};
+
+pub fn try_lab(line: &str) -> Ended {
+    let mut command = Command::new(given("LAB"));
+    command.args(line.split_whitespace());
+    Running::new(command).wait()
+}
+
+/// Pulls a lever, and another when it is dropped, so that a failed test leaves the lab whole.
+pub struct Fault(String);
+
+impl Fault {
+    pub fn new(cause: &str, remedy: &str) -> Self {
+        try_lab(cause).exits(0);
+        Self(remedy.to_owned())
+    }
+}
+
+impl Drop for Fault {
+    fn drop(&mut self) {
+        try_lab(&self.0);
+    }
+}
+
+pub fn node_of(pod: &Value) -> &str {
+    pod["spec"]["nodeName"].as_str().unwrap_or_default()
+}
+
+/// Writes `pod.yaml`, which mounts the returned folder at its own path. Both nodes see the same /srv.
+pub fn shared_volume(user: &User) -> TempDir {
+    let volume = tempfile::Builder::new().prefix("launcher-test-").tempdir_in("/srv").unwrap();
+    std::fs::set_permissions(&volume, std::fs::Permissions::from_mode(0o777)).unwrap();
+    let pod = json!({"spec": {
+        "containers": [{"name": "launcher", "volumeMounts": [{"name": "data", "mountPath": volume.path()}]}],
+        "volumes": [{"name": "data", "hostPath": {"path": volume.path()}}],
+    }});
+    user.write("pod.yaml", pod.to_string());
+    volume
+}
+
+#[test]
+fn a_dictionary_counted_on_two_nodes_equals_coreutils() {
+    let user = User::new();
+    user.launcher("init").exits(0);
+    let shell = |script: &str| {
+        let mut command = Command::new("bash");
+        command.args(["-eo", "pipefail", "-c", script]).env("LC_ALL", "C").current_dir(user.path(""));
+        Running::new(command).wait().exits(0).stdout()
+    };
+    shell("zcat /usr/share/dictd/gcide.dict.dz > gcide.txt");
+    let expected = shell(r"tr -cs A-Za-z '\n' < gcide.txt | tr A-Z a-z | sed '/^$/d' | sort | uniq -c");
+    let options =
+        format!("--id j -Dkubernetes.container.image.ref={} -Dread.split-size=5m", given("TASK_IMAGE"));
+    let counted = user
+        .launcher(&format!("run {options} wordcount.yaml --input gcide.txt --top 1000000"))
+        .exits(0)
+        .stdout();
+    assert!(expected.lines().count() > 200_000 && sorted(counted.lines()) == sorted(expected.lines()));
+    assert_eq!(
+        sorted(user.events("j", "taskmanager").iter().map(|event| event["host"].as_str().unwrap())),
+        ["node1", "node2"]
+    );
+}
+
+#[test]
+fn a_detached_job_reads_and_writes_a_volume() {
+    let user = User::with_job(
+        "params: {in: null, out: null}\nstages: {a: {read: '${in}'}, b: {from: {a: forward}, write: '${out}'}}",
+    );
+    let volume = shared_volume(&user);
+    let folder = volume.path().display();
+    ["1", "2"]
+        .iter()
+        .for_each(|name| std::fs::write(volume.path().join(format!("{name}.txt")), name).unwrap());
+    let run = |id: &str, input: &str| {
+        let options = format!("-d --id {id} -Dkubernetes.pod-template-file.default=pod.yaml");
+        user.launcher(&format!("run {options} job.yaml --in {folder}/{input} --out {folder}/out")).exits(0);
+        user.launcher(&format!("status {id} --follow"))
+    };
+    run("missing", "*.csv").exits(1).says("nothing matches");
+    run("first", "*.txt").exits(0);
+    run("again", "*.txt").exits(1).says("already exists");
+    assert_eq!(read_parts(&volume.path().join("out")), b"1\n2\n");
+    assert_eq!(names(volume.path()), ["1.txt", "2.txt", "out"]);
+}
+
+pub fn names(folder: &Path) -> Vec<String> {
+    sorted(std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()))
+}
+
+const HELD: &str = r#"
+config: {heartbeat.timeout: 8 s}
+stages:
+  a: {parallelism: 2, retries: 0, run: '[ $LAUNCHER_ATTEMPT -gt 0 ] || sleep 600; echo $LAUNCHER_TASK'}"#;
+
+#[test]
+fn an_eviction_and_a_stopped_node_are_not_the_tasks_failure() {
+    let user = User::with_job(HELD);
+    let run = user.start("run --id j job.yaml");
+    user.await_status("j", |status| status["stages"][0]["tasks"]["running"] == 2);
+    let home = node_of(&user.place.pods("j", "jobmanager")[0]).to_owned();
+    let (near, far): (Vec<_>, Vec<_>) =
+        user.place.pods("j", "taskmanager").into_iter().partition(|pod| node_of(pod) == home);
+    let (evicted, node) = (near[0]["metadata"]["name"].as_str().unwrap(), node_of(&far[0]));
+
+    let stopped = Fault::new(&format!("stop-node {node}"), &format!("start-node {node}"));
+    user.write(
+        "eviction.json",
+        json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": evicted}}).to_string(),
+    );
+    user.place.kubectl(&format!(
+        "create --raw /api/v1/namespaces/{}/pods/{evicted}/eviction -f eviction.json",
+        user.place.namespace
+    ));
+    run.wait().exits(0).prints("0\n1\n").says("it was evicted").says("no heartbeat");
+    drop(stopped);
+    user.place.await_released("j");
+}
+
+#[test]
+fn a_job_manager_on_a_node_that_stays_down_is_replaced() {
+    let user = User::with_job(
+        "config: {heartbeat.timeout: 8 s}\nstages: {a: {parallelism: 2, run: 'sleep 5; echo $LAUNCHER_TASK'}}",
+    );
+    let run = user.start("run --id j job.yaml");
+    user.await_status("j", |status| status["stages"][0]["tasks"]["running"] == 2);
+    let node = node_of(&user.place.pods("j", "jobmanager")[0]).to_owned();
+    let stopped = Fault::new(&format!("stop-node {node}"), &format!("start-node {node}"));
+    run.wait().exits(0).prints("0\n1\n").says("waiting for a new JobManager");
+    user.place.kubectl("wait job/j --for=condition=Complete --timeout=60s");
+    drop(stopped);
+    user.place.kubectl(&format!("wait node/{node} --for=condition=Ready --timeout=60s"));
+    user.place.await_released("j");
+}
+
+#[test]
+fn a_pod_deleted_while_the_watch_is_down_and_the_api_server_away_is_replaced() {
+    let user = User::with_job(&HELD.replace("8 s", "10 min").replace("parallelism: 2", "parallelism: 1"));
+    let run = user.start("run --id j job.yaml");
+    user.await_status("j", |status| status["stages"][0]["tasks"]["running"] == 1);
+    let address = eventually("an address", || {
+        Some(user.place.pods("j", "jobmanager")[0]["status"]["podIP"].as_str()?.to_owned())
+    });
+
+    let blocked = Fault::new(&format!("block {address}"), &format!("unblock {address}"));
+    user.place.kill_task_manager("j", "j-tm-1-1");
+    // A restarted server has no history, so the JobManager's watch cannot resume.
+    let away = Fault::new("stop-api", "start-api");
+    std::thread::sleep(Duration::from_secs(20));
+    drop((away, blocked));
+    run.wait().exits(0).prints("0\n").says("still trying").says("lost j-tm-1-1: it was deleted");
+    assert_eq!(user.events("j", "jobmanager").len(), 1);
+}

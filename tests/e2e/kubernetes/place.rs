@@ -1,0 +1,157 @@
+//! What the suite needs to know about Kubernetes. Each test has a namespace of its own.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use k8s_openapi::api::core::v1::Secret;
+use launcher_rpc::Credentials;
+use serde_json::Value;
+
+use crate::support::{Ended, Running, eventually};
+
+pub fn given(name: &str) -> String {
+    std::env::var(format!("LAUNCHER_TEST_{name}"))
+        .unwrap_or_else(|_| panic!("LAUNCHER_TEST_{name} is not set; use tests/run-kubernetes"))
+}
+
+pub struct Place {
+    pub namespace: String,
+    home: PathBuf,
+    forwarders: RefCell<Vec<Running>>,
+}
+
+impl Place {
+    pub fn new(home: &Path) -> Self {
+        let namespace = format!("launcher-test-{:08x}", fastrand::u32(..));
+        let place = Self { namespace, home: home.to_owned(), forwarders: RefCell::default() };
+        place.kubectl(&format!("create namespace {}", place.namespace));
+        eventually("the default account", || {
+            (place.try_kubectl("get serviceaccount default").code == Some(0)).then_some(())
+        });
+        place
+    }
+
+    pub fn config(&self) -> String {
+        let options = [
+            ("execution.target", "k8s-per-job".to_owned()),
+            ("kubernetes.config.file", given("KUBECONFIG")),
+            ("kubernetes.namespace", self.namespace.clone()),
+            ("kubernetes.launcher.image.ref", given("IMAGE")),
+            ("kubernetes.jobmanager.cpu.amount", "0.01".to_owned()),
+            ("kubernetes.taskmanager.cpu.amount", "0.01".to_owned()),
+            ("jobmanager.memory.process.size", "128m".to_owned()),
+            ("taskmanager.memory.process.size", "256m".to_owned()),
+            ("taskmanager.count", "2".to_owned()),
+        ];
+        options.map(|(key, value)| format!("{key}: {value}\n")).concat()
+    }
+
+    fn kubectl_command(&self, line: &str) -> Command {
+        let mut command = Command::new("kubectl");
+        command
+            .args(["--kubeconfig", &given("KUBECONFIG"), "--namespace", &self.namespace])
+            .args(line.split_whitespace());
+        command.current_dir(self.home.join("work"));
+        command
+    }
+
+    pub fn try_kubectl(&self, line: &str) -> Ended {
+        Running::new(self.kubectl_command(line)).wait()
+    }
+
+    #[track_caller]
+    pub fn kubectl(&self, line: &str) -> String {
+        self.try_kubectl(line).exits(0).stdout()
+    }
+
+    pub fn pods(&self, id: &str, component: &str) -> Vec<Value> {
+        let selector = format!("launcher.dev/job-id={id},app.kubernetes.io/component={component}");
+        let pods = self.try_kubectl(&format!("get pods -o json -l {selector}")).exits(0).json();
+        pods["items"].as_array().unwrap().clone()
+    }
+
+    /// Of every kind that a job creates.
+    pub fn objects(&self) -> Vec<String> {
+        let names =
+            self.kubectl("get jobs,pods,configmaps,secrets,serviceaccounts,roles,rolebindings -o name");
+        names
+            .lines()
+            .filter(|name| !["configmap/kube-root-ca.crt", "serviceaccount/default"].contains(name))
+            .map(str::to_owned)
+            .collect()
+    }
+
+    pub fn await_empty(&self) {
+        eventually("the namespace to be as it began", || self.objects().is_empty().then_some(()));
+    }
+
+    pub fn kill_task_manager(&self, _id: &str, name: &str) {
+        self.kubectl(&format!("delete pod {name} --force --grace-period=0"));
+    }
+
+    pub fn kill_job_manager(&self, id: &str) {
+        self.kubectl(&format!(
+            "delete pod --wait=false -l launcher.dev/job-id={id},app.kubernetes.io/component=jobmanager"
+        ));
+    }
+
+    pub fn await_released(&self, id: &str) {
+        eventually("the job's pods to go", || {
+            self.kubectl(&format!("get pods -o name -l launcher.dev/job-id={id}")).is_empty().then_some(())
+        });
+    }
+
+    pub fn add_secret(&self, name: &str, key: &str, value: &str) {
+        self.kubectl(&format!("create secret generic {name} --from-literal={key}={value}"));
+    }
+
+    pub fn record(&self, id: &str) -> String {
+        self.kubectl(&format!(r"get configmap {id}-record -o jsonpath={{.data.record\.json}}"))
+    }
+
+    pub fn all_stored(&self, _id: &str) -> String {
+        self.kubectl("get jobs,pods,configmaps,events -o yaml")
+    }
+
+    pub fn credentials(&self, id: &str) -> Credentials {
+        let run =
+            serde_json::from_str::<Value>(&self.record(id)).unwrap()["run"].as_str().unwrap().to_owned();
+        let secret: Secret =
+            serde_json::from_str(&self.kubectl(&format!("get secret {id}-{run} -o json"))).unwrap();
+        let mut files = secret.data.unwrap();
+        Credentials::from_files(|name| files.remove(name).map(|file| file.0).ok_or(())).unwrap()
+    }
+
+    /// A new tunnel each time, since kubectl ends one that has carried a reset connection.
+    fn forward(&self, pod: &str, port: &str) -> String {
+        let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let forwarder =
+            Running::new(self.kubectl_command(&format!("port-forward {pod} {}:{port}", address.port())));
+        forwarder.await_output("Forwarding from");
+        self.forwarders.borrow_mut().push(forwarder);
+        address.to_string()
+    }
+
+    pub fn task_manager_address(&self, _id: &str, name: &str) -> String {
+        self.forward(name, "6122")
+    }
+
+    pub fn job_manager_address(&self, id: &str) -> String {
+        let port = serde_json::from_str::<Value>(&self.record(id)).unwrap()["jobManagerPort"].to_string();
+        self.forward(self.pods(id, "jobmanager")[0]["metadata"]["name"].as_str().unwrap(), &port)
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            for line in
+                ["get pods,jobs -o wide", "logs --prefix --tail=40 -l app.kubernetes.io/component=jobmanager"]
+            {
+                eprintln!("{}", self.try_kubectl(line).stdout());
+            }
+        }
+        self.try_kubectl(&format!("delete namespace {} --wait=false", self.namespace));
+    }
+}

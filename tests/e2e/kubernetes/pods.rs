@@ -1,0 +1,199 @@
+//! The job's objects, and what the cluster can do to them.
+
+use serde_json::json;
+
+use crate::place::given;
+use crate::support::{User, eventually};
+
+const HELLO: &str = "stages: {a: {run: echo hello}}";
+
+#[test]
+fn tasks_run_in_a_stock_image_under_the_restricted_standard_and_get_no_token() {
+    let user = User::with_job(
+        "stages: {a: {parallelism: 2, run: 'test ! -e /usr/local/bin/launcher; test ! -e /var/run/secrets; echo ${BASH_VERSION:+bash}'}}",
+    );
+    user.place.kubectl(&format!(
+        "label namespace {} pod-security.kubernetes.io/enforce=restricted",
+        user.place.namespace
+    ));
+    user.launcher(&format!("run --id j -Dkubernetes.container.image.ref={} job.yaml", given("TASK_IMAGE")))
+        .exits(0)
+        .prints("bash\nbash\n");
+    user.place.kubectl("wait job/j --for=condition=Complete --timeout=60s");
+}
+
+#[test]
+fn what_a_dry_run_prints_runs_when_applied_and_is_collected_afterwards() {
+    let user = User::with_job(HELLO);
+    user.write(
+        "objects.yaml",
+        user.launcher("run --dry-run --id j -Djob.retention=8s job.yaml").exits(0).bytes,
+    );
+    user.place.kubectl("apply -f objects.yaml");
+    user.launcher("logs j --follow").exits(0).prints("hello\n");
+    user.place.await_empty();
+}
+
+#[test]
+fn the_documented_role_suffices_and_a_missing_verb_is_named() {
+    let user = User::with_job("stages: {a: {run: 'echo begun >&2; sleep 1; echo hello', write: out}}");
+    user.write("role.yaml", include_str!("../../../examples/kubernetes/submitter-role.yaml"));
+    user.place.kubectl("apply -f role.yaml");
+    user.place.kubectl("create rolebinding submitter --role=launcher-submitter --user=submitter");
+    let mut kubeconfig = user.place.try_kubectl("config view --raw --minify --flatten -o json").json();
+    kubeconfig["users"][0]["user"]["as"] = "submitter".into();
+    user.write("kubeconfig", kubeconfig.to_string());
+    let limited = |line: &str| user.launcher(&line.replacen(' ', " -Dkubernetes.config.file=kubeconfig ", 1));
+    for line in [
+        "run --id j job.yaml",
+        "run --id j --rerun -Doutput.overwrite=true job.yaml",
+        "logs j",
+        "list ",
+        "cancel j",
+    ] {
+        limited(line).exits(0);
+    }
+
+    user.place.kubectl("delete job j");
+    user.write(
+        "role.yaml",
+        include_str!("../../../examples/kubernetes/submitter-role.yaml").replace("[secrets]", "[services]"),
+    );
+    user.place.kubectl("apply -f role.yaml");
+    limited("run -Doutput.overwrite=true job.yaml").exits(3).says("the right to create secrets");
+    eventually("the refused job to be removed", || (user.place.objects().len() == 2).then_some(()));
+}
+
+#[test]
+fn detached_returns_with_no_pod_up_and_a_pod_that_cannot_start_says_why() {
+    let user = User::with_job(HELLO);
+    let cases = [
+        ("image", "kubernetes.launcher.image.ref=localhost/absent:0", "localhost/absent:0 cannot be pulled"),
+        (
+            "task-image",
+            "kubernetes.container.image.ref=localhost/absent:0",
+            "localhost/absent:0 cannot be pulled",
+        ),
+        ("memory", "jobmanager.memory.process.size=900g", "Insufficient memory"),
+        ("task-memory", "taskmanager.memory.process.size=900g", "Insufficient memory"),
+    ];
+    let options = "-Dslot.request.timeout=25s -Dkubernetes.container.image.pull-policy=Never";
+    for (id, option, _) in cases {
+        user.launcher(&format!("run -d --id {id} {options} -D{option} job.yaml")).exits(0);
+    }
+    for (id, _, cause) in cases {
+        user.await_status(id, |status| {
+            status["endedAt"].is_null()
+                && status["reason"].as_str().is_some_and(|reason| reason.contains(cause))
+        });
+    }
+    for (id, option, cause) in cases {
+        user.launcher(&format!("run --id {id} {options} -D{option} job.yaml"))
+            .exits(1)
+            .says("`slot.request.timeout`")
+            .says(cause);
+        user.place.await_released(id);
+    }
+}
+
+#[test]
+fn a_job_that_never_starts_leaves_no_pod_even_if_nobody_looks() {
+    let user = User::with_job(HELLO);
+    let options =
+        "-Dkubernetes.launcher.image.ref=localhost/absent:0 -Dkubernetes.container.image.pull-policy=Never";
+    user.launcher(&format!("run -d --id j -Dslot.request.timeout=8s {options} job.yaml")).exits(0);
+    user.place.kubectl("wait job/j --for=condition=Failed --timeout=90s");
+    user.place.await_released("j");
+    assert!(user.status("j")["reason"].as_str().unwrap().contains("localhost/absent:0"));
+}
+
+#[test]
+fn task_managers_that_all_exit_at_once_fail_the_job_with_their_last_words() {
+    let user = User::with_job(HELLO);
+    // A sidecar that has started takes the port.
+    let squatter = json!({"name": "squatter", "image": given("IMAGE"), "restartPolicy": "Always",
+        "command": ["sh", "-c", "trap exit TERM; httpd -f -p 6122 & wait"],
+        "startupProbe": {"tcpSocket": {"port": 6122}, "periodSeconds": 1}});
+    user.write("pod.yaml", json!({"spec": {"initContainers": [squatter]}}).to_string());
+    let run = user.launcher("run --id j -Dkubernetes.pod-template-file.taskmanager=pod.yaml job.yaml");
+    run.exits(1).says("5 TaskManagers failed to start").says("cannot listen on port 6122");
+    assert_eq!(user.events("j", "taskmanager").len(), 5);
+    user.place.await_released("j");
+}
+
+#[test]
+fn a_task_that_exceeds_the_memory_is_told_the_limit_and_the_option() {
+    let user =
+        User::with_job("stages: {greedy: {retries: 0, run: [awk, 'BEGIN {s = \"x\"; while (1) s = s s}']}}");
+    let run = user.launcher("run -Dtaskmanager.memory.process.size=96m job.yaml").exits(1);
+    run.says("task 0 of stage greedy exceeded its TaskManager's memory of 96 MiB; raise `taskmanager.memory.process.size`");
+}
+
+#[test]
+fn a_task_that_exceeds_the_disk_is_told_the_limit_and_the_option() {
+    let user =
+        User::with_job("stages: {greedy: {retries: 0, run: 'head -c 30000000 /dev/zero > big; sleep 600'}}");
+    let run = user.launcher("run -Dtaskmanager.disk.size=10m job.yaml").exits(1);
+    run.says("task 0 of stage greedy exceeded its TaskManager's disk")
+        .says("10Mi")
+        .says("raise `taskmanager.disk.size`");
+}
+
+#[test]
+fn a_job_waits_for_quota_and_says_so() {
+    let user = User::with_job(HELLO);
+    user.place.kubectl("create quota few --hard=pods=1");
+    user.place.kubectl("wait quota/few --for=jsonpath={.status.hard.pods}=1 --timeout=60s");
+    let run = user.start("run job.yaml");
+    run.await_output("the namespace's quota is full");
+    user.place.kubectl("delete quota few");
+    run.wait().exits(0).prints("hello\n");
+}
+
+#[test]
+fn an_interrupted_client_leaves_a_job_running_that_does_not_need_it() {
+    let user = User::with_job("stages: {a: {run: 'echo begun >&2; sleep 3; echo done'}}");
+    let run = user.start("run --id j job.yaml");
+    user.await_log("j", "begun");
+    run.signal(rustix::process::Signal::INT);
+    run.wait().exits(130).says("launcher status j --follow");
+    // The job is found again with no configuration at all.
+    user.write("../conf/config.yaml", "");
+    user.launcher("logs j --follow").exits(0).prints("[a 0] begun\ndone\n");
+}
+
+#[test]
+fn a_job_whose_job_manager_never_returns_ends_by_itself() {
+    let user = User::with_job("stages: {a: {run: 'echo begun >&2; sleep 600'}}");
+    user.launcher("run -d --id j -Dtaskmanager.registration.timeout=8s job.yaml").exits(0);
+    user.await_log("j", "begun");
+    user.place.kubectl("create quota none --hard=pods=0");
+    user.place.kill_job_manager("j");
+    user.place.kubectl("wait pod/j-tm-1-1 --for=jsonpath={.status.phase}=Failed --timeout=90s");
+    user.launcher("status j --follow").exits(1).says("no JobManager took over");
+    user.place.await_released("j");
+}
+
+#[test]
+fn fifty_jobs_end_in_every_way_and_leave_the_namespace_as_it_began() {
+    let user = User::with_job("params: {do: null}\nstages: {a: {retries: 0, run: 'eval \"$do\"'}}");
+    user.write("slow.yaml", "stages: {a: {run: sleep 600}}");
+    let no_image = "-Dkubernetes.container.image.pull-policy=Never -Dslot.request.timeout=5s -Dkubernetes";
+    for number in 0..50 {
+        let rest = match number % 7 {
+            0 => "job.yaml --do true".to_owned(),
+            1 => "job.yaml --do false".to_owned(),
+            2 => "-Djob.timeout=3s slow.yaml".to_owned(),
+            3 => format!("{no_image}.launcher.image.ref=localhost/absent:0 slow.yaml"),
+            4 => format!("{no_image}.container.image.ref=localhost/absent:0 slow.yaml"),
+            _ => "slow.yaml".to_owned(),
+        };
+        user.launcher(&format!("run -d --id j{number} -Djob.retention=2s {rest}")).exits(0);
+        match number % 7 {
+            5 => _ = user.launcher(&format!("cancel j{number}")).exits(0),
+            6 => _ = user.place.kubectl(&format!("delete job j{number}")),
+            _ => {}
+        }
+    }
+    user.place.await_empty();
+}

@@ -1,0 +1,11 @@
+//! The end-to-end suite on the `local` target, and the tests that need no target at all.
+#![allow(clippy::unwrap_used)]
+
+#[path = "local/command_line.rs"]
+mod command_line;
+#[path = "local/place.rs"]
+mod place;
+#[path = "local/processes.rs"]
+mod processes;
+mod suite;
+mod support;

@@ -1,0 +1,6 @@
+//! What every target must do alike.
+
+mod data;
+mod failures;
+mod lifecycle;
+mod recovery;

@@ -1,0 +1,150 @@
+//! A user with a folder, a configuration and a place to run jobs, all of their own.
+
+mod process;
+pub mod stranger;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub use self::process::{Ended, Running};
+use crate::place::Place;
+
+/// Only ever reached by a test that would otherwise hang.
+const PATIENCE: Duration = Duration::from_secs(240);
+
+pub struct User {
+    // Dropped first, while the state folder still says what runs.
+    pub place: Place,
+    home: TempDir,
+}
+
+impl User {
+    pub fn new() -> Self {
+        let home = tempfile::tempdir().unwrap();
+        ["work", "conf"].iter().for_each(|folder| fs::create_dir(home.path().join(folder)).unwrap());
+        let place = Place::new(home.path());
+        fs::write(home.path().join("conf/config.yaml"), place.config()).unwrap();
+        Self { place, home }
+    }
+
+    pub fn with_job(job: &str) -> Self {
+        let user = Self::new();
+        user.write("job.yaml", job);
+        user
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join("work").join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    /// Hidden ones too.
+    pub fn names_in(&self, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(folder)).unwrap();
+        sorted(entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()))
+    }
+
+    pub fn parts(&self, folder: &str) -> Vec<u8> {
+        read_parts(&self.path(folder))
+    }
+
+    /// The words of `line` are the arguments.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_launcher"));
+        command.args(line.split_whitespace()).current_dir(self.path("")).env("HOME", self.home.path());
+        for variable in ["KUBECONFIG", "KUBERNETES_SERVICE_HOST", "XDG_CONFIG_HOME", "LAUNCHER_LOG"] {
+            command.env_remove(variable);
+        }
+        command.env("LAUNCHER_STATE_DIR", self.home.path().join("state"));
+        command.env("LAUNCHER_CONF_DIR", self.home.path().join("conf"));
+        command
+    }
+
+    pub fn start(&self, line: &str) -> Running {
+        Running::new(self.command(line))
+    }
+
+    pub fn launcher(&self, line: &str) -> Ended {
+        self.start(line).wait()
+    }
+
+    pub fn status(&self, id: &str) -> Value {
+        self.launcher(&format!("status {id} -o json")).exits(0).json()
+    }
+
+    pub fn await_status(&self, id: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        eventually("the status to change", || {
+            let status = self.launcher(&format!("status {id} -o json"));
+            (status.code == Some(0)).then(|| status.json()).filter(|status| {
+                let is_found = holds(status);
+                assert!(is_found || status["endedAt"].is_null(), "the job ended first: {status:#}");
+                is_found
+            })
+        })
+    }
+
+    /// Returns the rest of the first log line that holds `mark`.
+    pub fn await_log(&self, id: &str, mark: &str) -> String {
+        eventually(mark, || {
+            let logs = self.launcher(&format!("logs {id}")).stdout();
+            logs.lines().find_map(|line| Some(line.split_once(mark)?.1.trim().to_owned()))
+        })
+    }
+
+    pub fn events(&self, id: &str, kind: &str) -> Vec<Value> {
+        let lines = self.launcher(&format!("status {id} --events")).exits(0).stdout();
+        lines
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .filter(|event| event["event"] == kind)
+            .collect()
+    }
+
+    /// Such as `WAITING 0`, `RUNNING 0`.
+    pub fn transitions(&self, id: &str, stage: &str) -> Vec<String> {
+        let events = self.events(id, "stage").into_iter().filter(|event| event["stage"] == stage);
+        events.map(|event| format!("{} {}", event["state"].as_str().unwrap(), event["attempt"])).collect()
+    }
+}
+
+#[track_caller]
+pub fn eventually<T>(what: &str, mut find: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = find() {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(
+            (started.elapsed() / 5).clamp(Duration::from_millis(20), Duration::from_millis(300)),
+        );
+    }
+}
+
+pub fn sorted<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut items: Vec<_> = items.into_iter().collect();
+    items.sort();
+    items
+}
+
+pub fn read_parts(folder: &Path) -> Vec<u8> {
+    assert!(folder.join("_SUCCESS").exists(), "{} is not committed", folder.display());
+    let files = sorted(fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()));
+    files.iter().flat_map(|file| fs::read(file).unwrap()).collect()
+}
+
+/// Lines of random words that compress badly.
+pub fn random_text(seed: u64, lines: usize) -> String {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut word = || (0..random.usize(1..5)).map(|_| random.lowercase()).collect::<String>();
+    (0..lines).map(|_| format!("{} {} {}\n", word(), word(), word())).collect()
+}

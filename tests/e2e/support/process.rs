@@ -1,0 +1,89 @@
+use std::fs;
+use std::process::{Child, Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use super::eventually;
+
+/// A command that is killed if its test ends first.
+pub struct Running {
+    child: Child,
+    stdout: NamedTempFile,
+    stderr: NamedTempFile,
+}
+
+pub struct Ended {
+    pub code: Option<i32>,
+    pub bytes: Vec<u8>,
+    pub stderr: String,
+}
+
+impl Running {
+    pub fn new(mut command: Command) -> Self {
+        let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+        command.stdin(Stdio::null()).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        Self { child: command.spawn().unwrap(), stdout, stderr }
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// On stdout or stderr.
+    pub fn await_output(&self, text: &str) {
+        let has_it = |file: &NamedTempFile| fs::read_to_string(file).unwrap().contains(text);
+        eventually(text, || (has_it(&self.stdout) || has_it(&self.stderr)).then_some(()));
+    }
+
+    pub fn wait(mut self) -> Ended {
+        let code = eventually("a command to end", || self.child.try_wait().unwrap()).code();
+        Ended {
+            code,
+            bytes: fs::read(&self.stdout).unwrap(),
+            stderr: fs::read_to_string(&self.stderr).unwrap(),
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if std::thread::panicking() && matches!(self.child.try_wait(), Ok(None)) {
+            eprintln!(
+                "a command was still running:\n{}",
+                fs::read_to_string(&self.stderr).unwrap_or_default()
+            );
+        }
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+impl Ended {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "stderr:\n{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(self.stderr.contains(text), "no `{text}` in stderr:\n{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn prints(self, text: &str) -> Self {
+        assert_eq!(self.stdout(), text, "stderr:\n{}", self.stderr);
+        self
+    }
+
+    pub fn stdout(&self) -> String {
+        String::from_utf8(self.bytes.clone()).unwrap()
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.bytes).unwrap()
+    }
+}
