@@ -50,7 +50,8 @@ impl Scheduler {
         let stage = &self.stages[id];
         let is_missing = |&parent: &StageId| {
             let is_read = stage.inputs.iter().any(|input| input.parent == parent);
-            !if is_read { self.stages[parent].is_available() } else { self.stages[parent].has_all_receipts() }
+            let parent = &self.stages[parent];
+            if is_read { !parent.is_available() } else { !parent.has_all_receipts() }
         };
         stage.parents.iter().copied().filter(is_missing).collect()
     }
