@@ -144,5 +144,5 @@ fn every_port_refuses_a_peer_without_the_job_s_credentials() {
         &credentials,
     );
     assert_only_members_are_served(Port::JobManager, || user.place.job_manager_address("j"), &credentials);
-    assert_eq!(user.status("j")["stages"][0]["tasks"]["running"], 1);
+    user.await_status("j", |status| status["stages"][0]["tasks"]["running"] == 1);
 }
