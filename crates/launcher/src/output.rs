@@ -7,6 +7,7 @@ use comfy_table::{Table, presets};
 use launcher_deployer::Error;
 use launcher_model::Problem;
 use serde::Serialize;
+use serde_json::Value;
 
 pub fn note(line: impl Display) {
     _ = writeln!(io::stderr(), "{line}");
@@ -29,6 +30,29 @@ pub fn print_from(mut source: impl Read) -> Result<(), Error> {
 
 pub fn print_json(value: &impl Serialize) -> Result<(), Error> {
     print(format!("{:#}\n", serde_json::json!(value)))
+}
+
+/// kubectl reads YAML 1.1, in which `no` and `1_000` are not text, so all that might be misread is quoted.
+pub fn yaml_document(mut value: Value) -> String {
+    /// Text that starts with it cannot be written without quotes.
+    const MARK: &str = "@\u{e000}";
+    fn mark(value: &mut Value) {
+        match value {
+            Value::String(text) => {
+                let is_boolean =
+                    ["y", "n", "yes", "no", "on", "off"].iter().any(|word| word.eq_ignore_ascii_case(text));
+                let is_number = text.starts_with(|c: char| c.is_ascii_digit() || "+.".contains(c));
+                if (is_boolean || is_number) && !text.contains('\n') {
+                    text.insert_str(0, MARK);
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(mark),
+            Value::Object(fields) => fields.values_mut().for_each(mark),
+            _ => {}
+        }
+    }
+    mark(&mut value);
+    format!("---\n{}", serde_yaml::to_string(&value).unwrap_or_default().replace(MARK, ""))
 }
 
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {

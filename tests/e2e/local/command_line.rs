@@ -97,6 +97,18 @@ fn a_misspelt_field_in_a_pod_template_is_refused() {
 }
 
 #[test]
+fn text_in_a_manifest_stays_text_for_kubectl() {
+    let options =
+        "-t k8s-per-job -Dkubernetes.launcher.image.ref=i -Dcontainerized.taskmanager.env=A:on,B:1_000";
+    let objects =
+        User::with_job(JOB).launcher(&format!("run --dry-run --id no {options} job.yaml")).exits(0).stdout();
+    assert!(
+        ["name: 'no'", "value: 'on'", "value: '1_000'"].iter().all(|quoted| objects.contains(quoted)),
+        "{objects}"
+    );
+}
+
+#[test]
 fn each_layer_of_configuration_beats_the_one_below() {
     let user = User::with_job("stages: {a: {run: x}}");
     user.write("own.yaml", "config: {parallelism: {default: 3}}\nstages: {a: {run: x}}");

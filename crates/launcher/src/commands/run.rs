@@ -9,7 +9,7 @@ use launcher_deployer::{Error, Planned, Submission, Target, roles};
 use launcher_model::{JobState, Problem, Record};
 
 use crate::arguments::Run;
-use crate::output::{note, print, print_from, print_json};
+use crate::output::{note, print, print_from, print_json, yaml_document};
 use crate::progress::Progress;
 use crate::{Exit, configuration, report, sites};
 
@@ -51,6 +51,10 @@ fn prepare(arguments: &Run) -> Result<(Target, Submission), Problem> {
     let target = Target::choose(&config)?;
     // Package the job with its files and arguments.
     let submission = Planned::new(job, &config, target)?.package(config, arguments.id.clone())?;
+    if arguments.rerun {
+        // What the target would refuse must show before the earlier run is deleted.
+        target.describe(&submission)?;
+    }
     Ok((target, submission))
 }
 
@@ -65,12 +69,7 @@ fn describe(target: Target, submission: &Submission, as_json: bool) -> Result<Ex
     if as_json {
         print_json(&serde_json::json!({"apiVersion": "v1", "kind": "List", "items": items}))?;
     } else {
-        print(
-            items
-                .iter()
-                .map(|item| format!("---\n{}", serde_yaml::to_string(item).unwrap_or_default()))
-                .collect::<String>(),
-        )?;
+        print(items.into_iter().map(yaml_document).collect::<String>())?;
     }
     Ok(Exit::Success)
 }
