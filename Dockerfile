@@ -9,11 +9,13 @@ RUN target=$(rustc --print host-tuple) \
  && RUSTFLAGS='-C target-feature=+crt-static' cargo build --release --locked --target "$target" \
  && cp "target/$target/release/launcher" /launcher
 
-# To use a binary that is built already: --build-context binary=ITS_FOLDER
+# To use a binary that is built already: --build-context binary=A_FOLDER_WITH_THESE_TWO_FILES
 FROM scratch AS binary
-COPY --from=build /launcher /launcher
+COPY --from=build /launcher /etc/ssl/certs/ca-certificates.crt /
 
 FROM ${BASE}
 COPY --from=binary /launcher /usr/local/bin/launcher
+# For the operator, which fetches files.
+COPY --from=binary /ca-certificates.crt /etc/ssl/certs/
 USER 9999:9999
 ENTRYPOINT ["launcher"]

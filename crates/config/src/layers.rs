@@ -67,8 +67,7 @@ impl Config {
         if let Some(entries) = node.as_map() {
             entries.iter().try_for_each(|(inner, value)| self.merge_nested(&format!("{key}.{inner}"), value))
         } else if let Some(items) = node.as_list() {
-            let texts = items.iter().map(|item| item.as_text().ok_or_else(|| item.expected("text")));
-            self.set(key, &texts.collect::<Result<Vec<_>, _>>()?.join(";"), origin)
+            self.set(key, &items.iter().map(list_item).collect::<Result<Vec<_>, _>>()?.join(";"), origin)
         } else {
             node.as_text().map_or(Ok(()), |text| self.set(key, text, origin))
         }
@@ -144,20 +143,25 @@ impl Config {
         self.entries.contains_key(option.key)
     }
 
+    /// The declared options that a layer has set, in whole or in part.
+    pub fn set_options(&self) -> impl Iterator<Item = &'static Declaration> {
+        self.entries.keys().filter_map(|key| option_of(key))
+    }
+
     /// Points a problem at the place where an option was set.
     pub fn blame(&self, option: &Declaration, problem: Problem) -> Problem {
         self.origin(option).locate(problem)
     }
 
     fn origin(&self, option: &Declaration) -> &Origin {
-        self.entries.get(option.key).map_or(&Origin::Default, |entry| &entry.origin)
+        let part = || {
+            self.entries.iter().find(|(key, _)| name_within(option, key).is_some()).map(|(_, entry)| entry)
+        };
+        self.entries.get(option.key).or_else(part).map_or(&Origin::Default, |entry| &entry.origin)
     }
 
     /// One for each of the first unknown keys.
     pub fn warnings(&self) -> Vec<Problem> {
-        let is_known = |key: &str| {
-            options::ALL.iter().any(|option| option.key == key || name_within(option, key).is_some())
-        };
         let warning = |(key, entry): (&String, &Entry)| {
             let hint = match nearest(key, options::ALL.iter().map(|option| option.key)) {
                 Some(meant) => format!("did you mean `{meant}`?"),
@@ -165,7 +169,7 @@ impl Config {
             };
             entry.origin.locate(Problem::new(format!("unknown option `{key}` is ignored")).hint(hint))
         };
-        self.entries.iter().filter(|(key, _)| !is_known(key)).take(20).map(warning).collect()
+        self.entries.iter().filter(|(key, _)| option_of(key).is_none()).take(20).map(warning).collect()
     }
 
     /// Every declared option and every other key that is set, in key order.
@@ -186,6 +190,14 @@ impl Config {
         rows.sort_by(|a, b| a.key.cmp(&b.key));
         rows
     }
+}
+
+/// Text, or a map in Flink's spelling.
+fn list_item(item: &Node<'_>) -> Result<String, Problem> {
+    let text = |node: &Node<'_>| node.as_text().map(str::to_owned).ok_or_else(|| node.expected("text"));
+    let Some(pairs) = item.as_map() else { return text(item) };
+    let pairs = pairs.iter().map(|(key, value)| Ok(format!("{key}:{}", text(value)?)));
+    Ok(pairs.collect::<Result<Vec<_>, Problem>>()?.join(","))
 }
 
 const MASK: &str = "******";
@@ -212,6 +224,11 @@ fn is_secret(key: &str) -> bool {
 
 fn declaration(key: &str) -> Option<&'static Declaration> {
     options::ALL.iter().copied().find(|option| option.key == key)
+}
+
+/// The option that `key` sets, or sets a pair of.
+fn option_of(key: &str) -> Option<&'static Declaration> {
+    options::ALL.iter().copied().find(|option| option.key == key || name_within(option, key).is_some())
 }
 
 fn name_within<'a>(option: &Declaration, key: &'a str) -> Option<&'a str> {
@@ -300,7 +317,7 @@ mod tests {
     fn a_bad_value_names_its_line() {
         let problem = load("config.yaml", "\ntaskmanager.memory.process.size: lots").unwrap_err();
         assert_eq!(problem.place.unwrap().line, 2);
-        assert_eq!(problem.hint.unwrap(), "give a size such as `512m` or `2 GiB`");
+        assert_eq!(problem.hint.unwrap(), "give a size of at least 32 MiB, such as `512m` or `2 GiB`");
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::value::{Count, OptionType, Pairs, Size};
+use crate::value::{Cores, Count, Image, Memory, OptionType, Pairs, Size};
 
 #[derive(Debug)]
 pub struct Declaration {
@@ -70,15 +70,15 @@ options! {
     START_TIMEOUT: Duration = "slot.request.timeout" or "5 min",
         "Fails a job that waits this long for its JobManager to start, or with no TaskManager.";
 
-    JOB_MANAGER_MEMORY: Size = "jobmanager.memory.process.size" or "512 MiB",
+    JOB_MANAGER_MEMORY: Memory = "jobmanager.memory.process.size" or "512 MiB",
         "The JobManager's memory limit on a cluster.";
     JOB_MANAGER_RESTARTS: u32 = "jobmanager.max-restarts" or "6",
         "How often a lost JobManager is replaced.";
     TASK_MANAGERS: Count = "taskmanager.count",
-        "The most TaskManagers at once. Unset: a slot per core locally; on a cluster 4, or enough for `parallelism.default` if that is more.";
+        "The most TaskManagers at once, of all kinds. Unset: a slot per core locally; on a cluster 4, or enough for `parallelism.default` if that is more; and one more if stages differ in `image` or `resources`.";
     SLOTS: Count = "taskmanager.numberOfTaskSlots" or "1",
         "Tasks that one TaskManager runs at once.";
-    TASK_MANAGER_MEMORY: Size = "taskmanager.memory.process.size" or "1 GiB",
+    TASK_MANAGER_MEMORY: Memory = "taskmanager.memory.process.size" or "1 GiB",
         "Memory of a TaskManager with its tasks. A cluster enforces it; on every target it sizes the shuffle's buffers.";
     TASK_MANAGER_DISK: Size = "taskmanager.disk.size",
         "A TaskManager's disk limit on a cluster, for shipped files, shuffle data and working directories.";
@@ -119,9 +119,9 @@ options! {
         "The kubeconfig's context. Unset: its current one.";
     KUBE_NAMESPACE: String = "kubernetes.namespace",
         "Where the job's objects go. Unset: the context's namespace.";
-    LAUNCHER_IMAGE: String = "kubernetes.launcher.image.ref",
+    LAUNCHER_IMAGE: Image = "kubernetes.launcher.image.ref",
         "The image that has `launcher` on its path. Required on Kubernetes.";
-    TASK_IMAGE: String = "kubernetes.container.image.ref",
+    TASK_IMAGE: Image = "kubernetes.container.image.ref",
         "The image that tasks run in: any Linux image. Unset: the launcher's.";
     PULL_POLICY: String = "kubernetes.container.image.pull-policy" or "IfNotPresent",
         "`IfNotPresent`, `Always` or `Never`.";
@@ -131,10 +131,50 @@ options! {
         "The JobManager's service account. Unset: one is made for the job.";
     TASK_MANAGER_ACCOUNT: String = "kubernetes.taskmanager.service-account",
         "A service account whose token tasks get. Unset: they get none.";
-    JOB_MANAGER_CPU: f64 = "kubernetes.jobmanager.cpu.amount" or "0.1",
+    JOB_MANAGER_CPU: Cores = "kubernetes.jobmanager.cpu.amount" or "0.1",
         "Cores that the JobManager requests.";
-    TASK_MANAGER_CPU: f64 = "kubernetes.taskmanager.cpu.amount",
+    TASK_MANAGER_CPU: Cores = "kubernetes.taskmanager.cpu.amount",
         "Cores that a TaskManager requests. Unset: 0.5 per slot.";
+    JOB_MANAGER_CPU_FACTOR: f64 = "kubernetes.jobmanager.cpu.limit-factor",
+        "The JobManager's CPU limit, as a multiple of its request. Unset: no limit.";
+    TASK_MANAGER_CPU_FACTOR: f64 = "kubernetes.taskmanager.cpu.limit-factor",
+        "A TaskManager's CPU limit, as a multiple of its request. Unset: no limit.";
+    JOB_MANAGER_MEMORY_FACTOR: f64 = "kubernetes.jobmanager.memory.limit-factor",
+        "The JobManager's memory limit, as a multiple of its request. Unset: 1.";
+    TASK_MANAGER_MEMORY_FACTOR: f64 = "kubernetes.taskmanager.memory.limit-factor",
+        "A TaskManager's memory limit, as a multiple of its request. Unset: 1.";
+    GPUS: u32 = "external-resource.gpu.amount",
+        "GPUs of each TaskManager. For one stage alone, use its `resources`.";
+    GPU_RESOURCE: String = "external-resource.gpu.kubernetes.config-key" or "nvidia.com/gpu",
+        "The cluster's name for GPUs.";
+    JOB_MANAGER_LABELS: Pairs = "kubernetes.jobmanager.labels" or "",
+        "Labels of the JobManager's pod.";
+    TASK_MANAGER_LABELS: Pairs = "kubernetes.taskmanager.labels" or "",
+        "Labels of TaskManagers' pods.";
+    JOB_MANAGER_ANNOTATIONS: Pairs = "kubernetes.jobmanager.annotations" or "",
+        "Annotations of the JobManager's pod.";
+    TASK_MANAGER_ANNOTATIONS: Pairs = "kubernetes.taskmanager.annotations" or "",
+        "Annotations of TaskManagers' pods.";
+    JOB_MANAGER_NODES: Pairs = "kubernetes.jobmanager.node-selector" or "",
+        "Labels that the JobManager's node must have.";
+    TASK_MANAGER_NODES: Pairs = "kubernetes.taskmanager.node-selector" or "",
+        "Labels that a TaskManager's node must have.";
+    JOB_MANAGER_TOLERATIONS: Vec<Pairs> = "kubernetes.jobmanager.tolerations" or "",
+        "The JobManager's tolerations: `key:batch,operator:Exists,effect:NoSchedule`.";
+    TASK_MANAGER_TOLERATIONS: Vec<Pairs> = "kubernetes.taskmanager.tolerations" or "",
+        "TaskManagers' tolerations.";
+    PRIORITY_CLASS: String = "kubernetes.priority-class-name",
+        "The priority class of all pods.";
+    SCHEDULER: String = "kubernetes.scheduler-name",
+        "The scheduler of all pods.";
+    VOLUME_CLAIMS: Pairs = "kubernetes.volume-claims" or "",
+        "PersistentVolumeClaims that all pods mount, as `name:/path`. Jobs can read and write there.";
+    SECRET_MOUNTS: Pairs = "kubernetes.secrets" or "",
+        "Secrets that TaskManagers mount, as `name:/path`.";
+    SECRET_VARIABLES: Vec<Pairs> = "kubernetes.env.secretKeyRef" or "",
+        "TaskManagers' variables from Secrets: `env:NAME,secret:name,key:key`. Unlike a stage's, they are not masked in logs.";
+    OWNERS: Vec<Pairs> = "kubernetes.jobmanager.owner.reference" or "",
+        "Objects whose deletion removes the job: `apiVersion:v1,kind:Pod,name:name,uid:uid`.";
     POD_TEMPLATE: PathBuf = "kubernetes.pod-template-file.default",
         "A pod from which both kinds start, for volumes, tolerations and the like.";
     JOB_MANAGER_TEMPLATE: PathBuf = "kubernetes.pod-template-file.jobmanager",

@@ -37,6 +37,17 @@ pub struct Count(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Size(pub u64);
 
+/// Bytes that a process can start in. With fewer, the unit was probably forgotten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Memory(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Cores(pub f64);
+
+/// A reference to a container image.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Image(pub String);
+
 pub type Pairs = IndexMap<String, String>;
 
 option_type!(String, "text", "some text", |text| (!text.is_empty()).then(|| text.to_owned()));
@@ -52,6 +63,17 @@ option_type!(f64, "decimal", "a number above 0, such as `0.5`", |text| {
     text.parse().ok().filter(|&number| number > 0.0 && number <= 1e6)
 });
 option_type!(Size, "size", "a size such as `512m` or `2 GiB`", parse_size);
+option_type!(Memory, "size", "a size of at least 32 MiB, such as `512m` or `2 GiB`", |text| {
+    parse_size(text).filter(|size| size.0 >= 32 << 20).map(|size| Memory(size.0))
+});
+option_type!(Cores, "cores", "a number of cores, such as `2`, `0.5` or `500m`", |text| {
+    let (number, per_core) = text.strip_suffix('m').map_or((text, 1.0), |number| (number, 1000.0));
+    <f64 as OptionType>::parse(number).map(|number| Cores(number / per_core))
+});
+option_type!(Image, "image", "an image, such as `python:3.13-slim`", |text| {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c);
+    (!text.is_empty() && text.chars().all(allowed)).then(|| Image(text.to_owned()))
+});
 option_type!(Duration, "duration", "a duration such as `30 s`, `5 min` or `7 d`", parse_duration);
 option_type!(Vec<String>, "list", "a list such as `a;b`", |text| {
     Some(text.split(';').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect())
@@ -61,6 +83,10 @@ option_type!(Pairs, "map", "a map such as `a:1,b:2`", |text| {
     pairs
         .map(|pair| pair.split_once(':').map(|(key, value)| (key.trim().into(), value.trim().into())))
         .collect()
+});
+
+option_type!(Vec<Pairs>, "list of maps", "a list of maps such as `a:1,b:2;a:3,b:4`", |text| {
+    <Vec<String>>::parse(text)?.iter().map(|map| Pairs::parse(map)).collect()
 });
 
 fn split_unit(text: &str) -> Option<(f64, String)> {

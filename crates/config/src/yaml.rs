@@ -27,6 +27,8 @@ enum Value {
 struct Source {
     file: PathBuf,
     text: String,
+    /// Nobody has seen its text, so a place in it is a path of keys.
+    is_field: bool,
 }
 
 #[derive(Debug)]
@@ -63,6 +65,16 @@ impl Document {
     }
 
     pub fn parse(file: &Path, text: String) -> Result<Self, Problem> {
+        Self::new(file, text, false)
+    }
+
+    /// The `field` of a Kubernetes resource, such as `spec.job`.
+    pub fn of_field(field: &str, value: &impl serde::Serialize) -> Result<Self, Problem> {
+        let text = serde_yaml::to_string(value).map_err(|error| Problem::new(format!("{field}: {error}")))?;
+        Self::new(Path::new(field), text, true)
+    }
+
+    fn new(file: &Path, text: String, is_field: bool) -> Result<Self, Problem> {
         refuse_deep_nesting(file, &text)?;
         let read = |shape| {
             let budget = Cell::new(4 * limits::YAML_FILE_BYTES);
@@ -74,7 +86,7 @@ impl Document {
         let shape = read(None)?;
         let mut root = read(Some(&shape))?;
         root.apply_merges();
-        Ok(Self { source: Arc::new(Source { file: file.to_owned(), text }), root })
+        Ok(Self { source: Arc::new(Source { file: file.to_owned(), text, is_field }), root })
     }
 
     /// The document with YAML's own types, for formats that are not ours.
@@ -224,6 +236,14 @@ impl Spot {
     }
 
     pub fn place(&self) -> Place {
+        if self.source.is_field {
+            let step = |step: &Step| match step {
+                Step::Key(key) => format!(".{key}"),
+                Step::Index(index) => format!("[{index}]"),
+            };
+            let keys: String = self.path.iter().map(step).collect();
+            return Place::of_field(format!("{}{keys}", self.source.file.display()));
+        }
         let stopped = Locator(&self.path).deserialize(serde_yaml::Deserializer::from_str(&self.source.text));
         let (line, column) =
             stopped.err().and_then(|stop| stop.location()).map_or((1, 1), |at| (at.line(), at.column()));

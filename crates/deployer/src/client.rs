@@ -69,11 +69,12 @@ impl JobClient {
     }
 
     pub async fn status(&self) -> Result<Record, Error> {
-        let observed = self.observe().await.map_err(Error::Cluster)?;
-        let (record, obstacle) = observed
-            .filter(|(record, _)| !record.has_expired(Timestamp::now()))
-            .ok_or_else(|| self.unknown())?;
-        Ok(with_obstacle(record, obstacle))
+        self.find().await.map_err(Error::Cluster)?.ok_or_else(|| self.unknown())
+    }
+
+    pub async fn find(&self) -> Result<Option<Record>, Problem> {
+        let observed = self.observe().await?.filter(|(record, _)| !record.has_expired(Timestamp::now()));
+        Ok(observed.map(|(record, obstacle)| with_obstacle(record, obstacle)))
     }
 
     /// The record, and what keeps the job from having a JobManager. A job that will never have one is ended here.

@@ -1,14 +1,17 @@
 //! The `k8s-per-job` target. A `batch/v1` Job runs the JobManager and owns every other object.
 
 mod api;
+pub mod custom;
 mod diagnosis;
 mod job_manager;
 mod objects;
 mod platform;
 mod pods;
+mod room;
+mod sizing;
 mod store;
 mod submit;
-mod template;
+pub mod template;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,12 +29,15 @@ use launcher_rpc::Credentials;
 use serde_json::json;
 use tonic::transport::Channel;
 
-use self::api::{ApiError, Cluster};
-pub use self::job_manager::job_manager;
-pub use self::objects::describe;
-use self::objects::{JOB_ID_LABEL, Names};
+pub use self::api::{ApiError, Cluster, Object};
+use self::custom::{JOB_MANAGER, TASK_MANAGER};
+pub(crate) use self::custom::{shared_volumes, template_memory};
+pub(crate) use self::job_manager::job_manager;
+use self::objects::Names;
+pub(crate) use self::objects::describe;
+pub use self::objects::{JOB_ID_LABEL, RUN_ANNOTATION, is_half_made};
+pub use self::pods::OWN_NAME_VARIABLE;
 use self::store::ConfigMapStore;
-pub use self::template::shared_volumes;
 use crate::{Deployer, Error, Health, Log, Submission, Target};
 
 pub struct Kubernetes {
@@ -46,9 +52,13 @@ impl Kubernetes {
         Ok(Self { cluster, site })
     }
 
+    pub fn at(cluster: Cluster) -> Self {
+        Self { site: vec![(options::KUBE_NAMESPACE.0.key, cluster.namespace().to_owned())], cluster }
+    }
+
     /// The newest, if a lost one has not gone yet.
     async fn job_manager_pod(&self, id: &JobId) -> Result<Option<Pod>, ApiError> {
-        let pods = self.cluster.list::<Pod>(&Names(id).selector(pods::JOB_MANAGER)).await?;
+        let pods = self.cluster.list::<Pod>(&Names(id).selector(&JOB_MANAGER)).await?;
         Ok(pods
             .into_iter()
             .max_by_key(|pod| (pod.metadata.deletion_timestamp.is_none(), pod.creation_timestamp())))
@@ -131,7 +141,7 @@ async fn fail_job(cluster: &Cluster, id: &JobId) -> Result<(), ApiError> {
 }
 
 async fn delete_task_managers(cluster: &Cluster, id: &JobId) -> Result<(), ApiError> {
-    let pods = cluster.list::<Pod>(&Names(id).selector(pods::TASK_MANAGER)).await?;
+    let pods = cluster.list::<Pod>(&Names(id).selector(&TASK_MANAGER)).await?;
     let names: Vec<_> = pods.iter().map(ResourceExt::name_any).collect();
     for batch in names.chunks(api::CALLS_AT_ONCE) {
         futures::future::try_join_all(batch.iter().map(|name| cluster.delete::<Pod>(name))).await?;

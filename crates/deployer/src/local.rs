@@ -37,7 +37,7 @@ pub struct Local {
 pub fn describe(submission: &Submission) -> Vec<Value> {
     let spec = &submission.spec;
     let task_managers = (1..=spec.first_task_managers)
-        .map(|serial| json!({"process": "TaskManager", "name": task_manager_name(&spec.id, 1, serial), "slots": spec.settings.slots}));
+        .map(|serial| json!({"process": "TaskManager", "name": task_manager_name(&spec.id, 1, serial, 0), "slots": spec.settings.pools[0].slots}));
     [json!({"process": "JobManager", "name": spec.id})].into_iter().chain(task_managers).collect()
 }
 

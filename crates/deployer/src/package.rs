@@ -32,7 +32,7 @@ pub struct Submission {
 
 impl Planned {
     pub fn new(mut job: Job, config: &Config, target: Target) -> Result<Self, Problem> {
-        let settings = settings::from_config(config, target)?;
+        let settings = settings::for_job(&mut job, config, target)?;
         let file_system = target.file_system(config)?;
         let mut paths = Paths::new(&file_system);
         for path in &job.files {
@@ -58,7 +58,7 @@ impl Planned {
         if let Some((stage, path)) = self.job.plan.folders(Side::Client).next().filter(|_| !attached) {
             let problem =
                 Problem::new(format!("a detached job cannot bring its output back to {}", path.display()));
-            return Err(self.at_write(stage, problem.hint("run it attached, write to a volume mounted with `kubernetes.pod-template-file.default`, or leave `write` out to keep a short result with the job's record")));
+            return Err(self.at_write(stage, problem.hint("run it attached, write to a volume in `kubernetes.volume-claims`, or leave `write` out to keep a short result with the job's record")));
         }
         let (shipped, limit) = (
             self.entries.iter().filter_map(|entry| entry.len).sum::<u64>(),
@@ -89,9 +89,10 @@ impl Planned {
             ..Record::new(id.clone(), self.target.name(), &self.job.plan, Timestamp::now())
         };
         // Enough for the widest stage from the start, so that no stage waits for a pod.
-        let widest = self.job.plan.stages.iter().map(|stage| stage.tasks).max().unwrap_or(1);
+        let in_first_pool = self.job.plan.stages.iter().filter(|stage| stage.pool == 0);
+        let widest = in_first_pool.map(|stage| stage.tasks).max().unwrap_or(1);
         let first_task_managers =
-            widest.div_ceil(self.settings.slots).clamp(1, self.settings.max_task_managers);
+            widest.div_ceil(self.settings.pools[0].slots).clamp(1, self.settings.share_of_task_managers());
         let spec =
             JobSpec { id, bundle_digest: digest, first_task_managers, settings: self.settings.clone() };
         Ok(Submission { spec, record, config, bundle, planned: self })

@@ -18,6 +18,15 @@ pub enum FileSystem {
     },
 }
 
+impl FileSystem {
+    pub fn volume_of(&self, path: &str) -> Option<&Path> {
+        let Self::Separate { volumes } = self else { return None };
+        let path = Path::new(path);
+        let climbs = path.components().any(|part| part == Component::ParentDir);
+        volumes.iter().filter(|volume| !climbs && path.starts_with(volume)).max().map(PathBuf::as_path)
+    }
+}
+
 pub struct Paths<'a> {
     file_system: &'a FileSystem,
     /// By their name in the bundle.
@@ -68,7 +77,7 @@ impl<'a> Paths<'a> {
 
     pub fn add_read(&mut self, path: &JobPath, source: &mut FileSource) -> Result<(), Problem> {
         check_spelling(&path.text)?;
-        if self.volume_of(&path.text).is_some() {
+        if self.file_system.volume_of(&path.text).is_some() {
             source.unlisted.push(path.text.clone());
             return Ok(());
         }
@@ -95,7 +104,7 @@ impl<'a> Paths<'a> {
     pub fn add_write(&mut self, path: &JobPath) -> Result<Sink, Problem> {
         check_spelling(&path.text)?;
         let written = Path::new(&path.text);
-        let (folder, side) = match (self.file_system, self.volume_of(&path.text)) {
+        let (folder, side) = match (self.file_system, self.file_system.volume_of(&path.text)) {
             (FileSystem::Shared, _) => (normalize(&path.base.join(written)), Side::Cluster),
             (_, Some(volume)) if volume == written => {
                 let problem = Problem::new(format!("{} is a whole volume", path.text));
@@ -108,7 +117,7 @@ impl<'a> Paths<'a> {
                     "{} is on no mounted volume, so it would vanish with the pods",
                     path.text
                 ));
-                return Err(problem.hint("give a relative path, which comes back to this machine, or mount a volume there with `kubernetes.pod-template-file.default`"));
+                return Err(problem.hint("give a relative path, which comes back to this machine, or mount a volume there with `kubernetes.volume-claims` or a pod template"));
             }
         };
         if folder.to_str().is_none() || folder.file_name().is_none() {
@@ -124,13 +133,6 @@ impl<'a> Paths<'a> {
         }
         self.outputs.push(folder.clone());
         Ok(Sink::Folder { path: folder, side })
-    }
-
-    fn volume_of(&self, path: &str) -> Option<&'a Path> {
-        let FileSystem::Separate { volumes } = self.file_system else { return None };
-        let path = Path::new(path);
-        let climbs = path.components().any(|part| part == Component::ParentDir);
-        volumes.iter().filter(|volume| !climbs && path.starts_with(volume)).max().map(PathBuf::as_path)
     }
 }
 

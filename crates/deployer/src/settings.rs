@@ -1,20 +1,11 @@
 use launcher_config::{Config, options};
-use launcher_model::{Problem, Settings, Speculation, text};
+use launcher_jobfile::Job;
+use launcher_model::{Needs, Pool, Problem, Settings, Speculation, limits, text};
 
 use crate::Target;
 
-/// Below this a process cannot even start, and the unit was probably forgotten.
-const LEAST_MEMORY: u64 = 32 << 20;
-
-pub fn from_config(config: &Config, target: Target) -> Result<Settings, Problem> {
-    for option in [&options::JOB_MANAGER_MEMORY, &options::TASK_MANAGER_MEMORY] {
-        let bytes = config.get(option).0;
-        if bytes < LEAST_MEMORY {
-            let problem = Problem::new(format!("`{}` is only {}", option.0.key, text::size(bytes)));
-            let hint = format!("give at least {}, with a unit such as `512m`", text::size(LEAST_MEMORY));
-            return Err(config.blame(&option.0, problem.hint(hint)));
-        }
-    }
+/// Also gives each of the job's stages its pool.
+pub fn for_job(job: &mut Job, config: &Config, target: Target) -> Result<Settings, Problem> {
     let (heartbeat_interval, heartbeat_timeout) =
         (config.get(&options::HEARTBEAT_INTERVAL), config.get(&options::HEARTBEAT_TIMEOUT));
     if heartbeat_timeout <= heartbeat_interval {
@@ -26,17 +17,26 @@ pub fn from_config(config: &Config, target: Target) -> Result<Settings, Problem>
             config.blame(&options::HEARTBEAT_TIMEOUT.0, problem.hint("make it several intervals long"))
         );
     }
-    let (slots, default_parallelism) = (config.get(&options::SLOTS).0, config.get(&options::PARALLELISM).0);
-    let default_task_managers = target.default_task_managers(slots, default_parallelism);
+    let pools = pools(job, config, target)?;
+    let default_parallelism = config.get(&options::PARALLELISM).0;
+    let max_task_managers = match config.find(&options::TASK_MANAGERS) {
+        Some(count) if count.0 == 1 && pools.len() > 1 => {
+            let problem =
+                Problem::new("stages that differ in `image` or `resources` cannot share one TaskManager");
+            return Err(config
+                .blame(&options::TASK_MANAGERS.0, problem.hint("allow 2 or more in `taskmanager.count`")));
+        }
+        Some(count) => count.0,
+        None => {
+            target.default_task_managers(pools[0].slots, default_parallelism) + u32::from(pools.len() > 1)
+        }
+    };
     Ok(Settings {
         default_parallelism,
         split_bytes: config.get(&options::SPLIT_SIZE).0,
         overwrite: config.get(&options::OVERWRITE),
-        slots,
-        max_task_managers: config
-            .find(&options::TASK_MANAGERS)
-            .map_or(default_task_managers, |count| count.0),
-        task_manager_memory: config.get(&options::TASK_MANAGER_MEMORY).0,
+        pools,
+        max_task_managers,
         job_timeout: config.find(&options::JOB_TIMEOUT),
         start_timeout: config.get(&options::START_TIMEOUT),
         client_timeout: config.get(&options::CLIENT_TIMEOUT),
@@ -54,4 +54,23 @@ pub fn from_config(config: &Config, target: Target) -> Result<Settings, Problem>
             lower_bound: config.get(&options::SPECULATION_LOWER_BOUND),
         }),
     })
+}
+
+fn pools(job: &mut Job, config: &Config, target: Target) -> Result<Vec<Pool>, Problem> {
+    let all_needs = job.plan.assign_pools();
+    if let Some(id) = job.plan.stages.iter().position(|stage| stage.pool >= limits::POOLS) {
+        let problem = Problem::new(format!("the job needs over {} kinds of TaskManager", limits::POOLS));
+        return Err(problem
+            .at(job.spots[id].place())
+            .hint("give more stages the same `image` and `resources`"));
+    }
+    let memory = target.task_manager_memory(config)?;
+    let pool = |needs: Needs| Pool {
+        stage: job.plan.stages.iter().find(|stage| stage.needs == needs).map(|stage| stage.name.clone()),
+        // `resources` are per task, and a pod for one task is the easiest to place.
+        slots: if needs.has_resources() { 1 } else { config.get(&options::SLOTS).0 },
+        memory: needs.memory.unwrap_or(memory),
+        needs,
+    };
+    Ok(all_needs.into_iter().map(pool).collect())
 }

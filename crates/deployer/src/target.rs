@@ -1,7 +1,9 @@
 use std::sync::Arc;
 
+use launcher_config::yaml::Spot;
 use launcher_config::{Config, options};
-use launcher_model::Problem;
+use launcher_jobfile::Job;
+use launcher_model::{Needs, Problem, Stage, limits};
 use serde_json::Value;
 
 use crate::{Deployer, FileSystem, Submission, kubernetes, local};
@@ -52,6 +54,30 @@ impl Target {
             }
             Self::Kubernetes => parallelism.div_ceil(slots).max(4),
         }
+    }
+
+    pub(crate) fn task_manager_memory(self, config: &Config) -> Result<u64, Problem> {
+        let from_template = match self {
+            Self::Kubernetes if !config.is_set(&options::TASK_MANAGER_MEMORY.0) => {
+                kubernetes::template_memory(config)?
+            }
+            _ => None,
+        };
+        Ok(from_template.unwrap_or(config.get(&options::TASK_MANAGER_MEMORY).0))
+    }
+
+    /// One for each stage that asks for what the target cannot give.
+    pub fn warnings(self, job: &Job) -> Vec<Problem> {
+        let stages = job.plan.stages.iter().zip(&job.spots);
+        let unmet = stages.filter(|(stage, _)| self == Self::Local && stage.needs != Needs::default());
+        let warning = |(stage, spot): (&Stage, &Spot)| {
+            let message =
+                format!("the local target does not apply the `image` or `resources` of stage {}", stage.name);
+            Problem::new(message)
+                .at(spot.place())
+                .hint("its tasks run with this machine's programs and devices")
+        };
+        unmet.take(limits::POOLS).map(warning).collect()
     }
 
     /// What [`Deployer::deploy`] would create.

@@ -1,6 +1,7 @@
 //! A job file and its arguments become a plan. No other file is touched here.
 
 mod fields;
+mod needs;
 mod params;
 mod stage;
 #[cfg(test)]
@@ -14,7 +15,10 @@ use launcher_model::{Plan, Problem, Sink, StageId, limits};
 
 use crate::fields::Fields;
 use crate::params::Params;
+pub use crate::stage::KEYS as STAGE_KEYS;
 use crate::stage::StageReader;
+
+pub const JOB_KEYS: [&str; 5] = ["name", "params", "files", "config", "stages"];
 
 /// A job whose paths have not been looked at yet.
 #[derive(Debug)]
@@ -45,7 +49,7 @@ impl Job {
 
     pub fn from_document(document: &Document, arguments: &[String]) -> Result<Self, Problem> {
         let root = document.root();
-        let fields = Fields::of(&root, &["name", "params", "files", "config", "stages"])?;
+        let fields = Fields::of(&root, &JOB_KEYS)?;
         let file = root.spot.file();
         let params = Params::resolve(fields.get("params"), arguments, file)?;
         let name = match fields.get("name") {

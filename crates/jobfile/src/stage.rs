@@ -5,12 +5,25 @@ use launcher_config::value::Count;
 use launcher_config::yaml::Node;
 use launcher_model::{Command, EnvValue, Exchange, FileSource, Input, Problem, Source, Stage, StageId};
 
-use crate::JobPath;
 use crate::fields::{self, Fields};
 use crate::params::Params;
+use crate::{JobPath, needs};
 
-const KEYS: [&str; 11] =
-    ["run", "read", "each", "from", "after", "sorted", "parallelism", "write", "retries", "timeout", "env"];
+pub const KEYS: [&str; 13] = [
+    "run",
+    "read",
+    "each",
+    "from",
+    "after",
+    "sorted",
+    "parallelism",
+    "write",
+    "retries",
+    "timeout",
+    "env",
+    "image",
+    "resources",
+];
 const DEFAULT_RETRIES: u32 = 3;
 
 pub struct StageReader<'a> {
@@ -59,6 +72,7 @@ impl StageReader<'_> {
             retries: fields.parse("retries")?.unwrap_or(DEFAULT_RETRIES),
             timeout: timeout(&fields)?,
             env: fields.get("env").map(env).transpose()?.unwrap_or_default(),
+            needs: needs::read(&fields)?,
             ..Stage::default()
         };
         if stage.command.is_none() && stage.source == Source::None && stage.inputs.is_empty() {

@@ -62,7 +62,7 @@ impl<'a> Driver<'a> {
         match event {
             FleetEvent::Input(input) => {
                 if matches!(input, Input::WorkerReady { .. }) {
-                    self.job.journal.set_waiting(None);
+                    self.job.journal.set_waiting(self.fleet.waiting_reason().as_deref());
                     if !self.job.journal.read(|record| record.holds_files) {
                         self.job.journal.edit(|record| record.holds_files = true);
                     }
@@ -91,20 +91,8 @@ impl<'a> Driver<'a> {
     }
 
     fn scale(&mut self) -> Result<(), Fatal> {
-        let settings = &self.job.host.spec.settings;
-        let wanted = self.scheduler.demand().div_ceil(settings.slots as usize).max(1);
-        self.fleet.grow_to(wanted);
-        let ready = self.fleet.members.values().filter(|member| member.is_ready()).count();
-        let spare = self.fleet.members.iter().rev().find(|&(&worker, member)| {
-            // Only ready ones can stand in for a ready one, and one always stays for the receipts and the files.
-            let others = if member.is_ready() { ready } else { self.fleet.members.len() } - 1;
-            others >= wanted
-                && member.busy_at.elapsed() >= settings.idle_timeout
-                && self.scheduler.can_release(worker)
-        });
-        let Some((&worker, _)) = spare.filter(|_| ready > 0) else { return Ok(()) };
-        self.fleet.release(worker);
-        self.handle(Input::WorkerLost { worker, blame: None })
+        let released = self.fleet.scale(&self.scheduler);
+        released.map_or(Ok(()), |worker| self.handle(Input::WorkerLost { worker, blame: None }))
     }
 
     pub fn handle(&mut self, input: Input) -> Result<(), Fatal> {
@@ -173,10 +161,11 @@ impl<'a> Driver<'a> {
         match notice {
             Notice::TaskFinished { .. } => self.fleet.note_progress(),
             Notice::Stage { stage, state, attempt } => {
+                let Some(shown) = self.plan.shown_id(stage) else { return Ok(()) };
                 tracing::info!(stage = self.plan.stages[stage].name, %state, attempt);
                 self.job.journal.edit(|record| {
-                    record.status.stages[stage].tasks = self.scheduler.counts(stage);
-                    record.set_stage(stage, state, attempt, Timestamp::now());
+                    record.status.stages[shown].tasks = self.scheduler.counts(stage);
+                    record.set_stage(shown, state, attempt, Timestamp::now());
                 });
             }
             Notice::TaskFailed { stage, task, number, error } => {
@@ -206,12 +195,10 @@ impl<'a> Driver<'a> {
 
     fn store_counts(&mut self) {
         self.counted_at = Instant::now();
-        let (journal, scheduler) = (&self.job.journal, &self.scheduler);
-        if journal
-            .read(|record| record.status.stages.iter().any(|stage| stage.tasks != scheduler.counts(stage.id)))
-        {
+        let (journal, counts) = (&self.job.journal, |id| self.scheduler.counts(self.plan.working_stage(id)));
+        if journal.read(|record| record.status.stages.iter().any(|stage| stage.tasks != counts(stage.id))) {
             journal.edit(|record| {
-                record.status.stages.iter_mut().for_each(|stage| stage.tasks = scheduler.counts(stage.id))
+                record.status.stages.iter_mut().for_each(|stage| stage.tasks = counts(stage.id))
             });
         }
     }

@@ -1,14 +1,16 @@
 //! The job's TaskManagers: which exist, which can work, and which are lost.
 
 mod member;
+mod requests;
 mod scaling;
+mod starvation;
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::{BoxStream, StreamExt};
-use launcher_model::{Event, JobId, Settings, TaskError, TaskManagerState, text};
+use launcher_model::{Event, JobId, PoolId, Settings, TaskError, TaskManagerState, text};
 use launcher_rpc::proto;
 use launcher_scheduler::{Input, WorkerId};
 use tokio::sync::{mpsc, watch};
@@ -24,8 +26,21 @@ const QUEUED_SIGNALS: usize = 256;
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 /// No name is used twice: each JobManager counts under its own epoch.
-pub fn task_manager_name(job: &JobId, epoch: u32, serial: u32) -> String {
-    format!("{job}-tm-{epoch}-{serial}")
+pub fn task_manager_name(job: &JobId, epoch: u32, serial: u32, pool: PoolId) -> String {
+    let name = format!("{job}-tm-{epoch}-{serial}");
+    if pool == 0 { name } else { format!("{name}-p{pool}") }
+}
+
+fn pool_in_name(name: &str) -> PoolId {
+    name.rsplit_once("-p").and_then(|(_, pool)| pool.parse().ok()).unwrap_or(0)
+}
+
+#[derive(Clone, Default)]
+struct PoolState {
+    /// The TaskManagers that its tasks could use.
+    wanted: usize,
+    failed_starts: u32,
+    starved_since: Option<Instant>,
 }
 
 pub enum FleetEvent {
@@ -45,10 +60,11 @@ pub struct Fleet<'a> {
     pub is_surveyed: bool,
     next_worker: u32,
     next_serial: u32,
-    failed_starts: u32,
+    pools: Vec<PoolState>,
+    /// Whether no task runs.
+    is_idle: bool,
     losses_without_progress: u32,
     last_loss: String,
-    starved_since: Option<Instant>,
     package: watch::Sender<Option<Arc<Package>>>,
     events: VecDeque<FleetEvent>,
     instances: BoxStream<'static, Vec<Instance>>,
@@ -64,6 +80,8 @@ impl<'a> Fleet<'a> {
         checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (signal_sender, signals) = mpsc::channel(QUEUED_SIGNALS);
         let spec = serde_json::to_vec(&job.host.spec)?.into();
+        let mut pools = vec![PoolState::default(); job.host.spec.settings.pools.len()];
+        pools[0].wanted = 1;
         Ok(Self {
             job,
             hello: proto::Hello { epoch: job.journal.read(|record| record.epoch), spec, name: String::new() },
@@ -72,10 +90,10 @@ impl<'a> Fleet<'a> {
             is_surveyed: false,
             next_worker: 0,
             next_serial: 0,
-            failed_starts: 0,
+            pools,
+            is_idle: true,
             losses_without_progress: 0,
             last_loss: String::new(),
-            starved_since: None,
             package: watch::Sender::new(None),
             events: VecDeque::new(),
             instances: job.host.platform.watch(),
@@ -112,7 +130,8 @@ impl<'a> Fleet<'a> {
 
     fn add_member(&mut self, name: String) -> WorkerId {
         self.next_worker += 1;
-        self.members.insert(WorkerId(self.next_worker), Member::new(name));
+        let pool = pool_in_name(&name).min(self.pools.len() - 1);
+        self.members.insert(WorkerId(self.next_worker), Member::new(name, pool));
         WorkerId(self.next_worker)
     }
 
@@ -167,7 +186,8 @@ impl<'a> Fleet<'a> {
             (member.address, member.client) = (address.clone(), Some(client.clone()));
             let (package, signals) = (self.package.subscribe(), self.signal_sender.clone());
             let hello = proto::Hello { name: member.name.clone(), ..self.hello.clone() };
-            let link = Link { worker, address, client, hello, settings, package, signals };
+            let slots = settings.pools[member.pool].slots;
+            let link = Link { worker, address, client, hello, slots, settings, package, signals };
             member.link = Some(AbortOnDropHandle::new(tokio::spawn(link.run())));
         }
         Ok(())
@@ -183,11 +203,12 @@ impl<'a> Fleet<'a> {
             }
             Signal::Ready(orders) => {
                 if !std::mem::replace(&mut member.has_worked, true) {
-                    self.failed_starts = 0;
+                    self.pools[member.pool].failed_starts = 0;
                     self.job.journal.event(member.event(TaskManagerState::Running, None));
                 }
                 let inventory = member.connect(orders).into();
-                FleetEvent::Input(Input::WorkerReady { worker, slots: settings.slots, inventory })
+                let (pool, slots) = (member.pool, settings.pools[member.pool].slots);
+                FleetEvent::Input(Input::WorkerReady { worker, pool, slots, inventory })
             }
             Signal::Ended(ended) => {
                 member.busy_at = Instant::now();
@@ -218,15 +239,12 @@ impl<'a> Fleet<'a> {
     fn lose(&mut self, worker: WorkerId, cause: &str, exhausted: Option<Exhausted>) {
         let Some(member) = self.dismiss(worker, TaskManagerState::Lost, Some(cause)) else { return };
         // One that an earlier JobManager started may well have worked for it.
-        let ours = task_manager_name(&self.job.host.spec.id, self.hello.epoch, 0);
-        self.failed_starts +=
+        let ours = task_manager_name(&self.job.host.spec.id, self.hello.epoch, 0, 0);
+        self.pools[member.pool].failed_starts +=
             u32::from(!member.has_worked && member.name.starts_with(ours.trim_end_matches('0')));
         self.losses_without_progress += 1;
-        let memory = text::size(self.settings().task_manager_memory);
         let blame = exhausted.map(|exhausted| match exhausted {
-            Exhausted::Memory => format!(
-                "exceeded its TaskManager's memory of {memory}; raise `taskmanager.memory.process.size`"
-            ),
+            Exhausted::Memory => self.settings().pools[member.pool].out_of_memory(),
             Exhausted::Disk(limit) => {
                 format!("exceeded its TaskManager's disk ({limit}); raise `taskmanager.disk.size`")
             }
@@ -239,9 +257,8 @@ impl<'a> Fleet<'a> {
             .push_back(FleetEvent::Input(Input::WorkerLost { worker, blame: blame.map(TaskError::new) }));
     }
 
-    /// Ends an idle TaskManager. The caller tells the scheduler.
-    pub fn release(&mut self, worker: WorkerId) {
-        self.dismiss(worker, TaskManagerState::Released, None);
+    fn members_of(&self, pool: PoolId) -> impl Iterator<Item = &Member> {
+        self.members.values().filter(move |member| member.pool == pool)
     }
 
     fn dismiss(&mut self, worker: WorkerId, state: TaskManagerState, reason: Option<&str>) -> Option<Member> {

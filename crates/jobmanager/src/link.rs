@@ -39,6 +39,7 @@ pub struct Link {
     pub address: String,
     pub client: TaskManagerClient,
     pub hello: proto::Hello,
+    pub slots: u32,
     pub settings: Settings,
     pub package: watch::Receiver<Option<Arc<Package>>>,
     pub signals: mpsc::Sender<(WorkerId, Signal)>,
@@ -79,7 +80,7 @@ impl Link {
     async fn greet(
         &mut self,
     ) -> Result<(mpsc::Sender<proto::Order>, Streaming<proto::Report>, proto::Inventory), Status> {
-        let (orders, outgoing) = mpsc::channel(QUEUED_ORDERS + 4 * self.settings.slots as usize);
+        let (orders, outgoing) = mpsc::channel(QUEUED_ORDERS + 4 * self.slots as usize);
         _ = orders.try_send(order::Kind::Hello(self.hello.clone()).into());
         let greeting = async {
             let mut reports = self.client.session(ReceiverStream::new(outgoing)).await?.into_inner();

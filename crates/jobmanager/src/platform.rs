@@ -1,5 +1,6 @@
 use async_trait::async_trait;
 use futures::stream::BoxStream;
+use launcher_model::PoolId;
 
 /// Where a target runs one job's TaskManagers.
 #[async_trait]
@@ -8,7 +9,7 @@ pub trait Platform: Send + Sync {
     fn watch(&self) -> BoxStream<'static, Vec<Instance>>;
 
     /// Succeeds if one of that name exists already.
-    async fn start(&self, name: &str) -> Result<(), StartError>;
+    async fn start(&self, name: &str, pool: PoolId) -> Result<(), StartError>;
 
     /// Ends it and removes what it left. Succeeds if it is gone already.
     async fn stop(&self, name: &str) -> Result<(), String>;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use launcher_model::{ClientRequest, Plan, Side, text};
+use launcher_model::{ClientRequest, Plan, Side, StageStatus, text};
 use launcher_rpc::{proto, transfer};
 use launcher_scheduler::{Policy, Scheduler};
 use launcher_storage::{Staging, bundle, check_output, check_overlap};
@@ -27,7 +27,7 @@ pub async fn start<'a>(job: &'a Job, log: &'a mut TaskLog) -> Result<Driver<'a>,
         fleet.next().await?;
     }
     if epoch == 1 {
-        fleet.grow_to(job.host.spec.first_task_managers as usize);
+        fleet.grow_to(0, job.host.spec.first_task_managers as usize);
     }
     let bundle = obtain_bundle(job, &mut fleet, epoch).await?;
     let (plan, plan_json) = obtain_plan(job, &fleet, &bundle)?;
@@ -42,8 +42,12 @@ pub async fn start<'a>(job: &'a Job, log: &'a mut TaskLog) -> Result<Driver<'a>,
     let mut scheduler = Scheduler::new(&plan, xxh3_64(&plan_json), epoch, policy);
     let inventories =
         fleet.members.iter().filter_map(|(&worker, member)| Some((worker, member.inventory.clone()?.into())));
-    scheduler
-        .recover(&job.journal.read(|record| record.status.stages.clone()), &inventories.collect::<Vec<_>>());
+    let mut recorded = StageStatus::all_waiting(&plan);
+    for stage in job.journal.read(|record| record.status.stages.clone()) {
+        let id = plan.working_stage(stage.id);
+        recorded[id] = stage;
+    }
+    scheduler.recover(&recorded, &inventories.collect::<Vec<_>>());
     fleet.supply(Package { bundle, plan: plan_json, run });
     job.journal.edit(|record| record.set_running(Timestamp::now()));
     Ok(Driver::new(job, plan, scheduler, fleet, log))
@@ -105,6 +109,7 @@ fn obtain_plan(job: &Job, fleet: &Fleet<'_>, bundle: &Path) -> Result<(Plan, Byt
             .map_err(|(stage, problem)| {
                 format!("stage {}: {}", plan.stages[stage].name, problem.to_reason())
             })?;
+        plan.add_relays();
         let json = serde_json::to_vec(&plan)?.into();
         Ok((plan, json))
     })

@@ -1,3 +1,4 @@
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
@@ -33,6 +34,8 @@ pub enum Command {
         #[arg(default_value = ".", value_name = "DIR")]
         folder: PathBuf,
     },
+    /// Run LauncherJob and ScheduledLauncherJob resources on Kubernetes
+    Operator(Operator),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[command(hide = true, subcommand)]
@@ -151,6 +154,31 @@ pub struct Info {
     pub format: Format,
     #[command(flatten)]
     pub job: JobCall,
+}
+
+#[derive(Debug, Args)]
+pub struct Operator {
+    /// A namespace to serve; repeat it for more [default: the operator's own]
+    #[arg(short, long = "namespace", value_name = "NAME")]
+    pub namespaces: Vec<String>,
+    /// Serve every namespace
+    #[arg(short = 'A', long, conflicts_with = "namespaces")]
+    pub all_namespaces: bool,
+    /// What authors of resources may use
+    #[arg(long, value_name = "FILE")]
+    pub grants: Option<PathBuf>,
+    /// The Lease by which replicas choose their leader
+    #[arg(long, value_name = "NAME", default_value = "launcher-operator")]
+    pub lease: String,
+    /// Where to serve /healthz, /readyz and /metrics; of several, the first that works
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
+    pub listen: Vec<SocketAddr>,
+    /// Print the CustomResourceDefinitions, and exit
+    #[arg(long)]
+    pub print_crds: bool,
+    /// Set an option for the operator and as a default of its jobs
+    #[arg(short = 'D', value_name = "KEY=VALUE")]
+    pub defines: Vec<String>,
 }
 
 impl Arguments {

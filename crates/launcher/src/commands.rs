@@ -6,6 +6,7 @@ mod info;
 mod init;
 mod list;
 mod logs;
+mod operator;
 mod run;
 mod status;
 
@@ -15,5 +16,6 @@ pub use self::info::info;
 pub use self::init::init;
 pub use self::list::list;
 pub use self::logs::logs;
+pub use self::operator::operator;
 pub use self::run::run;
 pub use self::status::status;

@@ -54,6 +54,7 @@ pub fn with_job(options: &Options, call: &JobCall) -> Result<(Job, Config), Prob
     let job = Job::read(path, call.arguments())?;
     let config = merge(file, &job.config, &command_line);
     warn_of_unknown_keys(&config);
+    Target::choose(&config)?.warnings(&job).iter().for_each(|warning| note(format!("warning: {warning}")));
     Ok((job, config))
 }
 

@@ -47,7 +47,7 @@ impl Exit {
 fn main() -> ExitCode {
     let command = Arguments::from_environment().command;
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    start_logging(matches!(command, Command::Internal(_)));
+    start_logging(matches!(command, Command::Internal(_) | Command::Operator(_)));
     // The heavy work is in tasks' processes and on blocking threads, so a few workers do on any machine.
     let runtime = match tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build() {
         Ok(runtime) => runtime,
@@ -83,6 +83,7 @@ async fn dispatch(command: Command) -> ExitCode {
         Command::Info(arguments) => commands::info(&arguments),
         Command::Config(arguments) => commands::config(&arguments),
         Command::Init { folder } => commands::init(&folder),
+        Command::Operator(arguments) => commands::operator(arguments).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "launcher", &mut script);

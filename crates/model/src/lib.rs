@@ -5,6 +5,7 @@ mod id;
 pub mod limits;
 mod output;
 mod plan;
+mod pool;
 mod problem;
 mod record;
 mod spec;
@@ -17,6 +18,7 @@ pub use output::{Receipt, Share, TaskError};
 pub use plan::{
     Command, EnvValue, Exchange, FileSource, Input, InputFile, Plan, Side, Sink, Source, Split, Stage,
 };
+pub use pool::{Needs, Pool, PoolId};
 pub use problem::{Place, Problem, nearest};
 pub use record::{ClientRequest, Printed, Record};
 pub use spec::{JobSpec, Settings, Speculation};

@@ -4,7 +4,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Problem, StageId, StageKind, limits};
+use crate::{Needs, PoolId, Problem, StageId, StageKind, limits};
 
 /// What a job does, independent of where it runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +30,11 @@ pub struct Stage {
     pub retries: u32,
     pub timeout: Option<Duration>,
     pub env: IndexMap<String, EnvValue>,
+    pub needs: Needs,
+    /// Set by [`Plan::assign_pools`].
+    pub pool: PoolId,
+    /// Whether [`Plan::add_relays`] made it.
+    pub is_relay: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ pub struct Problem {
     pub hint: Option<String>,
 }
 
-/// Lines and columns count from 1.
+/// Lines and columns count from 1. Line 0 means that `file` names a field of a resource.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Place {
     pub file: PathBuf,
@@ -44,12 +44,11 @@ impl Problem {
         if choices.is_empty() { self } else { self.hint(format!("choose from {}", choices.join(", "))) }
     }
 
-    /// The message and the hint as one sentence, for a job's `reason`.
+    /// All of it as one sentence, for a job's `reason`.
     pub fn to_reason(&self) -> String {
-        match &self.hint {
-            Some(hint) => format!("{}; {hint}", self.message),
-            None => self.message.clone(),
-        }
+        let place = self.place.as_ref().map(|place| format!("{place}: "));
+        let hint = self.hint.as_ref().map(|hint| format!("; {hint}"));
+        format!("{}{}{}", place.unwrap_or_default(), self.message, hint.unwrap_or_default())
     }
 }
 
@@ -62,9 +61,18 @@ pub fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
 
+impl Place {
+    pub fn of_field(field: impl Into<PathBuf>) -> Self {
+        Self { file: field.into(), line: 0, column: 0 }
+    }
+}
+
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}:{}", self.file.display(), self.line, self.column)
+        match self.line {
+            0 => self.file.display().fmt(f),
+            line => write!(f, "{}:{line}:{}", self.file.display(), self.column),
+        }
     }
 }
 

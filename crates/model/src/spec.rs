@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::JobId;
+use crate::{JobId, Pool};
 
 /// What a JobManager is started with. The plan and the files come in the bundle.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,9 +19,8 @@ pub struct Settings {
     pub default_parallelism: u32,
     pub split_bytes: u64,
     pub overwrite: bool,
-    pub slots: u32,
+    pub pools: Vec<Pool>,
     pub max_task_managers: u32,
-    pub task_manager_memory: u64,
     pub job_timeout: Option<Duration>,
     pub start_timeout: Duration,
     pub client_timeout: Duration,
@@ -34,6 +33,13 @@ pub struct Settings {
     pub max_consecutive_stage_attempts: u32,
     pub max_stage_attempts: u32,
     pub speculation: Option<Speculation>,
+}
+
+impl Settings {
+    /// The most TaskManagers of pool 0, and of all others together. Neither side may crowd out the other.
+    pub fn share_of_task_managers(&self) -> u32 {
+        self.max_task_managers - u32::from(self.pools.len() > 1)
+    }
 }
 
 /// When a slow task gets a second attempt.

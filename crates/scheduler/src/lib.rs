@@ -15,7 +15,7 @@ mod workers;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use launcher_model::{AttemptId, Plan, Receipt, Speculation, StageId, TaskCounts};
+use launcher_model::{AttemptId, Plan, PoolId, Receipt, Speculation, StageId, TaskCounts};
 
 pub use crate::messages::{Action, Input, Inventory, Launch, Notice, Outcome, RunningAttempt, WorkerId};
 use crate::stage::Stage;
@@ -102,7 +102,9 @@ impl Scheduler {
         }
         self.now = now;
         match input {
-            Input::WorkerReady { worker, slots, inventory } => self.on_worker_ready(worker, slots, inventory),
+            Input::WorkerReady { worker, pool, slots, inventory } => {
+                self.on_worker_ready(worker, pool, slots, inventory)
+            }
             Input::WorkerUnreachable { worker } => self.workers.set_reachable(worker, false),
             Input::WorkerLost { worker, blame } => self.on_worker_lost(worker, blame),
             Input::AttemptEnded { attempt, outcome } => self.on_attempt_ended(attempt, outcome),
@@ -150,11 +152,16 @@ impl Scheduler {
         self.stages[stage].counts()
     }
 
-    /// The slots that the job could use right now.
-    pub fn demand(&self) -> usize {
-        let queued: usize = self.running_stages.iter().map(|&id| self.stages[id].queued as usize).sum();
-        let stragglers: usize = self.running_stages.iter().map(|&id| self.stages[id].stragglers).sum();
-        queued + stragglers + self.attempts.len()
+    /// The slots of a pool that the job could use right now.
+    pub fn demand(&self, pool: PoolId) -> usize {
+        let stages =
+            self.running_stages.iter().map(|&id| &self.stages[id]).filter(|stage| stage.pool == pool);
+        let waiting: usize = stages.map(|stage| stage.queued as usize + stage.stragglers).sum();
+        waiting + self.attempts.values().filter(|attempt| self.stages[attempt.stage].pool == pool).count()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.attempts.is_empty()
     }
 
     fn notify(&mut self, notice: Notice) {

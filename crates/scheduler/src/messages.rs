@@ -1,4 +1,4 @@
-use launcher_model::{AttemptId, Receipt, StageId, StageState, TaskError};
+use launcher_model::{AttemptId, PoolId, Receipt, StageId, StageState, TaskError};
 
 /// A TaskManager. A lost one never returns under the same id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -9,6 +9,7 @@ pub enum Input {
     /// A worker has connected, for the first time or again.
     WorkerReady {
         worker: WorkerId,
+        pool: PoolId,
         slots: u32,
         inventory: Inventory,
     },

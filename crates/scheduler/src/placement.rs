@@ -10,16 +10,16 @@ impl Scheduler {
     /// Fills free slots, earlier stages first. No slot stays empty for the sake of locality.
     pub(crate) fn place_tasks(&mut self) {
         loop {
-            let Some(emptiest) = self.workers.free().next() else { return };
-            let Some(&id) = self.running_stages.iter().find(|&&id| self.stages[id].queued > 0) else {
-                return;
-            };
+            let mut queueing = self.running_stages.iter().filter(|&&id| self.stages[id].queued > 0);
+            let with_slot = |&id: &StageId| Some((id, self.workers.free(self.stages[id].pool).next()?));
+            let Some((id, emptiest)) = queueing.find_map(with_slot) else { return };
             let stage = &mut self.stages[id];
             if let Some(task) = stage.dequeue(Some(emptiest)) {
                 self.launch(id, task, emptiest);
             } else if let Some(task) = stage.dequeue(None) {
-                let preferred =
-                    stage.tasks[task as usize].preferred.filter(|&worker| self.workers.is_free(worker));
+                let preferred = stage.tasks[task as usize]
+                    .preferred
+                    .filter(|&worker| self.workers.is_free(worker, stage.pool));
                 self.launch(id, task, preferred.unwrap_or(emptiest));
             }
         }

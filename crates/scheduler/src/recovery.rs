@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use launcher_model::{Receipt, StageId, StageState, StageStatus};
+use launcher_model::{PoolId, Receipt, StageId, StageState, StageStatus};
 
 use crate::{Action, Inventory, Outcome, Scheduler, WorkerId};
 
@@ -76,9 +76,9 @@ impl Scheduler {
     }
 
     /// Brings both sides in line, since orders and reports may have been lost on the way.
-    pub(crate) fn on_worker_ready(&mut self, id: WorkerId, slots: u32, inventory: Inventory) {
+    pub(crate) fn on_worker_ready(&mut self, id: WorkerId, pool: PoolId, slots: u32, inventory: Inventory) {
         self.workers.add(id);
-        self.workers.change(id, |worker| (worker.slots, worker.reachable) = (slots, true));
+        self.workers.change(id, |worker| (worker.pool, worker.slots, worker.reachable) = (pool, slots, true));
         let running: BTreeSet<_> = inventory.running.iter().map(|running| running.attempt).collect();
         let mut outputs: BTreeMap<_, _> =
             inventory.outputs.into_iter().map(|output| (output.attempt, output)).collect();

@@ -36,7 +36,7 @@ impl Scheduler {
             if stage.tasks[task as usize].failures > stage.retries {
                 continue;
             }
-            let other = self.workers.free().find(|&worker| worker != busy);
+            let other = self.workers.free(stage.pool).find(|&worker| worker != busy);
             match other {
                 Some(worker) => self.launch(id, task, worker),
                 None => self.stages[id].stragglers += 1,

@@ -1,7 +1,9 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use launcher_model::{AttemptId, Exchange, Input, Plan, Receipt, Sink, StageId, StageState, TaskCounts};
+use launcher_model::{
+    AttemptId, Exchange, Input, Plan, PoolId, Receipt, Sink, StageId, StageState, TaskCounts,
+};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::WorkerId;
@@ -38,6 +40,7 @@ pub struct Task {
 pub struct Stage {
     pub name: String,
     pub retries: u32,
+    pub pool: PoolId,
     pub inputs: Vec<Input>,
     pub parents: Vec<StageId>,
     pub readers: Vec<(StageId, Exchange)>,
@@ -75,6 +78,7 @@ impl Stage {
         Self {
             name: stage.name.clone(),
             retries: stage.retries,
+            pool: stage.pool,
             inputs: stage.inputs.clone(),
             parents: stage.parents(),
             is_goal: readers.is_empty() || stage.sink != Sink::None,

@@ -1,12 +1,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use launcher_model::{AttemptId, StageId};
+use launcher_model::{AttemptId, PoolId, StageId};
 
 use crate::WorkerId;
 
 #[derive(Debug, Default)]
 pub struct Worker {
+    pub pool: PoolId,
     pub slots: u32,
     pub reachable: bool,
     pub attempts: BTreeSet<AttemptId>,
@@ -20,11 +21,11 @@ impl Worker {
     }
 }
 
-/// The workers, indexed by their free slots.
+/// The workers, indexed by their pool and their free slots.
 #[derive(Debug, Default)]
 pub struct Workers {
     all: BTreeMap<WorkerId, Worker>,
-    free: BTreeSet<(Reverse<u32>, WorkerId)>,
+    free: BTreeSet<(PoolId, Reverse<u32>, WorkerId)>,
 }
 
 impl Workers {
@@ -48,8 +49,8 @@ impl Workers {
         change(worker);
         let after = worker.free_slots();
         if before != after {
-            self.free.remove(&(Reverse(before), id));
-            self.free.extend((after > 0).then_some((Reverse(after), id)));
+            self.free.remove(&(worker.pool, Reverse(before), id));
+            self.free.extend((after > 0).then_some((worker.pool, Reverse(after), id)));
         }
     }
 
@@ -57,16 +58,19 @@ impl Workers {
         self.change(id, |worker| worker.reachable = reachable);
     }
 
-    /// Workers with a free slot, the emptiest first.
-    pub fn free(&self) -> impl Iterator<Item = WorkerId> {
-        self.free.iter().map(|&(_, id)| id)
+    /// The pool's workers with a free slot, the emptiest first.
+    pub fn free(&self, pool: PoolId) -> impl Iterator<Item = WorkerId> {
+        let start = |pool| (pool, Reverse(u32::MAX), WorkerId(0));
+        self.free.range(start(pool)..start(pool + 1)).map(|&(_, _, id)| id)
     }
 
-    pub fn is_free(&self, id: WorkerId) -> bool {
-        self.get(id).is_some_and(|worker| worker.free_slots() > 0)
+    pub fn is_free(&self, id: WorkerId, pool: PoolId) -> bool {
+        self.get(id).is_some_and(|worker| worker.pool == pool && worker.free_slots() > 0)
     }
 
+    /// One of pool 0 if there is one, since those stay longest.
     pub fn any_reachable(&self) -> Option<WorkerId> {
-        self.all.iter().find(|(_, worker)| worker.reachable).map(|(&id, _)| id)
+        let reachable = self.all.iter().filter(|(_, worker)| worker.reachable);
+        reachable.min_by_key(|(_, worker)| worker.pool).map(|(&id, _)| id)
     }
 }

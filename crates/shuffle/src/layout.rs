@@ -1,4 +1,4 @@
-use launcher_model::{Exchange, Plan, Sink, StageId};
+use launcher_model::{Exchange, Plan, Sink, Stage, StageId};
 
 /// Numbers the blocks of a stage's output: one for each task that reads a part, and one for the whole.
 #[derive(Clone, Debug)]
@@ -14,6 +14,7 @@ pub(crate) struct Route {
     pub exchange: Exchange,
     pub tasks: u32,
     pub first_block: u32,
+    pub is_relay: bool,
 }
 
 impl Route {
@@ -31,20 +32,27 @@ impl Layout {
     pub fn of(plan: &Plan, stage: StageId) -> Self {
         let mut next_block = Self::BYTES + 1;
         let route = |(reader, exchange): (StageId, Exchange)| {
-            let route = Route { reader, exchange, tasks: plan.stages[reader].tasks, first_block: next_block };
+            let Stage { tasks, is_relay, .. } = plan.stages[reader];
+            let route = Route { reader, exchange, tasks, first_block: next_block, is_relay };
             next_block += route.tasks;
             route
         };
         let routes: Vec<_> = plan.readers(stage).map(route).collect();
         let sink = &plan.stages[stage].sink;
-        let holds_lines = *sink == Sink::Print || routes.iter().any(|route| !route.is_partitioned());
-        Self { routes, holds_lines, holds_bytes: sink.is_held() && *sink != Sink::Print }
+        let holds_lines =
+            *sink == Sink::Print || routes.iter().any(|route| !route.is_partitioned() && !route.is_relay);
+        let holds_bytes =
+            (sink.is_held() && *sink != Sink::Print) || routes.iter().any(|route| route.is_relay);
+        Self { routes, holds_lines, holds_bytes }
     }
 
     /// The block that a task of `reader` takes from each output.
     pub fn block_for(&self, reader: StageId, task: u32) -> u32 {
-        let partitioned = self.routes.iter().find(|route| route.reader == reader && route.is_partitioned());
-        partitioned.map_or(Self::LINES, |route| route.first_block + task)
+        match self.routes.iter().find(|route| route.reader == reader) {
+            Some(route) if route.is_partitioned() => route.first_block + task,
+            Some(route) if route.is_relay => Self::BYTES,
+            _ => Self::LINES,
+        }
     }
 
     pub fn result_block(sink: &Sink) -> u32 {

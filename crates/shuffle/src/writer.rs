@@ -121,7 +121,9 @@ impl Writer {
             let (block, bytes) = (entries[0].block, entries.iter().map(|entry| entry.len).sum());
             for route in &self.layout.routes {
                 let task = match route.exchange {
-                    Exchange::Forward => (block == Layout::LINES).then_some(self.task),
+                    Exchange::Forward => {
+                        (block == self.layout.block_for(route.reader, self.task)).then_some(self.task)
+                    }
                     Exchange::Broadcast => None,
                     _ => block.checked_sub(route.first_block).filter(|&task| task < route.tasks),
                 };

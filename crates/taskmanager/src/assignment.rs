@@ -1,6 +1,6 @@
 use std::fs;
 
-use launcher_model::{Command, JobSpec, Plan};
+use launcher_model::{Command, JobSpec, Plan, Pool, StageId};
 use launcher_rpc::proto;
 use launcher_shuffle::Layout;
 
@@ -34,9 +34,13 @@ impl Assignment {
         Ok(Self { order, spec, plan, layouts, secrets, shell })
     }
 
+    pub fn pool_of(&self, stage: StageId) -> &Pool {
+        &self.spec.settings.pools[self.plan.stages[stage].pool]
+    }
+
     /// What a task may buffer for a sort, and again for its output. The rest is its command's.
-    pub fn buffer_bytes(&self) -> usize {
-        let settings = &self.spec.settings;
-        (settings.task_manager_memory / u64::from(settings.slots) / 8).clamp(1 << 20, 256 << 20) as usize
+    pub fn buffer_bytes(&self, stage: StageId) -> usize {
+        let pool = self.pool_of(stage);
+        (pool.memory / u64::from(pool.slots) / 8).clamp(1 << 20, 256 << 20) as usize
     }
 }

@@ -185,3 +185,27 @@ stages:
     assert!(shown[0].contains("using ******") && shown[0].ends_with("none\n******\n"), "{}", shown[0]);
     assert!(![shown.concat(), run.stderr, user.place.all_stored("j")].concat().contains("hunter2"));
 }
+
+#[test]
+fn a_stage_with_resources_has_task_managers_of_its_own_that_go_when_it_ends() {
+    let user = User::with_job(
+        r#"
+config: {taskmanager.count: 3}
+stages:
+  a: {parallelism: 2, run: 'echo $LAUNCHER_TASK'}
+  big: {from: {a: hash}, parallelism: 2, resources: {memory: 300m}, run: 'sed "s/$/ $LAUNCHER_TASK_MANAGER/"'}
+  c: {from: {big: rebalance}, parallelism: 1, run: 'sort; echo $LAUNCHER_TASK_MANAGER; sleep 2'}"#,
+    );
+    let printed = user.launcher("run --id j job.yaml").exits(0).stdout();
+    let [zero, big, one, _, ordinary] = printed.split_whitespace().collect::<Vec<_>>()[..] else {
+        panic!("{printed}")
+    };
+    assert!((zero, one) == ("0", "1") && big != ordinary, "{printed}");
+    let is_released = |event: &serde_json::Value| event["name"] == big && event["state"] == "RELEASED";
+    assert!(user.events("j", "taskmanager").iter().any(is_released));
+    let stages = user.status("j")["stages"].take();
+    assert_eq!(
+        (stages.as_array().unwrap().len(), &stages[1]["name"], &stages[2]["parents"][0]),
+        (3, &"big".into(), &1.into())
+    );
+}

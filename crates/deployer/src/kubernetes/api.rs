@@ -50,6 +50,7 @@ impl<K> Object for K where
 pub struct Cluster {
     client: Client,
     url: String,
+    namespace: String,
     pub patience: Duration,
 }
 
@@ -69,6 +70,12 @@ impl ApiError {
 impl From<ApiError> for Problem {
     fn from(error: ApiError) -> Self {
         error.problem
+    }
+}
+
+impl From<Problem> for ApiError {
+    fn from(problem: Problem) -> Self {
+        Self { code: None, problem }
     }
 }
 
@@ -130,12 +137,24 @@ impl Cluster {
 
     pub fn new(mut settings: kube::Config, patience: Duration) -> Result<Self, kube::Error> {
         settings.connect_timeout = Some(CONNECT_TIMEOUT);
-        let url = settings.cluster_url.to_string();
-        Ok(Self { client: Client::try_from(settings)?, url, patience })
+        let (url, namespace) = (settings.cluster_url.to_string(), settings.default_namespace.clone());
+        Ok(Self { client: Client::try_from(settings)?, url, namespace, patience })
+    }
+
+    pub fn in_namespace(&self, namespace: &str) -> Self {
+        Self { namespace: namespace.to_owned(), ..self.clone() }
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    pub fn client(&self) -> Client {
+        self.client.clone()
     }
 
     pub fn api<K: Object>(&self) -> Api<K> {
-        Api::default_namespaced(self.client.clone())
+        Api::namespaced(self.client(), &self.namespace)
     }
 
     pub async fn call<T>(
@@ -161,11 +180,19 @@ impl Cluster {
             Ok(Err(error)) => return Err(unreachable(launcher_rpc::describe(&error))),
             Err(_) => return Err(unreachable(format!("no answer in {}", text::duration(limit)))),
         };
-        let namespace = self.client.default_namespace();
+        let namespace = self.namespace();
         let hint = match code {
             401 => "log in to the cluster again".to_owned(),
             403 if message.contains(" cannot ") => {
                 format!("ask for the right to {verb} {resource} in the namespace `{namespace}`")
+            }
+            403 if message.contains("attempting to grant") => {
+                format!(
+                    "ask for those rights in the namespace `{namespace}`; the job's JobManager needs them"
+                )
+            }
+            403 if message.contains("exceeded quota") => {
+                "delete ended jobs, or ask for a larger quota".to_owned()
             }
             404 => format!("check that the namespace `{namespace}` exists, or set `kubernetes.namespace`"),
             400 | 403 | 422 => "change the options or the pod template that it names".to_owned(),

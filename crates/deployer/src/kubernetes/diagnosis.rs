@@ -8,8 +8,9 @@ use launcher_jobmanager::{Exhausted, InstanceState};
 use launcher_model::{Record, limits, text};
 
 use super::api::{ApiError, Cluster};
-
+use super::objects::is_half_made;
 use super::pods::CONTAINER;
+use super::room::ASIDE_ANNOTATION;
 use crate::Health;
 
 /// By name, since a sidecar may have been put before it.
@@ -66,22 +67,18 @@ fn describe_exit(exit: &ContainerStateTerminated) -> String {
     if output.is_empty() { summary } else { format!("{summary}: {output}") }
 }
 
+pub fn why_unscheduled(pod: &Pod) -> Option<&str> {
+    let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
+    let unscheduled = conditions.find(|it| it.type_ == "PodScheduled" && it.status == "False")?;
+    // The part on preemption only repeats the first.
+    unscheduled.message.as_deref()?.split(" preemption:").next()?.split(" no new claims").next()
+}
+
 /// What keeps a pod from starting, beyond the time that it always takes.
 fn obstacle(pod: &Pod) -> Option<String> {
     let status = pod.status.as_ref()?;
-    if let Some(unscheduled) =
-        status.conditions.iter().flatten().find(|it| it.type_ == "PodScheduled" && it.status == "False")
-    {
-        // The part on preemption only repeats the first.
-        let message = unscheduled.message.as_deref().unwrap_or_default();
-        return Some(format!(
-            "no node fits the pod: {}",
-            message
-                .split(" preemption:")
-                .next()
-                .and_then(|it| it.split(" no new claims").next())
-                .unwrap_or(message)
-        ));
+    if let Some(why) = why_unscheduled(pod) {
+        return Some(format!("no node fits the pod: {why}"));
     }
     status.init_container_statuses.iter().chain(&status.container_statuses).flatten().find_map(|container| {
         let state = container.state.as_ref()?;
@@ -97,7 +94,6 @@ fn obstacle(pod: &Pod) -> Option<String> {
         let (reason, message) = (waiting.reason.as_deref()?, waiting.message.as_deref().unwrap_or_default());
         match reason {
             "ContainerCreating" | "PodInitializing" => None,
-
             _ if reason.contains("Image") => {
                 // Kubernetes alternates between two reasons for one cause, and adds the cause to the second.
                 let cause = message.rsplit("ErrImagePull: ").next().unwrap_or(message);
@@ -130,9 +126,13 @@ pub async fn health(
         return Ok(Health::Held("its Job does not exist".to_owned()));
     };
     let Some(failure) = failure(&job) else {
-        let is_half_made = job.spec.as_ref().is_some_and(|spec| spec.parallelism == Some(0));
+        if let Some(earlier) = job.annotations().get(ASIDE_ANNOTATION) {
+            return Ok(Health::Held(format!(
+                "room is short, so it has stepped aside for the earlier job {earlier}"
+            )));
+        }
         let obstacle = match obstacle {
-            None if is_half_made => {
+            None if is_half_made(&job) => {
                 Some("its submission is not complete; run the same command with this `--id`".to_owned())
             }
             None => last_warning(cluster, &job, job_manager.as_ref()).await,
@@ -174,11 +174,13 @@ async fn last_warning(cluster: &Cluster, job: &Job, pod: Option<&Pod>) -> Option
     let is_ours = |event: &Event| {
         let suffix = event.involved_object.name.as_deref().and_then(|subject| subject.strip_prefix(&name));
         let is_verdict = matches!(event.reason.as_deref(), Some("DeadlineExceeded" | "BackoffLimitExceeded"));
-        suffix.is_some_and(|suffix| suffix.is_empty() || (suffix.len() == 6 && suffix.starts_with('-')))
+        // These only repeat, as a code, the cause that another event spells out.
+        let is_echo = event.message.as_deref().is_some_and(|message| message.starts_with("Error: "));
+        let is_own_pod = |suffix: &str| suffix.strip_prefix("-0-").is_some_and(|random| random.len() == 5);
+        suffix.is_some_and(|suffix| suffix.is_empty() || is_own_pod(suffix))
             && event.creation_timestamp() >= created
             && !is_verdict
- // These only repeat, as a code, the cause that another event spells out.
- && !event.message.as_deref().is_some_and(|message| message.starts_with("Error: "))
+            && !is_echo
     };
     events.into_iter().filter(is_ours).max_by_key(ResourceExt::creation_timestamp)?.message
 }

@@ -21,9 +21,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::api::{ApiError, Cluster};
-use super::objects::{BUNDLE_FILE, Names, RUN_ANNOTATION, SPEC_FILE, TASK_MANAGER_FILE, owner_reference};
+use super::custom::JOB_MANAGER;
+use super::objects::{BUNDLE_FILE, Names, RUN_ANNOTATION, SPEC_FILE, TASK_MANAGERS_FILE, owner_reference};
 use super::platform::PodPlatform;
 use super::pods::{self, JOB_FOLDER, WORK_FOLDER};
+use super::room::{self, ASIDE_ANNOTATION, Need};
 use super::store::ConfigMapStore;
 use super::{delete_task_managers, fail_job};
 use crate::roles;
@@ -50,21 +52,29 @@ pub async fn job_manager(adopt: bool) -> anyhow::Result<ExitCode> {
         .await;
     }
     tokio::spawn(adopt_task_managers(cluster.clone(), Names(&id).first_task_managers(&spec), ownership));
-    let mut task_manager: Pod = read_json(&folder.join(TASK_MANAGER_FILE))?;
-    task_manager.metadata.owner_references = Some(vec![owner_reference(&job)]);
+    let mut templates: Vec<Pod> = read_json(&folder.join(TASK_MANAGERS_FILE))?;
+    templates.iter_mut().for_each(|pod| pod.metadata.owner_references = Some(vec![owner_reference(&job)]));
+    let need = Arc::new(Need::default());
     let host = Host {
         spec,
         credentials: Credentials::read(folder).context("cannot read the job's credentials")?,
         records: Arc::new(ConfigMapStore { cluster: cluster.clone(), name: Names(&id).record() }),
-        platform: Arc::new(PodPlatform::new(cluster.clone(), id.clone(), task_manager)),
+        platform: Arc::new(PodPlatform::new(cluster.clone(), id.clone(), templates, need.clone())),
         // Clients come through the API server's port forwarding, which ends on the pod's loopback.
         listener: TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
         bundle: Some(folder.join(BUNDLE_FILE)).filter(|bundle| bundle.exists()),
         work_folder: WORK_FOLDER.into(),
     };
     // On a task of its own, since a long commit blocks this one.
-    let renewal = tokio::spawn(renew_lease(cluster.clone(), job, lease));
-    let exit = launcher_jobmanager::run(host, stop.clone()).await?;
+    let renewal = tokio::spawn(renew_lease(cluster.clone(), job.clone(), lease));
+    let mut earlier_job = None;
+    let leave = async {
+        tokio::select! {
+            () = stop.clone() => {}
+            earlier = room::await_turn_to_leave(&cluster, &id, need) => earlier_job = Some(earlier),
+        }
+    };
+    let exit = launcher_jobmanager::run(host, leave).await?;
     renewal.abort();
     match exit {
         Exit::Ended(JobState::Finished) => {
@@ -73,11 +83,15 @@ pub async fn job_manager(adopt: bool) -> anyhow::Result<ExitCode> {
         }
         Exit::Ended(_) => {
             cluster.persist(|| fail_job(&cluster, &id)).await.map_err(Problem::from)?;
-            // Leaving before Kubernetes deletes the pod would only restart the container.
-            _ = tokio::time::timeout(Duration::from_secs(30), stop).await;
         }
-        Exit::Left => {}
+        Exit::Left => {
+            let Some(earlier) = earlier_job else { return Ok(ExitCode::FAILURE) };
+            tracing::info!("stepping aside for the earlier job {earlier}");
+            cluster.persist(|| step_aside(&cluster, &id, &job, &earlier)).await.map_err(Problem::from)?;
+        }
     }
+    // Leaving before Kubernetes deletes the pod would only restart the container.
+    _ = tokio::time::timeout(Duration::from_secs(30), stop).await;
     Ok(ExitCode::FAILURE)
 }
 
@@ -87,13 +101,21 @@ fn read_json<T: DeserializeOwned>(file: &Path) -> anyhow::Result<T> {
         .context("cannot read the job: the launcher's image must match the client's version")
 }
 
+/// The deadline that is one `lease` from now.
+fn deadline_seconds(job: &Job, lease: Duration) -> u64 {
+    let began = job.status.as_ref().and_then(|status| status.start_time.clone()).or(job.creation_timestamp());
+    let age = began.map_or(0, |began| Timestamp::now().duration_since(began.0).as_secs().max(0) as u64);
+    age + lease.as_secs() + 2
+}
+
 /// Keeps the Job's deadline one lease ahead. If no JobManager does, Kubernetes fails the Job.
 async fn renew_lease(cluster: Cluster, job: Job, lease: Duration) {
-    let began = job.status.as_ref().and_then(|status| status.start_time.clone()).or(job.creation_timestamp());
-    let (began, name) = (began.map_or_else(Timestamp::now, |time| time.0), job.name_any());
+    let name = job.name_any();
     loop {
-        let age = Timestamp::now().duration_since(began).as_secs().max(0) as u64;
-        let patch = json!({"spec": {"activeDeadlineSeconds": age + lease.as_secs() + 2}});
+        let patch = json!({
+            "metadata": {"annotations": {ASIDE_ANNOTATION: null}},
+            "spec": {"activeDeadlineSeconds": deadline_seconds(&job, lease)},
+        });
         if let Err(error) = cluster.persist(|| cluster.patch::<Job>(&name, &patch)).await {
             tracing::warn!("cannot move the Job's deadline: {}", error.problem);
         }
@@ -101,20 +123,34 @@ async fn renew_lease(cluster: Cluster, job: Job, lease: Duration) {
     }
 }
 
+fn own_pod() -> String {
+    std::env::var(pods::OWN_NAME_VARIABLE).unwrap_or_default()
+}
+
+async fn step_aside(cluster: &Cluster, id: &JobId, job: &Job, earlier: &str) -> Result<(), ApiError> {
+    room::announce_absence(cluster, job, earlier, deadline_seconds(job, cluster.patience)).await?;
+    delete_task_managers(cluster, id).await?;
+    cluster.delete::<Pod>(&own_pod()).await
+}
+
 /// Deletes every pod, this one too, and still lets the Job count as complete.
 async fn complete_job(cluster: &Cluster, id: &JobId) -> Result<(), ApiError> {
+    let selector = Names(id).selector(&JOB_MANAGER);
+    let (pods, ()) = tokio::try_join!(cluster.list::<Pod>(&selector), delete_task_managers(cluster, id))?;
+    let (own, predecessors): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| pod.name_any() == own_pod());
+    for pod in predecessors {
+        // One on a dead node would keep the Job from ending.
+        cluster.delete_with::<Pod>(&pod.name_any(), &DeleteParams::background().grace_period(0)).await?;
+    }
+    if own.iter().flat_map(|pod| &pod.spec).any(|spec| spec.containers.len() > 1) {
+        // A sidecar that has to be killed fails its pod, so the Job must not need the pod to succeed.
+        let nothing = json!({"spec": {"completions": 0, "parallelism": 0}});
+        return cluster.patch::<Job>(id.as_str(), &nothing).await.map(drop);
+    }
     // Under this policy a deleted pod counts by its exit code. It is set only now,
     // because until the end it would keep a pod on a dead node from being replaced.
-    let policy = json!({"spec": {"podReplacementPolicy": "Failed"}});
-    tokio::try_join!(cluster.patch::<Job>(id.as_str(), &policy), delete_task_managers(cluster, id))?;
-    let own = std::env::var(pods::OWN_NAME_VARIABLE).unwrap_or_default();
-    for pod in cluster.list::<Pod>(&Names(id).selector(pods::JOB_MANAGER)).await? {
-        if pod.name_any() != own {
-            // A predecessor on a dead node would keep the Job from ending.
-            cluster.delete_with::<Pod>(&pod.name_any(), &DeleteParams::background().grace_period(0)).await?;
-        }
-    }
-    cluster.delete::<Pod>(&own).await
+    cluster.patch::<Job>(id.as_str(), &json!({"spec": {"podReplacementPolicy": "Failed"}})).await?;
+    cluster.delete::<Pod>(&own_pod()).await
 }
 
 /// The first ones belong to the first JobManager's pod, so that they go with it if it never starts.

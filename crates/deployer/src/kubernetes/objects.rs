@@ -9,7 +9,8 @@ use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use kube::api::ListParams;
-use launcher_config::options;
+use launcher_config::value::{OptionType, Pairs};
+use launcher_config::{Config, options};
 use launcher_jobmanager::task_manager_name;
 use launcher_model::{JobId, JobSpec, Problem, Record};
 use launcher_rpc::Credentials;
@@ -17,6 +18,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::api::Object;
+use super::custom::{self, Component};
 use super::pods::Pods;
 use super::store::RECORD_KEY;
 use crate::Submission;
@@ -25,10 +27,13 @@ pub const JOB_ID_LABEL: &str = "launcher.dev/job-id";
 pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 pub const DIGEST_ANNOTATION: &str = "launcher.dev/digest";
 pub const RUN_ANNOTATION: &str = "launcher.dev/run";
+pub const SUBMITTED_ANNOTATION: &str = "launcher.dev/submitted-at";
 pub const SPEC_FILE: &str = "spec.json";
-pub const TASK_MANAGER_FILE: &str = "taskmanager.json";
+/// A pod for each pool.
+pub const TASK_MANAGERS_FILE: &str = "taskmanagers.json";
 pub const BUNDLE_FILE: &str = "bundle.tar.zst";
-/// The largest bundle that travels in the job's Secret, which can hold 1 MiB in all.
+const SECRET_BYTES: u64 = 1 << 20;
+/// The largest bundle that travels in the job's Secret.
 const INLINE_BUNDLE_BYTES: u64 = 768 << 10;
 
 const FIRST_PODS: u32 = 16;
@@ -58,14 +63,15 @@ impl Names<'_> {
             .into()
     }
 
-    pub fn selector(self, component: &str) -> ListParams {
-        ListParams::default().labels(&format!("{JOB_ID_LABEL}={},{COMPONENT_LABEL}={component}", self.0))
+    pub fn selector(self, component: &Component) -> ListParams {
+        ListParams::default()
+            .labels(&format!("{JOB_ID_LABEL}={},{COMPONENT_LABEL}={}", self.0, component.name))
     }
 
     /// Those that start with the JobManager, which creates any beyond them.
     pub fn first_task_managers(self, spec: &JobSpec) -> Vec<String> {
         (1..=spec.first_task_managers.min(FIRST_PODS))
-            .map(|serial| task_manager_name(self.0, 1, serial))
+            .map(|serial| task_manager_name(self.0, 1, serial, 0))
             .collect()
     }
 }
@@ -112,7 +118,9 @@ impl Objects {
         let names = Names(&spec.id);
         let metadata = |name: String| json!({"name": name, "labels": names.labels()});
         let pods = Pods::new(submission, names.secret(run))?;
-        let (job_manager, task_manager) = (pods.job_manager(adopt)?, pods.task_manager()?);
+        let job_manager = pods.job_manager(adopt)?;
+        let pools =
+            spec.settings.pools.iter().map(|pool| pods.task_manager(pool)).collect::<Result<Vec<_>, _>>()?;
 
         let trouble =
             |error: &dyn std::fmt::Display| Problem::new(format!("cannot package the job: {error}"));
@@ -120,9 +128,13 @@ impl Objects {
         let mut files: BTreeMap<_, _> =
             credentials.files().map(|(name, content)| (name, ByteString(content.into()))).collect();
         files.insert(SPEC_FILE, ByteString(json!(spec).to_string().into()));
-        files.insert(TASK_MANAGER_FILE, ByteString(json!(task_manager).to_string().into()));
-        let holds_files =
-            submission.bundle.path().metadata().is_ok_and(|bundle| bundle.len() <= INLINE_BUNDLE_BYTES);
+        files.insert(TASK_MANAGERS_FILE, ByteString(json!(pools).to_string().into()));
+        let room = SECRET_BYTES.saturating_sub(files.values().map(|file| file.0.len() as u64).sum());
+        let holds_files = submission
+            .bundle
+            .path()
+            .metadata()
+            .is_ok_and(|bundle| bundle.len() <= INLINE_BUNDLE_BYTES.min(room));
         if holds_files {
             files.insert(
                 BUNDLE_FILE,
@@ -138,7 +150,10 @@ impl Objects {
 
         let mut job_metadata = metadata(spec.id.to_string());
         job_metadata["annotations"] = json!({DIGEST_ANNOTATION: record.digest, RUN_ANNOTATION: run});
+        job_metadata["ownerReferences"] = json!(owners(&submission.config)?);
         let job = typed(json!({"metadata": job_metadata, "spec": {
+            // Only an indexed Job can be completed by scaling it to nothing, which a sidecar calls for.
+            "completionMode": "Indexed",
             "completions": 1,
             "parallelism": 1,
             "backoffLimit": spec.settings.max_job_manager_restarts,
@@ -165,9 +180,24 @@ impl Objects {
             record: typed(
                 json!({"metadata": metadata(names.record()), "data": {RECORD_KEY: record.to_json()}}),
             ),
-            task_managers: first_names.into_iter().map(|name| named(&task_manager, name)).collect(),
+            task_managers: first_names.into_iter().map(|name| named(&pools[0], name)).collect(),
         })
     }
+}
+
+fn owners(config: &Config) -> Result<Option<Vec<OwnerReference>>, Problem> {
+    let (required, flags) = (["apiVersion", "kind", "name", "uid"], ["controller", "blockOwnerDeletion"]);
+    let owner = |mut pairs: Pairs| {
+        let [controller, block_owner_deletion] = flags.map(|flag| bool::parse(&pairs.swap_remove(flag)?));
+        OwnerReference { controller, block_owner_deletion, ..typed(json!(pairs)) }
+    };
+    let owners = custom::maps(config, &options::OWNERS, &required, &flags)?;
+    Ok((!owners.is_empty()).then(|| owners.into_iter().map(owner).collect()))
+}
+
+/// Whether the Job has yet to be started by its submission.
+pub fn is_half_made(job: &Job) -> bool {
+    job.spec.as_ref().is_some_and(|spec| (spec.parallelism, spec.completions) == (Some(0), Some(1)))
 }
 
 pub fn named(template: &Pod, name: String) -> Pod {

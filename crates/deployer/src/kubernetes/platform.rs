@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::stream::{BoxStream, StreamExt};
@@ -7,24 +8,28 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::runtime::watcher::{self, Event};
 use launcher_jobmanager::{Instance, Platform, StartError};
-use launcher_model::JobId;
+use launcher_model::{JobId, PoolId};
 use tokio::sync::Semaphore;
 
 use super::api::{CALLS_AT_ONCE, Cluster};
+use super::custom::TASK_MANAGER;
 use super::objects::{Names, named};
+use super::room::Need;
 use super::{diagnosis, pods};
 
 /// TaskManagers as pods.
 pub struct PodPlatform {
     cluster: Cluster,
     id: JobId,
-    template: Pod,
+    /// One for each pool.
+    templates: Vec<Pod>,
     calls: Semaphore,
+    need: Arc<Need>,
 }
 
 impl PodPlatform {
-    pub fn new(cluster: Cluster, id: JobId, template: Pod) -> Self {
-        Self { cluster, id, template, calls: Semaphore::new(CALLS_AT_ONCE) }
+    pub fn new(cluster: Cluster, id: JobId, templates: Vec<Pod>, need: Arc<Need>) -> Self {
+        Self { cluster, id, templates, calls: Semaphore::new(CALLS_AT_ONCE), need }
     }
 }
 
@@ -62,17 +67,23 @@ impl View {
 #[async_trait]
 impl Platform for PodPlatform {
     fn watch(&self) -> BoxStream<'static, Vec<Instance>> {
-        let labels = Names(&self.id).selector(pods::TASK_MANAGER).label_selector.unwrap_or_default();
+        let labels = Names(&self.id).selector(&TASK_MANAGER).label_selector.unwrap_or_default();
         let mut view = View::default();
-        let events = self.cluster.watch::<Pod>(watcher::Config::default().labels(&labels));
+        let need = self.need.clone();
+        let events =
+            self.cluster.watch::<Pod>(watcher::Config::default().labels(&labels)).inspect(move |event| {
+                if let Ok(Event::Apply(pod) | Event::InitApply(pod)) = event {
+                    need.note_task_manager(pod);
+                }
+            });
         events
             .filter_map(move |event| std::future::ready(event.ok().and_then(|event| view.apply(event))))
             .boxed()
     }
 
-    async fn start(&self, name: &str) -> Result<(), StartError> {
+    async fn start(&self, name: &str, pool: PoolId) -> Result<(), StartError> {
         let _permit = self.calls.acquire().await;
-        let Err(error) = self.cluster.create(&named(&self.template, name.to_owned())).await else {
+        let Err(error) = self.cluster.create(&named(&self.templates[pool], name.to_owned())).await else {
             return Ok(());
         };
         if error.is_transient() || error.code == Some(409) || error.problem.message.contains("exceeded quota")
@@ -82,6 +93,9 @@ impl Platform for PodPlatform {
             let quota = message
                 .split_once("exceeded quota")
                 .map(|(_, figures)| format!("the namespace's quota is full{figures}"));
+            if quota.is_some() {
+                self.need.note_refusal();
+            }
             return Err(StartError::Delayed(quota.unwrap_or(message)));
         }
         Err(StartError::Refused(error.problem.to_reason()))

@@ -1,21 +1,19 @@
-//! The two kinds of pod. Each is our defaults, then the user's template, then what the job cannot do without.
+//! The two kinds of pod. Each is our defaults, then the user's choices, then what the job cannot do without.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::DeepMerge;
 use k8s_openapi::api::core::v1::Pod;
-use launcher_config::value::Pairs;
 use launcher_config::{Config, options};
-use launcher_model::Problem;
+use launcher_model::{Pool, Problem};
 use launcher_rpc::Credentials;
 use serde_json::{Value, json};
 
-use super::objects::{COMPONENT_LABEL, JOB_ID_LABEL, Names, typed};
-use super::template;
+use super::custom::{JOB_MANAGER, TASK_MANAGER, our_container};
+use super::objects::{COMPONENT_LABEL, JOB_ID_LABEL, Names, SUBMITTED_ANNOTATION, typed};
+use super::sizing;
 use crate::{Submission, roles};
 
-pub const JOB_MANAGER: &str = "jobmanager";
-pub const TASK_MANAGER: &str = "taskmanager";
 pub const CONTAINER: &str = "launcher";
 pub const OWN_NAME_VARIABLE: &str = "LAUNCHER_POD";
 pub const TASK_MANAGER_PORT: u16 = 6122;
@@ -51,13 +49,12 @@ impl<'a> Pods<'a> {
                     Problem::new(format!("unknown pull policy `{wanted}`")).suggest(&wanted, policies),
                 )
             })?;
-        Ok(Self { submission, config, secret, launcher_image, pull_policy })
+        Ok(Self { submission, config, secret, launcher_image: launcher_image.0, pull_policy })
     }
 
     pub fn job_manager(&self, adopt: bool) -> Result<Pod, Problem> {
         let names = Names(&self.submission.spec.id);
-        let memory = quantity(self.config.get(&options::JOB_MANAGER_MEMORY).0);
-        let env = variables(&self.config.pairs(&options::JOB_MANAGER_ENV), OWN_NAME_VARIABLE);
+        let custom = JOB_MANAGER.custom_pod(self.config)?;
         let command: Vec<_> = ["launcher", "internal", "pod-jobmanager"]
             .into_iter()
             .chain(adopt.then_some("--adopt"))
@@ -71,11 +68,8 @@ impl<'a> Pods<'a> {
                 "name": CONTAINER,
                 "image": self.launcher_image,
                 "command": command,
-                "env": env,
-                "resources": {
-                    "requests": {"cpu": cores(self.config.get(&options::JOB_MANAGER_CPU)), "memory": memory},
-                    "limits": {"memory": memory},
-                },
+                "env": [own_name(OWN_NAME_VARIABLE)],
+                "resources": sizing::job_manager(self.config, &custom),
                 "volumeMounts": [mount("job", JOB_FOLDER), mount("work", WORK_FOLDER)],
             }],
             "volumes": [
@@ -83,8 +77,7 @@ impl<'a> Pods<'a> {
                 {"name": "launcher-work", "emptyDir": {}},
             ],
         });
-        let mut pod =
-            self.compose(JOB_MANAGER, template::load(self.config, &options::JOB_MANAGER_TEMPLATE)?, required);
+        let mut pod = self.compose(JOB_MANAGER.name, custom, required);
         let tolerations = pod.spec.get_or_insert_default().tolerations.get_or_insert_default();
         for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
             if tolerations.iter().all(|toleration| toleration.key.as_deref() != Some(key)) {
@@ -95,21 +88,13 @@ impl<'a> Pods<'a> {
     }
 
     /// Without a name.
-    pub fn task_manager(&self) -> Result<Pod, Problem> {
-        let (spec, config) = (&self.submission.spec, self.config);
-        let template = template::load(config, &options::TASK_MANAGER_TEMPLATE)?;
-        let template_image = template
-            .spec
-            .iter()
-            .flat_map(|spec| &spec.containers)
-            .find(|container| container.name == CONTAINER);
-        let image = config
-            .find(&options::TASK_IMAGE)
-            .or(template_image.and_then(|container| container.image.clone()));
-        let image = image.unwrap_or_else(|| self.launcher_image.clone());
-        let account = config
-            .find(&options::TASK_MANAGER_ACCOUNT)
-            .or(template.spec.as_ref().and_then(|spec| spec.service_account_name.clone()));
+    pub fn task_manager(&self, pool: &Pool) -> Result<Pod, Problem> {
+        let custom = TASK_MANAGER.custom_pod(self.config)?;
+        let image = pool.needs.image.as_ref().or(our_container(&custom).and_then(|ours| ours.image.as_ref()));
+        let image = image.unwrap_or(&self.launcher_image);
+        let custom_spec = custom.spec.clone().unwrap_or_default();
+        let gets_token =
+            custom_spec.automount_service_account_token.unwrap_or(custom_spec.service_account_name.is_some());
 
         let credentials: Vec<_> =
             Credentials::FILES.iter().map(|file| json!({"key": file, "path": file})).collect();
@@ -123,8 +108,8 @@ impl<'a> Pods<'a> {
             volumes.push(secrets);
         }
         let (mut binary, mut init_containers) = ("launcher".to_owned(), None);
-        let resources = self.task_manager_resources();
-        if image != self.launcher_image {
+        let resources = sizing::task_manager(self.config, &custom, pool);
+        if *image != self.launcher_image {
             binary = format!("{BINARY_FOLDER}/launcher");
             mounts.push(mount("bin", BINARY_FOLDER));
             volumes.push(json!({"name": "launcher-bin", "emptyDir": {}}));
@@ -132,7 +117,7 @@ impl<'a> Pods<'a> {
             install["name"] = "install-launcher".into();
             install["image"] = self.launcher_image.clone().into();
             install["command"] = json!(["launcher", "internal", "install", binary]);
-            install["resources"] = resources.clone();
+            install["resources"] = json!(sizing::without_devices(&resources));
             install["volumeMounts"] = json!([mount("bin", BINARY_FOLDER)]);
             init_containers = Some([install]);
         }
@@ -143,36 +128,23 @@ impl<'a> Pods<'a> {
             format!("--secrets={SECRETS_FOLDER}"),
             format!("--container-port={TASK_MANAGER_PORT}"),
         ]);
-        command.extend(roles::timeout_arguments(&spec.settings));
+        command.extend(roles::timeout_arguments(&self.submission.spec.settings));
         let required = json!({
             "restartPolicy": "Never",
-            "automountServiceAccountToken": account.is_some(),
-            "serviceAccountName": account,
+            "automountServiceAccountToken": gets_token,
             "initContainers": init_containers,
             "containers": [{
                 "name": CONTAINER,
                 "image": image,
                 "command": command,
-                "env": variables(&config.pairs(&options::TASK_MANAGER_ENV), roles::NAME_VARIABLE),
+                "env": [own_name(roles::NAME_VARIABLE)],
                 "ports": [{"name": "rpc", "containerPort": TASK_MANAGER_PORT}],
                 "resources": resources,
                 "volumeMounts": mounts,
             }],
             "volumes": volumes,
         });
-        Ok(self.compose(TASK_MANAGER, template, required))
-    }
-
-    fn task_manager_resources(&self) -> Value {
-        let settings = &self.submission.spec.settings;
-        let cpu = self.config.find(&options::TASK_MANAGER_CPU).unwrap_or(0.5 * f64::from(settings.slots));
-        let memory = quantity(settings.task_manager_memory);
-        let mut resources =
-            json!({"requests": {"cpu": cores(cpu), "memory": memory}, "limits": {"memory": memory}});
-        if let Some(disk) = self.config.find(&options::TASK_MANAGER_DISK) {
-            resources["limits"]["ephemeral-storage"] = quantity(disk.0).into();
-        }
-        resources
+        Ok(self.compose(TASK_MANAGER.name, custom, required))
     }
 
     /// Optional, so that a missing secret fails the job by name and does not leave the pod pending.
@@ -200,28 +172,29 @@ impl<'a> Pods<'a> {
         })
     }
 
-    fn compose(&self, component: &str, template: Pod, required: Value) -> Pod {
+    fn compose(&self, component: &str, custom: Pod, required: Value) -> Pod {
         let spec = &self.submission.spec;
         let mut container = self.container_defaults();
         container["env"] = json!([{"name": "HOME", "value": WORK_FOLDER}]);
-        let pull_secrets: Vec<_> =
-            self.config.get(&options::PULL_SECRETS).iter().map(|name| json!({"name": name})).collect();
         let siblings = json!({"matchLabels": {JOB_ID_LABEL: spec.id, COMPONENT_LABEL: component}});
-        let spread = (component == TASK_MANAGER).then(|| {
+        let spread = (component == TASK_MANAGER.name).then(|| {
             json!([{"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": siblings}])
         });
-        let mut pod: Pod = typed(json!({"spec": {
+        let defaults = json!({"annotations": {"kubectl.kubernetes.io/default-container": CONTAINER}});
+        let mut pod: Pod = typed(json!({"metadata": defaults, "spec": {
             "containers": [container],
             "enableServiceLinks": false,
-            "imagePullSecrets": (!pull_secrets.is_empty()).then_some(pull_secrets),
             "securityContext": {"runAsUser": USER, "runAsGroup": USER, "seccompProfile": {"type": "RuntimeDefault"}},
             "terminationGracePeriodSeconds": spec.settings.kill_grace.as_secs() + 5,
             "topologySpreadConstraints": spread,
         }}));
-        pod.merge_from(template);
+        pod.merge_from(custom);
         let mut labels = Names(&spec.id).labels();
         labels.insert(COMPONENT_LABEL.to_owned(), component.to_owned());
-        pod.merge_from(typed(json!({"metadata": {"labels": labels}, "spec": required})));
+        let annotations = json!({SUBMITTED_ANNOTATION: self.submission.record.status.submitted_at});
+        pod.merge_from(typed(
+            json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": required}),
+        ));
         (pod.metadata.name, pod.metadata.namespace, pod.status) = (None, None, None);
 
         let pod_spec = pod.spec.get_or_insert_default();
@@ -240,18 +213,6 @@ fn mount(volume: &str, path: &str) -> Value {
     json!({"name": format!("launcher-{volume}"), "mountPath": path})
 }
 
-/// The user's variables, and the pod's name in `name_variable`.
-fn variables(pairs: &Pairs, name_variable: &str) -> Vec<Value> {
-    // Kubernetes would expand `$(NAME)` in a value, and takes `$$` for `$`.
-    let given = pairs.iter().map(|(name, value)| json!({"name": name, "value": value.replace('$', "$$")}));
-    let name = json!({"name": name_variable, "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}});
-    given.chain([name]).collect()
-}
-
-fn quantity(bytes: u64) -> String {
-    format!("{}Mi", bytes.div_ceil(1 << 20))
-}
-
-fn cores(amount: f64) -> String {
-    format!("{}m", (amount * 1000.0).ceil())
+fn own_name(variable: &str) -> Value {
+    json!({"name": variable, "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}})
 }

@@ -13,8 +13,9 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::api::{ApiError, Cluster, Object};
-use super::objects::{DIGEST_ANNOTATION, Names, Objects, RUN_ANNOTATION, owner_reference};
-use super::{diagnosis, pods};
+use super::custom::{JOB_MANAGER, TASK_MANAGER};
+use super::objects::{DIGEST_ANNOTATION, Names, Objects, RUN_ANNOTATION, is_half_made, owner_reference};
+use super::{diagnosis, room};
 use crate::{Error, Submission};
 
 const JOB_MANAGER_POD_PATIENCE: Duration = Duration::from_millis(300);
@@ -29,7 +30,7 @@ pub async fn deploy(cluster: &Cluster, submission: &Submission) -> Result<(), Er
         objects = Objects::new(submission, run, false).map_err(Error::Usage)?;
     }
     let owner = owner_reference(&job);
-    let was_started = job.spec.is_some_and(|spec| spec.parallelism != Some(0));
+    let was_started = !is_half_made(&job);
 
     let rights = async {
         let Some((account, role, binding)) = &objects.rights else { return Ok(()) };
@@ -77,10 +78,9 @@ async fn claim_id(cluster: &Cluster, id: &JobId, wanted: &Job) -> Result<Job, Er
             continue;
         };
         let digest = job.annotations().get(DIGEST_ANNOTATION);
-        let never_started = job.spec.as_ref().is_some_and(|spec| spec.parallelism == Some(0));
         if digest.is_some()
             && (job.metadata.deletion_timestamp.is_some()
-                || (never_started && diagnosis::failure(&job).is_some()))
+                || (is_half_made(&job) && diagnosis::failure(&job).is_some()))
         {
             delete(cluster, id).await.map_err(Error::Cluster)?;
         } else if digest == wanted.annotations().get(DIGEST_ANNOTATION) {
@@ -117,18 +117,19 @@ async fn create<K: Object>(cluster: &Cluster, object: &K, owner: &OwnerReference
 
 /// Saves the JobManager's start-up time. It creates whatever is missing, so nothing here is an error.
 ///
-/// Its pod must exist first, or TaskManagers could take the last of a quota and wait for it for ever.
+/// Its pod must have a node first, or TaskManagers could take the last of the room and wait for it for ever.
 /// They belong to that pod until it runs, so none is left if it never does.
 async fn start_task_managers(cluster: &Cluster, id: &JobId, task_managers: &[Pod]) {
-    let (started, selector) = (Instant::now(), Names(id).selector(pods::JOB_MANAGER));
+    let (started, selector) = (Instant::now(), Names(id).selector(&JOB_MANAGER));
     let owner = loop {
-        if let Some(job_manager) = cluster.list::<Pod>(&selector).await.unwrap_or_default().first() {
+        let pods = cluster.list::<Pod>(&selector).await.unwrap_or_default();
+        if let Some(job_manager) = pods.iter().find(|pod| room::is_placed(pod)) {
             break owner_reference(job_manager);
         }
         if started.elapsed() > JOB_MANAGER_POD_PATIENCE {
             return;
         }
-        sleep(Duration::from_millis(10)).await;
+        sleep((started.elapsed() / 3).max(Duration::from_millis(10))).await;
     };
     let create = async |pod: &Pod| {
         let mut pod = pod.clone();
@@ -144,8 +145,8 @@ pub async fn delete(cluster: &Cluster, id: &JobId) -> Result<(), Problem> {
     cluster.delete::<Job>(id.as_str()).await?;
     let started = Instant::now();
     loop {
-        let mut pods = cluster.list::<Pod>(&names.selector(pods::JOB_MANAGER)).await?;
-        pods.extend(cluster.list::<Pod>(&names.selector(pods::TASK_MANAGER)).await?);
+        let mut pods = cluster.list::<Pod>(&names.selector(&JOB_MANAGER)).await?;
+        pods.extend(cluster.list::<Pod>(&names.selector(&TASK_MANAGER)).await?);
         for pod in &pods {
             // Their job has ended, so one on a dead node need not be waited for.
             cluster.delete_with::<Pod>(&pod.name_any(), &DeleteParams::background().grace_period(0)).await?;

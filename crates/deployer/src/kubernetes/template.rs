@@ -19,7 +19,10 @@ pub fn load(config: &Config, own: &Optional<PathBuf>) -> Result<Pod, Problem> {
     let Some(file) = config.path(own).or_else(|| config.path(&options::POD_TEMPLATE)) else {
         return Ok(Pod::default());
     };
-    let document = Document::read(&file)?;
+    parse(&Document::read(&file)?)
+}
+
+pub fn parse(document: &Document) -> Result<Pod, Problem> {
     let mut value: Value = document.typed()?;
     quote_quantities(&mut value, false);
     let mut pod: Pod = serde_json::from_value(value).map_err(|error| {
@@ -67,25 +70,4 @@ fn refuse_unknown_fields(written: &Node<'_>, understood: &Value) -> Result<(), P
     }
     let items = written.as_list().unwrap_or_default();
     items.iter().enumerate().try_for_each(|(index, item)| refuse_unknown_fields(item, &understood[index]))
-}
-
-/// Where both the JobManager and the TaskManagers mount a volume that outlasts them.
-pub fn shared_volumes(config: &Config) -> Result<Vec<PathBuf>, Problem> {
-    let mut shared = lasting_mounts(load(config, &options::TASK_MANAGER_TEMPLATE)?);
-    let of_job_manager = lasting_mounts(load(config, &options::JOB_MANAGER_TEMPLATE)?);
-    shared.retain(|mount| of_job_manager.contains(mount));
-    Ok(shared)
-}
-
-fn lasting_mounts(pod: Pod) -> Vec<PathBuf> {
-    let spec = pod.spec.unwrap_or_default();
-    let lasts = |name: &str| {
-        spec.volumes
-            .iter()
-            .flatten()
-            .any(|volume| volume.name == name && volume.empty_dir.is_none() && volume.ephemeral.is_none())
-    };
-    let ours = spec.containers.iter().filter(|container| container.name == CONTAINER);
-    let mounts = ours.flat_map(|container| container.volume_mounts.iter().flatten());
-    mounts.filter(|mount| lasts(&mount.name)).map(|mount| mount.mount_path.clone().into()).collect()
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
 use launcher_jobmanager::{Instance, InstanceState, Platform, StartError};
-use launcher_model::{limits, text};
+use launcher_model::{PoolId, limits, text};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::sync::Notify;
 
@@ -102,7 +102,7 @@ impl Platform for Processes {
         changes.boxed()
     }
 
-    async fn start(&self, name: &str) -> Result<(), StartError> {
+    async fn start(&self, name: &str, _: PoolId) -> Result<(), StartError> {
         let spawned = tokio::task::block_in_place(|| self.spawn(name));
         self.started.notify_one();
         spawned.map_err(|error| {

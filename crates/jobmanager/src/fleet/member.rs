@@ -1,6 +1,6 @@
 use std::collections::HashMap;
 
-use launcher_model::StageId;
+use launcher_model::{PoolId, StageId};
 use launcher_rpc::TaskManagerClient;
 use launcher_rpc::proto::{self, order};
 use tokio::sync::mpsc;
@@ -10,6 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 /// One TaskManager, from the request for it until it is lost or released.
 pub struct Member {
     pub name: String,
+    pub pool: PoolId,
     pub host: Option<String>,
     /// Empty until the platform knows it.
     pub address: String,
@@ -31,9 +32,10 @@ pub struct Member {
 }
 
 impl Member {
-    pub(super) fn new(name: String) -> Self {
+    pub(super) fn new(name: String, pool: PoolId) -> Self {
         Self {
             name,
+            pool,
             host: None,
             address: String::new(),
             client: None,

@@ -1,135 +1,95 @@
-//! Asking the platform for TaskManagers, and giving up when none can be had.
+//! How many TaskManagers each pool has.
 
 use std::time::Duration;
 
-use launcher_model::text;
-use launcher_scheduler::WorkerId;
-use tokio::time::{Instant, sleep};
+use launcher_model::{PoolId, TaskManagerState};
+use launcher_scheduler::{Scheduler, WorkerId};
 
-use super::{Fleet, FleetEvent, task_manager_name};
-use crate::{Fatal, StartError};
+use super::starvation::MAX_FAILED_STARTS;
+use super::{Fleet, Member, task_manager_name};
 
-const MAX_FAILED_STARTS: u32 = 5;
-/// Beyond one loss for each TaskManager that the job may have.
-const MAX_LOSSES_WITHOUT_PROGRESS: u32 = 20;
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
-const STOP_TRIES: usize = 60;
+/// Bridges the pause before a stage is resubmitted, for a TaskManager that is to go as soon as it is idle.
+const SHORT_IDLE: Duration = Duration::from_millis(500);
 
 impl Fleet<'_> {
-    /// Starts TaskManagers until there are `wanted`, within the job's limit.
-    pub fn grow_to(&mut self, wanted: usize) {
-        let wanted = wanted.clamp(1, self.settings().max_task_managers as usize);
-        while self.is_surveyed && self.members.len() < wanted && self.failed_starts < MAX_FAILED_STARTS {
+    /// Follows the scheduler's demand. The caller tells the scheduler of the one that was released, if any.
+    pub fn scale(&mut self, scheduler: &Scheduler) -> Option<WorkerId> {
+        self.is_idle = scheduler.is_idle();
+        for (id, pool) in self.settings().pools.iter().enumerate() {
+            // One of pool 0 always stays, for the receipts and the files.
+            self.pools[id].wanted =
+                scheduler.demand(id).div_ceil(pool.slots as usize).max(usize::from(id == 0));
+        }
+        // Every pool gets one before any gets more.
+        for most in [1, usize::MAX] {
+            for id in 0..self.pools.len() {
+                self.grow_to(id, self.pools[id].wanted.min(most));
+            }
+        }
+        let worker = self.find_spare(scheduler).or_else(|| self.find_blocker())?;
+        self.dismiss(worker, TaskManagerState::Released, None);
+        Some(worker)
+    }
+
+    /// Starts TaskManagers until the pool has `wanted`, within the job's limit.
+    pub fn grow_to(&mut self, pool: PoolId, wanted: usize) {
+        if !self.is_surveyed || self.pools[pool].failed_starts >= MAX_FAILED_STARTS {
+            return;
+        }
+        let mut missing = wanted.saturating_sub(self.members_of(pool).count()).min(self.room_for(pool));
+        while missing > 0 {
             self.next_serial += 1;
-            let name = task_manager_name(&self.job.host.spec.id, self.hello.epoch, self.next_serial);
+            let name = task_manager_name(&self.job.host.spec.id, self.hello.epoch, self.next_serial, pool);
             // The client starts the first ones under the names that the first JobManager would give them.
             if !self.dismissed.contains(&name) && self.members.values().all(|member| member.name != name) {
-                let worker = self.add_member(name.clone());
-                self.request_start(worker, name, Duration::ZERO);
+                let worker = self.add_member(name);
+                self.request_start(worker, Duration::ZERO);
+                missing -= 1;
             }
         }
     }
 
-    pub fn note_progress(&mut self) {
-        self.losses_without_progress = 0;
-        // A job that gets on earns one more try at a time.
-        self.failed_starts = self.failed_starts.min(MAX_FAILED_STARTS - 1);
-    }
-
-    fn request_start(&mut self, worker: WorkerId, name: String, pause: Duration) {
-        let platform = self.job.host.platform.clone();
-        self.requests.spawn(async move {
-            if !pause.is_zero() {
-                sleep(pause).await;
-            }
-            Some((worker, platform.start(&name).await))
-        });
-    }
-
-    pub(super) fn request_stop(&mut self, name: String) {
-        let (platform, journal) = (self.job.host.platform.clone(), self.job.journal.clone());
-        self.requests.spawn(async move {
-            for _ in 0..STOP_TRIES {
-                // A stale JobManager hears no heartbeats either; this keeps it from acting on that.
-                journal.flush().await;
-                let Err(error) = platform.stop(&name).await else { break };
-                tracing::warn!("cannot remove {name}: {error}");
-                sleep(RETRY_PAUSE).await;
-            }
-            None
-        });
-    }
-
-    pub(super) fn on_started(
-        &mut self,
-        worker: WorkerId,
-        result: Result<(), StartError>,
-    ) -> Result<(), Fatal> {
-        let Some(member) = self.members.get_mut(&worker) else { return Ok(()) };
-        match result {
-            Ok(()) => member.started_at = Some(Instant::now()),
-            Err(StartError::Refused(cause)) => {
-                return Err(Fatal(format!("cannot start a TaskManager: {cause}")));
-            }
-            Err(StartError::Delayed(_)) if member.is_listed => {}
-            Err(StartError::Delayed(cause)) => {
-                member.obstacle = Some(cause);
-                let name = member.name.clone();
-                self.request_start(worker, name, RETRY_PAUSE);
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn check(&mut self) -> Result<(), Fatal> {
+    fn room_for(&self, pool: PoolId) -> usize {
         let settings = self.settings();
-        let is_overdue = |since: Instant| since.elapsed() >= settings.heartbeat_timeout;
-        let vanished = self
-            .members
-            .iter()
-            .filter(|(_, member)| !member.is_listed && member.started_at.is_some_and(is_overdue));
-        for worker in vanished.map(|(&worker, _)| worker).collect::<Vec<_>>() {
-            self.lose(worker, "it vanished as it was starting", None);
-        }
-        if self.failed_starts >= MAX_FAILED_STARTS && self.members.is_empty() {
-            return Err(Fatal(format!(
-                "{} TaskManagers failed to start; the last was {}",
-                self.failed_starts, self.last_loss
-            )));
-        }
-        if self.losses_without_progress >= settings.max_task_managers + MAX_LOSSES_WITHOUT_PROGRESS {
-            let losses = self.losses_without_progress;
-            return Err(Fatal(format!(
-                "{losses} TaskManagers were lost with no task finishing; the last was {}",
-                self.last_loss
-            )));
-        }
-        if self.members.values().any(|member| member.is_ready() || member.inventory.is_some()) {
-            self.starved_since = None;
-        } else if self.starved_since.get_or_insert_with(Instant::now).elapsed() >= settings.start_timeout {
-            let (limit, cause) = (text::duration(settings.start_timeout), self.obstacle());
-            return Err(Fatal(format!(
-                "no TaskManager came up within `slot.request.timeout` ({limit}): {cause}"
-            )));
-        }
-        self.events.push_back(FleetEvent::Check);
-        Ok(())
+        let same_side = self.members.values().filter(|member| (member.pool == 0) == (pool == 0)).count();
+        let in_all = (settings.max_task_managers as usize).saturating_sub(self.members.len());
+        (settings.share_of_task_managers() as usize).saturating_sub(same_side).min(in_all)
     }
 
-    /// Why no task can run, if none can.
-    pub fn waiting_reason(&self) -> Option<String> {
-        let is_starved = !self.members.values().any(|member| member.is_ready());
-        is_starved.then(|| format!("waiting for a TaskManager: {}", self.obstacle()))
+    fn find_spare(&self, scheduler: &Scheduler) -> Option<WorkerId> {
+        // For each pool, its members and those of them that are ready.
+        let mut counts = vec![(0, 0); self.pools.len()];
+        for member in self.members.values() {
+            counts[member.pool].0 += 1;
+            counts[member.pool].1 += usize::from(member.is_ready());
+        }
+        let is_waited_on = (1..self.pools.len()).any(|pool| counts[pool].1 < self.pools[pool].wanted);
+        let is_spare = |&(&worker, member): &(&WorkerId, &Member)| {
+            let (all, ready) = counts[member.pool];
+            // Only ready ones can stand in for a ready one.
+            let others = if member.is_ready() { ready } else { all } - 1;
+            let patience =
+                if member.pool != 0 || is_waited_on { SHORT_IDLE } else { self.settings().idle_timeout };
+            others >= self.pools[member.pool].wanted
+                && member.busy_at.elapsed() >= patience
+                && scheduler.can_release(worker)
+        };
+        self.members.iter().rev().find(is_spare).map(|(&worker, _)| worker).filter(|_| counts[0].1 > 0)
     }
 
-    fn obstacle(&self) -> &str {
-        match self.members.values().find_map(|member| member.obstacle.as_deref()) {
-            Some(obstacle) => obstacle,
-            None if !self.is_surveyed => "the JobManager cannot list them yet",
-            None if self.members.values().any(|member| member.has_worked) => {
-                "the connection to them is broken"
-            }
-            None => "they are starting",
-        }
+    /// After a loss, one pool can fill the job's limit with output that waits for a rerun in another.
+    /// Some of that output has to go, and is made again.
+    fn find_blocker(&self) -> Option<WorkerId> {
+        let is_wanted = |pool: PoolId| self.pools[pool].wanted > 0;
+        let is_shut_out =
+            |pool| is_wanted(pool) && self.members_of(pool).next().is_none() && self.room_for(pool) == 0;
+        let is_stuck = self.is_idle
+            && (1..self.pools.len()).any(is_shut_out)
+            && self
+                .members
+                .values()
+                .all(|member| member.is_ready() && member.busy_at.elapsed() >= 2 * SHORT_IDLE);
+        let blocker = self.members.iter().rev().find(|(_, member)| !is_wanted(member.pool));
+        blocker.map(|(&worker, _)| worker).filter(|_| is_stuck)
     }
 }

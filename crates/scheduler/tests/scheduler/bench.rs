@@ -70,6 +70,7 @@ impl Bench {
                     bench.running.iter().filter(|it| it.worker == worker).map(|it| it.attempt).collect();
                 bench.handle(Input::WorkerReady {
                     worker,
+                    pool: 0,
                     slots,
                     inventory: Inventory { running, ..Inventory::default() },
                 });

@@ -46,7 +46,7 @@ fn losses_that_count_against_nothing_are_bounded_too() {
     let mut bench = Bench::start(Scheduler::new(&plan(&[(1, &[])]), 0, 1, POLICY), &[], 0);
     for worker in (0..50).map(WorkerId) {
         assert_eq!(bench.failure(), None);
-        bench.handle(Input::WorkerReady { worker, slots: 1, inventory: Inventory::default() });
+        bench.handle(Input::WorkerReady { worker, pool: 0, slots: 1, inventory: Inventory::default() });
         bench.lose(worker);
     }
     assert!(bench.failure().unwrap().contains("50 times"));
@@ -128,7 +128,7 @@ fn a_worker_is_needed_while_it_runs_a_task_or_holds_unread_output() {
 #[test]
 fn demand_counts_queued_and_running_tasks() {
     let mut bench = Bench::start(Scheduler::new(&plan(&[(5, &[]), (9, &[0])]), 0, 1, POLICY), &[A], 2);
-    assert_eq!(bench.scheduler.demand(), 5);
+    assert_eq!(bench.scheduler.demand(0), 5);
     bench.finish(0);
-    assert_eq!(bench.scheduler.demand(), 9);
+    assert_eq!(bench.scheduler.demand(0), 9);
 }

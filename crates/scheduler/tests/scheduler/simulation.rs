@@ -9,12 +9,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
-use launcher_model::{AttemptId, Exchange, Plan, Sink, Speculation, StageId, StageKind, StageStatus};
+use launcher_model::{AttemptId, Exchange, Plan, PoolId, Sink, Speculation, StageId, StageKind, StageStatus};
 use launcher_scheduler::{Action, Input, Launch, Notice, Outcome, Policy, Scheduler, WorkerId};
 
 use self::worker::{Data, Order, Worker};
 
 const MAX_STEPS: usize = 20_000;
+const POOLS: usize = 3;
 
 #[test]
 fn every_schedule_ends_with_one_consistent_result() {
@@ -86,9 +87,12 @@ impl World {
             if self.scheduler.is_complete() && self.results_are_readable() {
                 return self.check_result();
             }
-            if self.workers.len() < size {
-                self.hired += 1;
-                self.workers.insert(WorkerId(self.hired), Worker::new(self.random.u32(1..4)));
+            let unstaffed = (0..POOLS).find(|&pool| {
+                self.scheduler.demand(pool) > 0 && self.workers.keys().all(|&id| self.pool_of(id) != pool)
+            });
+            if let Some(pool) = unstaffed.or((self.workers.len() < size).then_some(0)) {
+                self.hired += POOLS as u32;
+                self.workers.insert(WorkerId(self.hired + pool as u32), Worker::new(self.random.u32(1..4)));
             }
             self.now += Duration::from_millis(self.random.u64(..40));
             if self.scheduler.next_deadline().is_some_and(|deadline| deadline <= self.now) {
@@ -105,6 +109,10 @@ impl World {
         panic!("the job does not end");
     }
 
+    fn pool_of(&self, id: WorkerId) -> PoolId {
+        id.0 as usize % POOLS
+    }
+
     /// One step of one worker, or of the network between it and the JobManager.
     fn advance(&mut self, id: WorkerId) {
         let worker = self.workers.get_mut(&id).unwrap();
@@ -113,7 +121,7 @@ impl World {
             _ if !worker.is_connected && !worker.is_dead => {
                 worker.is_connected = true;
                 let (slots, inventory) = (worker.slots, worker.inventory());
-                self.handle(Input::WorkerReady { worker: id, slots, inventory });
+                self.handle(Input::WorkerReady { worker: id, pool: self.pool_of(id), slots, inventory });
             }
             1 | 2 => {
                 if let Some((attempt, outcome)) = worker.reports.pop_front() {
@@ -248,6 +256,7 @@ impl World {
         const EARLY: &str = "a task starts before its input exists";
         assert!(self.workers[&launch.worker].is_connected, "a task goes to an unreachable worker");
         let stage = &self.plan.stages[launch.attempt.stage];
+        assert_eq!(self.pool_of(launch.worker), stage.pool, "a task goes to the wrong pool");
         for &parent in &stage.after {
             assert!(
                 (0..self.plan.stages[parent].tasks).all(|task| self.scheduler.output(parent, task).is_some()),

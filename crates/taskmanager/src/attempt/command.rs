@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 
-use launcher_model::{Command, EnvValue, Sink, Source, StageKind, TaskError, text};
+use launcher_model::{Command, EnvValue, Sink, Source, StageKind, TaskError};
 use launcher_rpc::proto::{self, report};
 use launcher_scheduler::Outcome;
 use launcher_storage::bundle;
@@ -197,10 +197,7 @@ impl Attempt {
 
     fn explain(&self, status: ExitStatus, out_of_memory: bool) -> TaskError {
         let cause = match (status.code(), status.signal()) {
-            _ if out_of_memory => format!(
-                "exceeded its TaskManager's memory of {}; raise `taskmanager.memory.process.size`",
-                text::size(self.job.spec.settings.task_manager_memory)
-            ),
+            _ if out_of_memory => self.job.pool_of(self.running.stage).out_of_memory(),
             (Some(code @ shell::BROKEN_PIPE), _) => {
                 format!(
                     "exited with code {code}, a broken pipe; end a pipeline that may be cut short with `|| true`"

@@ -18,7 +18,7 @@ impl Attempt {
     pub(super) async fn gather_inputs(&self, folder: &Path) -> Result<Inputs, Outcome> {
         let (stage, task) = (self.stage(), self.running.task);
         let feed = || Feed {
-            sort: stage.sorted.then(|| (folder.to_owned(), self.job.buffer_bytes())),
+            sort: stage.sorted.then(|| (folder.to_owned(), self.job.buffer_bytes(self.running.stage))),
             ..Feed::default()
         };
         let mut inputs = Inputs { stdin: feed(), files: Vec::new() };

@@ -18,8 +18,12 @@ impl Output {
     pub fn create(attempt: &Attempt) -> io::Result<Self> {
         let (running, job) = (attempt.running, &attempt.job);
         let file = attempt.node.output_file(running.attempt);
-        let shuffle =
-            Writer::new(job.layouts[running.stage].clone(), running.task, &file, job.buffer_bytes());
+        let shuffle = Writer::new(
+            job.layouts[running.stage].clone(),
+            running.task,
+            &file,
+            job.buffer_bytes(running.stage),
+        );
         let create = |part: PathBuf| {
             File::create(&part)
                 .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", part.display())))

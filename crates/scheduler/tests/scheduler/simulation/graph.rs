@@ -1,7 +1,7 @@
 use fastrand::Rng;
 use launcher_model::{Exchange, Input, Plan, Side, Sink, Stage};
 
-/// Up to seven stages, with every kind of link and sink, numbered in no particular order.
+/// Up to seven stages, with every kind of link, sink and pool, numbered in no particular order.
 pub fn random_plan(random: &mut Rng) -> Plan {
     let mut order: Vec<_> = (0..random.usize(1..8)).collect();
     random.shuffle(&mut order);
@@ -27,5 +27,10 @@ pub fn random_plan(random: &mut Rng) -> Plan {
         };
         stages[id] = stage;
     }
-    Plan { stages, ..Plan::default() }
+    if random.u8(..4) == 0 {
+        stages.iter_mut().for_each(|stage| stage.pool = random.usize(..super::POOLS));
+    }
+    let mut plan = Plan { stages, ..Plan::default() };
+    plan.add_relays();
+    plan
 }

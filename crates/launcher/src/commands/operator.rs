@@ -1,0 +1,28 @@
+use launcher_deployer::{Error, roles};
+use launcher_model::Problem;
+use launcher_operator::Settings;
+
+use crate::arguments::Operator;
+use crate::output::{print, yaml_document};
+use crate::{Exit, configuration};
+
+pub async fn operator(arguments: Operator) -> Result<Exit, Error> {
+    if arguments.print_crds {
+        return print(launcher_operator::definitions().map(yaml_document).concat()).map(|()| Exit::Success);
+    }
+    let stop = roles::termination().map_err(|error| Error::Usage(Problem::new(error.to_string())))?;
+    let mut config = configuration::load().map_err(Error::Usage)?;
+    arguments.defines.iter().try_for_each(|assignment| config.define(assignment)).map_err(Error::Usage)?;
+    configuration::warn_of_unknown_keys(&config);
+    let mut namespaces = arguments.namespaces;
+    namespaces.sort();
+    namespaces.dedup();
+    let settings = Settings {
+        config,
+        namespaces: (!arguments.all_namespaces).then_some(namespaces),
+        grants: arguments.grants,
+        lease: arguments.lease,
+        addresses: arguments.listen,
+    };
+    launcher_operator::run(settings, stop).await.map(|()| Exit::Success)
+}

@@ -1,0 +1,86 @@
+//! What every reconciliation shares.
+
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use kube::api::{Patch, PatchParams};
+use kube::runtime::events::{Event, EventType, Recorder, Reporter};
+use launcher_config::Config;
+use launcher_deployer::kubernetes::{ApiError, Cluster, Object};
+use launcher_model::text;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::conditions::Notice;
+use crate::grants::Grants;
+use crate::monitor::Monitor;
+
+/// The API server refuses an event with a note of over 1 KiB.
+const NOTE_BYTES: usize = 1_000;
+
+pub struct Context {
+    pub cluster: Cluster,
+    pub config: Config,
+    pub grants: Grants,
+    pub monitor: Arc<Monitor>,
+    recorder: Recorder,
+}
+
+impl Context {
+    pub fn new(
+        cluster: Cluster,
+        config: Config,
+        grants: Grants,
+        monitor: Arc<Monitor>,
+        identity: &str,
+    ) -> Self {
+        let reporter =
+            Reporter { controller: "launcher.dev/operator".to_owned(), instance: Some(identity.to_owned()) };
+        Self { recorder: Recorder::new(cluster.client(), reporter), cluster, config, grants, monitor }
+    }
+
+    pub fn cluster_of(&self, resource: &impl ResourceExt) -> Cluster {
+        self.cluster.in_namespace(&resource.namespace().unwrap_or_default())
+    }
+
+    /// Fails with a conflict if the resource has changed since it was read.
+    pub async fn write_status<K: Object>(
+        &self,
+        resource: &K,
+        status: &impl Serialize,
+    ) -> Result<K, ApiError> {
+        let (cluster, name) = (self.cluster_of(resource), resource.name_any());
+        let patch = Patch::Merge(
+            json!({"metadata": {"resourceVersion": resource.resource_version()}, "status": status}),
+        );
+        let (api, params) = (cluster.api::<K>(), PatchParams::default());
+        cluster
+            .call("patch", &format!("{}/status", K::plural(&())), api.patch_status(&name, &params, &patch))
+            .await
+    }
+
+    /// An event is a courtesy, so one that cannot be stored is only logged.
+    pub async fn announce<K: Object>(&self, resource: &K, notice: Notice) {
+        let (cluster, Notice { is_warning, reason, message }) = (self.cluster_of(resource), notice);
+        tracing::info!(
+            "{} {}/{}: {reason}: {message}",
+            K::kind(&()),
+            cluster.namespace(),
+            resource.name_any()
+        );
+        let event = Event {
+            type_: if is_warning { EventType::Warning } else { EventType::Normal },
+            // Events that differ only in their note would be counted as one.
+            action: format!("Reconcile-{:x}", xxhash_rust::xxh3::xxh3_64(message.as_bytes())),
+            reason,
+            note: Some(text::head(&message, NOTE_BYTES)),
+            secondary: None,
+        };
+        let subject = resource.object_ref(&());
+        if let Err(error) =
+            cluster.call("create and patch", "events", self.recorder.publish(&event, &subject)).await
+        {
+            tracing::warn!("{}", error.problem.to_reason());
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Which of an author's choices about a pod need a grant. A field without a rule needs `podFields`.
+
+use k8s_openapi::api::core::v1::Pod;
+use launcher_model::Problem;
+use serde_json::{Value, json};
+
+use super::Allowance;
+use super::Grant::{self, *};
+
+enum Rule {
+    Open,
+    /// The text at this JSON pointer names something.
+    Names(Grant, &'static str),
+    Keys(Grant),
+    /// Open if it is this JSON, which takes no right.
+    Only(&'static str),
+}
+
+use Rule::{Keys, Names, Only, Open};
+
+/// Paths skip list positions, and the rules of `containers` hold for `initContainers` too.
+static RULES: &[(&str, Rule)] = &[
+    ("apiVersion", Open),
+    ("kind", Open),
+    ("metadata.name", Open),
+    ("metadata.labels", Keys(Labels)),
+    ("metadata.annotations", Keys(Annotations)),
+    ("spec.affinity", Open),
+    ("spec.automountServiceAccountToken", Only("false")),
+    ("spec.imagePullSecrets", Names(Secrets, "/name")),
+    ("spec.nodeSelector", Open),
+    ("spec.priorityClassName", Names(PriorityClasses, "")),
+    ("spec.restartPolicy", Open),
+    ("spec.schedulerName", Names(Schedulers, "")),
+    ("spec.securityContext.fsGroup", Open),
+    ("spec.securityContext.fsGroupChangePolicy", Open),
+    ("spec.securityContext.runAsNonRoot", Only("true")),
+    ("spec.securityContext.seccompProfile.type", Only(r#""RuntimeDefault""#)),
+    ("spec.serviceAccountName", Names(ServiceAccounts, "")),
+    ("spec.terminationGracePeriodSeconds", Open),
+    ("spec.tolerations", Names(Tolerations, "/key")),
+    ("spec.topologySpreadConstraints", Open),
+    ("spec.volumes.name", Open),
+    ("spec.volumes.configMap", Names(ConfigMaps, "/name")),
+    ("spec.volumes.downwardAPI", Open),
+    ("spec.volumes.emptyDir", Open),
+    ("spec.volumes.persistentVolumeClaim", Names(VolumeClaims, "/claimName")),
+    ("spec.volumes.projected.defaultMode", Open),
+    ("spec.volumes.projected.sources.configMap", Names(ConfigMaps, "/name")),
+    ("spec.volumes.projected.sources.downwardAPI", Open),
+    ("spec.volumes.projected.sources.secret", Names(Secrets, "/name")),
+    ("spec.volumes.secret", Names(Secrets, "/secretName")),
+    ("spec.containers.name", Open),
+    ("spec.containers.args", Open),
+    ("spec.containers.command", Open),
+    ("spec.containers.env.name", Open),
+    ("spec.containers.env.value", Open),
+    ("spec.containers.env.valueFrom.configMapKeyRef", Names(ConfigMaps, "/name")),
+    ("spec.containers.env.valueFrom.fieldRef", Open),
+    ("spec.containers.env.valueFrom.resourceFieldRef", Open),
+    ("spec.containers.env.valueFrom.secretKeyRef", Names(Secrets, "/name")),
+    ("spec.containers.envFrom.configMapRef", Names(ConfigMaps, "/name")),
+    ("spec.containers.envFrom.prefix", Open),
+    ("spec.containers.envFrom.secretRef", Names(Secrets, "/name")),
+    ("spec.containers.image", Names(Images, "")),
+    ("spec.containers.imagePullPolicy", Open),
+    ("spec.containers.ports.containerPort", Open),
+    ("spec.containers.ports.name", Open),
+    ("spec.containers.ports.protocol", Open),
+    ("spec.containers.resources", Open),
+    ("spec.containers.restartPolicy", Open),
+    ("spec.containers.securityContext.allowPrivilegeEscalation", Only("false")),
+    ("spec.containers.securityContext.capabilities.drop", Only(r#"["ALL"]"#)),
+    ("spec.containers.securityContext.readOnlyRootFilesystem", Only("true")),
+    ("spec.containers.securityContext.runAsNonRoot", Only("true")),
+    ("spec.containers.volumeMounts", Open),
+    ("spec.containers.workingDir", Open),
+];
+
+impl Allowance {
+    pub fn check_pod(&self, pod: &Pod) -> Result<(), Problem> {
+        let pod = json!(pod);
+        pod.as_object().into_iter().flatten().try_for_each(|(key, value)| self.check_field(key, value))
+    }
+
+    fn check_field(&self, path: &str, value: &Value) -> Result<(), Problem> {
+        let ruled = path.replacen("spec.initContainers", "spec.containers", 1);
+        let mut items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter();
+        let is_above =
+            |(inner, _): &(&str, Rule)| inner.strip_prefix(&ruled).is_some_and(|rest| rest.starts_with('.'));
+        match RULES.iter().find(|(own, _)| *own == ruled).map(|(_, rule)| rule) {
+            Some(Open) => Ok(()),
+            Some(Names(grant, pointer)) => items.try_for_each(|item| {
+                self.check(*grant, item.pointer(pointer).and_then(Value::as_str).unwrap_or_default())
+            }),
+            Some(Keys(grant)) => {
+                value.as_object().into_iter().flatten().try_for_each(|(key, _)| self.check(*grant, key))
+            }
+            Some(Only(harmless)) if value.to_string().as_str() == *harmless => Ok(()),
+            None if RULES.iter().any(is_above) => {
+                let mut fields = items.filter_map(Value::as_object).flatten();
+                fields.try_for_each(|(key, inner)| self.check_field(&format!("{path}.{key}"), inner))
+            }
+            Some(Only(_)) | None => self.check(PodFields, path),
+        }
+    }
+}

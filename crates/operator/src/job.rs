@@ -1,0 +1,246 @@
+//! Brings one LauncherJob a step on. All state is in the cluster, so any operator can take the next step.
+
+mod status;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::batch::v1::Job;
+use kube::api::{DeleteParams, Preconditions};
+use kube::runtime::controller::Action;
+use kube::{Resource, ResourceExt};
+use launcher_config::options;
+use launcher_deployer::Error;
+use launcher_deployer::client::{Courier, JobClient, Update};
+use launcher_deployer::kubernetes::{ApiError, Cluster, Kubernetes, RUN_ANNOTATION, is_half_made};
+use launcher_model::{ClientRequest, JobState, Problem, Record};
+
+use crate::conditions::Kind;
+use crate::context::Context;
+use crate::resources::{LauncherJob, LauncherJobStatus, ScheduledLauncherJob};
+use crate::submission::{self, Refusal, TRANSFER_TIME};
+
+/// A change of the record is seen at once. This is for what only the pods show.
+const HEALTH_INTERVAL: Duration = Duration::from_secs(10);
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
+
+struct Step<'a> {
+    context: &'a Context,
+    cluster: Cluster,
+    client: JobClient,
+    /// As last read or written.
+    resource: LauncherJob,
+    status: LauncherJobStatus,
+}
+
+pub async fn reconcile(context: &Context, resource: LauncherJob) -> Result<Action, ApiError> {
+    let cluster = context.cluster_of(&resource);
+    let id =
+        resource.name_any().parse().map_err(|hint: String| Problem::new("the name is no id").hint(hint))?;
+    let client = JobClient::new(Arc::new(Kubernetes::at(cluster.clone())), id, cluster.patience);
+    let status = resource.status.clone().unwrap_or_default();
+    let mut step = Step { context, cluster, client, resource, status };
+    let action = step.advance().await?;
+    step.save().await?;
+    context.monitor.note_job(&step.resource, step.status.state);
+    if step.status.state.has_ended() { step.expire().await } else { Ok(action) }
+}
+
+/// This very resource, and not a later one of its name. Kubernetes then removes all that it owns.
+pub async fn delete(cluster: &Cluster, resource: &LauncherJob) -> Result<(), ApiError> {
+    let only_it = Preconditions { uid: resource.uid(), resource_version: None };
+    cluster
+        .delete_with::<LauncherJob>(&resource.name_any(), &DeleteParams::background().preconditions(only_it))
+        .await
+}
+
+impl Step<'_> {
+    async fn advance(&mut self) -> Result<Action, ApiError> {
+        if self.status.state.has_ended() {
+            return Ok(Action::await_change());
+        }
+        let is_name_taken = self.status.run.is_none() && self.look_for_earlier_submission().await?;
+        // A stop that has begun is completed, even if `suspend` was unset since.
+        if self.status.run.is_some()
+            && (self.resource.spec.suspend || self.status.conditions.holds(Kind::Suspended))
+        {
+            self.stop().await?;
+            if self.status.state.has_ended() {
+                return Ok(Action::await_change());
+            }
+        }
+        if self.status.run.is_some() {
+            return self.follow().await;
+        }
+        if self.resource.spec.suspend {
+            self.status.suspend();
+            return Ok(Action::await_change());
+        }
+        self.status.conditions.end(Kind::Suspended, "Resumed", "the job starts afresh");
+        if is_name_taken {
+            let problem = Problem::new(format!("another Job is named `{}`", self.client.id));
+            return Ok(self.refuse(Refusal::Unavailable(problem.hint("delete it, or rename this resource"))));
+        }
+        self.submit().await
+    }
+
+    /// Takes up, or clears away, what an interrupted step left. Returns whether another's Job has the name.
+    async fn look_for_earlier_submission(&mut self) -> Result<bool, ApiError> {
+        let Some(job) = self.cluster.get::<Job>(self.client.id.as_str()).await? else { return Ok(false) };
+        if job.owner_references().iter().all(|owner| Some(&owner.uid) != self.resource.meta().uid.as_ref()) {
+            return Ok(true);
+        }
+        match job.annotations().get(RUN_ANNOTATION).filter(|_| !is_half_made(&job)) {
+            Some(run) => self.status.accept(run),
+            None => self.client.deployer.delete(&self.client.id).await?,
+        }
+        Ok(false)
+    }
+
+    async fn submit(&mut self) -> Result<Action, ApiError> {
+        let prepared = match submission::prepare(self.context, &self.resource, self.client.id.clone()).await {
+            Ok(prepared) => prepared,
+            Err(refusal) => return Ok(self.refuse(refusal)),
+        };
+        // This write fails if the resource was edited or suspended in the meantime.
+        self.status.spec_digest = Some(self.resource.spec.digest());
+        self.save().await?;
+        let submission = &prepared.submission;
+        Ok(match self.client.deployer.deploy(submission).await {
+            Ok(()) => {
+                self.context.monitor.count_submission();
+                self.status.accept(&submission.record.run);
+                self.status.mirror(&submission.record);
+                Action::requeue(HEALTH_INTERVAL)
+            }
+            // The next step finds out what was created.
+            Err(Error::UnknownOutcome(problem)) => return Err(problem.into()),
+            Err(Error::Usage(problem)) => self.refuse(Refusal::Invalid(problem)),
+            Err(error) => self.refuse(Refusal::Unavailable(error.problem().clone())),
+        })
+    }
+
+    fn refuse(&mut self, refusal: Refusal) -> Action {
+        let created = self.resource.creation_timestamp().map(|time| time.0).unwrap_or_default();
+        let age = Duration::try_from(Timestamp::now().duration_since(created)).unwrap_or_default();
+        let (cause, problem, patience, action) = match refusal {
+            Refusal::Invalid(problem) => ("Invalid", problem, Duration::ZERO, Action::await_change()),
+            Refusal::Unavailable(problem) => {
+                let retry = Action::requeue((age / 2).clamp(Duration::from_secs(1), LONGEST_RETRY));
+                ("Unavailable", problem, self.context.config.get(&options::START_TIMEOUT), retry)
+            }
+        };
+        self.status.refuse(cause, &problem.to_reason());
+        // Nobody edits a schedule's job, and one that waited for ever would hold up the schedule.
+        let is_scheduled = self
+            .resource
+            .owner_references()
+            .iter()
+            .any(|owner| owner.kind == ScheduledLauncherJob::kind(&()));
+        if is_scheduled && age >= patience {
+            self.status.fail(&problem.to_reason());
+        }
+        action
+    }
+
+    /// `None` if it has been deleted, or replaced by `run --rerun`.
+    async fn own_record(&self) -> Result<Option<Record>, Problem> {
+        Ok(self.client.find().await?.filter(|record| Some(&record.run) == self.status.run.as_ref()))
+    }
+
+    async fn follow(&mut self) -> Result<Action, ApiError> {
+        let Some(record) = self.own_record().await? else {
+            self.status.fail("the job's objects were deleted before it was seen to end");
+            return Ok(Action::await_change());
+        };
+        self.status.mirror(&record);
+        if matches!(record.request, Some(ClientRequest::SendFiles { .. })) && !record.has_ended() {
+            self.save().await?;
+            self.send_files(record).await?;
+        }
+        Ok(Action::requeue(HEALTH_INTERVAL))
+    }
+
+    /// For files that did not fit in the job's Secret. They are gathered again, so that nothing is held meanwhile.
+    async fn send_files(&mut self, record: Record) -> Result<(), Problem> {
+        let prepared = match submission::prepare(self.context, &self.resource, self.client.id.clone()).await {
+            Err(Refusal::Unavailable(problem)) => return Err(problem),
+            prepared => prepared.ok().filter(|prepared| prepared.submission.record.digest == record.digest),
+        };
+        let Some(prepared) = prepared else {
+            self.status.mirror(&self.client.cancel().await.map_err(problem_of)?);
+            self.status.fail(
+                "the job or its files changed before its JobManager had them; create the resource again",
+            );
+            return Ok(());
+        };
+        let mut follower = self.client.follow(record.clone());
+        let request_ends = async {
+            while let Ok(update) = follower.next().await {
+                if matches!(update, Update::Changed(new) if new.request != record.request || new.has_ended())
+                {
+                    break;
+                }
+            }
+        };
+        let courier = Courier::new(&self.client, &prepared.submission);
+        tokio::select! {
+            sent = courier.serve(record.clone()) => sent.map_err(problem_of),
+            _ = tokio::time::timeout(TRANSFER_TIME, request_ends) => Ok(()),
+        }
+    }
+
+    /// A job that ends by itself first keeps its outcome.
+    async fn stop(&mut self) -> Result<(), ApiError> {
+        let ended = self.own_record().await?.filter(Record::has_ended);
+        let is_stopping = self.status.conditions.holds(Kind::Suspended);
+        if let Some(record) = ended.filter(|_| !is_stopping) {
+            self.status.mirror(&record);
+            return Ok(());
+        }
+        // From here on, a cancelled record means this stop and not a user's `cancel`.
+        self.status.begin_suspension();
+        self.save().await?;
+        if self.own_record().await?.is_some() {
+            let record = self.client.cancel().await.map_err(problem_of)?;
+            if record.status.state != JobState::Canceled {
+                self.status.mirror(&record);
+                return Ok(());
+            }
+            self.client.deployer.delete(&self.client.id).await?;
+        }
+        self.status.suspend();
+        self.save().await
+    }
+
+    async fn save(&mut self) -> Result<(), ApiError> {
+        self.status.observe(&self.resource);
+        if self.resource.status.as_ref() == Some(&self.status) {
+            return Ok(());
+        }
+        let written = self.context.write_status(&self.resource, &self.status).await?;
+        let old = std::mem::replace(&mut self.resource, written).status.unwrap_or_default();
+        if self.status.state.has_ended() && !old.state.has_ended() {
+            self.context.monitor.count_end(self.status.state);
+        }
+        for notice in self.status.conditions.news_since(&old.conditions) {
+            self.context.announce(&self.resource, notice).await;
+        }
+        Ok(())
+    }
+
+    async fn expire(&self) -> Result<Action, ApiError> {
+        let Some((ttl, end)) = self.resource.spec.ttl_seconds_after_finished.zip(self.status.ended_at) else {
+            return Ok(Action::await_change());
+        };
+        match u64::try_from(end.as_second() + i64::from(ttl) - Timestamp::now().as_second()) {
+            Ok(left @ 1..) => Ok(Action::requeue(Duration::from_secs(left))),
+            _ => delete(&self.cluster, &self.resource).await.map(|()| Action::await_change()),
+        }
+    }
+}
+
+fn problem_of(error: Error) -> Problem {
+    error.problem().clone()
+}

@@ -1,0 +1,135 @@
+//! Health probes and Prometheus metrics.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::get;
+use kube::ResourceExt;
+use launcher_model::Problem;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+
+use crate::resources::{LauncherJob, State};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+type Label = [(&'static str, String); 1];
+
+pub struct Monitor {
+    registry: Registry,
+    is_ready: AtomicBool,
+    /// By namespace and name.
+    states: Mutex<HashMap<(String, String), State>>,
+    leader: Gauge,
+    jobs: Family<Label, Gauge>,
+    submissions: Counter,
+    ends: Family<Label, Counter>,
+    step_errors: Family<Label, Counter>,
+    step_seconds: Family<Label, Histogram>,
+}
+
+impl Monitor {
+    pub fn new() -> Self {
+        let mut it = Self {
+            registry: Registry::with_prefix("launcher_operator"),
+            is_ready: AtomicBool::new(false),
+            states: Mutex::default(),
+            leader: Gauge::default(),
+            jobs: Family::default(),
+            submissions: Counter::default(),
+            ends: Family::default(),
+            step_errors: Family::default(),
+            step_seconds: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.005, 4.0, 8))),
+        };
+        it.registry.register("leader", "Whether this replica leads", it.leader.clone());
+        it.registry.register("jobs", "LauncherJobs in each state", it.jobs.clone());
+        it.registry.register("jobs_submitted", "Clusters created", it.submissions.clone());
+        it.registry.register("jobs_ended", "Jobs seen to end, by state", it.ends.clone());
+        it.registry.register("reconcile_errors", "Reconciliations that failed", it.step_errors.clone());
+        it.registry.register("reconcile_seconds", "How long reconciliations took", it.step_seconds.clone());
+        // A counter that appears with its first count hides that count from `increase`.
+        State::ALL
+            .into_iter()
+            .filter(|state| state.has_ended())
+            .for_each(|state| _ = it.ends.get_or_create(&label(state)));
+        it
+    }
+
+    /// Returns once it listens.
+    pub async fn serve(self: Arc<Self>, addresses: &[SocketAddr]) -> Result<(), Problem> {
+        let listener = TcpListener::bind(addresses).await.map_err(|error| {
+            Problem::new(format!("cannot listen on {addresses:?}: {error}")).hint("choose another `--listen`")
+        })?;
+        let monitor = self.clone();
+        let readiness = async move || match monitor.is_ready.load(Ordering::Relaxed) {
+            true => (StatusCode::OK, "ready\n"),
+            false => (StatusCode::SERVICE_UNAVAILABLE, "not ready; the log says why\n"),
+        };
+        let routes = Router::new()
+            .route("/healthz", get("alive\n"))
+            .route("/readyz", get(readiness))
+            .route("/metrics", get(async move || ([(CONTENT_TYPE, OPEN_METRICS)], self.metrics())));
+        tokio::spawn(axum::serve(listener, routes).into_future());
+        Ok(())
+    }
+
+    fn metrics(&self) -> String {
+        for state in State::ALL {
+            let count = self.states().values().filter(|&&its| its == state).count();
+            self.jobs.get_or_create(&label(state)).set(count as i64);
+        }
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry)
+            .expect("writing to a String works");
+        text
+    }
+
+    fn states(&self) -> MutexGuard<'_, HashMap<(String, String), State>> {
+        self.states.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn set_ready(&self) {
+        self.is_ready.store(true, Ordering::Relaxed);
+    }
+
+    pub fn set_leader(&self) {
+        self.leader.set(1);
+    }
+
+    pub fn note_job(&self, job: &LauncherJob, state: State) {
+        self.states().insert((job.namespace().unwrap_or_default(), job.name_any()), state);
+    }
+
+    /// `keep` gets a namespace and a name.
+    pub fn retain_jobs(&self, keep: impl Fn(&str, &str) -> bool) {
+        self.states().retain(|(namespace, name), _| keep(namespace, name));
+    }
+
+    pub fn count_submission(&self) {
+        self.submissions.inc();
+    }
+
+    pub fn count_end(&self, state: State) {
+        self.ends.get_or_create(&label(state)).inc();
+    }
+
+    pub fn count_step(&self, kind: &str, duration: Duration, has_failed: bool) {
+        let label = [("kind", kind.to_owned())];
+        self.step_seconds.get_or_create(&label).observe(duration.as_secs_f64());
+        self.step_errors.get_or_create(&label).inc_by(has_failed.into());
+    }
+}
+
+fn label(state: State) -> Label {
+    [("state", format!("{state:?}").to_uppercase())]
+}

@@ -1,0 +1,98 @@
+//! The parts of the schemas that no Rust type describes.
+
+use schemars::{Schema, SchemaGenerator, json_schema};
+use serde_json::{Value, json};
+
+/// The API server cannot express "text or a list", so the job file's reader checks such values.
+fn any(description: &str) -> Value {
+    json!({"description": description, "x-kubernetes-preserve-unknown-fields": true})
+}
+
+fn typed(kind: &str, description: &str) -> Value {
+    json!({"description": description, "type": kind})
+}
+
+fn map_of(values: Value, description: &str) -> Value {
+    json!({"description": description, "type": "object", "additionalProperties": values})
+}
+
+fn count(least: u32, description: &str) -> Value {
+    json!({"description": description, "type": "integer", "minimum": least})
+}
+
+pub fn job(_: &mut SchemaGenerator) -> Schema {
+    let free = json!({"nullable": true, "x-kubernetes-preserve-unknown-fields": true});
+    let exchange =
+        json!({"type": "string", "enum": launcher_model::Exchange::ALL.map(launcher_model::Exchange::name)});
+    let stage = json!({"type": "object", "properties": {
+        "run": any("A script, or a list of words to run directly."),
+        "read": any("Files, folders or globs, in the job's folder or on a shared volume."),
+        "each": any("A list. Each item gets a task."),
+        "from": map_of(exchange, "Parent stages, each with an exchange."),
+        "after": any("Stages that must finish first."),
+        "sorted": typed("boolean", "Whether input arrives in order of key."),
+        "parallelism": count(1, "The number of tasks."),
+        "write": typed("string", "A folder on a shared volume, for the tasks' output."),
+        "retries": count(0, "Further attempts of a failed task."),
+        "timeout": typed("string", "A limit per attempt, such as `5 min`."),
+        "env": map_of(free.clone(), "Variables: text, or `{secret: NAME, key: KEY}`."),
+        "image": typed("string", "The image that this stage's tasks run in."),
+        "resources": {"description": "What each task needs.", "type": "object", "properties": {
+            "cpu": any("Cores, such as `2` or `500m`."),
+            "memory": typed("string", "A size, such as `8Gi`."),
+            "gpu": count(0, "A number of GPUs."),
+        }},
+    }});
+    let mut stages = map_of(stage, "Stages by name.");
+    stages["minProperties"] = 1.into();
+    stages["maxProperties"] = launcher_model::limits::STAGES.into();
+    json_schema!({"description": "A job file.", "type": "object", "required": ["stages"], "properties": {
+        "name": typed("string", "The name that `launcher list` shows."),
+        "params": map_of(free.clone(), "Parameters and their defaults."),
+        "files": any("What to place in every task's working directory, from the job's folder."),
+        "config": map_of(free, "Options for this job."),
+        "stages": stages,
+    }})
+}
+
+/// A whole pod's schema would outgrow what `kubectl apply` can store, so the operator checks the fields.
+pub fn pod(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+pub fn finish(root: &mut Value, longest_name: usize) {
+    root["x-kubernetes-validations"] = json!([{
+        "rule": format!("size(self.metadata.name) <= {longest_name} && !self.metadata.name.contains('.')"),
+        "message": format!("the name must have at most {longest_name} characters, and no dots"),
+    }]);
+    tidy(&mut root["properties"]["status"], true);
+    tidy(&mut root["properties"]["spec"], false);
+}
+
+/// kubectl warns of formats that it does not know, and a status must hold only what the operator wrote.
+fn tidy(schema: &mut Value, is_status: bool) {
+    let Some(fields) = schema.as_object_mut() else { return };
+    fields.retain(|key, value| match key.as_str() {
+        "format" => !value.as_str().is_some_and(|format| format.starts_with("uint")),
+        "default" => !is_status && !value.is_null(),
+        _ => true,
+    });
+    fields.values_mut().for_each(|inner| tidy(inner, is_status));
+}
+
+#[cfg(test)]
+mod tests {
+    use launcher_jobfile::{JOB_KEYS, STAGE_KEYS};
+
+    use super::*;
+
+    #[test]
+    fn the_schema_has_every_key_of_a_job_file() {
+        let keys = |schema: &Value| {
+            schema["properties"].as_object().expect("a map").keys().cloned().collect::<Vec<_>>()
+        };
+        let job = job(&mut SchemaGenerator::default()).to_value();
+        assert_eq!(keys(&job), JOB_KEYS);
+        assert_eq!(keys(&job["properties"]["stages"]["additionalProperties"]), STAGE_KEYS);
+    }
+}

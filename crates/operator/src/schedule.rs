@@ -1,0 +1,194 @@
+//! Brings one ScheduledLauncherJob up to date: starts the run that is due, and prunes the ended ones.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::api::ListParams;
+use kube::runtime::controller::Action;
+use kube::{Resource, ResourceExt};
+use launcher_deployer::kubernetes::{ApiError, Cluster};
+use launcher_model::Problem;
+
+use crate::conditions::{Kind, Notice, whole_seconds};
+use crate::context::Context;
+use crate::resources::{ConcurrencyPolicy, LauncherJob, ScheduleStatus, ScheduledLauncherJob, State};
+use crate::timetable::{Due, Timetable};
+use crate::{job, submission};
+
+/// On a schedule's jobs: its name.
+pub const SCHEDULE_LABEL: &str = "launcher.dev/schedule";
+/// Timers do not follow a clock that is set, or a machine that slept.
+const LONGEST_SLEEP: Duration = Duration::from_secs(300);
+const RETRY: Duration = Duration::from_secs(10);
+
+struct Step<'a> {
+    cluster: Cluster,
+    schedule: &'a ScheduledLauncherJob,
+    /// Oldest first.
+    jobs: Vec<LauncherJob>,
+    status: ScheduleStatus,
+    notices: Vec<Notice>,
+}
+
+pub async fn reconcile(context: &Context, schedule: ScheduledLauncherJob) -> Result<Action, ApiError> {
+    let cluster = context.cluster_of(&schedule);
+    let labelled = ListParams::default().labels(&format!("{SCHEDULE_LABEL}={}", schedule.name_any()));
+    let mut jobs = cluster.list::<LauncherJob>(&labelled).await?;
+    jobs.retain(|job| {
+        job.owner_references().iter().any(|owner| Some(&owner.uid) == schedule.meta().uid.as_ref())
+    });
+    jobs.sort_by_key(ResourceExt::name_any);
+    let old = schedule.status.clone().unwrap_or_default();
+    let mut step = Step { cluster, schedule: &schedule, jobs, status: old.clone(), notices: Vec::new() };
+
+    let action = step.advance(context, whole_seconds(Timestamp::now())).await;
+    step.sum_up();
+    if step.status != old {
+        context.write_status(&schedule, &step.status).await?;
+    }
+    for notice in step.status.conditions.news_since(&old.conditions).into_iter().chain(step.notices.drain(..))
+    {
+        context.announce(&schedule, notice).await;
+    }
+    step.prune().await.map(|()| action)
+}
+
+fn state_of(job: &LauncherJob) -> State {
+    job.status.as_ref().map(|status| status.state).unwrap_or_default()
+}
+
+impl Step<'_> {
+    async fn advance(&mut self, context: &Context, now: Timestamp) -> Action {
+        let schedule = self.schedule;
+        let check = || {
+            let timetable = Timetable::new(&schedule.spec)?;
+            let next = timetable.next_after(now)?;
+            let allowance = context.grants.of(self.cluster.namespace());
+            submission::admit(&self.job_at(next, &timetable)?.spec, &schedule.name_any(), &allowance)
+                .map_err(in_template)?;
+            Ok((timetable, next))
+        };
+        let (timetable, next) = match check() {
+            Ok(checked) => checked,
+            Err(problem) => {
+                self.status.next_schedule_time = None;
+                self.refuse("Invalid", &problem);
+                return Action::await_change();
+            }
+        };
+        // A schedule that was created while no operator ran has been waiting since then.
+        let since_creation = || timetable.next_after(schedule.creation_timestamp()?.0).ok();
+        let awaited =
+            schedule.status.as_ref().map_or_else(since_creation, |status| status.next_schedule_time);
+        match awaited
+            .filter(|_| !schedule.spec.suspend)
+            .map_or(Due::Nothing, |awaited| timetable.due(awaited, now))
+        {
+            Due::Nothing => {}
+            Due::TooLate(time) => {
+                let message = format!("the run of {time} is skipped: `startingDeadlineSeconds` has passed");
+                self.notices.push(Notice::warning("RunMissed", message));
+            }
+            Due::Run(time) => {
+                if let Err(problem) = self.start(time, &timetable).await {
+                    self.status.next_schedule_time = Some(time);
+                    self.refuse("Unavailable", &problem);
+                    return Action::requeue(RETRY);
+                }
+            }
+        }
+        self.status.reason = None;
+        self.status.conditions.set(Kind::Accepted, true, "Valid", "the schedule and its job are valid");
+        if schedule.spec.suspend {
+            self.status.next_schedule_time = None;
+            self.status.conditions.set(Kind::Suspended, true, "Suspended", "runs are skipped");
+            return Action::await_change();
+        }
+        self.status.next_schedule_time = Some(next);
+        self.status.conditions.end(Kind::Suspended, "Resumed", "runs start again");
+        Action::requeue(
+            Duration::try_from(next.duration_since(Timestamp::now())).unwrap_or_default().min(LONGEST_SLEEP),
+        )
+    }
+
+    fn refuse(&mut self, cause: &str, problem: &Problem) {
+        self.status.reason = Some(problem.to_reason());
+        self.status.conditions.set(Kind::Accepted, false, cause, &problem.to_reason());
+    }
+
+    /// Its name comes from the time, so no run is created twice.
+    fn job_at(&self, time: Timestamp, timetable: &Timetable<'_>) -> Result<LauncherJob, Problem> {
+        let (name, template) = (self.schedule.name_any(), self.schedule.spec.job_template.clone());
+        let mut job = LauncherJob::new(&format!("{name}-{}", time.as_second() / 60), template.spec);
+        job.spec.params.extend(timetable.params(time)?);
+        let metadata = template.metadata.unwrap_or_default();
+        (job.metadata.labels, job.metadata.annotations) = (metadata.labels, metadata.annotations);
+        job.labels_mut().insert(SCHEDULE_LABEL.to_owned(), name);
+        job.owner_references_mut().extend(self.schedule.controller_owner_ref(&()));
+        // Blocking the owner's deletion would take one more right.
+        job.owner_references_mut().iter_mut().for_each(|owner| owner.block_owner_deletion = None);
+        Ok(job)
+    }
+
+    async fn start(&mut self, time: Timestamp, timetable: &Timetable<'_>) -> Result<(), Problem> {
+        let job = self.job_at(time, timetable)?;
+        let name = job.name_any();
+        if self.jobs.iter().all(|other| other.name_any() != name) {
+            let is_active = |job: &LauncherJob| !state_of(job).has_ended();
+            for earlier in self.jobs.iter().filter(|job| is_active(job)) {
+                let earlier_name = earlier.name_any();
+                match self.schedule.spec.concurrency_policy {
+                    ConcurrencyPolicy::Allow => break,
+                    ConcurrencyPolicy::Forbid => {
+                        let message = format!("the run of {time} is skipped: {earlier_name} has not ended");
+                        self.notices.push(Notice::warning("RunSkipped", message));
+                        return Ok(());
+                    }
+                    ConcurrencyPolicy::Replace => {
+                        job::delete(&self.cluster, earlier).await?;
+                        self.notices.push(Notice::normal("JobReplaced", format!("deleted {earlier_name}")));
+                    }
+                }
+            }
+            if self.schedule.spec.concurrency_policy == ConcurrencyPolicy::Replace {
+                self.jobs.retain(|job| !is_active(job));
+            }
+            let taken = || Problem::new(format!("another LauncherJob is named `{name}`")).hint("delete it");
+            self.jobs.push(self.cluster.create(&job).await?.ok_or_else(taken)?);
+            self.notices.push(Notice::normal("JobCreated", format!("created {name}")));
+        }
+        self.status.last_schedule_time = Some(time);
+        Ok(())
+    }
+
+    fn sum_up(&mut self) {
+        let statuses = self.jobs.iter().filter_map(|job| job.status.as_ref());
+        let last_success =
+            statuses.filter(|it| it.state == State::Finished).filter_map(|it| it.ended_at).max();
+        self.status.last_successful_time = self.status.last_successful_time.max(last_success);
+        self.status.active =
+            self.jobs.iter().filter(|job| !state_of(job).has_ended()).map(ResourceExt::name_any).collect();
+        self.status.observed_generation = self.schedule.metadata.generation;
+    }
+
+    async fn prune(&self) -> Result<(), ApiError> {
+        let spec = &self.schedule.spec;
+        let ended = self.jobs.iter().filter(|job| state_of(job).has_ended());
+        let (finished, failed): (Vec<_>, Vec<_>) = ended.partition(|job| state_of(job) == State::Finished);
+        for (jobs, limit) in
+            [(finished, spec.successful_jobs_history_limit), (failed, spec.failed_jobs_history_limit)]
+        {
+            for job in &jobs[..jobs.len().saturating_sub(limit as usize)] {
+                job::delete(&self.cluster, job).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn in_template(mut problem: Problem) -> Problem {
+    if let Some(place) = &mut problem.place {
+        place.file = format!("spec.jobTemplate.{}", place.file.display()).into();
+    }
+    problem
+}

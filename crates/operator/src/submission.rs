@@ -1,0 +1,209 @@
+//! A LauncherJob becomes a submission, within its namespace's grants.
+
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use k8s_openapi::DeepMerge;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Resource, ResourceExt};
+use launcher_config::yaml::Document;
+use launcher_config::{Config, Origin, options};
+use launcher_deployer::kubernetes::custom::{Component, JOB_MANAGER, TASK_MANAGER, our_container};
+use launcher_deployer::kubernetes::template;
+use launcher_deployer::{Planned, Submission, Target};
+use launcher_jobfile::{Job, JobPath};
+use launcher_model::{JobId, Place, Problem, text};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::context::Context;
+use crate::files::{self, Gatherer};
+use crate::grants::{Allowance, Grant};
+use crate::resources::{LauncherJob, LauncherJobSpec};
+use crate::templates;
+
+/// The longest that gathering a job's files may take, and sending them to its JobManager.
+pub const TRANSFER_TIME: Duration = Duration::from_secs(600);
+const COMPONENTS: [&Component; 2] = [&JOB_MANAGER, &TASK_MANAGER];
+
+#[derive(Debug)]
+pub enum Refusal {
+    /// Only an edit, or other grants, can help.
+    Invalid(Problem),
+    Unavailable(Problem),
+}
+
+impl Refusal {
+    pub fn map(self, change: impl FnOnce(Problem) -> Problem) -> Self {
+        match self {
+            Self::Invalid(problem) => Self::Invalid(change(problem)),
+            Self::Unavailable(problem) => Self::Unavailable(change(problem)),
+        }
+    }
+}
+
+pub struct Prepared {
+    pub submission: Submission,
+    /// The deployer reads the pod templates from it.
+    _scratch: TempDir,
+}
+
+/// A spec that is valid and granted. No file of it has been looked at.
+pub struct Admitted {
+    job: Job,
+    templates: [Pod; 2],
+}
+
+pub async fn prepare(context: &Context, resource: &LauncherJob, id: JobId) -> Result<Prepared, Refusal> {
+    let cluster = context.cluster_of(resource);
+    let allowance = context.grants.of(cluster.namespace());
+    let Admitted { mut job, templates } =
+        admit(&resource.spec, id.as_str(), &allowance).map_err(Refusal::Invalid)?;
+    let scratch = scratch_folder(resource).map_err(|error| files::cannot_store(&error))?;
+    let folder = scratch.path().join("job");
+    let config = effective_config(&context.config, &job.config, templates, resource, scratch.path())?;
+    confine_paths(&mut job, &folder, &config).map_err(Refusal::Invalid)?;
+
+    let room = config.get(&options::SHIP_LIMIT).0;
+    let gather = Gatherer { cluster: &cluster, allowance: &allowance, folder: &folder, room }
+        .gather(&resource.spec.files);
+    tokio::time::timeout(TRANSFER_TIME, gather).await.map_err(|_| {
+        let problem = Problem::new(format!("the files did not arrive in {}", text::duration(TRANSFER_TIME)));
+        Refusal::Unavailable(problem.hint("read large input from a volume"))
+    })??;
+    let package = move || Planned::new(job, &config, Target::Kubernetes)?.package(config, Some(id));
+    let packaged = tokio::task::spawn_blocking(package)
+        .await
+        .unwrap_or_else(|error| Err(Problem::new(error.to_string())));
+    let submission = packaged.map_err(|problem| Refusal::Invalid(as_authors_see(problem, &folder)))?;
+    Ok(Prepared { submission, _scratch: scratch })
+}
+
+pub fn admit(spec: &LauncherJobSpec, name: &str, allowance: &Allowance) -> Result<Admitted, Problem> {
+    let job = read_job(spec, name)?;
+    allowance.check_options(&job.config)?;
+    files::check(&spec.files, allowance)?;
+    for (stage, spot) in job.plan.stages.iter().zip(&job.spots) {
+        let secrets = stage.secrets().map(|(name, _)| (Grant::Secrets, name));
+        let mut uses = secrets.chain(stage.needs.image.as_deref().map(|image| (Grant::Images, image)));
+        uses.try_for_each(|(grant, name)| allowance.check(grant, name))
+            .map_err(|problem| problem.at(spot.place()))?;
+    }
+    let templates = templates::read(spec)?;
+    let job_manager = JOB_MANAGER.customize(templates[0].clone(), &job.config)?;
+    allowance.check_pod(&TASK_MANAGER.customize(templates[1].clone(), &job.config)?)?;
+    allowance.check_pod(&job_manager)?;
+    // A volume elsewhere could replace the JobManager's program.
+    let mut mounts =
+        our_container(&job_manager).into_iter().flat_map(|ours| ours.volume_mounts.iter().flatten());
+    mounts.try_for_each(|mount| allowance.check(Grant::MountPaths, &mount.mount_path))?;
+    Ok(Admitted { job, templates })
+}
+
+fn read_job(spec: &LauncherJobSpec, name: &str) -> Result<Job, Problem> {
+    let arguments: Vec<_> = spec.params.iter().map(|(name, value)| format!("--{name}={value}")).collect();
+    let read = |job: &Value| {
+        Job::from_document(&Document::of_field("spec.job", job)?, &arguments).map_err(about_params)
+    };
+    let mut job = spec.job.clone();
+    let Some(fields) = job.as_object_mut() else { return read(&job) };
+    fields.entry("name").or_insert(name.into());
+    if !spec.files.is_empty() {
+        fields.entry("files").or_insert(".".into());
+    }
+    // The API server keeps stages in order of name, which would be a confusing order for their ids.
+    let plan = read(&job)?.plan;
+    let names = plan.order().unwrap_or_default().into_iter().map(|id| &plan.stages[id].name);
+    job["stages"] = names.map(|name| (name.clone(), spec.job["stages"][name].clone())).collect();
+    read(&job)
+}
+
+/// The reader's hints on parameters are about the command line.
+fn about_params(problem: Problem) -> Problem {
+    if problem.message.starts_with("the job has no parameter") {
+        problem.at(Place::of_field("spec.params")).hint("declare it under `job.params`")
+    } else if problem.message.ends_with("is required") {
+        problem.hint("give it a value under `spec.params`")
+    } else {
+        problem
+    }
+}
+
+fn as_authors_see(problem: Problem, folder: &Path) -> Problem {
+    let message = problem.message.replace(&format!("{}/", folder.display()), "");
+    let is_missing = message.ends_with("does not exist") || message.starts_with("nothing matches");
+    let problem = Problem { message, ..problem };
+    if is_missing { problem.hint("add it to `spec.files`") } else { problem }
+}
+
+/// The path is part of the job's digest, so it must be the same whenever this resource is prepared.
+fn scratch_folder(resource: &LauncherJob) -> std::io::Result<TempDir> {
+    let name = format!("launcher-{}", resource.uid().unwrap_or_default());
+    _ = std::fs::remove_dir_all(std::env::temp_dir().join(&name));
+    tempfile::Builder::new().prefix(&name).rand_bytes(0).tempdir()
+}
+
+/// Low to high: the installer's options and templates, the author's, and what makes it the resource's job.
+fn effective_config(
+    installer: &Config,
+    author: &Config,
+    templates: [Pod; 2],
+    resource: &LauncherJob,
+    scratch: &Path,
+) -> Result<Config, Refusal> {
+    let mut config = installer.clone();
+    config.overlay(author);
+    let (version, kind) = (LauncherJob::api_version(&()), LauncherJob::kind(&()));
+    let (name, uid) = (resource.name_any(), resource.uid().unwrap_or_default());
+    let mut fixed = vec![
+        (&options::ATTACHED.0, "false".to_owned()),
+        (
+            &options::OWNERS.0,
+            format!("apiVersion:{version},kind:{kind},name:{name},uid:{uid},controller:true"),
+        ),
+        // The record goes with the resource.
+        (&options::RETENTION.0, "3650 d".to_owned()),
+        (&options::CLIENT_TIMEOUT.0, format!("{} s", TRANSFER_TIME.as_secs())),
+    ];
+    for (component, authors) in COMPONENTS.into_iter().zip(templates) {
+        let mut pod = template::load(installer, component.template).map_err(Refusal::Unavailable)?;
+        pod.merge_from(authors);
+        let file = scratch.join(component.name);
+        std::fs::write(&file, json!(pod).to_string()).map_err(|error| files::cannot_store(&error))?;
+        fixed.push((&component.template.0, file.display().to_string()));
+    }
+    for (option, value) in fixed {
+        config.set(option.key, &value, Origin::Default).map_err(Refusal::Invalid)?;
+    }
+    Ok(config)
+}
+
+/// Keeps the job from shipping any of the operator's own files, such as its token.
+fn confine_paths(job: &mut Job, folder: &Path, config: &Config) -> Result<(), Problem> {
+    let file_system = Target::Kubernetes.file_system(config)?;
+    let is_on_volume = |path: &JobPath| file_system.volume_of(&path.text).is_some();
+    if let Some((_, path)) = job.writes.iter().find(|(_, path)| !is_on_volume(path)) {
+        let problem = Problem::new(format!("`{}` is on no shared volume", path.text)).at(path.spot.place());
+        return Err(problem.hint(
+            "mount one with `kubernetes.volume-claims`, or leave `write` out to print a short result",
+        ));
+    }
+    let reads = job.reads.iter_mut().map(|(_, path)| path).filter(|path| !is_on_volume(path));
+    for path in job.files.iter_mut().chain(reads) {
+        // A wildcard after a leading dot can match `..`.
+        let may_climb =
+            |part: &str| part == ".." || (part.starts_with('.') && part.contains(['*', '?', '[']));
+        if path.text.starts_with('/') || path.text.split('/').any(may_climb) {
+            let problem =
+                Problem::new(format!("`{}` is outside the job's folder", path.text)).at(path.spot.place());
+            return Err(
+                problem.hint("name one of `spec.files`; `read` can also name a path on a shared volume")
+            );
+        }
+        path.base = PathBuf::from(folder);
+    }
+    Ok(())
+}

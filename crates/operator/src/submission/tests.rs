@@ -1,0 +1,149 @@
+#![allow(clippy::unwrap_used)]
+
+use super::*;
+use crate::grants::allowance;
+
+fn spec(fields: &str) -> LauncherJobSpec {
+    let mut spec = json!({"job": {"stages": {"a": {"run": "true"}}}});
+    let fields: Value = Document::parse(Path::new("spec"), fields.to_owned()).unwrap().typed().unwrap();
+    spec.merge_from(fields);
+    serde_json::from_value(spec).unwrap()
+}
+
+fn refusal(fields: &str, grants: &str) -> Option<String> {
+    admit(&spec(fields), "j", &allowance(grants)).err().map(|problem| problem.to_reason())
+}
+
+#[test]
+fn every_way_to_a_right_needs_its_grant() {
+    let ours =
+        |fields: &str| format!("podTemplate: {{spec: {{containers: [{{name: launcher, {fields}}}]}}}}");
+    let pod = |fields: &str| format!("podTemplate: {{spec: {{{fields}}}}}");
+    let option = |line: &str| format!("job: {{config: {{{line}}}}}");
+    let cases = [
+        ("secrets: [x]", "job: {stages: {a: {env: {A: {secret: x, key: k}}}}}".to_owned()),
+        ("secrets: [x]", option("kubernetes.secrets.x: /x")),
+        ("secrets: [x]", option("kubernetes.env.secretKeyRef: 'env:A,secret:x,key:k'")),
+        ("secrets: [x]", option("kubernetes.container.image.pull-secrets: x")),
+        ("secrets: [x]", ours("envFrom: [{secretRef: {name: x}}]")),
+        ("secrets: [x]", pod("volumes: [{name: v, projected: {sources: [{secret: {name: x}}]}}]")),
+        (
+            "secrets: [x]",
+            pod(
+                "initContainers: [{name: i, image: ok, env: [{name: A, valueFrom: {secretKeyRef: {name: x, key: k}}}]}]",
+            ),
+        ),
+        ("configMaps: [x]", "files: [{path: a, configMap: {name: x}}]".to_owned()),
+        ("configMaps: [x]", pod("volumes: [{name: v, configMap: {name: x}}]")),
+        ("urls: ['https://files.test']", "files: [{path: a, url: 'https://files.test/a'}]".to_owned()),
+        ("serviceAccounts: [x]", option("kubernetes.taskmanager.service-account: x")),
+        ("serviceAccounts: [x]", option("kubernetes.jobmanager.service-account: x")),
+        ("serviceAccounts: [x]", pod("serviceAccountName: x")),
+        ("volumeClaims: [x]", option("kubernetes.volume-claims: 'x:/data'")),
+        ("labels: [x]", option("kubernetes.jobmanager.labels.x: y")),
+        ("annotations: [x]", "podTemplate: {metadata: {annotations: {x: y}}}".to_owned()),
+        ("priorityClasses: [x]", option("kubernetes.priority-class-name: x")),
+        ("schedulers: [x]", pod("schedulerName: x")),
+        ("podFields: [spec.serviceAccount]", pod("serviceAccount: x")),
+        ("podFields: [spec.automountServiceAccountToken]", pod("automountServiceAccountToken: true")),
+        ("podFields: [spec.host*]", pod("hostNetwork: true")),
+        ("podFields: [spec.nodeName]", pod("nodeName: x")),
+        ("podFields: [spec.volumes.hostPath]", pod("volumes: [{name: v, hostPath: {path: /}}]")),
+        ("podFields: [spec.securityContext.runAsUser]", pod("securityContext: {runAsUser: 0}")),
+        (
+            "podFields: [spec.containers.securityContext.privileged]",
+            ours("securityContext: {privileged: true}"),
+        ),
+        ("podFields: ['*.capabilities.drop']", ours("securityContext: {capabilities: {drop: []}}")),
+        ("podFields: ['*.hostPort']", ours("ports: [{containerPort: 1, hostPort: 1}]")),
+        ("podFields: [metadata.finalizers]", "podTemplate: {metadata: {finalizers: [x]}}".to_owned()),
+    ];
+    for (grant, fields) in cases {
+        let key = grant.split(':').next().unwrap();
+        assert!(refusal(&fields, "").is_some_and(|reason| reason.ends_with(&format!("`{key}`"))), "{fields}");
+        assert_eq!(refusal(&fields, grant), None, "{fields}");
+    }
+}
+
+#[test]
+fn what_is_open_by_default_can_be_narrowed() {
+    for fields in [
+        "job: {stages: {a: {image: x}}}",
+        "job: {config: {kubernetes.container.image.ref: x}}",
+        "podTemplate: {spec: {containers: [{name: side, image: x}]}}",
+        "podTemplate: {spec: {tolerations: [{operator: Exists}]}}",
+    ] {
+        assert_eq!(refusal(fields, ""), None, "{fields}");
+        assert!(refusal(fields, "{images: [ours/*], tolerations: [batch]}").is_some(), "{fields}");
+    }
+}
+
+#[test]
+fn no_grant_of_names_lets_an_author_run_code_in_the_job_manager() {
+    let all = "{volumeClaims: ['*'], configMaps: ['*'], secrets: ['*'], podFields: ['*']}";
+    for (fields, cause) in [
+        ("job: {config: {kubernetes.launcher.image.ref: x}}", "cannot set"),
+        ("job: {config: {containerized.master.env.PATH: /data}}", "cannot set"),
+        ("job: {config: {kubernetes.pod-template-file.default: /x}}", "cannot set"),
+        ("job: {config: {kubernetes.volume-claims: 'x:/usr/local/bin'}}", "`mountPaths`"),
+        ("job: {config: {kubernetes.volume-claims: 'x:/data/../usr'}}", "`mountPaths`"),
+        ("jobManagerPodTemplate: {spec: {containers: [{name: side, image: x}]}}", "could change"),
+        ("jobManagerPodTemplate: {spec: {containers: [{name: launcher, args: [x]}]}}", "could change"),
+    ] {
+        assert!(refusal(fields, all).is_some_and(|reason| reason.contains(cause)), "{fields}");
+    }
+    let tasks = "podTemplate: {spec: {nodeSelector: {a: b}, volumes: [{name: v, configMap: {name: x}}], containers: [\
+        {name: side, image: x}, {name: launcher, env: [{name: A}], volumeMounts: [{name: v, mountPath: /usr}]}]}}";
+    let [job_manager, _] = admit(&spec(tasks), "j", &allowance(all)).ok().unwrap().templates;
+    let inherited = json!({"nodeSelector": {"a": "b"}, "volumes": [], "containers": [{"name": "launcher", "volumeMounts": []}]});
+    assert_eq!(json!(job_manager.spec), inherited);
+}
+
+#[test]
+fn paths_stay_in_the_job_s_folder_or_on_a_volume() {
+    let confined = |fields: &str| {
+        let mut job = read_job(&spec(fields), "j").unwrap();
+        job.config.define("kubernetes.volume-claims=x:/data").unwrap();
+        let config = job.config.clone();
+        confine_paths(&mut job, Path::new("/folder"), &config).map(|()| job)
+    };
+    for path in ["/etc/passwd", "../x", "a/../../x", ".*/x", ".?/x", "/data/../etc"] {
+        assert!(confined(&format!("job: {{stages: {{a: {{read: '{path}'}}}}}}")).is_err(), "{path}");
+    }
+    assert!(
+        confined("job: {files: /data/x}").is_err() && confined("job: {stages: {a: {write: out}}}").is_err()
+    );
+    let job = confined(
+        "{params: {in: x}, job: {params: {in: null}, stages: {a: {read: ['${in}', /data/y], write: /data/z}}}}",
+    );
+    assert_eq!(job.unwrap().reads[0].1.base, Path::new("/folder"));
+}
+
+#[test]
+fn stages_get_their_ids_in_the_order_in_which_they_run() {
+    let job =
+        read_job(&spec("job: {stages: {a: {from: {m: hash}}, m: {from: {z: hash}}, z: {run: x}}}"), "j")
+            .unwrap();
+    assert_eq!(job.plan.stages.iter().map(|stage| stage.name.as_str()).collect::<Vec<_>>(), ["z", "m", "a"]);
+}
+
+#[test]
+fn a_mistake_names_its_field() {
+    for (fields, start) in [
+        ("job: {stages: {a: {after: b}}}", "spec.job.stages.a.after: unknown stage `b`"),
+        (
+            "job: {config: {taskmanager.cont: 2}}",
+            "spec.job.config.taskmanager.cont: unknown option `taskmanager.cont`; did you",
+        ),
+        ("params: {x: y}", "spec.params: the job has no parameter `x`; declare it under `job.params`"),
+        (
+            "job: {params: {x: null}}",
+            "spec.job.params.x: the parameter `x` is required; give it a value under",
+        ),
+        ("podTemplate: {spec: {toleration: []}}", "spec.podTemplate.spec.toleration: a pod has no field"),
+        ("files: [{path: ../a, content: x}]", "spec.files[0]: `../a` is not within"),
+    ] {
+        let reason = refusal(fields, "").unwrap();
+        assert!(reason.starts_with(start), "{reason}");
+    }
+}
