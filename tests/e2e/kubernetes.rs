@@ -1,15 +1,18 @@
 //! The end-to-end suite on Kubernetes, and what only a cluster can show. `tests/run-kubernetes` runs it.
 #![allow(clippy::unwrap_used)]
 
-#[path = "kubernetes/chaos.rs"]
-mod chaos;
-#[path = "kubernetes/connection.rs"]
-mod connection;
-#[path = "kubernetes/lab.rs"]
-mod lab;
-#[path = "kubernetes/place.rs"]
-mod place;
-#[path = "kubernetes/pods.rs"]
-mod pods;
+mod kubernetes {
+    pub mod chaos;
+    pub mod connection;
+    pub mod helm;
+    pub mod install;
+    pub mod lab;
+    pub mod operator;
+    pub mod place;
+    pub mod pods;
+    pub mod shared;
+}
 mod suite;
 mod support;
+
+use kubernetes::{helm, lab, place};

@@ -10,6 +10,17 @@ use serde_json::Value;
 
 use crate::support::{Ended, Running, eventually};
 
+pub const SMALL_PODS: [(&str, &str); 5] = [
+    ("kubernetes.jobmanager.cpu.amount", "0.01"),
+    ("kubernetes.taskmanager.cpu.amount", "0.01"),
+    ("jobmanager.memory.process.size", "128m"),
+    ("taskmanager.memory.process.size", "256m"),
+    ("taskmanager.count", "2"),
+];
+
+/// A script that holds its task until the test lets it go.
+pub const GATE: &str = "echo begun >&2; until [ -e /tmp/open ]; do sleep 0.2; done";
+
 pub fn given(name: &str) -> String {
     std::env::var(format!("LAUNCHER_TEST_{name}"))
         .unwrap_or_else(|_| panic!("LAUNCHER_TEST_{name} is not set; use tests/run-kubernetes"))
@@ -38,13 +49,18 @@ impl Place {
             ("kubernetes.config.file", given("KUBECONFIG")),
             ("kubernetes.namespace", self.namespace.clone()),
             ("kubernetes.launcher.image.ref", given("IMAGE")),
-            ("kubernetes.jobmanager.cpu.amount", "0.01".to_owned()),
-            ("kubernetes.taskmanager.cpu.amount", "0.01".to_owned()),
-            ("jobmanager.memory.process.size", "128m".to_owned()),
-            ("taskmanager.memory.process.size", "256m".to_owned()),
-            ("taskmanager.count", "2".to_owned()),
         ];
-        options.map(|(key, value)| format!("{key}: {value}\n")).concat()
+        let sizes = SMALL_PODS.map(|(key, value)| (key, value.to_owned()));
+        options.into_iter().chain(sizes).map(|(key, value)| format!("{key}: {value}\n")).collect()
+    }
+
+    /// The configuration of another user of the cluster, who has only the rights that the test binds.
+    pub fn config_as(&self, name: &str) -> String {
+        let mut kubeconfig = self.try_kubectl("config view --raw --minify --flatten -o json").json();
+        kubeconfig["users"][0]["user"]["as"] = name.into();
+        let file = self.home.join(name);
+        std::fs::write(&file, kubeconfig.to_string()).unwrap();
+        self.config().replace(&given("KUBECONFIG"), file.to_str().unwrap())
     }
 
     fn kubectl_command(&self, line: &str) -> Command {
@@ -80,6 +96,28 @@ impl Place {
             .filter(|name| !["configmap/kube-root-ca.crt", "serviceaccount/default"].contains(name))
             .map(str::to_owned)
             .collect()
+    }
+
+    pub fn create(&self, object: &Value) {
+        std::fs::write(self.home.join("work/object.json"), object.to_string()).unwrap();
+        self.kubectl("create -f object.json");
+    }
+
+    pub fn enforce_restricted(&self) {
+        self.kubectl(&format!(
+            "label namespace {} pod-security.kubernetes.io/enforce=restricted",
+            self.namespace
+        ));
+    }
+
+    /// Lets every running task of the job past [`GATE`].
+    pub fn open_gates(&self, id: &str) {
+        for pod in self.pods(id, "taskmanager") {
+            self.kubectl(&format!(
+                "exec {} -c launcher -- touch /tmp/open",
+                pod["metadata"]["name"].as_str().unwrap()
+            ));
+        }
     }
 
     pub fn await_empty(&self) {
@@ -146,9 +184,11 @@ impl Place {
 impl Drop for Place {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            for line in
-                ["get pods,jobs -o wide", "logs --prefix --tail=40 -l app.kubernetes.io/component=jobmanager"]
-            {
+            for line in [
+                "get pods,jobs -o wide",
+                "logs --prefix --tail=40 -l app.kubernetes.io/component=jobmanager",
+                "logs --prefix --tail=40 -l app.kubernetes.io/name=launcher-operator",
+            ] {
                 eprintln!("{}", self.try_kubectl(line).stdout());
             }
         }

@@ -12,10 +12,7 @@ fn tasks_run_in_a_stock_image_under_the_restricted_standard_and_get_no_token() {
     let user = User::with_job(
         "stages: {a: {parallelism: 2, run: 'test ! -e /usr/local/bin/launcher; test ! -e /var/run/secrets; echo ${BASH_VERSION:+bash}'}}",
     );
-    user.place.kubectl(&format!(
-        "label namespace {} pod-security.kubernetes.io/enforce=restricted",
-        user.place.namespace
-    ));
+    user.place.enforce_restricted();
     user.launcher(&format!("run --id j -Dkubernetes.container.image.ref={} job.yaml", given("TASK_IMAGE")))
         .exits(0)
         .prints("bash\nbash\n");
@@ -37,30 +34,27 @@ fn what_a_dry_run_prints_runs_when_applied_and_is_collected_afterwards() {
 #[test]
 fn the_documented_role_suffices_and_a_missing_verb_is_named() {
     let user = User::with_job("stages: {a: {run: 'echo begun >&2; sleep 1; echo hello', write: out}}");
-    user.write("role.yaml", include_str!("../../../examples/kubernetes/submitter-role.yaml"));
+    user.write("role.yaml", include_str!("../../../manifests/submitter-role.yaml"));
     user.place.kubectl("apply -f role.yaml");
     user.place.kubectl("create rolebinding submitter --role=launcher-submitter --user=submitter");
-    let mut kubeconfig = user.place.try_kubectl("config view --raw --minify --flatten -o json").json();
-    kubeconfig["users"][0]["user"]["as"] = "submitter".into();
-    user.write("kubeconfig", kubeconfig.to_string());
-    let limited = |line: &str| user.launcher(&line.replacen(' ', " -Dkubernetes.config.file=kubeconfig ", 1));
+    user.write("../conf/config.yaml", user.place.config_as("submitter"));
     for line in [
         "run --id j job.yaml",
         "run --id j --rerun -Doutput.overwrite=true job.yaml",
         "logs j",
-        "list ",
+        "list",
         "cancel j",
     ] {
-        limited(line).exits(0);
+        user.launcher(line).exits(0);
     }
 
     user.place.kubectl("delete job j");
     user.write(
         "role.yaml",
-        include_str!("../../../examples/kubernetes/submitter-role.yaml").replace("[secrets]", "[services]"),
+        include_str!("../../../manifests/submitter-role.yaml").replace("[secrets]", "[services]"),
     );
     user.place.kubectl("apply -f role.yaml");
-    limited("run -Doutput.overwrite=true job.yaml").exits(3).says("the right to create secrets");
+    user.launcher("run -Doutput.overwrite=true job.yaml").exits(3).says("the right to create secrets");
     eventually("the refused job to be removed", || (user.place.objects().len() == 2).then_some(()));
 }
 

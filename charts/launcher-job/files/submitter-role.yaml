@@ -1,0 +1,43 @@
+# Written by charts/generate. Do not edit.
+# All that `run`, `status`, `list`, `logs` and `cancel` need, in one namespace.
+# Kubernetes lets a user grant only what they hold, so this includes the JobManager's rights.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: launcher-submitter
+rules:
+  # The Job runs the JobManager and owns the rest.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [create, get, patch, delete]
+  # The job's record.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create, get, list, watch, patch, delete]
+  # The job's credentials, plan and small files.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, get, delete]
+  # TaskManagers.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create, list, watch, patch, delete]
+  # `logs`.
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  # Large files in, and results out.
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    verbs: [get, create]
+  # Why a pod cannot be created. Optional.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  # The JobManager's own account. Not needed with `kubernetes.jobmanager.service-account`.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [create, get, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [create, get, delete]

@@ -1,0 +1,33 @@
+image:
+  # Where you pushed the launcher's image. Required.
+  repository: ""
+  # Empty: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+# Names of Secrets. Jobs' pods use them too.
+imagePullSecrets: []
+
+# A job file, as a mapping or as text: `--set-file job=job.yaml`. Required.
+job: null
+# Values for its parameters.
+params: {}
+# The job's folder: each file's text, by its path. Together at most 1 MiB.
+files: {}
+# Options, below those in the job's own `config`.
+config: {}
+# A pod from which the job's pods start.
+podTemplate: {}
+
+# An account that has a submitter's rights. Empty: the chart makes one.
+serviceAccountName: ""
+
+# The rest is about the pod that submits the job and waits for it.
+resources:
+  requests: {cpu: 10m, memory: 32Mi}
+  limits: {memory: 256Mi}
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""

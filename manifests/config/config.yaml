@@ -1,0 +1,3 @@
+# Options that every job starts from. See docs/configuration.md.
+#
+# taskmanager.count: 8

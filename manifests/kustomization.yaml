@@ -1,0 +1,17 @@
+# The operator, serving the namespace below. Name your image here or in an overlay, then: kubectl apply -k
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: launcher
+# images:
+#   - {name: launcher, newName: my-team/launcher}
+resources:
+  - namespace.yaml
+  - crds.yaml
+  - operator.yaml
+  - author-role.yaml
+  - submitter-role.yaml
+  - network-policy.yaml
+configMapGenerator:
+  - name: launcher-operator-config
+    files: [config/config.yaml, config/grants.yaml]
+    namespace: launcher
