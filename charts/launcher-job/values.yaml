@@ -18,6 +18,9 @@ config: {}
 # A pod from which the job's pods start.
 podTemplate: {}
 
+# Ends the submitting pod at once, so that it takes no room from the job. Its Job then does not show the outcome.
+detached: false
+
 # An account that has a submitter's rights. Empty: the chart makes one.
 serviceAccountName: ""
 

@@ -65,6 +65,9 @@ spec:
             - --target=k8s-per-job
             - --id={{ $id }}
             - -Dkubernetes.jobmanager.owner.reference=apiVersion:batch/v1,kind:Job,name:{{ $id }}-submit,uid:$(OWNER)
+            {{- if .Values.detached }}
+            - --detached
+            {{- end }}
             - job.yaml
             {{- range $name, $value := .Values.params }}
             - {{ print "--" $name "=" $value | replace "$" "$$" | toJson }}

@@ -35,8 +35,8 @@ pub(crate) use self::custom::{shared_volumes, template_memory};
 pub(crate) use self::job_manager::job_manager;
 use self::objects::Names;
 pub(crate) use self::objects::describe;
-pub use self::objects::{JOB_ID_LABEL, RUN_ANNOTATION, is_half_made};
-pub use self::pods::OWN_NAME_VARIABLE;
+pub use self::objects::{JOB_ID_LABEL, PRIVATE_SUFFIX, RUN_ANNOTATION, is_half_made};
+pub use self::pods::{CONTAINER, OWN_NAME_VARIABLE};
 use self::store::ConfigMapStore;
 use crate::{Deployer, Error, Health, Log, Submission, Target};
 

@@ -19,7 +19,7 @@ use launcher_jobmanager::RecordStore;
 use launcher_model::{JobId, Problem, Record};
 use tonic::transport::Channel;
 
-pub use crate::package::{Planned, Submission};
+pub use crate::package::{CANNOT_PACKAGE, Planned, Submission};
 pub use crate::paths::FileSystem;
 pub use crate::target::Target;
 

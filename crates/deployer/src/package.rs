@@ -13,6 +13,9 @@ use tempfile::NamedTempFile;
 use crate::paths::Paths;
 use crate::{FileSystem, Target, settings};
 
+/// Starts the message of a problem that lies with this machine, and not with the job.
+pub const CANNOT_PACKAGE: &str = "cannot package the job";
+
 /// A job whose paths are resolved for a target, and whose tasks are counted as far as the client can.
 pub struct Planned {
     pub job: Job,
@@ -76,7 +79,7 @@ impl Planned {
             Ok((bundle::digest(file.path())?, file))
         };
         let (digest, bundle) = write_bundle().map_err(|error: std::io::Error| {
-            Problem::new(format!("cannot package the job: {error}"))
+            Problem::new(format!("{CANNOT_PACKAGE}: {error}"))
                 .hint("check the file, and the free space in $TMPDIR")
         })?;
 

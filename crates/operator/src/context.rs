@@ -10,11 +10,13 @@ use launcher_deployer::kubernetes::{ApiError, Cluster, Object};
 use launcher_model::text;
 use serde::Serialize;
 use serde_json::json;
+use tokio::sync::Semaphore;
 
 use crate::conditions::Notice;
 use crate::grants::Grants;
 use crate::monitor::Monitor;
 
+pub const STEPS_AT_ONCE: u16 = 16;
 /// The API server refuses an event with a note of over 1 KiB.
 const NOTE_BYTES: usize = 1_000;
 
@@ -23,6 +25,8 @@ pub struct Context {
     pub config: Config,
     pub grants: Grants,
     pub monitor: Arc<Monitor>,
+    /// For steps that move files, which can be slow and must leave room for all others.
+    pub transfers: Semaphore,
     recorder: Recorder,
 }
 
@@ -36,7 +40,15 @@ impl Context {
     ) -> Self {
         let reporter =
             Reporter { controller: "launcher.dev/operator".to_owned(), instance: Some(identity.to_owned()) };
-        Self { recorder: Recorder::new(cluster.client(), reporter), cluster, config, grants, monitor }
+        let recorder = Recorder::new(cluster.client(), reporter);
+        Self {
+            cluster,
+            config,
+            grants,
+            monitor,
+            transfers: Semaphore::new(STEPS_AT_ONCE as usize / 2),
+            recorder,
+        }
     }
 
     pub fn cluster_of(&self, resource: &impl ResourceExt) -> Cluster {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
-use futures::{FutureExt, Stream, StreamExt};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{ListParams, PartialObjectMeta};
 use kube::runtime::controller::{self, Action};
@@ -19,12 +19,11 @@ use launcher_model::Problem;
 use tokio::task::JoinSet;
 
 use crate::conditions::Notice;
-use crate::context::Context;
+use crate::context::{Context, STEPS_AT_ONCE};
 use crate::resources::{LauncherJob, ScheduledLauncherJob};
 use crate::schedule::SCHEDULE_LABEL;
 use crate::{job, schedule};
 
-const STEPS_AT_ONCE: u16 = 16;
 /// A busy job's record changes ten times a second, which its resource need not.
 const BATCH_TIME: Duration = Duration::from_millis(300);
 const BATCH_SIZE: usize = 512;
@@ -126,7 +125,15 @@ fn control<K: Object, Part: Object>(
     reconcile: Reconcile<K>,
 ) -> (Store<PartialObjectMeta<K>>, BoxFuture<'static, ()>) {
     let (known, writer) = reflector::store();
-    let edits = scope.watch::<K>(&context.cluster, "").reflect(writer).touched_objects();
+    let listed = known.clone();
+    // The store takes a list only at its end, and the controller drops what the store lacks.
+    let touched = move |event| match event {
+        watcher::Event::Init | watcher::Event::InitApply(_) => Vec::new(),
+        watcher::Event::InitDone => listed.state().into_iter().map(Arc::unwrap_or_clone).collect(),
+        watcher::Event::Apply(object) | watcher::Event::Delete(object) => vec![object],
+    };
+    let events = scope.watch::<K>(&context.cluster, "").reflect(writer);
+    let edits = events.map_ok(move |event| futures::stream::iter(touched(event)).map(Ok)).try_flatten();
     let edits = edits.predicate_filter(predicates::generation, Default::default());
     let parts = scope.watch::<Part>(&context.cluster, label).touched_objects();
     let parts = tokio_stream::StreamExt::chunks_timeout(parts, BATCH_SIZE, BATCH_TIME)

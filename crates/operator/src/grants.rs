@@ -8,6 +8,7 @@ use std::path::Path;
 
 use glob::Pattern;
 use launcher_config::yaml::{Document, Node};
+use launcher_deployer::kubernetes::PRIVATE_SUFFIX;
 use launcher_model::{Problem, text};
 use reqwest::Url;
 
@@ -15,6 +16,7 @@ use reqwest::Url;
 pub enum Grant {
     Images,
     ServiceAccounts,
+    JobManagerAccounts,
     Secrets,
     ConfigMaps,
     VolumeClaims,
@@ -29,9 +31,10 @@ pub enum Grant {
 }
 
 /// Each grant's key, what it is about, and its patterns if the installer gives none.
-const GRANTS: [(Grant, &str, &str, &[&str]); 13] = [
+const GRANTS: [(Grant, &str, &str, &[&str]); 14] = [
     (Grant::Images, "images", "the image", &["*"]),
     (Grant::ServiceAccounts, "serviceAccounts", "the service account", &[]),
+    (Grant::JobManagerAccounts, "jobManagerAccounts", "the JobManager's account", &[]),
     (Grant::Secrets, "secrets", "the Secret", &[]),
     (Grant::ConfigMaps, "configMaps", "the ConfigMap", &[]),
     (Grant::VolumeClaims, "volumeClaims", "the volume claim", &[]),
@@ -127,6 +130,12 @@ fn list(key: &str, node: &Node<'_>) -> Result<(Grant, Vec<String>), Problem> {
 
 impl Allowance {
     pub fn check(&self, grant: Grant, name: &str) -> Result<(), Problem> {
+        // An author chooses a job's name, and with it could make these match any pattern.
+        if matches!(grant, Grant::ServiceAccounts | Grant::Secrets) && name.ends_with(PRIVATE_SUFFIX) {
+            let problem =
+                Problem::new(format!("`{}` is named like a job's own credentials", text::head(name, 200)));
+            return Err(problem.hint(format!("use a name that does not end in `{PRIVATE_SUFFIX}`")));
+        }
         let matches = |pattern: &String| match grant {
             _ if pattern == "*" => true,
             Grant::Urls => is_within(name, pattern).unwrap_or(false),

@@ -23,6 +23,7 @@ use crate::submission::{self, Refusal, TRANSFER_TIME};
 
 /// A change of the record is seen at once. This is for what only the pods show.
 const HEALTH_INTERVAL: Duration = Duration::from_secs(10);
+const TURN_INTERVAL: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
 struct Step<'a> {
@@ -99,6 +100,13 @@ impl Step<'_> {
     }
 
     async fn submit(&mut self) -> Result<Action, ApiError> {
+        let fetches = self.resource.spec.files.iter().any(|file| file.url.is_some());
+        let Ok(_turn) = self.context.transfers.try_acquire_many(fetches.into()) else {
+            self.status
+                .reason
+                .get_or_insert_with(|| "waiting while other jobs' files are fetched".to_owned());
+            return Ok(Action::requeue(TURN_INTERVAL));
+        };
         let prepared = match submission::prepare(self.context, &self.resource, self.client.id.clone()).await {
             Ok(prepared) => prepared,
             Err(refusal) => return Ok(self.refuse(refusal)),
@@ -156,6 +164,9 @@ impl Step<'_> {
         };
         self.status.mirror(&record);
         if matches!(record.request, Some(ClientRequest::SendFiles { .. })) && !record.has_ended() {
+            let Ok(_turn) = self.context.transfers.try_acquire() else {
+                return Ok(Action::requeue(TURN_INTERVAL));
+            };
             self.save().await?;
             self.send_files(record).await?;
         }

@@ -13,7 +13,7 @@ use launcher_config::yaml::Document;
 use launcher_config::{Config, Origin, options};
 use launcher_deployer::kubernetes::custom::{Component, JOB_MANAGER, TASK_MANAGER, our_container};
 use launcher_deployer::kubernetes::template;
-use launcher_deployer::{Planned, Submission, Target};
+use launcher_deployer::{CANNOT_PACKAGE, Planned, Submission, Target};
 use launcher_jobfile::{Job, JobPath};
 use launcher_model::{JobId, Place, Problem, text};
 use serde_json::{Value, json};
@@ -78,7 +78,10 @@ pub async fn prepare(context: &Context, resource: &LauncherJob, id: JobId) -> Re
     let packaged = tokio::task::spawn_blocking(package)
         .await
         .unwrap_or_else(|error| Err(Problem::new(error.to_string())));
-    let submission = packaged.map_err(|problem| Refusal::Invalid(as_authors_see(problem, &folder)))?;
+    let submission = packaged.map_err(|problem| match problem.message.starts_with(CANNOT_PACKAGE) {
+        true => Refusal::Unavailable(problem),
+        false => Refusal::Invalid(as_authors_see(problem, &folder)),
+    })?;
     Ok(Prepared { submission, _scratch: scratch })
 }
 
@@ -124,7 +127,9 @@ fn read_job(spec: &LauncherJobSpec, name: &str) -> Result<Job, Problem> {
 /// The reader's hints on parameters are about the command line.
 fn about_params(problem: Problem) -> Problem {
     if problem.message.starts_with("the job has no parameter") {
-        problem.at(Place::of_field("spec.params")).hint("declare it under `job.params`")
+        problem
+            .at(Place::of_field("spec.params"))
+            .hint("declare it under `job.params`, with a default, since `kubectl apply` drops a null")
     } else if problem.message.ends_with("is required") {
         problem.hint("give it a value under `spec.params`")
     } else {
@@ -170,6 +175,7 @@ fn effective_config(
     ];
     for (component, authors) in COMPONENTS.into_iter().zip(templates) {
         let mut pod = template::load(installer, component.template).map_err(Refusal::Unavailable)?;
+        templates::check_apart(&pod, &authors).map_err(Refusal::Invalid)?;
         pod.merge_from(authors);
         let file = scratch.join(component.name);
         std::fs::write(&file, json!(pod).to_string()).map_err(|error| files::cannot_store(&error))?;

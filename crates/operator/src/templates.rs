@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, Volume};
 use launcher_config::yaml::Document;
 use launcher_deployer::kubernetes::custom::our_container;
-use launcher_deployer::kubernetes::template;
+use launcher_deployer::kubernetes::{CONTAINER, template};
 use launcher_model::{Place, Problem};
 use serde_json::Value;
 
@@ -26,6 +26,30 @@ pub fn read(spec: &LauncherJobSpec) -> Result<[Pod; 2], Problem> {
         return Err(problem.hint(hint));
     }
     Ok([own, tasks])
+}
+
+/// Templates merge by name, so a shared name would hand the author what the installer gave to that part.
+pub fn check_apart(installers: &Pod, authors: &Pod) -> Result<(), Problem> {
+    let (Some(theirs), Some(own)) = (&installers.spec, &authors.spec) else { return Ok(()) };
+    let taken: Vec<_> = sidecars(theirs).chain(volumes(theirs)).collect();
+    let mounts = containers(own).flat_map(|it| it.volume_mounts.iter().flatten()).map(|mount| &mount.name);
+    match sidecars(own).chain(volumes(own)).chain(mounts).find(|name| taken.contains(name)) {
+        Some(name) => Err(Problem::new(format!("the operator's own pod template has a `{name}`"))
+            .hint("give your container or volume another name")),
+        None => Ok(()),
+    }
+}
+
+fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
+    spec.containers.iter().chain(spec.init_containers.iter().flatten())
+}
+
+fn sidecars(spec: &PodSpec) -> impl Iterator<Item = &String> {
+    containers(spec).map(|container| &container.name).filter(|&name| name != CONTAINER)
+}
+
+fn volumes(spec: &PodSpec) -> impl Iterator<Item = &String> {
+    spec.volumes.iter().flatten().map(|volume| &volume.name)
 }
 
 fn harmless_part(pod: &Pod, with_resources: bool) -> Pod {

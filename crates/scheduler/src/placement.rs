@@ -7,10 +7,12 @@ use launcher_model::{AttemptId, StageId};
 use crate::{Action, Attempt, Launch, RunningAttempt, Scheduler, WorkerId};
 
 impl Scheduler {
-    /// Fills free slots, earlier stages first. No slot stays empty for the sake of locality.
+    /// Fills free slots: relays first, since they free costly workers, then earlier stages.
+    /// No slot stays empty for the sake of locality.
     pub(crate) fn place_tasks(&mut self) {
         loop {
-            let mut queueing = self.running_stages.iter().filter(|&&id| self.stages[id].queued > 0);
+            let queueing = self.running_stages.iter().filter(|&&id| self.stages[id].queued > 0);
+            let mut queueing = queueing.clone().filter(|&&id| self.stages[id].is_relay).chain(queueing);
             let with_slot = |&id: &StageId| Some((id, self.workers.free(self.stages[id].pool).next()?));
             let Some((id, emptiest)) = queueing.find_map(with_slot) else { return };
             let stage = &mut self.stages[id];

@@ -65,6 +65,12 @@ fn the_job_chart_runs_a_job_with_no_operator_and_an_uninstall_removes_it() {
     user.release("one", "launcher-job", values("")).exits(0);
     assert!(outcome("Failed").contains("exited with code 1"));
     user.release("one", "launcher-job", json!({"jobs": {}})).exits(1).says("'jobs' not allowed");
+    let mut detached = values("hi");
+    detached["detached"] = true.into();
+    user.release("one", "launcher-job", detached).exits(0);
+    let submitted = outcome("Complete");
+    let id = submitted.lines().find_map(|line| line.split_once("with JobID ")).unwrap().1;
+    user.launcher(&format!("logs {id} --follow")).exits(0).prints("hi world\n");
     user.helm("uninstall one").exits(0);
     user.place.await_empty();
 }

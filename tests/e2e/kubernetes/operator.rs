@@ -27,7 +27,7 @@ fn the_commands_work_on_resources_and_each_end_shows_in_the_status() {
     let user = User::with_operator(json!({}));
     user.apply_job(
         "good",
-        "{params: {n: '007'}, job: {params: {n: null}, stages: {a: {run: 'echo note >&2; echo $n'}}}}",
+        "{params: {number: '007'}, job: {params: {number: none}, stages: {a: {run: 'echo note >&2; echo $number'}}}}",
     );
     user.apply_job("bad", "{job: {stages: {a: {retries: 0, run: 'echo oops >&2; exit 7'}}}}");
     user.apply_job("slow", &format!("{{{}}}", held("never")));
@@ -211,7 +211,7 @@ fn schedules_fire_and_follow_their_policies() {
     let jobs_of =
         |name: &str| user.place.kubectl(&format!("get ljob -o name -l launcher.dev/schedule={name}"));
     let zone = "timeZone: Asia/Kathmandu, timeParams: {offset: '%z'}, successfulJobsHistoryLimit: 1";
-    schedule("zone", zone, "job: {params: {offset: null}, stages: {a: {run: echo $offset}}}");
+    schedule("zone", zone, "job: {params: {offset: none}, stages: {a: {run: echo $offset}}}");
     schedule("forbid", "concurrencyPolicy: Forbid", &held("never"));
     schedule("replace", "concurrencyPolicy: Replace", &held("never"));
     schedule("paused", "suspend: true", HELLO);

@@ -156,7 +156,8 @@ impl Place {
         let run =
             serde_json::from_str::<Value>(&self.record(id)).unwrap()["run"].as_str().unwrap().to_owned();
         let secret: Secret =
-            serde_json::from_str(&self.kubectl(&format!("get secret {id}-{run} -o json"))).unwrap();
+            serde_json::from_str(&self.kubectl(&format!("get secret {id}-{run}-jobmanager -o json")))
+                .unwrap();
         let mut files = secret.data.unwrap();
         Credentials::from_files(|name| files.remove(name).map(|file| file.0).ok_or(())).unwrap()
     }

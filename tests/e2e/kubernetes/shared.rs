@@ -52,11 +52,12 @@ stages:
     ));
     let template = "
 spec:
+  nodeSelector: {beta.kubernetes.io/os: linux}
   tolerations: [{key: batch, operator: Exists}]
   volumes: [{name: words, configMap: {name: words}}]
   containers: [{name: launcher, env: [{name: REGION, value: north}], volumeMounts: [{name: words, mountPath: /words}]}]";
     user.write("pod.yaml", template.replace("volumeMounts", "volumeMount"));
-    user.launcher("run job.yaml").exits(2).says("pod.yaml:5").says("volumeMount");
+    user.launcher("run job.yaml").exits(2).says("pod.yaml:6").says("volumeMount");
     user.write("pod.yaml", template);
     user.place.add_secret("keys", "k", "K");
     user.place.kubectl("create configmap words --from-literal=a=A");
@@ -78,7 +79,7 @@ spec:
     let only = [
         ("/metadata/labels/team", json!("data")),
         ("/metadata/annotations/note", json!("a: b, c")),
-        ("/spec/nodeSelector", json!({"kubernetes.io/os": "linux"})),
+        ("/spec/nodeSelector", json!({"kubernetes.io/os": "linux", "beta.kubernetes.io/os": "linux"})),
         ("/spec/tolerations/1/key", json!("spot")),
         ("/spec/serviceAccountName", json!("worker")),
         (
@@ -107,11 +108,14 @@ fn a_stage_s_image_and_memory_apply_to_it_alone() {
         r#"
 stages:
   small: {{run: 'echo small ${{BASH_VERSION:+bash}}'}}
-  large: {{from: {{small: forward}}, image: {}, resources: {{memory: 600m}},
+  large: {{from: {{small: forward}}, image: {}, resources: {{memory: 600m, cpu: 0.9}},
     run: 'cat; head -c 300000000 /dev/zero | tail -c 300000000 | wc -c; echo large ${{BASH_VERSION:+bash}}'}}"#,
         given("TASK_IMAGE")
     ));
-    user.launcher("run job.yaml").exits(0).prints("small\n300000000\nlarge bash\n");
+    user.write("pod.yaml", "spec: {containers: [{name: launcher, resources: {limits: {cpu: 800m}}}]}");
+    user.launcher("run -Dkubernetes.pod-template-file.default=pod.yaml job.yaml")
+        .exits(0)
+        .prints("small\n300000000\nlarge bash\n");
 }
 
 /// These change the nodes or load the API server, so they run alone.

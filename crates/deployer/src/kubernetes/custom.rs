@@ -81,19 +81,16 @@ impl Component {
             "spec": {
                 "containers": [{"name": CONTAINER, "image": image, "env": env, "volumeMounts": mounts}],
                 "imagePullSecrets": pull_secrets.collect::<Vec<_>>(),
-                "nodeSelector": config.pairs(self.nodes),
-                "priorityClassName": config.find(&options::PRIORITY_CLASS),
+        "priorityClassName": config.find(&options::PRIORITY_CLASS),
                 "schedulerName": config.find(&options::SCHEDULER),
                 "serviceAccountName": config.find(&options::TASK_MANAGER_ACCOUNT).filter(|_| self.runs_tasks),
                 "volumes": volumes,
             },
         })));
         // A merge would replace the template's.
-        pod.spec
-            .get_or_insert_default()
-            .tolerations
-            .get_or_insert_default()
-            .extend(self.tolerations(config)?);
+        let spec = pod.spec.get_or_insert_default();
+        spec.node_selector.get_or_insert_default().extend(config.pairs(self.nodes));
+        spec.tolerations.get_or_insert_default().extend(self.tolerations(config)?);
         Ok(pod)
     }
 

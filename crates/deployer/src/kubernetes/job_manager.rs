@@ -114,7 +114,7 @@ async fn renew_lease(cluster: Cluster, job: Job, lease: Duration) {
     loop {
         let patch = json!({
             "metadata": {"annotations": {ASIDE_ANNOTATION: null}},
-            "spec": {"activeDeadlineSeconds": deadline_seconds(&job, lease)},
+            "spec": {"activeDeadlineSeconds": deadline_seconds(&job, lease + room::replacement_delay(&job))},
         });
         if let Err(error) = cluster.persist(|| cluster.patch::<Job>(&name, &patch)).await {
             tracing::warn!("cannot move the Job's deadline: {}", error.problem);

@@ -21,13 +21,15 @@ use super::api::Object;
 use super::custom::{self, Component};
 use super::pods::Pods;
 use super::store::RECORD_KEY;
-use crate::Submission;
+use crate::{CANNOT_PACKAGE, Submission};
 
 pub const JOB_ID_LABEL: &str = "launcher.dev/job-id";
 pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 pub const DIGEST_ANNOTATION: &str = "launcher.dev/digest";
 pub const RUN_ANNOTATION: &str = "launcher.dev/run";
 pub const SUBMITTED_ANNOTATION: &str = "launcher.dev/submitted-at";
+/// Ends the names of a job's own account and Secret.
+pub const PRIVATE_SUFFIX: &str = "-jobmanager";
 pub const SPEC_FILE: &str = "spec.json";
 /// A pod for each pool.
 pub const TASK_MANAGERS_FILE: &str = "taskmanagers.json";
@@ -49,12 +51,12 @@ impl Names<'_> {
 
     /// Each run has its own: a node would give a rerun the cached Secret of the same name.
     pub fn secret(self, run: &str) -> String {
-        format!("{}-{run}", self.0)
+        format!("{}-{run}{PRIVATE_SUFFIX}", self.0)
     }
 
     /// Also the name of its Role and RoleBinding.
     pub fn account(self) -> String {
-        format!("{}-jobmanager", self.0)
+        format!("{}{PRIVATE_SUFFIX}", self.0)
     }
 
     pub fn labels(self) -> BTreeMap<String, String> {
@@ -122,8 +124,7 @@ impl Objects {
         let pools =
             spec.settings.pools.iter().map(|pool| pods.task_manager(pool)).collect::<Result<Vec<_>, _>>()?;
 
-        let trouble =
-            |error: &dyn std::fmt::Display| Problem::new(format!("cannot package the job: {error}"));
+        let trouble = |error: &dyn std::fmt::Display| Problem::new(format!("{CANNOT_PACKAGE}: {error}"));
         let credentials = Credentials::generate().map_err(|error| trouble(&error))?;
         let mut files: BTreeMap<_, _> =
             credentials.files().map(|(name, content)| (name, ByteString(content.into()))).collect();

@@ -25,7 +25,8 @@ pub const ASIDE_ANNOTATION: &str = "launcher.dev/made-room-for";
 
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(16);
-/// The longest that Kubernetes waits before it replaces a Job's pod.
+/// Kubernetes waits this long before it replaces a Job's pod, and twice as long each further time.
+const SHORTEST_ABSENCE: Duration = Duration::from_secs(10);
 const LONGEST_ABSENCE: Duration = Duration::from_secs(600);
 
 /// What a JobManager has seen of its own TaskManagers.
@@ -98,6 +99,12 @@ fn earlier_claim(pods: &[Pod], own: &JobId) -> Option<Claim> {
     let halves = jobs.iter().filter(|(_, (_, manager, worker))| manager != worker);
     let (_, first) = halves.filter_map(|(&job, &(submitted, ..))| Some((submitted?, job))).min()?;
     (first != own.as_str()).then(|| Claim { job: first.to_owned(), others_work })
+}
+
+/// How much longer than at first Kubernetes will wait before it replaces the Job's next lost pod.
+pub fn replacement_delay(job: &Job) -> Duration {
+    let losses = job.status.as_ref().and_then(|status| status.failed).unwrap_or_default().clamp(0, 16);
+    (SHORTEST_ABSENCE * (1 << losses)).min(LONGEST_ABSENCE) - SHORTEST_ABSENCE
 }
 
 /// The absence counts neither as a restart nor against the Job's deadline.

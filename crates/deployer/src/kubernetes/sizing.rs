@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::core::v1::{Pod, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use launcher_config::value::{Cores, OptionType};
 use launcher_config::{Config, options};
 use launcher_model::Pool;
 
@@ -99,6 +100,10 @@ fn apply(template: &Pod, shares: [Share; 2]) -> ResourceRequirements {
     for Share { name, request, is_chosen, limit_factor, spell } in shares {
         if is_chosen || !(requests.contains_key(name) || limits.contains_key(name)) {
             requests.insert(name.to_owned(), Quantity(spell(request)));
+            // The API server refuses a limit below the request.
+            let is_exceeded =
+                limits.get(name).and_then(|limit| Cores::parse(&limit.0)).is_some_and(|it| it.0 < request);
+            let limit_factor = limit_factor.or(is_exceeded.then_some(1.0));
             limits.extend(limit_factor.map(|factor| (name.to_owned(), Quantity(spell(request * factor)))));
         }
     }

@@ -73,8 +73,10 @@ impl Fleet<'_> {
             others >= self.pools[member.pool].wanted
                 && member.busy_at.elapsed() >= patience
                 && scheduler.can_release(worker)
+                // Its receipts need somewhere to go.
+                && (counts[0].1 > 0 || !member.has_worked)
         };
-        self.members.iter().rev().find(is_spare).map(|(&worker, _)| worker).filter(|_| counts[0].1 > 0)
+        self.members.iter().rev().find(is_spare).map(|(&worker, _)| worker)
     }
 
     /// After a loss, one pool can fill the job's limit with output that waits for a rerun in another.

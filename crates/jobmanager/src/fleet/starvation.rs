@@ -55,8 +55,14 @@ impl Fleet<'_> {
             self.pools[pool].starved_since = None;
         } else if self.pools[pool].starved_since.get_or_insert_with(Instant::now).elapsed() >= limit {
             let (purpose, limit, cause) = (self.purpose(pool), text::duration(limit), self.obstacle(pool));
+            let advice = match self.members.values().filter(|member| member.is_ready()).count() {
+                0 | 1 => String::new(),
+                others => {
+                    format!("; the job holds {others} others, so a lower `taskmanager.count` may leave room")
+                }
+            };
             return Err(Fatal(format!(
-                "no TaskManager{purpose} came up within `slot.request.timeout` ({limit}): {cause}"
+                "no TaskManager{purpose} came up within `slot.request.timeout` ({limit}): {cause}{advice}"
             )));
         }
         Ok(())

@@ -71,7 +71,7 @@ impl Allowance {
             return Err(config.blame(option, problem.hint(hint)));
         }
         let Some(account) = config.find(&o::JOB_MANAGER_ACCOUNT) else { return Ok(()) };
-        self.check(Grant::ServiceAccounts, &account)
+        self.check(Grant::JobManagerAccounts, &account)
             .map_err(|problem| config.blame(&o::JOB_MANAGER_ACCOUNT.0, problem))
     }
 }

@@ -37,7 +37,7 @@ fn every_way_to_a_right_needs_its_grant() {
         ("configMaps: [x]", pod("volumes: [{name: v, configMap: {name: x}}]")),
         ("urls: ['https://files.test']", "files: [{path: a, url: 'https://files.test/a'}]".to_owned()),
         ("serviceAccounts: [x]", option("kubernetes.taskmanager.service-account: x")),
-        ("serviceAccounts: [x]", option("kubernetes.jobmanager.service-account: x")),
+        ("jobManagerAccounts: [x]", option("kubernetes.jobmanager.service-account: x")),
         ("serviceAccounts: [x]", pod("serviceAccountName: x")),
         ("volumeClaims: [x]", option("kubernetes.volume-claims: 'x:/data'")),
         ("labels: [x]", option("kubernetes.jobmanager.labels.x: y")),
@@ -146,4 +146,29 @@ fn a_mistake_names_its_field() {
         let reason = refusal(fields, "").unwrap();
         assert!(reason.starts_with(start), "{reason}");
     }
+}
+
+#[test]
+fn no_pattern_covers_a_job_s_own_credentials() {
+    for option in
+        ["kubernetes.taskmanager.service-account: j-jobmanager", "kubernetes.secrets.j-x-jobmanager: /x"]
+    {
+        let reason =
+            refusal(&format!("job: {{config: {{{option}}}}}"), "{serviceAccounts: ['*'], secrets: [j-*]}");
+        assert!(reason.unwrap().contains("a job's own credentials"), "{option}");
+    }
+}
+
+#[test]
+fn an_author_cannot_name_the_installer_s_sidecars_or_volumes() {
+    let pod = |fields: &str| {
+        let [_, pod] = templates::read(&spec(&format!("podTemplate: {{spec: {{{fields}}}}}"))).unwrap();
+        pod
+    };
+    let installers = pod("containers: [{name: launcher}, {name: vault}], volumes: [{name: keys}]");
+    let is_apart = |fields| templates::check_apart(&installers, &pod(fields)).is_ok();
+    assert!(is_apart("containers: [{name: launcher}, {name: mine}], volumes: [{name: own}]"));
+    assert!(!is_apart("containers: [{name: vault, command: [x]}]"));
+    assert!(!is_apart("volumes: [{name: keys, emptyDir: {}}]"));
+    assert!(!is_apart("initContainers: [{name: mine, volumeMounts: [{name: keys, mountPath: /x}]}]"));
 }
