@@ -165,10 +165,12 @@ fn an_author_cannot_name_the_installer_s_sidecars_or_volumes() {
         let [_, pod] = templates::read(&spec(&format!("podTemplate: {{spec: {{{fields}}}}}"))).unwrap();
         pod
     };
-    let installers = pod("containers: [{name: launcher}, {name: vault}], volumes: [{name: keys}]");
+    let installers = pod("containers: [{name: launcher}, {name: vault, image: x}], volumes: [{name: keys}]");
     let is_apart = |fields| templates::check_apart(&installers, &pod(fields)).is_ok();
-    assert!(is_apart("containers: [{name: launcher}, {name: mine}], volumes: [{name: own}]"));
-    assert!(!is_apart("containers: [{name: vault, command: [x]}]"));
+    assert!(is_apart("containers: [{name: launcher}, {name: mine, image: x}], volumes: [{name: own}]"));
+    assert!(!is_apart("containers: [{name: vault, image: x, command: [x]}]"));
     assert!(!is_apart("volumes: [{name: keys, emptyDir: {}}]"));
-    assert!(!is_apart("initContainers: [{name: mine, volumeMounts: [{name: keys, mountPath: /x}]}]"));
+    assert!(!is_apart(
+        "initContainers: [{name: mine, image: x, volumeMounts: [{name: keys, mountPath: /x}]}]"
+    ));
 }
