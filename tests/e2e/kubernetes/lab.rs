@@ -50,6 +50,16 @@ pub fn shared_volume(user: &User) -> TempDir {
     volume
 }
 
+/// The option that puts TaskManagers on both nodes. By default that is only a preference.
+fn on_both_nodes(user: &User) -> &'static str {
+    let spread = json!({
+        "maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": {"matchLabels": {"app.kubernetes.io/component": "taskmanager"}},
+    });
+    user.write("spread.yaml", json!({"spec": {"topologySpreadConstraints": [spread]}}).to_string());
+    "-Dkubernetes.pod-template-file.taskmanager=spread.yaml"
+}
+
 #[test]
 fn a_dictionary_counted_on_two_nodes_equals_coreutils() {
     let user = User::new();
@@ -61,8 +71,8 @@ fn a_dictionary_counted_on_two_nodes_equals_coreutils() {
     };
     shell("zcat /usr/share/dictd/gcide.dict.dz > gcide.txt");
     let expected = shell(r"tr -cs A-Za-z '\n' < gcide.txt | tr A-Z a-z | sed '/^$/d' | sort | uniq -c");
-    let options =
-        format!("--id j -Dkubernetes.container.image.ref={} -Dread.split-size=5m", given("TASK_IMAGE"));
+    let (spread, image) = (on_both_nodes(&user), given("TASK_IMAGE"));
+    let options = format!("--id j {spread} -Dkubernetes.container.image.ref={image} -Dread.split-size=5m");
     let counted = user
         .launcher(&format!("run {options} wordcount.yaml --input gcide.txt --top 1000000"))
         .exits(0)
@@ -108,7 +118,7 @@ stages:
 #[test]
 fn an_eviction_and_a_stopped_node_are_not_the_tasks_failure() {
     let user = User::with_job(HELD);
-    let run = user.start("run --id j job.yaml");
+    let run = user.start(&format!("run --id j {} job.yaml", on_both_nodes(&user)));
     user.await_status("j", |status| status["stages"][0]["tasks"]["running"] == 2);
     let home = node_of(&user.place.pods("j", "jobmanager")[0]).to_owned();
     let (near, far): (Vec<_>, Vec<_>) =
