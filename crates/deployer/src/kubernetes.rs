@@ -57,8 +57,9 @@ impl Kubernetes {
     }
 
     /// The newest, if a lost one has not gone yet.
+    /// From the API server's cache: this is asked often, and the Job decides whether a JobManager is gone.
     async fn job_manager_pod(&self, id: &JobId) -> Result<Option<Pod>, ApiError> {
-        let pods = self.cluster.list::<Pod>(&Names(id).selector(&JOB_MANAGER)).await?;
+        let pods = self.cluster.list::<Pod>(&Names(id).selector(&JOB_MANAGER).match_any()).await?;
         Ok(pods
             .into_iter()
             .max_by_key(|pod| (pod.metadata.deletion_timestamp.is_none(), pod.creation_timestamp())))

@@ -1,5 +1,8 @@
 //! What the state of pods and Jobs means, in words that a job's user can act on.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::{Job, JobCondition};
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Event, Pod};
 use kube::ResourceExt;
@@ -12,6 +15,9 @@ use super::objects::is_half_made;
 use super::pods::CONTAINER;
 use super::room::ASIDE_ANNOTATION;
 use crate::Health;
+
+/// A start that is no slower is not worth a search of the events, which reads all that the namespace has.
+const ORDINARY_START: Duration = Duration::from_secs(3);
 
 /// By name, since a sidecar may have been put before it.
 pub fn main_container(pod: &Pod) -> Option<&ContainerStatus> {
@@ -135,6 +141,7 @@ pub async fn health(
             None if is_half_made(&job) => {
                 Some("its submission is not complete; run the same command with this `--id`".to_owned())
             }
+            None if Timestamp::now() < record.status.submitted_at + ORDINARY_START => None,
             None => last_warning(cluster, &job, job_manager.as_ref()).await,
             known => known,
         };

@@ -120,7 +120,7 @@ async fn create<K: Object>(cluster: &Cluster, object: &K, owner: &OwnerReference
 /// Its pod must have a node first, or TaskManagers could take the last of the room and wait for it for ever.
 /// They belong to that pod until it runs, so none is left if it never does.
 async fn start_task_managers(cluster: &Cluster, id: &JobId, task_managers: &[Pod]) {
-    let (started, selector) = (Instant::now(), Names(id).selector(&JOB_MANAGER));
+    let (started, selector) = (Instant::now(), Names(id).selector(&JOB_MANAGER).match_any());
     let owner = loop {
         let pods = cluster.list::<Pod>(&selector).await.unwrap_or_default();
         if let Some(job_manager) = pods.iter().find(|pod| room::is_placed(pod)) {
