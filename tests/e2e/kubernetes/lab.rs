@@ -156,6 +156,30 @@ fn a_job_manager_on_a_node_that_stays_down_is_replaced() {
 }
 
 #[test]
+fn a_task_manager_placed_on_a_node_that_is_down_is_replaced() {
+    let user = User::with_job(
+        r#"
+config:
+  heartbeat.timeout: 8 s
+  kubernetes.jobmanager.node-selector: {kubernetes.io/hostname: node1}
+  kubernetes.pod-template-file.taskmanager: pod.yaml
+stages: {a: {run: echo done}}"#,
+    );
+    let node2 = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": ["node2"]});
+    let wish = json!({"preferredDuringSchedulingIgnoredDuringExecution": [
+        {"weight": 100, "preference": {"matchExpressions": [node2]}},
+    ]});
+    user.write("pod.yaml", json!({"spec": {"affinity": {"nodeAffinity": wish}}}).to_string());
+
+    // Kubernetes goes on placing pods there until it notices.
+    let stopped = Fault::new("stop-node node2", "start-node node2");
+    user.launcher("run --id j job.yaml").exits(0).prints("done\n").says("lost j-tm-1-1: it was evicted");
+    drop(stopped);
+    user.place.kubectl("wait node/node2 --for=condition=Ready --timeout=60s");
+    user.place.await_released("j");
+}
+
+#[test]
 fn a_pod_deleted_while_the_watch_is_down_and_the_api_server_away_is_replaced() {
     let user = User::with_job(&HELD.replace("8 s", "10 min").replace("parallelism: 2", "parallelism: 1"));
     let run = user.start("run --id j job.yaml");

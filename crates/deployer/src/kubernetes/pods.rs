@@ -1,6 +1,7 @@
 //! The two kinds of pod. Each is our defaults, then the user's choices, then what the job cannot do without.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use k8s_openapi::DeepMerge;
 use k8s_openapi::api::core::v1::Pod;
@@ -22,8 +23,8 @@ pub const WORK_FOLDER: &str = "/launcher/work";
 const BINARY_FOLDER: &str = "/launcher/bin";
 const SECRETS_FOLDER: &str = "/launcher/secrets";
 const USER: i64 = 9999;
-/// Kubernetes' own five minutes would outlast the TaskManagers' patience.
-const NODE_LOSS_SECONDS: i64 = 20;
+/// Kubernetes' own five minutes would outlast the job's patience.
+const NODE_LOSS: Duration = Duration::from_secs(20);
 
 pub struct Pods<'a> {
     submission: &'a Submission,
@@ -78,12 +79,7 @@ impl<'a> Pods<'a> {
             ],
         });
         let mut pod = self.compose(JOB_MANAGER.name, custom, required);
-        let tolerations = pod.spec.get_or_insert_default().tolerations.get_or_insert_default();
-        for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
-            if tolerations.iter().all(|toleration| toleration.key.as_deref() != Some(key)) {
-                tolerations.push(typed(json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": NODE_LOSS_SECONDS})));
-            }
-        }
+        leave_lost_node(&mut pod, NODE_LOSS);
         Ok(pod)
     }
 
@@ -144,7 +140,10 @@ impl<'a> Pods<'a> {
             }],
             "volumes": volumes,
         });
-        Ok(self.compose(TASK_MANAGER.name, custom, required))
+        let mut pod = self.compose(TASK_MANAGER.name, custom, required);
+        // Heartbeats find a lost node sooner, but a pod that was still starting there gives none.
+        leave_lost_node(&mut pod, NODE_LOSS.max(self.submission.spec.settings.heartbeat_timeout));
+        Ok(pod)
     }
 
     /// Optional, so that a missing secret fails the job by name and does not leave the pod pending.
@@ -206,6 +205,18 @@ impl<'a> Pods<'a> {
         let security = pod_spec.security_context.get_or_insert_default();
         security.run_as_non_root.get_or_insert(!wants_root && security.run_as_user != Some(0));
         pod
+    }
+}
+
+/// Has Kubernetes evict the pod once its node has counted as down for so long, unless the user chose otherwise.
+fn leave_lost_node(pod: &mut Pod, after: Duration) {
+    let tolerations = pod.spec.get_or_insert_default().tolerations.get_or_insert_default();
+    for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
+        if tolerations.iter().all(|toleration| toleration.key.as_deref() != Some(key)) {
+            tolerations.push(typed(
+                json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": after.as_secs()}),
+            ));
+        }
     }
 }
 
