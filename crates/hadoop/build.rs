@@ -1,0 +1,5 @@
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    let descriptors = protox::compile(["ipc.proto", "yarn.proto"], ["proto"])?;
+    Ok(tonic_prost_build::configure().compile_fds(descriptors)?)
+}

@@ -1,0 +1,67 @@
+use std::{fmt, io};
+
+use launcher_model::Problem;
+
+#[derive(Clone, Debug)]
+pub enum Error {
+    /// No server answered. The call may or may not have been carried out.
+    Unreachable(Problem),
+    /// We and the server did not come to trust each other.
+    Security(Problem),
+    /// The server threw an exception of this class, given without its package.
+    Thrown { class: String, message: String },
+}
+
+impl Error {
+    pub(crate) fn thrown(class: &str, message: &str) -> Self {
+        let class = class.rsplit(['.', '$']).next().unwrap_or_default().to_owned();
+        Self::Thrown { class, message: without_stack_trace(message) }
+    }
+
+    pub(crate) fn security(message: impl Into<String>) -> Self {
+        Self::Security(Problem::new(message))
+    }
+
+    pub fn is(&self, wanted: &str) -> bool {
+        matches!(self, Self::Thrown { class, .. } if class == wanted)
+    }
+}
+
+/// On one line.
+pub(crate) fn without_stack_trace(message: &str) -> String {
+    let is_frame = |line: &&str| ["at ", "... ", "Caused by: "].iter().any(|start| line.starts_with(start));
+    let lines = message.lines().map(str::trim).filter(|line| !line.is_empty() && !is_frame(line));
+    lines.collect::<Vec<_>>().join(" ")
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Unreachable(Problem::new(match error.kind() {
+            io::ErrorKind::UnexpectedEof => "it closed the connection".to_owned(),
+            _ => error.to_string(),
+        }))
+    }
+}
+
+impl From<prost::DecodeError> for Error {
+    fn from(error: prost::DecodeError) -> Self {
+        Self::Unreachable(Problem::new(format!("it does not speak Hadoop's IPC: {error}")))
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Unreachable(problem) | Error::Security(problem) => problem,
+            Error::Thrown { class, message } => Self::new(format!("{class}: {message}")),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&Problem::from(self.clone()).to_reason())
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,20 @@
+//! Hadoop without a JVM: its configuration, security and IPC, YARN's three protocols, and HDFS.
+
+mod config;
+mod context;
+mod error;
+mod hdfs;
+mod ipc;
+mod sasl;
+mod tokens;
+pub mod yarn;
+
+pub mod proto {
+    include!(concat!(env!("OUT_DIR"), "/hadoop.rs"));
+}
+
+pub use crate::config::HadoopConfig;
+pub use crate::context::{Context, Keytab};
+pub use crate::error::Error;
+pub use crate::hdfs::{FileStatus, Hdfs, HdfsReader, HdfsUrl, HdfsWriter};
+pub use crate::tokens::Tokens;

@@ -1,0 +1,63 @@
+use std::time::Duration;
+
+use launcher_model::Problem;
+use tokio::sync::Mutex;
+
+use crate::ipc::Channel;
+use crate::proto::{
+    Application, ApplicationId, Done, KillRequest, NewApplication, Nothing, Report, ReportReply,
+    ReportRequest, SubmitRequest,
+};
+use crate::sasl::ServicePrincipal;
+use crate::{Context, Error};
+
+const PROTOCOL: &str = "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB";
+const NOT_FOUND: &str = "ApplicationNotFoundException";
+const KILL_TRIES: usize = 100;
+
+pub struct YarnClient(Mutex<Channel>);
+
+impl YarnClient {
+    /// It connects on first use.
+    pub fn new(context: &Context) -> Result<Self, Problem> {
+        let addresses = context.config.resource_managers("address", 8032)?;
+        let proof = context.proof(ServicePrincipal::of_resource_manager(&context.config));
+        Ok(Self(Mutex::new(context.channel("the ResourceManager", PROTOCOL, addresses, proof))))
+    }
+
+    pub async fn new_application(&self) -> Result<NewApplication, Error> {
+        self.0.lock().await.call("getNewApplication", &Nothing {}).await
+    }
+
+    /// Submitting an id again does nothing. A queue's refusal may show only in the report.
+    pub async fn submit(&self, application: Application) -> Result<(), Error> {
+        self.0
+            .lock()
+            .await
+            .call("submitApplication", &SubmitRequest { application })
+            .await
+            .map(|Nothing {}| ())
+    }
+
+    /// `None` if it was never submitted, or is forgotten.
+    pub async fn report(&self, id: ApplicationId) -> Result<Option<Report>, Error> {
+        match self.0.lock().await.call::<ReportReply>("getApplicationReport", &ReportRequest { id }).await {
+            Err(error) if error.is(NOT_FOUND) => Ok(None),
+            reply => Ok(Some(reply?.report)),
+        }
+    }
+
+    /// Succeeds if it has ended, or is unknown.
+    pub async fn kill(&self, id: ApplicationId, reason: &str) -> Result<(), Error> {
+        let request = KillRequest { id, reason: reason.to_owned() };
+        for _ in 0..KILL_TRIES {
+            match self.0.lock().await.call("forceKillApplication", &request).await {
+                Ok(Done { is_done: false }) => {}
+                Err(error) if !error.is(NOT_FOUND) => return Err(error),
+                _ => return Ok(()),
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        Err(Error::Unreachable(Problem::new(format!("YARN has not killed {id} yet")).hint("try again")))
+    }
+}

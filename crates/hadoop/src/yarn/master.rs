@@ -1,0 +1,91 @@
+//! An ApplicationMaster's calls.
+
+use std::time::Duration;
+
+use launcher_model::Problem;
+
+use crate::ipc::{Channel, Proof};
+use crate::proto::start_request::Start;
+use crate::proto::{
+    AllocateReply, AllocateRequest, Container, Done, FinalStatus, FinishRequest, Launch, RegisterReply,
+    RegisterRequest, StartReply, StartRequest, Token,
+};
+use crate::{Context, Error};
+
+const SCHEDULER_PROTOCOL: &str = "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB";
+const NODE_PROTOCOL: &str = "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB";
+const NOT_REGISTERED: &str = "ApplicationMasterNotRegisteredException";
+
+pub struct Master {
+    channel: Channel,
+    registration: RegisterRequest,
+    /// That of the last reply; `None` until the active ResourceManager knows us.
+    response_id: Option<i32>,
+}
+
+pub enum Heard {
+    /// The request was not sent. This ResourceManager knows none of the earlier asks and releases.
+    Registered(RegisterReply),
+    Allocated(AllocateReply),
+}
+
+impl Master {
+    pub fn new(context: &Context, token: Token, registration: RegisterRequest) -> Result<Self, Problem> {
+        let addresses = context.config.resource_managers("scheduler.address", 8030)?;
+        let channel =
+            context.channel("the ResourceManager", SCHEDULER_PROTOCOL, addresses, Proof::Token(token));
+        Ok(Self { channel, registration, response_id: None })
+    }
+
+    /// After an error, send the same request again: the ResourceManager may have taken it, and would ignore another.
+    pub async fn heartbeat(&mut self, mut request: AllocateRequest) -> Result<Heard, Error> {
+        let Some(response_id) = self.response_id else { return self.register().await.map(Heard::Registered) };
+        request.response_id = response_id;
+        let reply: AllocateReply = match self.channel.call("allocate", &request).await {
+            Err(error) if error.is(NOT_REGISTERED) => return self.register().await.map(Heard::Registered),
+            reply => reply?,
+        };
+        self.response_id = Some(reply.response_id);
+        if let Some(token) = reply.next_token.clone() {
+            self.channel.service.proof = Proof::Token(token);
+        }
+        Ok(Heard::Allocated(reply))
+    }
+
+    async fn register(&mut self) -> Result<RegisterReply, Error> {
+        self.response_id = None;
+        let reply = self.channel.call("registerApplicationMaster", &self.registration).await?;
+        self.response_id = Some(0);
+        Ok(reply)
+    }
+
+    /// From then on no other attempt follows, and YARN ends the containers once this one exits.
+    pub async fn finish(&mut self, status: FinalStatus, diagnostics: &str) -> Result<(), Error> {
+        let request = FinishRequest { diagnostics: diagnostics.to_owned(), status: status.into() };
+        loop {
+            match self.channel.call("finishApplicationMaster", &request).await {
+                Ok(Done { is_done: true }) => return Ok(()),
+                Ok(_) => tokio::time::sleep(Duration::from_millis(10)).await,
+                Err(error) if error.is(NOT_REGISTERED) => _ = self.register().await?,
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+/// Success means that the NodeManager has accepted it, not that it runs.
+pub async fn start_container(
+    context: &Context,
+    container: Container,
+    node_token: Token,
+    launch: Launch,
+) -> Result<(), Error> {
+    let addresses = vec![container.node.to_string()];
+    let mut channel = context.channel("the NodeManager", NODE_PROTOCOL, addresses, Proof::Token(node_token));
+    let request = StartRequest { starts: vec![Start { launch, token: container.token }] };
+    let reply: StartReply = channel.call("startContainers", &request).await?;
+    reply
+        .failures
+        .first()
+        .map_or(Ok(()), |failure| Err(Error::thrown(&failure.exception.class, &failure.exception.message)))
+}
