@@ -54,7 +54,7 @@ impl HadoopConfig {
 
     /// Whether a property is about reaching YARN or HDFS, and holds no credential.
     pub fn is_for_connecting(key: &str) -> bool {
-        ["fs.default", "dfs.", "yarn.", "hadoop.security.", "hadoop.rpc."]
+        ["fs.default", "fs.permissions.", "dfs.", "yarn.", "hadoop.security.", "hadoop.rpc."]
             .iter()
             .any(|start| key.starts_with(start))
             && !["password", "secret", "zk-auth"].iter().any(|mark| key.contains(mark))

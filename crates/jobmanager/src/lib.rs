@@ -32,6 +32,7 @@ pub use crate::platform::{Exhausted, Instance, InstanceState, Platform, StartErr
 use crate::service::{Desk, Service};
 pub use crate::store::{RecordStore, Stored, update};
 use crate::task_log::TaskLog;
+pub use crate::task_log::{LogStore, Stdout};
 
 /// What a target gives its JobManager.
 pub struct Host {
@@ -39,6 +40,7 @@ pub struct Host {
     pub credentials: Credentials,
     pub records: Arc<dyn RecordStore>,
     pub platform: Arc<dyn Platform>,
+    pub log: Arc<dyn LogStore>,
     /// For clients.
     pub listener: TcpListener,
     /// The job's bundle, if it came with the submission.
@@ -106,7 +108,7 @@ pub async fn run(host: Host, stop: impl Future<Output = ()>) -> anyhow::Result<E
 impl Job {
     async fn see_through(&self) -> JobState {
         let record = self.journal.read(Record::clone);
-        let mut log = TaskLog::default();
+        let mut log = TaskLog::new(self.host.log.clone());
         let ending = match record.ticket.clone().filter(|_| record.committing) {
             _ if record.has_ended() => return record.status.state,
             Some(ticket) => Ending::Succeeded(ticket),
@@ -118,7 +120,7 @@ impl Job {
             },
         };
         self.journal.edit(|record| record.log_tail.extend(log.into_tail()));
-        let (state, reason) = self.settle(ending).await;
+        let ((), (state, reason)) = tokio::join!(self.host.log.flush(), self.settle(ending));
         tracing::info!(%state, reason, "the job has ended");
         self.journal.edit(|record| record.end(state, reason.as_deref(), Timestamp::now()));
         self.journal.flush().await.status.state

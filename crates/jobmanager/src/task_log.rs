@@ -1,12 +1,33 @@
 use std::collections::VecDeque;
 use std::io::Write;
+use std::sync::Arc;
 
+use async_trait::async_trait;
 use launcher_model::{LogLine, Plan, limits, text};
 use launcher_rpc::proto;
 
-/// What tasks write to stderr. It goes to our stdout as JSON Lines, where the target keeps it.
-#[derive(Default)]
+/// Where a target keeps a job's task log.
+#[async_trait]
+pub trait LogStore: Send + Sync {
+    /// Takes whole lines, and must not hold up the scheduler.
+    fn append(&self, lines: &str);
+
+    /// Returns once readers can see all lines, or once that has failed.
+    async fn flush(&self) {}
+}
+
+/// For a target that keeps what a JobManager prints.
+pub struct Stdout;
+
+impl LogStore for Stdout {
+    fn append(&self, lines: &str) {
+        _ = std::io::stdout().write_all(lines.as_bytes());
+    }
+}
+
+/// What tasks write to stderr, as JSON Lines.
 pub struct TaskLog {
+    store: Arc<dyn LogStore>,
     written: usize,
     /// With each line's size as JSON.
     tail: VecDeque<(LogLine, usize)>,
@@ -14,6 +35,10 @@ pub struct TaskLog {
 }
 
 impl TaskLog {
+    pub fn new(store: Arc<dyn LogStore>) -> Self {
+        Self { store, written: 0, tail: VecDeque::new(), tail_bytes: 0 }
+    }
+
     pub fn append(&mut self, plan: &Plan, log: proto::Log) {
         let attempt = log.attempt.unwrap_or_default();
         let Some(stage) = plan.stages.get(attempt.stage as usize) else { return };
@@ -32,7 +57,7 @@ impl TaskLog {
             let limit = text::size(limits::LOG_BYTES_PER_JOB as u64);
             output += &line(format!("[launcher: the job's log stops here, at {limit}]")).to_json();
         }
-        _ = std::io::stdout().write_all(output.as_bytes());
+        self.store.append(&output);
     }
 
     fn keep(&mut self, line: LogLine) {

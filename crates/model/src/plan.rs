@@ -60,7 +60,7 @@ pub enum Source {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FileSource {
     pub files: Vec<InputFile>,
-    /// Patterns on the cluster's volumes, which the JobManager lists.
+    /// Patterns on HDFS or the cluster's volumes, which the JobManager lists.
     pub unlisted: Vec<String>,
     /// Each task's share of `files`, once all are listed.
     pub splits: Vec<Vec<Split>>,

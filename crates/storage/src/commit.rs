@@ -1,14 +1,15 @@
-use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use launcher_model::{AttemptId, Problem};
 
+use crate::{Store, store_of, unless_missing};
+
 /// Refuses an output folder that the job would have to replace without leave.
 pub fn check_output(output: &Path, overwrite: bool) -> Result<(), Problem> {
-    let is_free = match fs::read_dir(output) {
-        Ok(mut entries) => entries.next().is_none(),
+    let is_free = match store_of(output).is_empty(output) {
+        Ok(is_empty) => is_empty,
         Err(error) if error.kind() == ErrorKind::NotFound => true,
         Err(error) => {
             let problem = Problem::new(format!("{} cannot be an output folder: {error}", output.display()));
@@ -24,9 +25,10 @@ pub fn check_output(output: &Path, overwrite: bool) -> Result<(), Problem> {
 
 /// Refuses an output folder whose replacement would take one of the job's `own` files with it.
 pub fn check_overlap<'a>(output: &Path, own: impl IntoIterator<Item = &'a Path>) -> Result<(), Problem> {
-    let Ok(folder) = output.canonicalize() else { return Ok(()) };
+    let Ok(folder) = store_of(output).canonical(output) else { return Ok(()) };
     let is_inside = |path: &&Path| {
-        path.starts_with(&folder) || path.canonicalize().is_ok_and(|real| real.starts_with(&folder))
+        path.starts_with(&folder)
+            || store_of(path).canonical(path).is_ok_and(|real| real.starts_with(&folder))
     };
     match own.into_iter().find(is_inside) {
         None => Ok(()),
@@ -56,7 +58,7 @@ impl Staging {
     }
 
     pub fn create(&self) -> io::Result<()> {
-        self.explain(fs::create_dir_all(&self.folder))
+        self.explain(self.store().make_folders(&self.folder))
     }
 
     /// Attempts never make the folder, so one that outlives its job leaves nothing behind.
@@ -67,10 +69,9 @@ impl Staging {
     /// Notes, under `ticket`, the attempt that won each task.
     pub fn prepare(&self, ticket: &str, winners: &[AttemptId]) -> io::Result<()> {
         self.explain((|| {
-            winners.iter().try_for_each(|&attempt| fs::metadata(self.part(attempt)).map(drop))?;
-            fs::create_dir_all(self.ready(ticket))?;
-            fs::write(self.manifest(ticket), serde_json::to_vec(winners)?)?;
-            File::open(self.manifest(ticket))?.sync_all()
+            winners.iter().try_for_each(|&attempt| self.require(&self.part(attempt)))?;
+            self.store().make_folders(&self.ready(ticket))?;
+            self.store().write(&self.manifest(ticket), &serde_json::to_vec(winners)?)
         })())
     }
 
@@ -82,42 +83,44 @@ impl Staging {
     }
 
     fn assemble(&self, ticket: &str) -> io::Result<()> {
-        let Some(manifest) = unless_missing(fs::read(self.manifest(ticket)))? else { return Ok(()) };
+        let (store, ready) = (self.store(), self.ready(ticket));
+        let Some(manifest) = unless_missing(store.read(&self.manifest(ticket)))? else { return Ok(()) };
         for (task, attempt) in serde_json::from_slice::<Vec<AttemptId>>(&manifest)?.into_iter().enumerate() {
-            let part = self.ready(ticket).join(format!("part-{task:05}"));
-            if unless_missing(fs::rename(self.part(attempt), &part))?.is_none() {
-                fs::metadata(part)?;
+            let part = ready.join(format!("part-{task:05}"));
+            if unless_missing(store.rename(&self.part(attempt), &part))?.is_none() {
+                self.require(&part)?;
             }
         }
-        File::create(self.ready(ticket).join("_SUCCESS"))?;
-        File::open(self.ready(ticket))?.sync_all()?;
-        fs::remove_file(self.manifest(ticket))
+        store.write(&ready.join("_SUCCESS"), &[])?;
+        store.sync_folder(&ready)?;
+        store.remove_file(&self.manifest(ticket))
     }
 
     fn publish(&self, ticket: &str, overwrite: bool) -> io::Result<()> {
-        if !self.is_prepared(ticket) {
+        if !self.is_prepared(ticket)? {
             return Ok(());
         }
         // Once `replaced` exists it is never empty, so no second committer can move the new output away.
-        let replaced = self.folder.join("replaced");
-        if overwrite && !replaced.exists() {
-            unless_missing(fs::rename(&self.output, &replaced))?;
-            fs::create_dir_all(replaced.join(".launcher"))?;
+        let (store, replaced) = (self.store(), self.folder.join("replaced"));
+        if overwrite && !store.exists(&replaced)? {
+            unless_missing(store.rename(&self.output, &replaced))?;
+            store.make_folders(&replaced.join(".launcher"))?;
         }
-        fs::rename(self.ready(ticket), &self.output)
+        store.rename(&self.ready(ticket), &self.output)
     }
 
     pub fn remove(&self) -> io::Result<()> {
-        self.explain(unless_missing(fs::remove_dir_all(&self.folder)).map(drop))
+        self.explain(unless_missing(self.store().remove_folder(&self.folder)).map(drop))
     }
 
+    /// For an output on this machine.
     pub fn published_at(&self) -> Option<SystemTime> {
         self.output.join("_SUCCESS").metadata().and_then(|marker| marker.modified()).ok()
     }
 
     /// Whether [`complete`](Self::complete) has anything to publish.
-    pub fn is_prepared(&self, ticket: &str) -> bool {
-        self.ready(ticket).exists()
+    pub fn is_prepared(&self, ticket: &str) -> io::Result<bool> {
+        self.store().exists(&self.ready(ticket))
     }
 
     pub fn output(&self) -> &Path {
@@ -126,6 +129,15 @@ impl Staging {
 
     pub fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    fn require(&self, file: &Path) -> io::Result<()> {
+        let missing = || io::Error::new(ErrorKind::NotFound, format!("{} is gone", file.display()));
+        self.store().exists(file)?.then_some(()).ok_or_else(missing)
+    }
+
+    fn store(&self) -> &'static dyn Store {
+        store_of(&self.output)
     }
 
     fn manifest(&self, ticket: &str) -> PathBuf {
@@ -143,15 +155,10 @@ impl Staging {
     }
 }
 
-fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     fn names(folder: &Path) -> Vec<String> {

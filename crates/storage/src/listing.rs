@@ -5,6 +5,9 @@ use glob::{MatchOptions, Pattern};
 use launcher_model::{InputFile, Problem, limits};
 use walkdir::WalkDir;
 
+use crate::hdfs_url;
+use crate::store::list_on_hdfs;
+
 pub struct Listed {
     pub path: PathBuf,
     /// `None` for a folder.
@@ -39,9 +42,7 @@ pub fn list(base: &Path, pattern: &str, skip: impl Fn(&OsStr) -> bool) -> Result
             }
             listed.push(Listed { path, len: metadata.is_file().then_some(metadata.len()) });
             if listed.len() > limits::INPUT_FILES {
-                let problem =
-                    Problem::new(format!("`{pattern}` stands for over {} files", limits::INPUT_FILES));
-                return Err(problem.hint("narrow it, or join small files"));
+                return Err(too_many_files(pattern));
             }
         }
     }
@@ -53,7 +54,6 @@ pub fn list(base: &Path, pattern: &str, skip: impl Fn(&OsStr) -> bool) -> Result
 
 fn matches(base: &Path, pattern: &str, skip: impl Fn(&OsStr) -> bool) -> Result<Vec<PathBuf>, Problem> {
     let literal = base.join(pattern);
-    let has_wildcard = |text: &str| text.contains(['*', '?', '[']);
     if literal.exists() {
         return Ok(vec![literal]);
     }
@@ -65,10 +65,8 @@ fn matches(base: &Path, pattern: &str, skip: impl Fn(&OsStr) -> bool) -> Result<
     if escaped.ends_with("**") {
         escaped.push("*");
     }
-    let found = glob::glob_with(&escaped.to_string_lossy(), MatchOptions::new()).map_err(|error| {
-        Problem::new(format!("`{pattern}` is not a valid glob: {}", error.msg))
-            .hint("write `[*]` for a literal `*`")
-    })?;
+    let found = glob::glob_with(&escaped.to_string_lossy(), MatchOptions::new())
+        .map_err(|error| invalid_glob(pattern, &error))?;
     // Wildcards pass over hidden names, but a hidden name that the pattern spells out is wanted.
     let spelled: Vec<_> = literal.iter().filter(|part| skip(part)).map(OsStr::to_string_lossy).collect();
     let is_spelled = |name: &OsStr| {
@@ -86,17 +84,34 @@ fn matches(base: &Path, pattern: &str, skip: impl Fn(&OsStr) -> bool) -> Result<
     }
 }
 
+pub(crate) fn has_wildcard(text: &str) -> bool {
+    text.contains(['*', '?', '['])
+}
+
+pub(crate) fn invalid_glob(pattern: &str, error: &glob::PatternError) -> Problem {
+    Problem::new(format!("`{pattern}` is not a valid glob: {}", error.msg))
+        .hint("write `[*]` for a literal `*`")
+}
+
+pub(crate) fn too_many_files(pattern: &str) -> Problem {
+    Problem::new(format!("`{pattern}` stands for over {} files", limits::INPUT_FILES))
+        .hint("narrow it, or join small files")
+}
+
 const WHERE_PATHS_START: &str =
     "a relative path starts from the job file's folder, or from the working directory if it is an argument";
 
 /// The files that a `read` pattern stands for.
 pub fn list_input(base: &Path, pattern: &str) -> Result<Vec<InputFile>, Problem> {
     let is_hidden = |name: &OsStr| matches!(name.as_encoded_bytes().first(), Some(b'_' | b'.'));
-    let files =
-        list(base, pattern, is_hidden)?.into_iter().filter_map(|listed| Some((listed.path, listed.len?)));
+    let (listed, shown) = match hdfs_url(Path::new(pattern)) {
+        Some(_) => (list_on_hdfs(pattern, is_hidden)?, pattern.into()),
+        None => (list(base, pattern, is_hidden)?, base.join(pattern)),
+    };
+    let files = listed.into_iter().filter_map(|listed| Some((listed.path, listed.len?)));
     let files = files.map(|(path, len)| input_file(&path, len)).collect::<Result<Vec<_>, _>>()?;
     if files.is_empty() {
-        let problem = Problem::new(format!("{} holds no input files", base.join(pattern).display()));
+        let problem = Problem::new(format!("{} holds no input files", shown.display()));
         return Err(problem.hint("names that start with `_` or `.` are skipped"));
     }
     Ok(files)
@@ -110,7 +125,10 @@ fn input_file(path: &Path, len: u64) -> Result<InputFile, Problem> {
     {
         return Err(refuse("is compressed", "`read` takes plain files: decompress it first"));
     }
-    let readable = std::fs::File::open(path).and_then(|_| std::path::absolute(path));
+    let readable = match hdfs_url(path) {
+        Some(_) => Ok(path.to_owned()),
+        None => std::fs::File::open(path).and_then(|_| std::path::absolute(path)),
+    };
     let absolute =
         readable.map_err(|error| refuse(&format!("cannot be read: {error}"), "check its permissions"))?;
     let path = absolute.to_str().ok_or_else(|| refuse("has a name that is not UTF-8", "rename it"))?;

@@ -1,14 +1,13 @@
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
 use launcher_model::{InputFile, Plan, Problem, Source, Split, StageId, limits};
 
-use crate::list_input;
+use crate::{list_input, store_of};
 
 /// Cuts every stage's input into splits and counts the tasks.
 ///
-/// Patterns on the cluster's volumes are listed only if `on_cluster`; otherwise their stages stay uncounted.
+/// Patterns on HDFS and the cluster's volumes are listed only if `on_cluster`; otherwise their stages stay uncounted.
 pub fn resolve(
     plan: &mut Plan,
     split_bytes: u64,
@@ -74,12 +73,12 @@ fn part(whole: u64, numerator: u64, denominator: u64) -> u64 {
 ///
 /// `len` is the file's length when it was listed: what was appended since is not read.
 pub fn copy_split(path: &Path, len: u64, split: Split, output: &mut dyn Write) -> io::Result<()> {
-    let mut file = File::open(path)?;
-    if file.metadata()?.len() < len {
+    // Starting a byte early tells whether a line begins right at the split's start.
+    let mut position = split.start.saturating_sub(1);
+    let (file, present_len) = store_of(path).open(path, position)?;
+    if present_len < len {
         return Err(io::Error::other("the file has shrunk since the job listed it"));
     }
-    // Starting a byte early tells whether a line begins right at the split's start.
-    let mut position = file.seek(SeekFrom::Start(split.start.saturating_sub(1)))?;
     let mut input = BufReader::with_capacity(1 << 16, file.take(len - position));
     if split.start > 0 {
         position += (&mut input).take(split.end - position).skip_until(b'\n')? as u64;

@@ -18,7 +18,7 @@ impl Secrets {
         let mut secrets = Self::default();
         for (name, key) in plan.stages.iter().flat_map(Stage::secrets) {
             let file = folder.join(name).join(key);
-            let value = std::fs::read(&file).map_err(|error| {
+            let value = launcher_storage::store_of(&file).read(&file).map_err(|error| {
                 format!(
                     "needs the key `{key}` of the secret `{name}` ({}: {error}); create it",
                     file.display()

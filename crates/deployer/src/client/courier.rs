@@ -161,7 +161,7 @@ impl<'a> Courier<'a> {
     pub async fn deliver(&self, record: &Record) -> Result<PrintedOutput, Error> {
         let (ticket, stagings) = (record.ticket.as_deref().unwrap_or_default(), self.stagings(record));
         for staging in stagings.values().filter(|_| !record.delivered) {
-            let was_prepared = staging.is_prepared(ticket);
+            let was_prepared = staging.is_prepared(ticket).map_err(|error| undelivered(&error))?;
             staging.complete(ticket, self.submission.spec.settings.overwrite).map_err(|error| {
                 Error::Delivery(
                     Problem::new(error.to_string())

@@ -14,7 +14,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use kube::ResourceExt;
 use kube::api::DeleteParams;
-use launcher_jobmanager::{Exit, Host};
+use launcher_jobmanager::{Exit, Host, Stdout};
 use launcher_model::{JobId, JobSpec, JobState, Problem};
 use launcher_rpc::Credentials;
 use serde::de::DeserializeOwned;
@@ -60,6 +60,7 @@ pub async fn job_manager(adopt: bool) -> anyhow::Result<ExitCode> {
         credentials: Credentials::read(folder).context("cannot read the job's credentials")?,
         records: Arc::new(ConfigMapStore { cluster: cluster.clone(), name: Names(&id).record() }),
         platform: Arc::new(PodPlatform::new(cluster.clone(), id.clone(), templates, need.clone())),
+        log: Arc::new(Stdout),
         // Clients come through the API server's port forwarding, which ends on the pod's loopback.
         listener: TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
         bundle: Some(folder.join(BUNDLE_FILE)).filter(|bundle| bundle.exists()),

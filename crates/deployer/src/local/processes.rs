@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::StreamExt;
 use jiff::Timestamp;
-use launcher_jobmanager::{Exit, Host, RecordStore, update};
+use launcher_jobmanager::{Exit, Host, RecordStore, Stdout, update};
 use launcher_model::{Record, text};
 use launcher_rpc::Credentials;
 use launcher_storage::Staging;
@@ -27,6 +27,7 @@ pub async fn job_manager(folder: PathBuf) -> anyhow::Result<ExitCode> {
         credentials: Credentials::read(&folder.runtime()).context("cannot read the job's credentials")?,
         records: Arc::new(folder.clone()),
         platform: Arc::new(Processes::new(folder.clone(), spec)),
+        log: Arc::new(Stdout),
         listener: TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
         bundle: Some(folder.bundle()),
         work_folder: folder.runtime(),

@@ -1,17 +1,17 @@
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use launcher_model::{Side, Sink};
 use launcher_shuffle::{Writer, Written};
-use launcher_storage::Staging;
+use launcher_storage::{NewFile, Staging, store_of};
 
 use super::Attempt;
 
 /// Where a task's records go: to the shuffle, and to its part of an output folder.
 pub struct Output {
     shuffle: Writer,
-    part: Option<File>,
+    part: Option<Box<dyn NewFile>>,
 }
 
 impl Output {
@@ -25,22 +25,21 @@ impl Output {
             job.buffer_bytes(running.stage),
         );
         let create = |part: PathBuf| {
-            File::create(&part)
+            store_of(&part)
+                .create(&part)
                 .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", part.display())))
         };
         Ok(Self { shuffle, part: part_path(attempt).map(create).transpose()? })
     }
 
     pub fn finish(self) -> io::Result<Written> {
-        self.part.iter().try_for_each(File::sync_data)?;
+        self.part.map_or(Ok(()), NewFile::finish)?;
         self.shuffle.finish()
     }
 
     pub fn remove(attempt: &Attempt) {
-        for file in part_path(attempt).into_iter().chain([attempt.node.output_file(attempt.running.attempt)])
-        {
-            _ = fs::remove_file(file);
-        }
+        _ = fs::remove_file(attempt.node.output_file(attempt.running.attempt));
+        _ = part_path(attempt).map(|part| store_of(&part).remove_file(&part));
     }
 }
 
