@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::value::{Cores, Count, Image, Memory, OptionType, Pairs, Size};
+use crate::value::{Cores, Count, Image, Memory, OptionType, Override, Pairs, Ports, Size};
 
 #[derive(Debug)]
 pub struct Declaration {
@@ -48,7 +48,7 @@ macro_rules! options {
 
 options! {
     TARGET: String = "execution.target" or "local",
-        "Where the job runs: `local` or `k8s-per-job`. Flag: `-t`.";
+        "Where the job runs: `local`, `k8s-per-job` or `yarn-per-job`. Flag: `-t`.";
     ATTACHED: bool = "execution.attached" or "true",
         "Whether `run` waits for the job. Flag: `-d` turns it off.";
     SHUTDOWN_ON_ATTACHED_EXIT: bool = "execution.shutdown-on-attached-exit" or "false",
@@ -81,7 +81,7 @@ options! {
     TASK_MANAGER_MEMORY: Memory = "taskmanager.memory.process.size" or "1 GiB",
         "Memory of a TaskManager with its tasks. A cluster enforces it; on every target it sizes the shuffle's buffers.";
     TASK_MANAGER_DISK: Size = "taskmanager.disk.size",
-        "A TaskManager's disk limit on a cluster, for shipped files, shuffle data and working directories.";
+        "A TaskManager's disk limit on Kubernetes, for shipped files, shuffle data and working directories.";
     TASK_MANAGER_ENV: Pairs = "containerized.taskmanager.env" or "",
         "Variables for TaskManagers and their tasks: `containerized.taskmanager.env.NAME: value`.";
     JOB_MANAGER_ENV: Pairs = "containerized.master.env" or "",
@@ -146,7 +146,7 @@ options! {
     GPUS: u32 = "external-resource.gpu.amount",
         "GPUs of each TaskManager. For one stage alone, use its `resources`.";
     GPU_RESOURCE: String = "external-resource.gpu.kubernetes.config-key" or "nvidia.com/gpu",
-        "The cluster's name for GPUs.";
+        "Kubernetes' name for GPUs.";
     JOB_MANAGER_LABELS: Pairs = "kubernetes.jobmanager.labels" or "",
         "Labels of the JobManager's pod.";
     TASK_MANAGER_LABELS: Pairs = "kubernetes.taskmanager.labels" or "",
@@ -181,4 +181,47 @@ options! {
         "Replaces the default template for the JobManager.";
     TASK_MANAGER_TEMPLATE: PathBuf = "kubernetes.pod-template-file.taskmanager",
         "Replaces the default template for TaskManagers.";
+
+    HADOOP_CONF_DIR: PathBuf = "env.hadoop.conf.dir",
+        "The folder with Hadoop's `*-site.xml`. Unset: `$HADOOP_CONF_DIR`, then `$YARN_CONF_DIR`, then `$HADOOP_HOME/etc/hadoop`.";
+    HADOOP_PROPERTIES: Pairs = "flink.hadoop" or "",
+        "On YARN, `flink.hadoop.KEY: value` overrides Hadoop's `KEY`.";
+    YARN_PROPERTIES: Pairs = "flink.yarn" or "",
+        "On YARN, `flink.yarn.KEY: value` overrides Hadoop's `yarn.KEY`.";
+    KEYTAB: PathBuf = "security.kerberos.login.keytab",
+        "The client's keytab on a YARN cluster with Kerberos. Unset: the ticket from `kinit`.";
+    PRINCIPAL: String = "security.kerberos.login.principal",
+        "The keytab's principal.";
+    YARN_QUEUE: String = "yarn.application.queue",
+        "The application's queue. Unset: the cluster chooses.";
+    YARN_NAME: String = "yarn.application.name",
+        "The application's name. Unset: the job's id.";
+    YARN_TYPE: String = "yarn.application.type" or "launcher",
+        "The application's type.";
+    YARN_TAGS: String = "yarn.tags",
+        "The application's tags, separated by commas.";
+    YARN_PRIORITY: Override = "yarn.application.priority" or "-1",
+        "The application's priority in its queue; higher comes first. -1: the queue's default.";
+    YARN_LABEL: String = "yarn.application.node-label",
+        "The label of the nodes that the job runs on.";
+    YARN_TASK_MANAGER_LABEL: String = "yarn.taskmanager.node-label",
+        "Replaces that label for TaskManagers.";
+    YARN_MASTER_CORES: Count = "yarn.appmaster.vcores" or "1",
+        "The JobManager's virtual cores.";
+    YARN_CORES: Override = "yarn.containers.vcores" or "-1",
+        "A TaskManager's virtual cores. -1: one per slot.";
+    YARN_GPU_RESOURCE: String = "external-resource.gpu.yarn.config-key" or "yarn.io/gpu",
+        "YARN's name for GPUs.";
+    YARN_ATTEMPTS: Count = "yarn.application-attempts",
+        "The most JobManagers of one job, within the cluster's own limit. Unset: `jobmanager.max-restarts` and one.";
+    YARN_FAILURE_WINDOW: Duration = "yarn.application-attempt-failures-validity-interval",
+        "A lost JobManager counts against those attempts only for this long. Unset: for ever.";
+    YARN_MASTER_PORTS: Ports = "yarn.application-master.port" or "0",
+        "Where the JobManager listens for its client, as `50100-50200`. 0: any free port.";
+    YARN_STAGING: String = "yarn.staging-directory",
+        "Jobs' files and records go to `USER/.launcher` in this folder on HDFS. Unset: `/user`.";
+    YARN_BINARY: PathBuf = "yarn.launcher.binary",
+        "The `launcher` that containers run, of the client's version: a file to upload, or an `hdfs://` URL, which nodes cache. Unset: the client's own.";
+    YARN_SECRETS: String = "yarn.secrets.dir",
+        "The folder on HDFS with the secrets, as files `NAME/KEY`. Unset: `secrets` in the user's `.launcher`.";
 }

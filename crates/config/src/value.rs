@@ -1,5 +1,6 @@
 //! The types that options have, and their spellings, which are Flink's.
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -48,6 +49,13 @@ pub struct Cores(pub f64);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Image(pub String);
 
+/// A whole number, or Flink's -1 for none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Override(pub Option<u32>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ports(pub Vec<RangeInclusive<u16>>);
+
 pub type Pairs = IndexMap<String, String>;
 
 option_type!(String, "text", "some text", |text| (!text.is_empty()).then(|| text.to_owned()));
@@ -58,6 +66,17 @@ option_type!(u32, "number", "a whole number up to 1000000", |text| {
 });
 option_type!(Count, "number", "a whole number from 1 to 1000000", |text| {
     <u32 as OptionType>::parse(text).filter(|&number| number > 0).map(Count)
+});
+option_type!(Override, "number", "a whole number, or -1 for the default", |text| match text {
+    "-1" => Some(Override(None)),
+    _ => <u32 as OptionType>::parse(text).map(Some).map(Override),
+});
+option_type!(Ports, "ports", "ports such as `50100-50200,50300`, or 0 for any", |text| {
+    let range = |text: &str| {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        Some(first.trim().parse().ok()?..=last.trim().parse().ok()?).filter(|range| !range.is_empty())
+    };
+    text.split([',', ';']).map(range).collect::<Option<_>>().map(Ports)
 });
 option_type!(f64, "decimal", "a number above 0, such as `0.5`", |text| {
     text.parse().ok().filter(|&number| number > 0.0 && number <= 1e6)

@@ -32,6 +32,20 @@ impl JobClient {
         Self { records: deployer.records(&id), id, deployer, patience }
     }
 
+    /// For the job that the cluster itself knows by this name.
+    pub async fn of_application(
+        deployer: Arc<dyn Deployer>,
+        name: &str,
+        patience: Duration,
+    ) -> Result<Self, Error> {
+        let id = deployer
+            .job_of(name)
+            .await
+            .map_err(Error::Cluster)?
+            .ok_or_else(|| unknown_job(&*deployer, name))?;
+        Ok(Self::new(deployer, id, patience))
+    }
+
     /// Starts the job, or joins the one that has its id. Either way there is one cluster at most.
     pub async fn submit(&self, submission: &Submission, rerun: bool) -> Result<Record, Error> {
         // One more try tells a dropped connection from a cluster that is away, and keeps the refusal quick.
@@ -97,24 +111,41 @@ impl JobClient {
             }
             Health::Held(obstacle) => (record, Some(format!("waiting for a new JobManager: {obstacle}"))),
             Health::Gone(reason) => {
-                // The job may have ended, or been started afresh, since its record was read.
-                let latest = self.records.load().await?.map(|stored| stored.record);
-                if latest.as_ref().is_none_or(|latest| latest.has_ended() || latest.run != record.run) {
-                    return Ok(latest.map(|latest| (latest, None)));
-                }
-                let run = record.run.clone();
-                let end = |record: &mut Record| {
-                    if record.run == run {
-                        record.abandon(&reason, Timestamp::now());
-                    }
+                return self.bury(record, |record| record.abandon(&reason, Timestamp::now())).await;
+            }
+            Health::Killed(reason) => {
+                let end = |record: &mut Record| match record.committing {
+                    true => record.abandon(&reason, Timestamp::now()),
+                    false => record.end(JobState::Canceled, Some(&reason), Timestamp::now()),
                 };
-                // The processes go first: whoever sees the ended record stops looking after the job.
-                let mut ended = record.clone();
-                end(&mut ended);
-                _ = self.deployer.release(&ended).await;
-                (self.change_or_pretend(record, end).await, None)
+                return self.bury(record, end).await;
             }
         }))
+    }
+
+    /// Ends a job that has no JobManager left to do so.
+    async fn bury(
+        &self,
+        record: Record,
+        end: impl Fn(&mut Record) + Send + Sync,
+    ) -> Result<Option<(Record, Option<String>)>, Problem> {
+        // The job may have ended, or been started afresh, since its record was read.
+        let latest = self.records.load().await?.map(|stored| stored.record);
+        let Some(record) = latest.clone().filter(|latest| !latest.has_ended() && latest.run == record.run)
+        else {
+            return Ok(latest.map(|latest| (latest, None)));
+        };
+        let run = record.run.clone();
+        let end = |record: &mut Record| {
+            if record.run == run {
+                end(record);
+            }
+        };
+        // The processes go first: whoever sees the ended record stops looking after the job.
+        let mut ended = record.clone();
+        end(&mut ended);
+        _ = self.deployer.release(&ended).await;
+        Ok(Some((self.change_or_pretend(record, end).await, None)))
     }
 
     pub fn follow(&self, record: Record) -> Follower {
@@ -174,10 +205,14 @@ impl JobClient {
     }
 
     fn unknown(&self) -> Error {
-        let site: Vec<_> = self.deployer.site().iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let problem = Problem::new(format!("there is no job `{}` at {}", self.id, site.join(", ")));
-        Error::Cluster(problem.hint("`launcher list` shows the jobs; `-t` and `-D` say where else to look"))
+        unknown_job(&*self.deployer, self.id.as_str())
     }
+}
+
+fn unknown_job(deployer: &dyn Deployer, name: &str) -> Error {
+    let site: Vec<_> = deployer.site().iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let problem = Problem::new(format!("there is no job `{name}` at {}", site.join(", ")));
+    Error::Cluster(problem.hint("`launcher list` shows the jobs; `-t` and `-D` say where else to look"))
 }
 
 fn with_obstacle(mut record: Record, obstacle: Option<String>) -> Record {

@@ -68,8 +68,8 @@ impl Kubernetes {
 
 #[async_trait]
 impl Deployer for Kubernetes {
-    fn site(&self) -> Vec<(&'static str, String)> {
-        self.site.clone()
+    fn site(&self) -> Vec<(String, String)> {
+        self.site.iter().map(|(key, value)| (key.to_string(), value.clone())).collect()
     }
 
     async fn deploy(&self, submission: &Submission) -> Result<(), Error> {

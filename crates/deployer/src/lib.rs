@@ -8,6 +8,7 @@ mod paths;
 pub mod roles;
 mod settings;
 mod target;
+mod yarn;
 
 use std::fmt;
 use std::sync::Arc;
@@ -26,7 +27,7 @@ pub use crate::target::Target;
 #[async_trait]
 pub trait Deployer: Send + Sync {
     /// Options that lead back to this very place, whatever the defaults are by then.
-    fn site(&self) -> Vec<(&'static str, String)>;
+    fn site(&self) -> Vec<(String, String)>;
 
     /// Creates what is missing of the job's cluster, so a second call completes an interrupted one.
     async fn deploy(&self, submission: &Submission) -> Result<(), Error>;
@@ -34,6 +35,11 @@ pub trait Deployer: Send + Sync {
     fn records(&self, id: &JobId) -> Arc<dyn RecordStore>;
 
     async fn list(&self) -> Result<Vec<Record>, Problem>;
+
+    /// The job that the cluster itself knows by this name.
+    async fn job_of(&self, _application: &str) -> Result<Option<JobId>, Problem> {
+        Ok(None)
+    }
 
     /// How the JobManager of a job that has not ended is doing.
     async fn health(&self, record: &Record) -> Result<Health, Problem>;
@@ -61,6 +67,8 @@ pub enum Health {
     Held(String),
     /// None will come, for this reason.
     Gone(String),
+    /// Someone ended the job through the cluster's own tools.
+    Killed(String),
 }
 
 pub struct Log {

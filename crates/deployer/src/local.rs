@@ -25,7 +25,7 @@ use tonic::transport::Channel;
 
 use self::folder::{JobFolder, LocalSpec, hold, is_held, wait_until_free};
 pub use self::processes::{job_manager, supervise};
-use crate::{Deployer, Error, Health, Log, Submission, Target, roles};
+use crate::{Deployer, Error, Health, Log, Submission, Target, roles, yarn};
 
 /// Longer than any process of an ended job takes to go, at the default grace.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(20);
@@ -63,11 +63,14 @@ impl Local {
         let secrets = config
             .path(&options::LOCAL_SECRETS)
             .or_else(|| Some(launcher_config::user_directory()?.join("secrets")));
+        let hadoop = yarn::configuration_directory(config)
+            .map(|folder| ("HADOOP_CONF_DIR".to_owned(), folder.display().to_string()));
+        let variables = |option| hadoop.clone().into_iter().chain(config.pairs(option)).collect();
         let spec = LocalSpec {
             job: submission.spec.clone(),
             secrets: secrets.unwrap_or_default(),
-            job_manager_env: config.pairs(&options::JOB_MANAGER_ENV).into_iter().collect(),
-            task_manager_env: config.pairs(&options::TASK_MANAGER_ENV).into_iter().collect(),
+            job_manager_env: variables(&options::JOB_MANAGER_ENV),
+            task_manager_env: variables(&options::TASK_MANAGER_ENV),
         };
         fs::create_dir_all(folder.task_managers())?;
         fs::write(folder.spec(), serde_json::to_vec(&spec)?)?;
@@ -107,8 +110,8 @@ impl Local {
 
 #[async_trait]
 impl Deployer for Local {
-    fn site(&self) -> Vec<(&'static str, String)> {
-        vec![(options::TARGET.0.key, Target::Local.name().to_owned())]
+    fn site(&self) -> Vec<(String, String)> {
+        vec![(options::TARGET.0.key.to_owned(), Target::Local.name().to_owned())]
     }
 
     async fn deploy(&self, submission: &Submission) -> Result<(), Error> {

@@ -7,7 +7,7 @@ use launcher_config::{Config, options};
 use launcher_jobfile::Job;
 use launcher_model::{JobId, JobSpec, Plan, Problem, Record, Settings, Side, Sink, Source, StageId, text};
 use launcher_storage::bundle::{self, Entry};
-use launcher_storage::{check_output, check_overlap};
+use launcher_storage::{check_output, check_overlap, hdfs_url};
 use tempfile::NamedTempFile;
 
 use crate::paths::Paths;
@@ -57,11 +57,14 @@ impl Planned {
     }
 
     pub fn package(self, config: Config, id: Option<JobId>) -> Result<Submission, Problem> {
-        let attached = config.get(&options::ATTACHED);
+        let (attached, lasting_place) = (config.get(&options::ATTACHED), self.file_system.lasting_place());
         if let Some((stage, path)) = self.job.plan.folders(Side::Client).next().filter(|_| !attached) {
             let problem =
                 Problem::new(format!("a detached job cannot bring its output back to {}", path.display()));
-            return Err(self.at_write(stage, problem.hint("run it attached, write to a volume in `kubernetes.volume-claims`, or leave `write` out to keep a short result with the job's record")));
+            let hint = format!(
+                "run it attached, write to {lasting_place}, or leave `write` out to keep a short result with the job's record"
+            );
+            return Err(self.at_write(stage, problem.hint(hint)));
         }
         let (shipped, limit) = (
             self.entries.iter().filter_map(|entry| entry.len).sum::<u64>(),
@@ -71,7 +74,7 @@ impl Planned {
             let message =
                 format!("the job would ship {}, and the limit is {}", text::size(shipped), text::size(limit));
             return Err(Problem::new(message)
-                .hint("read large input from a mounted volume, or raise `ship.max-size`"));
+                .hint(format!("read large input from {lasting_place}, or raise `ship.max-size`")));
         }
         let write_bundle = || {
             let file = NamedTempFile::new()?;
@@ -120,7 +123,9 @@ impl Submission {
         let working_directory = std::env::current_dir().unwrap_or_default();
         for (id, stage) in job.plan.stages.iter().enumerate() {
             let Sink::Folder { path, side } = &stage.sink else { continue };
-            if *side == Side::Cluster && !matches!(file_system, FileSystem::Shared) {
+            if *side == Side::Cluster
+                && (!matches!(file_system, FileSystem::Shared) || hdfs_url(path).is_some())
+            {
                 continue;
             }
             let inputs = job.plan.input_files().map(|file| Path::new(&file.path));

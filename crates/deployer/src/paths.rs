@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Component, Path, PathBuf};
 
+use launcher_hadoop::HdfsUrl;
 use launcher_jobfile::JobPath;
 use launcher_model::{FileSource, Problem, Side, Sink, limits};
 use launcher_storage::bundle::{self, Entry};
@@ -11,16 +12,28 @@ use launcher_storage::{list, list_input, normalize};
 /// How a target's files relate to the client's.
 #[derive(Clone, Debug)]
 pub enum FileSystem {
+    /// The client's own, and HDFS.
     Shared,
     /// With the paths at which all of the job's processes mount lasting volumes.
-    Separate {
-        volumes: Vec<PathBuf>,
-    },
+    Volumes(Vec<PathBuf>),
+    Hdfs,
 }
 
 impl FileSystem {
+    /// Completes "read from …" and "write to …".
+    pub(crate) fn lasting_place(&self) -> &'static str {
+        match self {
+            Self::Volumes(_) => "a volume in `kubernetes.volume-claims` or a pod template",
+            Self::Shared | Self::Hdfs => "an hdfs:// URL",
+        }
+    }
+
+    fn hdfs_url(&self, path: &str) -> Option<HdfsUrl> {
+        HdfsUrl::parse(path).filter(|_| !matches!(self, Self::Volumes(_)))
+    }
+
     pub fn volume_of(&self, path: &str) -> Option<&Path> {
-        let Self::Separate { volumes } = self else { return None };
+        let Self::Volumes(volumes) = self else { return None };
         let path = Path::new(path);
         let climbs = path.components().any(|part| part == Component::ParentDir);
         volumes.iter().filter(|volume| !climbs && path.starts_with(volume)).max().map(PathBuf::as_path)
@@ -46,7 +59,7 @@ impl<'a> Paths<'a> {
 
     /// One of `files` keeps its relative path; one from outside the job's folder keeps only its name.
     pub fn add_file(&mut self, path: &JobPath) -> Result<(), Problem> {
-        check_spelling(&path.text)?;
+        check_spelling(&path.text, None)?;
         let listed = list(&path.base, &path.text, |name| name == ".git" || name == "__pycache__")?;
         let is_inside = Path::new(&path.text)
             .components()
@@ -76,13 +89,17 @@ impl<'a> Paths<'a> {
     }
 
     pub fn add_read(&mut self, path: &JobPath, source: &mut FileSource) -> Result<(), Problem> {
-        check_spelling(&path.text)?;
+        if let Some(url) = self.file_system.hdfs_url(&path.text) {
+            source.unlisted.push(url.to_string());
+            return Ok(());
+        }
+        check_spelling(&path.text, Some(self.file_system))?;
         if self.file_system.volume_of(&path.text).is_some() {
             source.unlisted.push(path.text.clone());
             return Ok(());
         }
         for mut file in list_input(&path.base, &path.text)? {
-            if matches!(self.file_system, FileSystem::Separate { .. }) {
+            if !matches!(self.file_system, FileSystem::Shared) {
                 let next = self.shipped_inputs.len() as u32;
                 let number = *self.shipped_inputs.entry(file.path.clone()).or_insert(next);
                 let name = bundle::shipped_input(Path::new(""), number);
@@ -101,10 +118,18 @@ impl<'a> Paths<'a> {
         Ok(())
     }
 
-    pub fn add_write(&mut self, path: &JobPath) -> Result<Sink, Problem> {
-        check_spelling(&path.text)?;
+    fn place_output(&self, path: &JobPath) -> Result<(PathBuf, Side), Problem> {
+        match self.file_system.hdfs_url(&path.text) {
+            Some(url) if url.path == "/" => {
+                return Err(
+                    Problem::new(format!("{url} is a whole file system")).hint("write to a folder on it")
+                );
+            }
+            Some(url) => return Ok((url.to_string().into(), Side::Cluster)),
+            None => check_spelling(&path.text, Some(self.file_system))?,
+        }
         let written = Path::new(&path.text);
-        let (folder, side) = match (self.file_system, self.file_system.volume_of(&path.text)) {
+        Ok(match (self.file_system, self.file_system.volume_of(&path.text)) {
             (FileSystem::Shared, _) => (normalize(&path.base.join(written)), Side::Cluster),
             (_, Some(volume)) if volume == written => {
                 let problem = Problem::new(format!("{} is a whole volume", path.text));
@@ -112,14 +137,22 @@ impl<'a> Paths<'a> {
             }
             (_, Some(_)) => (written.components().collect(), Side::Cluster),
             (_, None) if written.is_relative() => (normalize(&path.base.join(written)), Side::Client),
-            (_, None) => {
-                let problem = Problem::new(format!(
-                    "{} is on no mounted volume, so it would vanish with the pods",
-                    path.text
-                ));
-                return Err(problem.hint("give a relative path, which comes back to this machine, or mount a volume there with `kubernetes.volume-claims` or a pod template"));
+            (file_system, None) => {
+                let cause = match file_system {
+                    FileSystem::Hdfs => "would be on whichever node runs a task",
+                    _ => "is on no mounted volume, so it would vanish with the pods",
+                };
+                let hint = format!(
+                    "give a relative path, which comes back to this machine, or write to {}",
+                    file_system.lasting_place()
+                );
+                return Err(Problem::new(format!("{} {cause}", path.text)).hint(hint));
             }
-        };
+        })
+    }
+
+    pub fn add_write(&mut self, path: &JobPath) -> Result<Sink, Problem> {
+        let (folder, side) = self.place_output(path)?;
         if folder.to_str().is_none() || folder.file_name().is_none() {
             return Err(Problem::new(format!("{} cannot be an output folder", folder.display()))
                 .hint("write to another path"));
@@ -140,10 +173,13 @@ fn without_dots(path: &Path) -> PathBuf {
     path.components().filter(|part| matches!(part, Component::Normal(_))).collect()
 }
 
-fn check_spelling(path: &str) -> Result<(), Problem> {
+/// `cluster` is given for a path that could be on it.
+fn check_spelling(path: &str, cluster: Option<&FileSystem>) -> Result<(), Problem> {
     if path.split_once("://").is_some_and(|(scheme, _)| scheme.chars().all(|c| c.is_ascii_alphanumeric())) {
-        return Err(Problem::new(format!("`{path}` is a URL"))
-            .hint("give a path on this machine or on a mounted volume"));
+        let other =
+            cluster.map(|cluster| format!(", or use {}", cluster.lasting_place())).unwrap_or_default();
+        return Err(Problem::new(format!("`{path}` is a URL that cannot be used here"))
+            .hint(format!("give a path on this machine{other}")));
     }
     if path.starts_with("~/") {
         return Err(

@@ -13,7 +13,7 @@ use launcher_rpc::Credentials;
 use launcher_taskmanager::guardian::{self, Guardian};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{kubernetes, local};
+use crate::{kubernetes, local, yarn};
 
 /// Tells a TaskManager its name. Its tasks inherit it.
 pub(crate) const NAME_VARIABLE: &str = "LAUNCHER_TASK_MANAGER";
@@ -32,7 +32,12 @@ pub enum Role {
         #[arg(long)]
         adopt: bool,
     },
+    YarnJobmanager,
     Taskmanager(TaskManagerArgs),
+    YarnTaskmanager {
+        #[arg(long, env = NAME_VARIABLE)]
+        name: String,
+    },
     Guardian,
     /// Copies this binary, into a pod whose own image lacks it.
     Install {
@@ -66,6 +71,8 @@ impl Role {
             Self::LocalJobmanager { job_folder } => return local::job_manager(job_folder).await,
             Self::PodJobmanager { adopt } => return kubernetes::job_manager(adopt).await,
             Self::Taskmanager(args) => task_manager(args).await?,
+            Self::YarnJobmanager => return yarn::job_manager().await,
+            Self::YarnTaskmanager { name } => yarn::task_manager(name).await?,
             Self::Guardian => guardian::serve(),
             Self::Install { destination } => {
                 std::fs::copy(std::env::current_exe()?, &destination).context("cannot copy the launcher")?;
@@ -75,14 +82,15 @@ impl Role {
     }
 }
 
-/// This binary in a role. It goes by the path that it was started with, which an upgrade leaves valid.
-pub(crate) fn command(role: &str) -> std::io::Result<Command> {
+/// By the path that it was started with, which an upgrade leaves valid.
+pub(crate) fn own_binary() -> std::io::Result<PathBuf> {
     let binary = std::env::current_exe()?;
-    let binary = binary
-        .to_str()
-        .and_then(|path| path.strip_suffix(" (deleted)"))
-        .map_or(binary.clone(), PathBuf::from);
-    let mut command = Command::new(binary);
+    Ok(binary.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(binary.clone(), PathBuf::from))
+}
+
+/// This binary in a role.
+pub(crate) fn command(role: &str) -> std::io::Result<Command> {
+    let mut command = Command::new(own_binary()?);
     command.args(["internal", role]);
     Ok(command)
 }

@@ -6,22 +6,24 @@ use launcher_jobfile::Job;
 use launcher_model::{Needs, Problem, Stage, limits};
 use serde_json::Value;
 
-use crate::{Deployer, FileSystem, Submission, kubernetes, local};
+use crate::{Deployer, FileSystem, Submission, kubernetes, local, yarn};
 
 /// Where a job's processes run. Only [`connect`](Self::connect) looks for a cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
     Local,
     Kubernetes,
+    Yarn,
 }
 
 impl Target {
-    pub const ALL: [Self; 2] = [Self::Local, Self::Kubernetes];
+    pub const ALL: [Self; 3] = [Self::Local, Self::Kubernetes, Self::Yarn];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Local => "local",
             Self::Kubernetes => "k8s-per-job",
+            Self::Yarn => "yarn-per-job",
         }
     }
 
@@ -38,7 +40,8 @@ impl Target {
     pub fn file_system(self, config: &Config) -> Result<FileSystem, Problem> {
         match self {
             Self::Local => Ok(FileSystem::Shared),
-            Self::Kubernetes => Ok(FileSystem::Separate { volumes: kubernetes::shared_volumes(config)? }),
+            Self::Kubernetes => Ok(FileSystem::Volumes(kubernetes::shared_volumes(config)?)),
+            Self::Yarn => Ok(FileSystem::Hdfs),
         }
     }
 
@@ -52,7 +55,7 @@ impl Target {
             Self::Local => {
                 std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32).div_ceil(slots)
             }
-            Self::Kubernetes => parallelism.div_ceil(slots).max(4),
+            Self::Kubernetes | Self::Yarn => parallelism.div_ceil(slots).max(4),
         }
     }
 
@@ -69,13 +72,19 @@ impl Target {
     /// One for each stage that asks for what the target cannot give.
     pub fn warnings(self, job: &Job) -> Vec<Problem> {
         let stages = job.plan.stages.iter().zip(&job.spots);
-        let unmet = stages.filter(|(stage, _)| self == Self::Local && stage.needs != Needs::default());
+        let unmet = stages.filter(|(stage, _)| match self {
+            Self::Local => stage.needs != Needs::default(),
+            Self::Kubernetes => false,
+            Self::Yarn => stage.needs.image.is_some(),
+        });
+        let (what, hint) = match self {
+            Self::Yarn => ("`image`", "its tasks run with their node's programs"),
+            _ => ("`image` or `resources`", "its tasks run with this machine's programs and devices"),
+        };
         let warning = |(stage, spot): (&Stage, &Spot)| {
             let message =
-                format!("the local target does not apply the `image` or `resources` of stage {}", stage.name);
-            Problem::new(message)
-                .at(spot.place())
-                .hint("its tasks run with this machine's programs and devices")
+                format!("the {} target does not apply the {what} of stage {}", self.name(), stage.name);
+            Problem::new(message).at(spot.place()).hint(hint)
         };
         unmet.take(limits::POOLS).map(warning).collect()
     }
@@ -85,6 +94,7 @@ impl Target {
         match self {
             Self::Local => Ok(local::describe(submission)),
             Self::Kubernetes => kubernetes::describe(submission),
+            Self::Yarn => yarn::describe(submission),
         }
     }
 
@@ -92,6 +102,7 @@ impl Target {
         Ok(match self {
             Self::Local => Arc::new(local::Local::new()?),
             Self::Kubernetes => Arc::new(kubernetes::Kubernetes::connect(config).await?),
+            Self::Yarn => Arc::new(yarn::Yarn::connect(config)?),
         })
     }
 }

@@ -36,8 +36,9 @@ pub struct Context {
 }
 
 enum Login {
-    /// By name, or on a Kerberos cluster by the tokens that YARN gave this container.
-    Implicit,
+    Simple,
+    /// On a Kerberos cluster by the tokens that YARN gave it, and otherwise by name.
+    Container,
     Kerberos {
         ticket: Ticket,
         on_behalf_of: Option<String>,
@@ -53,7 +54,7 @@ impl Context {
                 let user = variable("HADOOP_USER_NAME").or_else(|| whoami::username().ok());
                 let user =
                     user.ok_or_else(|| Problem::new("this user has no name").hint("set HADOOP_USER_NAME"))?;
-                Self::without_login(config, user, patience)
+                Self::new(config, user, Login::Simple, patience)
             }
             "kerberos" => {
                 let (ticket, on_behalf_of) = (Ticket(keytab), variable("HADOOP_PROXY_USER"));
@@ -63,10 +64,7 @@ impl Context {
                     .or(principal.split(['/', '@']).next())
                     .unwrap_or_default()
                     .to_owned();
-                Ok(Self {
-                    login: Login::Kerberos { ticket, on_behalf_of },
-                    ..Self::without_login(config, user, patience)?
-                })
+                Self::new(config, user, Login::Kerberos { ticket, on_behalf_of }, patience)
             }
             other => Err(Problem::new(format!(
                 "`{AUTHENTICATION_KEY}` is `{other}`, which the launcher does not speak"
@@ -75,22 +73,19 @@ impl Context {
         }
     }
 
-    /// For a container, which has tokens wherever a name is not enough.
-    pub fn without_login(
+    pub fn in_container(config: HadoopConfig, user: String, patience: Duration) -> Result<Self, Problem> {
+        Self::new(config, user, Login::Container, patience)
+    }
+
+    fn new(
         mut config: HadoopConfig,
         user: String,
+        login: Login,
         patience: Duration,
     ) -> Result<Self, Problem> {
         config.0.entry(AUTHENTICATION_KEY.to_owned()).and_modify(|method| method.make_ascii_lowercase());
         let protection = Protection::allowed_by(&config)?;
-        Ok(Self {
-            config,
-            user,
-            login: Login::Implicit,
-            protection,
-            patience,
-            file_systems: Mutex::default(),
-        })
+        Ok(Self { config, user, login, protection, patience, file_systems: Mutex::default() })
     }
 
     /// The URL with the authority that it means: a name service, or `host:port`.
@@ -118,21 +113,24 @@ impl Context {
         }
         let builder = hdfs_native::ClientBuilder::new();
         let builder = match &self.login {
-            Login::Implicit => builder.with_user(&self.user),
+            Login::Simple | Login::Container => builder.with_user(&self.user),
             Login::Kerberos { ticket: Ticket(None), .. } => builder,
             Login::Kerberos { ticket: Ticket(Some(keytab)), .. } => builder
                 .with_kerberos_principal(&keytab.principal)
                 .with_kerberos_keytab(keytab.file.to_string_lossy())
                 .with_kerberos_cache(Ticket::cache_for(keytab)),
         };
-        let hdfs = Hdfs::new(builder, &authority, &self.config, self.patience)?;
+        // A job waits for a lone NameNode that restarts; a person is told at once.
+        let may_come_back =
+            matches!(self.login, Login::Container) || !self.name_nodes_of_service(&authority).is_empty();
+        let hdfs = Hdfs::new(builder, &authority, &self.config, self.patience, may_come_back)?;
         Ok(known.entry(authority).or_insert(hdfs).clone())
     }
 
     /// What containers need to use the file systems of these URLs. The ResourceManager keeps them renewed.
     pub async fn delegate(&self, urls: impl IntoIterator<Item = &HdfsUrl>) -> Result<Tokens, Problem> {
         let mut tokens = Tokens::default();
-        if matches!(self.login, Login::Implicit) {
+        if !matches!(self.login, Login::Kerberos { .. }) {
             return Ok(tokens);
         }
         let resource_manager = &self.config.resource_managers("address", 0)?[0];
@@ -181,7 +179,7 @@ impl Context {
 
     pub(crate) fn proof(&self, server: ServicePrincipal) -> Proof {
         match &self.login {
-            Login::Implicit => Proof::Simple { user: self.user.clone() },
+            Login::Simple | Login::Container => Proof::Simple { user: self.user.clone() },
             Login::Kerberos { ticket, on_behalf_of } => {
                 Proof::Kerberos { ticket: ticket.clone(), server, on_behalf_of: on_behalf_of.clone() }
             }

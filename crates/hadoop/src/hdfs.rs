@@ -10,6 +10,7 @@ pub use hdfs_native::client::FileStatus;
 use hdfs_native::file::FileWriter;
 use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 use launcher_model::{Problem, text};
+use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::HadoopConfig;
@@ -18,7 +19,7 @@ use crate::error::without_stack_trace;
 const CHUNK_BYTES: usize = 1 << 20;
 
 /// As in Hadoop, the path is literal: nothing in it is percent-encoded.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HdfsUrl {
     /// Empty for the default file system.
     pub authority: String,
@@ -34,6 +35,10 @@ impl HdfsUrl {
         let (authority, path) =
             rest.strip_prefix("//").map_or(("", rest), |rest| rest.split_once('/').unwrap_or((rest, "")));
         Some(Self { authority: authority.to_owned(), path: "/".to_owned() }.join(path))
+    }
+
+    pub fn on_default(path: &str) -> Self {
+        Self { authority: String::new(), path: String::new() }.join(path)
     }
 
     pub fn join(&self, relative: &str) -> Self {
@@ -67,10 +72,11 @@ impl Hdfs {
         authority: &str,
         config: &HadoopConfig,
         patience: Duration,
+        may_come_back: bool,
     ) -> Result<Self, Problem> {
         let mut config = config.0.clone();
         // The library's own rounds of retries take minutes. These end a little before our patience, with the cause.
-        let rounds = (patience.as_secs() / 2).max(2).to_string();
+        let rounds = if may_come_back { (patience.as_secs() / 2).max(2) } else { 2 }.to_string();
         for (key, value) in
             [("max.attempts", rounds.as_str()), ("sleep.base.millis", "100"), ("sleep.max.millis", "1000")]
         {

@@ -17,6 +17,7 @@ use crate::sasl::Protection;
 
 /// How long a server has before the next one is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// After this long a silent server is given up for another.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -48,13 +49,16 @@ impl Channel {
         method: &str,
         request: &impl Message,
     ) -> Result<Reply, Error> {
-        let started = Instant::now();
+        let (started, mut has_warned) = (Instant::now(), false);
         loop {
             match self.try_each(method, request).await {
-                Err(Error::Unreachable(_))
+                Err(Error::Unreachable(problem))
                     if self.service.addresses.len() > 1 && started.elapsed() < self.service.patience =>
                 {
-                    sleep((started.elapsed() / 4).clamp(HEAD_START, Duration::from_secs(2))).await;
+                    if started.elapsed() > LONGEST_PAUSE && !std::mem::replace(&mut has_warned, true) {
+                        tracing::warn!("{}; still trying", problem.message);
+                    }
+                    sleep((started.elapsed() / 4).clamp(HEAD_START, LONGEST_PAUSE)).await;
                 }
                 result => return result,
             }

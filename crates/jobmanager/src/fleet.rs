@@ -245,6 +245,10 @@ impl<'a> Fleet<'a> {
         self.losses_without_progress += 1;
         let blame = exhausted.map(|exhausted| match exhausted {
             Exhausted::Memory => self.settings().pools[member.pool].out_of_memory(),
+            Exhausted::AddressSpace => format!(
+                "{}, which also bounds virtual memory: that is what the cluster found too large",
+                self.settings().pools[member.pool].out_of_memory()
+            ),
             Exhausted::Disk(limit) => {
                 format!("exceeded its TaskManager's disk ({limit}); raise `taskmanager.disk.size`")
             }

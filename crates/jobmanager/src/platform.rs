@@ -35,6 +35,8 @@ pub enum InstanceState {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Exhausted {
     Memory,
+    /// Virtual memory, whose limit is a multiple of the memory's.
+    AddressSpace,
     /// With the platform's words, which give the limit.
     Disk(String),
 }

@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use launcher_deployer::roles::Role;
+use launcher_hadoop::proto::ApplicationId;
 use launcher_model::JobId;
 
 /// Gives each job a cluster of its own, on Kubernetes or on this machine.
@@ -44,7 +45,7 @@ pub enum Command {
 
 #[derive(Debug, Args)]
 pub struct Options {
-    /// Where the job runs: local or k8s-per-job
+    /// Where the job runs: local, k8s-per-job or yarn-per-job
     #[arg(short, long)]
     pub target: Option<String>,
     /// Set an option; `launcher config` lists them
@@ -102,7 +103,8 @@ pub struct Run {
 
 #[derive(Debug, Args)]
 pub struct Status {
-    pub id: JobId,
+    /// The job's id, or its YARN application's
+    pub id: JobName,
     /// Print each stage transition, and exit with the job's outcome
     #[arg(short, long)]
     pub follow: bool,
@@ -125,7 +127,8 @@ pub struct List {
 
 #[derive(Debug, Args)]
 pub struct Logs {
-    pub id: JobId,
+    /// The job's id, or its YARN application's
+    pub id: JobName,
     /// Only this stage
     #[arg(long, value_name = "NAME")]
     pub stage: Option<String>,
@@ -141,7 +144,8 @@ pub struct Logs {
 
 #[derive(Debug, Args)]
 pub struct Cancel {
-    pub id: JobId,
+    /// The job's id, or its YARN application's
+    pub id: JobName,
     #[command(flatten)]
     pub options: Options,
 }
@@ -194,6 +198,32 @@ impl Arguments {
             job.words = as_typed.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         }
         arguments
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum JobName {
+    Id(JobId),
+    Application(String),
+}
+
+impl std::str::FromStr for JobName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.starts_with("application_") {
+            true => text.parse::<ApplicationId>().map(|id| Self::Application(id.to_string())),
+            false => text.parse().map(Self::Id),
+        }
+    }
+}
+
+impl JobName {
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Id(id) => id.as_str(),
+            Self::Application(name) => name,
+        }
     }
 }
 

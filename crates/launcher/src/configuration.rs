@@ -4,9 +4,9 @@ use launcher_config::{Config, Origin, options};
 use launcher_deployer::client::JobClient;
 use launcher_deployer::{Error, Target};
 use launcher_jobfile::Job;
-use launcher_model::{JobId, Problem};
+use launcher_model::Problem;
 
-use crate::arguments::{JobCall, Options};
+use crate::arguments::{JobCall, JobName, Options};
 use crate::output::note;
 use crate::sites;
 
@@ -59,10 +59,13 @@ pub fn with_job(options: &Options, call: &JobCall) -> Result<(Job, Config), Prob
 }
 
 /// Looks where this user submitted the job, unless the command line says otherwise.
-pub async fn find_job(id: JobId, options: &Options) -> Result<JobClient, Error> {
+pub async fn find_job(name: JobName, options: &Options) -> Result<JobClient, Error> {
     let command_line = from_command_line(options).map_err(Error::Usage)?;
     warn_of_unknown_keys(&command_line);
-    let mut site = sites::recall(&id);
+    let mut site = sites::recall(name.as_str());
+    if matches!(name, JobName::Application(_)) {
+        site.insert(options::TARGET.0.key.to_owned(), Target::Yarn.name().to_owned());
+    }
     // A remembered context belongs to the remembered kubeconfig.
     if command_line.is_set(&options::KUBE_CONFIG.0) {
         site.retain(|key, _| key != options::KUBE_CONTEXT.0.key);
@@ -70,5 +73,9 @@ pub async fn find_job(id: JobId, options: &Options) -> Result<JobClient, Error> 
     let config = merge(load().map_err(Error::Usage)?, &sites::to_config(&site), &command_line);
     let deployer =
         Target::choose(&config).map_err(Error::Usage)?.connect(&config).await.map_err(Error::Usage)?;
-    Ok(JobClient::new(deployer, id, config.get(&options::CLIENT_TIMEOUT)))
+    let patience = config.get(&options::CLIENT_TIMEOUT);
+    match name {
+        JobName::Id(id) => Ok(JobClient::new(deployer, id, patience)),
+        JobName::Application(name) => JobClient::of_application(deployer, &name, patience).await,
+    }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use launcher_model::{Event, Failure, JobState, JobStatus, TaskManagerState, text};
+use launcher_model::{Event, Failure, JobState, JobStatus, Record, TaskManagerState, text};
 
 use crate::output::table;
 
@@ -16,10 +16,15 @@ pub fn local_time(time: Timestamp, format: &str) -> String {
     time.to_zoned(jiff::tz::TimeZone::system()).strftime(format).to_string()
 }
 
+pub fn place(status: &JobStatus) -> String {
+    let application = status.application_id.as_ref().map(|id| format!(" as {id}"));
+    format!("{}{}", status.target, application.unwrap_or_default())
+}
+
 pub fn status(status: &JobStatus) -> String {
     let span = if status.state.has_ended() { "after" } else { "for" };
     let mut report =
-        format!("Job {} on {}: {} {span} {}\n", status.id, status.target, status.state, duration(status));
+        format!("Job {} on {}: {} {span} {}\n", status.id, place(status), status.state, duration(status));
     report.extend(status.reason.iter().map(|reason| format!("Reason: {reason}\n")));
     let rows = status.stages.iter().map(|stage| {
         let tasks = stage.tasks;
@@ -62,7 +67,10 @@ pub fn ending(status: &JobStatus) -> String {
                 decisive.map(failure).unwrap_or_default()
             )
         }
-        JobState::Canceled => format!("Job {id} was cancelled after {duration}"),
+        JobState::Canceled if reason == Record::CANCELLED => {
+            format!("Job {id} was cancelled after {duration}")
+        }
+        JobState::Canceled => format!("Job {id} was cancelled after {duration}: {reason}"),
         _ => format!("Job {id} finished in {duration}"),
     }
 }

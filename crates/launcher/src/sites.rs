@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use launcher_config::{Config, Origin};
-use launcher_model::JobId;
 
 use crate::output::note;
 
@@ -20,14 +19,11 @@ fn folder() -> Option<PathBuf> {
     Some(launcher_config::state_directory().ok()?.join("sites"))
 }
 
-pub fn site_of(options: Vec<(&str, String)>) -> Site {
-    options.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
-}
-
-pub fn remember(id: &JobId, site: &Site) {
+/// `name` is a job's id or its application's.
+pub fn remember(name: &str, site: Vec<(String, String)>) {
     let Some(folder) = folder() else { return };
-    let json = serde_json::json!(site).to_string();
-    if let Err(error) = fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(id.as_str()), json)) {
+    let json = serde_json::json!(Site::from_iter(site)).to_string();
+    if let Err(error) = fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(name), json)) {
         note(format!(
             "warning: cannot note the job in {}: {error}; give `-t` to later commands",
             folder.display()
@@ -44,8 +40,8 @@ pub fn remember(id: &JobId, site: &Site) {
     }
 }
 
-pub fn recall(id: &JobId) -> Site {
-    folder().and_then(|folder| read(folder.join(id.as_str()))).unwrap_or_default()
+pub fn recall(name: &str) -> Site {
+    folder().and_then(|folder| read(folder.join(name))).unwrap_or_default()
 }
 
 pub fn all() -> BTreeSet<Site> {

@@ -77,6 +77,7 @@ impl Record {
                 id,
                 name: plan.name.clone(),
                 target: target.to_owned(),
+                application_id: None,
                 state: JobState::Created,
                 reason: Some("waiting for the JobManager to start".to_owned()),
                 submitted_at: now,

@@ -13,6 +13,9 @@ pub struct JobStatus {
     pub id: JobId,
     pub name: String,
     pub target: String,
+    /// YARN's name for the job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub application_id: Option<String>,
     pub state: JobState,
     pub reason: Option<String>,
     pub submitted_at: Timestamp,

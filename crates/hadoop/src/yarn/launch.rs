@@ -29,6 +29,7 @@ impl Launch {
 
     /// The container gets `value` as it is. `name` must pass [`is_variable_name`].
     pub fn add_variable(&mut self, name: &str, value: &str) {
+        self.environment.retain(|earlier| earlier.name != name);
         self.environment.push(Variable { name: name.to_owned(), value: escape(value) });
     }
 }

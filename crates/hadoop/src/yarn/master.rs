@@ -52,6 +52,16 @@ impl Master {
         Ok(Heard::Allocated(reply))
     }
 
+    /// Whether an error means that this attempt is over.
+    pub fn is_dismissal(error: &Error) -> bool {
+        let classes = [
+            "ApplicationAttemptNotFoundException",
+            "InvalidToken",
+            "InvalidApplicationMasterRequestException",
+        ];
+        classes.iter().any(|class| error.is(class))
+    }
+
     async fn register(&mut self) -> Result<RegisterReply, Error> {
         self.response_id = None;
         let reply = self.channel.call("registerApplicationMaster", &self.registration).await?;

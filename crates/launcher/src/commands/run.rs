@@ -60,7 +60,7 @@ fn prepare(arguments: &Run) -> Result<(Target, Submission), Problem> {
 
 fn describe(target: Target, submission: &Submission, as_json: bool) -> Result<Exit, Error> {
     let items = target.describe(submission).map_err(Error::Usage)?;
-    if submission.client_folders().next().is_some() {
+    if target == Target::Kubernetes && submission.client_folders().next().is_some() {
         let id = &submission.spec.id;
         note(format!(
             "note: the output comes back to a client; once these are applied, attach one with `launcher run --id {id}`"
@@ -90,17 +90,21 @@ impl Session<'_> {
     async fn submit_and_follow(&self, rerun: bool) -> Result<Record, Error> {
         let submitted = self.client.submit(self.submission, rerun).await;
         if matches!(submitted, Ok(_) | Err(Error::UnknownOutcome(_))) {
-            sites::remember(&self.client.id, &sites::site_of(self.client.deployer.site()));
+            sites::remember(self.client.id.as_str(), self.client.deployer.site());
         }
         let mut record = submitted?;
+        let application = record.status.application_id.clone();
+        application.iter().for_each(|name| sites::remember(name, self.client.deployer.site()));
         let is_done = |record: &Record| record.has_ended() || (!self.is_attached() && record.holds_files);
         if record.has_ended() && record.run != self.submission.record.run {
             note(format!("Job {} has ended before; `--rerun` starts it afresh", self.client.id));
         }
+        if !is_done(&record) || (application.is_some() && !record.has_ended()) {
+            note(format!("Job {} is on {}", self.client.id, report::place(&record.status)));
+        }
         if is_done(&record) {
             return Ok(record);
         }
-        note(format!("Job {} is on {}", self.client.id, self.target.name()));
 
         let (mut follower, mut progress) = (self.client.follow(record.clone()), Progress::new());
         let (mut request, mut errand) = (None, pin!(Fuse::terminated()));
@@ -175,7 +179,7 @@ impl Session<'_> {
     /// A second interrupt leaves at once.
     async fn interrupted(&self) -> Result<Exit, Error> {
         let id = &self.client.id;
-        sites::remember(id, &sites::site_of(self.client.deployer.site()));
+        sites::remember(id.as_str(), self.client.deployer.site());
         let again = roles::termination().map_err(|error| Error::Usage(Problem::new(error.to_string())))?;
         tokio::select! {
             () = again => note(format!("Job {id} may still be running")),

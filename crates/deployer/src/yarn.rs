@@ -1,0 +1,151 @@
+//! The `yarn-per-job` target. The JobManager is an application's master, and the job's record is on HDFS.
+
+mod application;
+mod cluster;
+mod diagnosis;
+mod folder;
+mod job_manager;
+mod ledger;
+mod log;
+mod platform;
+mod shipment;
+mod store;
+mod submit;
+mod task_manager;
+mod tracking;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::stream::{self, StreamExt};
+use launcher_config::Config;
+use launcher_hadoop::proto::ApplicationId;
+use launcher_hadoop::yarn::YarnClient;
+use launcher_jobmanager::RecordStore;
+use launcher_model::{JobId, JobState, Problem, Record};
+use launcher_storage::{Staging, hdfs_url};
+use tonic::transport::Channel;
+
+use self::application::JOB_TAG;
+pub(crate) use self::application::describe;
+use self::cluster::Cluster;
+pub(crate) use self::cluster::configuration_directory;
+pub(crate) use self::job_manager::job_manager;
+use self::store::HdfsStore;
+pub(crate) use self::task_manager::task_manager;
+use crate::{Deployer, Error, Health, Log, Submission};
+
+const READS_AT_ONCE: usize = 16;
+
+pub struct Yarn {
+    cluster: Cluster,
+    client: YarnClient,
+}
+
+impl Yarn {
+    pub fn connect(config: &Config) -> Result<Self, Problem> {
+        let cluster = tokio::task::block_in_place(|| Cluster::from_config(config))?;
+        Ok(Self { client: YarnClient::new(&cluster.context)?, cluster })
+    }
+
+    fn store(&self, id: &JobId) -> HdfsStore {
+        HdfsStore::new(self.cluster.job_folder(id))
+    }
+}
+
+fn application_of(record: &Record) -> Result<ApplicationId, Problem> {
+    record.status.application_id.as_deref().unwrap_or_default().parse().map_err(Problem::new)
+}
+
+#[async_trait]
+impl Deployer for Yarn {
+    fn site(&self) -> Vec<(String, String)> {
+        self.cluster.site.clone()
+    }
+
+    async fn deploy(&self, submission: &Submission) -> Result<(), Error> {
+        submit::deploy(self, submission).await
+    }
+
+    fn records(&self, id: &JobId) -> Arc<dyn RecordStore> {
+        Arc::new(self.store(id))
+    }
+
+    async fn list(&self) -> Result<Vec<Record>, Problem> {
+        let read = async |id: JobId| {
+            self.store(&id).load().await.inspect_err(|problem| tracing::warn!("{problem}")).ok()?
+        };
+        let stored: Vec<_> =
+            stream::iter(self.cluster.job_ids().await?).map(read).buffered(READS_AT_ONCE).collect().await;
+        Ok(stored.into_iter().flatten().map(|stored| stored.record).collect())
+    }
+
+    async fn job_of(&self, application: &str) -> Result<Option<JobId>, Problem> {
+        let application = application.parse().map_err(Problem::new)?;
+        let records = match self.client.report(application).await {
+            Ok(Some(report)) if report.user != self.cluster.context.user => {
+                let problem = Problem::new(format!("{application} belongs to the user {}", report.user));
+                return Err(
+                    problem.hint("a job's record is private; `yarn application -status` shows YARN's view")
+                );
+            }
+            Ok(Some(report)) => {
+                match report.tags.iter().find_map(|tag| tag.strip_prefix(JOB_TAG)?.parse().ok()) {
+                    Some(id) => {
+                        self.store(&id).load().await?.map(|stored| stored.record).into_iter().collect()
+                    }
+                    None => Vec::new(),
+                }
+            }
+            // A record outlasts YARN's memory.
+            Ok(None) | Err(_) => self.list().await?,
+        };
+        Ok(records
+            .into_iter()
+            .find(|record| application_of(record) == Ok(application))
+            .map(|record| record.status.id))
+    }
+
+    async fn health(&self, record: &Record) -> Result<Health, Problem> {
+        diagnosis::health(self, record).await
+    }
+
+    async fn connect(&self, record: &Record, patience: Duration) -> Result<Channel, Problem> {
+        let folder = self.cluster.job_folder(&record.status.id).run(&record.run);
+        let (shipment, report) = tokio::join!(folder.shipment(), self.client.report(application_of(record)?));
+        let (Some(shipment), Some(report)) = (shipment?, report?) else {
+            return Err(Problem::new("the job's application is gone"));
+        };
+        let address = format!("{}:{}", report.host, record.job_manager_port.unwrap_or_default());
+        shipment
+            .credentials()?
+            .dial(&address, patience)
+            .map_err(|error| Problem::new(format!("{address}: {error}")))
+    }
+
+    async fn log(&self, id: &JobId, follow: bool) -> Result<Option<Log>, Problem> {
+        log::read(self.store(id), follow).await
+    }
+
+    async fn release(&self, record: &Record) -> Result<(), Problem> {
+        // The master of a job that failed is about to tell YARN so, unless it is gone.
+        if record.status.state != JobState::Failed
+            || record.epoch == 0
+            || !diagnosis::is_running(self, record).await?
+        {
+            self.client
+                .kill(application_of(record)?, record.status.reason.as_deref().unwrap_or_default())
+                .await?;
+        }
+        for output in record.staged.iter().filter(|_| !record.committing) {
+            let Some(staging) = hdfs_url(Staging::new(output, &record.run).folder()) else { continue };
+            _ = self.cluster.context.hdfs(&staging)?.remove_all(&staging.path).await;
+        }
+        self.cluster.job_folder(&record.status.id).run(&record.run).remove_runtime().await
+    }
+
+    async fn delete(&self, id: &JobId) -> Result<(), Problem> {
+        self.store(id).remove_if(Record::has_ended).await
+    }
+}

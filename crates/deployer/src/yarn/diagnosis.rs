@@ -1,0 +1,123 @@
+//! What YARN's reports and exit statuses mean for a job, in words that its user can act on.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use launcher_hadoop::HadoopConfig;
+use launcher_hadoop::proto::ContainerStatus;
+use launcher_hadoop::proto::report::State;
+use launcher_hadoop::yarn::tidy_diagnostics;
+use launcher_jobmanager::{Exhausted, InstanceState};
+use launcher_model::{Problem, Record, Settings, limits, text};
+
+use super::{Yarn, application_of};
+use crate::Health;
+
+/// A free cluster takes about this long to place a JobManager, which is not worth a word.
+const ORDINARY_WAIT: Duration = Duration::from_secs(3);
+
+pub async fn health(yarn: &Yarn, record: &Record) -> Result<Health, Problem> {
+    let id = application_of(record)?;
+    let report = yarn.client.report(id).await?;
+    let obstacle = match report.as_ref().map(|report| (report.state(), tidy_diagnostics(&report.diagnostics)))
+    {
+        Some((State::Running, _)) => return Ok(Health::Running),
+        Some((State::Killed, account)) => {
+            return Ok(Health::Killed(format!("{id} was killed in YARN: {account}")));
+        }
+        Some((State::Finished | State::Failed, account)) => {
+            return Ok(Health::Gone(failure(&id.to_string(), &account)));
+        }
+        Some(_) if record.epoch > 0 => {
+            return Ok(Health::Held(format!("YARN is starting another attempt of {id}")));
+        }
+        _ if record.epoch == 0 && age(record) < ORDINARY_WAIT => return Ok(Health::Running),
+        Some((_, account)) => {
+            let queue = report.as_ref().map(|report| report.queue.as_str()).unwrap_or_default();
+            // What follows changes from moment to moment.
+            let account = account.split("Details :").next().unwrap_or_default().trim_end_matches(['.', ' ']);
+            format!("{id} is in the queue {queue}: {account}")
+        }
+        None => "its submission is not complete; the same `run` with its `--id` completes it".to_owned(),
+    };
+    let Some(shipment) = yarn.cluster.job_folder(&record.status.id).run(&record.run).shipment().await? else {
+        return Ok(Health::Gone("its staged files were removed".to_owned()));
+    };
+    if report.is_none() {
+        check_same_cluster(&HadoopConfig(shipment.hadoop), &yarn.cluster.context.config)?;
+        if record.epoch > 0 {
+            return Ok(Health::Gone(format!(
+                "YARN no longer knows {id}; its ResourceManager may have restarted"
+            )));
+        }
+    }
+    Ok(match overdue(record, &shipment.spec.settings) {
+        Some(reason) => Health::Gone(format!("{reason}: {obstacle}")),
+        None => Health::Held(obstacle),
+    })
+}
+
+pub async fn is_running(yarn: &Yarn, record: &Record) -> Result<bool, Problem> {
+    Ok(yarn
+        .client
+        .report(application_of(record)?)
+        .await?
+        .is_some_and(|report| report.state() == State::Running))
+}
+
+/// Why a job that has never had a JobManager is not to get one any more.
+pub fn overdue(record: &Record, settings: &Settings) -> Option<String> {
+    let limits =
+        [("job.timeout", settings.job_timeout), ("slot.request.timeout", Some(settings.start_timeout))];
+    let (key, limit) = limits
+        .into_iter()
+        .find_map(|(key, limit)| Some((key, limit.filter(|&limit| age(record) > limit)?)))?;
+    (record.epoch == 0)
+        .then(|| format!("the JobManager did not start within `{key}` ({})", text::duration(limit)))
+}
+
+fn age(record: &Record) -> Duration {
+    Timestamp::now().duration_since(record.status.submitted_at).try_into().unwrap_or_default()
+}
+
+/// Clusters can share an HDFS, and one's silence about another's job must not end that job.
+fn check_same_cluster(of_job: &HadoopConfig, ours: &HadoopConfig) -> Result<(), Problem> {
+    let (theirs, ours) =
+        (of_job.resource_managers("address", 8032)?, ours.resource_managers("address", 8032)?);
+    if theirs.iter().any(|address| ours.contains(address)) {
+        return Ok(());
+    }
+    let problem = Problem::new(format!("the job went to the ResourceManager at {}", theirs.join(" or ")));
+    Err(problem.hint("point HADOOP_CONF_DIR at that cluster's configuration"))
+}
+
+fn failure(application: &str, account: &str) -> String {
+    let advice = if ["GLIBC_", "cannot execute"].iter().any(|sign| account.contains(sign)) {
+        "the nodes cannot run this binary, so set `yarn.launcher.binary` to one that is built for them"
+    } else if account.contains("memory limit") {
+        "raise `jobmanager.memory.process.size`"
+    } else {
+        "`yarn logs` has the JobManager's log"
+    };
+    format!("YARN gave up on {application}; {advice}: {}", text::head(account, limits::REASON_BYTES))
+}
+
+pub fn container_end(status: &ContainerStatus) -> InstanceState {
+    let account = text::tail(&tidy_diagnostics(&status.diagnostics), limits::REASON_BYTES / 2);
+    let cause = match status.exit_status {
+        -100 => format!("YARN took its container back, or lost its node: {account}"),
+        -101 => "the disks of its node failed".to_owned(),
+        -102 => "YARN preempted it for another application".to_owned(),
+        -103 | -104 => format!("YARN killed it: {account}"),
+        -108 => "its NodeManager evicted it".to_owned(),
+        137 => "it was killed by signal 9, as by a node that is short of memory".to_owned(),
+        code @ 0.. => format!("it exited with code {code}: {account}"),
+        _ => account,
+    };
+    let exhausted = match status.exit_status {
+        -103 => Some(Exhausted::AddressSpace),
+        -104 => Some(Exhausted::Memory),
+        _ => None,
+    };
+    InstanceState::Ended { cause: cause.trim_end_matches([':', ' ']).to_owned(), exhausted }
+}

@@ -1,0 +1,133 @@
+//! The JobManager's life as an ApplicationMaster: registering, and telling YARN how the job ended.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use futures::FutureExt;
+use jiff::Timestamp;
+use launcher_hadoop::proto::{AllocateRequest, FinalStatus, RegisterRequest};
+use launcher_hadoop::yarn::{Heard, Master};
+use launcher_hadoop::{Error, Tokens};
+use launcher_jobmanager::{Host, RecordStore, update};
+use launcher_model::{JobState, Record};
+use tokio_util::sync::CancellationToken;
+
+use super::folder::BUNDLE_FILE;
+use super::log::HdfsLog;
+use super::platform::ContainerPlatform;
+use super::shipment::Surroundings;
+use super::store::HdfsStore;
+use super::{diagnosis, tracking};
+use crate::roles;
+
+pub async fn job_manager() -> anyhow::Result<ExitCode> {
+    let terminated = roles::termination()?;
+    let around = Arc::new(Surroundings::find()?);
+    let (shipment, store) = (&around.shipment, HdfsStore::new(around.folder.clone()));
+    let listener = around.listen(&shipment.containers.job_manager_ports)?;
+    let tracking_port = tracking::serve(&around, store.clone())?;
+
+    // Registering comes before the claim on the record: an attempt that YARN has given up must not depose its successor.
+    let mut tokens = Tokens::of_this_container()?;
+    let registration = RegisterRequest {
+        host: around.host.clone(),
+        port: listener.local_addr()?.port().into(),
+        tracking_url: format!("http://{}:{tracking_port}/", around.host),
+    };
+    let token = tokens.take_master_token().context("this container is no ApplicationMaster")?;
+    let mut master = Master::new(&around.context, token, registration)?;
+    let Heard::Registered(welcome) = master.heartbeat(AllocateRequest::default()).await? else {
+        bail!("not registered")
+    };
+
+    let end_if_overdue = |record: &mut Record| {
+        if let Some(reason) =
+            diagnosis::overdue(record, &shipment.spec.settings).filter(|_| record.run == shipment.run)
+        {
+            record.abandon(&format!("{reason}: YARN had no room for it"), Timestamp::now());
+        }
+    };
+    let is_wanted = update(&store, end_if_overdue)
+        .await?
+        .is_some_and(|it| it.record.run == shipment.run && !it.record.has_ended());
+    if is_wanted {
+        master = run(
+            &around,
+            &store,
+            master,
+            listener,
+            ContainerPlatform::new(around.clone(), &tokens, welcome).await?,
+            terminated,
+        )
+        .await?;
+    }
+
+    let (status, diagnostics) =
+        match store.load().await?.map(|stored| stored.record).filter(|it| it.run == shipment.run) {
+            None => (FinalStatus::Killed, "the job's record was deleted".to_owned()),
+            Some(Record { status, .. }) => match status.state {
+                JobState::Created | JobState::Running => return Ok(ExitCode::FAILURE),
+                JobState::Finished => (FinalStatus::Succeeded, String::new()),
+                JobState::Failed => (FinalStatus::Failed, status.reason.unwrap_or_default()),
+                JobState::Canceled => (FinalStatus::Killed, status.reason.unwrap_or_default()),
+            },
+        };
+    let patience = shipment.spec.settings.orphan_timeout;
+    tokio::time::timeout(patience, finish(&mut master, status, &diagnostics))
+        .await
+        .context("no ResourceManager answers")??;
+    // Only now: another attempt would have needed the files to report the outcome.
+    around.run_folder().remove_runtime().await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Returns when the job has ended, or is a successor's business.
+async fn run(
+    around: &Surroundings,
+    store: &HdfsStore,
+    mut master: Master,
+    listener: std::net::TcpListener,
+    platform: Arc<ContainerPlatform>,
+    terminated: impl Future<Output = ()>,
+) -> anyhow::Result<Master> {
+    let work_folder = std::env::current_dir()?;
+    let host = Host {
+        spec: around.shipment.spec.clone(),
+        credentials: around.shipment.credentials()?,
+        records: Arc::new(store.clone()),
+        platform: platform.clone(),
+        log: HdfsLog::start(around.run_folder(), around.container.clone()),
+        listener,
+        bundle: Some(work_folder.join(BUNDLE_FILE)),
+        work_folder,
+    };
+    // Either side ends the other.
+    let over = CancellationToken::new();
+    let (ended, progress, sweeper) = (over.clone(), store.clone(), store.clone());
+    // On a task of its own, since a long commit blocks this one.
+    let heartbeat = tokio::spawn(async move {
+        let served =
+            platform.serve(&mut master, move || progress.peek(tracking::progress).unwrap_or_default());
+        let dismissal = ended.run_until_cancelled(served).await;
+        ended.cancel();
+        dismissal.map_or(Ok(master), Err)
+    });
+    tokio::spawn(async move { sweeper.sweep_neighbours().await });
+    launcher_jobmanager::run(host, over.run_until_cancelled(terminated).map(drop)).await?;
+    over.cancel();
+    heartbeat.await?.context("YARN has ended this attempt")
+}
+
+async fn finish(master: &mut Master, status: FinalStatus, diagnostics: &str) -> Result<(), Error> {
+    loop {
+        match master.finish(status, diagnostics).await {
+            Err(error) if !Master::is_dismissal(&error) => {
+                tracing::warn!("cannot report the outcome: {error}")
+            }
+            finished => return finished,
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
