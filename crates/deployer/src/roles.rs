@@ -141,6 +141,7 @@ async fn task_manager(args: TaskManagerArgs) -> anyhow::Result<()> {
         heartbeat_timeout: Duration::from_millis(args.heartbeat_timeout_ms),
         orphan_timeout: Duration::from_millis(args.orphan_timeout_ms),
         guardian,
+        cgroup: args.container_port.map(|_| "/".to_owned()),
     };
     launcher_taskmanager::run(listener, options, stop).await
 }

@@ -192,11 +192,6 @@ impl HdfsWriter {
         in_time(self.patience, self.file.write_bytes(bytes)).await.map(drop)
     }
 
-    /// Lets readers see what is written so far.
-    pub async fn publish(&mut self) -> io::Result<()> {
-        in_time(self.patience, self.file.hsync()).await
-    }
-
     pub async fn close(mut self) -> io::Result<()> {
         in_time(self.patience, self.file.close()).await
     }

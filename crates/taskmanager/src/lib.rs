@@ -38,8 +38,10 @@ pub struct Options {
     pub secrets_folder: PathBuf,
     pub heartbeat_timeout: Duration,
     pub orphan_timeout: Duration,
-    /// Absent in a container, whose end takes its processes with it and whose memory is limited.
+    /// Absent in a pod, whose end takes its processes with it.
     pub guardian: Option<Guardian>,
+    /// The cgroup that limits the memory of this TaskManager alone, if one does.
+    pub cgroup: Option<String>,
 }
 
 /// Serves until `stop`, or until there has been no JobManager for too long. No task outlives it.

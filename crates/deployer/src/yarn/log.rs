@@ -9,58 +9,60 @@ use async_trait::async_trait;
 use futures::channel::mpsc;
 use futures::stream::{self, StreamExt};
 use futures::{FutureExt, SinkExt};
-use launcher_hadoop::HdfsWriter;
 use launcher_jobmanager::{LogStore, RecordStore};
 use launcher_model::Problem;
 
-use super::folder::{PRIVATE_FILE, RunFolder, names_in, trouble};
+use super::folder::{PRIVATE_FILE, RunFolder, trouble};
 use super::store::HdfsStore;
 use crate::Log;
 
 const PREFIX: &str = "tasks.";
 const INTERVAL: Duration = Duration::from_millis(250);
+const SEGMENT_BYTES: usize = 256 << 10;
 const MAX_PENDING_BYTES: usize = 16 << 20;
 
 pub struct HdfsLog {
     folder: RunFolder,
     container: String,
     pending: Mutex<String>,
-    /// The open file, and how many were begun. One that has failed is followed by another.
-    output: tokio::sync::Mutex<(Option<HdfsWriter>, u32)>,
+    segment: tokio::sync::Mutex<Segment>,
+}
+
+/// Readers see nothing of a file that is still open, so the newest one is replaced whole until it is full.
+#[derive(Default)]
+struct Segment {
+    number: u32,
+    lines: String,
+    is_stored: bool,
 }
 
 impl HdfsLog {
     pub fn start(folder: RunFolder, container: String) -> Arc<Self> {
-        let log = Arc::new(Self { folder, container, pending: Mutex::default(), output: Default::default() });
+        let log =
+            Arc::new(Self { folder, container, pending: Mutex::default(), segment: Default::default() });
         let writer = log.clone();
         tokio::spawn(async move {
             loop {
                 tokio::time::sleep(INTERVAL).await;
-                writer.store(false).await;
+                writer.flush().await;
             }
         });
         log
     }
 
-    async fn store(&self, is_last: bool) {
-        let (open, files) = &mut *self.output.lock().await;
-        let lines = std::mem::take(&mut *self.pending.lock().unwrap_or_else(PoisonError::into_inner));
-        let write = async {
-            let mut file = match open.take_if(|_| is_last || !lines.is_empty()) {
-                Some(file) => file,
-                None if lines.is_empty() => return Ok(()),
-                None => {
-                    *files += 1;
-                    let url = self.folder.url.join(&format!("{PREFIX}{}-{files:04}.jsonl", self.container));
-                    self.folder.hdfs.create(&url.path, PRIVATE_FILE).await?
-                }
-            };
-            file.write(lines.into()).await?;
-            if is_last { file.close().await } else { file.publish().await.map(|()| *open = Some(file)) }
-        };
-        if let Err(error) = write.await {
-            tracing::warn!("some of the task log is lost: {error}");
+    async fn store(&self, segment: &mut Segment) -> io::Result<()> {
+        let RunFolder { hdfs, url } = &self.folder;
+        if !segment.is_stored && !segment.lines.is_empty() {
+            let name = format!("{PREFIX}{}-{:04}.jsonl", self.container, segment.number);
+            let draft = self.folder.runtime(&name);
+            hdfs.write(&draft.path, PRIVATE_FILE, segment.lines.as_bytes()).await?;
+            hdfs.rename(&draft.path, &url.join(&name).path).await?;
+            segment.is_stored = true;
         }
+        if segment.lines.len() >= SEGMENT_BYTES {
+            *segment = Segment { number: segment.number + 1, ..Segment::default() };
+        }
+        Ok(())
     }
 }
 
@@ -77,7 +79,18 @@ impl LogStore for HdfsLog {
     }
 
     async fn flush(&self) {
-        self.store(true).await;
+        let segment = &mut *self.segment.lock().await;
+        let stored = async {
+            // What failed last time comes first, so that a segment does not grow while HDFS is away.
+            self.store(segment).await?;
+            let lines = std::mem::take(&mut *self.pending.lock().unwrap_or_else(PoisonError::into_inner));
+            segment.is_stored &= lines.is_empty();
+            segment.lines += &lines;
+            self.store(segment).await
+        };
+        if let Err(error) = stored.await {
+            tracing::warn!("cannot store the task log: {error}");
+        }
     }
 }
 
@@ -89,13 +102,14 @@ pub async fn read(store: HdfsStore, follow: bool) -> Result<Option<Log>, Problem
         let mut offsets = HashMap::new();
         loop {
             let may_grow = follow && store.load().await?.is_some_and(|stored| !stored.record.has_ended());
-            for name in
-                names_in(&folder.hdfs, &folder.url).await?.into_iter().filter(|name| name.starts_with(PREFIX))
-            {
-                let file = folder.url.join(&name);
-                copy_lines(&folder, &file.path, offsets.entry(name).or_default(), &mut sender)
-                    .await
-                    .map_err(trouble(&file))?;
+            for file in folder.hdfs.list(&folder.url.path, usize::MAX).await.map_err(trouble(&folder.url))? {
+                let is_log = file.path.rsplit('/').next().is_some_and(|name| name.starts_with(PREFIX));
+                let offset = is_log.then(|| offsets.entry(file.path.clone()).or_default());
+                if let Some(offset) = offset.filter(|offset| **offset < file.length as u64) {
+                    copy_lines(&folder, &file.path, offset, &mut sender)
+                        .await
+                        .map_err(trouble(&folder.url))?;
+                }
             }
             if !may_grow {
                 return Ok::<_, Problem>(());

@@ -19,9 +19,17 @@ pub async fn task_manager(name: String) -> anyhow::Result<()> {
         orphan_timeout: settings.orphan_timeout,
         // A NodeManager kills only our process group, and each task has its own.
         guardian: Some(Guardian::spawn(roles::command("guardian")?)?),
+        cgroup: own_cgroup(&around.container),
     };
     let announcement =
         Announcement { name, container: around.container.clone(), port: listener.local_addr()?.port() };
     around.run_folder().announce(announcement).await?;
     launcher_taskmanager::run(listener, options, stop).await
+}
+
+/// A NodeManager that uses cgroups names each after its container.
+fn own_cgroup(container: &str) -> Option<String> {
+    let memberships = std::fs::read_to_string("/proc/self/cgroup").ok()?;
+    let mut paths = memberships.lines().filter_map(|line| line.splitn(3, ':').nth(2));
+    paths.find(|path| path.ends_with(container)).map(str::to_owned)
 }

@@ -186,7 +186,7 @@ impl Attempt {
     }
 
     fn memory_kills(&self) -> u64 {
-        if self.node.options.guardian.is_none() { memory::kills() } else { 0 }
+        self.node.options.cgroup.as_deref().map_or(0, memory::kills)
     }
 
     fn is_success(&self, command: &Command, status: ExitStatus) -> bool {

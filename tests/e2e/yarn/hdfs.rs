@@ -1,0 +1,88 @@
+//! `hdfs://` in `read` and `write`.
+
+use crate::lab;
+use crate::support::{User, random_text, sorted};
+
+const COPY: &str = "params: {in: null, out: null}\nstages: {a: {read: '${in}', write: '${out}'}}";
+
+fn parts(folder: &str) -> String {
+    let names = lab::names_in(folder);
+    assert_eq!(names[0], "_SUCCESS");
+    names.iter().map(|name| lab::read(&format!("{folder}/{name}")).unwrap()).collect()
+}
+
+#[test]
+fn a_detached_job_reads_across_blocks_and_commits_through_lost_containers() {
+    let user = User::new();
+    let (folder, text) = (&user.place.folder, random_text(1, 300_000));
+    lab::write(&format!("{folder}/in/a b.txt"), &text);
+    let job = format!(
+        r#"
+config: {{read.split-size: 700k}}
+stages:
+  lines: {{read: 'hdfs://{folder}/in'}}
+  copy:
+    from: {{lines: hash}}
+    parallelism: 3
+    write: {}{folder}/deep/out
+    run: 'cat; [ $LAUNCHER_TASK$LAUNCHER_ATTEMPT != 20 ] || {{ echo held on $LAUNCHER_TASK_MANAGER >&2; sleep 600; }}'"#,
+        lab::property("fs.defaultFS").unwrap()
+    );
+    user.write("job.yaml", job);
+    user.launcher("run -d --id j job.yaml").exits(0);
+    let victim = user.await_log("j", "held on");
+    user.await_status("j", |status| status["stages"][1]["tasks"]["finished"] == 2);
+    user.place.kill_job_manager("j");
+    crate::support::eventually("a successor", || (user.events("j", "jobmanager").len() == 2).then_some(()));
+    user.place.kill_task_manager("j", &victim);
+    user.launcher("status j --follow").exits(0);
+    assert!(sorted(parts(&format!("{folder}/deep/out")).lines()) == sorted(text.lines()));
+    assert_eq!(lab::names_in(&format!("{folder}/deep")), ["out"]);
+    user.place.await_released("j");
+    assert_eq!(user.place.application("j")["finalStatus"], "SUCCEEDED");
+}
+
+#[test]
+fn globs_and_hidden_names_follow_the_rules_of_a_disk() {
+    let user = User::with_job("params: {in: null}\nstages: {a: {read: '${in}', parallelism: 1}}");
+    for file in
+        ["in/b.txt", "in/a.txt", "in/_SUCCESS", "in/.tmp/c.txt", "in/sub/d.txt", "_raw/e.txt", "f[1].txt"]
+    {
+        user.write(file, file);
+        lab::write(&format!("{}/{}", user.place.folder, file.replace('[', "%5B").replace(']', "%5D")), file);
+    }
+    let read = |pattern: &str| user.launcher(&format!("run -t local job.yaml --in {pattern}"));
+    let on_hdfs = |pattern: &str| read(&format!("hdfs://{}/{pattern}", user.place.folder));
+    for pattern in
+        ["in", "in/*", "in/**", "in/**/*.txt", "*/?.txt", "_raw/*.txt", "in/_S*", "f[1].txt", "in/[ab].txt"]
+    {
+        on_hdfs(pattern).exits(0).prints(&read(pattern).exits(0).stdout());
+    }
+    on_hdfs("in/*.csv").exits(1).says("nothing matches hdfs://localhost:");
+    on_hdfs("in/a.txt/b").exits(1).says("stage a: ");
+    on_hdfs("none").exits(1).says("/none does not exist");
+}
+
+#[test]
+fn output_is_replaced_only_on_request_and_never_over_the_input() {
+    let user = User::with_job(COPY);
+    let folder = &user.place.folder;
+    ["one", "two"].iter().for_each(|name| lab::write(&format!("{folder}/{name}/file"), name));
+    lab::write(&format!("{folder}/empty/file"), "");
+    let copy = |options: &str, from: &str, to: &str| {
+        user.launcher(&format!(
+            "run {options} job.yaml --in hdfs://{folder}/{from} --out hdfs://{folder}/{to}"
+        ))
+    };
+    copy("", "one", "out").exits(0);
+    copy("", "two", "out").exits(1).says("already exists");
+    copy("-Doutput.overwrite=true", "out", "out").exits(1).says("which the job uses");
+    copy("-Doutput.overwrite=true", "two", "one/file").exits(1).says("cannot be an output folder");
+    assert_eq!(parts(&format!("{folder}/out")), "one\n");
+    copy("-Doutput.overwrite=true", "two", "out").exits(0);
+    assert_eq!(parts(&format!("{folder}/out")), "two\n");
+    copy("-Doutput.overwrite=true", "empty", "out").exits(0);
+    assert_eq!(lab::names_in(&format!("{folder}/out")), ["_SUCCESS", "part-00000"]);
+    assert_eq!(lab::names_in(folder), ["alice", "empty", "one", "out", "two"]);
+    user.launcher("run job.yaml --in job.yaml --out /tmp/out").exits(2).says("write to an hdfs:// URL");
+}

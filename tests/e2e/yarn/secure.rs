@@ -1,0 +1,120 @@
+//! On a cluster with Kerberos and two ResourceManagers, one test at a time.
+
+use std::process::Command;
+
+use crate::lab;
+use crate::support::{Ended, Running, User, eventually};
+
+const KEYTAB: &str = "security.kerberos.login.keytab";
+
+fn with_keytab(job: &str) -> User {
+    let (user, keytab) = (User::with_job(job), lab::configuration_folder().join("alice.keytab"));
+    let login =
+        format!("{KEYTAB}: {}\nsecurity.kerberos.login.principal: alice@LAB.TEST\n", keytab.display());
+    user.write("../conf/config.yaml", user.place.config() + &login);
+    user
+}
+
+fn with_ticket(mut command: Command) -> Ended {
+    command.env("KRB5CCNAME", lab::configuration_folder().join("alice.ccache"));
+    Running::new(command).wait()
+}
+
+#[test]
+fn a_ticket_from_kinit_runs_a_job_whose_containers_have_only_tokens() {
+    let user = User::new();
+    let out = format!("hdfs://{}/out", user.place.folder);
+    user.write("write.yaml", format!("stages: {{a: {{run: 'klist || echo no ticket', write: '{out}'}}}}"));
+    let kinds =
+        r#"grep -a -o -E "HDFS_DELEGATION_TOKEN|YARN_AM_RM_TOKEN" "$HADOOP_TOKEN_FILE_LOCATION" | uniq"#;
+    user.write("read.yaml", format!("stages: {{a: {{read: '{out}', run: 'cat; {kinds}'}}}}"));
+    user.launcher("run write.yaml").exits(2).says("the cluster needs a Kerberos ticket").says("kinit");
+    with_ticket(user.command("run write.yaml")).exits(0);
+    with_ticket(user.command("run read.yaml")).exits(0).prints("no ticket\nHDFS_DELEGATION_TOKEN\n");
+
+    let mut as_bob = user.command("run -Dyarn.staging-directory=/ read.yaml");
+    as_bob.env("HADOOP_PROXY_USER", "bob");
+    with_ticket(as_bob).exits(0);
+    let users = user
+        .place
+        .applications()
+        .iter()
+        .map(|application| application["user"].to_string())
+        .collect::<Vec<_>>();
+    assert_eq!(crate::support::sorted(users).concat(), r#""alice""alice""bob""#);
+}
+
+#[test]
+fn a_keytab_runs_a_job_at_each_level_of_protection() {
+    let user = with_keytab("stages: {a: {run: 'echo ${#LONG}'}}");
+    // Longer than one protected message, so that the launch travels in several.
+    let long = format!(
+        "-Dcontainerized.taskmanager.env.LONG={0} -Dcontainerized.master.env.LONG={0}",
+        "x".repeat(100_000)
+    );
+    for level in ["authentication", "integrity", "Privacy"] {
+        user.launcher(&format!("run -Dflink.hadoop.hadoop.rpc.protection={level} {long} job.yaml"))
+            .exits(0)
+            .prints("100000\n");
+    }
+}
+
+#[test]
+fn a_login_that_cannot_work_says_why() {
+    let user = with_keytab("stages: {a: {run: 'true'}}");
+    let cases = [
+        ("-Dsecurity.kerberos.login.principal=carol", 2, "cannot log in as carol with "),
+        (&format!("-D{KEYTAB}=none"), 2, "none: No such file"),
+        (
+            "-Dflink.yarn.resourcemanager.principal=other/_HOST@LAB.TEST",
+            3,
+            "it claims to be yarn/localhost@LAB.TEST",
+        ),
+        ("-Dflink.hadoop.hadoop.security.authentication=simple", 3, "SIMPLE authentication is not enabled"),
+    ];
+    for (option, code, message) in cases {
+        user.launcher(&format!("run {option} job.yaml")).exits(code).says(message);
+    }
+    assert!(user.place.applications().is_empty());
+}
+
+#[test]
+fn a_job_outlives_its_first_token_and_two_changes_of_resource_manager() {
+    let user = with_keytab(
+        r#"
+params: {gate: null}
+stages:
+  a: {run: 'echo begun >&2; until [ -e "$gate" ]; do sleep 0.2; done; echo $LAUNCHER_ATTEMPT'}
+  b: {from: {a: broadcast}, resources: {memory: 1g}, run: cat}"#,
+    );
+    user.write("short.yaml", "stages: {a: {run: echo short}}");
+    let run = user.start(&format!("run --id j job.yaml --gate {}", user.path("open").display()));
+    user.await_log("j", "begun");
+    let since = lab::log_of("rm1").len();
+    eventually("the first token to be refused", || {
+        let log = lab::log_of("rm1");
+        log[since..]
+            .split_once("Rolling master-key for amrm-tokens")?
+            .1
+            .contains("Activating next master key")
+            .then_some(())
+    });
+
+    // The first one still takes connections, and never answers.
+    lab::control("freeze rm1");
+    lab::control("activate rm2");
+    assert_eq!(user.status("j")["state"], "RUNNING");
+    user.launcher("run short.yaml").exits(0).prints("short\n");
+    lab::control("stop rm1");
+    lab::control("start rm1");
+    lab::control("stop rm2");
+    lab::control("activate rm1");
+    user.write("open", "");
+    run.wait().exits(0).prints("0\n");
+    assert_eq!(user.events("j", "jobmanager").len(), 1);
+    eventually("YARN to hear", || {
+        (lab::application(user.status("j")["applicationId"].as_str()?)["finalStatus"] == "SUCCEEDED")
+            .then_some(())
+    });
+    lab::control("start rm2");
+}
