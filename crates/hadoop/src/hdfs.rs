@@ -222,6 +222,9 @@ fn translate(error: HdfsError) -> io::Error {
             };
             (kind, message.as_str())
         }
+        HdfsError::IOError(cause) if cause.kind() == ErrorKind::ConnectionAborted => {
+            (ErrorKind::Other, "the NameNode hung up, as it does if it wants Kerberos and gets only a name")
+        }
         HdfsError::IOError(cause) => return io::Error::other(format!("cannot reach HDFS: {cause}")),
         HdfsError::GSSAPIError(_, _, cause) => return io::Error::other(format!("Kerberos: {cause}")),
         _ => return io::Error::other(error),

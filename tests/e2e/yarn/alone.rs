@@ -34,8 +34,9 @@ fn a_job_that_gets_no_room_says_why_and_gives_up() {
     let run = |id: &str, size: &str| {
         user.start(&format!("run --id {id} -Dslot.request.timeout=7s -D{size}=7g job.yaml"))
     };
-    let (worker, master) =
-        (run("worker", "taskmanager.memory.process.size"), run("master", "jobmanager.memory.process.size"));
+    let worker = run("worker", "taskmanager.memory.process.size");
+    worker.await_output("stage a RUNNING");
+    let master = run("master", "jobmanager.memory.process.size");
     master.await_output("waiting for the JobManager: application_");
     worker
         .wait()

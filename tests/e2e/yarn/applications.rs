@@ -47,7 +47,7 @@ stages:
     );
     assert_eq!(
         sorted(shown["applicationTags"].as_str().unwrap().split(',')),
-        ["launcher-job:j", "team", &user.place.tag]
+        ["Team", "launcher-job:j", &user.place.tag]
     );
     assert_eq!(user.place.job_manager_address("j"), "127.0.0.1:28100");
 

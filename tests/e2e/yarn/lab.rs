@@ -59,7 +59,16 @@ pub fn rest(method: &str, path: &str, body: &str) -> Ended {
 pub fn web_hdfs(method: &str, path: &str, operation: &str, body: &str) -> Ended {
     let (address, path) = (property("dfs.namenode.http-address").unwrap(), path.replace(' ', "%20"));
     let url = format!("http://{address}/webhdfs/v1{path}?user.name={USER}&op={operation}");
-    curl(&["--globoff", "--request", method, "--data-binary", body, &url])
+    curl(&[
+        "--globoff",
+        "--header",
+        "Content-Type: application/octet-stream",
+        "--request",
+        method,
+        "--data-binary",
+        body,
+        &url,
+    ])
 }
 
 /// Empty if the folder is missing.

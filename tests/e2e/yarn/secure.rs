@@ -70,7 +70,7 @@ fn a_login_that_cannot_work_says_why() {
             3,
             "it claims to be yarn/localhost@LAB.TEST",
         ),
-        ("-Dflink.hadoop.hadoop.security.authentication=simple", 3, "SIMPLE authentication is not enabled"),
+        ("-Dflink.hadoop.hadoop.security.authentication=simple", 3, "if it wants Kerberos"),
     ];
     for (option, code, message) in cases {
         user.launcher(&format!("run {option} job.yaml")).exits(code).says(message);
@@ -100,12 +100,14 @@ stages:
             .then_some(())
     });
 
-    // The first one still takes connections, and never answers.
-    lab::control("freeze rm1");
-    lab::control("activate rm2");
-    assert_eq!(user.status("j")["state"], "RUNNING");
-    user.launcher("run short.yaml").exits(0).prints("short\n");
     lab::control("stop rm1");
+    lab::control("activate rm2");
+    // A host that hangs is worse than one that refuses: it takes the connection, and never answers.
+    let hung = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let first_hangs =
+        format!("-Dflink.yarn.resourcemanager.address.rm1=localhost:{}", hung.local_addr().unwrap().port());
+    assert_eq!(user.launcher(&format!("status j -o json {first_hangs}")).exits(0).json()["state"], "RUNNING");
+    user.launcher(&format!("run {first_hangs} short.yaml")).exits(0).prints("short\n");
     lab::control("start rm1");
     lab::control("stop rm2");
     lab::control("activate rm1");

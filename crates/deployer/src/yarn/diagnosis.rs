@@ -29,7 +29,7 @@ pub async fn health(yarn: &Yarn, record: &Record) -> Result<Health, Problem> {
             return Ok(Health::Gone(failure(&id.to_string(), &account)));
         }
         Some(_) if record.epoch > 0 => {
-            return Ok(Health::Held(format!("YARN is starting another attempt of {id}")));
+            return Ok(Health::Held(format!("YARN is waiting for one to register for {id}")));
         }
         _ if record.epoch == 0 && age(record) < ORDINARY_WAIT => return Ok(Health::Running),
         Some((_, account)) => {

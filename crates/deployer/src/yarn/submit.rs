@@ -117,7 +117,8 @@ async fn stage(
     bundle: &Path,
 ) -> io::Result<()> {
     let (hdfs, folder) = (&draft.hdfs, draft.run(&record.run));
-    // Folders above the job's are made with the same mode.
+    // What is above `.launcher` is not ours to close.
+    hdfs.make_folders(&draft.url.join("../../..").path, 0o755).await?;
     hdfs.make_folders(&folder.announcements_folder().path, PRIVATE_FOLDER).await?;
     check_ownership(draft).await?;
     let upload = async |name: &str, file: Option<&Path>| match file {
