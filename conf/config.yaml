@@ -15,5 +15,9 @@
 #   container.image.ref: python:3.13-slim        # where tasks run
 #   pod-template-file.default: pod.yaml          # volumes, tolerations and the like
 
+# yarn:
+#   application.queue: nightly
+#   launcher.binary: hdfs:///apps/launcher-0.1.0   # saves uploading it for each job
+
 # job.timeout: 6 h
 # job.retention: 7 d
