@@ -19,10 +19,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::{self, StreamExt};
+use jiff::Timestamp;
 use launcher_config::Config;
 use launcher_hadoop::proto::ApplicationId;
 use launcher_hadoop::yarn::YarnClient;
-use launcher_jobmanager::RecordStore;
+use launcher_jobmanager::{RecordStore, update};
 use launcher_model::{JobId, JobState, Problem, Record};
 use launcher_storage::{Staging, hdfs_url};
 use tonic::transport::Channel;
@@ -138,7 +139,15 @@ impl Deployer for Yarn {
                 .kill(application_of(record)?, record.status.reason.as_deref().unwrap_or_default())
                 .await?;
         }
-        for output in record.staged.iter().filter(|_| !record.committing) {
+        // A master that YARN has given up may still run. Only an ended record keeps it from deciding to commit.
+        let end = |stored: &mut Record| {
+            if stored.run == record.run && !stored.committing {
+                stored.end(record.status.state, record.status.reason.as_deref(), Timestamp::now());
+            }
+        };
+        let stored = update(&self.store(&record.status.id), end).await?.map(|stored| stored.record);
+        let discarded = stored.filter(|stored| stored.run == record.run && !stored.committing);
+        for output in discarded.iter().flat_map(|stored| &stored.staged) {
             let Some(staging) = hdfs_url(Staging::new(output, &record.run).folder()) else { continue };
             _ = self.cluster.context.hdfs(&staging)?.remove_all(&staging.path).await;
         }

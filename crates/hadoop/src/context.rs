@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::net::ToSocketAddrs;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use hdfs_native::ClientBuilder;
 use launcher_model::Problem;
 
 use crate::config::{host_of, with_port};
+use crate::hdfs::Caller;
 use crate::ipc::{Channel, Proof, Service};
 use crate::proto::{DelegationReply, DelegationRequest, Token};
 use crate::sasl::{Protection, ServicePrincipal, Ticket};
@@ -111,19 +113,18 @@ impl Context {
         if let Some(hdfs) = known.get(&authority) {
             return Ok(hdfs.clone());
         }
-        let builder = hdfs_native::ClientBuilder::new();
-        let builder = match &self.login {
-            Login::Simple | Login::Container => builder.with_user(&self.user),
-            Login::Kerberos { ticket: Ticket(None), .. } => builder,
-            Login::Kerberos { ticket: Ticket(Some(keytab)), .. } => builder
+        let builder = || match &self.login {
+            Login::Simple | Login::Container => ClientBuilder::new().with_user(&self.user),
+            Login::Kerberos { ticket: Ticket(None), .. } => ClientBuilder::new(),
+            Login::Kerberos { ticket: Ticket(Some(keytab)), .. } => ClientBuilder::new()
                 .with_kerberos_principal(&keytab.principal)
                 .with_kerberos_keytab(keytab.file.to_string_lossy())
                 .with_kerberos_cache(Ticket::cache_for(keytab)),
         };
         // A job waits for a lone NameNode that restarts; a person is told at once.
-        let may_come_back =
-            matches!(self.login, Login::Container) || !self.name_nodes_of_service(&authority).is_empty();
-        let hdfs = Hdfs::new(builder, &authority, &self.config, self.patience, may_come_back)?;
+        let is_persistent = matches!(self.login, Login::Container);
+        let hdfs =
+            Hdfs(Arc::new(Caller::new(builder, &authority, &self.config, self.patience, is_persistent)?));
         Ok(known.entry(authority).or_insert(hdfs).clone())
     }
 

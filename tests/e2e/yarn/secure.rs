@@ -1,5 +1,6 @@
 //! On a cluster with Kerberos and two ResourceManagers, one test at a time.
 
+use std::net::{SocketAddr, TcpListener};
 use std::process::Command;
 
 use crate::lab;
@@ -103,7 +104,7 @@ stages:
     lab::control("stop rm1");
     lab::control("activate rm2");
     // A host that hangs is worse than one that refuses: it takes the connection, and never answers.
-    let hung = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let hung = TcpListener::bind("127.0.0.1:0").unwrap();
     let first_hangs =
         format!("-Dflink.yarn.resourcemanager.address.rm1=localhost:{}", hung.local_addr().unwrap().port());
     assert_eq!(user.launcher(&format!("status j -o json {first_hangs}")).exits(0).json()["state"], "RUNNING");
@@ -119,4 +120,25 @@ stages:
             .then_some(())
     });
     lab::control("start rm2");
+}
+
+#[test]
+fn a_name_service_is_used_when_its_first_name_node_is_down_or_hangs() {
+    let user = with_keytab("stages: {a: {run: echo hi}}");
+    let active = lab::property("fs.defaultFS").unwrap().replace("hdfs://", "");
+    let behind = |first: SocketAddr| {
+        let service = [
+            "fs.defaultFS=hdfs://lab".to_owned(),
+            "dfs.ha.namenodes.lab=a,b".to_owned(),
+            format!("dfs.namenode.rpc-address.lab.a={first}"),
+            format!("dfs.namenode.rpc-address.lab.b={active}"),
+        ];
+        service.map(|setting| format!("-Dflink.hadoop.{setting}")).join(" ")
+    };
+    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    user.launcher(&format!("run --id j {} job.yaml", behind(closed))).exits(0).prints("hi\n");
+    let hung = TcpListener::bind("127.0.0.1:0").unwrap();
+    user.launcher(&format!("logs j -Dclient.timeout=18s {}", behind(hung.local_addr().unwrap())))
+        .exits(0)
+        .prints("hi\n");
 }

@@ -31,7 +31,9 @@ pub async fn health(yarn: &Yarn, record: &Record) -> Result<Health, Problem> {
         Some(_) if record.epoch > 0 => {
             return Ok(Health::Held(format!("YARN is waiting for one to register for {id}")));
         }
-        _ if record.epoch == 0 && age(record) < ORDINARY_WAIT => return Ok(Health::Running),
+        _ if record.epoch == 0 && since(record.status.submitted_at) < ORDINARY_WAIT => {
+            return Ok(Health::Running);
+        }
         Some((_, account)) => {
             let queue = report.as_ref().map(|report| report.queue.as_str()).unwrap_or_default();
             // What follows changes from moment to moment.
@@ -51,7 +53,7 @@ pub async fn health(yarn: &Yarn, record: &Record) -> Result<Health, Problem> {
             )));
         }
     }
-    Ok(match overdue(record, &shipment.spec.settings) {
+    Ok(match overdue(record, &shipment.spec.settings, report.map(|report| report.started_ms)) {
         Some(reason) => Health::Gone(format!("{reason}: {obstacle}")),
         None => Health::Held(obstacle),
     })
@@ -66,18 +68,21 @@ pub async fn is_running(yarn: &Yarn, record: &Record) -> Result<bool, Problem> {
 }
 
 /// Why a job that has never had a JobManager is not to get one any more.
-pub fn overdue(record: &Record, settings: &Settings) -> Option<String> {
+///
+/// The wait is the shorter one by the client's clock and by YARN's, since either may be off from this machine's.
+pub fn overdue(record: &Record, settings: &Settings, queued_ms: Option<i64>) -> Option<String> {
+    let queued_at = queued_ms.and_then(|millis| Timestamp::from_millisecond(millis).ok());
+    let waited = since(record.status.submitted_at.max(queued_at.unwrap_or(Timestamp::MIN)));
     let limits =
         [("job.timeout", settings.job_timeout), ("slot.request.timeout", Some(settings.start_timeout))];
-    let (key, limit) = limits
-        .into_iter()
-        .find_map(|(key, limit)| Some((key, limit.filter(|&limit| age(record) > limit)?)))?;
+    let (key, limit) =
+        limits.into_iter().find_map(|(key, limit)| Some((key, limit.filter(|&limit| waited > limit)?)))?;
     (record.epoch == 0)
         .then(|| format!("the JobManager did not start within `{key}` ({})", text::duration(limit)))
 }
 
-fn age(record: &Record) -> Duration {
-    Timestamp::now().duration_since(record.status.submitted_at).try_into().unwrap_or_default()
+fn since(time: Timestamp) -> Duration {
+    Timestamp::now().duration_since(time).try_into().unwrap_or_default()
 }
 
 /// Clusters can share an HDFS, and one's silence about another's job must not end that job.

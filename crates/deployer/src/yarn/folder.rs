@@ -72,7 +72,7 @@ impl RunFolder {
         Announcement { name, container, port }: Announcement,
     ) -> Result<(), Problem> {
         let file = self.announcements_folder().join(&format!("{name}.{container}.{port}"));
-        self.hdfs.write(&file.path, PRIVATE_FILE, &[][..]).await.map_err(trouble(&file))
+        self.hdfs.write(&file.path, PRIVATE_FILE, &[]).await.map_err(trouble(&file))
     }
 
     pub async fn announcements(&self) -> Result<Vec<Announcement>, Problem> {

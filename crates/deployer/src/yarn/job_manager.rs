@@ -42,9 +42,10 @@ pub async fn job_manager() -> anyhow::Result<ExitCode> {
         bail!("not registered")
     };
 
+    let queued_ms = std::env::var("APP_SUBMIT_TIME_ENV").ok().and_then(|text| text.parse().ok());
     let end_if_overdue = |record: &mut Record| {
-        if let Some(reason) =
-            diagnosis::overdue(record, &shipment.spec.settings).filter(|_| record.run == shipment.run)
+        if let Some(reason) = diagnosis::overdue(record, &shipment.spec.settings, queued_ms)
+            .filter(|_| record.run == shipment.run)
         {
             record.abandon(&format!("{reason}: YARN had no room for it"), Timestamp::now());
         }

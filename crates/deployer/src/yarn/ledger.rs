@@ -16,6 +16,8 @@ use super::folder::Announcement;
 
 /// An ask that is younger needs no explanation.
 const ORDINARY_WAIT: Duration = Duration::from_secs(3);
+/// After this long, the avoided nodes may be the only ones with the label or the GPU that an ask needs.
+const AVOIDANCE_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Ledger {
@@ -28,6 +30,8 @@ pub struct Ledger {
     releases: HashMap<ContainerId, bool>,
     /// Hosts on which a TaskManager failed to start, and whether the ResourceManager knows.
     avoided: BTreeMap<String, bool>,
+    /// Hosts that are no longer avoided, which the ResourceManager has yet to hear.
+    pardoned: Vec<String>,
     last_request_id: i64,
     nodes: usize,
     /// What keeps asks from being granted.
@@ -76,6 +80,7 @@ impl Ledger {
     pub fn next_request(&mut self, progress: f32) -> AllocateRequest {
         let mut request =
             AllocateRequest { progress, blacklist: Blacklist::default(), ..AllocateRequest::default() };
+        request.blacklist.removals = take(&mut self.pardoned);
         request.asks = take(&mut self.unsent_asks).into_values().collect();
         for (&id, is_sent) in self.releases.iter_mut().filter(|(_, is_sent)| !**is_sent) {
             request.releases.push(id);
@@ -120,6 +125,13 @@ impl Ledger {
     /// Returns the containers to start, each with its TaskManager's name.
     pub fn on_reply(&mut self, reply: AllocateReply, now: Instant) -> Vec<(String, Container)> {
         self.nodes = reply.nodes as usize;
+        if self
+            .entries
+            .values()
+            .any(|entry| matches!(entry, Entry::Asked { since, .. } if now - *since > AVOIDANCE_PATIENCE))
+        {
+            self.pardoned.extend(take(&mut self.avoided).into_keys());
+        }
         self.inherit(reply.survivors);
         let mut starts = Vec::new();
         for container in reply.granted {
@@ -189,6 +201,7 @@ impl Ledger {
         let host = entry.container().map(|container| container.node.host.clone());
         // A broken node is an empty one, which would get every replacement. Two thirds of the nodes always remain.
         if matches!(entry, Entry::Granted { .. }) && 3 * (self.avoided.len() + 1) <= self.nodes {
+            self.pardoned.retain(|pardoned| Some(pardoned) != host.as_ref());
             self.avoided.extend(host.clone().map(|host| (host, false)));
         }
         *entry = Entry::Ended { host, state };

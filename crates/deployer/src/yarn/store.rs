@@ -17,6 +17,7 @@ use tokio::time::Instant;
 use super::folder::{JobFolder, PRIVATE_FILE, names_in, trouble};
 
 const HEAD: &str = "head.";
+const TRIES: usize = 100;
 pub const DRAFT: &str = ".new-";
 /// Each JobManager looks at this many other jobs, which keeps expired ones a small share of all.
 const SWEPT_JOBS: usize = 16;
@@ -43,24 +44,34 @@ impl HdfsStore {
     pub async fn create(&self, record: &Record) -> io::Result<()> {
         let version = new_version(record);
         let head = self.head(&version);
-        let empty = self.folder.hdfs.write(&head.path, PRIVATE_FILE, &[][..]);
+        let empty = self.folder.hdfs.write(&head.path, PRIVATE_FILE, &[]);
         tokio::try_join!(self.write_content(record, &version), empty).map(drop)
     }
 
     /// Also removes what a removal that was cut short has left.
-    pub async fn remove_if(&self, is_due: impl FnOnce(&Record) -> bool + Send) -> Result<(), Problem> {
+    pub async fn remove_if(&self, is_due: impl Fn(&Record) -> bool + Send) -> Result<(), Problem> {
         let JobFolder { hdfs, url } = &self.folder;
-        let mut names = names_in(hdfs, url).await?;
-        if let Some(version) = names.iter().find_map(|name| name.strip_prefix(HEAD))
-            && !self.read(version).await?.is_some_and(|stored| is_due(&stored.record))
-        {
-            return Ok(());
+        for _ in 0..TRIES {
+            let names = names_in(hdfs, url).await?;
+            let Some(version) = names.iter().find_map(|name| name.strip_prefix(HEAD)) else {
+                for name in names {
+                    hdfs.remove_all(&url.join(&name).path).await.map_err(trouble(url))?;
+                }
+                return hdfs.remove_if_empty(&url.path).await.map_err(trouble(url));
+            };
+            match self.read(version).await? {
+                Some(stored) if !is_due(&stored.record) => return Ok(()),
+                // A swap like any other, so that no writer is left with a head that points at nothing.
+                Some(_) => {
+                    let retired = hdfs
+                        .rename(&self.head(version).path, &url.join(&format!("removed.{version}")).path)
+                        .await;
+                    unless_missing(retired).map_err(trouble(url))?;
+                }
+                None => {}
+            }
         }
-        names.sort_by_key(|name| !name.starts_with(HEAD));
-        for name in names {
-            hdfs.remove_all(&url.join(&name).path).await.map_err(trouble(url))?;
-        }
-        hdfs.remove_if_empty(&url.path).await.map_err(trouble(url))
+        Err(too_busy())
     }
 
     /// Removes some of this user's other jobs whose retention is over, and drafts of submissions that died.
@@ -119,6 +130,10 @@ impl HdfsStore {
     }
 }
 
+fn too_busy() -> Problem {
+    Problem::new("the job's record changes too fast to be read").hint("try again")
+}
+
 fn new_version(record: &Record) -> String {
     format!("{}.{}-{:08x}", record.run, record.revision, fastrand::u32(..))
 }
@@ -126,13 +141,13 @@ fn new_version(record: &Record) -> String {
 #[async_trait]
 impl RecordStore for HdfsStore {
     async fn load(&self) -> Result<Option<Stored>, Problem> {
-        for _ in 0..100 {
+        for _ in 0..TRIES {
             let Some(version) = self.current_version().await? else { return Ok(None) };
             if let Some(stored) = self.read(&version).await? {
                 return Ok(Some(stored));
             }
         }
-        Err(Problem::new("the job's record changes too fast to be read").hint("try again"))
+        Err(too_busy())
     }
 
     async fn replace(&self, record: &Record, old: &str) -> Result<Option<String>, Problem> {

@@ -122,9 +122,7 @@ async fn stage(
     hdfs.make_folders(&folder.announcements_folder().path, PRIVATE_FOLDER).await?;
     check_ownership(draft).await?;
     let upload = async |name: &str, file: Option<&Path>| match file {
-        Some(file) => {
-            hdfs.write(&folder.runtime(name).path, PRIVATE_FILE, tokio::fs::File::open(file).await?).await
-        }
+        Some(file) => hdfs.upload(&folder.runtime(name).path, PRIVATE_FILE, file).await,
         None => Ok(()),
     };
     let (json, shipment_file, store) =
@@ -132,7 +130,7 @@ async fn stage(
     tokio::try_join!(
         upload(BINARY_FILE, binary),
         upload(BUNDLE_FILE, Some(bundle)),
-        hdfs.write(&shipment_file.path, PRIVATE_FILE, &json[..]),
+        hdfs.write(&shipment_file.path, PRIVATE_FILE, &json),
         store.create(record)
     )
     .map(drop)

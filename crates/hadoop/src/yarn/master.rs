@@ -21,6 +21,7 @@ pub struct Master {
     registration: RegisterRequest,
     /// That of the last reply; `None` until the active ResourceManager knows us.
     response_id: Option<i32>,
+    has_registered: bool,
 }
 
 pub enum Heard {
@@ -34,7 +35,7 @@ impl Master {
         let addresses = context.config.resource_managers("scheduler.address", 8030)?;
         let channel =
             context.channel("the ResourceManager", SCHEDULER_PROTOCOL, addresses, Proof::Token(token));
-        Ok(Self { channel, registration, response_id: None })
+        Ok(Self { channel, registration, response_id: None, has_registered: false })
     }
 
     /// After an error, send the same request again: the ResourceManager may have taken it, and would ignore another.
@@ -64,8 +65,16 @@ impl Master {
 
     async fn register(&mut self) -> Result<RegisterReply, Error> {
         self.response_id = None;
-        let reply = self.channel.call("registerApplicationMaster", &self.registration).await?;
-        self.response_id = Some(0);
+        let reply = match self.channel.call("registerApplicationMaster", &self.registration).await {
+            // The reply to an earlier try was lost. Only the very first one holds anything that we need.
+            Err(Error::Thrown { message, .. })
+                if self.has_registered && message.contains("already registered") =>
+            {
+                RegisterReply::default()
+            }
+            reply => reply?,
+        };
+        (self.response_id, self.has_registered) = (Some(0), true);
         Ok(reply)
     }
 

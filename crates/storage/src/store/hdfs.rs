@@ -79,6 +79,11 @@ impl Store for OnHdfs {
         Ok(Box::new(Writer(wait(hdfs.create(&url.path, permitted(0o666)))?)))
     }
 
+    fn write(&self, file: &Path, content: &[u8]) -> io::Result<()> {
+        let (hdfs, url) = locate(file)?;
+        wait(hdfs.write(&url.path, permitted(0o666), content))
+    }
+
     fn make_folders(&self, folder: &Path) -> io::Result<()> {
         let (hdfs, url) = locate(folder)?;
         wait(hdfs.make_folders(&url.path, permitted(0o777)))

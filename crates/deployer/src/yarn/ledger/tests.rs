@@ -68,7 +68,7 @@ fn a_successor_keeps_the_containers_that_have_announced_themselves() {
 }
 
 #[test]
-fn nodes_that_start_nothing_are_avoided_up_to_a_third_of_them() {
+fn nodes_that_start_nothing_are_avoided_up_to_a_third_of_them_and_until_an_ask_starves() {
     let mut ledger = asking(&["a", "b", "c"]);
     grant(&mut ledger, vec![container(7, 1), container(8, 2), container(9, 3)], 6);
     ledger.fail_slow_starts(Duration::from_secs(60), Instant::now() + Duration::from_secs(61));
@@ -79,4 +79,8 @@ fn nodes_that_start_nothing_are_avoided_up_to_a_third_of_them() {
         (request.blacklist.additions, request.releases.len()),
         (vec!["host7".into(), "host8".into()], 3)
     );
+
+    ledger.ask("d", Resource::default(), None, Instant::now());
+    ledger.on_reply(AllocateReply::default(), Instant::now() + 2 * AVOIDANCE_PATIENCE);
+    assert_eq!(ledger.next_request(0.0).blacklist.removals, ["host7", "host8"]);
 }

@@ -1,0 +1,61 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// As in Hadoop, the path is literal: nothing in it is percent-encoded.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HdfsUrl {
+    /// Empty for the default file system.
+    pub authority: String,
+    /// Absolute, with no empty, `.` or `..` part.
+    pub path: String,
+}
+
+impl HdfsUrl {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (_, rest) = text
+            .split_once(':')
+            .filter(|(scheme, rest)| scheme.eq_ignore_ascii_case("hdfs") && rest.starts_with('/'))?;
+        let (authority, path) =
+            rest.strip_prefix("//").map_or(("", rest), |rest| rest.split_once('/').unwrap_or((rest, "")));
+        Some(Self { authority: authority.to_owned(), path: "/".to_owned() }.join(path))
+    }
+
+    pub fn on_default(path: &str) -> Self {
+        Self { authority: String::new(), path: String::new() }.join(path)
+    }
+
+    pub fn join(&self, relative: &str) -> Self {
+        let mut parts = Vec::new();
+        for part in self.path.split('/').chain(relative.split('/')) {
+            match part {
+                "" | "." => {}
+                ".." => _ = parts.pop(),
+                name => parts.push(name),
+            }
+        }
+        Self { authority: self.authority.clone(), path: format!("/{}", parts.join("/")) }
+    }
+}
+
+impl fmt::Display for HdfsUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "hdfs://{}{}", self.authority, self.path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn urls_are_read_as_hadoop_reads_them() {
+        let read = |text| HdfsUrl::parse(text).map(|url| url.to_string());
+        assert_eq!(read("HDFS://nn:1//a/./b/../c d%20/").unwrap(), "hdfs://nn:1/a/c d%20");
+        assert_eq!(
+            [read("hdfs:/a"), read("hdfs:///a"), read("hdfs://nn")].map(Option::unwrap),
+            ["hdfs:///a", "hdfs:///a", "hdfs://nn/"]
+        );
+        assert_eq!([read("hdfs:a"), read("/hdfs://a"), read("s3://a")], [None, None, None]);
+    }
+}
