@@ -2,6 +2,7 @@
 
 mod calls;
 mod url;
+mod writer;
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -11,15 +12,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt};
 pub use hdfs_native::client::FileStatus;
-use hdfs_native::file::FileWriter;
 use hdfs_native::{Client, WriteOptions};
-use tokio::io::{AsyncRead, AsyncReadExt};
 
 pub(crate) use self::calls::Caller;
 use self::calls::in_time;
 pub use self::url::HdfsUrl;
-
-const CHUNK_BYTES: usize = 1 << 20;
+pub use self::writer::HdfsWriter;
 
 #[derive(Clone)]
 pub struct Hdfs(pub(crate) Arc<Caller>);
@@ -115,7 +113,8 @@ impl Hdfs {
 
     async fn create_with(&self, client: Client, path: &str, mode: u32) -> io::Result<HdfsWriter> {
         let options = WriteOptions::default().permission(mode).overwrite(true).create_parent(false);
-        Ok(HdfsWriter { file: self.0.ask(client.create(path, options)).await?, patience: self.0.patience })
+        let file = self.0.ask(client.create(path, options)).await?;
+        Ok(HdfsWriter::new(file, client, path, self.0.patience))
     }
 }
 
@@ -129,30 +128,5 @@ pub struct HdfsReader {
 impl HdfsReader {
     pub async fn next(&mut self) -> io::Result<Option<Bytes>> {
         in_time(self.patience, async { self.chunks.next().await.transpose() }).await
-    }
-}
-
-pub struct HdfsWriter {
-    file: FileWriter,
-    patience: Duration,
-}
-
-impl HdfsWriter {
-    pub async fn write(&mut self, bytes: Bytes) -> io::Result<()> {
-        in_time(self.patience, self.file.write_bytes(bytes)).await.map(drop)
-    }
-
-    async fn fill(mut self, mut content: impl AsyncRead + Unpin) -> io::Result<()> {
-        loop {
-            let mut chunk = Vec::with_capacity(CHUNK_BYTES);
-            if content.read_buf(&mut chunk).await? == 0 {
-                return self.close().await;
-            }
-            self.write(chunk.into()).await?;
-        }
-    }
-
-    pub async fn close(mut self) -> io::Result<()> {
-        in_time(self.patience, self.file.close()).await
     }
 }

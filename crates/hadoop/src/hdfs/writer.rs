@@ -1,0 +1,69 @@
+use std::io;
+use std::time::Duration;
+
+use bytes::Bytes;
+use hdfs_native::Client;
+use hdfs_native::file::FileWriter;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::time::{Instant, sleep};
+
+use super::calls::in_time;
+
+const CHUNK_BYTES: usize = 1 << 20;
+
+pub struct HdfsWriter {
+    file: FileWriter,
+    client: Client,
+    path: String,
+    written: usize,
+    patience: Duration,
+}
+
+impl HdfsWriter {
+    pub(super) fn new(file: FileWriter, client: Client, path: &str, patience: Duration) -> Self {
+        Self { file, client, path: path.to_owned(), written: 0, patience }
+    }
+
+    pub async fn write(&mut self, bytes: Bytes) -> io::Result<()> {
+        self.written += in_time(self.patience, self.file.write_bytes(bytes)).await?;
+        Ok(())
+    }
+
+    pub(super) async fn fill(mut self, mut content: impl AsyncRead + Unpin) -> io::Result<()> {
+        loop {
+            let mut chunk = Vec::with_capacity(CHUNK_BYTES);
+            if content.read_buf(&mut chunk).await? == 0 {
+                return self.close().await;
+            }
+            self.write(chunk.into()).await?;
+        }
+    }
+
+    /// A NameNode closes a file only once a DataNode has reported its last block, mostly a moment after it is first
+    /// asked. The library then sleeps for half a second, so we ask again as soon as readers see the whole file.
+    pub async fn close(self) -> io::Result<()> {
+        let Self { mut file, client, path, written, patience } = self;
+        let is_whole = async {
+            let started = Instant::now();
+            loop {
+                sleep((started.elapsed() / 2).clamp(Duration::from_millis(5), Duration::from_secs(1))).await;
+                if written > 0 && client.read(&path).await.is_ok_and(|file| file.file_length() == written) {
+                    break;
+                }
+            }
+        };
+        let close = async {
+            tokio::select! {
+                biased;
+                closed = file.close() => return closed,
+                () = is_whole => {}
+            }
+            match file.close().await {
+                // The first request got through after all.
+                Err(_) if client.recover_lease(&path).await? => Ok(()),
+                closed => closed,
+            }
+        };
+        in_time(patience, close).await
+    }
+}
