@@ -19,7 +19,6 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::{self, StreamExt};
-use jiff::Timestamp;
 use launcher_config::Config;
 use launcher_hadoop::proto::ApplicationId;
 use launcher_hadoop::yarn::YarnClient;
@@ -139,13 +138,11 @@ impl Deployer for Yarn {
                 .kill(application_of(record)?, record.status.reason.as_deref().unwrap_or_default())
                 .await?;
         }
-        // A master that YARN has given up may still run. Only an ended record keeps it from deciding to commit.
-        let end = |stored: &mut Record| {
-            if stored.run == record.run && !stored.committing {
-                stored.end(record.status.state, record.status.reason.as_deref(), Timestamp::now());
-            }
+        // A master that YARN has given up may still run. A higher epoch keeps it from deciding to commit.
+        let fence = |stored: &mut Record| {
+            stored.epoch += u32::from(stored.run == record.run && !stored.has_ended() && !stored.committing);
         };
-        let stored = update(&self.store(&record.status.id), end).await?.map(|stored| stored.record);
+        let stored = update(&self.store(&record.status.id), fence).await?.map(|stored| stored.record);
         let discarded = stored.filter(|stored| stored.run == record.run && !stored.committing);
         for output in discarded.iter().flat_map(|stored| &stored.staged) {
             let Some(staging) = hdfs_url(Staging::new(output, &record.run).folder()) else { continue };
