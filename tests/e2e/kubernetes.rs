@@ -12,6 +12,8 @@ mod kubernetes {
     pub mod pods;
     pub mod shared;
 }
+#[path = "stores/mod.rs"]
+mod stores;
 mod suite;
 mod support;
 

@@ -1,11 +1,15 @@
 //! The end-to-end suite on the `local` target, and the tests that need no target at all.
 #![allow(clippy::unwrap_used)]
 
+#[path = "local/bad_data.rs"]
+mod bad_data;
 #[path = "local/command_line.rs"]
 mod command_line;
 #[path = "local/place.rs"]
 mod place;
 #[path = "local/processes.rs"]
 mod processes;
+#[path = "local/resume.rs"]
+mod resume;
 mod suite;
 mod support;

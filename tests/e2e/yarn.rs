@@ -9,6 +9,10 @@ mod yarn {
     pub mod place;
     pub mod secure;
 }
+#[path = "support/same_machine.rs"]
+mod same_machine;
+#[path = "stores/mod.rs"]
+mod stores;
 mod suite;
 mod support;
 

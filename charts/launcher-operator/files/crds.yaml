@@ -110,14 +110,25 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     description: Parameters and their defaults.
                     type: object
+                  setup:
+                    description: A script or a list of words, run once on each TaskManager.
+                    x-kubernetes-preserve-unknown-fields: true
                   stages:
                     additionalProperties:
                       properties:
                         after:
                           description: Stages that must finish first.
                           x-kubernetes-preserve-unknown-fields: true
+                        combine:
+                          description: What to make of each key's numbers.
+                          enum:
+                          - sum
+                          - min
+                          - max
+                          - count
+                          type: string
                         each:
-                          description: A list. Each item gets a task.
+                          description: A list. Each item gets a task. Or `{glob, batch}`, for whole files.
                           x-kubernetes-preserve-unknown-fields: true
                         env:
                           additionalProperties:
@@ -132,6 +143,8 @@ spec:
                             - forward
                             - broadcast
                             - rebalance
+                            - range
+                            - files
                             type: string
                           description: Parent stages, each with an exchange.
                           type: object
@@ -143,7 +156,7 @@ spec:
                           minimum: 1.0
                           type: integer
                         read:
-                          description: Files, folders or globs, in the job's folder or on a shared volume.
+                          description: Files, folders or globs, in the job's folder, on a shared volume or at a URL; or `{path, header, split}`.
                           x-kubernetes-preserve-unknown-fields: true
                         resources:
                           description: What each task needs.
@@ -173,8 +186,8 @@ spec:
                           description: A limit per attempt, such as `5 min`.
                           type: string
                         write:
-                          description: A folder on a shared volume, for the tasks' output.
-                          type: string
+                          description: A folder on a shared volume or a URL, for the tasks' output; or `{path, compression}`.
+                          x-kubernetes-preserve-unknown-fields: true
                       type: object
                     description: Stages by name.
                     maxProperties: 500
@@ -533,14 +546,25 @@ spec:
                               x-kubernetes-preserve-unknown-fields: true
                             description: Parameters and their defaults.
                             type: object
+                          setup:
+                            description: A script or a list of words, run once on each TaskManager.
+                            x-kubernetes-preserve-unknown-fields: true
                           stages:
                             additionalProperties:
                               properties:
                                 after:
                                   description: Stages that must finish first.
                                   x-kubernetes-preserve-unknown-fields: true
+                                combine:
+                                  description: What to make of each key's numbers.
+                                  enum:
+                                  - sum
+                                  - min
+                                  - max
+                                  - count
+                                  type: string
                                 each:
-                                  description: A list. Each item gets a task.
+                                  description: A list. Each item gets a task. Or `{glob, batch}`, for whole files.
                                   x-kubernetes-preserve-unknown-fields: true
                                 env:
                                   additionalProperties:
@@ -555,6 +579,8 @@ spec:
                                     - forward
                                     - broadcast
                                     - rebalance
+                                    - range
+                                    - files
                                     type: string
                                   description: Parent stages, each with an exchange.
                                   type: object
@@ -566,7 +592,7 @@ spec:
                                   minimum: 1.0
                                   type: integer
                                 read:
-                                  description: Files, folders or globs, in the job's folder or on a shared volume.
+                                  description: Files, folders or globs, in the job's folder, on a shared volume or at a URL; or `{path, header, split}`.
                                   x-kubernetes-preserve-unknown-fields: true
                                 resources:
                                   description: What each task needs.
@@ -596,8 +622,8 @@ spec:
                                   description: A limit per attempt, such as `5 min`.
                                   type: string
                                 write:
-                                  description: A folder on a shared volume, for the tasks' output.
-                                  type: string
+                                  description: A folder on a shared volume or a URL, for the tasks' output; or `{path, compression}`.
+                                  x-kubernetes-preserve-unknown-fields: true
                               type: object
                             description: Stages by name.
                             maxProperties: 500

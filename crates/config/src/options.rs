@@ -61,10 +61,16 @@ options! {
         "The most that a job ships to its TaskManagers, before compression.";
     OVERWRITE: bool = "output.overwrite" or "false",
         "Whether a job may replace existing output.";
+    CHECKPOINT_DIR: PathBuf = "checkpoint.dir",
+        "A folder or URL where finished tasks keep their output, for `run --resume`.";
+    KEEP_CHECKPOINTS: bool = "checkpoint.keep" or "false",
+        "Whether a job that succeeds leaves its checkpoints too.";
     RETENTION: Duration = "job.retention" or "7 d",
         "How long the record of an ended job stays.";
     JOB_TIMEOUT: Duration = "job.timeout",
         "Fails a job that has not ended this long after its submission.";
+    SETUP_TIMEOUT: Duration = "setup.timeout" or "30 min",
+        "A limit for one run of the job's `setup`.";
     CLIENT_TIMEOUT: Duration = "client.timeout" or "1 min",
         "How long a client waits for a silent cluster, and a job for a silent client.";
     START_TIMEOUT: Duration = "slot.request.timeout" or "5 min",
@@ -83,7 +89,7 @@ options! {
     TASK_MANAGER_DISK: Size = "taskmanager.disk.size",
         "A TaskManager's disk limit on Kubernetes, for shipped files, shuffle data and working directories.";
     TASK_MANAGER_ENV: Pairs = "containerized.taskmanager.env" or "",
-        "Variables for TaskManagers and their tasks: `containerized.taskmanager.env.NAME: value`.";
+        "Variables for TaskManagers and their tasks: `containerized.taskmanager.env.NAME: value`. The JobManager gets those for stores too.";
     JOB_MANAGER_ENV: Pairs = "containerized.master.env" or "",
         "Variables for the JobManager, such as `LAUNCHER_LOG: debug`.";
     IDLE_TIMEOUT: Duration = "resourcemanager.taskmanager-timeout" or "30 s",
@@ -172,7 +178,7 @@ options! {
     SECRET_MOUNTS: Pairs = "kubernetes.secrets" or "",
         "Secrets that TaskManagers mount, as `name:/path`.";
     SECRET_VARIABLES: Vec<Pairs> = "kubernetes.env.secretKeyRef" or "",
-        "TaskManagers' variables from Secrets: `env:NAME,secret:name,key:key`. Unlike a stage's, they are not masked in logs.";
+        "TaskManagers' variables from Secrets: `env:NAME,secret:name,key:key`. Unlike a stage's, they are not masked in logs. The JobManager gets those for stores too.";
     OWNERS: Vec<Pairs> = "kubernetes.jobmanager.owner.reference" or "",
         "Objects whose deletion removes the job: `apiVersion:v1,kind:Pod,name:name,uid:uid`.";
     POD_TEMPLATE: PathBuf = "kubernetes.pod-template-file.default",

@@ -1,6 +1,7 @@
 //! What a client does with a job, on any target.
 
 mod courier;
+mod download;
 mod follow;
 
 use std::sync::Arc;
@@ -54,7 +55,18 @@ impl JobClient {
         if rerun && existing.is_some() {
             existing = self.observe().await.map_err(Error::Cluster)?.map(|(record, _)| record);
         }
+        let needs_removed_checkpoints =
+            submission.spec.settings.checkpoints.as_ref().is_some_and(|it| it.resume && !it.keep);
         match existing {
+            Some(record)
+                if rerun && needs_removed_checkpoints && record.status.state == JobState::Finished =>
+            {
+                let problem =
+                    Problem::new(format!("job {} has finished, so there is nothing to resume", self.id));
+                return Err(Error::Usage(problem.hint(
+                    "a job keeps its checkpoints past its success only with `checkpoint.keep: true`",
+                )));
+            }
             Some(record) if record.has_ended() && (rerun || record.has_expired(Timestamp::now())) => {
                 submission.check_outputs().map_err(Error::Usage)?;
                 self.deployer.delete(&self.id).await.map_err(Error::Cluster)?;

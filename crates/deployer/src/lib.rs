@@ -1,6 +1,7 @@
 //! A job becomes a cluster. [`Target`] and [`Deployer`] are the seam: nothing above them asks which target it is.
 
 pub mod client;
+mod fingerprint;
 pub mod kubernetes;
 mod local;
 mod package;

@@ -19,6 +19,7 @@ use launcher_config::options;
 use launcher_jobmanager::{RecordStore, task_manager_name};
 use launcher_model::{JobId, Problem, Record};
 use launcher_rpc::Credentials;
+use launcher_storage::ObjectUrl;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tonic::transport::Channel;
@@ -65,12 +66,12 @@ impl Local {
             .or_else(|| Some(launcher_config::user_directory()?.join("secrets")));
         let hadoop = yarn::configuration_directory(config)
             .map(|folder| ("HADOOP_CONF_DIR".to_owned(), folder.display().to_string()));
-        let variables = |option| hadoop.clone().into_iter().chain(config.pairs(option)).collect();
+        let variables = |pairs| hadoop.clone().into_iter().chain(pairs).collect();
         let spec = LocalSpec {
             job: submission.spec.clone(),
             secrets: secrets.unwrap_or_default(),
-            job_manager_env: variables(&options::JOB_MANAGER_ENV),
-            task_manager_env: variables(&options::TASK_MANAGER_ENV),
+            job_manager_env: variables(crate::settings::job_manager_variables(config)),
+            task_manager_env: variables(config.pairs(&options::TASK_MANAGER_ENV)),
         };
         fs::create_dir_all(folder.task_managers())?;
         fs::write(folder.spec(), serde_json::to_vec(&spec)?)?;
@@ -94,6 +95,7 @@ impl Local {
         let mut supervisor = roles::command("supervisor")?;
         supervisor
             .arg(&folder.0)
+            .envs(folder.read_spec().map(|spec| spec.job_manager_env).unwrap_or_default())
             .current_dir("/")
             .stdin(Stdio::null())
             .stdout(task_log)
@@ -174,7 +176,10 @@ impl Deployer for Local {
     }
 
     async fn release(&self, record: &Record) -> Result<(), Problem> {
-        processes::release(&self.folder(&record.status.id), record).await;
+        // A client may lack the job's access to buckets, so those are left to the job's own processes.
+        let mut record = record.clone();
+        record.staged.retain(|output| ObjectUrl::of(output).is_none());
+        processes::release(&self.folder(&record.status.id), &record).await;
         Ok(())
     }
 

@@ -5,13 +5,15 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use launcher_config::{Config, options};
 use launcher_jobfile::Job;
-use launcher_model::{JobId, JobSpec, Plan, Problem, Record, Settings, Side, Sink, Source, StageId, text};
-use launcher_storage::bundle::{self, Entry};
-use launcher_storage::{check_output, check_overlap, hdfs_url};
+use launcher_model::{
+    Checkpoints, JobId, JobSpec, Plan, Problem, Record, Settings, Side, Sink, Source, StageId, text,
+};
+use launcher_storage::archive::Entry;
+use launcher_storage::{bundle, check_output, check_overlap, checkpoint, is_url};
 use tempfile::NamedTempFile;
 
 use crate::paths::Paths;
-use crate::{FileSystem, Target, settings};
+use crate::{FileSystem, Target, fingerprint, settings};
 
 /// Starts the message of a problem that lies with this machine, and not with the job.
 pub const CANNOT_PACKAGE: &str = "cannot package the job";
@@ -23,6 +25,8 @@ pub struct Planned {
     file_system: FileSystem,
     settings: Settings,
     entries: Vec<Entry>,
+    checkpoint_dir: Option<PathBuf>,
+    resumed: Option<JobId>,
 }
 
 pub struct Submission {
@@ -47,16 +51,34 @@ impl Planned {
             }
         }
         for (stage, path) in &job.writes {
-            job.plan.stages[*stage].sink =
-                paths.add_write(path).map_err(|problem| problem.at(path.spot.place()))?;
+            let placed = paths.add_write(path).map_err(|problem| problem.at(path.spot.place()))?;
+            if let Sink::Folder { path, side, .. } = &mut job.plan.stages[*stage].sink {
+                (*path, *side) = placed;
+            }
         }
+        let given = config.find(&options::CHECKPOINT_DIR).zip(config.path(&options::CHECKPOINT_DIR));
+        let placed =
+            given.map(|(text, absolute)| paths.place_checkpoints(&text.to_string_lossy(), &absolute));
+        let checkpoint_dir =
+            placed.transpose().map_err(|problem| config.blame(&options::CHECKPOINT_DIR.0, problem))?;
         launcher_storage::resolve(&mut job.plan, settings.split_bytes, settings.default_parallelism, false)
             .map_err(|(stage, problem)| problem.at(job.spots[stage].place()))?;
         let entries = paths.into_entries();
-        Ok(Self { job, target, file_system, settings, entries })
+        Ok(Self { job, target, file_system, settings, entries, checkpoint_dir, resumed: None })
     }
 
-    pub fn package(self, config: Config, id: Option<JobId>) -> Result<Submission, Problem> {
+    /// Lets the job take what an earlier one left in `checkpoint.dir`.
+    pub fn resume(&mut self, earlier: JobId) -> Result<(), Problem> {
+        if self.checkpoint_dir.is_none() {
+            return Err(Problem::new("`--resume` needs `checkpoint.dir`").hint(format!(
+                "give the one that {earlier} ran with; without one it left nothing to resume"
+            )));
+        }
+        self.resumed = Some(earlier);
+        Ok(())
+    }
+
+    pub fn package(mut self, config: Config, id: Option<JobId>) -> Result<Submission, Problem> {
         let (attached, lasting_place) = (config.get(&options::ATTACHED), self.file_system.lasting_place());
         if let Some((stage, path)) = self.job.plan.folders(Side::Client).next().filter(|_| !attached) {
             let problem =
@@ -76,7 +98,10 @@ impl Planned {
             return Err(Problem::new(message)
                 .hint(format!("read large input from {lasting_place}, or raise `ship.max-size`")));
         }
-        let write_bundle = || {
+        let mut write_bundle = || {
+            if self.checkpoint_dir.is_some() {
+                fingerprint::add_to(&mut self.job.plan, &self.entries, &config)?;
+            }
             let file = NamedTempFile::new()?;
             bundle::write(&self.job.plan, &self.entries, file.as_file())?;
             Ok((bundle::digest(file.path())?, file))
@@ -87,6 +112,11 @@ impl Planned {
         })?;
 
         let id = id.unwrap_or_else(|| JobId::from_name(&self.job.plan.name, &random_name(6)));
+        self.settings.checkpoints = self.checkpoint_dir.as_ref().map(|folder| Checkpoints {
+            folder: folder.join(format!("{}.checkpoint", self.resumed.as_ref().unwrap_or(&id))),
+            resume: self.resumed.is_some(),
+            keep: config.get(&options::KEEP_CHECKPOINTS),
+        });
         let record = Record {
             digest: digest.clone(),
             run: random_name(10),
@@ -117,15 +147,19 @@ impl Submission {
         &self.planned.job.plan
     }
 
-    /// Checks the output folders that are on this machine. The JobManager checks the others.
+    /// Checks the outputs and checkpoints that are on this machine. The JobManager checks the others.
     pub fn check_outputs(&self) -> Result<(), Problem> {
         let Planned { job, file_system, entries, .. } = &self.planned;
+        let is_here = |path| matches!(file_system, FileSystem::Shared) && !is_url(path);
+        if let Some(Checkpoints { folder, resume: true, .. }) = &self.spec.settings.checkpoints
+            && is_here(folder)
+        {
+            checkpoint::check_resumable(folder)?;
+        }
         let working_directory = std::env::current_dir().unwrap_or_default();
         for (id, stage) in job.plan.stages.iter().enumerate() {
-            let Sink::Folder { path, side } = &stage.sink else { continue };
-            if *side == Side::Cluster
-                && (!matches!(file_system, FileSystem::Shared) || hdfs_url(path).is_some())
-            {
+            let Sink::Folder { path, side, .. } = &stage.sink else { continue };
+            if *side == Side::Cluster && !is_here(path) {
                 continue;
             }
             let inputs = job.plan.input_files().map(|file| Path::new(&file.path));

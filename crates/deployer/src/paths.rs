@@ -5,14 +5,14 @@ use std::path::{Component, Path, PathBuf};
 
 use launcher_hadoop::HdfsUrl;
 use launcher_jobfile::JobPath;
-use launcher_model::{FileSource, Problem, Side, Sink, limits};
-use launcher_storage::bundle::{self, Entry};
-use launcher_storage::{list, list_input, normalize};
+use launcher_model::{FileSource, Problem, Side};
+use launcher_storage::archive::Entry;
+use launcher_storage::{ObjectUrl, bundle, is_url, list, list_input, normalize};
 
-/// How a target's files relate to the client's.
+/// How a target's files relate to the client's. URLs work on every target.
 #[derive(Clone, Debug)]
 pub enum FileSystem {
-    /// The client's own, and HDFS.
+    /// The client's own.
     Shared,
     /// With the paths at which all of the job's processes mount lasting volumes.
     Volumes(Vec<PathBuf>),
@@ -23,16 +23,19 @@ impl FileSystem {
     /// Completes "read from …" and "write to …".
     pub(crate) fn lasting_place(&self) -> &'static str {
         match self {
-            Self::Volumes(_) => "a volume in `kubernetes.volume-claims` or a pod template",
-            Self::Shared | Self::Hdfs => "an hdfs:// URL",
+            Self::Volumes(_) => {
+                "a volume in `kubernetes.volume-claims` or a pod template, or a URL such as s3://"
+            }
+            Self::Shared | Self::Hdfs => "an hdfs:// URL or an object store",
         }
     }
 
-    fn hdfs_url(&self, path: &str) -> Option<HdfsUrl> {
-        HdfsUrl::parse(path).filter(|_| !matches!(self, Self::Volumes(_)))
+    /// Whether only the job's own processes need to reach the path.
+    pub fn holds(&self, path: &str) -> bool {
+        is_url(Path::new(path)) || self.volume_of(path).is_some()
     }
 
-    pub fn volume_of(&self, path: &str) -> Option<&Path> {
+    fn volume_of(&self, path: &str) -> Option<&Path> {
         let Self::Volumes(volumes) = self else { return None };
         let path = Path::new(path);
         let climbs = path.components().any(|part| part == Component::ParentDir);
@@ -59,7 +62,7 @@ impl<'a> Paths<'a> {
 
     /// One of `files` keeps its relative path; one from outside the job's folder keeps only its name.
     pub fn add_file(&mut self, path: &JobPath) -> Result<(), Problem> {
-        check_spelling(&path.text, None)?;
+        check_spelling(&path.text, false)?;
         let listed = list(&path.base, &path.text, |name| name == ".git" || name == "__pycache__")?;
         let is_inside = Path::new(&path.text)
             .components()
@@ -89,11 +92,11 @@ impl<'a> Paths<'a> {
     }
 
     pub fn add_read(&mut self, path: &JobPath, source: &mut FileSource) -> Result<(), Problem> {
-        if let Some(url) = self.file_system.hdfs_url(&path.text) {
-            source.unlisted.push(url.to_string());
+        if let Some(Url { text, .. }) = Url::parse(&path.text)? {
+            source.unlisted.push(text);
             return Ok(());
         }
-        check_spelling(&path.text, Some(self.file_system))?;
+        check_spelling(&path.text, true)?;
         if self.file_system.volume_of(&path.text).is_some() {
             source.unlisted.push(path.text.clone());
             return Ok(());
@@ -111,22 +114,16 @@ impl<'a> Paths<'a> {
             }
             source.files.push(file);
         }
-        if source.files.len() > limits::INPUT_FILES {
-            let problem = Problem::new(format!("the stage reads over {} files", limits::INPUT_FILES));
-            return Err(problem.hint("read fewer, or join small files"));
-        }
         Ok(())
     }
 
     fn place_output(&self, path: &JobPath) -> Result<(PathBuf, Side), Problem> {
-        match self.file_system.hdfs_url(&path.text) {
-            Some(url) if url.path == "/" => {
-                return Err(
-                    Problem::new(format!("{url} is a whole file system")).hint("write to a folder on it")
-                );
+        match Url::parse(&path.text)? {
+            Some(Url { text, root: Some(root) }) => {
+                return Err(Problem::new(format!("{text} is a whole {root}")).hint("write to a folder on it"));
             }
-            Some(url) => return Ok((url.to_string().into(), Side::Cluster)),
-            None => check_spelling(&path.text, Some(self.file_system))?,
+            Some(Url { text, .. }) => return Ok((text.into(), Side::Cluster)),
+            None => check_spelling(&path.text, true)?,
         }
         let written = Path::new(&path.text);
         Ok(match (self.file_system, self.file_system.volume_of(&path.text)) {
@@ -151,7 +148,7 @@ impl<'a> Paths<'a> {
         })
     }
 
-    pub fn add_write(&mut self, path: &JobPath) -> Result<Sink, Problem> {
+    pub fn add_write(&mut self, path: &JobPath) -> Result<(PathBuf, Side), Problem> {
         let (folder, side) = self.place_output(path)?;
         if folder.to_str().is_none() || folder.file_name().is_none() {
             return Err(Problem::new(format!("{} cannot be an output folder", folder.display()))
@@ -165,7 +162,58 @@ impl<'a> Paths<'a> {
             return Err(problem.hint("give each stage a folder of its own"));
         }
         self.outputs.push(folder.clone());
-        Ok(Sink::Folder { path: folder, side })
+        Ok((folder, side))
+    }
+
+    /// `absolute` is what `text` stands for on this machine. The outputs must have been added.
+    pub fn place_checkpoints(&self, text: &str, absolute: &Path) -> Result<PathBuf, Problem> {
+        let folder = match (Url::parse(text)?, self.file_system) {
+            (Some(url), _) => url.text.into(),
+            (None, FileSystem::Shared) => check_spelling(text, true).map(|()| normalize(absolute))?,
+            (None, file_system) if file_system.holds(text) => text.into(),
+            (None, file_system) => {
+                return Err(Problem::new(format!("checkpoints in {text} would vanish with the cluster"))
+                    .hint(format!("keep them on {}", file_system.lasting_place())));
+            }
+        };
+        match self.outputs.iter().find(|output| folder.starts_with(output)) {
+            Some(output) => {
+                Err(Problem::new(format!("`checkpoint.dir` is within the output {}", output.display()))
+                    .hint("give it a folder of its own"))
+            }
+            None => Ok(folder),
+        }
+    }
+}
+
+struct Url {
+    /// In its one spelling.
+    text: String,
+    /// What it is the top of, if it has no path.
+    root: Option<&'static str>,
+}
+
+impl Url {
+    fn parse(text: &str) -> Result<Option<Self>, Problem> {
+        if let Some(url) = HdfsUrl::parse(text) {
+            return Ok(Some(Self {
+                root: (url.path == "/").then_some("file system"),
+                text: url.to_string(),
+            }));
+        }
+        let Some(url) = ObjectUrl::of(Path::new(text)) else { return Ok(None) };
+        // The URL is not quoted, since it may hold a secret key.
+        if url.bucket.is_empty()
+            || url.bucket.contains(|c: char| !c.is_ascii_alphanumeric() && !"-._@".contains(c))
+        {
+            return Err(Problem::new("the URL does not start with the name of a bucket")
+                .hint("write `s3://BUCKET/KEY`; the endpoint and the credentials come from variables"));
+        }
+        if url.key.split('/').any(|part| part == "..") {
+            return Err(Problem::new(format!("{url} holds `..`, which a bucket does not resolve"))
+                .hint("spell the key out"));
+        }
+        Ok(Some(Self { root: url.key.is_empty().then_some("bucket"), text: url.to_string() }))
     }
 }
 
@@ -173,11 +221,9 @@ fn without_dots(path: &Path) -> PathBuf {
     path.components().filter(|part| matches!(part, Component::Normal(_))).collect()
 }
 
-/// `cluster` is given for a path that could be on it.
-fn check_spelling(path: &str, cluster: Option<&FileSystem>) -> Result<(), Problem> {
+fn check_spelling(path: &str, may_be_url: bool) -> Result<(), Problem> {
     if path.split_once("://").is_some_and(|(scheme, _)| scheme.chars().all(|c| c.is_ascii_alphanumeric())) {
-        let other =
-            cluster.map(|cluster| format!(", or use {}", cluster.lasting_place())).unwrap_or_default();
+        let other = if may_be_url { ", or an s3://, gs://, az:// or hdfs:// URL" } else { "" };
         return Err(Problem::new(format!("`{path}` is a URL that cannot be used here"))
             .hint(format!("give a path on this machine{other}")));
     }

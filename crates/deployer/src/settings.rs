@@ -1,6 +1,8 @@
+use launcher_config::value::Pairs;
 use launcher_config::{Config, options};
 use launcher_jobfile::Job;
 use launcher_model::{Needs, Pool, Problem, Settings, Speculation, limits, text};
+use launcher_storage::STORE_VARIABLES;
 
 use crate::Target;
 
@@ -38,6 +40,7 @@ pub fn for_job(job: &mut Job, config: &Config, target: Target) -> Result<Setting
         pools,
         max_task_managers,
         job_timeout: config.find(&options::JOB_TIMEOUT),
+        setup_timeout: Some(config.get(&options::SETUP_TIMEOUT)),
         start_timeout: config.get(&options::START_TIMEOUT),
         client_timeout: config.get(&options::CLIENT_TIMEOUT),
         idle_timeout: config.get(&options::IDLE_TIMEOUT),
@@ -53,7 +56,16 @@ pub fn for_job(job: &mut Job, config: &Config, target: Target) -> Result<Setting
             multiplier: config.get(&options::SPECULATION_MULTIPLIER),
             lower_bound: config.get(&options::SPECULATION_LOWER_BOUND),
         }),
+        checkpoints: None,
     })
+}
+
+/// The JobManager lists input and commits output, so it needs the TaskManagers' access to stores.
+pub fn job_manager_variables(config: &Config) -> Pairs {
+    let mut variables = config.pairs(&options::TASK_MANAGER_ENV);
+    variables.retain(|name, _| STORE_VARIABLES.contains(&name.as_str()));
+    variables.extend(config.pairs(&options::JOB_MANAGER_ENV));
+    variables
 }
 
 fn pools(job: &mut Job, config: &Config, target: Target) -> Result<Vec<Pool>, Problem> {

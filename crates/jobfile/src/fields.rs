@@ -38,6 +38,19 @@ impl<'a> Fields<'a> {
         };
         self.get(key).map(parse).transpose()
     }
+
+    pub fn choose<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>, Problem> {
+        let names: Vec<_> = choices.iter().map(|(name, _)| format!("`{name}`")).collect();
+        self.get(key).map(|node| choose(node, &names.join(" or "), choices)).transpose()
+    }
+}
+
+/// In any letter case.
+pub fn choose<T: Copy>(node: &Node<'_>, expected: &str, choices: &[(&str, T)]) -> Result<T, Problem> {
+    let wanted = node.as_text().unwrap_or_default();
+    let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+    let unknown = || node.expected(expected).suggest(wanted, choices.iter().map(|&(name, _)| name));
+    chosen.map(|&(_, value)| value).ok_or_else(unknown)
 }
 
 pub fn one_or_many<'a>(node: &Node<'a>) -> Vec<Node<'a>> {

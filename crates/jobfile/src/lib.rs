@@ -1,5 +1,6 @@
 //! A job file and its arguments become a plan. No other file is touched here.
 
+mod data;
 mod fields;
 mod needs;
 mod params;
@@ -11,19 +12,19 @@ use std::path::{Path, PathBuf};
 
 use launcher_config::Config;
 use launcher_config::yaml::{Document, Node, Spot};
-use launcher_model::{Plan, Problem, Sink, StageId, limits};
+use launcher_model::{Exchange, Plan, Problem, Sink, StageId, limits};
 
 use crate::fields::Fields;
 use crate::params::Params;
 pub use crate::stage::KEYS as STAGE_KEYS;
 use crate::stage::StageReader;
 
-pub const JOB_KEYS: [&str; 5] = ["name", "params", "files", "config", "stages"];
+pub const JOB_KEYS: [&str; 6] = ["name", "params", "files", "config", "setup", "stages"];
 
 /// A job whose paths have not been looked at yet.
 #[derive(Debug)]
 pub struct Job {
-    /// Its file sources are empty, and it has no folder sinks.
+    /// Its file sources are empty, and its folder sinks have no path.
     pub plan: Plan,
     pub config: Config,
     pub files: Vec<JobPath>,
@@ -56,8 +57,9 @@ impl Job {
             Some(node) => fields::job_name(node)?,
             None => file.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
         };
+        let setup = fields.get("setup").map(stage::command).transpose()?;
         let mut job = Self {
-            plan: Plan { name, params: params.values(), stages: Vec::new() },
+            plan: Plan { name, params: params.values(), stages: Vec::new(), setup },
             config: Config::default(),
             files: Vec::new(),
             reads: Vec::new(),
@@ -101,11 +103,26 @@ impl Job {
         }
         self.plan.order().map_err(|cycle| self.cycle_problem(&cycle))?;
         for id in 0..self.plan.stages.len() {
-            if self.plan.is_last(id) && !self.writes.iter().any(|(writer, _)| *writer == id) {
+            if self.plan.is_last(id) && self.plan.stages[id].sink == Sink::None {
                 self.plan.stages[id].sink = Sink::Print;
             }
+            self.check_file_exchanges(id)?;
         }
         Ok(())
+    }
+
+    fn check_file_exchanges(&self, id: StageId) -> Result<(), Problem> {
+        let stages = &self.plan.stages;
+        let parents = stages[id].inputs.iter().filter(|input| input.exchange == Exchange::Files);
+        match parents.flat_map(|input| [input.parent, id]).find(|&end| stages[end].command.is_none()) {
+            Some(end) => Err(Problem::new(format!(
+                "the stage `{}` exchanges `files`, but runs nothing",
+                stages[end].name
+            ))
+            .at(self.spots[end].place())
+            .hint("give it `run`; only records pass through")),
+            None => Ok(()),
+        }
     }
 
     fn cycle_problem(&self, cycle: &[StageId]) -> Problem {

@@ -3,19 +3,20 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use launcher_config::value::Count;
 use launcher_config::yaml::Node;
-use launcher_model::{Command, EnvValue, Exchange, FileSource, Input, Problem, Source, Stage, StageId};
+use launcher_model::{Combine, Command, EnvValue, Exchange, Input, Problem, Source, Stage, StageId};
 
 use crate::fields::{self, Fields};
 use crate::params::Params;
-use crate::{JobPath, needs};
+use crate::{JobPath, data, needs};
 
-pub const KEYS: [&str; 13] = [
+pub const KEYS: [&str; 14] = [
     "run",
     "read",
     "each",
     "from",
     "after",
     "sorted",
+    "combine",
     "parallelism",
     "write",
     "retries",
@@ -42,17 +43,19 @@ impl StageReader<'_> {
         fields::check_name("a stage", name, node)?;
         let fields = Fields::of(node, &KEYS)?;
         let parallelism = fields.parse::<Count>("parallelism")?.map(|count| count.0);
-        let reads = fields.get_even_if_empty("read").map(|read| self.reads(read)).transpose()?;
-        let source = match (fields.get_even_if_empty("each"), &reads) {
+        let (source, reads) = match (fields.get_even_if_empty("each"), fields.get_even_if_empty("read")) {
             (Some(each), Some(_)) => {
                 return Err(each
                     .problem("a stage cannot have both `each` and `read`")
                     .hint("keep one of them"));
             }
-            (Some(each), None) => Source::Items(self.items(each, parallelism)?),
-            (None, Some(_)) => Source::Files(FileSource::default()),
-            (None, None) => Source::None,
+            (Some(each), None) if each.as_map().is_some() => data::batches(each, &fields, self.params)?,
+            (Some(each), None) => (Source::Items(self.items(each, parallelism)?), Vec::new()),
+            (None, Some(read)) => data::read(read, self.params)?,
+            (None, None) => (Source::None, Vec::new()),
         };
+        let write = fields.get_even_if_empty("write").map(|write| data::write(write, self.params));
+        let (sink, write) = write.transpose()?.unzip();
         let after = fields.get("after").map(fields::one_or_many).unwrap_or_default();
         let stage = Stage {
             name: name.to_owned(),
@@ -68,7 +71,9 @@ impl StageReader<'_> {
                 .map(|item| self.id(fields::argument(item)?, item))
                 .collect::<Result<_, _>>()?,
             sorted: fields.parse("sorted")?.unwrap_or(false),
+            combine: fields.choose("combine", &Combine::ALL.map(|it| (it.name(), it)))?,
             parallelism,
+            sink: sink.unwrap_or_default(),
             retries: fields.parse("retries")?.unwrap_or(DEFAULT_RETRIES),
             timeout: timeout(&fields)?,
             env: fields.get("env").map(env).transpose()?.unwrap_or_default(),
@@ -79,8 +84,7 @@ impl StageReader<'_> {
             let problem = node.problem(format!("the stage `{name}` does nothing"));
             return Err(problem.hint("give it `run`, `read`, `each` or `from`"));
         }
-        let write = fields.get_even_if_empty("write").map(|write| self.params.path(write)).transpose()?;
-        Ok(ParsedStage { stage, reads: reads.unwrap_or_default(), write })
+        Ok(ParsedStage { stage, reads, write })
     }
 
     fn id(&self, name: &str, node: &Node<'_>) -> Result<StageId, Problem> {
@@ -89,17 +93,12 @@ impl StageReader<'_> {
         })
     }
 
-    fn reads(&self, node: &Node<'_>) -> Result<Vec<JobPath>, Problem> {
-        let paths = fields::one_or_many(node);
-        if paths.is_empty() {
-            return Err(node.expected("one or more paths").hint("name a file, a folder or a glob"));
-        }
-        paths.iter().map(|path| self.params.path(path)).collect()
-    }
-
     fn items(&self, node: &Node<'_>, parallelism: Option<u32>) -> Result<Vec<String>, Problem> {
         let items = node.as_list().filter(|items| !items.is_empty());
-        let items = items.ok_or_else(|| node.expected("a list of items").hint("write `each: [a, b, c]`"))?;
+        let items = items.ok_or_else(|| {
+            node.expected("a list of items")
+                .hint("write `each: [a, b, c]`, or `each: {glob: PATTERN}` for files")
+        })?;
         if let Some(tasks) = parallelism.filter(|&tasks| tasks as usize != items.len()) {
             let message =
                 format!("`each` makes a task per item, {} in all, but `parallelism` is {tasks}", items.len());
@@ -117,18 +116,17 @@ impl StageReader<'_> {
                 .hint(format!("write `from: {{{example}: hash}}`"))
         })?;
         let input = |(name, value): (&&str, &Node<'_>)| {
-            let parent = self.id(name, value)?;
-            let wanted = value.as_text().unwrap_or_default();
-            let exchange =
-                Exchange::ALL.into_iter().find(|exchange| exchange.name().eq_ignore_ascii_case(wanted));
-            let unknown = || value.expected("an exchange").suggest(wanted, Exchange::ALL.map(Exchange::name));
-            Ok(Input { parent, exchange: exchange.ok_or_else(unknown)? })
+            let exchanges = Exchange::ALL.map(|exchange| (exchange.name(), exchange));
+            Ok(Input {
+                parent: self.id(name, value)?,
+                exchange: fields::choose(value, "an exchange", &exchanges)?,
+            })
         };
         parents.iter().map(input).collect()
     }
 }
 
-fn command(node: &Node<'_>) -> Result<Command, Problem> {
+pub fn command(node: &Node<'_>) -> Result<Command, Problem> {
     match (node.as_text(), node.as_list()) {
         (Some(script), _) if !script.trim().is_empty() => {
             Ok(Command::Script(fields::argument(node)?.to_owned()))

@@ -61,6 +61,13 @@ fn each_mistake_gets_its_place_its_cause_and_a_next_step() {
         ("params: {d: ''}\nstages:\n  a: {run: x, write: 'o/${d}'}", "3:15", "an empty parameter", "value"),
         ("stages:\n  a:\u{a0}x\n  b: {run: x}", "3:4", "invalid YAML", "no-break space on line 2"),
         (&format!("stages:\n  {}", "[".repeat(100_000)), "2:1", "nest", "close"),
+        ("stages:\n  a: {read: {path: x, header: true}}", "2:23", "`skip` or `repeat`", "`skip`"),
+        ("stages:\n  a: {read: {header: skip}}", "2:7", "`path` is missing", "path: PATH"),
+        ("stages:\n  a: {read: x, combine: summ}", "2:16", "`sum` or", "`sum`"),
+        ("stages:\n  a: {read: x, write: {path: o, compression: gz}}", "2:33", "`gzip` or `zstd`", "`gzip`"),
+        ("stages:\n  a: {each: {glob: x}}", "2:7", "nothing would use", "`run`"),
+        ("stages:\n  a: {each: {glob: x, batch: 2}, parallelism: 2}", "2:23", "both set", "keep one"),
+        ("stages:\n  a: {run: x}\n  b: {from: {a: files}}", "3:3", "runs nothing", "`run`"),
         ("", "1:1", "the file must be a mapping", "`stages`"),
     ];
     for (text, place, cause, hint) in cases {
@@ -73,6 +80,19 @@ fn each_mistake_gets_its_place_its_cause_and_a_next_step() {
         assert!(problem.message.contains(cause), "{problem}");
         assert!(problem.hint.as_ref().unwrap().contains(hint), "{problem}");
     }
+}
+
+/// Its digest is in stored records, and decides whether a later `run --id` means the same job.
+#[test]
+fn a_plan_keeps_its_json_from_release_to_release() {
+    let plan = parse("stages: {a: {read: x, write: o}}", &[]).unwrap().plan;
+    let released = concat!(
+        r#"{"name":"job","params":{},"stages":[{"name":"a","command":null,"#,
+        r#""source":{"Files":{"files":[],"unlisted":[],"splits":[]}},"inputs":[],"after":[],"sorted":false,"#,
+        r#""parallelism":null,"tasks":0,"sink":{"Folder":{"path":"","side":"Cluster"}},"retries":3,"timeout":null,"#,
+        r#""env":{},"needs":{"image":null,"cpu":null,"memory":null,"gpu":null},"pool":0,"is_relay":false}]}"#
+    );
+    assert_eq!(serde_json::to_string(&plan).unwrap(), released);
 }
 
 #[test]

@@ -1,13 +1,15 @@
 //! Feeds the scheduler with events and the time, and carries out its actions.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
+use std::time::Duration;
 
 use jiff::Timestamp;
-use launcher_model::{Exchange, Failure, Plan, StageId};
+use launcher_model::{Event, Exchange, Failure, Plan, StageId, StageState};
 use launcher_rpc::proto::{self, order};
 use launcher_scheduler::{Action, Input, Launch, Notice, Scheduler, WorkerId};
 use tokio::time::Instant;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::fleet::{Fleet, FleetEvent};
 use crate::task_log::TaskLog;
@@ -15,6 +17,7 @@ use crate::{Fatal, Job};
 
 /// Task counts are stored this many times less often than events may be.
 const PROGRESS_PER_WRITE: u32 = 10;
+const UNEXPLAINED_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Driver<'a> {
     pub job: &'a Job,
@@ -24,6 +27,10 @@ pub struct Driver<'a> {
     log: &'a mut TaskLog,
     started: Instant,
     counted_at: Instant,
+    /// The running stages that users do not see, and since when.
+    hidden_work: BTreeMap<StageId, Instant>,
+    /// Tasks whose output is from a checkpoint, until their stage has finished.
+    restored: HashMap<StageId, BTreeSet<u32>>,
 }
 
 impl<'a> Driver<'a> {
@@ -34,7 +41,8 @@ impl<'a> Driver<'a> {
         fleet: Fleet<'a>,
         log: &'a mut TaskLog,
     ) -> Self {
-        Self { job, plan, scheduler, fleet, log, started: Instant::now(), counted_at: Instant::now() }
+        let (started, hidden_work, restored) = (Instant::now(), BTreeMap::new(), HashMap::new());
+        Self { job, plan, scheduler, fleet, log, started, counted_at: started, hidden_work, restored }
     }
 
     /// Returns once every result is in place.
@@ -62,7 +70,7 @@ impl<'a> Driver<'a> {
         match event {
             FleetEvent::Input(input) => {
                 if matches!(input, Input::WorkerReady { .. }) {
-                    self.job.journal.set_waiting(self.fleet.waiting_reason().as_deref());
+                    self.say_why_waiting();
                     if !self.job.journal.read(|record| record.holds_files) {
                         self.job.journal.edit(|record| record.holds_files = true);
                     }
@@ -71,6 +79,10 @@ impl<'a> Driver<'a> {
             }
             FleetEvent::Log(log) => {
                 self.log.append(&self.plan, log);
+                Ok(())
+            }
+            FleetEvent::Restored(attempt) => {
+                self.restored.entry(attempt.stage as usize).or_default().insert(attempt.task);
                 Ok(())
             }
             FleetEvent::Check => self.check(),
@@ -83,11 +95,23 @@ impl<'a> Driver<'a> {
             self.handle(Input::Tick)?;
         }
         self.scale()?;
-        self.job.journal.set_waiting(self.fleet.waiting_reason().as_deref());
+        self.say_why_waiting();
         if self.counted_at.elapsed() >= self.job.journal.write_interval() * PROGRESS_PER_WRITE {
             self.store_counts();
         }
         Ok(())
+    }
+
+    fn say_why_waiting(&self) {
+        let lasts = |since: &Instant| since.elapsed() > UNEXPLAINED_PAUSE;
+        let setup = || {
+            let mut setups =
+                self.fleet.members.values().filter_map(|member| member.setting_up_since.as_ref());
+            setups.any(lasts).then(|| "waiting for `setup`".to_owned())
+        };
+        let mut lasting = self.hidden_work.iter().filter(|(_, since)| lasts(since));
+        let hidden = || lasting.find_map(|(&stage, _)| self.plan.stages[stage].hidden_work());
+        self.job.journal.set_waiting(self.fleet.waiting_reason().or_else(setup).or_else(hidden).as_deref());
     }
 
     fn scale(&mut self) -> Result<(), Fatal> {
@@ -151,6 +175,7 @@ impl<'a> Driver<'a> {
                 locations.addresses.push(member.map(|member| member.address.clone()).unwrap_or_default());
                 locations.addresses.len() as u32 - 1
             });
+            locations.digest = xxh3_64_with_seed(&receipt.checksum.to_le_bytes(), locations.digest);
             locations.outputs.push(receipt.attempt.0);
             locations.address_indexes.push(index);
         }
@@ -161,7 +186,17 @@ impl<'a> Driver<'a> {
         match notice {
             Notice::TaskFinished { .. } => self.fleet.note_progress(),
             Notice::Stage { stage, state, attempt } => {
-                let Some(shown) = self.plan.shown_id(stage) else { return Ok(()) };
+                let Some(shown) = self.plan.shown_id(stage) else {
+                    self.hidden_work.remove(&stage);
+                    self.hidden_work.extend((state == StageState::Running).then(|| (stage, Instant::now())));
+                    return Ok(());
+                };
+                if state == StageState::Finished
+                    && let Some(tasks) = self.restored.remove(&stage)
+                {
+                    let (stage, tasks) = (self.plan.stages[stage].name.clone(), tasks.len() as u32);
+                    self.job.journal.event(Event::Restored { stage, tasks });
+                }
                 tracing::info!(stage = self.plan.stages[stage].name, %state, attempt);
                 self.job.journal.edit(|record| {
                     record.status.stages[shown].tasks = self.scheduler.counts(stage);
@@ -174,7 +209,7 @@ impl<'a> Driver<'a> {
                     stage: stage.name.clone(),
                     task,
                     attempt: number,
-                    input: stage.describe_input(task),
+                    input: stage.source.describe(task),
                     exit_code: error.exit_code,
                     cause: error.cause,
                     stderr: error.stderr,
@@ -183,7 +218,7 @@ impl<'a> Driver<'a> {
             }
             Notice::RolledBack { stage, task } => {
                 let stage = self.plan.stages[stage].name.clone();
-                self.job.journal.event(launcher_model::Event::Rollback { stage, task });
+                self.job.journal.event(Event::Rollback { stage, task });
             }
             Notice::JobFailed { reason } => {
                 self.store_counts();

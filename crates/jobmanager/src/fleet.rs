@@ -46,6 +46,7 @@ struct PoolState {
 pub enum FleetEvent {
     Input(Input),
     Log(proto::Log),
+    Restored(proto::Attempt),
     /// Time has passed, or a member has changed.
     Check,
 }
@@ -216,6 +217,11 @@ impl<'a> Fleet<'a> {
                 FleetEvent::Input(Input::AttemptEnded { attempt, outcome })
             }
             Signal::Log(log) => FleetEvent::Log(log),
+            Signal::Restored(attempt) => FleetEvent::Restored(attempt),
+            Signal::SettingUp(is_running) => {
+                member.setting_up_since = is_running.then(Instant::now);
+                FleetEvent::Check
+            }
             Signal::Broken => {
                 member.disconnect();
                 FleetEvent::Input(Input::WorkerUnreachable { worker })

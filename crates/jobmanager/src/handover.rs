@@ -30,6 +30,9 @@ pub async fn hand_over(driver: &mut Driver<'_>) -> Result<Option<String>, Fatal>
     let needs_client = driver.plan.folders(Side::Client).next().is_some();
 
     if needs_client || (!record_suffices && job.journal.has_client()) {
+        let folders = held.iter().filter(|held| held.block == Layout::BYTES);
+        let files = folders.map(|held| HeldStage { block: Layout::FILES, ..held.clone() });
+        let held = held.iter().cloned().chain(files).collect();
         job.desk.offer(Some(Arc::new(Offer { ticket: ticket.clone(), held })));
         job.journal
             .edit(|record| record.request = Some(ClientRequest::CollectResults { ticket: ticket.clone() }));
@@ -138,7 +141,11 @@ fn prepare_folders(driver: &Driver<'_>, ticket: &str) -> Result<(), Fatal> {
             .map_err(|problem| problem.to_reason())?;
         let winner = |task| driver.scheduler.output(stage, task).map(|(receipt, _)| receipt.attempt);
         let winners: Option<Vec<AttemptId>> = (0..driver.plan.stages[stage].tasks).map(winner).collect();
-        Staging::new(output, &run).prepare(ticket, &winners.expect("a complete job has all its receipts"))?;
+        Staging::new(output, &run).prepare(
+            ticket,
+            &winners.expect("a complete job has all its receipts"),
+            driver.plan.stages[stage].sink.compression(),
+        )?;
     }
     Ok(())
 }

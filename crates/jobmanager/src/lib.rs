@@ -15,14 +15,14 @@ mod task_log;
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use jiff::Timestamp;
 use launcher_model::{JobSpec, JobState, Record, text};
 use launcher_rpc::Credentials;
 use launcher_rpc::proto::job_manager_server::JobManagerServer;
-use launcher_storage::Staging;
+use launcher_storage::{Staging, checkpoint};
 use tokio::task::block_in_place;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -33,6 +33,9 @@ use crate::service::{Desk, Service};
 pub use crate::store::{RecordStore, Stored, update};
 use crate::task_log::TaskLog;
 pub use crate::task_log::{LogStore, Stdout};
+
+const COMMIT_PATIENCE: Duration = Duration::from_secs(15 * 60);
+const COMMIT_PAUSE: Duration = Duration::from_secs(2);
 
 /// What a target gives its JobManager.
 pub struct Host {
@@ -121,6 +124,9 @@ impl Job {
         };
         self.journal.edit(|record| record.log_tail.extend(log.into_tail()));
         let ((), (state, reason)) = tokio::join!(self.host.log.flush(), self.settle(ending));
+        if state == JobState::Finished {
+            self.remove_checkpoints().await;
+        }
         tracing::info!(%state, reason, "the job has ended");
         self.journal.edit(|record| record.end(state, reason.as_deref(), Timestamp::now()));
         self.journal.flush().await.status.state
@@ -151,7 +157,7 @@ impl Job {
         let (state, reason) = match ending {
             Ending::Succeeded(_) if stagings.is_empty() => return (JobState::Finished, None),
             Ending::Succeeded(ticket) if self.journal.decide().await => {
-                return self.commit(&stagings, &ticket);
+                return self.commit(&stagings, &ticket).await;
             }
             Ending::Succeeded(_) | Ending::Canceled => (JobState::Canceled, Record::CANCELLED.to_owned()),
             Ending::Failed(reason) => (JobState::Failed, reason),
@@ -167,16 +173,47 @@ impl Job {
         (state, Some(reason))
     }
 
-    fn commit(&self, stagings: &[Staging], ticket: &str) -> (JobState, Option<String>) {
-        let complete = |staging: &Staging| {
-            let completed = staging.complete(ticket, self.host.spec.settings.overwrite);
-            completed
-                .err()
-                .map(|error| format!("{error}; the job's output is kept in {}", staging.folder().display()))
+    async fn remove_checkpoints(&self) {
+        let Some(checkpoints) = self.host.spec.settings.checkpoints.as_ref().filter(|it| !it.keep) else {
+            return;
         };
-        match block_in_place(|| stagings.iter().filter_map(complete).collect::<Vec<_>>()) {
-            errors if errors.is_empty() => (JobState::Finished, None),
-            errors => (JobState::Failed, Some(errors.join("; "))),
+        // They may be a later run's, if this JobManager has been replaced.
+        self.journal.flush().await;
+        if let Err(error) = block_in_place(|| checkpoint::remove(&checkpoints.folder)) {
+            tracing::warn!("checkpoints are left in {}: {error}", checkpoints.folder.display());
+        }
+    }
+
+    async fn commit(&self, stagings: &[Staging], ticket: &str) -> (JobState, Option<String>) {
+        let mut errors = Vec::new();
+        for staging in stagings {
+            if let Err(error) = self.complete(staging, ticket).await {
+                let folder = staging.folder().display();
+                errors.push(format!(
+                    "{error}; the job's output is kept in {folder}; once that is mended, run the job again with -Doutput.overwrite=true"
+                ));
+            }
+        }
+        if errors.is_empty() {
+            (JobState::Finished, None)
+        } else {
+            (JobState::Failed, Some(errors.join("; ")))
+        }
+    }
+
+    /// Earlier output in a bucket is already on its way out, so giving up is the last resort.
+    async fn complete(&self, staging: &Staging, ticket: &str) -> std::io::Result<()> {
+        let started = Instant::now();
+        loop {
+            match block_in_place(|| staging.complete(ticket, self.host.spec.settings.overwrite)) {
+                Err(error) if staging.may_recover_from(&error) && started.elapsed() < COMMIT_PATIENCE => {
+                    self.journal.set_waiting(Some(&format!("still trying to commit: {error}")));
+                    tokio::time::sleep(COMMIT_PAUSE).await;
+                    // A successor may have taken over meanwhile.
+                    self.journal.flush().await;
+                }
+                completed => return completed,
+            }
         }
     }
 }

@@ -28,6 +28,8 @@ pub enum Signal {
     Ready(mpsc::Sender<proto::Order>),
     Ended(proto::Ended),
     Log(proto::Log),
+    Restored(proto::Attempt),
+    SettingUp(bool),
     Broken,
     /// Nothing has been heard for the heartbeat timeout; with the last error.
     Silent(String),
@@ -123,6 +125,8 @@ impl Link {
             match report.and_then(|report| report.kind) {
                 Some(report::Kind::Ended(ended)) => self.signal(Signal::Ended(ended)).await,
                 Some(report::Kind::Log(log)) => self.signal(Signal::Log(log)).await,
+                Some(report::Kind::Restored(attempt)) => self.signal(Signal::Restored(attempt)).await,
+                Some(report::Kind::SettingUp(is_running)) => self.signal(Signal::SettingUp(is_running)).await,
                 // The first one is sent before the assignment is read, so it proves nothing.
                 Some(report::Kind::Heartbeat(_))
                     if waiting_since.elapsed() < self.settings.heartbeat_interval / 2 =>

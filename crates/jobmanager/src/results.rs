@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use launcher_model::{AttemptId, StageId};
 use launcher_rpc::{TaskManagerClient, proto};
 use launcher_scheduler::WorkerId;
+use launcher_shuffle::Layout;
 use tonic::Streaming;
 
+#[derive(Clone)]
 pub struct HeldStage {
     pub stage: StageId,
     pub block: u32,
@@ -42,14 +44,24 @@ impl ResultReader<'_> {
         let chunk = self.chunk_from(holder).await.ok_or(Unreadable { stage, output })?;
         let task = self.task as u32;
         self.task += usize::from(chunk.ends_output);
-        Ok(Some(proto::ResultChunk { stage: stage as u32, task, data: chunk.data }))
+        Ok(Some(proto::ResultChunk {
+            stage: stage as u32,
+            task,
+            data: chunk.data,
+            files: self.held.block == Layout::FILES,
+        }))
     }
 
     async fn chunk_from(&mut self, holder: WorkerId) -> Option<proto::Chunk> {
         if !self.streams.contains_key(&holder) {
             let its_own = self.held.outputs.iter().filter(|(_, other)| *other == holder);
             let outputs = its_own.map(|(output, _)| output.0).collect();
-            let request = proto::FetchRequest { outputs, block: self.held.block, masked: self.masked };
+            let request = proto::FetchRequest {
+                outputs,
+                block: self.held.block,
+                masked: self.masked,
+                decompressed: true,
+            };
             let stream = self.held.holders.get(&holder)?.clone().fetch(request).await.ok()?;
             self.streams.insert(holder, stream.into_inner());
         }

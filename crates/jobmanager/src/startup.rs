@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use launcher_model::{ClientRequest, Plan, Side, StageStatus, text};
+use launcher_model::{ClientRequest, JobState, Plan, Side, Stage, StageStatus, text};
 use launcher_rpc::{proto, transfer};
 use launcher_scheduler::{Policy, Scheduler};
-use launcher_storage::{Staging, bundle, check_output, check_overlap};
+use launcher_storage::{Staging, bundle, check_output, check_overlap, checkpoint, is_url};
 use tokio::task::block_in_place;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -34,6 +34,11 @@ pub async fn start<'a>(job: &'a Job, log: &'a mut TaskLog) -> Result<Driver<'a>,
     stage_outputs(job, &plan, &run).await?;
 
     let settings = &job.host.spec.settings;
+    if let Some(checkpoints) = &settings.checkpoints
+        && job.journal.read(|record| record.status.state == JobState::Created)
+    {
+        block_in_place(|| checkpoint::begin(checkpoints)).map_err(|problem| problem.to_reason())?;
+    }
     let policy = Policy {
         max_consecutive_stage_attempts: settings.max_consecutive_stage_attempts,
         max_stage_attempts: settings.max_stage_attempts,
@@ -105,11 +110,19 @@ fn obtain_plan(job: &Job, fleet: &Fleet<'_>, bundle: &Path) -> Result<(Plan, Byt
     block_in_place(|| {
         let mut plan =
             bundle::read_plan(bundle).map_err(|error| format!("the job's bundle is damaged: {error}"))?;
+        let is_unlisted =
+            |stage: &Stage| stage.source.files().is_some_and(|source| !source.unlisted.is_empty());
+        if plan.stages.iter().any(is_unlisted) {
+            job.journal.set_waiting(Some("listing the job's input"));
+        }
         launcher_storage::resolve(&mut plan, settings.split_bytes, settings.default_parallelism, true)
             .map_err(|(stage, problem)| {
                 format!("stage {}: {}", plan.stages[stage].name, problem.to_reason())
             })?;
-        plan.add_relays();
+        if settings.checkpoints.is_some() {
+            checkpoint::complete_fingerprints(&mut plan)?;
+        }
+        plan.add_hidden_stages();
         let json = serde_json::to_vec(&plan)?.into();
         Ok((plan, json))
     })
@@ -121,14 +134,19 @@ async fn stage_outputs(job: &Job, plan: &Plan, run: &str) -> Result<(), Fatal> {
     if outputs.is_empty() {
         return Ok(());
     }
+    if outputs.iter().any(|output| is_url(output)) {
+        job.journal.set_waiting(Some("checking the job's output"));
+    }
     job.journal.edit(|record| record.staged.clone_from(&outputs));
     job.journal.flush().await;
     for output in outputs {
         let inputs =
             plan.input_files().filter(|file| file.shipped.is_none()).map(|file| Path::new(&file.path));
-        block_in_place(|| check_overlap(&output, inputs))
-            .and_then(|()| check_output(&output, job.host.spec.settings.overwrite))
-            .map_err(|problem| problem.to_reason())?;
+        block_in_place(|| {
+            check_overlap(&output, inputs)
+                .and_then(|()| check_output(&output, job.host.spec.settings.overwrite))
+        })
+        .map_err(|problem| problem.to_reason())?;
         Staging::new(&output, run).create()?;
     }
     Ok(())

@@ -6,7 +6,7 @@ use launcher_deployer::roles::Role;
 use launcher_hadoop::proto::ApplicationId;
 use launcher_model::JobId;
 
-/// Gives each job a cluster of its own, on Kubernetes or on this machine.
+/// Gives each job a cluster of its own, on Kubernetes, on YARN or on this machine.
 #[derive(Debug, Parser)]
 #[command(name = "launcher", version)]
 pub struct Arguments {
@@ -92,6 +92,9 @@ pub struct Run {
     /// Start afresh if the job with this id has ended
     #[arg(long, requires = "id")]
     pub rerun: bool,
+    /// Run this job again, and skip the unchanged tasks that it finished. Needs `checkpoint.dir`
+    #[arg(long, value_name = "ID")]
+    pub resume: Option<JobId>,
     /// Print what would be created, and create nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -230,6 +233,14 @@ impl JobName {
 impl Format {
     pub fn is_json(&self) -> bool {
         self.output == OutputFormat::Json
+    }
+}
+
+impl Run {
+    /// Whether the submission takes the place of an ended job with its id.
+    pub fn replaces_ended(&self) -> bool {
+        self.rerun
+            || (self.resume.is_some() && self.id.as_ref().is_none_or(|id| Some(id) == self.resume.as_ref()))
     }
 }
 

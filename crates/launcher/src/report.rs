@@ -88,6 +88,9 @@ pub fn event(event: &Event) -> Option<String> {
         Event::Rollback { stage, task } => {
             format!("stage {stage}, task {task} gave different output; what used it runs again")
         }
+        Event::Restored { stage, tasks } => {
+            format!("stage {stage}: {} restored from checkpoints", text::count(*tasks as usize, "task"))
+        }
         Event::JobManager { epoch: 2.. } => "a new JobManager has taken over".to_owned(),
         Event::TaskManager { name, state: TaskManagerState::Lost, reason, .. } => {
             format!("lost {name}: {}", reason.as_deref().unwrap_or_default())

@@ -29,6 +29,11 @@ pub enum Event {
         stage: String,
         task: u32,
     },
+    /// So many of the stage's tasks were not run, since a checkpoint had their output.
+    Restored {
+        stage: String,
+        tasks: u32,
+    },
     JobManager {
         epoch: u32,
     },
@@ -57,7 +62,9 @@ impl Event {
         match self {
             Self::Job { reason, .. } | Self::TaskManager { reason, .. } => reason.as_mut(),
             Self::Waiting { reason } | Self::Failure { reason, .. } => Some(reason),
-            Self::Stage { .. } | Self::Rollback { .. } | Self::JobManager { .. } => None,
+            Self::Stage { .. } | Self::Rollback { .. } | Self::Restored { .. } | Self::JobManager { .. } => {
+                None
+            }
         }
     }
 }

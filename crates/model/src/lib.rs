@@ -1,6 +1,7 @@
 //! The stage graph, ids, status and events: plain data that every other crate shares.
 
 mod event;
+mod hidden;
 mod id;
 pub mod limits;
 mod output;
@@ -8,18 +9,19 @@ mod plan;
 mod pool;
 mod problem;
 mod record;
+mod source;
 mod spec;
 mod status;
 pub mod text;
 
 pub use event::{Event, EventLog, LogLine, Stamped, TaskManagerState};
+pub use hidden::RangeStep;
 pub use id::{AttemptId, JobId, StageId};
 pub use output::{Receipt, Share, TaskError};
-pub use plan::{
-    Command, EnvValue, Exchange, FileSource, Input, InputFile, Plan, Side, Sink, Source, Split, Stage,
-};
+pub use plan::{Combine, Command, Demand, EnvValue, Exchange, Input, Plan, Side, Sink, Stage};
 pub use pool::{Needs, Pool, PoolId};
 pub use problem::{Place, Problem, nearest};
 pub use record::{ClientRequest, Printed, Record};
-pub use spec::{JobSpec, Settings, Speculation};
+pub use source::{Compression, FileSource, Header, InputFile, Reading, Source, Split};
+pub use spec::{Checkpoints, JobSpec, Settings, Speculation};
 pub use status::{Failure, JobState, JobStatus, StageKind, StageState, StageStatus, TaskCounts};

@@ -13,6 +13,7 @@ pub const NAME_CHARS: usize = 63;
 /// Linux refuses to start a process with a longer argument or variable.
 pub const ARGUMENT_BYTES: usize = 127 * KIB;
 pub const RECORD_BYTES: usize = 64 * MIB;
+pub const HEADER_BYTES: usize = MIB;
 pub const LOG_BYTES_PER_ATTEMPT: usize = MIB;
 pub const LOG_BYTES_PER_JOB: usize = 256 * MIB;
 

@@ -4,14 +4,22 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Needs, PoolId, Problem, StageId, StageKind, limits};
+use crate::{Compression, InputFile, Needs, PoolId, Problem, RangeStep, Source, StageId, StageKind, limits};
 
 /// What a job does, independent of where it runs.
+///
+/// Its JSON is part of the job's digest, so a new field must be left out wherever a job does not use it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub name: String,
     pub params: IndexMap<String, String>,
     pub stages: Vec<Stage>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub setup: Option<Command>,
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,8 +41,15 @@ pub struct Stage {
     pub needs: Needs,
     /// Set by [`Plan::assign_pools`].
     pub pool: PoolId,
-    /// Whether [`Plan::add_relays`] made it.
+    /// Both are set by [`Plan::add_hidden_stages`].
     pub is_relay: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub range_step: Option<RangeStep>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub combine: Option<Combine>,
+    /// With checkpoints, a digest of all that decides its output.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fingerprint: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,39 +62,6 @@ pub enum Command {
 pub enum EnvValue {
     Text(String),
     Secret { name: String, key: String },
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Source {
-    #[default]
-    None,
-    Items(Vec<String>),
-    Files(FileSource),
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct FileSource {
-    pub files: Vec<InputFile>,
-    /// Patterns on HDFS or the cluster's volumes, which the JobManager lists.
-    pub unlisted: Vec<String>,
-    /// Each task's share of `files`, once all are listed.
-    pub splits: Vec<Vec<Split>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct InputFile {
-    pub path: String,
-    pub len: u64,
-    /// Its number in the job's bundle, if it travels there.
-    pub shipped: Option<u32>,
-}
-
-/// The lines of a file that begin in `start..end`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Split {
-    pub file: usize,
-    pub start: u64,
-    pub end: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,10 +77,13 @@ pub enum Exchange {
     Forward,
     Broadcast,
     Rebalance,
+    Range,
+    Files,
 }
 
 impl Exchange {
-    pub const ALL: [Self; 4] = [Self::Hash, Self::Forward, Self::Broadcast, Self::Rebalance];
+    pub const ALL: [Self; 6] =
+        [Self::Hash, Self::Forward, Self::Broadcast, Self::Rebalance, Self::Range, Self::Files];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -106,6 +91,29 @@ impl Exchange {
             Self::Forward => "forward",
             Self::Broadcast => "broadcast",
             Self::Rebalance => "rebalance",
+            Self::Range => "range",
+            Self::Files => "files",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Combine {
+    Sum,
+    Min,
+    Max,
+    Count,
+}
+
+impl Combine {
+    pub const ALL: [Self; 4] = [Self::Sum, Self::Min, Self::Max, Self::Count];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sum => "sum",
+            Self::Min => "min",
+            Self::Max => "max",
+            Self::Count => "count",
         }
     }
 }
@@ -118,6 +126,8 @@ pub enum Sink {
     Folder {
         path: PathBuf,
         side: Side,
+        #[serde(default, skip_serializing_if = "is_default")]
+        compression: Option<Compression>,
     },
 }
 
@@ -129,9 +139,28 @@ pub enum Side {
 }
 
 impl Sink {
+    pub fn compression(&self) -> Option<Compression> {
+        if let Self::Folder { compression, .. } = self { *compression } else { None }
+    }
+
     /// Whether the result stays on the TaskManagers until the job ends.
     pub fn is_held(&self) -> bool {
         matches!(self, Self::Print | Self::Folder { side: Side::Client, .. })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Demand {
+    pub stdout: bool,
+    /// Whether the files that a task leaves go to an output folder.
+    pub files: bool,
+    /// The tasks on the other side of a `files` exchange.
+    pub partitions: Option<u32>,
+}
+
+impl Demand {
+    pub fn takes_files(self) -> bool {
+        self.files || self.partitions.is_some()
     }
 }
 
@@ -143,26 +172,6 @@ impl Stage {
         parents.sort_unstable();
         parents.dedup();
         parents
-    }
-
-    /// The item or the files that a task reads, for people.
-    pub fn describe_input(&self, task: u32) -> Option<String> {
-        match &self.source {
-            Source::None => None,
-            Source::Items(items) => items.get(task as usize).cloned(),
-            Source::Files(source) => {
-                let (first, others) = source.splits.get(task as usize)?.split_first()?;
-                let file = &source.files[first.file];
-                let mut text = file.path.clone();
-                if first.end - first.start < file.len {
-                    text += &format!(" (bytes {} to {})", first.start, first.end);
-                }
-                if !others.is_empty() {
-                    text += &format!(" and {} more", others.len());
-                }
-                Some(text)
-            }
-        }
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -191,16 +200,35 @@ impl Plan {
 
     pub fn folders(&self, wanted: Side) -> impl Iterator<Item = (StageId, &PathBuf)> {
         self.stages.iter().enumerate().filter_map(move |(id, stage)| match &stage.sink {
-            Sink::Folder { path, side } if *side == wanted => Some((id, path)),
+            Sink::Folder { path, side, .. } if *side == wanted => Some((id, path)),
             _ => None,
         })
     }
 
     pub fn input_files(&self) -> impl Iterator<Item = &InputFile> {
-        self.stages.iter().flat_map(|stage| match &stage.source {
-            Source::Files(source) => source.files.as_slice(),
-            Source::Items(_) | Source::None => &[],
-        })
+        self.stages.iter().filter_map(|stage| stage.source.files()).flat_map(|source| &source.files)
+    }
+
+    /// What is taken of a stage's output, by itself or by way of its relays.
+    pub fn demand_on(&self, id: StageId) -> Demand {
+        let sink = &self.stages[id].sink;
+        let mut demand = match self.relay_of(id) {
+            Some(relay) => self.demand_on(relay),
+            None => Demand {
+                stdout: self.readers(id).any(|(_, exchange)| exchange != Exchange::Files),
+                files: false,
+                partitions: self.file_readers(id).next().map(|reader| reader.tasks),
+            },
+        };
+        demand.stdout |= *sink != Sink::None;
+        demand.files |= matches!(sink, Sink::Folder { .. });
+        demand
+    }
+
+    fn file_readers(&self, id: StageId) -> impl Iterator<Item = &Stage> {
+        self.readers(id)
+            .filter(|&(_, exchange)| exchange == Exchange::Files)
+            .map(|(reader, _)| &self.stages[reader])
     }
 
     /// Every stage, after its parents; or else the stages of a cycle, each depending on the next.
@@ -223,7 +251,18 @@ impl Plan {
                 return Err((id, problem.hint("lower `parallelism`, or split the job")));
             }
         }
-        Ok(())
+        (0..self.stages.len()).try_for_each(|id| self.check_partitions(id).map_err(|problem| (id, problem)))
+    }
+
+    fn check_partitions(&self, id: StageId) -> Result<(), Problem> {
+        let mut counted = self.file_readers(id).filter(|reader| reader.tasks != 0);
+        let Some(first) = counted.next() else { return Ok(()) };
+        let Some(other) = counted.find(|other| other.tasks != first.tasks) else { return Ok(()) };
+        let message = format!(
+            "`{}` and `{}` take the same `files`, but have {} and {} tasks",
+            first.name, other.name, first.tasks, other.tasks
+        );
+        Err(Problem::new(message).hint("give both the same `parallelism`"))
     }
 
     fn tasks_of(&self, id: StageId, default: u32) -> Result<u32, Problem> {

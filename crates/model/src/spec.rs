@@ -1,3 +1,4 @@
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,7 @@ pub struct Settings {
     pub pools: Vec<Pool>,
     pub max_task_managers: u32,
     pub job_timeout: Option<Duration>,
+    pub setup_timeout: Option<Duration>,
     pub start_timeout: Duration,
     pub client_timeout: Duration,
     pub idle_timeout: Duration,
@@ -33,6 +35,17 @@ pub struct Settings {
     pub max_consecutive_stage_attempts: u32,
     pub max_stage_attempts: u32,
     pub speculation: Option<Speculation>,
+    pub checkpoints: Option<Checkpoints>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoints {
+    /// This job's own, within `checkpoint.dir`.
+    pub folder: PathBuf,
+    /// Whether what an earlier run left there counts.
+    pub resume: bool,
+    /// Whether they outlast the job's success.
+    pub keep: bool,
 }
 
 impl Settings {

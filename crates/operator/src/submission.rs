@@ -190,14 +190,14 @@ fn effective_config(
 /// Keeps the job from shipping any of the operator's own files, such as its token.
 fn confine_paths(job: &mut Job, folder: &Path, config: &Config) -> Result<(), Problem> {
     let file_system = Target::Kubernetes.file_system(config)?;
-    let is_on_volume = |path: &JobPath| file_system.volume_of(&path.text).is_some();
-    if let Some((_, path)) = job.writes.iter().find(|(_, path)| !is_on_volume(path)) {
+    let is_on_cluster = |path: &JobPath| file_system.holds(&path.text);
+    if let Some((_, path)) = job.writes.iter().find(|(_, path)| !is_on_cluster(path)) {
         let problem = Problem::new(format!("`{}` is on no shared volume", path.text)).at(path.spot.place());
         return Err(problem.hint(
-            "mount one with `kubernetes.volume-claims`, or leave `write` out to print a short result",
+            "mount one with `kubernetes.volume-claims`, give a URL such as s3://, or leave `write` out to print a short result",
         ));
     }
-    let reads = job.reads.iter_mut().map(|(_, path)| path).filter(|path| !is_on_volume(path));
+    let reads = job.reads.iter_mut().map(|(_, path)| path).filter(|path| !is_on_cluster(path));
     for path in job.files.iter_mut().chain(reads) {
         // A wildcard after a leading dot can match `..`.
         let may_climb =
@@ -205,9 +205,8 @@ fn confine_paths(job: &mut Job, folder: &Path, config: &Config) -> Result<(), Pr
         if path.text.starts_with('/') || path.text.split('/').any(may_climb) {
             let problem =
                 Problem::new(format!("`{}` is outside the job's folder", path.text)).at(path.spot.place());
-            return Err(
-                problem.hint("name one of `spec.files`; `read` can also name a path on a shared volume")
-            );
+            return Err(problem
+                .hint("name one of `spec.files`; `read` can also name a URL, or a path on a shared volume"));
         }
         path.base = PathBuf::from(folder);
     }

@@ -1,11 +1,15 @@
-use launcher_model::{Exchange, Plan, Sink, Stage, StageId};
+use launcher_model::{Combine, Exchange, Plan, RangeStep, Sink, StageId};
 
-/// Numbers the blocks of a stage's output: one for each task that reads a part, and one for the whole.
+/// Numbers the blocks of a stage's output: one for each task that reads a part, and a few for the whole.
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub(crate) routes: Vec<Route>,
+    pub(crate) tasks: u32,
+    pub(crate) combine: Option<Combine>,
     pub(crate) holds_lines: bool,
     pub(crate) holds_bytes: bool,
+    /// The most ranges that a sample of its keys must serve.
+    pub(crate) sampled_ranges: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -14,13 +18,8 @@ pub(crate) struct Route {
     pub exchange: Exchange,
     pub tasks: u32,
     pub first_block: u32,
-    pub is_relay: bool,
-}
-
-impl Route {
-    pub fn is_partitioned(&self) -> bool {
-        matches!(self.exchange, Exchange::Hash | Exchange::Rebalance)
-    }
+    /// The one block that every task of the reader takes, if the output is not partitioned for it.
+    pub whole: Option<u32>,
 }
 
 impl Layout {
@@ -28,34 +27,53 @@ impl Layout {
     pub const LINES: u32 = 0;
     /// The whole output, byte for byte.
     pub const BYTES: u32 = 1;
+    /// An archive of the task's files, for the client or a relay.
+    pub const FILES: u32 = 2;
+    pub(crate) const SAMPLE: u32 = 3;
 
-    pub fn of(plan: &Plan, stage: StageId) -> Self {
-        let mut next_block = Self::BYTES + 1;
-        let route = |(reader, exchange): (StageId, Exchange)| {
-            let Stage { tasks, is_relay, .. } = plan.stages[reader];
-            let route = Route { reader, exchange, tasks, first_block: next_block, is_relay };
-            next_block += route.tasks;
-            route
+    pub fn of(plan: &Plan, id: StageId) -> Self {
+        let (mut routes, mut sampled_ranges) = (Vec::new(), None);
+        let mut first_block = Self::SAMPLE + 1;
+        for (reader, exchange) in plan.readers(id) {
+            let stage = &plan.stages[reader];
+            let whole = match (exchange, stage.range_step) {
+                (_, Some(RangeStep::Bounds { ranges })) => {
+                    sampled_ranges = sampled_ranges.max(Some(ranges));
+                    Some(Self::SAMPLE)
+                }
+                (Exchange::Forward, _) if stage.is_relay => Some(Self::BYTES),
+                (Exchange::Forward | Exchange::Broadcast, _) => Some(Self::LINES),
+                _ => None,
+            };
+            routes.push(Route { reader, exchange, tasks: stage.tasks, first_block, whole });
+            first_block += if whole.is_none() { stage.tasks } else { 0 };
+        }
+        let stage = &plan.stages[id];
+        let holds = |block| {
+            (stage.sink.is_held() && Self::result_block(&stage.sink) == block)
+                || routes.iter().any(|route| route.whole == Some(block))
         };
-        let routes: Vec<_> = plan.readers(stage).map(route).collect();
-        let sink = &plan.stages[stage].sink;
-        let holds_lines =
-            *sink == Sink::Print || routes.iter().any(|route| !route.is_partitioned() && !route.is_relay);
-        let holds_bytes =
-            (sink.is_held() && *sink != Sink::Print) || routes.iter().any(|route| route.is_relay);
-        Self { routes, holds_lines, holds_bytes }
+        let (holds_lines, holds_bytes) = (holds(Self::LINES), holds(Self::BYTES));
+        Self { routes, tasks: stage.tasks, combine: stage.combine, holds_lines, holds_bytes, sampled_ranges }
     }
 
     /// The block that a task of `reader` takes from each output.
     pub fn block_for(&self, reader: StageId, task: u32) -> u32 {
-        match self.routes.iter().find(|route| route.reader == reader) {
-            Some(route) if route.is_partitioned() => route.first_block + task,
-            Some(route) if route.is_relay => Self::BYTES,
-            _ => Self::LINES,
-        }
+        let route = self.routes.iter().find(|route| route.reader == reader);
+        route.map_or(Self::LINES, |route| route.whole.unwrap_or(route.first_block + task))
     }
 
     pub fn result_block(sink: &Sink) -> u32 {
         if *sink == Sink::Print { Self::LINES } else { Self::BYTES }
+    }
+
+    pub(crate) fn blocks(&self) -> u32 {
+        let last = self.routes.iter().rfind(|route| route.whole.is_none());
+        last.map_or(Self::SAMPLE + 1, |route| route.first_block + route.tasks)
+    }
+
+    pub(crate) fn looks_at_records(&self) -> bool {
+        let partitions = |route: &Route| route.whole.is_none() && route.exchange != Exchange::Files;
+        self.sampled_ranges.is_some() || self.routes.iter().any(partitions)
     }
 }

@@ -11,19 +11,21 @@ pub fn split_key(record: &[u8]) -> (&[u8], &[u8]) {
 #[derive(Default)]
 pub struct RecordSplitter {
     partial: Vec<u8>,
+    passed: u64,
 }
 
 impl RecordSplitter {
     pub fn push(&mut self, chunk: &[u8], mut each: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', chunk) {
-            if self.partial.is_empty() {
+            if self.partial.is_empty() && end - start <= limits::RECORD_BYTES {
                 each(&chunk[start..end])?;
             } else {
                 self.extend(&chunk[start..end])?;
                 each(&self.partial)?;
                 self.partial.clear();
             }
+            self.passed += 1;
             start = end + 1;
         }
         self.extend(&chunk[start..])
@@ -38,7 +40,8 @@ impl RecordSplitter {
         if self.partial.len() + bytes.len() > limits::RECORD_BYTES {
             let limit = text::size(limits::RECORD_BYTES as u64);
             return Err(io::Error::other(format!(
-                "a record is longer than {limit}; end each with a newline"
+                "record {} is longer than {limit}; end each with a newline, or pass binary data as files",
+                self.passed + 1
             )));
         }
         self.partial.extend_from_slice(bytes);

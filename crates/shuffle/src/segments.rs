@@ -1,9 +1,11 @@
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Take};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Take};
 use std::path::Path;
 use std::sync::Arc;
 
-/// A range of a file.
+use crate::frames::FrameReader;
+
+/// A range of a file that holds whole frames.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Segment {
     pub file: Arc<Path>,
@@ -11,7 +13,12 @@ pub struct Segment {
     pub len: u64,
 }
 
-/// Reads segments one after another, with one file open at a time.
+/// The bytes that were written to these segments.
+pub fn read_segments(segments: Vec<Segment>) -> impl BufRead + Send {
+    FrameReader::new(BufReader::new(SegmentReader::new(segments)))
+}
+
+/// Reads segments as they are stored, with one file open at a time.
 pub struct SegmentReader {
     segments: std::vec::IntoIter<Segment>,
     current: Option<Take<File>>,

@@ -6,11 +6,11 @@ use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use crate::RecordSplitter;
+use crate::frames::{FRAME_BYTES, FrameReader, FrameWriter};
 use crate::records::split_key;
 
-const BUFFER_BYTES: usize = 1 << 16;
-/// The most runs of one size that are left unmerged, which bounds open files and buffers.
-const FAN_IN: usize = 64;
+/// Bounds open files and their buffers.
+const MAX_FAN_IN: usize = 64;
 
 /// Sorts what is written to it by key, then by the rest of the record, within a memory budget.
 pub struct Sorter {
@@ -19,6 +19,7 @@ pub struct Sorter {
     splitter: RecordSplitter,
     bytes: Vec<u8>,
     entries: Vec<Entry>,
+    longest_record: usize,
     /// Sorted runs on disk, by how many merges they have been through.
     levels: Vec<Vec<File>>,
 }
@@ -44,6 +45,7 @@ impl Sorter {
             splitter: RecordSplitter::default(),
             bytes: Vec::new(),
             entries: Vec::new(),
+            longest_record: 0,
             levels: Vec::new(),
         }
     }
@@ -55,6 +57,7 @@ impl Sorter {
         let (start, len) = (self.bytes.len() as u32, record.len() as u32);
         self.entries.push(Entry { prefix: u64::from_be_bytes(prefix), start, len });
         self.bytes.extend_from_slice(record);
+        self.longest_record = self.longest_record.max(record.len());
         if self.bytes.len() + self.entries.len() * size_of::<Entry>() >= self.budget {
             self.spill()
         } else {
@@ -74,29 +77,46 @@ impl Sorter {
         Ok(())
     }
 
+    /// How many runs can be merged at once: each holds a record in memory.
+    fn fan_in(&self) -> usize {
+        (self.budget / self.longest_record.max(1)).clamp(2, MAX_FAN_IN)
+    }
+
     fn spill(&mut self) -> io::Result<()> {
         let directory = self.directory.clone();
         let mut run = write_run(&directory, |output| self.drain_sorted(output))?;
-        for level in &mut self.levels {
-            level.push(run);
-            if level.len() < FAN_IN {
+        for level in 0..self.levels.len() {
+            self.levels[level].push(run);
+            if self.levels[level].len() < MAX_FAN_IN {
                 return Ok(());
             }
-            run = write_run(&directory, |output| merge(std::mem::take(level), output))?;
+            let runs = std::mem::take(&mut self.levels[level]);
+            let runs = self.merge_down(runs)?;
+            run = write_run(&directory, |output| merge(runs, output))?;
         }
         self.levels.push(vec![run]);
         Ok(())
     }
 
+    /// Merges the first runs until one more merge can take all that are left.
+    fn merge_down(&mut self, mut runs: Vec<File>) -> io::Result<Vec<File>> {
+        (self.bytes, self.entries) = (Vec::new(), Vec::new());
+        while runs.len() > self.fan_in() {
+            let first = runs.drain(..self.fan_in().min(runs.len() - self.fan_in() + 1)).collect();
+            runs.push(write_run(&self.directory, |output| merge(first, output))?);
+        }
+        Ok(runs)
+    }
+
     pub fn finish(mut self, output: impl Write) -> io::Result<()> {
         std::mem::take(&mut self.splitter).finish(|record| self.add(record))?;
-        let mut output = BufWriter::with_capacity(BUFFER_BYTES, output);
+        let mut output = BufWriter::with_capacity(FRAME_BYTES, output);
         if self.levels.is_empty() {
             self.drain_sorted(&mut output)?;
         } else {
             self.spill()?;
-            drop((self.bytes, self.entries));
-            merge(self.levels.into_iter().flatten().collect(), &mut output)?;
+            let runs = self.levels.drain(..).flatten().collect();
+            merge(self.merge_down(runs)?, &mut output)?;
         }
         output.flush()
     }
@@ -117,11 +137,12 @@ impl Write for Sorter {
 
 fn write_run(
     directory: &Path,
-    fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+    fill: impl FnOnce(&mut BufWriter<FrameWriter<File>>) -> io::Result<()>,
 ) -> io::Result<File> {
-    let mut output = BufWriter::with_capacity(BUFFER_BYTES, tempfile::tempfile_in(directory)?);
+    let mut output =
+        BufWriter::with_capacity(FRAME_BYTES, FrameWriter::new(tempfile::tempfile_in(directory)?));
     fill(&mut output)?;
-    let mut run = output.into_inner()?;
+    let mut run = output.into_inner().map_err(io::IntoInnerError::into_error)?.into_inner();
     run.rewind()?;
     Ok(run)
 }
@@ -129,7 +150,7 @@ fn write_run(
 /// A run and its next line; the least record is the greatest, for the sake of a max-heap.
 struct Head {
     line: Vec<u8>,
-    run: BufReader<File>,
+    run: FrameReader<BufReader<File>>,
 }
 
 impl Head {
@@ -166,7 +187,7 @@ impl Eq for Head {}
 fn merge(runs: Vec<File>, output: &mut impl Write) -> io::Result<()> {
     let mut heads = BinaryHeap::new();
     for run in runs {
-        let mut head = Head { line: Vec::new(), run: BufReader::with_capacity(BUFFER_BYTES, run) };
+        let mut head = Head { line: Vec::new(), run: FrameReader::new(BufReader::new(run)) };
         if head.advance()? {
             heads.push(head);
         }
@@ -208,7 +229,7 @@ mod tests {
         records
             .sort_by_key(|record| record.splitn(2, |&byte| byte == b'\t').map(Vec::from).collect::<Vec<_>>());
         let expected = [records.join(&b'\n'), b"\n".to_vec()].concat();
-        for budget in [200, 10_000, 1 << 20] {
+        for budget in [30, 200, 10_000, 1 << 20] {
             assert!(sort(&input, budget) == expected, "budget {budget}");
         }
     }

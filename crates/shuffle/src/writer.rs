@@ -1,30 +1,25 @@
 use std::cmp::Reverse;
-use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
-use std::sync::Arc;
 
 use launcher_model::{Exchange, Share};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+use crate::blocks::Blocks;
+use crate::combine::Combiner;
+use crate::range::Sampler;
 use crate::records::split_key;
-use crate::{Layout, RecordSplitter, Segment};
+use crate::{Bounds, Index, Layout, RecordSplitter};
 
 /// How many of an output's largest blocks the scheduler hears of.
 const SHARES: usize = 8;
 
-/// Turns a task's output into one data file and an index.
-///
-/// Blocks grow in memory and are appended to the file whenever they fill the budget together,
-/// so each byte is written once, whatever the skew.
+/// Turns a task's output into the blocks that its readers take.
 pub struct Writer {
-    layout: Layout,
-    task: u32,
+    /// Taken before `combine`, whose partial results depend on the budget.
     checksum: Xxh3,
-    splitter: RecordSplitter,
-    records: u64,
-    ends_in_newline: bool,
-    blocks: Blocks,
+    combiner: Option<(RecordSplitter, Combiner)>,
+    router: Router,
 }
 
 pub struct Written {
@@ -33,182 +28,184 @@ pub struct Written {
     pub shares: Vec<Share>,
 }
 
-/// Where each block lies in a data file. Empty blocks take no room.
-#[derive(Debug)]
-pub struct Index {
-    file: Arc<Path>,
-    /// In block order, then in file order.
-    entries: Vec<Entry>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Entry {
-    block: u32,
-    offset: u64,
-    len: u64,
-}
-
-struct Blocks {
-    buffers: Vec<Vec<u8>>,
-    buffered: usize,
-    budget: usize,
-    file: Option<BufWriter<File>>,
-    offset: u64,
-    index: Index,
+struct Router {
+    layout: Layout,
+    task: u32,
+    bounds: Bounds,
+    sampler: Option<Sampler>,
+    splitter: RecordSplitter,
+    records: u64,
+    ends_in_newline: bool,
+    blocks: Blocks,
 }
 
 impl Writer {
-    /// No file is made for an empty output.
-    pub fn new(layout: Layout, task: u32, file: &Path, budget: usize) -> Self {
-        let last_block = layout.routes.iter().rfind(|route| route.is_partitioned());
-        let count = last_block.map_or(Layout::BYTES + 1, |route| route.first_block + route.tasks);
-        let index = Index { file: file.into(), entries: Vec::new() };
-        let buffers = vec![Vec::new(); count as usize];
-        let blocks = Blocks { buffers, buffered: 0, budget, file: None, offset: 0, index };
-        let splitter = RecordSplitter::default();
-        Self { layout, task, checksum: Xxh3::new(), splitter, records: 0, ends_in_newline: true, blocks }
+    pub fn new(layout: Layout, task: u32, bounds: Bounds, file: &Path, budget: usize) -> Self {
+        let budget = if layout.combine.is_some() { budget / 2 } else { budget };
+        let combiner =
+            layout.combine.map(|combine| (RecordSplitter::default(), Combiner::new(combine, budget)));
+        // The same records under other bounds are another output.
+        let checksum = Xxh3::with_seed(bounds.digest());
+        let router = Router {
+            task,
+            bounds,
+            sampler: layout.sampled_ranges.map(|ranges| Sampler::new(task, layout.tasks, ranges)),
+            splitter: RecordSplitter::default(),
+            records: 0,
+            ends_in_newline: true,
+            blocks: Blocks::new(layout.blocks(), file, budget),
+            layout,
+        };
+        Self { checksum, combiner, router }
     }
 
     pub fn push(&mut self, chunk: &[u8]) -> io::Result<()> {
-        let Some(&last) = chunk.last() else { return Ok(()) };
-        self.ends_in_newline = last == b'\n';
         self.checksum.update(chunk);
-        if self.layout.holds_lines {
-            self.blocks.append(Layout::LINES, chunk);
-        }
-        if self.layout.holds_bytes {
-            self.blocks.append(Layout::BYTES, chunk);
-        }
-        if self.layout.routes.iter().any(|route| route.is_partitioned()) {
-            let mut splitter = std::mem::take(&mut self.splitter);
-            splitter.push(chunk, |record| self.partition(record))?;
-            self.splitter = splitter;
-        }
-        self.blocks.spill_if_full()
+        let Some((splitter, combiner)) = &mut self.combiner else { return self.router.write_all(chunk) };
+        let mut partials = BufWriter::new(&mut self.router);
+        splitter.push(chunk, |record| combiner.add(record, &mut partials))?;
+        partials.flush()
     }
 
-    fn partition(&mut self, record: &[u8]) -> io::Result<()> {
-        for route in &self.layout.routes {
-            let number = match route.exchange {
-                Exchange::Hash => xxh3_64(split_key(record).0),
-                // Starting from its own number keeps many short outputs from all going to task 0.
-                Exchange::Rebalance => self.records + u64::from(self.task),
-                Exchange::Forward | Exchange::Broadcast => continue,
-            };
-            let block = route.first_block + (number % u64::from(route.tasks)) as u32;
-            self.blocks.append(block, record);
-            self.blocks.append(block, b"\n");
-        }
-        self.records += 1;
-        self.blocks.spill_if_full()
+    /// Takes an archive for one task of the `files` readers, or with `None` for [`Layout::FILES`].
+    pub fn archive(&mut self, partition: Option<u32>) -> impl Write {
+        self.checksum.update(&partition.unwrap_or(u32::MAX).to_le_bytes());
+        let routes = self.router.layout.routes.iter().filter(|route| route.exchange == Exchange::Files);
+        let numbers = match partition {
+            Some(task) => routes.map(|route| route.first_block + task).collect(),
+            None => vec![Layout::FILES],
+        };
+        Archive { numbers, blocks: &mut self.router.blocks, checksum: &mut self.checksum }
     }
 
     pub fn finish(mut self) -> io::Result<Written> {
-        std::mem::take(&mut self.splitter).finish(|record| self.partition(record))?;
-        if self.layout.holds_lines && !self.ends_in_newline {
-            self.blocks.append(Layout::LINES, b"\n");
+        if let Some((mut splitter, mut combiner)) = self.combiner {
+            let mut partials = BufWriter::new(&mut self.router);
+            splitter.finish(|record| combiner.add(record, &mut partials))?;
+            combiner.drain(&mut partials).and_then(|()| partials.flush())?;
         }
-        self.blocks.spill()?;
-        self.blocks.file.as_mut().map_or(Ok(()), Write::flush)?;
-        self.blocks.index.entries.sort_by_key(|entry| entry.block);
-        let shares = self.largest_shares();
-        Ok(Written { index: self.blocks.index, checksum: self.checksum.digest(), shares })
-    }
-
-    fn largest_shares(&self) -> Vec<Share> {
-        let mut shares = Vec::new();
-        for entries in self.blocks.index.entries.chunk_by(|a, b| a.block == b.block) {
-            let (block, bytes) = (entries[0].block, entries.iter().map(|entry| entry.len).sum());
-            for route in &self.layout.routes {
-                let task = match route.exchange {
-                    Exchange::Forward => {
-                        (block == self.layout.block_for(route.reader, self.task)).then_some(self.task)
-                    }
-                    Exchange::Broadcast => None,
-                    _ => block.checked_sub(route.first_block).filter(|&task| task < route.tasks),
-                };
-                shares.extend(task.map(|task| Share { stage: route.reader, task, bytes }));
-            }
-        }
-        shares.sort_by_key(|share| Reverse(share.bytes));
-        shares.iter().take(SHARES).copied().collect()
+        let (index, shares) = self.router.finish()?;
+        Ok(Written { index, checksum: self.checksum.digest(), shares })
     }
 }
 
-impl Blocks {
-    fn append(&mut self, block: u32, bytes: &[u8]) {
-        self.buffers[block as usize].extend_from_slice(bytes);
-        self.buffered += bytes.len();
+struct Archive<'a> {
+    numbers: Vec<u32>,
+    blocks: &'a mut Blocks,
+    checksum: &'a mut Xxh3,
+}
+
+impl Write for Archive<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.checksum.update(bytes);
+        self.numbers.iter().try_for_each(|&block| self.blocks.append(block, bytes)).map(|()| bytes.len())
     }
 
-    fn spill_if_full(&mut self) -> io::Result<()> {
-        if self.buffered >= self.budget { self.spill() } else { Ok(()) }
-    }
-
-    fn spill(&mut self) -> io::Result<()> {
-        if std::mem::take(&mut self.buffered) == 0 {
-            return Ok(());
-        }
-        let file = match &mut self.file {
-            Some(file) => file,
-            absent => absent.insert(BufWriter::with_capacity(1 << 16, File::create(&self.index.file)?)),
-        };
-        for (block, buffer) in self.buffers.iter_mut().enumerate().filter(|(_, buffer)| !buffer.is_empty()) {
-            let len = buffer.len() as u64;
-            // Freed, not cleared: buffers that each kept their peak size would outgrow the budget.
-            file.write_all(&std::mem::take(buffer))?;
-            self.index.entries.push(Entry { block: block as u32, offset: self.offset, len });
-            self.offset += len;
-        }
+    fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
 }
 
-impl Index {
-    pub fn segments(&self, block: u32) -> Vec<Segment> {
-        let entries = &self.entries[self.entries.partition_point(|entry| entry.block < block)..];
-        let segment =
-            |entry: &Entry| Segment { file: self.file.clone(), offset: entry.offset, len: entry.len };
-        entries.iter().take_while(|entry| entry.block == block).map(segment).collect()
+impl Write for Router {
+    fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
+        self.ends_in_newline = chunk.last().map_or(self.ends_in_newline, |&last| last == b'\n');
+        if self.layout.holds_lines {
+            self.blocks.append(Layout::LINES, chunk)?;
+        }
+        if self.layout.holds_bytes {
+            self.blocks.append(Layout::BYTES, chunk)?;
+        }
+        if self.layout.looks_at_records() {
+            let mut splitter = std::mem::take(&mut self.splitter);
+            splitter.push(chunk, |record| self.partition(record))?;
+            self.splitter = splitter;
+        }
+        Ok(chunk.len())
     }
 
-    /// Whether the data file still holds all that was written to it.
-    pub fn is_intact(&self) -> bool {
-        let len: u64 = self.entries.iter().map(|entry| entry.len).sum();
-        len == 0 || self.file.metadata().is_ok_and(|file| file.len() == len)
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Router {
+    fn partition(&mut self, record: &[u8]) -> io::Result<()> {
+        let key = split_key(record).0;
+        self.sampler.iter_mut().for_each(|sampler| sampler.add(key));
+        for route in &self.layout.routes {
+            let number = match route.exchange {
+                Exchange::Hash => xxh3_64(key),
+                Exchange::Range => self.bounds.range_of(key).into(),
+                // Starting from its own number keeps many short outputs from all going to task 0.
+                Exchange::Rebalance => self.records + u64::from(self.task),
+                Exchange::Forward | Exchange::Broadcast | Exchange::Files => continue,
+            };
+            let block = route.first_block + (number % u64::from(route.tasks)) as u32;
+            self.blocks.append(block, record)?;
+            self.blocks.append(block, b"\n")?;
+        }
+        self.records += 1;
+        Ok(())
     }
 
-    pub fn file(&self) -> &Path {
-        &self.file
+    fn finish(mut self) -> io::Result<(Index, Vec<Share>)> {
+        std::mem::take(&mut self.splitter).finish(|record| self.partition(record))?;
+        if self.layout.holds_lines && !self.ends_in_newline {
+            self.blocks.append(Layout::LINES, b"\n")?;
+        }
+        if let Some(sampler) = self.sampler {
+            self.blocks.append(Layout::SAMPLE, &sampler.into_lines())?;
+        }
+        let (index, sizes) = self.blocks.finish()?;
+        Ok((index, largest_shares(&self.layout, self.task, &sizes)))
     }
+}
+
+fn largest_shares(layout: &Layout, own_task: u32, sizes: &[u64]) -> Vec<Share> {
+    let mut shares = Vec::new();
+    for route in &layout.routes {
+        let tasks = match route.exchange {
+            Exchange::Forward => own_task..own_task + 1,
+            Exchange::Broadcast => continue,
+            _ => 0..route.tasks,
+        };
+        let size = |task| sizes[route.whole.unwrap_or(route.first_block + task) as usize];
+        shares.extend(tasks.map(|task| Share { stage: route.reader, task, bytes: size(task) }));
+    }
+    shares.sort_by_key(|share| Reverse(share.bytes));
+    shares.iter().take(SHARES).take_while(|share| share.bytes > 0).copied().collect()
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs::File;
     use std::io::Read;
 
     use launcher_model::{Input, Plan, Side, Sink, Stage};
 
     use super::*;
-    use crate::SegmentReader;
+    use crate::read_segments;
 
     /// Stage 0 is written to the client and read by stages 1 to 3, which have three tasks each.
     fn write(chunks: &[&[u8]], budget: usize, directory: &Path) -> (Layout, Written) {
         let reader =
             |exchange| Stage { inputs: vec![Input { parent: 0, exchange }], tasks: 3, ..Stage::default() };
-        let writer =
-            Stage { sink: Sink::Folder { path: "out".into(), side: Side::Client }, ..Stage::default() };
+        let writer = Stage {
+            sink: Sink::Folder { path: "out".into(), side: Side::Client, compression: None },
+            ..Stage::default()
+        };
         let stages =
             vec![writer, reader(Exchange::Hash), reader(Exchange::Rebalance), reader(Exchange::Broadcast)];
         let layout = Layout::of(&Plan { stages, ..Plan::default() }, 0);
-        let mut writer = Writer::new(layout.clone(), 1, &directory.join(budget.to_string()), budget);
+        let mut writer =
+            Writer::new(layout.clone(), 1, Bounds::default(), &directory.join(budget.to_string()), budget);
         chunks.iter().for_each(|chunk| writer.push(chunk).unwrap());
         (layout, writer.finish().unwrap())
     }
 
     fn block(written: &Written, block: u32) -> String {
         let mut text = String::new();
-        SegmentReader::new(written.index.segments(block)).read_to_string(&mut text).unwrap();
+        read_segments(written.index.segments(block)).read_to_string(&mut text).unwrap();
         text
     }
 
@@ -245,8 +242,6 @@ mod tests {
         assert!(written.index.is_intact());
         File::options().write(true).open(written.index.file()).unwrap().set_len(4).unwrap();
         assert!(!written.index.is_intact());
-        assert!(
-            SegmentReader::new(written.index.segments(Layout::LINES)).read_to_end(&mut Vec::new()).is_err()
-        );
+        assert!(read_segments(written.index.segments(Layout::LINES)).read_to_end(&mut Vec::new()).is_err());
     }
 }

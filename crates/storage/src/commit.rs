@@ -1,10 +1,19 @@
-use std::io::{self, ErrorKind};
+mod by_copy;
+mod by_rename;
+mod manifest;
+
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use launcher_model::{AttemptId, Problem};
+use launcher_model::{AttemptId, Compression, Problem};
 
-use crate::{Store, store_of, unless_missing};
+use self::manifest::{EMPTY_STDOUT, FILES, Move, STDOUT, SUCCESS, staged_name};
+use crate::compression::compressed;
+use crate::{NewFile, Store, at, store_of, unless_missing};
+
+/// Is in a staging folder for as long as the job has a use for it.
+const IN_USE: &str = "in-use";
 
 /// Refuses an output folder that the job would have to replace without leave.
 pub fn check_output(output: &Path, overwrite: bool) -> Result<(), Problem> {
@@ -13,7 +22,7 @@ pub fn check_output(output: &Path, overwrite: bool) -> Result<(), Problem> {
         Err(error) if error.kind() == ErrorKind::NotFound => true,
         Err(error) => {
             let problem = Problem::new(format!("{} cannot be an output folder: {error}", output.display()));
-            return Err(problem.hint("write to another path"));
+            return Err(problem.hint("check the path and your access to it, or write to another"));
         }
     };
     if is_free || overwrite {
@@ -41,7 +50,7 @@ pub fn check_overlap<'a>(output: &Path, own: impl IntoIterator<Item = &'a Path>)
     }
 }
 
-/// A hidden folder beside an output, in which attempts write until one rename publishes the winners.
+/// A hidden folder beside an output, in which attempts write until the winners are published.
 ///
 /// [`prepare`](Self::prepare) comes before the decision to commit and moves nothing.
 /// [`complete`](Self::complete) comes after it, and can be repeated from wherever a crash left it.
@@ -51,6 +60,14 @@ pub struct Staging {
     folder: PathBuf,
 }
 
+/// An attempt's stdout. Finishing it ends the attempt's writing.
+pub struct Part {
+    staging: Staging,
+    attempt: AttemptId,
+    compression: Option<Compression>,
+    file: Option<Box<dyn NewFile>>,
+}
+
 impl Staging {
     pub fn new(output: &Path, run: &str) -> Self {
         let name = launcher_model::text::head(&output.file_name().unwrap_or_default().to_string_lossy(), 100);
@@ -58,69 +75,81 @@ impl Staging {
     }
 
     pub fn create(&self) -> io::Result<()> {
-        self.explain(self.store().make_folders(&self.folder))
+        let store = self.store();
+        self.explain(
+            store.make_folders(&self.folder).and_then(|()| store.write(&self.folder.join(IN_USE), &[])),
+        )
     }
 
-    /// Attempts never make the folder, so one that outlives its job leaves nothing behind.
-    pub fn part(&self, attempt: AttemptId) -> PathBuf {
-        self.folder.join(format!("attempt-{attempt}"))
+    pub fn part(&self, attempt: AttemptId, compression: Option<Compression>) -> Part {
+        Part { staging: self.clone(), attempt, compression, file: None }
     }
 
-    /// Notes, under `ticket`, the attempt that won each task.
-    pub fn prepare(&self, ticket: &str, winners: &[AttemptId]) -> io::Result<()> {
+    /// `name` is the file's path within the output.
+    pub fn add_file(&self, attempt: AttemptId, name: &Path, content: &mut dyn Read) -> io::Result<()> {
+        let added = (|| {
+            name.to_str().ok_or_else(|| io::Error::other("its name is not UTF-8; choose another"))?;
+            let path = self.folder.join(staged_name(attempt, FILES)).join(name);
+            self.store().make_folders(path.parent().unwrap_or(&self.folder))?;
+            let mut file = self.store().create(&path)?;
+            io::copy(&mut io::BufReader::with_capacity(1 << 16, content), &mut file)
+                .and_then(|_| file.finish())
+        })();
+        self.explain(added.map_err(at(name.display())))
+    }
+
+    /// Removes what an attempt that does not count has written.
+    pub fn discard(&self, attempt: AttemptId) {
+        let staged = |kind| self.folder.join(staged_name(attempt, kind));
+        if self.check_in_use().is_ok() {
+            _ = self.store().remove_file(&staged(STDOUT));
+            _ = self.store().remove_folder(&staged(FILES));
+        }
+    }
+
+    /// An attempt can outlive its job and write after the removal. Then it is the one to remove the folder again.
+    fn check_in_use(&self) -> io::Result<()> {
+        if self.store().exists(&self.folder.join(IN_USE))? {
+            return Ok(());
+        }
+        self.remove()?;
+        Err(io::Error::other(format!("{} has been removed", self.folder.display())))
+    }
+
+    /// Notes, under `ticket`, the files of the attempt that won each task. Their names must not clash.
+    pub fn prepare(
+        &self,
+        ticket: &str,
+        winners: &[AttemptId],
+        compression: Option<Compression>,
+    ) -> io::Result<()> {
         self.explain((|| {
-            winners.iter().try_for_each(|&attempt| self.require(&self.part(attempt)))?;
+            let moves = manifest::moves(self.store().files_in(&self.folder)?, winners, compression)?;
             self.store().make_folders(&self.ready(ticket))?;
-            self.store().write(&self.manifest(ticket), &serde_json::to_vec(winners)?)
+            self.store().write(&self.manifest(ticket), &serde_json::to_vec(&moves)?)
         })())
     }
 
     pub fn complete(&self, ticket: &str, overwrite: bool) -> io::Result<()> {
-        self.explain(self.assemble(ticket).and_then(|()| self.publish(ticket, overwrite)))?;
+        self.explain(match self.store().renamer() {
+            Some(store) => self.assemble(store, ticket).and_then(|()| self.publish(store, ticket, overwrite)),
+            None => self.copy_into_place(ticket, overwrite),
+        })?;
         // The output is in place, so what cannot be removed of the old one is no reason to fail.
         _ = self.remove();
         Ok(())
     }
 
-    fn assemble(&self, ticket: &str) -> io::Result<()> {
-        let (store, ready) = (self.store(), self.ready(ticket));
-        let Some(manifest) = unless_missing(store.read(&self.manifest(ticket)))? else { return Ok(()) };
-        for (task, attempt) in serde_json::from_slice::<Vec<AttemptId>>(&manifest)?.into_iter().enumerate() {
-            let part = ready.join(format!("part-{task:05}"));
-            if unless_missing(store.rename(&self.part(attempt), &part))?.is_none() {
-                self.require(&part)?;
-            }
-        }
-        store.write(&ready.join("_SUCCESS"), &[])?;
-        store.sync_folder(&ready)?;
-        store.remove_file(&self.manifest(ticket))
-    }
-
-    fn publish(&self, ticket: &str, overwrite: bool) -> io::Result<()> {
-        if !self.is_prepared(ticket)? {
-            return Ok(());
-        }
-        // Once `replaced` exists it is never empty, so no second committer can move the new output away.
-        let (store, replaced) = (self.store(), self.folder.join("replaced"));
-        if overwrite && !store.exists(&replaced)? {
-            unless_missing(store.rename(&self.output, &replaced))?;
-            store.make_folders(&replaced.join(".launcher"))?;
-        }
-        store.rename(&self.ready(ticket), &self.output)
-    }
-
     pub fn remove(&self) -> io::Result<()> {
-        self.explain(unless_missing(self.store().remove_folder(&self.folder)).map(drop))
+        self.explain((|| {
+            unless_missing(self.store().remove_file(&self.folder.join(IN_USE)))?;
+            unless_missing(self.store().remove_folder(&self.folder)).map(drop)
+        })())
     }
 
     /// For an output on this machine.
     pub fn published_at(&self) -> Option<SystemTime> {
-        self.output.join("_SUCCESS").metadata().and_then(|marker| marker.modified()).ok()
-    }
-
-    /// Whether [`complete`](Self::complete) has anything to publish.
-    pub fn is_prepared(&self, ticket: &str) -> io::Result<bool> {
-        self.store().exists(&self.ready(ticket))
+        self.output.join(SUCCESS).metadata().and_then(|marker| marker.modified()).ok()
     }
 
     pub fn output(&self) -> &Path {
@@ -131,11 +160,6 @@ impl Staging {
         &self.folder
     }
 
-    fn require(&self, file: &Path) -> io::Result<()> {
-        let missing = || io::Error::new(ErrorKind::NotFound, format!("{} is gone", file.display()));
-        self.store().exists(file)?.then_some(()).ok_or_else(missing)
-    }
-
     fn store(&self) -> &'static dyn Store {
         store_of(&self.output)
     }
@@ -144,67 +168,39 @@ impl Staging {
         self.folder.join(format!("manifest-{ticket}.json"))
     }
 
-    fn ready(&self, ticket: &str) -> PathBuf {
-        self.folder.join(format!("ready-{ticket}"))
+    /// `None` once its moves are done.
+    fn read_manifest(&self, ticket: &str) -> io::Result<Option<Vec<Move>>> {
+        let json = unless_missing(self.store().read(&self.manifest(ticket)))?;
+        Ok(json.map(|json| serde_json::from_slice(&json)).transpose()?)
     }
 
-    fn explain(&self, result: io::Result<()>) -> io::Result<()> {
-        result.map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot write {}: {error}", self.output.display()))
-        })
+    fn explain<T>(&self, result: io::Result<T>) -> io::Result<T> {
+        result.map_err(|error| at(format!("cannot write {}", self.output.display()))(error))
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::fs;
-
-    use super::*;
-
-    fn names(folder: &Path) -> Vec<String> {
-        let mut names: Vec<_> =
-            fs::read_dir(folder).unwrap().map(|e| e.unwrap().file_name().into_string().unwrap()).collect();
-        names.sort();
-        names
+impl Part {
+    fn take_file(&mut self, kind: &str) -> io::Result<Box<dyn NewFile>> {
+        let create = || {
+            let path = self.staging.folder.join(staged_name(self.attempt, kind));
+            compressed(self.staging.store().create(&path)?, self.compression)
+        };
+        self.file.take().map_or_else(create, Ok)
     }
 
-    fn prepared(directory: &Path) -> Staging {
-        let staging = Staging::new(&directory.join("out"), "run");
-        fs::create_dir(&staging.output).unwrap();
-        fs::write(staging.output.join("old"), "").unwrap();
-        staging.create().unwrap();
-        (0..3).for_each(|n| fs::write(staging.part(AttemptId(n)), n.to_string()).unwrap());
-        staging.prepare("t", &[AttemptId(2), AttemptId(0)]).unwrap();
-        staging
+    pub fn finish(mut self) -> io::Result<()> {
+        let finished = self.take_file(EMPTY_STDOUT).and_then(NewFile::finish);
+        self.staging.explain(finished.and_then(|()| self.staging.check_in_use()))
+    }
+}
+
+impl Write for Part {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.take_file(STDOUT).and_then(|file| self.file.insert(file).write(bytes));
+        self.staging.explain(written)
     }
 
-    #[test]
-    fn a_successor_completes_a_commit_from_any_point() {
-        let crashes: [fn(&Staging); 6] = [
-            |_| {},
-            |s| fs::rename(s.part(AttemptId(2)), s.ready("t").join("part-00000")).unwrap(),
-            |s| s.assemble("t").unwrap(),
-            |s| s.assemble("t").and_then(|()| fs::rename(&s.output, s.folder.join("replaced"))).unwrap(),
-            |s| s.assemble("t").and_then(|()| s.publish("t", true)).unwrap(),
-            |s| s.complete("t", true).unwrap(),
-        ];
-        for crash in crashes {
-            let directory = tempfile::tempdir().unwrap();
-            let staging = prepared(directory.path());
-            crash(&staging);
-            staging.complete("t", true).unwrap();
-            assert_eq!(names(directory.path()), ["out"]);
-            assert_eq!(names(&staging.output), ["_SUCCESS", "part-00000", "part-00001"]);
-            assert_eq!(fs::read_to_string(staging.output.join("part-00000")).unwrap(), "2");
-        }
-    }
-
-    #[test]
-    fn output_that_appeared_meanwhile_is_kept_and_so_is_ours() {
-        let directory = tempfile::tempdir().unwrap();
-        let staging = prepared(directory.path());
-        assert!(staging.complete("t", false).is_err());
-        assert_eq!(names(&staging.output), ["old"]);
-        assert_eq!(names(&staging.ready("t")).len(), 3);
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

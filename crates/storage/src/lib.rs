@@ -1,21 +1,32 @@
-//! Splits, readers, the job's bundle and the output commit.
+//! Splits, readers, the job's bundle, checkpoints and the output commit, on disks, HDFS and object stores.
 
+pub mod archive;
 pub mod bundle;
+pub mod checkpoint;
 mod commit;
+mod compression;
+mod input;
 mod listing;
 mod splits;
 mod store;
 
+use std::fmt::Display;
 use std::io;
 
-pub use commit::{Staging, check_output, check_overlap};
+pub use commit::{Part, Staging, check_output, check_overlap};
+pub use input::TaskInput;
 pub use listing::{Listed, list, list_input, normalize};
-pub use splits::{copy_split, resolve};
-pub use store::{NewFile, Store, hdfs_url, store_of, use_hadoop};
+pub use splits::resolve;
+pub use store::{NewFile, ObjectUrl, STORE_VARIABLES, Store, hdfs_url, is_url, store_of, use_hadoop};
 
 pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// Puts the place before an error's message.
+pub fn at(place: impl Display) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{place}: {error}"))
 }

@@ -1,12 +1,13 @@
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use glob::{MatchOptions, Pattern};
 use launcher_model::{InputFile, Problem, limits};
 use walkdir::WalkDir;
 
-use crate::hdfs_url;
-use crate::store::list_on_hdfs;
+use crate::store::{Part, list_objects, list_on_hdfs};
+use crate::{ObjectUrl, at, hdfs_url};
 
 pub struct Listed {
     pub path: PathBuf,
@@ -29,9 +30,9 @@ pub fn normalize(path: &Path) -> PathBuf {
 
 /// All that a file, folder or glob stands for, in name order. Only `pattern` can hold wildcards, not `base`.
 pub fn list(base: &Path, pattern: &str, skip: impl Fn(&OsStr) -> bool) -> Result<Vec<Listed>, Problem> {
-    let mut listed = Vec::new();
+    let mut lens = BTreeMap::new();
     for root in matches(base, pattern, &skip)? {
-        let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+        let walk = WalkDir::new(root).follow_links(true).into_iter();
         for entry in walk.filter_entry(|entry| entry.depth() == 0 || !skip(entry.file_name())) {
             let (metadata, path) = entry
                 .and_then(|entry| Ok((entry.metadata()?, entry.into_path())))
@@ -40,48 +41,77 @@ pub fn list(base: &Path, pattern: &str, skip: impl Fn(&OsStr) -> bool) -> Result
                 let problem = Problem::new(format!("{} is not a regular file", path.display()));
                 return Err(problem.hint("save its content to a file first"));
             }
-            listed.push(Listed { path, len: metadata.is_file().then_some(metadata.len()) });
-            if listed.len() > limits::INPUT_FILES {
+            lens.insert(path, metadata.is_file().then_some(metadata.len()));
+            if lens.len() > limits::INPUT_FILES {
                 return Err(too_many_files(pattern));
             }
         }
     }
-    // `**` matches a folder and what is in it.
-    listed.sort_by(|a, b| a.path.cmp(&b.path));
-    listed.dedup_by(|a, b| a.path == b.path);
-    Ok(listed)
+    Ok(lens.into_iter().map(|(path, len)| Listed { path, len }).collect())
 }
 
-fn matches(base: &Path, pattern: &str, skip: impl Fn(&OsStr) -> bool) -> Result<Vec<PathBuf>, Problem> {
+fn matches(base: &Path, pattern: &str, skip: &dyn Fn(&OsStr) -> bool) -> Result<Vec<PathBuf>, Problem> {
     let literal = base.join(pattern);
     if literal.exists() {
         return Ok(vec![literal]);
     }
-    if !has_wildcard(pattern) {
-        return Err(Problem::new(format!("{} does not exist", literal.display())).hint(WHERE_PATHS_START));
-    }
-    let mut escaped = Path::new(&Pattern::escape(&base.to_string_lossy())).join(pattern);
-    // On its own, `**` matches only folders.
-    if escaped.ends_with("**") {
-        escaped.push("*");
-    }
-    let found = glob::glob_with(&escaped.to_string_lossy(), MatchOptions::new())
-        .map_err(|error| invalid_glob(pattern, &error))?;
-    // Wildcards pass over hidden names, but a hidden name that the pattern spells out is wanted.
-    let spelled: Vec<_> = literal.iter().filter(|part| skip(part)).map(OsStr::to_string_lossy).collect();
-    let is_spelled = |name: &OsStr| {
-        let name = name.to_string_lossy();
-        spelled.iter().any(|part| *part == name || Pattern::new(part).is_ok_and(|part| part.matches(&name)))
-    };
-    let is_wanted = |path: &PathBuf| path.iter().all(|name| !skip(name) || is_spelled(name));
-    let found: Result<Vec<_>, _> =
-        found.filter(|path| path.as_ref().map_or(true, is_wanted)).take(limits::INPUT_FILES + 1).collect();
-    match found.map_err(|error| Problem::new(error.to_string()).hint("check its permissions"))? {
-        none if none.is_empty() => {
+    let mut walk = GlobWalk { skip, found: Vec::new() };
+    let start = if pattern.starts_with('/') { Path::new("/") } else { base };
+    let walked = walk.follow(start.to_owned(), &Part::parse_all(pattern, pattern)?);
+    walked.map_err(|error| Problem::new(error.to_string()).hint("check its permissions"))?;
+    // A slash at the end asks for folders.
+    walk.found.retain(|path| !pattern.ends_with('/') || path.is_dir());
+    match walk.found {
+        none if none.is_empty() && has_wildcard(pattern) => {
             Err(Problem::new(format!("nothing matches {}", literal.display())).hint(WHERE_PATHS_START))
+        }
+        none if none.is_empty() => {
+            Err(Problem::new(format!("{} does not exist", literal.display())).hint(WHERE_PATHS_START))
         }
         found => Ok(found),
     }
+}
+
+/// The `glob` crate's own walk passes in silence over names that are not UTF-8.
+struct GlobWalk<'a> {
+    skip: &'a dyn Fn(&OsStr) -> bool,
+    found: Vec<PathBuf>,
+}
+
+impl GlobWalk<'_> {
+    fn follow(&mut self, path: PathBuf, parts: &[Part<'_>]) -> io::Result<()> {
+        let (part, rest) = match parts {
+            _ if self.found.len() > limits::INPUT_FILES => return Ok(()),
+            [] => {
+                self.found.extend(path.symlink_metadata().is_ok().then_some(path));
+                return Ok(());
+            }
+            [Part::Name("."), rest @ ..] => return self.follow(path, rest),
+            [Part::Name(name), rest @ ..] => return self.follow(path.join(name), rest),
+            [part, rest @ ..] => (part, rest),
+        };
+        let goes_deeper = matches!(part, Part::AnyDepth) && !rest.is_empty();
+        if goes_deeper {
+            self.follow(path.clone(), rest)?;
+        }
+        let folder = Path::new(".").join(&path);
+        if !folder.is_dir() {
+            return Ok(());
+        }
+        for entry in std::fs::read_dir(&folder).map_err(at(path.display()))? {
+            let entry = entry?;
+            let name = entry.file_name();
+            let is_match = part.matches_unless(&name.to_string_lossy(), |name| (self.skip)(name.as_ref()));
+            if is_match && !(goes_deeper && entry.file_type()?.is_file()) {
+                self.follow(path.join(name), if goes_deeper { parts } else { rest })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn is_hidden(name: impl AsRef<OsStr>) -> bool {
+    matches!(name.as_ref().as_encoded_bytes().first(), Some(b'_' | b'.'))
 }
 
 pub(crate) fn has_wildcard(text: &str) -> bool {
@@ -103,13 +133,15 @@ const WHERE_PATHS_START: &str =
 
 /// The files that a `read` pattern stands for.
 pub fn list_input(base: &Path, pattern: &str) -> Result<Vec<InputFile>, Problem> {
-    let is_hidden = |name: &OsStr| matches!(name.as_encoded_bytes().first(), Some(b'_' | b'.'));
-    let (listed, shown) = match hdfs_url(Path::new(pattern)) {
-        Some(_) => (list_on_hdfs(pattern, is_hidden)?, pattern.into()),
-        None => (list(base, pattern, is_hidden)?, base.join(pattern)),
+    let (files, shown) = match (hdfs_url(Path::new(pattern)), ObjectUrl::of(Path::new(pattern))) {
+        (Some(_), _) => (list_on_hdfs(pattern)?, pattern.into()),
+        (_, Some(url)) => (list_objects(&url)?, pattern.into()),
+        (None, None) => {
+            let listed = list(base, pattern, |name| is_hidden(name))?.into_iter();
+            let files = listed.filter_map(|listed| Some(input_file(&listed.path, listed.len?)));
+            (files.collect::<Result<_, _>>()?, base.join(pattern))
+        }
     };
-    let files = listed.into_iter().filter_map(|listed| Some((listed.path, listed.len?)));
-    let files = files.map(|(path, len)| input_file(&path, len)).collect::<Result<Vec<_>, _>>()?;
     if files.is_empty() {
         let problem = Problem::new(format!("{} holds no input files", shown.display()));
         return Err(problem.hint("names that start with `_` or `.` are skipped"));
@@ -119,20 +151,11 @@ pub fn list_input(base: &Path, pattern: &str) -> Result<Vec<InputFile>, Problem>
 
 fn input_file(path: &Path, len: u64) -> Result<InputFile, Problem> {
     let refuse = |cause: &str, hint: &str| Problem::new(format!("{} {cause}", path.display())).hint(hint);
-    if path
-        .extension()
-        .is_some_and(|extension| ["gz", "zst"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
-    {
-        return Err(refuse("is compressed", "`read` takes plain files: decompress it first"));
-    }
-    let readable = match hdfs_url(path) {
-        Some(_) => Ok(path.to_owned()),
-        None => std::fs::File::open(path).and_then(|_| std::path::absolute(path)),
-    };
+    let readable = std::fs::File::open(path).and_then(|_| std::path::absolute(path));
     let absolute =
         readable.map_err(|error| refuse(&format!("cannot be read: {error}"), "check its permissions"))?;
     let path = absolute.to_str().ok_or_else(|| refuse("has a name that is not UTF-8", "rename it"))?;
-    Ok(InputFile { path: path.to_owned(), len, shipped: None })
+    Ok(InputFile { path: path.to_owned(), len, ..InputFile::default() })
 }
 
 #[cfg(test)]
@@ -161,6 +184,12 @@ mod tests {
         assert_eq!(names("_raw/*.txt"), "e.txt");
         assert_eq!(names("in/_S*"), "_SUCCESS");
         assert_eq!(names("f[1].txt"), "f[1].txt");
+        std::fs::write(
+            base.join("in").join(<OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(b"\xe9.txt")),
+            "",
+        )
+        .unwrap();
+        assert!(list_input(&base, "in/*.txt").unwrap_err().message.ends_with("has a name that is not UTF-8"));
         assert!(list_input(&base, "in/*.csv").unwrap_err().message.starts_with("nothing matches"));
     }
 }

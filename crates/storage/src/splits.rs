@@ -1,13 +1,17 @@
-use std::io::{self, BufRead, BufReader, Read, Write};
+//! Which task reads what.
+
+use std::collections::HashSet;
 use std::path::Path;
 
-use launcher_model::{InputFile, Plan, Problem, Source, Split, StageId, limits};
+use launcher_model::{
+    Compression, FileSource, InputFile, Plan, Problem, Reading, Source, Split, StageId, limits,
+};
 
-use crate::{list_input, store_of};
+use crate::list_input;
 
 /// Cuts every stage's input into splits and counts the tasks.
 ///
-/// Patterns on HDFS and the cluster's volumes are listed only if `on_cluster`; otherwise their stages stay uncounted.
+/// URLs and patterns on the cluster's volumes are listed only if `on_cluster`; otherwise their stages stay uncounted.
 pub fn resolve(
     plan: &mut Plan,
     split_bytes: u64,
@@ -21,20 +25,51 @@ pub fn resolve(
                 source.files.extend(list_input(Path::new("/"), &pattern).map_err(|problem| (id, problem))?);
             }
         }
+        if matches!(source.reading, Reading::Whole { .. }) {
+            let mut seen = HashSet::new();
+            source.files.retain(|file| seen.insert(file.path.clone()));
+        }
+        check_files(source).map_err(|problem| (id, problem))?;
         if source.unlisted.is_empty() {
-            source.splits = match stage.parallelism {
-                Some(tasks) => share_evenly(&source.files, tasks),
-                None => cut(&source.files, split_bytes).map_err(|problem| (id, problem))?,
+            source.splits = match (stage.parallelism, source.reading) {
+                (Some(tasks), _) => share_evenly(source, tasks),
+                (None, Reading::Whole { batch }) => batches(&source.files, batch),
+                (None, Reading::Lines { .. }) => cut(source, split_bytes).map_err(|problem| (id, problem))?,
             };
         }
     }
     plan.count_tasks(default_tasks)
 }
 
+fn check_files(source: &FileSource) -> Result<(), Problem> {
+    if source.files.len() > limits::INPUT_FILES {
+        let problem = Problem::new(format!("the stage reads over {} files", limits::INPUT_FILES));
+        return Err(problem.hint("read fewer, or join small files"));
+    }
+    let are_named_on_stdin = matches!(source.reading, Reading::Whole { .. });
+    match source.files.iter().find(|file| are_named_on_stdin && file.path.contains('\n')) {
+        Some(file) => {
+            Err(Problem::new(format!("{:?} has a line break in its name", file.path)).hint("rename it"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn can_split(source: &FileSource, file: &InputFile) -> bool {
+    matches!(source.reading, Reading::Lines { split: true, .. }) && Compression::of_file(&file.path).is_none()
+}
+
+fn batches(files: &[InputFile], batch: u32) -> Vec<Vec<Split>> {
+    let whole: Vec<_> =
+        files.iter().enumerate().map(|(file, it)| Split { file, start: 0, end: it.len }).collect();
+    whole.chunks(batch as usize).map(Vec::from).collect()
+}
+
 /// One task per split, and the splits of a file equally long.
-fn cut(files: &[InputFile], split_bytes: u64) -> Result<Vec<Vec<Split>>, Problem> {
-    let pieces = |file: &InputFile| file.len.div_ceil(split_bytes).max(1);
-    if files.iter().map(pieces).sum::<u64>() > limits::TASKS as u64 {
+fn cut(source: &FileSource, split_bytes: u64) -> Result<Vec<Vec<Split>>, Problem> {
+    let pieces =
+        |file: &InputFile| if can_split(source, file) { file.len.div_ceil(split_bytes).max(1) } else { 1 };
+    if source.files.iter().map(pieces).sum::<u64>() > limits::TASKS as u64 {
         let problem = Problem::new(format!("the input makes more than {} tasks", limits::TASKS));
         return Err(problem.hint("set `parallelism`, or raise `read.split-size`"));
     }
@@ -44,62 +79,37 @@ fn cut(files: &[InputFile], split_bytes: u64) -> Result<Vec<Vec<Split>>, Problem
             vec![Split { file: index, start: part(len, n, count), end: part(len, n + 1, count) }]
         })
     };
-    Ok(files.iter().enumerate().flat_map(splits_of).collect())
+    Ok(source.files.iter().enumerate().flat_map(splits_of).collect())
 }
 
-/// Gives each task an equal, contiguous range of all the files' bytes.
-fn share_evenly(files: &[InputFile], tasks: u32) -> Vec<Vec<Split>> {
-    let total = files.iter().map(|file| file.len).sum();
+/// Gives each task a contiguous range of the files' bytes: an equal share of what the tasks before it left.
+fn share_evenly(source: &FileSource, tasks: u32) -> Vec<Vec<Split>> {
+    let files = &source.files;
+    let mut left: u64 = files.iter().map(|file| file.len).sum();
     let (mut file, mut start) = (0, 0);
-    let share = |task: u64| {
-        let mut wanted = part(total, task + 1, tasks.into()) - part(total, task, tasks.into());
+    let share = |later_tasks: u32| {
+        let mut wanted = left / u64::from(later_tasks + 1);
         let mut splits = Vec::new();
-        while wanted > 0 {
-            let end = files[file].len.min(start + wanted);
-            splits.extend((end > start).then_some(Split { file, start, end }));
-            wanted -= end - start;
-            (file, start) = if end == files[file].len { (file + 1, 0) } else { (file, end) };
+        while let Some(next) = files.get(file) {
+            let is_spare = files.len() - file > later_tasks as usize;
+            let end = match can_split(source, next) {
+                true if wanted > 0 || start == next.len => next.len.min(start + wanted),
+                false if splits.is_empty() || later_tasks == 0 || (is_spare && next.len / 2 < wanted) => {
+                    next.len
+                }
+                _ => break,
+            };
+            splits.extend((end > start || !can_split(source, next)).then_some(Split { file, start, end }));
+            (wanted, left) = (wanted.saturating_sub(end - start), left - (end - start));
+            (file, start) = if end == next.len { (file + 1, 0) } else { (file, end) };
         }
         splits
     };
-    (0..tasks.into()).map(share).collect()
+    (0..tasks).rev().map(share).collect()
 }
 
 fn part(whole: u64, numerator: u64, denominator: u64) -> u64 {
     (u128::from(whole) * u128::from(numerator) / u128::from(denominator)) as u64
-}
-
-/// Copies the lines that begin within the split, each with its line end.
-///
-/// `len` is the file's length when it was listed: what was appended since is not read.
-pub fn copy_split(path: &Path, len: u64, split: Split, output: &mut dyn Write) -> io::Result<()> {
-    // Starting a byte early tells whether a line begins right at the split's start.
-    let mut position = split.start.saturating_sub(1);
-    let (file, present_len) = store_of(path).open(path, position)?;
-    if present_len < len {
-        return Err(io::Error::other("the file has shrunk since the job listed it"));
-    }
-    let mut input = BufReader::with_capacity(1 << 16, file.take(len - position));
-    if split.start > 0 {
-        position += (&mut input).take(split.end - position).skip_until(b'\n')? as u64;
-    }
-    if position >= split.end {
-        return Ok(());
-    }
-    loop {
-        let buffer = input.fill_buf()?;
-        if buffer.is_empty() {
-            return output.write_all(b"\n");
-        }
-        let inside = (split.end - 1).saturating_sub(position).min(buffer.len() as u64) as usize;
-        if let Some(newline) = memchr::memchr(b'\n', &buffer[inside..]) {
-            return output.write_all(&buffer[..=inside + newline]);
-        }
-        output.write_all(buffer)?;
-        let read = buffer.len();
-        input.consume(read);
-        position += read as u64;
-    }
 }
 
 #[cfg(test)]
@@ -107,34 +117,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_line_is_read_once_however_files_are_cut() {
-        let directory = tempfile::tempdir().unwrap();
-        let mut random = fastrand::Rng::with_seed(11);
-        for _ in 0..200 {
-            let (mut files, mut expected) = (Vec::new(), Vec::new());
-            for name in 0..random.usize(1..4) {
-                let content: Vec<u8> =
-                    (0..random.usize(..30)).map(|_| b"ab\r\n"[random.usize(..4)]).collect();
-                let path = directory.path().join(name.to_string());
-                std::fs::write(&path, [&content[..], b"appended later"].concat()).unwrap();
-                expected.extend(&content);
-                expected.extend(content.last().filter(|&&last| last != b'\n').map(|_| b'\n'));
-                files.push(InputFile {
-                    path: path.display().to_string(),
-                    len: content.len() as u64,
-                    shipped: None,
-                });
-            }
-            let tasks = random.u32(1..40);
-            assert_eq!(share_evenly(&files, tasks).len(), tasks as usize);
-            for splits in [share_evenly(&files, tasks), cut(&files, random.u64(1..12)).unwrap()] {
-                let mut read = Vec::new();
-                for split in splits.concat() {
-                    let file = &files[split.file];
-                    copy_split(Path::new(&file.path), file.len, split, &mut read).unwrap();
-                }
-                assert_eq!(read, expected);
-            }
-        }
+    fn files_that_cannot_be_split_are_grouped_by_size_and_leave_no_task_idle() {
+        let shares = |lens: &[u64], tasks| {
+            let files =
+                lens.iter().map(|&len| InputFile { path: "a.gz".into(), len, ..InputFile::default() });
+            let shares = share_evenly(&FileSource { files: files.collect(), ..FileSource::default() }, tasks);
+            shares.iter().map(Vec::len).collect::<Vec<_>>()
+        };
+        assert_eq!(shares(&[1, 1, 1, 100], 4), [1, 1, 1, 1]);
+        assert_eq!(shares(&[100, 10, 10, 10, 10], 3), [1, 2, 2]);
+        assert_eq!(shares(&[5, 0], 3), [1, 1, 0]);
     }
 }

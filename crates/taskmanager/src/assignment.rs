@@ -1,6 +1,6 @@
 use std::fs;
 
-use launcher_model::{Command, JobSpec, Plan, Pool, StageId};
+use launcher_model::{Command, Demand, JobSpec, Plan, Pool, StageId};
 use launcher_rpc::proto;
 use launcher_shuffle::Layout;
 
@@ -14,6 +14,7 @@ pub struct Assignment {
     pub spec: JobSpec,
     pub plan: Plan,
     pub layouts: Vec<Layout>,
+    pub demands: Vec<Demand>,
     pub secrets: Secrets,
     pub shell: Shell,
 }
@@ -22,16 +23,17 @@ impl Assignment {
     pub fn new(node: &Node, spec: JobSpec, order: proto::Assignment) -> anyhow::Result<Self> {
         let plan: Plan = serde_json::from_slice(&order.plan)?;
         let shell = Shell::find();
-        for stage in &plan.stages {
-            let file = node.script_file(&stage.name);
+        let commands = plan.stages.iter().map(|stage| (node.script_file(&stage.name), &stage.command));
+        for (file, command) in commands.chain([(node.setup_script(), &plan.setup)]) {
             // A shell reads its script as it goes, so one that may be running is left alone.
-            if let Some(Command::Script(script)) = stage.command.as_ref().filter(|_| !file.exists()) {
+            if let Some(Command::Script(script)) = command.as_ref().filter(|_| !file.exists()) {
                 fs::write(file, shell.wrap(script))?;
             }
         }
+        let demands = (0..plan.stages.len()).map(|stage| plan.demand_on(stage)).collect();
         let layouts = (0..plan.stages.len()).map(|stage| Layout::of(&plan, stage)).collect();
         let secrets = Secrets::load(&node.options.secrets_folder, &plan);
-        Ok(Self { order, spec, plan, layouts, secrets, shell })
+        Ok(Self { order, spec, plan, layouts, demands, secrets, shell })
     }
 
     pub fn pool_of(&self, stage: StageId) -> &Pool {

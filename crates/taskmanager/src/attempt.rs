@@ -1,23 +1,33 @@
 //! One run of one task: gather its input, run its command, store its output.
 
 mod command;
+mod files;
 mod inputs;
 mod output;
+mod setup;
+mod supervision;
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fs, io};
 
-use launcher_model::{Receipt, Stage, TaskError, text};
-use launcher_rpc::proto;
+use launcher_model::{RangeStep, Receipt, Stage, TaskError, text};
+use launcher_rpc::proto::{self, report};
 use launcher_scheduler::{Outcome, RunningAttempt};
-use launcher_shuffle::Written;
+use launcher_shuffle::{Bounds, Sorter, Written, read_segments, write_bounds};
+use launcher_storage::checkpoint::Checkpoint;
 use tokio::task::{block_in_place, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
 use self::output::Output;
 use crate::assignment::Assignment;
+use crate::feed::{Feed, Until};
 use crate::node::Node;
+
+const READING: &str = "could not read its input";
+const STARTING: &str = "could not start";
+const STORING: &str = "could not store its output";
 
 pub struct Attempt {
     pub node: Arc<Node>,
@@ -31,74 +41,139 @@ pub struct Attempt {
 impl Attempt {
     pub async fn run(self) {
         let RunningAttempt { attempt, stage, task, number, lineage } = self.running;
-        let folder = self.node.attempt_folder(attempt);
-        let (outcome, index) = match self.run_in_time(&folder).await {
+        let produced = self.produce().await;
+        let (outcome, index) = match if self.killed.is_cancelled() { Err(Outcome::Aborted) } else { produced }
+        {
             Ok(Written { index, checksum, shares }) => (
                 Outcome::Succeeded(Receipt { stage, task, attempt, number, checksum, lineage, shares }),
                 Some(index),
             ),
-            Err(outcome) => {
-                Output::remove(&self);
+            Err(mut outcome) => {
+                block_in_place(|| Output::discard(&self));
+                if let Outcome::Failed(error) = &mut outcome {
+                    // A cause can quote a record.
+                    error.cause =
+                        String::from_utf8_lossy(&self.job.secrets.mask(error.cause.clone().into())).into();
+                }
                 (outcome, None)
             }
         };
         self.node.finish(attempt, outcome, index).await;
-        _ = tokio::fs::remove_dir_all(folder).await;
+        _ = tokio::fs::remove_dir_all(self.folder()).await;
     }
 
     fn stage(&self) -> &Stage {
         &self.job.plan.stages[self.running.stage]
     }
 
-    async fn run_in_time(&self, folder: &Path) -> Result<Written, Outcome> {
+    fn folder(&self) -> PathBuf {
+        self.node.attempt_folder(self.running.attempt)
+    }
+
+    /// `$LAUNCHER_INPUTS`.
+    fn inputs_folder(&self) -> PathBuf {
+        self.folder().join("inputs")
+    }
+
+    /// `$LAUNCHER_OUTPUT`.
+    fn output_folder(&self) -> PathBuf {
+        self.folder().join("output")
+    }
+
+    async fn produce(&self) -> Result<Written, Outcome> {
+        fs::create_dir(self.folder()).map_err(self.failed("could not make its folder"))?;
+        let checkpoint = self.checkpoint();
+        if let Some(saved) = &checkpoint
+            && block_in_place(|| saved.exists()).map_err(self.failed("could not look for its checkpoint"))?
+        {
+            return self.restore(saved).await;
+        }
+        if self.stage().command.is_some() {
+            self.await_setup().await?;
+        }
         let over = self.killed.child_token();
-        let _release_threads = over.clone().drop_guard();
-        let mut work = std::pin::pin!(self.work(folder, &over));
-        let result = match self.stage().timeout {
-            None => work.await,
-            Some(limit) => match tokio::time::timeout(limit, &mut work).await {
-                Ok(result) => result,
-                Err(_) => {
-                    over.cancel();
-                    let stderr = if let Err(Outcome::Failed(error)) = work.await {
-                        error.stderr
-                    } else {
-                        String::new()
-                    };
-                    let cause = format!("ran past its `timeout` of {}", text::duration(limit));
-                    Err(Outcome::Failed(TaskError { cause, exit_code: None, stderr }))
-                }
-            },
+        within("timeout", self.stage().timeout, &over, self.work(checkpoint.as_ref(), &over)).await
+    }
+
+    fn checkpoint(&self) -> Option<Checkpoint> {
+        let folder = &self.job.spec.settings.checkpoints.as_ref()?.folder;
+        let fingerprint = self.stage().fingerprint.as_ref().filter(|_| self.stage().command.is_some())?;
+        let inputs = self.locations.iter().map(|locations| locations.digest);
+        Some(Checkpoint::new(folder, fingerprint, self.running.task, inputs))
+    }
+
+    async fn restore(&self, checkpoint: &Checkpoint) -> Result<Written, Outcome> {
+        let restore = || {
+            let mut stdout = Until { output: Output::new(self, Bounds::default(), None), over: &self.killed };
+            checkpoint.restore(&mut stdout, &self.output_folder())?;
+            stdout.output.finish(self, &self.killed)
         };
-        if self.killed.is_cancelled() { Err(Outcome::Aborted) } else { result }
+        let written = block_in_place(restore).map_err(self.failed("could not restore its checkpoint"))?;
+        self.node.report(report::Kind::Restored(self.running.into())).await;
+        Ok(written)
     }
 
     /// Returns soon after `over` is cancelled, with no process left.
-    async fn work(&self, folder: &Path, over: &CancellationToken) -> Result<Written, Outcome> {
-        fs::create_dir(folder).map_err(failed("could not make its folder"))?;
-        let inputs = over.run_until_cancelled(self.gather_inputs(folder)).await.ok_or(Outcome::Aborted)??;
-        let mut output = Output::create(self).map_err(failed(STORING))?;
+    async fn work(
+        &self,
+        checkpoint: Option<&Checkpoint>,
+        over: &CancellationToken,
+    ) -> Result<Written, Outcome> {
+        let (stdin, bounds) = self.gather_inputs(over).await?;
+        let recording = block_in_place(|| checkpoint.map(Checkpoint::record).transpose());
+        let mut output = Output::new(self, bounds, recording.map_err(self.failed(STORING))?);
         if let Some(command) = &self.stage().command {
-            self.run_command(command, inputs, &mut output, folder, over).await?;
+            self.run_command(command, stdin, &mut output, over).await?;
         } else {
-            let over = over.clone();
-            let passed = spawn_blocking(move || inputs.stdin.write_to(&mut output, &over).map(|()| output));
-            output = joined(passed.await).map_err(failed("could not pass its records on"))?;
+            let (over, step) = (over.clone(), self.stage().range_step);
+            let passed = spawn_blocking(move || pass_on(stdin, step, &mut output, &over).map(|()| output));
+            output = joined(passed.await).map_err(self.failed("could not pass its records on"))?;
         }
-        block_in_place(|| output.finish()).map_err(failed(STORING))
+        block_in_place(|| output.finish(self, over)).map_err(self.failed(STORING))
+    }
+
+    fn failed(&self, what: &str) -> impl Fn(io::Error) -> Outcome {
+        move |error| self.node.failure(what, &error)
+    }
+
+    async fn log(&self, lines: Vec<String>) {
+        if !lines.is_empty() {
+            self.node
+                .report(report::Kind::Log(proto::Log { attempt: Some(self.running.into()), lines }))
+                .await;
+        }
     }
 }
 
-const STORING: &str = "could not store its output";
-
-fn failed(what: &str) -> impl Fn(io::Error) -> Outcome {
-    move |error| {
-        let remedy = match error.kind() {
-            io::ErrorKind::StorageFull => "; free some space, or on a cluster raise `taskmanager.disk.size`",
-            _ => "",
-        };
-        Outcome::Failed(TaskError::new(format!("{what}: {error}{remedy}")))
+/// Past the limit, which users know as `name`, `work` is stopped by way of `over`.
+async fn within<T>(
+    name: &str,
+    limit: Option<Duration>,
+    over: &CancellationToken,
+    work: impl Future<Output = Result<T, Outcome>>,
+) -> Result<T, Outcome> {
+    let _release_threads = over.clone().drop_guard();
+    let mut work = std::pin::pin!(work);
+    let Some(limit) = limit else { return work.await };
+    if let Ok(result) = tokio::time::timeout(limit, &mut work).await {
+        return result;
     }
+    over.cancel();
+    let stderr = if let Err(Outcome::Failed(error)) = work.await { error.stderr } else { String::new() };
+    let cause = format!("ran past its `{name}` of {}", text::duration(limit));
+    Err(Outcome::Failed(TaskError { cause, exit_code: None, stderr }))
+}
+
+/// The work of a stage without a command.
+fn pass_on(
+    stdin: Feed,
+    step: Option<RangeStep>,
+    output: &mut Output,
+    over: &CancellationToken,
+) -> io::Result<()> {
+    let Some(RangeStep::Bounds { ranges }) = step else { return stdin.write_to(output, over) };
+    let samples = read_segments(stdin.parents.into_iter().flat_map(|(segments, _)| segments).collect());
+    write_bounds(samples, ranges, Sorter::new(&stdin.folder, stdin.budget), output)
 }
 
 fn joined<T>(result: Result<io::Result<T>, tokio::task::JoinError>) -> io::Result<T> {

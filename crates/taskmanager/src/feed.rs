@@ -1,51 +1,78 @@
-use std::io::{self, BufReader, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 
-use launcher_model::{InputFile, Split};
-use launcher_shuffle::{Segment, SegmentReader, Sorter};
+use launcher_model::Combine;
+use launcher_shuffle::{Segment, Sorter, Totals, read_segments};
+use launcher_storage::TaskInput;
 use tokio_util::sync::CancellationToken;
+
+const BUFFER_BYTES: usize = 1 << 16;
 
 /// One stream of records for a task: its stdin, or a file under `$LAUNCHER_INPUTS`.
 #[derive(Default)]
 pub struct Feed {
-    pub item: Option<String>,
-    /// Each with the place where its file is on this machine.
-    pub splits: Vec<(PathBuf, InputFile, Split)>,
-    pub segments: Vec<Segment>,
-    /// A folder to spill to and a memory budget, if the records are to be sorted.
-    pub sort: Option<(PathBuf, usize)>,
+    /// An item, or the paths of a batch.
+    pub lines: Vec<u8>,
+    pub splits: TaskInput,
+    /// Each parent's records, with the `combine` that is left to finish on them.
+    pub parents: Vec<(Vec<Segment>, Option<Combine>)>,
+    pub sorted: bool,
+    /// Where sorts spill, and their memory together.
+    pub folder: PathBuf,
+    pub budget: usize,
 }
 
 impl Feed {
     pub fn is_empty(&self) -> bool {
-        self.item.is_none() && self.splits.is_empty() && self.segments.is_empty()
+        self.lines.is_empty()
+            && self.splits.is_empty()
+            && self.parents.iter().all(|(segments, _)| segments.is_empty())
     }
 
     /// Blocks, until it is done or `over` is cancelled.
     pub fn write_to(mut self, output: impl Write, over: &CancellationToken) -> io::Result<()> {
         let mut output = Until { output, over };
-        let Some((folder, budget)) = self.sort.take() else { return self.copy_to(&mut output) };
-        let mut sorter = Until { output: Sorter::new(&folder, budget), over };
-        self.copy_to(&mut sorter)?;
+        let header = self.splits.repeated_header()?;
+        output.write_all(&header)?;
+        let combined = self.parents.iter().filter(|(_, combine)| combine.is_some()).count();
+        // Totals come in order as it is.
+        let is_in_order =
+            combined == 1 && self.parents.len() == 1 && self.lines.is_empty() && self.splits.is_empty();
+        if !self.sorted || is_in_order {
+            return self.copy_to(&header, &mut output, over);
+        }
+        self.budget /= 1 + combined.min(1);
+        let mut sorter = Until { output: Sorter::new(&self.folder, self.budget), over };
+        self.copy_to(&header, &mut sorter, over)?;
         sorter.output.finish(output)
     }
 
-    fn copy_to(self, output: &mut dyn Write) -> io::Result<()> {
-        if let Some(item) = self.item {
-            writeln!(output, "{item}")?;
+    fn copy_to(self, header: &[u8], output: &mut dyn Write, over: &CancellationToken) -> io::Result<()> {
+        output.write_all(&self.lines)?;
+        self.splits.copy_lines(header, output)?;
+        for (segments, combine) in self.parents {
+            let Some(combine) = combine else {
+                copy_segments(segments, output)?;
+                continue;
+            };
+            let mut sorter = Until { output: Sorter::new(&self.folder, self.budget), over };
+            copy_segments(segments, &mut sorter)?;
+            let mut totals = Totals::new(combine, BufWriter::with_capacity(BUFFER_BYTES, &mut *output));
+            sorter.output.finish(&mut totals)?;
+            totals.finish()?;
         }
-        for (path, file, split) in self.splits {
-            launcher_storage::copy_split(&path, file.len, split, output)
-                .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", file.path)))?;
-        }
-        io::copy(&mut BufReader::with_capacity(1 << 16, SegmentReader::new(self.segments)), output).map(drop)
+        Ok(())
     }
 }
 
+fn copy_segments(segments: Vec<Segment>, output: &mut dyn Write) -> io::Result<()> {
+    io::copy(&mut io::BufReader::with_capacity(BUFFER_BYTES, read_segments(segments)), output).map(drop)
+}
+
 /// A writer that acts like a closed pipe once the attempt is over.
-struct Until<'a, W> {
-    output: W,
-    over: &'a CancellationToken,
+pub struct Until<'a, W> {
+    pub output: W,
+    pub over: &'a CancellationToken,
 }
 
 impl<W: Write> Write for Until<'_, W> {

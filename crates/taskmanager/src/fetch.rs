@@ -2,12 +2,13 @@
 //!
 //! All of it arrives before the command starts, so no command ever sees a part of its input as the whole.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use launcher_model::{AttemptId, TaskError};
+use launcher_model::AttemptId;
 use launcher_rpc::proto;
 use launcher_scheduler::Outcome;
 use launcher_shuffle::Segment;
@@ -36,17 +37,20 @@ enum FetchError {
 }
 
 impl Fetch<'_> {
-    /// The segments in the order of the parent's tasks, wherever they came from and whenever.
-    pub async fn run(&self) -> Result<Vec<Segment>, Outcome> {
+    /// The segments of each of these outputs, wherever they came from and whenever.
+    pub async fn run(&self, outputs: Range<usize>) -> Result<Vec<Vec<Segment>>, Outcome> {
         let mut tasks_by_peer = vec![Vec::new(); self.locations.addresses.len()];
-        for (task, &peer) in self.locations.address_indexes.iter().enumerate() {
-            tasks_by_peer[peer as usize].push(task);
+        for task in outputs.clone() {
+            tasks_by_peer[self.locations.address_indexes[task] as usize].push(task);
         }
-        let fetches = stream::iter(tasks_by_peer.into_iter().enumerate())
-            .map(|(peer, tasks)| self.fetch_tasks(peer, tasks));
-        let mut segments: Vec<_> = fetches.buffer_unordered(PEERS_AT_ONCE).try_concat().await?;
-        segments.sort_by_key(|&(task, _)| task);
-        Ok(segments.into_iter().map(|(_, segment)| segment).collect())
+        let asked = tasks_by_peer.into_iter().enumerate().filter(|(_, tasks)| !tasks.is_empty());
+        let fetches =
+            stream::iter(asked.collect::<Vec<_>>()).map(|(peer, tasks)| self.fetch_tasks(peer, tasks));
+        let mut segments = vec![Vec::new(); outputs.len()];
+        for (task, segment) in fetches.buffer_unordered(PEERS_AT_ONCE).try_concat().await? {
+            segments[task - outputs.start].push(segment);
+        }
+        Ok(segments)
     }
 
     async fn fetch_tasks(&self, peer: usize, tasks: Vec<usize>) -> Result<Vec<(usize, Segment)>, Outcome> {
@@ -66,15 +70,14 @@ impl Fetch<'_> {
             }
             return Ok(segments);
         }
-        let file: Arc<Path> = self.folder.join(format!("fetched-{}-{peer}", self.locations.stage)).into();
+        let file: Arc<Path> =
+            self.folder.join(format!("fetched-{}-{}-{peer}", self.locations.stage, self.block)).into();
         let mut pauses = RETRY_PAUSES.into_iter();
         loop {
             match self.download(address, &tasks, &file).await {
                 Ok(segments) => return Ok(segments),
                 Err(FetchError::Disk(error)) => {
-                    return Err(Outcome::Failed(TaskError::new(format!(
-                        "could not store its input: {error}"
-                    ))));
+                    return Err(self.node.failure("could not store its input", &error));
                 }
                 Err(FetchError::Peer(arrived, status)) => {
                     match pauses.next().filter(|_| status.code() != Code::NotFound) {
@@ -98,7 +101,7 @@ impl Fetch<'_> {
         file: &Arc<Path>,
     ) -> Result<Vec<(usize, Segment)>, FetchError> {
         let outputs = tasks.iter().map(|&task| self.locations.outputs[task]).collect();
-        let request = proto::FetchRequest { outputs, block: self.block, masked: false };
+        let request = proto::FetchRequest { outputs, block: self.block, masked: false, decompressed: false };
         let mut peer = self
             .node
             .peer(address)

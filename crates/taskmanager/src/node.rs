@@ -1,10 +1,11 @@
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fs, io};
 
-use launcher_model::{AttemptId, JobSpec, Receipt, StageId};
+use launcher_model::{AttemptId, JobSpec, Receipt, StageId, TaskError};
 use launcher_rpc::proto::{self, report};
 use launcher_rpc::{TaskManagerClient, task_manager_client};
 use launcher_scheduler::{Outcome, RunningAttempt};
@@ -25,6 +26,8 @@ pub struct Node {
     pub options: Options,
     /// Set once the bundle is unpacked.
     pub bundle: OnceCell<()>,
+    /// Once `setup` has succeeded, the names that it made in its folder.
+    pub setup: tokio::sync::Mutex<Option<Vec<OsString>>>,
     pub attempts: TaskTracker,
     pub stopping: CancellationToken,
     state: Mutex<State>,
@@ -54,7 +57,14 @@ impl Node {
             fs::create_dir_all(options.work_folder.join(folder))?;
         }
         let (attempts, stopping) = (TaskTracker::new(), CancellationToken::new());
-        Ok(Self { options, bundle: OnceCell::new(), attempts, stopping, state: Mutex::default() })
+        Ok(Self {
+            options,
+            bundle: OnceCell::new(),
+            setup: Default::default(),
+            attempts,
+            stopping,
+            state: Mutex::default(),
+        })
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -73,12 +83,33 @@ impl Node {
         self.options.work_folder.join("scripts").join(stage)
     }
 
+    pub fn setup_script(&self) -> PathBuf {
+        self.options.work_folder.join("setup-script")
+    }
+
+    pub fn setup_folder(&self) -> PathBuf {
+        self.options.work_folder.join("setup/work")
+    }
+
     pub fn bundle_file(&self) -> PathBuf {
         self.options.work_folder.join("bundle.tar.zst")
     }
 
     pub fn unpacked_folder(&self) -> PathBuf {
         self.options.work_folder.join("bundle")
+    }
+
+    /// `what` follows the task's name in a sentence.
+    pub fn failure(&self, what: &str, error: &io::Error) -> Outcome {
+        let remedy = match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => format!(
+                "; free some space ({} works in {}, which `taskmanager.disk.size` bounds on Kubernetes)",
+                self.options.name,
+                self.options.work_folder.display()
+            ),
+            _ => String::new(),
+        };
+        Outcome::Failed(TaskError::new(format!("{what}: {error}{remedy}")))
     }
 
     pub fn segments(&self, output: AttemptId, block: u32) -> Result<Vec<Segment>, String> {

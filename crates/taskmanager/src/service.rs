@@ -6,7 +6,7 @@ use launcher_model::AttemptId;
 use launcher_rpc::proto::task_manager_server::TaskManager;
 use launcher_rpc::proto::{self, Chunk, order};
 use launcher_rpc::transfer::{self, CHUNK_BYTES};
-use launcher_shuffle::SegmentReader;
+use launcher_shuffle::{SegmentReader, read_segments};
 use launcher_storage::bundle;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -74,25 +74,31 @@ async fn send_blocks(
     chunks: &mpsc::Sender<Result<Chunk, Status>>,
 ) -> Result<(), Status> {
     let masking = node.state().assignment.clone().filter(|_| request.masked);
+    let left = |_| Status::cancelled("the reader has left");
     for &output in &request.outputs {
         let segments = node.segments(AttemptId(output), request.block).map_err(Status::not_found)?;
-        let mut left: u64 = segments.iter().map(|segment| segment.len).sum();
-        let (mut reader, mut held_back) = (SegmentReader::new(segments), Vec::new());
+        if segments.is_empty() {
+            chunks.send(Ok(Chunk { ends_output: true, ..Chunk::default() })).await.map_err(left)?;
+            continue;
+        }
+        let mut reader: Box<dyn Read + Send> = match request.decompressed {
+            true => Box::new(read_segments(segments)),
+            false => Box::new(SegmentReader::new(segments)),
+        };
+        let mut held_back = Vec::new();
         loop {
-            let mut data = vec![0; left.min(CHUNK_BYTES as u64) as usize];
-            if left > 0 {
-                tokio::task::block_in_place(|| reader.read_exact(&mut data))?;
-            }
-            left -= data.len() as u64;
+            let mut data = Vec::new();
+            let read = || (&mut reader).take(CHUNK_BYTES as u64).read_to_end(&mut data);
+            let ends_output = tokio::task::block_in_place(read)? < CHUNK_BYTES;
             if let Some(job) = &masking {
                 data = job.secrets.mask([held_back, data].concat());
                 // The end of a chunk may be the start of a secret.
-                let unsafe_end = if left == 0 { 0 } else { job.secrets.longest_line() };
+                let unsafe_end = if ends_output { 0 } else { job.secrets.longest_line() };
                 held_back = data.split_off(data.len().saturating_sub(unsafe_end));
             }
-            let chunk = Chunk { ends_output: left == 0, data: data.into() };
-            chunks.send(Ok(chunk)).await.map_err(|_| Status::cancelled("the reader has left"))?;
-            if left == 0 {
+            let chunk = Chunk { ends_output, data: data.into() };
+            chunks.send(Ok(chunk)).await.map_err(left)?;
+            if ends_output {
                 break;
             }
         }

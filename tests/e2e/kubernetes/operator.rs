@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::helm::OPERATOR_PODS;
 use crate::place::{GATE, given};
+use crate::stores::server::{KEY_ID, Server};
 use crate::support::{User, eventually};
 
 const HELLO: &str = "job: {stages: {a: {run: echo hello}}}";
@@ -61,6 +62,27 @@ fn the_commands_work_on_resources_and_each_end_shows_in_the_status() {
     {
         assert!(counted.contains(line), "no `{line}` in:\n{counted}");
     }
+}
+
+#[test]
+fn a_resource_reads_and_writes_a_bucket_with_a_granted_secret() {
+    let user = User::with_operator(json!({"grants": {"secrets": ["variable-*"]}}));
+    let server = Server::start_unannounced(&user);
+    user.write("in/numbers", "k\t1\nk\t2\n");
+    server.upload(&user, "in");
+    let keys = user
+        .place
+        .secret_variables(&[("AWS_ACCESS_KEY_ID", KEY_ID), ("AWS_SECRET_ACCESS_KEY", &server.secret)]);
+    let config = format!(
+        "{{{}, containerized.taskmanager.env.AWS_ENDPOINT_URL: '{}'}}",
+        keys.trim(),
+        server.endpoint()
+    );
+    let stage = "{read: {path: 's3://data/in'}, combine: sum, write: {path: 's3://data/out'}}";
+    user.apply_job("j", &format!("{{job: {{config: {config}, stages: {{a: {stage}}}}}}}"));
+    user.await_condition("ljob/j", "Complete");
+    server.download(&user, "out");
+    assert_eq!(user.parts("out"), b"k\t3\n");
 }
 
 #[test]

@@ -54,6 +54,28 @@ impl Place {
         options.into_iter().chain(sizes).map(|(key, value)| format!("{key}: {value}\n")).collect()
     }
 
+    /// At which pods reach this machine.
+    pub fn own_address(&self) -> String {
+        given("HOST")
+    }
+
+    /// Options that give tasks these variables.
+    pub fn secret_variables(&self, variables: &[(&str, &str)]) -> String {
+        let entry = |(number, (name, value)): (usize, &(&str, &str))| {
+            self.add_secret(&format!("variable-{number}"), "value", value);
+            format!("env:{name},secret:variable-{number},key:value;")
+        };
+        format!(
+            "kubernetes.env.secretKeyRef: '{}'\n",
+            variables.iter().enumerate().map(entry).collect::<String>()
+        )
+    }
+
+    /// Options that give tasks Python.
+    pub fn with_python(&self) -> String {
+        format!("kubernetes.container.image.ref: {}\n", given("TASK_IMAGE"))
+    }
+
     /// The configuration of another user of the cluster, who has only the rights that the test binds.
     pub fn config_as(&self, name: &str) -> String {
         let mut kubeconfig = self.try_kubectl("config view --raw --minify --flatten -o json").json();

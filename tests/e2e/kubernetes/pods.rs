@@ -134,6 +134,31 @@ fn a_task_that_exceeds_the_disk_is_told_the_limit_and_the_option() {
 }
 
 #[test]
+fn a_full_disk_is_named_wherever_a_task_meets_it() {
+    let user = User::new();
+    user.write(
+        "pod.yaml",
+        "spec: {volumes: [{name: launcher-work, emptyDir: {medium: Memory, sizeLimit: 8Mi}}]}",
+    );
+    user.configure("kubernetes.pod-template-file.taskmanager: ../work/pod.yaml\n");
+    let noise = |bytes: u32| format!("a: {{retries: 0, run: 'head -c {bytes} /dev/urandom'}}");
+    for (stages, what) in [
+        (
+            format!("{}, b: {{from: {{a: hash}}}}", noise(10_000_000)),
+            "task 0 of stage a could not store its output",
+        ),
+        (
+            format!("{}, b: {{retries: 0, from: {{a: hash}}, sorted: true, run: wc}}", noise(5_000_000)),
+            "task 0 of stage b could not read its input",
+        ),
+    ] {
+        user.write("job.yaml", format!("stages: {{{stages}}}"));
+        let run = user.launcher("run -Dtaskmanager.numberOfTaskSlots=32 job.yaml").exits(1);
+        run.says(what).says("No space left on device").says("works in /launcher/work");
+    }
+}
+
+#[test]
 fn a_job_waits_for_quota_and_says_so() {
     let user = User::with_job(HELLO);
     user.place.kubectl("create quota few --hard=pods=1");

@@ -27,14 +27,14 @@ fn a_job_file_means_the_same_however_it_was_saved() {
 fn bad_input_is_refused_with_its_place_before_anything_is_created() {
     let user = User::new();
     user.write("data/in.txt", "x\n");
-    user.write("logs.gz", "x");
     let k8s = "-t k8s-per-job -Dkubernetes.launcher.image.ref=i";
     for (options, stages, told) in [
         ("", "a: {from: {b: hash}}\n  b: {from: {a: hash}}", "job.yaml:2:3: the stages form a cycle"),
         ("", "a: {read: missing.txt}", "job.yaml:2:7: missing.txt does not exist"),
         ("", "a: {read: 'data/*.csv'}", "job.yaml:2:7: nothing matches data/*.csv"),
-        ("", "a: {read: logs.gz}", "is compressed"),
-        ("", "a: {read: 's3://bucket/x'}", "is a URL"),
+        ("", "a: {read: 'ftp://host/x'}", "is a URL"),
+        ("", "a: {read: 's3://id:key@bucket/x'}", "the name of a bucket"),
+        ("", "a: {run: x, write: 'gs://bucket/'}", "is a whole bucket"),
         (
             "",
             "a: {each: [1, 2]}\n  b: {from: {a: forward}, parallelism: 3}",
@@ -66,7 +66,7 @@ fn bad_input_is_refused_with_its_place_before_anything_is_created() {
     user.write("job.yaml", "#".repeat(5 << 20));
     user.launcher("run job.yaml").exits(2).says("larger than the limit of 4 MiB");
     user.launcher("list -o json").exits(0).prints("[]\n");
-    assert_eq!(user.names_in(""), ["data", "job.yaml", "logs.gz"]);
+    assert_eq!(user.names_in(""), ["data", "job.yaml"]);
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! What every target must do alike.
 
 mod data;
+mod exchanges;
 mod failures;
+mod formats;
 mod lifecycle;
 mod recovery;

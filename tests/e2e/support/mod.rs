@@ -38,6 +38,12 @@ impl User {
         user
     }
 
+    #[allow(dead_code, reason = "only the suites with an object store use it")]
+    pub fn configure(&self, lines: &str) {
+        let file = self.home.path().join("conf/config.yaml");
+        fs::write(&file, fs::read_to_string(&file).unwrap() + lines).unwrap();
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.home.path().join("work").join(name)
     }
@@ -62,6 +68,9 @@ impl User {
         let mut command = Command::new(env!("CARGO_BIN_EXE_launcher"));
         command.args(line.split_whitespace()).current_dir(self.path("")).env("HOME", self.home.path());
         for variable in ["KUBECONFIG", "KUBERNETES_SERVICE_HOST", "XDG_CONFIG_HOME", "LAUNCHER_LOG"] {
+            command.env_remove(variable);
+        }
+        for (variable, _) in std::env::vars().filter(|(name, _)| name.starts_with("AWS_")) {
             command.env_remove(variable);
         }
         command.env("LAUNCHER_STATE_DIR", self.home.path().join("state"));

@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use launcher_model::{AttemptId, ClientRequest, Problem, Record, StageId};
+use launcher_model::{ClientRequest, Problem, Record, StageId};
 use launcher_rpc::{JobManagerClient, job_manager_client, proto, transfer};
 use launcher_storage::Staging;
 use tokio::task::block_in_place;
@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use tonic::Status;
 
 use super::JobClient;
+use super::download::Download;
 use crate::{Error, Submission};
 
 /// A few failed tries are normal while a JobManager is replaced.
@@ -21,8 +22,6 @@ const QUIET_SETBACKS: u32 = 5;
 pub struct Courier<'a> {
     client: &'a JobClient,
     submission: &'a Submission,
-    /// Keeps this client's parts apart from those of another that is attached to the same job.
-    serial: u32,
     /// What the job printed, and under which ticket.
     printed: Mutex<Option<(String, File)>>,
 }
@@ -31,15 +30,6 @@ pub enum PrintedOutput {
     Collected(File),
     /// See the record.
     Recorded,
-}
-
-/// How far the collection of one ticket's results has come.
-#[derive(Default)]
-struct Download {
-    received: u64,
-    printed: Option<File>,
-    /// By stage and task.
-    part: Option<((u32, u32), File)>,
 }
 
 enum Setback {
@@ -61,7 +51,7 @@ impl From<io::Error> for Setback {
 
 impl<'a> Courier<'a> {
     pub fn new(client: &'a JobClient, submission: &'a Submission) -> Self {
-        Self { client, submission, serial: fastrand::u32(..), printed: Mutex::new(None) }
+        Self { client, submission, printed: Mutex::new(None) }
     }
 
     /// Meets the record's request, through broken connections. Drop the future when the request changes.
@@ -69,7 +59,7 @@ impl<'a> Courier<'a> {
     /// A JobManager that cannot be reached is tried for as long as it asks: it is replaced, or gives up on us.
     pub async fn serve(&self, record: Record) -> Result<(), Error> {
         let Some(request) = &record.request else { return Ok(()) };
-        let mut download = Download::default();
+        let mut download = Download::new(self.submission.plan(), self.stagings(&record));
         let (mut progressed_at, mut setbacks) = (Instant::now(), 0);
         loop {
             let (received, mut connected) = (download.received, false);
@@ -122,37 +112,16 @@ impl<'a> Courier<'a> {
         mut job_manager: JobManagerClient,
         record: &Record,
         ticket: &str,
-        download: &mut Download,
+        download: &mut Download<'_>,
     ) -> Result<(), Setback> {
-        let stagings = self.stagings(record);
-        stagings.values().try_for_each(Staging::create)?;
-        let printed = match &mut download.printed {
-            Some(file) => file,
-            absent => absent.insert(tempfile::tempfile()?),
-        };
         let request = proto::Ticket { ticket: ticket.to_owned(), received: download.received };
+        download.begin()?;
         let mut chunks = job_manager.collect(request.clone()).await?.into_inner();
-        while let Some(proto::ResultChunk { stage, task, data }) = chunks.message().await? {
-            let file = match (stagings.get(&(stage as StageId)), &mut download.part) {
-                (None, _) => &mut *printed,
-                (Some(_), Some((open, file))) if *open == (stage, task) => file,
-                (Some(staging), part) => {
-                    part.iter().try_for_each(|(_, file)| file.sync_data())?;
-                    &mut part.insert(((stage, task), File::create(staging.part(self.part_id(task)))?)).1
-                }
-            };
-            block_in_place(|| file.write_all(&data))?;
-            download.received += 1;
+        while let Some(chunk) = chunks.message().await? {
+            block_in_place(|| download.store(&chunk))?;
         }
-        download.part.iter().try_for_each(|(_, file)| file.sync_data())?;
-        for (&stage, staging) in &stagings {
-            let parts: Vec<_> =
-                (0..record.status.stages[stage].tasks.total).map(|task| self.part_id(task)).collect();
-            staging.prepare(ticket, &parts)?;
-        }
-        printed.rewind()?;
-        *self.printed.lock().unwrap_or_else(PoisonError::into_inner) =
-            Some((ticket.to_owned(), printed.try_clone()?));
+        let printed = block_in_place(|| download.prepare(ticket, &record.status.stages))?;
+        *self.printed.lock().unwrap_or_else(PoisonError::into_inner) = Some((ticket.to_owned(), printed));
         job_manager.confirm(request).await?;
         Ok(())
     }
@@ -200,13 +169,12 @@ impl<'a> Courier<'a> {
             .map(|(stage, output)| (stage, Staging::new(output, &record.run)))
             .collect()
     }
-
-    fn part_id(&self, task: u32) -> AttemptId {
-        AttemptId::new(self.serial, task)
-    }
 }
 
 fn undelivered(error: &io::Error) -> Error {
+    if error.kind() == io::ErrorKind::AlreadyExists {
+        return Error::Delivery(Problem::new(error.to_string()));
+    }
     let problem = Problem::new(format!("cannot store the job's output: {error}"));
     Error::Delivery(problem.hint("check the space and the permissions beside the output and in $TMPDIR"))
 }

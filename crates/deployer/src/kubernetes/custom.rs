@@ -8,6 +8,7 @@ use launcher_config::Config;
 use launcher_config::options::{self, Defaulted, Optional};
 use launcher_config::value::{OptionType, Pairs, Size};
 use launcher_model::Problem;
+use launcher_storage::STORE_VARIABLES;
 use serde_json::{Value, json};
 
 use super::objects::typed;
@@ -22,7 +23,7 @@ pub struct Component {
     annotations: &'static Defaulted<Pairs>,
     nodes: &'static Defaulted<Pairs>,
     tolerations: &'static Defaulted<Vec<Pairs>>,
-    env: &'static Defaulted<Pairs>,
+    env: fn(&Config) -> Pairs,
     runs_tasks: bool,
 }
 
@@ -33,7 +34,7 @@ pub static JOB_MANAGER: Component = Component {
     annotations: &options::JOB_MANAGER_ANNOTATIONS,
     nodes: &options::JOB_MANAGER_NODES,
     tolerations: &options::JOB_MANAGER_TOLERATIONS,
-    env: &options::JOB_MANAGER_ENV,
+    env: crate::settings::job_manager_variables,
     runs_tasks: false,
 };
 
@@ -44,7 +45,7 @@ pub static TASK_MANAGER: Component = Component {
     annotations: &options::TASK_MANAGER_ANNOTATIONS,
     nodes: &options::TASK_MANAGER_NODES,
     tolerations: &options::TASK_MANAGER_TOLERATIONS,
-    env: &options::TASK_MANAGER_ENV,
+    env: |config| config.pairs(&options::TASK_MANAGER_ENV),
     runs_tasks: true,
 };
 
@@ -56,7 +57,7 @@ impl Component {
 
     /// Puts the options on top of `pod`.
     pub fn customize(&self, mut pod: Pod, config: &Config) -> Result<Pod, Problem> {
-        let mut env: Vec<_> = config.pairs(self.env).iter().map(literal_variable).collect();
+        let mut env: Vec<_> = (self.env)(config).iter().map(literal_variable).collect();
         let (mut volumes, mut mounts) = (Vec::new(), Vec::new());
         let mut mount = |kind: &str, source: Value, path: &str| {
             let name = format!("launcher-mount-{}", volumes.len());
@@ -70,7 +71,12 @@ impl Component {
             for (secret, path) in mount_paths(config, &options::SECRET_MOUNTS)? {
                 mount("secret", json!({"secretName": secret}), &path);
             }
-            for it in maps(config, &options::SECRET_VARIABLES, &["env", "secret", "key"], &[])? {
+        }
+        let own = config.pairs(&options::JOB_MANAGER_ENV);
+        for it in maps(config, &options::SECRET_VARIABLES, &["env", "secret", "key"], &[])? {
+            if self.runs_tasks
+                || (STORE_VARIABLES.contains(&it["env"].as_str()) && !own.contains_key(&it["env"]))
+            {
                 env.push(json!({"name": it["env"], "valueFrom": {"secretKeyRef": {"name": it["secret"], "key": it["key"]}}}));
             }
         }
@@ -81,7 +87,7 @@ impl Component {
             "spec": {
                 "containers": [{"name": CONTAINER, "image": image, "env": env, "volumeMounts": mounts}],
                 "imagePullSecrets": pull_secrets.collect::<Vec<_>>(),
-        "priorityClassName": config.find(&options::PRIORITY_CLASS),
+                "priorityClassName": config.find(&options::PRIORITY_CLASS),
                 "schedulerName": config.find(&options::SCHEDULER),
                 "serviceAccountName": config.find(&options::TASK_MANAGER_ACCOUNT).filter(|_| self.runs_tasks),
                 "volumes": volumes,

@@ -69,8 +69,7 @@ async fn keep_job_manager(folder: &JobFolder) -> anyhow::Result<String> {
     let mut last_exit = String::new();
     for _ in 0..=settings.max_job_manager_restarts {
         let mut command = tokio::process::Command::from(roles::command("local-jobmanager")?);
-        let mut child =
-            command.arg(&folder.0).envs(spec.job_manager_env.clone()).kill_on_drop(true).spawn()?;
+        let mut child = command.arg(&folder.0).kill_on_drop(true).spawn()?;
         let overstays = async {
             folder.watch().any(|record| std::future::ready(record.has_ended())).await;
             tokio::time::sleep(settings.kill_grace + Duration::from_secs(3)).await;

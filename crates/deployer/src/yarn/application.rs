@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Submission;
+use crate::settings::job_manager_variables;
 
 /// Followed by the job's id.
 pub const JOB_TAG: &str = "launcher-job:";
@@ -51,7 +52,8 @@ impl Containers {
                 cores: config.get(&options::YARN_MASTER_CORES).0 as i32,
                 gpus: None,
             },
-            job_manager_env: environment(config, &options::JOB_MANAGER_ENV)?,
+            job_manager_env: environment(config, &options::JOB_MANAGER_ENV)
+                .map(|_| job_manager_variables(config))?,
             job_manager_ports: config.get(&options::YARN_MASTER_PORTS).0,
             task_managers: submission
                 .spec

@@ -10,7 +10,7 @@ use launcher_hadoop::proto::report::State;
 use launcher_hadoop::yarn::tidy_diagnostics;
 use launcher_hadoop::{HadoopConfig, HdfsUrl};
 use launcher_jobmanager::RecordStore;
-use launcher_model::{Problem, Record, Side, Source, Stage};
+use launcher_model::{Problem, Record, Side, Stage};
 use launcher_rpc::Credentials;
 use launcher_storage::hdfs_url;
 use tokio::time::{Instant, sleep};
@@ -204,11 +204,10 @@ async fn submit(
 /// A URL on each file system that the job's containers use.
 fn file_systems(submission: &Submission, shipment: &Shipment) -> Vec<HdfsUrl> {
     let plan = submission.plan();
-    let reads = plan.stages.iter().flat_map(|stage| match &stage.source {
-        Source::Files(source) => source.unlisted.as_slice(),
-        Source::Items(_) | Source::None => &[],
-    });
+    let reads =
+        plan.stages.iter().filter_map(|stage| stage.source.files()).flat_map(|source| &source.unlisted);
     let paths = reads.map(Path::new).chain(plan.folders(Side::Cluster).map(|(_, path)| path.as_path()));
+    let paths = paths.chain(submission.spec.settings.checkpoints.iter().map(|it| it.folder.as_path()));
     let secrets = plan.stages.iter().flat_map(Stage::secrets).next().map(|_| shipment.secrets.clone());
     // Tasks that call Hadoop's own tools expect the default one.
     let own = [shipment.folder.clone(), HdfsUrl::on_default("/")];

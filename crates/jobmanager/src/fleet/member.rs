@@ -20,6 +20,7 @@ pub struct Member {
     /// The version of each stage's locations that it has on this connection.
     pub located: HashMap<StageId, u64>,
     pub busy_at: Instant,
+    pub setting_up_since: Option<Instant>,
 
     pub(super) started_at: Option<Instant>,
     pub(super) is_listed: bool,
@@ -42,6 +43,7 @@ impl Member {
             inventory: None,
             located: HashMap::new(),
             busy_at: Instant::now(),
+            setting_up_since: None,
             started_at: None,
             is_listed: false,
             obstacle: None,
@@ -69,7 +71,7 @@ impl Member {
     }
 
     pub(super) fn disconnect(&mut self) {
-        (self.orders, self.inventory) = (None, None);
+        (self.orders, self.inventory, self.setting_up_since) = (None, None, None);
     }
 
     /// A full queue closes the session. The next one's inventory makes up for every order that was dropped.

@@ -77,9 +77,12 @@ fn input(plan: &Plan, stage: &Stage) -> String {
 }
 
 fn output(stage: &Stage) -> String {
-    match &stage.sink {
-        Sink::None => String::new(),
-        Sink::Print => "printed".to_owned(),
-        Sink::Folder { path, .. } => path.display().to_string(),
-    }
+    let combine = stage.combine.map(|combine| format!("{} by key", combine.name()));
+    let sink = match &stage.sink {
+        Sink::None => None,
+        Sink::Print => Some("printed".to_owned()),
+        Sink::Folder { path, .. } => Some(path.display().to_string()),
+    };
+    let compression = stage.sink.compression().map(|compression| compression.name().to_owned());
+    [combine, sink, compression].into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

@@ -31,7 +31,7 @@ pub async fn run(arguments: Run) -> Result<Exit, Error> {
     let mut interrupt =
         pin!(roles::termination().map_err(|error| Error::Usage(Problem::new(error.to_string())))?);
     let record = tokio::select! {
-        record = session.submit_and_follow(arguments.rerun) => record?,
+        record = session.submit_and_follow(arguments.replaces_ended()) => record?,
         () = &mut interrupt => return session.interrupted().await,
     };
     session.conclude(&record, arguments.format.is_json()).await
@@ -50,8 +50,10 @@ fn prepare(arguments: &Run) -> Result<(Target, Submission), Problem> {
     // Choose the target.
     let target = Target::choose(&config)?;
     // Package the job with its files and arguments.
-    let submission = Planned::new(job, &config, target)?.package(config, arguments.id.clone())?;
-    if arguments.rerun {
+    let mut planned = Planned::new(job, &config, target)?;
+    arguments.resume.clone().map_or(Ok(()), |earlier| planned.resume(earlier))?;
+    let submission = planned.package(config, arguments.id.clone().or(arguments.resume.clone()))?;
+    if arguments.replaces_ended() {
         // What the target would refuse must show before the earlier run is deleted.
         target.describe(&submission)?;
     }
@@ -172,6 +174,13 @@ impl Session<'_> {
         if record.has_ended() {
             self.client.deployer.await_release(&status.id).await;
             note(report::ending(status));
+        }
+        let checkpoints = self.submission.spec.settings.checkpoints.as_ref();
+        if checkpoints.is_some_and(|it| !it.resume)
+            && !status.failures.is_empty()
+            && status.state == JobState::Failed
+        {
+            note(format!("After a fix, add `--resume {}` to skip the tasks that have finished", status.id));
         }
         Ok(Exit::of_job(status.state))
     }

@@ -12,6 +12,7 @@ static OPEN: &[&Declaration] = &[
     &o::SPLIT_SIZE.0,
     &o::OVERWRITE.0,
     &o::JOB_TIMEOUT.0,
+    &o::SETUP_TIMEOUT.0,
     &o::START_TIMEOUT.0,
     &o::JOB_MANAGER_MEMORY.0,
     &o::JOB_MANAGER_RESTARTS.0,

@@ -1,5 +1,6 @@
 //! The parts of the schemas that no Rust type describes.
 
+use launcher_model::{Combine, Exchange};
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
@@ -22,17 +23,17 @@ fn count(least: u32, description: &str) -> Value {
 
 pub fn job(_: &mut SchemaGenerator) -> Schema {
     let free = json!({"nullable": true, "x-kubernetes-preserve-unknown-fields": true});
-    let exchange =
-        json!({"type": "string", "enum": launcher_model::Exchange::ALL.map(launcher_model::Exchange::name)});
+    let exchange = json!({"type": "string", "enum": Exchange::ALL.map(Exchange::name)});
     let stage = json!({"type": "object", "properties": {
         "run": any("A script, or a list of words to run directly."),
-        "read": any("Files, folders or globs, in the job's folder or on a shared volume."),
-        "each": any("A list. Each item gets a task."),
+        "read": any("Files, folders or globs, in the job's folder, on a shared volume or at a URL; or `{path, header, split}`."),
+        "each": any("A list. Each item gets a task. Or `{glob, batch}`, for whole files."),
         "from": map_of(exchange, "Parent stages, each with an exchange."),
         "after": any("Stages that must finish first."),
         "sorted": typed("boolean", "Whether input arrives in order of key."),
+        "combine": {"description": "What to make of each key's numbers.", "type": "string", "enum": Combine::ALL.map(Combine::name)},
         "parallelism": count(1, "The number of tasks."),
-        "write": typed("string", "A folder on a shared volume, for the tasks' output."),
+        "write": any("A folder on a shared volume or a URL, for the tasks' output; or `{path, compression}`."),
         "retries": count(0, "Further attempts of a failed task."),
         "timeout": typed("string", "A limit per attempt, such as `5 min`."),
         "env": map_of(free.clone(), "Variables: text, or `{secret: NAME, key: KEY}`."),
@@ -51,6 +52,7 @@ pub fn job(_: &mut SchemaGenerator) -> Schema {
         "params": map_of(free.clone(), "Parameters and their defaults."),
         "files": any("What to place in every task's working directory, from the job's folder."),
         "config": map_of(free, "Options for this job."),
+        "setup": any("A script or a list of words, run once on each TaskManager."),
         "stages": stages,
     }})
 }

@@ -2,7 +2,10 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use super::{NewFile, Store};
+use walkdir::WalkDir;
+
+use super::{NewFile, Renamer, Store};
+use crate::unless_missing;
 
 pub struct OnDisk;
 
@@ -17,6 +20,20 @@ impl Store for OnDisk {
 
     fn canonical(&self, path: &Path) -> io::Result<PathBuf> {
         path.canonicalize()
+    }
+
+    fn files_in(&self, folder: &Path) -> io::Result<Vec<(String, u64)>> {
+        let mut files = Vec::new();
+        for entry in WalkDir::new(folder) {
+            // Attempts that lost remove their files at any time.
+            let found =
+                unless_missing(entry.and_then(|entry| Ok((entry.metadata()?, entry))).map_err(Into::into))?;
+            if let Some((metadata, entry)) = found.filter(|(metadata, _)| metadata.is_file()) {
+                let name = entry.path().strip_prefix(folder).map_err(io::Error::other)?;
+                files.push((name.to_string_lossy().into_owned(), metadata.len()));
+            }
+        }
+        Ok(files)
     }
 
     fn open(&self, file: &Path, offset: u64) -> io::Result<(Box<dyn Read>, u64)> {
@@ -34,20 +51,26 @@ impl Store for OnDisk {
         fs::create_dir_all(folder)
     }
 
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        fs::rename(from, to)
-    }
-
-    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
-        File::open(folder)?.sync_all()
-    }
-
     fn remove_file(&self, file: &Path) -> io::Result<()> {
         fs::remove_file(file)
     }
 
     fn remove_folder(&self, folder: &Path) -> io::Result<()> {
         fs::remove_dir_all(folder)
+    }
+
+    fn renamer(&self) -> Option<&dyn Renamer> {
+        Some(self)
+    }
+}
+
+impl Renamer for OnDisk {
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
+        File::open(folder)?.sync_all()
     }
 }
 

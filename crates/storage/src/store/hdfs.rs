@@ -10,7 +10,7 @@ use launcher_hadoop::{Context, HadoopConfig, Hdfs, HdfsReader, HdfsUrl, HdfsWrit
 use launcher_model::Problem;
 
 pub use self::listing::list_on_hdfs;
-use super::{NewFile, Store, hdfs_url};
+use super::{NewFile, Renamer, Store, hdfs_url, wait};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -43,10 +43,6 @@ fn permitted(mode: u32) -> u32 {
     mode & !context().ok().and_then(umask).unwrap_or(0o077)
 }
 
-fn wait<T>(call: impl Future<Output = T>) -> T {
-    tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(call))
-}
-
 pub struct OnHdfs;
 
 impl Store for OnHdfs {
@@ -65,6 +61,21 @@ impl Store for OnHdfs {
 
     fn canonical(&self, path: &Path) -> io::Result<PathBuf> {
         Ok(locate(path)?.1.to_string().into())
+    }
+
+    fn files_in(&self, folder: &Path) -> io::Result<Vec<(String, u64)>> {
+        let (hdfs, url) = locate(folder)?;
+        let (mut files, mut folders) = (Vec::new(), vec![url.path.clone()]);
+        while let Some(next) = folders.pop() {
+            for entry in crate::unless_missing(wait(hdfs.list(&next, usize::MAX)))?.unwrap_or_default() {
+                match entry.path.get(url.path.len() + 1..) {
+                    Some(name) if !entry.isdir => files.push((name.to_owned(), entry.length as u64)),
+                    Some(_) => folders.push(entry.path),
+                    None => return Err(ErrorKind::NotADirectory.into()),
+                }
+            }
+        }
+        Ok(files)
     }
 
     fn open(&self, file: &Path, offset: u64) -> io::Result<(Box<dyn Read>, u64)> {
@@ -89,15 +100,6 @@ impl Store for OnHdfs {
         wait(hdfs.make_folders(&url.path, permitted(0o777)))
     }
 
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        let ((hdfs, from), (_, to)) = (locate(from)?, locate(to)?);
-        wait(hdfs.rename(&from.path, &to.path))
-    }
-
-    fn sync_folder(&self, _: &Path) -> io::Result<()> {
-        Ok(())
-    }
-
     fn remove_file(&self, file: &Path) -> io::Result<()> {
         self.remove_folder(file)
     }
@@ -105,6 +107,21 @@ impl Store for OnHdfs {
     fn remove_folder(&self, folder: &Path) -> io::Result<()> {
         let (hdfs, url) = locate(folder)?;
         wait(hdfs.remove_all(&url.path))
+    }
+
+    fn renamer(&self) -> Option<&dyn Renamer> {
+        Some(self)
+    }
+}
+
+impl Renamer for OnHdfs {
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let ((hdfs, from), (_, to)) = (locate(from)?, locate(to)?);
+        wait(hdfs.rename(&from.path, &to.path))
+    }
+
+    fn sync_folder(&self, _: &Path) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -1,58 +1,119 @@
-use std::path::Path;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
-use launcher_model::{Source, Split};
+use launcher_model::{Exchange, RangeStep, Reading, Source};
 use launcher_scheduler::Outcome;
-use launcher_storage::bundle;
+use launcher_shuffle::{Bounds, Layout, Segment, read_segments};
+use launcher_storage::{TaskInput, archive, at};
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
 
-use super::Attempt;
+use super::{Attempt, READING, joined};
 use crate::feed::Feed;
 use crate::fetch::Fetch;
 
-pub struct Inputs {
-    pub stdin: Feed,
-    /// By the name of the parent.
-    pub files: Vec<(String, Feed)>,
+/// What has been fetched for a task, and where it must be before the task starts.
+#[derive(Default)]
+struct Inputs {
+    stdin: Feed,
+    bounds: Vec<Segment>,
+    batch: Option<TaskInput>,
+    streams: Vec<(PathBuf, Feed)>,
+    archives: Vec<(PathBuf, Vec<Segment>)>,
 }
 
 impl Attempt {
-    pub(super) async fn gather_inputs(&self, folder: &Path) -> Result<Inputs, Outcome> {
-        let (stage, task) = (self.stage(), self.running.task);
-        let feed = || Feed {
-            sort: stage.sorted.then(|| (folder.to_owned(), self.job.buffer_bytes(self.running.stage))),
-            ..Feed::default()
-        };
-        let mut inputs = Inputs { stdin: feed(), files: Vec::new() };
+    /// Fills `$LAUNCHER_INPUTS`. Returns the task's stdin, and the bounds by which a range step deals it out.
+    pub(super) async fn gather_inputs(&self, over: &CancellationToken) -> Result<(Feed, Bounds), Outcome> {
+        let inputs = over.run_until_cancelled(self.fetch_inputs()).await.ok_or(Outcome::Aborted)??;
+        if inputs.bounds.is_empty()
+            && inputs.batch.is_none()
+            && inputs.streams.is_empty()
+            && inputs.archives.is_empty()
+        {
+            return Ok((inputs.stdin, Bounds::default()));
+        }
+        let (folder, over) = (self.inputs_folder(), over.clone());
+        joined(spawn_blocking(move || inputs.lay_out(&folder, &over)).await).map_err(self.failed(READING))
+    }
+
+    fn feed(&self) -> Feed {
+        let (sorted, budget) = (self.stage().sorted, self.job.buffer_bytes(self.running.stage));
+        Feed { sorted, folder: self.folder(), budget, ..Feed::default() }
+    }
+
+    async fn fetch_inputs(&self) -> Result<Inputs, Outcome> {
+        let (plan, id, stage, task) = (&self.job.plan, self.running.stage, self.stage(), self.running.task);
+        let mut inputs = Inputs { stdin: self.feed(), ..Inputs::default() };
         match &stage.source {
             Source::Items(items) if stage.command.is_none() => {
-                inputs.stdin.item = Some(items[task as usize].clone())
+                inputs.stdin.lines = format!("{}\n", items[task as usize]).into()
             }
             Source::Files(source) => {
-                let locate = |&split: &Split| {
-                    let file = &source.files[split.file];
-                    let shipped = file
-                        .shipped
-                        .map(|number| bundle::shipped_input(&self.node.unpacked_folder(), number));
-                    (shipped.unwrap_or_else(|| file.path.clone().into()), file.clone(), split)
-                };
-                inputs.stdin.splits = source.splits[task as usize].iter().map(locate).collect();
+                let own = TaskInput::new(source, task, &self.node.unpacked_folder());
+                match source.reading {
+                    Reading::Lines { .. } => inputs.stdin.splits = own,
+                    Reading::Whole { .. } => inputs.batch = Some(own),
+                }
             }
             Source::Items(_) | Source::None => {}
         }
 
-        let streams = stage.inputs.len() + usize::from(matches!(stage.source, Source::Files(_)));
-        for (input, locations) in stage.inputs.iter().zip(&self.locations) {
-            let block = self.job.layouts[input.parent].block_for(self.running.stage, task);
-            let fetch =
-                Fetch { node: &self.node, own_address: &self.job.order.address, locations, block, folder };
-            let segments = fetch.run().await?;
-            if streams == 1 || stage.command.is_none() {
-                inputs.stdin.segments.extend(segments);
+        let streams = stage.inputs.len() + usize::from(stage.source.files().is_some());
+        for (index, (&input, locations)) in stage.inputs.iter().zip(&self.locations).enumerate() {
+            let (parent, all) = (&plan.stages[input.parent], 0..locations.outputs.len());
+            let (folder, block) = (self.folder(), self.job.layouts[input.parent].block_for(id, task));
+            let fetch = Fetch {
+                node: &self.node,
+                own_address: &self.job.order.address,
+                locations,
+                block,
+                folder: &folder,
+            };
+            let fetched = fetch.run(all).await?;
+            if stage.is_relay && self.job.demands[input.parent].takes_files() {
+                let own = if input.exchange == Exchange::Forward { 0 } else { task as usize };
+                let files = Fetch { block: Layout::FILES, ..fetch }.run(own..own + 1).await?;
+                inputs.archives.push((self.output_folder(), files.concat()));
+            }
+            let place = self.inputs_folder().join(&parent.name);
+            if input.exchange == Exchange::Files {
+                let of_task = |(task, segments): (usize, _)| (place.join(task.to_string()), segments);
+                inputs.archives.extend(fetched.into_iter().enumerate().map(of_task));
+                continue;
+            }
+            let records = (fetched.concat(), plan.combine_to_finish(id, input));
+            if stage.range_step == Some(RangeStep::Deal) && index == 1 {
+                inputs.bounds = records.0;
+            } else if streams == 1 || stage.command.is_none() {
+                inputs.stdin.parents.push(records);
             } else {
-                inputs
-                    .files
-                    .push((self.job.plan.stages[input.parent].name.clone(), Feed { segments, ..feed() }));
+                inputs.streams.push((place, Feed { parents: vec![records], ..self.feed() }));
             }
         }
         Ok(inputs)
+    }
+}
+
+impl Inputs {
+    fn lay_out(mut self, folder: &Path, over: &CancellationToken) -> io::Result<(Feed, Bounds)> {
+        fs::create_dir(folder)?;
+        for (file, feed) in self.streams {
+            File::create(&file).and_then(|output| feed.write_to(output, over)).map_err(at(file.display()))?;
+        }
+        for (place, segments) in self.archives.into_iter().take_while(|_| !over.is_cancelled()) {
+            archive::unpack(read_segments(segments), &place)?;
+        }
+        if let Some(batch) = self.batch {
+            for copy in batch.copy_files(folder, || over.is_cancelled())? {
+                self.stdin.lines.extend([copy.as_os_str().as_bytes(), b"\n"].concat());
+            }
+        }
+        if over.is_cancelled() {
+            return Err(io::ErrorKind::Interrupted.into());
+        }
+        Ok((self.stdin, Bounds::read(read_segments(self.bounds))?))
     }
 }

@@ -1,56 +1,59 @@
 use std::fs;
 use std::io::{self, Write};
-use std::path::PathBuf;
 
 use launcher_model::{Side, Sink};
-use launcher_shuffle::{Writer, Written};
-use launcher_storage::{NewFile, Staging, store_of};
+use launcher_shuffle::{Bounds, Writer, Written};
+use launcher_storage::checkpoint::Recording;
+use launcher_storage::{Part, Staging};
+use tokio_util::sync::CancellationToken;
 
 use super::Attempt;
 
-/// Where a task's records go: to the shuffle, and to its part of an output folder.
+/// Where a task's records go: to the shuffle, to its part of an output folder, and to its checkpoint.
 pub struct Output {
     shuffle: Writer,
-    part: Option<Box<dyn NewFile>>,
+    part: Option<Part>,
+    recording: Option<Recording>,
 }
 
 impl Output {
-    pub fn create(attempt: &Attempt) -> io::Result<Self> {
+    pub fn new(attempt: &Attempt, bounds: Bounds, recording: Option<Recording>) -> Self {
         let (running, job) = (attempt.running, &attempt.job);
-        let file = attempt.node.output_file(running.attempt);
-        let shuffle = Writer::new(
-            job.layouts[running.stage].clone(),
-            running.task,
-            &file,
-            job.buffer_bytes(running.stage),
-        );
-        let create = |part: PathBuf| {
-            store_of(&part)
-                .create(&part)
-                .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", part.display())))
-        };
-        Ok(Self { shuffle, part: part_path(attempt).map(create).transpose()? })
+        let (layout, file) = (job.layouts[running.stage].clone(), attempt.node.output_file(running.attempt));
+        let shuffle = Writer::new(layout, running.task, bounds, &file, job.buffer_bytes(running.stage));
+        let part = attempt
+            .staging()
+            .map(|staging| staging.part(running.attempt, attempt.stage().sink.compression()));
+        Self { shuffle, part, recording }
     }
 
-    pub fn finish(self) -> io::Result<Written> {
-        self.part.map_or(Ok(()), NewFile::finish)?;
-        self.shuffle.finish()
+    /// Also stores the files that the task left.
+    pub fn finish(mut self, attempt: &Attempt, over: &CancellationToken) -> io::Result<Written> {
+        let files = attempt.left_files()?;
+        attempt.store_files(&files, &mut self.shuffle, over)?;
+        self.part.map_or(Ok(()), Part::finish)?;
+        let written = self.shuffle.finish()?;
+        self.recording.map_or(Ok(()), |recording| recording.finish(&files)).map(|()| written)
     }
 
-    pub fn remove(attempt: &Attempt) {
+    pub fn discard(attempt: &Attempt) {
         _ = fs::remove_file(attempt.node.output_file(attempt.running.attempt));
-        _ = part_path(attempt).map(|part| store_of(&part).remove_file(&part));
+        attempt.staging().inspect(|staging| staging.discard(attempt.running.attempt));
     }
 }
 
-fn part_path(attempt: &Attempt) -> Option<PathBuf> {
-    let Sink::Folder { path, side: Side::Cluster } = &attempt.stage().sink else { return None };
-    Some(Staging::new(path, &attempt.job.order.run).part(attempt.running.attempt))
+impl Attempt {
+    /// Of the stage's output folder, if that is on the cluster.
+    pub(super) fn staging(&self) -> Option<Staging> {
+        let Sink::Folder { path, side: Side::Cluster, .. } = &self.stage().sink else { return None };
+        Some(Staging::new(path, &self.job.order.run))
+    }
 }
 
 impl Write for Output {
     fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
         self.part.iter_mut().try_for_each(|part| part.write_all(chunk))?;
+        self.recording.iter_mut().try_for_each(|recording| recording.push(chunk))?;
         self.shuffle.push(chunk)?;
         Ok(chunk.len())
     }

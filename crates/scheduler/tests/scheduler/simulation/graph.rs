@@ -16,13 +16,14 @@ pub fn random_plan(random: &mut Rng) -> Plan {
                     stage.tasks = stages[parent].tasks;
                     stage.inputs.push(Input { parent, exchange: Exchange::Forward });
                 }
+                4 if random.u8(..4) == 0 => stage.inputs.push(Input { parent, exchange: Exchange::Range }),
                 3 => stage.after.push(parent),
                 _ => {}
             }
         }
         stage.sink = match random.u8(..4) {
             0 => Sink::Print,
-            1 => Sink::Folder { path: "out".into(), side: Side::Cluster },
+            1 => Sink::Folder { path: "out".into(), side: Side::Cluster, compression: None },
             _ => Sink::None,
         };
         stages[id] = stage;
@@ -31,6 +32,6 @@ pub fn random_plan(random: &mut Rng) -> Plan {
         stages.iter_mut().for_each(|stage| stage.pool = random.usize(..super::POOLS));
     }
     let mut plan = Plan { stages, ..Plan::default() };
-    plan.add_relays();
+    plan.add_hidden_stages();
     plan
 }

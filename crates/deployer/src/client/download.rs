@@ -1,0 +1,103 @@
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufReader, Seek, Write};
+
+use launcher_model::{AttemptId, Plan, StageId, StageStatus};
+use launcher_rpc::proto::ResultChunk;
+use launcher_storage::{Part, Staging, archive};
+
+/// One ticket's results on their way into this machine's staging folders. It outlasts a broken connection.
+pub struct Download<'a> {
+    plan: &'a Plan,
+    stagings: BTreeMap<StageId, Staging>,
+    /// Keeps these files apart from those of another ticket, and of another client of the same job.
+    serial: u32,
+    /// How many chunks are stored.
+    pub received: u64,
+    printed: Option<File>,
+    arriving: Option<(Origin, Target)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Origin {
+    stage: StageId,
+    attempt: AttemptId,
+    is_archive: bool,
+}
+
+enum Target {
+    Part(Part),
+    /// An archive is unpacked once it is whole.
+    Spool(File),
+}
+
+impl<'a> Download<'a> {
+    pub fn new(plan: &'a Plan, stagings: BTreeMap<StageId, Staging>) -> Self {
+        Self { plan, stagings, serial: fastrand::u32(..), received: 0, printed: None, arriving: None }
+    }
+
+    pub fn begin(&self) -> io::Result<()> {
+        self.stagings.values().try_for_each(Staging::create)
+    }
+
+    pub fn store(&mut self, chunk: &ResultChunk) -> io::Result<()> {
+        let (stage, attempt) = (chunk.stage as StageId, AttemptId::new(self.serial, chunk.task));
+        let origin = Origin { stage, attempt, is_archive: chunk.files };
+        if !self.stagings.contains_key(&stage) {
+            self.printed()?.write_all(&chunk.data)?;
+        } else if !(chunk.files && chunk.data.is_empty()) {
+            match self.target(origin)? {
+                Target::Part(part) => part.write_all(&chunk.data)?,
+                Target::Spool(spool) => spool.write_all(&chunk.data)?,
+            }
+        }
+        self.received += 1;
+        Ok(())
+    }
+
+    /// Readies the folders for their commit, and returns what the job printed.
+    pub fn prepare(&mut self, ticket: &str, stages: &[StageStatus]) -> io::Result<File> {
+        self.finish_arriving()?;
+        for (&stage, staging) in &self.stagings {
+            let winners: Vec<_> =
+                (0..stages[stage].tasks.total).map(|task| AttemptId::new(self.serial, task)).collect();
+            staging.prepare(ticket, &winners, self.plan.stages[stage].sink.compression())?;
+        }
+        self.printed()?.rewind()?;
+        self.printed()?.try_clone()
+    }
+
+    fn printed(&mut self) -> io::Result<&mut File> {
+        let file = self.printed.take().map_or_else(tempfile::tempfile, Ok)?;
+        Ok(self.printed.insert(file))
+    }
+
+    fn target(&mut self, origin: Origin) -> io::Result<&mut Target> {
+        let arriving = match self.arriving.take_if(|(current, _)| *current == origin) {
+            Some(arriving) => arriving,
+            None => {
+                self.finish_arriving()?;
+                let (staging, sink) = (&self.stagings[&origin.stage], &self.plan.stages[origin.stage].sink);
+                match origin.is_archive {
+                    true => (origin, Target::Spool(tempfile::tempfile_in(staging.folder())?)),
+                    false => (origin, Target::Part(staging.part(origin.attempt, sink.compression()))),
+                }
+            }
+        };
+        Ok(&mut self.arriving.insert(arriving).1)
+    }
+
+    fn finish_arriving(&mut self) -> io::Result<()> {
+        match self.arriving.take() {
+            None => Ok(()),
+            Some((_, Target::Part(part))) => part.finish(),
+            Some((Origin { stage, attempt, .. }, Target::Spool(mut spool))) => {
+                spool.rewind()?;
+                let add = |name: &_, content: &mut dyn io::Read| {
+                    self.stagings[&stage].add_file(attempt, name, content)
+                };
+                archive::for_each_file(BufReader::new(spool), add)
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! What a stage reads from outside the job.
+
+use serde::{Deserialize, Serialize};
+
+use crate::plan::is_default;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Source {
+    #[default]
+    None,
+    Items(Vec<String>),
+    Files(FileSource),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FileSource {
+    pub files: Vec<InputFile>,
+    /// URLs and patterns on the cluster's volumes, which the JobManager lists.
+    pub unlisted: Vec<String>,
+    /// Each task's share of `files`, once all are listed.
+    pub splits: Vec<Vec<Split>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reading: Reading,
+}
+
+/// How files reach a task.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reading {
+    /// On stdin.
+    Lines { header: Option<Header>, split: bool },
+    /// As they are, in `$LAUNCHER_INPUTS`.
+    Whole { batch: u32 },
+}
+
+impl Default for Reading {
+    fn default() -> Self {
+        Self::Lines { header: None, split: true }
+    }
+}
+
+/// What becomes of each file's first line.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Header {
+    Skip,
+    /// Each task gets it once, before all other lines.
+    Repeat,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct InputFile {
+    pub path: String,
+    pub len: u64,
+    /// Its number in the job's bundle, if it travels there.
+    pub shipped: Option<u32>,
+    /// Changes with the content: an object's ETag, a time or a digest.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub version: Option<String>,
+}
+
+/// The lines of a file that begin in `start..end`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Split {
+    pub file: usize,
+    pub start: u64,
+    pub end: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Compression {
+    Gzip,
+    Zstd,
+}
+
+impl Compression {
+    pub const ALL: [Self; 2] = [Self::Gzip, Self::Zstd];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Gzip => "gzip",
+            Self::Zstd => "zstd",
+        }
+    }
+
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::Gzip => ".gz",
+            Self::Zstd => ".zst",
+        }
+    }
+
+    pub fn of_file(name: &str) -> Option<Self> {
+        let suffix = &name[name.rfind('.')?..];
+        Self::ALL.into_iter().find(|compression| compression.suffix().eq_ignore_ascii_case(suffix))
+    }
+}
+
+impl Source {
+    pub fn files(&self) -> Option<&FileSource> {
+        if let Self::Files(source) = self { Some(source) } else { None }
+    }
+
+    /// The item or the files that a task reads, for people.
+    pub fn describe(&self, task: u32) -> Option<String> {
+        match self {
+            Self::None => None,
+            Self::Items(items) => items.get(task as usize).cloned(),
+            Self::Files(source) => {
+                let (first, others) = source.splits.get(task as usize)?.split_first()?;
+                let file = &source.files[first.file];
+                let mut text = file.path.clone();
+                if first.end - first.start < file.len {
+                    text += &format!(" (bytes {} to {})", first.start, first.end);
+                }
+                if !others.is_empty() {
+                    text += &format!(" and {} more", others.len());
+                }
+                Some(text)
+            }
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! The `range` exchange: tasks sample their keys, and the samples give the first key of each range.
+
+use std::collections::BinaryHeap;
+use std::io::{self, BufRead, Write};
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::records::split_key;
+use crate::{RecordSplitter, Sorter};
+
+/// With so many, ranges differ in size by a few percent.
+const KEYS_PER_RANGE: u64 = 1_000;
+/// Any prefix of a key is a valid bound, so this limits only how finely keys can be told apart.
+const KEY_BYTES: usize = 256;
+
+/// A uniform sample of keys. The same records give the same sample, so a rerun gives the same bounds.
+pub struct Sampler {
+    size: usize,
+    seed: u64,
+    records: u64,
+    /// The keys that drew the lowest lots.
+    kept: BinaryHeap<(u64, Box<[u8]>)>,
+}
+
+impl Sampler {
+    /// For one of `tasks` that are sampled together.
+    pub fn new(task: u32, tasks: u32, ranges: u32) -> Self {
+        let size = (KEYS_PER_RANGE * u64::from(ranges) / u64::from(tasks)).clamp(16, 50_000) as usize;
+        Self { size, seed: task.into(), records: 0, kept: BinaryHeap::new() }
+    }
+
+    pub fn add(&mut self, key: &[u8]) {
+        let lot = xxh3_64_with_seed(&self.records.to_le_bytes(), self.seed);
+        self.records += 1;
+        if self.kept.len() == self.size {
+            if self.kept.peek().is_some_and(|(highest, _)| *highest < lot) {
+                return;
+            }
+            self.kept.pop();
+        }
+        self.kept.push((lot, key[..key.len().min(KEY_BYTES)].into()));
+    }
+
+    /// Each key with the number of records that it stands for.
+    pub fn into_lines(self) -> Vec<u8> {
+        let weight = format!("\t{}\n", self.records as f64 / self.kept.len() as f64);
+        self.kept.iter().flat_map(|(_, key)| [key, weight.as_bytes()]).collect::<Vec<_>>().concat()
+    }
+}
+
+/// Writes the first key of each range but the first. A key that outweighs a range gets no more than one.
+pub fn write_bounds(
+    samples: impl BufRead,
+    ranges: u32,
+    mut sorter: Sorter,
+    output: impl Write,
+) -> io::Result<()> {
+    let mut weight_left = 0.0;
+    for line in samples.split(b'\n') {
+        let line = line?;
+        weight_left += weight_of(&line);
+        sorter.write_all(&[&line[..], b"\n"].concat())?;
+    }
+    let splitter = RecordSplitter::default();
+    sorter.finish(Cutter { output, splitter, ranges_left: ranges, weight_left, filled: 0.0, key: Vec::new() })
+}
+
+fn weight_of(sample: &[u8]) -> f64 {
+    str::from_utf8(split_key(sample).1.trim_ascii()).ok().and_then(|text| text.parse().ok()).unwrap_or(1.0)
+}
+
+/// Takes samples in order, and gives each range an equal share of what the earlier ones left.
+struct Cutter<W> {
+    output: W,
+    splitter: RecordSplitter,
+    /// Both include the range that is being filled.
+    ranges_left: u32,
+    weight_left: f64,
+    filled: f64,
+    key: Vec<u8>,
+}
+
+impl<W: Write> Cutter<W> {
+    fn add(&mut self, sample: &[u8]) -> io::Result<()> {
+        let key = split_key(sample).0;
+        if key != self.key
+            && self.ranges_left > 1
+            && self.filled >= self.weight_left / f64::from(self.ranges_left)
+        {
+            self.output.write_all(&[key, b"\n"].concat())?;
+            self.weight_left -= std::mem::take(&mut self.filled);
+            self.ranges_left -= 1;
+        }
+        key.clone_into(&mut self.key);
+        self.filled += weight_of(sample);
+        Ok(())
+    }
+}
+
+impl<W: Write> Write for Cutter<W> {
+    fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
+        let mut splitter = std::mem::take(&mut self.splitter);
+        splitter.push(chunk, |sample| self.add(sample))?;
+        self.splitter = splitter;
+        Ok(chunk.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.output.flush()
+    }
+}
+
+/// With none, every key is in range 0.
+#[derive(Default)]
+pub struct Bounds(Vec<Vec<u8>>);
+
+impl Bounds {
+    pub fn read(input: impl BufRead) -> io::Result<Self> {
+        input.split(b'\n').collect::<Result<_, _>>().map(Self)
+    }
+
+    pub(crate) fn digest(&self) -> u64 {
+        self.0.iter().fold(0, |digest, bound| xxh3_64_with_seed(bound, digest))
+    }
+
+    pub(crate) fn range_of(&self, key: &[u8]) -> u32 {
+        self.0.partition_point(|bound| bound.as_slice() <= key) as u32
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn range_sizes(tasks: &[Vec<String>], ranges: u32) -> Vec<usize> {
+        let (directory, mut samples, mut bounds) = (tempfile::tempdir().unwrap(), Vec::new(), Vec::new());
+        for (task, keys) in tasks.iter().enumerate() {
+            let mut sampler = Sampler::new(task as u32, tasks.len() as u32, ranges);
+            keys.iter().for_each(|key| sampler.add(key.as_bytes()));
+            samples.extend(sampler.into_lines());
+        }
+        write_bounds(&samples[..], ranges, Sorter::new(directory.path(), 1 << 14), &mut bounds).unwrap();
+        let (bounds, mut sizes) = (Bounds::read(&bounds[..]).unwrap(), vec![0; ranges as usize]);
+        tasks.iter().flatten().for_each(|key| sizes[bounds.range_of(key.as_bytes()) as usize] += 1);
+        sizes
+    }
+
+    fn keys(numbers: std::ops::Range<u32>) -> Vec<String> {
+        numbers.map(|number| format!("{number:06}")).collect()
+    }
+
+    #[test]
+    fn ranges_are_even_although_tasks_differ_in_size_and_in_keys() {
+        let sizes = range_sizes(&[keys(0..3_000), Vec::new(), keys(3_000..80_000)], 4);
+        assert!(sizes.iter().all(|size| (17_000..23_000).contains(size)), "{sizes:?}");
+    }
+
+    #[test]
+    fn a_hot_key_takes_one_range_and_the_others_share_the_rest() {
+        let sizes = range_sizes(&[vec![String::new(); 50_000], keys(0..9_000)], 4);
+        assert!(
+            sizes[0] < 50_100 && sizes[1..].iter().all(|size| (2_500..3_500).contains(size)),
+            "{sizes:?}"
+        );
+        assert_eq!(range_sizes(&[Vec::new()], 3), [0, 0, 0]);
+    }
+}

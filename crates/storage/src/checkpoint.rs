@@ -1,0 +1,168 @@
+//! The output of finished tasks, kept for `run --resume`.
+//!
+//! A job's folder holds the empty file `format-1`, and a zstd file for each task: its stdout in chunks, each after
+//! its length as a little-endian 32-bit number, then a length of 0, then a tar archive of the files that it left.
+
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use launcher_model::{Checkpoints, Compression, Plan, Problem, Source, StageId};
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::archive::{self, Entry};
+use crate::compression::{compressed, decompressed};
+use crate::{NewFile, at, is_url, store_of, unless_missing};
+
+const MARKER: &str = "format-1";
+
+/// Readies the folder of a job that has not run any task yet.
+pub fn begin(checkpoints: &Checkpoints) -> Result<(), Problem> {
+    let folder = &checkpoints.folder;
+    if checkpoints.resume {
+        return check_resumable(folder);
+    }
+    let store = store_of(folder);
+    let made = remove(folder).and_then(|()| store.make_folders(folder));
+    made.and_then(|()| store.write(&folder.join(MARKER), &[])).map_err(|error| unusable(folder, &error))
+}
+
+pub fn check_resumable(folder: &Path) -> Result<(), Problem> {
+    if store_of(folder).exists(&folder.join(MARKER)).map_err(|error| unusable(folder, &error))? {
+        return Ok(());
+    }
+    Err(Problem::new(format!("there is nothing to resume in {}", folder.display())).hint(
+        "give the id and `checkpoint.dir` of the job that made the checkpoints; one that finished keeps none",
+    ))
+}
+
+fn unusable(folder: &Path, error: &io::Error) -> Problem {
+    Problem::new(format!("cannot keep checkpoints in {}: {error}", folder.display()))
+        .hint("check `checkpoint.dir`")
+}
+
+pub fn remove(folder: &Path) -> io::Result<()> {
+    unless_missing(store_of(folder).remove_folder(folder)).map(drop)
+}
+
+/// Adds to each stage's fingerprint what is known only once the input is listed, and its parents' fingerprints.
+pub fn complete_fingerprints(plan: &mut Plan) -> io::Result<()> {
+    for id in plan.order().unwrap_or_default() {
+        if let Source::Files(source) = &mut plan.stages[id].source {
+            for file in source.files.iter_mut().filter(|file| file.version.is_none()) {
+                let modified =
+                    (!is_url(Path::new(&file.path))).then(|| std::fs::metadata(&file.path)?.modified());
+                file.version = modified.transpose().map_err(at(&file.path))?.map(|time| format!("{time:?}"));
+            }
+        }
+        let stage = &plan.stages[id];
+        let parent = |&parent: &StageId| &plan.stages[parent].fingerprint;
+        let mut after: Vec<_> = stage.after.iter().map(parent).collect();
+        after.sort();
+        let inputs: Vec<_> =
+            stage.inputs.iter().map(|input| (parent(&input.parent), input.exchange)).collect();
+        let read = stage.source.files().map(|source| {
+            let files: Vec<_> =
+                source.files.iter().map(|file| (&file.path, file.len, &file.version)).collect();
+            (files, &source.splits, source.reading)
+        });
+        let facts = (&stage.fingerprint, stage.tasks, plan.demand_on(id), after, inputs, read);
+        plan.stages[id].fingerprint = Some(format!("{:032x}", xxh3_128(&serde_json::to_vec(&facts)?)));
+    }
+    Ok(())
+}
+
+/// Where one task's output is kept.
+pub struct Checkpoint(PathBuf);
+
+/// A checkpoint in the making, which counts only once it is finished.
+pub struct Recording {
+    output: Box<dyn NewFile>,
+    draft: Option<Draft>,
+    file: PathBuf,
+}
+
+/// Where a recording grows on a file system. It goes unless it has been renamed.
+struct Draft(PathBuf);
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        _ = store_of(&self.0).remove_file(&self.0);
+    }
+}
+
+impl Checkpoint {
+    /// `inputs` are digests of the parents' outputs, which can differ between runs of the same stage.
+    pub fn new(folder: &Path, fingerprint: &str, task: u32, inputs: impl Iterator<Item = u64>) -> Self {
+        let inputs: Vec<_> = inputs.flat_map(u64::to_le_bytes).collect();
+        let key = xxh3_128(&[fingerprint.as_bytes(), &inputs].concat());
+        Self(folder.join(format!("{key:032x}-{task}.zst")))
+    }
+
+    pub fn exists(&self) -> io::Result<bool> {
+        store_of(&self.0).exists(&self.0).map_err(at(self.0.display()))
+    }
+
+    pub fn record(&self) -> io::Result<Recording> {
+        let (store, file) = (store_of(&self.0), self.0.clone());
+        let draft = store.renamer().map(|_| Draft(file.with_extension(format!("{:x}", fastrand::u64(..)))));
+        let output =
+            store.create(draft.as_ref().map_or(&file, |draft| &draft.0)).map_err(at(file.display()))?;
+        Ok(Recording { output: compressed(output, Some(Compression::Zstd))?, draft, file })
+    }
+
+    /// One that cannot be read is removed, so that the next attempt runs the command.
+    pub fn restore(&self, stdout: &mut dyn Write, files: &Path) -> io::Result<()> {
+        let mut input = Watched {
+            input: decompressed(store_of(&self.0).open(&self.0, 0)?.0, Compression::Zstd)?,
+            has_failed: false,
+        };
+        let restored = (|| {
+            loop {
+                let mut len = [0; 4];
+                input.read_exact(&mut len)?;
+                if io::copy(&mut (&mut input).take(u32::from_le_bytes(len).into()), stdout)? == 0 {
+                    break;
+                }
+            }
+            archive::unpack(&mut input, files)?;
+            // The checksum is at the very end.
+            io::copy(&mut input, &mut io::sink()).map(drop)
+        })();
+        if input.has_failed {
+            _ = store_of(&self.0).remove_file(&self.0);
+        }
+        restored.map_err(at(self.0.display()))
+    }
+}
+
+struct Watched {
+    input: Box<dyn Read>,
+    has_failed: bool,
+}
+
+impl Read for Watched {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.input.read(buffer).inspect_err(|_| self.has_failed = true)
+    }
+}
+
+impl Recording {
+    pub fn push(&mut self, stdout: &[u8]) -> io::Result<()> {
+        for chunk in stdout.chunks(u32::MAX as usize) {
+            let written = self.output.write_all(&(chunk.len() as u32).to_le_bytes());
+            written.and_then(|()| self.output.write_all(chunk)).map_err(at(self.file.display()))?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, files: &[Entry]) -> io::Result<()> {
+        let finished = (|| {
+            self.output.write_all(&[0; 4])?;
+            archive::write(files, &mut self.output)?;
+            self.output.finish()?;
+            let rename = store_of(&self.file).renamer().zip(self.draft.as_ref());
+            rename.map_or(Ok(()), |(store, draft)| store.rename(&draft.0, &self.file))
+        })();
+        finished.map_err(at(self.file.display()))
+    }
+}

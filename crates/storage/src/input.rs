@@ -1,0 +1,299 @@
+//! One task's share of a stage's files, as lines or as copies.
+
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use launcher_model::{Compression, FileSource, Header, InputFile, Reading, Split, limits, text};
+
+use crate::compression::decompressed;
+use crate::{at, bundle, store_of};
+
+/// Small files are opened ahead of their turn, which hides an object store's delay.
+const FILES_AHEAD: usize = 16;
+const BYTES_AHEAD: u64 = 4 << 20;
+const BOM: &[u8] = b"\xef\xbb\xbf";
+
+#[derive(Default)]
+pub struct TaskInput {
+    pieces: Vec<Piece>,
+    header: Option<Header>,
+    /// The start of the stage's first file, whose header all others must have.
+    first: Option<Piece>,
+    /// The folder that holds all of the stage's files.
+    root: PathBuf,
+}
+
+#[derive(Clone)]
+struct Piece {
+    /// Where the file is, seen from this machine.
+    path: PathBuf,
+    file: InputFile,
+    range: Range<u64>,
+}
+
+impl TaskInput {
+    pub fn new(source: &FileSource, task: u32, unpacked_bundle: &Path) -> Self {
+        let piece = |&Split { file, start, end }: &Split| {
+            let file = source.files[file].clone();
+            let shipped = file.shipped.map(|number| bundle::shipped_input(unpacked_bundle, number));
+            Piece { path: shipped.unwrap_or_else(|| file.path.clone().into()), file, range: start..end }
+        };
+        let mut input =
+            Self { pieces: source.splits[task as usize].iter().map(piece).collect(), ..Self::default() };
+        match source.reading {
+            Reading::Lines { header, .. } => {
+                let first = header.and_then(|_| source.files.iter().position(|file| file.len > 0));
+                (input.header, input.first) =
+                    (header, first.map(|file| piece(&Split { file, start: 0, end: 0 })));
+            }
+            Reading::Whole { .. } => input.root = common_folder(&source.files),
+        }
+        input
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pieces.is_empty() && self.header != Some(Header::Repeat)
+    }
+
+    /// The line that goes before all others, with its line end.
+    pub fn repeated_header(&self) -> io::Result<Vec<u8>> {
+        let candidates =
+            self.first.iter().chain(&self.pieces).filter(|_| self.header == Some(Header::Repeat));
+        for piece in candidates {
+            let start = Piece { range: 0..0, ..piece.clone() };
+            let line = start.open().and_then(|file| read_header(&mut start.lines(file)?));
+            let (line, _) = line.map_err(at(&piece.file.path))?;
+            if !line.is_empty() {
+                return Ok(line);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    /// Copies the lines that begin within the splits, each with its line end, and no headers.
+    pub fn copy_lines(&self, repeated_header: &[u8], output: &mut dyn Write) -> io::Result<()> {
+        self.for_each_opened(|piece, file| {
+            let mut input = piece.lines(file)?;
+            let Range { start, end } =
+                if piece.compression().is_some() { 0..u64::MAX } else { piece.range.clone() };
+            let mut position = start.saturating_sub(1);
+            if start > 0 {
+                position += (&mut input).take(end - position).skip_until(b'\n')? as u64;
+            } else if let Some(header) = self.header {
+                let (line, len) = read_header(&mut input)?;
+                if header == Header::Repeat && !line.is_empty() {
+                    check_header(&line, repeated_header)?;
+                }
+                position += len;
+            }
+            copy_lines_before(end.saturating_sub(position), input, output)
+        })
+    }
+
+    /// Returns the copies, which keep their names below the folder that all of the stage's files share.
+    pub fn copy_files(&self, folder: &Path, is_over: impl Fn() -> bool) -> io::Result<Vec<PathBuf>> {
+        let mut copies = Vec::new();
+        self.for_each_opened(|piece, mut file| {
+            let name = Path::new(&piece.file.path).strip_prefix(&self.root).map_err(io::Error::other)?;
+            // What a `..` in the glob left in the name must not lead out of the folder.
+            let copy = folder.join(
+                name.iter()
+                    .filter(|&part| !["..", "/"].contains(&part.to_str().unwrap_or_default()))
+                    .collect::<PathBuf>(),
+            );
+            fs::create_dir_all(copy.parent().unwrap_or(folder))?;
+            let mut target = File::create_new(&copy)?;
+            while io::copy(&mut (&mut file).take(BYTES_AHEAD), &mut target)? > 0 {
+                if is_over() {
+                    return Err(io::ErrorKind::BrokenPipe.into());
+                }
+            }
+            copies.push(copy);
+            Ok(())
+        })?;
+        Ok(copies)
+    }
+
+    fn for_each_opened(
+        &self,
+        mut each: impl FnMut(&Piece, Box<dyn Read>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (mut waiting, mut opened) = (self.pieces.iter().peekable(), VecDeque::<(&Piece, _)>::new());
+        loop {
+            while let Some(piece) = waiting.next_if(|next| {
+                let ahead: u64 = opened.iter().map(|(piece, _)| piece.len()).sum();
+                opened.is_empty() || (opened.len() < FILES_AHEAD && ahead + next.len() <= BYTES_AHEAD)
+            }) {
+                opened.push_back((piece, piece.open()));
+            }
+            let Some((piece, file)) = opened.pop_front() else { return Ok(()) };
+            file.and_then(|file| each(piece, file)).map_err(at(&piece.file.path))?;
+        }
+    }
+}
+
+impl Piece {
+    fn len(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    fn compression(&self) -> Option<Compression> {
+        Compression::of_file(&self.file.path)
+    }
+
+    /// Starting a byte early tells whether a line begins right at the split's start.
+    fn open(&self) -> io::Result<Box<dyn Read>> {
+        store_of(&self.path).open_input(
+            &self.path,
+            &self.file,
+            self.range.start.saturating_sub(1)..self.range.end,
+        )
+    }
+
+    fn lines(&self, file: Box<dyn Read>) -> io::Result<BufReader<Box<dyn Read>>> {
+        let content = match self.compression() {
+            Some(compression) => decompressed(file, compression)?,
+            None => file,
+        };
+        Ok(BufReader::with_capacity(1 << 16, content))
+    }
+}
+
+fn common_folder(files: &[InputFile]) -> PathBuf {
+    let mut folder = files.first().and_then(|file| Path::new(&file.path).parent()).unwrap_or(Path::new(""));
+    for file in files {
+        folder = folder
+            .ancestors()
+            .find(|&outer| Path::new(&file.path).starts_with(outer))
+            .unwrap_or(Path::new(""));
+    }
+    folder.to_owned()
+}
+
+/// The first line with a line end and no byte order mark, and how long it was in the file.
+fn read_header(input: &mut impl BufRead) -> io::Result<(Vec<u8>, u64)> {
+    let mut line = Vec::new();
+    let len = input.take(limits::HEADER_BYTES as u64 + 1).read_until(b'\n', &mut line)?;
+    if len > limits::HEADER_BYTES {
+        let limit = text::size(limits::HEADER_BYTES as u64);
+        return Err(io::Error::other(format!(
+            "the header is longer than {limit}; check that lines end in a newline"
+        )));
+    }
+    line.drain(..if line.starts_with(BOM) { BOM.len() } else { 0 });
+    line.extend(line.last().filter(|&&last| last != b'\n').map(|_| b'\n'));
+    Ok((line, len as u64))
+}
+
+/// Under another file's header, a column would silently take the wrong name.
+fn check_header(own: &[u8], repeated: &[u8]) -> io::Result<()> {
+    let [own, repeated] = [own, repeated].map(<[u8]>::trim_ascii_end);
+    if own == repeated {
+        return Ok(());
+    }
+    let [own, repeated] = [own, repeated].map(|line| text::head(&String::from_utf8_lossy(line), 200));
+    Err(io::Error::other(format!(
+        "its header is `{own}`, but the first file's is `{repeated}`; make them alike, or use `header: skip`"
+    )))
+}
+
+/// Copies the lines that begin in the next `left` bytes.
+fn copy_lines_before(mut left: u64, mut input: impl BufRead, output: &mut dyn Write) -> io::Result<()> {
+    let mut is_in_line = false;
+    while left > 0 || is_in_line {
+        let buffer = input.fill_buf()?;
+        if buffer.is_empty() {
+            return if is_in_line { output.write_all(b"\n") } else { Ok(()) };
+        }
+        let inside = left.saturating_sub(1).min(buffer.len() as u64) as usize;
+        let len =
+            memchr::memchr(b'\n', &buffer[inside..]).map_or(buffer.len(), |newline| inside + newline + 1);
+        output.write_all(&buffer[..len])?;
+        is_in_line = buffer[len - 1] != b'\n';
+        input.consume(len);
+        left = left.saturating_sub(len as u64);
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use launcher_model::{Plan, Source, Stage};
+
+    use super::*;
+    use crate::compression::compressed;
+
+    fn save(path: &Path, content: &[u8]) -> InputFile {
+        let compression = Compression::of_file(path.to_str().unwrap());
+        let mut file = compressed(store_of(path).create(path).unwrap(), compression).unwrap();
+        file.write_all(content).and_then(|()| file.finish()).unwrap();
+        InputFile {
+            path: path.display().to_string(),
+            len: path.metadata().unwrap().len(),
+            ..InputFile::default()
+        }
+    }
+
+    fn stdins(source: FileSource, parallelism: Option<u32>, split_bytes: u64) -> io::Result<Vec<Vec<u8>>> {
+        let stage = Stage { source: Source::Files(source), parallelism, ..Stage::default() };
+        let mut plan = Plan { stages: vec![stage], ..Plan::default() };
+        crate::resolve(&mut plan, split_bytes, 1, false).unwrap();
+        let stdin = |task| {
+            let input = TaskInput::new(plan.stages[0].source.files().unwrap(), task, Path::new(""));
+            let mut read = input.repeated_header()?;
+            input.copy_lines(&read.clone(), &mut read).map(|()| read)
+        };
+        (0..plan.stages[0].tasks).map(stdin).collect()
+    }
+
+    #[test]
+    fn every_line_is_read_once_however_files_are_cut() {
+        let directory = tempfile::tempdir().unwrap();
+        let mut random = fastrand::Rng::with_seed(11);
+        for _ in 0..300 {
+            let header = [None, Some(Header::Skip), Some(Header::Repeat)][random.usize(..3)];
+            let (mut files, mut expected) = (Vec::new(), Vec::new());
+            for name in 0..random.usize(1..4) {
+                let body: Vec<u8> =
+                    (0..random.usize(..30)).map(|_| b"a\xff\r\n"[random.usize(..4)]).collect();
+                let top =
+                    header.map_or(&b""[..], |_| [&b"x,y\n"[..], b"\xef\xbb\xbfx,y\n"][random.usize(..2)]);
+                let path =
+                    directory.path().join(format!("{name}{}", ["", "", ".GZ", ".zst"][random.usize(..4)]));
+                files.push(save(&path, &[top, &body].concat()));
+                File::options().append(true).open(path).unwrap().write_all(b"appended later").unwrap();
+                expected.extend(&body);
+                expected.extend(body.last().filter(|&&last| last != b'\n').map(|_| b'\n'));
+            }
+            let source = FileSource {
+                files,
+                reading: Reading::Lines { header, split: random.u8(..4) > 0 },
+                ..FileSource::default()
+            };
+            for parallelism in [None, Some(random.u32(1..40))] {
+                let stdins = stdins(source.clone(), parallelism, random.u64(1..12)).unwrap();
+                assert!(parallelism.is_none_or(|tasks| stdins.len() == tasks as usize));
+                let top: &[u8] = if header == Some(Header::Repeat) { b"x,y\n" } else { b"" };
+                let bodies: Vec<_> = stdins.iter().map(|stdin| stdin.strip_prefix(top).unwrap()).collect();
+                assert_eq!(bodies.concat(), expected);
+            }
+        }
+    }
+
+    #[test]
+    fn a_compressed_file_that_is_cut_anywhere_is_an_error() {
+        let directory = tempfile::tempdir().unwrap();
+        for name in ["a.gz", "a.zst"] {
+            let whole = save(&directory.path().join(name), &b"some line\n".repeat(50));
+            for len in 0..whole.len {
+                let source =
+                    FileSource { files: vec![InputFile { len, ..whole.clone() }], ..FileSource::default() };
+                let error = stdins(source, Some(2), 100).unwrap_err().to_string();
+                assert!(error.starts_with(&whole.path) && error.contains("is truncated"), "{len}: {error}");
+            }
+        }
+    }
+}

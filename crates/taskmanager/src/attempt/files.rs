@@ -1,0 +1,110 @@
+//! `$LAUNCHER_OUTPUT`: its numbered folders go to the tasks of a `files` reader, and all else to `write`.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+use launcher_model::limits;
+use launcher_shuffle::Writer;
+use launcher_storage::archive::{self, Entry};
+use launcher_storage::at;
+use tokio_util::sync::CancellationToken;
+use walkdir::WalkDir;
+
+use super::Attempt;
+use crate::feed::Until;
+
+impl Attempt {
+    pub(super) fn make_output_folder(&self, partitions: Option<u32>) -> io::Result<()> {
+        let folder = self.output_folder();
+        fs::create_dir(&folder)?;
+        (0..partitions.unwrap_or(0)).try_for_each(|task| fs::create_dir(folder.join(task.to_string())))
+    }
+
+    pub(super) fn left_files(&self) -> io::Result<Vec<Entry>> {
+        let folder = self.output_folder();
+        let mut files = Vec::new();
+        let walk = WalkDir::new(&folder).follow_links(true).sort_by_file_name();
+        for entry in folder.exists().then_some(walk).into_iter().flatten() {
+            let entry = entry?;
+            if entry.file_type().is_dir() {
+                continue;
+            }
+            let name = entry.path().strip_prefix(&folder).map_err(io::Error::other)?.to_owned();
+            if !entry.file_type().is_file() {
+                return Err(io::Error::other(format!(
+                    "$LAUNCHER_OUTPUT/{} is not a regular file; remove it",
+                    name.display()
+                )));
+            }
+            if files.len() == limits::INPUT_FILES {
+                return Err(io::Error::other(format!(
+                    "it left over {} files; join them, or use more tasks",
+                    files.len()
+                )));
+            }
+            files.push(Entry { name, len: Some(entry.metadata()?.len()), source: entry.into_path() });
+        }
+        Ok(files)
+    }
+
+    pub(super) fn store_files(
+        &self,
+        files: &[Entry],
+        shuffle: &mut Writer,
+        over: &CancellationToken,
+    ) -> io::Result<()> {
+        let demand = self.job.demands[self.running.stage];
+        let staging = self.staging();
+        let is_relayed = self.job.plan.relay_of(self.running.stage).is_some();
+        let mut archives: BTreeMap<Option<u32>, Vec<Entry>> = BTreeMap::new();
+        for file in files {
+            match (partition_of(&file.name, demand.partitions), &staging) {
+                (Some(_), _) if is_relayed => archives.entry(None).or_default().push(file.clone()),
+                (Some((task, name)), _) => archives
+                    .entry(Some(task))
+                    .or_default()
+                    .push(Entry { name: name.to_owned(), ..file.clone() }),
+                (None, _) if !demand.files => {
+                    return Err(misplaced(&file.name, demand.partitions));
+                }
+                (None, None) => archives.entry(None).or_default().push(file.clone()),
+                (None, Some(staging)) => {
+                    let input = File::open(&file.source).map_err(at(file.source.display()))?;
+                    staging.add_file(self.running.attempt, &file.name, &mut Stoppable { input, over })?
+                }
+            }
+        }
+        archives.into_iter().try_for_each(|(partition, entries)| {
+            archive::write(&entries, Until { output: shuffle.archive(partition), over })
+        })
+    }
+}
+
+/// The task whose folder a file is in, and its name there.
+fn partition_of(name: &Path, partitions: Option<u32>) -> Option<(u32, &Path)> {
+    let mut parts = name.components();
+    let top = parts.next()?.as_os_str().to_str()?;
+    let task = top.parse().ok().filter(|task: &u32| Some(*task) < partitions && task.to_string() == top)?;
+    Some((task, parts.as_path())).filter(|(_, inside)| !inside.as_os_str().is_empty())
+}
+
+fn misplaced(name: &Path, partitions: Option<u32>) -> io::Error {
+    let remedy = match partitions {
+        Some(tasks) => format!("put it in one of the folders 0 to {} there", tasks - 1),
+        None => "give the stage `write`, or a child that takes its `files`".to_owned(),
+    };
+    io::Error::other(format!("nothing would get $LAUNCHER_OUTPUT/{}; {remedy}", name.display()))
+}
+
+struct Stoppable<'a> {
+    input: File,
+    over: &'a CancellationToken,
+}
+
+impl Read for Stoppable<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.over.is_cancelled() { Err(io::ErrorKind::BrokenPipe.into()) } else { self.input.read(buffer) }
+    }
+}

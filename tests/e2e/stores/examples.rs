@@ -1,0 +1,93 @@
+//! Each example runs from the bucket to the bucket, and must equal what one process computes.
+
+use std::path::Path;
+use std::process::Command;
+
+use super::server::{Server, tools};
+use crate::support::{Running, User};
+
+fn python(script: &str, arguments: &[&Path]) {
+    let mut python = Command::new("python3");
+    python.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(script)).args(arguments);
+    python.env("PYTHONPATH", tools().join("packages"));
+    Running::new(python).wait().exits(0);
+}
+
+fn copy_files(from: &Path, to: &Path) {
+    std::fs::create_dir_all(to).unwrap();
+    for file in std::fs::read_dir(from).unwrap().flatten().filter(|entry| entry.path().is_file()) {
+        std::fs::copy(file.path(), to.join(file.file_name())).unwrap();
+    }
+}
+
+fn check(user: User, example: &str, options: &str) -> User {
+    let server = Server::start(&user);
+    user.configure(&user.place.with_python());
+    copy_files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(example), &user.path(""));
+    python("examples/sample_data.py", &[example.as_ref(), &user.path("in")]);
+    server.upload(&user, "in");
+    user.launcher(&format!(
+        "run --id j {options} {example}.yaml --input s3://data/in --output s3://data/out"
+    ))
+    .exits(0);
+    server.download(&user, "out");
+    python("tests/e2e/stores/reference.py", &[example.as_ref(), &user.path("in"), &user.path("out")]);
+    assert!(server.keys().iter().all(|key| key.starts_with("in/") || key.starts_with("out/")));
+    user
+}
+
+#[test]
+fn visits_from_gzipped_logs_joined_with_a_csv() {
+    let user = check(User::new(), "visits", "-Dread.split-size=4k");
+    assert!(user.status("j")["stages"][1]["tasks"]["total"].as_u64() > Some(1));
+}
+
+#[test]
+fn parquet_through_duckdb() {
+    let user = User::new();
+    let index = TemporaryIndex::serve(&user);
+    let variables = "-Dcontainerized.taskmanager.env.PIP";
+    let options = format!(
+        "{variables}_NO_INDEX=1 {variables}_FIND_LINKS={} {variables}_TRUSTED_HOST={}",
+        index.url,
+        user.place.own_address()
+    );
+    let user = check(user, "sales", &options);
+    assert_eq!(user.names_in("out"), ["_SUCCESS", "sales-0.parquet", "sales-1.parquet"]);
+}
+
+#[test]
+fn a_batch_over_binary_files() {
+    assert_eq!(check(User::new(), "audio", "").status("j")["stages"][0]["tasks"]["total"], 5);
+}
+
+#[test]
+fn a_hadoop_streaming_mapper_and_reducer() {
+    check(User::new(), "streaming", "");
+}
+
+/// Where `setup` gets its package, since a lab has no route out.
+struct TemporaryIndex {
+    url: String,
+    _process: Running,
+}
+
+impl TemporaryIndex {
+    fn serve(user: &User) -> Self {
+        let address =
+            std::net::TcpListener::bind((user.place.own_address(), 0)).unwrap().local_addr().unwrap();
+        let mut server = Command::new("python3");
+        server.args([
+            "-u",
+            "-m",
+            "http.server",
+            "--bind",
+            &address.ip().to_string(),
+            &address.port().to_string(),
+        ]);
+        server.current_dir(tools().join("wheels"));
+        let process = Running::new(server);
+        process.await_output("Serving HTTP");
+        Self { url: format!("http://{address}/"), _process: process }
+    }
+}

@@ -1,0 +1,7 @@
+//! What every target must do alike with an object store.
+
+mod commit;
+mod examples;
+mod gate;
+mod reading;
+pub mod server;

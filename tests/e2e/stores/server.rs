@@ -1,0 +1,102 @@
+//! A real S3 server with one bucket, `s3://data`, and a client that shares no code with the launcher.
+
+use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::gate::Gate;
+use crate::support::{Ended, Running, User, eventually, sorted};
+
+pub const KEY_ID: &str = "launcher-test";
+
+pub struct Server {
+    /// Jobs reach the server through it.
+    pub gate: Gate,
+    pub secret: String,
+    address: SocketAddr,
+    _process: Running,
+    folder: TempDir,
+}
+
+pub fn tools() -> PathBuf {
+    let given = std::env::var_os("LAUNCHER_TEST_STORE_TOOLS");
+    given.expect("LAUNCHER_TEST_STORE_TOOLS is not set; use tests/run-stores").into()
+}
+
+impl Server {
+    /// The user's jobs get its address and its key.
+    pub fn start(user: &User) -> Self {
+        let server = Self::start_unannounced(user);
+        user.configure(&format!("containerized.taskmanager.env.AWS_ENDPOINT_URL: {}\n", server.endpoint()));
+        user.configure(
+            &user.place.secret_variables(&[
+                ("AWS_ACCESS_KEY_ID", KEY_ID),
+                ("AWS_SECRET_ACCESS_KEY", &server.secret),
+            ]),
+        );
+        server
+    }
+
+    pub fn start_unannounced(user: &User) -> Self {
+        let (folder, secret) = (tempfile::tempdir().unwrap(), format!("{:032x}", fastrand::u128(..)));
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let mut minio = Command::new(tools().join("bin/minio"));
+        minio.args(["server", "--quiet", "--address", &address.to_string()]).arg(folder.path().join("disk"));
+        minio
+            .env_clear()
+            .env("HOME", folder.path())
+            .envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off")]);
+        minio.envs([("MINIO_ROOT_USER", KEY_ID), ("MINIO_ROOT_PASSWORD", &secret)]);
+        let gate = Gate::new(&user.place.own_address(), address);
+        let server = Self { gate, secret, address, _process: Running::new(minio), folder };
+        eventually("the S3 server", || (server.rclone(&["mkdir", "s3:data"]).code == Some(0)).then_some(()));
+        server
+    }
+
+    pub fn endpoint(&self) -> String {
+        format!("http://{}", self.gate.address)
+    }
+
+    fn rclone(&self, arguments: &[&str]) -> Ended {
+        let mut rclone = Command::new(tools().join("bin/rclone"));
+        rclone
+            .args(["--config", "/dev/null", "--transfers", "16", "--low-level-retries", "1"])
+            .args(arguments)
+            .env_clear();
+        let endpoint = format!("http://{}", self.address);
+        let settings = [
+            ("TYPE", "s3"),
+            ("PROVIDER", "Minio"),
+            ("ENDPOINT", &endpoint),
+            ("ACCESS_KEY_ID", KEY_ID),
+            ("SECRET_ACCESS_KEY", &self.secret),
+            ("DIRECTORY_MARKERS", "true"),
+        ];
+        rclone.envs(settings.map(|(name, value)| (format!("RCLONE_CONFIG_S3_{name}"), value)));
+        Running::new(rclone).wait()
+    }
+
+    /// Copies one of the user's folders, with markers for it and its subfolders.
+    pub fn upload(&self, user: &User, folder: &str) {
+        self.rclone(&["copy", user.path(folder).to_str().unwrap(), &format!("s3:data/{folder}")]).exits(0);
+    }
+
+    pub fn download(&self, user: &User, folder: &str) {
+        _ = std::fs::remove_dir_all(user.path(folder));
+        self.rclone(&["copy", &format!("s3:data/{folder}"), user.path(folder).to_str().unwrap()]).exits(0);
+    }
+
+    /// Of the whole bucket.
+    pub fn keys(&self) -> Vec<String> {
+        let listing = self.rclone(&["lsf", "--recursive", "--files-only", "s3:data"]).exits(0).stdout();
+        sorted(listing.lines().map(str::to_owned))
+    }
+
+    /// Read from the server's disk, since MinIO lists uploads only by their whole key.
+    pub fn unfinished_uploads(&self) -> usize {
+        let keys = std::fs::read_dir(self.folder.path().join("disk/.minio.sys/multipart")).unwrap();
+        keys.flatten().filter_map(|key| std::fs::read_dir(key.path()).ok()).flatten().count()
+    }
+}
