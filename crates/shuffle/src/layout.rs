@@ -20,6 +20,8 @@ pub(crate) struct Route {
     pub first_block: u32,
     /// The one block that every task of the reader takes, if the output is not partitioned for it.
     pub whole: Option<u32>,
+    /// Whether its blocks are those of an earlier route, as when each round of a loop joins the same data.
+    pub is_shared: bool,
 }
 
 impl Layout {
@@ -45,7 +47,12 @@ impl Layout {
                 (Exchange::Forward | Exchange::Broadcast, _) => Some(Self::LINES),
                 _ => None,
             };
-            routes.push(Route { reader, exchange, tasks: stage.tasks, first_block, whole });
+            let is_alike = |route: &&Route| route.exchange == Exchange::Hash && route.tasks == stage.tasks;
+            if let Some(&first) = routes.iter().find(is_alike).filter(|_| exchange == Exchange::Hash) {
+                routes.push(Route { reader, is_shared: true, ..first });
+                continue;
+            }
+            routes.push(Route { reader, exchange, tasks: stage.tasks, first_block, whole, is_shared: false });
             first_block += if whole.is_none() { stage.tasks } else { 0 };
         }
         let stage = &plan.stages[id];
@@ -68,7 +75,7 @@ impl Layout {
     }
 
     pub(crate) fn blocks(&self) -> u32 {
-        let last = self.routes.iter().rfind(|route| route.whole.is_none());
+        let last = self.routes.iter().rfind(|route| route.whole.is_none() && !route.is_shared);
         last.map_or(Self::SAMPLE + 1, |route| route.first_block + route.tasks)
     }
 

@@ -132,7 +132,7 @@ impl Router {
     fn partition(&mut self, record: &[u8]) -> io::Result<()> {
         let key = split_key(record).0;
         self.sampler.iter_mut().for_each(|sampler| sampler.add(key));
-        for route in &self.layout.routes {
+        for route in self.layout.routes.iter().filter(|route| !route.is_shared) {
             let number = match route.exchange {
                 Exchange::Hash => xxh3_64(key),
                 Exchange::Range => self.bounds.range_of(key).into(),
@@ -186,7 +186,7 @@ mod tests {
     use super::*;
     use crate::read_segments;
 
-    /// Stage 0 is written to the client and read by stages 1 to 3, which have three tasks each.
+    /// Stage 0 is written to the client and read by stages 1 to 4, which have three tasks each.
     fn write(chunks: &[&[u8]], budget: usize, directory: &Path) -> (Layout, Written) {
         let reader =
             |exchange| Stage { inputs: vec![Input { parent: 0, exchange }], tasks: 3, ..Stage::default() };
@@ -194,8 +194,10 @@ mod tests {
             sink: Sink::Folder { path: "out".into(), side: Side::Client, compression: None },
             ..Stage::default()
         };
-        let stages =
-            vec![writer, reader(Exchange::Hash), reader(Exchange::Rebalance), reader(Exchange::Broadcast)];
+        let stages = [writer]
+            .into_iter()
+            .chain([Exchange::Hash, Exchange::Rebalance, Exchange::Broadcast, Exchange::Hash].map(reader))
+            .collect();
         let layout = Layout::of(&Plan { stages, ..Plan::default() }, 0);
         let mut writer =
             Writer::new(layout.clone(), 1, Bounds::default(), &directory.join(budget.to_string()), budget);
@@ -219,6 +221,7 @@ mod tests {
         let with_k: Vec<_> = parts(1).into_iter().filter(|part| part.contains('k')).collect();
         assert_eq!((with_k.len(), with_k[0].matches('k').count()), (1, 3));
         assert_eq!(parts(1).concat().len(), 17);
+        assert_eq!(layout.block_for(4, 2), layout.block_for(1, 2));
         assert_eq!(parts(2), ["k\t2\n", "k\t1\n\n", "other\nk\n"]);
         assert_eq!(parts(3), ["k\t1\nother\nk\t2\n\nk\n"; 3]);
         assert_eq!(block(&written, Layout::BYTES), "k\t1\nother\nk\t2\n\nk");
