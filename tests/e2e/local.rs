@@ -9,7 +9,12 @@ mod command_line;
 mod place;
 #[path = "local/processes.rs"]
 mod processes;
+#[path = "local/programs.rs"]
+mod programs;
 #[path = "local/resume.rs"]
 mod resume;
+#[allow(dead_code, reason = "most of it is for the tests with an object store")]
+#[path = "support/same_machine.rs"]
+mod same_machine;
 mod suite;
 mod support;

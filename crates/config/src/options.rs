@@ -70,11 +70,17 @@ options! {
     JOB_TIMEOUT: Duration = "job.timeout",
         "Fails a job that has not ended this long after its submission.";
     SETUP_TIMEOUT: Duration = "setup.timeout" or "30 min",
-        "A limit for one run of the job's `setup`.";
+        "A limit for one run of the job's `setup`, and for a program's worker to reach its job.";
     CLIENT_TIMEOUT: Duration = "client.timeout" or "1 min",
         "How long a client waits for a silent cluster, and a job for a silent client.";
     START_TIMEOUT: Duration = "slot.request.timeout" or "5 min",
         "Fails a job that waits this long for its JobManager to start, or with no TaskManager.";
+    SINGLE_JOB: bool = "program.single-job" or "false",
+        "Whether a program's second job is refused.";
+    SILENCE_STDOUT: bool = "program.silence-stdout" or "false",
+        "Whether what a program's `main` prints on the client is dropped. What its jobs print is not.";
+    WORKER_FILE: PathBuf = "program.worker-file",
+        "Another build of the program, for TaskManagers on another platform than the client's.";
 
     JOB_MANAGER_MEMORY: Memory = "jobmanager.memory.process.size" or "512 MiB",
         "The JobManager's memory limit on a cluster.";

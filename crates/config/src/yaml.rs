@@ -231,6 +231,12 @@ pub struct Spot {
 }
 
 impl Spot {
+    /// A place outside any document, such as a flag.
+    pub fn named(name: &str) -> Self {
+        let source = Source { file: name.into(), text: String::new(), is_field: true };
+        Self { source: Arc::new(source), path: Vec::new() }
+    }
+
     pub fn file(&self) -> &Path {
         &self.source.file
     }

@@ -74,7 +74,7 @@ pub fn add_to(plan: &mut Plan, entries: &[Entry], config: &Config) -> io::Result
 fn words_of(command: Option<&Command>) -> String {
     match command {
         Some(Command::Script(script)) => script.clone(),
-        Some(Command::Program(words)) => words.join(" "),
+        Some(Command::Program(words) | Command::Steps(words)) => words.join(" "),
         None => String::new(),
     }
 }

@@ -50,6 +50,14 @@ impl Planned {
                 paths.add_read(path, source).map_err(|problem| problem.at(path.spot.place()))?;
             }
         }
+        for (stage, lines) in &job.records {
+            let stage = &mut job.plan.stages[*stage];
+            let tasks = stage.parallelism.unwrap_or(settings.default_parallelism);
+            stage.source = Source::Files(paths.add_records(lines, tasks).map_err(cannot_package)?);
+        }
+        if let Some((program, files)) = job.plan.program.as_ref().zip(job.program_files.as_ref()) {
+            paths.add_program(program, files).map_err(cannot_package)?;
+        }
         for (stage, path) in &job.writes {
             let placed = paths.add_write(path).map_err(|problem| problem.at(path.spot.place()))?;
             if let Sink::Folder { path, side, .. } = &mut job.plan.stages[*stage].sink {
@@ -57,6 +65,8 @@ impl Planned {
             }
         }
         let given = config.find(&options::CHECKPOINT_DIR).zip(config.path(&options::CHECKPOINT_DIR));
+        // A fix changes all of a program's stages, so there would be nothing to resume.
+        let given = given.filter(|_| job.plan.program.is_none());
         let placed =
             given.map(|(text, absolute)| paths.place_checkpoints(&text.to_string_lossy(), &absolute));
         let checkpoint_dir =
@@ -95,8 +105,11 @@ impl Planned {
         if shipped > limit {
             let message =
                 format!("the job would ship {}, and the limit is {}", text::size(shipped), text::size(limit));
-            return Err(Problem::new(message)
-                .hint(format!("read large input from {lasting_place}, or raise `ship.max-size`")));
+            let remedy = match &self.job.program_files {
+                Some(_) => "the program, its records, its values and all that it has collected count; keep large data in files".to_owned(),
+                None => format!("read large input from {lasting_place}"),
+            };
+            return Err(Problem::new(message).hint(format!("{remedy}, or raise `ship.max-size`")));
         }
         let mut write_bundle = || {
             if self.checkpoint_dir.is_some() {
@@ -106,10 +119,7 @@ impl Planned {
             bundle::write(&self.job.plan, &self.entries, file.as_file())?;
             Ok((bundle::digest(file.path())?, file))
         };
-        let (digest, bundle) = write_bundle().map_err(|error: std::io::Error| {
-            Problem::new(format!("{CANNOT_PACKAGE}: {error}"))
-                .hint("check the file, and the free space in $TMPDIR")
-        })?;
+        let (digest, bundle) = write_bundle().map_err(cannot_package)?;
 
         let id = id.unwrap_or_else(|| JobId::from_name(&self.job.plan.name, &random_name(6)));
         self.settings.checkpoints = self.checkpoint_dir.as_ref().map(|folder| Checkpoints {
@@ -177,6 +187,10 @@ impl Submission {
     pub fn client_folders(&self) -> impl Iterator<Item = (StageId, &PathBuf)> {
         self.plan().folders(Side::Client)
     }
+}
+
+fn cannot_package(error: std::io::Error) -> Problem {
+    Problem::new(format!("{CANNOT_PACKAGE}: {error}")).hint("check the file, and the free space in $TMPDIR")
 }
 
 fn check_writable(output: &Path) -> Result<(), Problem> {

@@ -1,13 +1,14 @@
 //! Whose file system each of a job's paths is on, and which files have to travel.
 
 use std::collections::{BTreeMap, HashMap};
+use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use launcher_hadoop::HdfsUrl;
-use launcher_jobfile::JobPath;
-use launcher_model::{FileSource, Problem, Side};
+use launcher_jobfile::{JobPath, ProgramFiles};
+use launcher_model::{FileSource, InputFile, Problem, Program, Side};
 use launcher_storage::archive::Entry;
-use launcher_storage::{ObjectUrl, bundle, is_url, list, list_input, normalize};
+use launcher_storage::{ObjectUrl, at, bundle, is_url, list, list_input, normalize, share_lines};
 
 /// How a target's files relate to the client's. URLs work on every target.
 #[derive(Clone, Debug)]
@@ -103,16 +104,38 @@ impl<'a> Paths<'a> {
         }
         for mut file in list_input(&path.base, &path.text)? {
             if !matches!(self.file_system, FileSystem::Shared) {
-                let next = self.shipped_inputs.len() as u32;
-                let number = *self.shipped_inputs.entry(file.path.clone()).or_insert(next);
-                let name = bundle::shipped_input(Path::new(""), number);
-                self.entries.insert(
-                    name.clone(),
-                    Entry { source: file.path.clone().into(), name, len: Some(file.len) },
-                );
-                file.shipped = Some(number);
+                self.ship_input(&mut file);
             }
             source.files.push(file);
+        }
+        Ok(())
+    }
+
+    fn ship_input(&mut self, file: &mut InputFile) {
+        let next = self.shipped_inputs.len() as u32;
+        let number = *self.shipped_inputs.entry(file.path.clone()).or_insert(next);
+        let name = bundle::shipped_input(Path::new(""), number);
+        self.entries
+            .insert(name.clone(), Entry { source: file.path.clone().into(), name, len: Some(file.len) });
+        file.shipped = Some(number);
+    }
+
+    /// They are shipped on every target, since their file goes when the program ends.
+    pub fn add_records(&mut self, lines: &Path, tasks: u32) -> io::Result<FileSource> {
+        let (path, len) = (lines.to_string_lossy().into(), lines.metadata()?.len());
+        let mut file = InputFile { path, len, ..InputFile::default() };
+        self.ship_input(&mut file);
+        file.path = FileSource::RECORDS.to_owned();
+        Ok(FileSource { files: vec![file], splits: share_lines(lines, tasks)?, ..FileSource::default() })
+    }
+
+    pub fn add_program(&mut self, program: &Program, files: &ProgramFiles) -> io::Result<()> {
+        let values = files.values.iter().map(|(id, file)| (bundle::value(Path::new(""), *id), file));
+        for (name, source) in
+            values.chain([(bundle::executable(Path::new(""), &program.file_name), &files.executable)])
+        {
+            let len = Some(source.metadata().map_err(at(source.display()))?.len());
+            self.entries.insert(name.clone(), Entry { source: source.clone(), name, len });
         }
         Ok(())
     }

@@ -1,9 +1,10 @@
-//! A job file and its arguments become a plan. No other file is touched here.
+//! A job file and its arguments, or a program's request, become a plan. No other file is touched here.
 
 mod data;
 mod fields;
 mod needs;
 mod params;
+mod program;
 mod stage;
 #[cfg(test)]
 mod tests;
@@ -16,13 +17,14 @@ use launcher_model::{Exchange, Plan, Problem, Sink, StageId, limits};
 
 use crate::fields::Fields;
 use crate::params::Params;
+pub use crate::program::ProgramFiles;
 pub use crate::stage::KEYS as STAGE_KEYS;
 use crate::stage::StageReader;
 
 pub const JOB_KEYS: [&str; 6] = ["name", "params", "files", "config", "setup", "stages"];
 
 /// A job whose paths have not been looked at yet.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Job {
     /// Its file sources are empty, and its folder sinks have no path.
     pub plan: Plan,
@@ -32,6 +34,9 @@ pub struct Job {
     pub writes: Vec<(StageId, JobPath)>,
     /// Where each stage is defined.
     pub spots: Vec<Spot>,
+    pub program_files: Option<ProgramFiles>,
+    /// The stages that read a program's own records, each with its file of lines.
+    pub records: Vec<(StageId, PathBuf)>,
 }
 
 /// A path or glob as the user gave it.
@@ -53,22 +58,9 @@ impl Job {
         let fields = Fields::of(&root, &JOB_KEYS)?;
         let file = root.spot.file();
         let params = Params::resolve(fields.get("params"), arguments, file)?;
-        let name = match fields.get("name") {
-            Some(node) => fields::job_name(node)?,
-            None => file.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
-        };
-        let setup = fields.get("setup").map(stage::command).transpose()?;
-        let mut job = Self {
-            plan: Plan { name, params: params.values(), stages: Vec::new(), setup },
-            config: Config::default(),
-            files: Vec::new(),
-            reads: Vec::new(),
-            writes: Vec::new(),
-            spots: Vec::new(),
-        };
-        if let Some(config) = fields.get("config") {
-            job.config.merge_yaml(config)?;
-        }
+        let mut job = Self::begin(&fields, &file.file_stem().unwrap_or_default().to_string_lossy())?;
+        job.plan.params = params.values();
+        job.plan.setup = fields.get("setup").map(stage::command).transpose()?;
         for item in fields.get("files").map(fields::one_or_many).unwrap_or_default() {
             let text = fields::path(&item)?.to_owned();
             job.files.push(JobPath { text, base: params.job_folder().to_owned(), spot: item.spot });
@@ -76,20 +68,30 @@ impl Job {
         let stages = fields.get("stages").ok_or_else(|| {
             root.problem("the job has no `stages`").hint("`launcher init` writes an example to start from")
         })?;
-        job.read_stages(stages, &params)?;
+        job.read_stages(stages, &params, &STAGE_KEYS)?;
         Ok(job)
     }
 
-    fn read_stages(&mut self, node: &Node<'_>, params: &Params) -> Result<(), Problem> {
+    /// With the name and the configuration.
+    fn begin(fields: &Fields<'_>, default_name: &str) -> Result<Self, Problem> {
+        let mut job = Self::default();
+        job.plan.name = fields.get("name").map_or_else(|| Ok(default_name.to_owned()), fields::job_name)?;
+        fields.get("config").map_or(Ok(()), |config| job.config.merge_yaml(config))?;
+        Ok(job)
+    }
+
+    fn read_stages(&mut self, node: &Node<'_>, params: &Params, keys: &[&str]) -> Result<(), Problem> {
         let stages = node.as_map().filter(|stages| !stages.is_empty()).ok_or_else(|| {
             node.expected("a mapping of one or more stages")
                 .hint("write each as `name:`, with its keys below")
         })?;
         if stages.len() > limits::STAGES {
             let message = format!("the job has {} stages, and the limit is {}", stages.len(), limits::STAGES);
-            return Err(node.problem(message).hint("use `each` for stages that differ in one value"));
+            return Err(node
+                .problem(message)
+                .hint("split the job, or use `each` for stages that differ in one value"));
         }
-        let reader = StageReader { stages: &stages, params };
+        let reader = StageReader { stages: &stages, params, keys };
         for (id, (name, node)) in stages.iter().enumerate() {
             let parsed = reader.read(name, node)?;
             self.plan.stages.push(parsed.stage);

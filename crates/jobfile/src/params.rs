@@ -10,6 +10,8 @@ use crate::{JobPath, fields};
 pub struct Params {
     params: IndexMap<String, Param>,
     job_folder: PathBuf,
+    /// Whether `${` is text like any other.
+    is_literal: bool,
 }
 
 struct Param {
@@ -39,7 +41,16 @@ impl Params {
             };
             params.insert(name.to_owned(), param);
         }
-        Ok(Self { params, job_folder: job_file.parent().unwrap_or(Path::new("")).to_owned() })
+        Ok(Self {
+            params,
+            job_folder: job_file.parent().unwrap_or(Path::new("")).to_owned(),
+            is_literal: false,
+        })
+    }
+
+    /// For a program, which reads its own arguments.
+    pub fn none() -> Self {
+        Self { params: IndexMap::new(), job_folder: PathBuf::new(), is_literal: true }
     }
 
     pub fn values(&self) -> IndexMap<String, String> {
@@ -54,7 +65,7 @@ impl Params {
     pub fn expand(&self, node: &Node<'_>) -> Result<String, Problem> {
         let mut rest = fields::argument(node)?;
         let mut expanded = String::new();
-        while let Some((before, after)) = rest.split_once("${") {
+        while let Some((before, after)) = rest.split_once("${").filter(|_| !self.is_literal) {
             expanded += before;
             if before.ends_with('$') {
                 expanded += "{";

@@ -7,7 +7,7 @@ use launcher_model::{Combine, Command, EnvValue, Exchange, Input, Problem, Sourc
 
 use crate::fields::{self, Fields};
 use crate::params::Params;
-use crate::{JobPath, data, needs};
+use crate::{JobPath, data, needs, program};
 
 pub const KEYS: [&str; 14] = [
     "run",
@@ -30,6 +30,8 @@ const DEFAULT_RETRIES: u32 = 3;
 pub struct StageReader<'a> {
     pub stages: &'a IndexMap<&'a str, Node<'a>>,
     pub params: &'a Params,
+    /// A job file's stages and a program's differ in these.
+    pub keys: &'a [&'a str],
 }
 
 pub struct ParsedStage {
@@ -41,7 +43,7 @@ pub struct ParsedStage {
 impl StageReader<'_> {
     pub fn read(&self, name: &str, node: &Node<'_>) -> Result<ParsedStage, Problem> {
         fields::check_name("a stage", name, node)?;
-        let fields = Fields::of(node, &KEYS)?;
+        let fields = Fields::of(node, self.keys)?;
         let parallelism = fields.parse::<Count>("parallelism")?.map(|count| count.0);
         let (source, reads) = match (fields.get_even_if_empty("each"), fields.get_even_if_empty("read")) {
             (Some(each), Some(_)) => {
@@ -52,6 +54,9 @@ impl StageReader<'_> {
             (Some(each), None) if each.as_map().is_some() => data::batches(each, &fields, self.params)?,
             (Some(each), None) => (Source::Items(self.items(each, parallelism)?), Vec::new()),
             (None, Some(read)) => data::read(read, self.params)?,
+            (None, None) if fields.get("records").is_some() => {
+                (Source::Files(Default::default()), Vec::new())
+            }
             (None, None) => (Source::None, Vec::new()),
         };
         let write = fields.get_even_if_empty("write").map(|write| data::write(write, self.params));
@@ -59,7 +64,11 @@ impl StageReader<'_> {
         let after = fields.get("after").map(fields::one_or_many).unwrap_or_default();
         let stage = Stage {
             name: name.to_owned(),
-            command: fields.get_even_if_empty("run").map(command).transpose()?,
+            command: fields
+                .get_even_if_empty("run")
+                .map(command)
+                .or(fields.get("steps").map(program::steps))
+                .transpose()?,
             source,
             inputs: fields
                 .get_even_if_empty("from")

@@ -107,7 +107,9 @@ impl<'a> Driver<'a> {
         let setup = || {
             let mut setups =
                 self.fleet.members.values().filter_map(|member| member.setting_up_since.as_ref());
-            setups.any(lasts).then(|| "waiting for `setup`".to_owned())
+            let what =
+                if self.plan.program.is_some() { "the program's `main` to reach its job" } else { "`setup`" };
+            setups.any(lasts).then(|| format!("waiting for {what}"))
         };
         let mut lasting = self.hidden_work.iter().filter(|(_, since)| lasts(since));
         let hidden = || lasting.find_map(|(&stage, _)| self.plan.stages[stage].hidden_work());

@@ -45,9 +45,26 @@ pub async fn hand_over(driver: &mut Driver<'_>) -> Result<Option<String>, Fatal>
             None => return Ok(None),
         }
     }
-    job.journal.edit(|record| (record.printed, record.ticket) = (printed, Some(ticket.clone())));
+    let encoded = driver.plan.program.as_ref().is_some_and(|program| program.collects);
+    job.journal.edit(|record| {
+        (record.printed, record.ticket) = (Printed { encoded, ..printed }, Some(ticket.clone()));
+        record.status.counters = count(driver).collect();
+    });
     block_in_place(|| prepare_folders(driver, &ticket))?;
     Ok(Some(ticket))
+}
+
+/// Each task has one receipt, so it counts once however often it ran.
+fn count(driver: &Driver<'_>) -> impl Iterator<Item = (String, i64)> {
+    let names = driver.plan.program.iter().flat_map(|program| &program.counters);
+    names.enumerate().map(move |(index, name)| {
+        let stages = driver.plan.stages.iter().enumerate();
+        let receipts = stages.flat_map(|(id, stage)| {
+            (0..stage.tasks).filter_map(move |task| driver.scheduler.output(id, task))
+        });
+        let added = receipts.filter_map(|(receipt, _)| receipt.counters.get(index).copied());
+        (name.clone(), added.fold(0, i64::wrapping_add))
+    })
 }
 
 fn held_stages(driver: &Driver<'_>) -> impl Iterator<Item = StageId> {
@@ -94,11 +111,11 @@ async fn read_printed(stages: &[&HeldStage]) -> Result<Printed, Unreadable> {
             if bytes.len() > limits::KEPT_PRINTED_BYTES {
                 let line_end = bytes[..limits::KEPT_PRINTED_BYTES].iter().rposition(|&byte| byte == b'\n');
                 bytes.truncate(line_end.map_or(limits::KEPT_PRINTED_BYTES, |newline| newline + 1));
-                return Ok(Printed { bytes, truncated: true });
+                return Ok(Printed { bytes, truncated: true, encoded: false });
             }
         }
     }
-    Ok(Printed { bytes, truncated: false })
+    Ok(Printed { bytes, truncated: false, encoded: false })
 }
 
 /// `None` if the results changed meanwhile. A job that only prints does not fail for want of a client.

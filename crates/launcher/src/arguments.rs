@@ -71,7 +71,13 @@ pub struct JobCall {
     /// Tasks of a stage that nothing else decides
     #[arg(short, long, value_name = "N")]
     pub parallelism: Option<String>,
-    /// The job file, then its parameters as `--name value`
+    /// Which of a program's entry points to run [default: its first]
+    #[arg(short = 'c', long = "class", value_name = "NAME")]
+    pub entry: Option<String>,
+    /// A file, folder or glob to ship to the tasks' working directory; repeat it for more
+    #[arg(short = 'C', long = "classpath", value_name = "PATH", value_parser = local_path, value_hint = ValueHint::AnyPath)]
+    pub dependencies: Vec<String>,
+    /// A job file, then its parameters as `--name value`; or a program, then its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "JOB", value_hint = ValueHint::FilePath)]
     words: Vec<String>,
 }
@@ -244,7 +250,18 @@ impl Run {
     }
 }
 
+/// Flink spells a dependency as a URL.
+fn local_path(text: &str) -> Result<String, &'static str> {
+    let path = text.strip_prefix("file://").unwrap_or(text);
+    if path.is_empty() { Err("name a file or a folder") } else { Ok(path.to_owned()) }
+}
+
 impl JobCall {
+    pub fn is_program(&self) -> bool {
+        let suffix = self.file().extension().unwrap_or_default();
+        !suffix.eq_ignore_ascii_case("yaml") && !suffix.eq_ignore_ascii_case("yml")
+    }
+
     pub fn file(&self) -> &Path {
         Path::new(&self.words[0])
     }

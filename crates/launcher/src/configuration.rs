@@ -1,9 +1,12 @@
 //! The layers of configuration, from the file to the flags.
 
+use std::path::PathBuf;
+
+use launcher_config::yaml::Spot;
 use launcher_config::{Config, Origin, options};
 use launcher_deployer::client::JobClient;
 use launcher_deployer::{Error, Target};
-use launcher_jobfile::Job;
+use launcher_jobfile::{Job, JobPath};
 use launcher_model::Problem;
 
 use crate::arguments::{JobCall, JobName, Options};
@@ -36,26 +39,31 @@ pub fn warn_of_unknown_keys(config: &Config) {
     config.warnings().iter().for_each(|warning| note(format!("warning: {warning}")));
 }
 
-/// Reads a job, and the configuration that is effective for it.
-pub fn with_job(options: &Options, call: &JobCall) -> Result<(Job, Config), Problem> {
-    let file = load()?;
+/// What is known before a program has said what its job is.
+pub fn without_job(options: &Options) -> Result<Config, Problem> {
+    Ok(merge(load()?, &Config::default(), &from_command_line(options)?))
+}
+
+pub fn read_job_file(call: &JobCall) -> Result<Job, Problem> {
+    if call.entry.is_some() {
+        return Err(Problem::new("a job file has no entry points").hint("leave `-c` out; it is for programs"));
+    }
+    Job::read(call.file(), call.arguments())
+}
+
+/// The configuration that is effective for a job. Also adds the files of `-C` to the job.
+pub fn for_job(options: &Options, call: &JobCall, job: &mut Job) -> Result<Config, Problem> {
     let mut command_line = from_command_line(options)?;
     if let Some(parallelism) = &call.parallelism {
         command_line.set(options::PARALLELISM.0.key, parallelism, Origin::Argument("--parallelism"))?;
     }
-    let path = call.file();
-    let is_yaml = path
-        .extension()
-        .is_some_and(|suffix| suffix.eq_ignore_ascii_case("yaml") || suffix.eq_ignore_ascii_case("yml"));
-    if !is_yaml {
-        let problem = Problem::new(format!("{} is not a job file", path.display()));
-        return Err(problem.hint("name a `.yaml` or `.yml` file; `launcher init` writes an example"));
-    }
-    let job = Job::read(path, call.arguments())?;
-    let config = merge(file, &job.config, &command_line);
+    let dependency =
+        |text: &String| JobPath { text: text.clone(), base: PathBuf::new(), spot: Spot::named("-C") };
+    job.files.extend(call.dependencies.iter().map(dependency));
+    let config = merge(load()?, &job.config, &command_line);
     warn_of_unknown_keys(&config);
-    Target::choose(&config)?.warnings(&job).iter().for_each(|warning| note(format!("warning: {warning}")));
-    Ok((job, config))
+    Target::choose(&config)?.warnings(job).iter().for_each(|warning| note(format!("warning: {warning}")));
+    Ok(config)
 }
 
 /// Looks where this user submitted the job, unless the command line says otherwise.

@@ -4,6 +4,7 @@ mod arguments;
 mod commands;
 mod configuration;
 mod output;
+mod program;
 mod progress;
 mod report;
 mod sites;
@@ -80,7 +81,7 @@ async fn dispatch(command: Command) -> ExitCode {
         Command::List(arguments) => commands::list(arguments).await,
         Command::Logs(arguments) => commands::logs(arguments).await,
         Command::Cancel(arguments) => commands::cancel(arguments).await,
-        Command::Info(arguments) => commands::info(&arguments),
+        Command::Info(arguments) => commands::info(&arguments).await,
         Command::Config(arguments) => commands::config(&arguments),
         Command::Init { folder } => commands::init(&folder),
         Command::Operator(arguments) => commands::operator(arguments).await,

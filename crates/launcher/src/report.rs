@@ -44,6 +44,10 @@ pub fn status(status: &JobStatus) -> String {
     });
     report +=
         &format!("\n{}", table(["ID", "STAGE", "STATE", "TASKS", "RUNNING", "FAILED", "ATTEMPT"], rows));
+    if !status.counters.is_empty() {
+        let rows = status.counters.iter().map(|(name, value)| [name.clone(), value.to_string()]);
+        report += &format!("\n{}", table(["COUNTER", "VALUE"], rows));
+    }
     report.extend(status.failures.last().map(|last| format!("\n{}", failure(last))));
     report
 }
@@ -58,20 +62,25 @@ pub fn failure(failure: &Failure) -> String {
 
 /// How the job ended, with the failure that ended it.
 pub fn ending(status: &JobStatus) -> String {
+    let mut outcome = outcome(status);
+    if status.state != JobState::Failed {
+        outcome[..1].make_ascii_uppercase();
+        return outcome;
+    }
+    let reason = status.reason.as_deref().unwrap_or_default();
+    let decisive = status.failures.last().filter(|last| reason.contains(&last.cause));
+    format!("{}error: {outcome}", decisive.map(failure).unwrap_or_default())
+}
+
+pub fn outcome(status: &JobStatus) -> String {
     let (id, duration, reason) = (&status.id, duration(status), status.reason.as_deref().unwrap_or_default());
     match status.state {
-        JobState::Failed => {
-            let decisive = status.failures.last().filter(|last| reason.contains(&last.cause));
-            format!(
-                "{}error: job {id} failed after {duration}: {reason}",
-                decisive.map(failure).unwrap_or_default()
-            )
-        }
+        JobState::Failed => format!("job {id} failed after {duration}: {reason}"),
         JobState::Canceled if reason == Record::CANCELLED => {
-            format!("Job {id} was cancelled after {duration}")
+            format!("job {id} was cancelled after {duration}")
         }
-        JobState::Canceled => format!("Job {id} was cancelled after {duration}: {reason}"),
-        _ => format!("Job {id} finished in {duration}"),
+        JobState::Canceled => format!("job {id} was cancelled after {duration}: {reason}"),
+        _ => format!("job {id} finished in {duration}"),
     }
 }
 

@@ -7,6 +7,7 @@ pub const YAML_FILE_BYTES: usize = 4 * MIB;
 pub const STAGES: usize = 500;
 pub const STAGE_LINKS: usize = 5_000;
 pub const POOLS: usize = 16;
+pub const COUNTERS: usize = 50;
 pub const TASKS: usize = 1_000_000;
 pub const INPUT_FILES: usize = 200_000;
 pub const NAME_CHARS: usize = 63;

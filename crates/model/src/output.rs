@@ -14,6 +14,8 @@ pub struct Receipt {
     pub lineage: u64,
     /// The few largest parts of the output. Listing all would cost M × N per exchange.
     pub shares: Vec<Share>,
+    /// What it added to each of the program's counters.
+    pub counters: Vec<i64>,
 }
 
 /// How much of an output goes to one task of a later stage.

@@ -4,7 +4,9 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Compression, InputFile, Needs, PoolId, Problem, RangeStep, Source, StageId, StageKind, limits};
+use crate::{
+    Compression, InputFile, Needs, PoolId, Problem, Program, RangeStep, Source, StageId, StageKind, limits,
+};
 
 /// What a job does, independent of where it runs.
 ///
@@ -16,6 +18,8 @@ pub struct Plan {
     pub stages: Vec<Stage>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub setup: Option<Command>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub program: Option<Program>,
 }
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -56,6 +60,8 @@ pub struct Stage {
 pub enum Command {
     Script(String),
     Program(Vec<String>),
+    /// What the job's [`Program`] does in this stage, for people.
+    Steps(Vec<String>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,6 +4,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::plan::is_default;
 use crate::{
     Event, EventLog, Failure, JobId, JobState, JobStatus, LogLine, Plan, Problem, StageId, StageState,
     StageStatus, limits, text,
@@ -60,6 +61,9 @@ pub struct Printed {
     #[serde(with = "as_base64")]
     pub bytes: Vec<u8>,
     pub truncated: bool,
+    /// Whether it is a program's result, in that program's own encoding.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub encoded: bool,
 }
 
 impl Record {
@@ -84,6 +88,7 @@ impl Record {
                 ended_at: None,
                 stages: StageStatus::all_waiting(plan),
                 failures: Vec::new(),
+                counters: Default::default(),
             },
             events: EventLog::default(),
             epoch: 0,
@@ -263,6 +268,8 @@ mod tests {
             let lost = Event::TaskManager { name: name.clone(), state: TaskManagerState::Lost, host, reason };
             record.events.push(now, lost);
         }
+        record.status.counters =
+            (0..limits::COUNTERS).map(|n| (format!("{n}{}", &quotes[..61]), i64::MIN)).collect();
         record.printed.bytes = vec![0; limits::KEPT_PRINTED_BYTES];
         record.end(JobState::Failed, Some(&quotes), now);
 

@@ -23,6 +23,15 @@ pub struct FileSource {
     pub reading: Reading,
 }
 
+impl FileSource {
+    /// Stands for the path of input that a program made in memory.
+    pub const RECORDS: &str = "the program's records";
+
+    pub fn holds_records(&self) -> bool {
+        self.files.first().is_some_and(|file| file.path == Self::RECORDS)
+    }
+}
+
 /// How files reach a task.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Reading {

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,9 @@ pub struct JobStatus {
     pub ended_at: Option<Timestamp>,
     pub stages: Vec<StageStatus>,
     pub failures: Vec<Failure>,
+    /// Of a program's job, once all its tasks have succeeded.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub counters: IndexMap<String, i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

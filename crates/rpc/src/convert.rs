@@ -30,15 +30,15 @@ impl From<proto::Attempt> for RunningAttempt {
 }
 
 impl From<Receipt> for proto::Receipt {
-    fn from(Receipt { stage, task, attempt, number, checksum, lineage, shares }: Receipt) -> Self {
+    fn from(Receipt { stage, task, attempt, number, checksum, lineage, shares, counters }: Receipt) -> Self {
         let share = |Share { stage, task, bytes }| proto::Share { stage: stage as u32, task, bytes };
         let attempt = Some(RunningAttempt { attempt, stage, task, number, lineage }.into());
-        Self { attempt, checksum, shares: shares.into_iter().map(share).collect() }
+        Self { attempt, checksum, shares: shares.into_iter().map(share).collect(), counters }
     }
 }
 
 impl From<proto::Receipt> for Receipt {
-    fn from(proto::Receipt { attempt, checksum, shares }: proto::Receipt) -> Self {
+    fn from(proto::Receipt { attempt, checksum, shares, counters }: proto::Receipt) -> Self {
         let share = |proto::Share { stage, task, bytes }| Share { stage: stage as usize, task, bytes };
         let RunningAttempt { attempt, stage, task, number, lineage } = attempt.unwrap_or_default().into();
         Self {
@@ -49,6 +49,7 @@ impl From<proto::Receipt> for Receipt {
             checksum,
             lineage,
             shares: shares.into_iter().map(share).collect(),
+            counters,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The archive in which a job's plan, its `files` and its shipped input travel.
+//! The archive in which a job's plan, its `files`, its program and its shipped input travel.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
@@ -18,6 +18,15 @@ pub fn files_folder(unpacked: &Path) -> PathBuf {
 
 pub fn shipped_input(unpacked: &Path, number: u32) -> PathBuf {
     unpacked.join("input").join(number.to_string())
+}
+
+pub fn executable(unpacked: &Path, file_name: &str) -> PathBuf {
+    unpacked.join("program").join(file_name)
+}
+
+/// What a program computed on the client.
+pub fn value(unpacked: &Path, id: u32) -> PathBuf {
+    unpacked.join("values").join(id.to_string())
 }
 
 /// The same plan and content give the same bytes.

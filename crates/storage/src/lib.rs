@@ -16,7 +16,7 @@ use std::io;
 pub use commit::{Part, Staging, check_output, check_overlap};
 pub use input::TaskInput;
 pub use listing::{Listed, list, list_input, normalize};
-pub use splits::resolve;
+pub use splits::{resolve, share_lines};
 pub use store::{NewFile, ObjectUrl, STORE_VARIABLES, Store, hdfs_url, is_url, store_of, use_hadoop};
 
 pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {

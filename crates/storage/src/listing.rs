@@ -129,7 +129,7 @@ pub(crate) fn too_many_files(pattern: &str) -> Problem {
 }
 
 const WHERE_PATHS_START: &str =
-    "a relative path starts from the job file's folder, or from the working directory if it is an argument";
+    "a relative path starts from the working directory, or from the job file's folder if it is written there";
 
 /// The files that a `read` pattern stands for.
 pub fn list_input(base: &Path, pattern: &str) -> Result<Vec<InputFile>, Problem> {

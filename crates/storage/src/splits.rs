@@ -1,6 +1,8 @@
 //! Which task reads what.
 
 use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Seek};
 use std::path::Path;
 
 use launcher_model::{
@@ -30,7 +32,7 @@ pub fn resolve(
             source.files.retain(|file| seen.insert(file.path.clone()));
         }
         check_files(source).map_err(|problem| (id, problem))?;
-        if source.unlisted.is_empty() {
+        if source.unlisted.is_empty() && source.splits.is_empty() {
             source.splits = match (stage.parallelism, source.reading) {
                 (Some(tasks), _) => share_evenly(source, tasks),
                 (None, Reading::Whole { batch }) => batches(&source.files, batch),
@@ -39,6 +41,25 @@ pub fn resolve(
         }
     }
     plan.count_tasks(default_tasks)
+}
+
+/// Gives tasks equally many of one file's lines, since each may stand for much work, however short it is.
+pub fn share_lines(file: &Path, tasks: u32) -> io::Result<Vec<Vec<Split>>> {
+    let mut input = BufReader::new(File::open(file)?);
+    let mut lines = 0;
+    while input.skip_until(b'\n')? > 0 {
+        lines += 1;
+    }
+    input.rewind()?;
+    let (tasks, mut end) = (u64::from(tasks), 0);
+    let share = |task| {
+        let start = end;
+        for _ in part(lines, task, tasks)..part(lines, task + 1, tasks) {
+            end += input.skip_until(b'\n')? as u64;
+        }
+        Ok((start < end).then_some(Split { file: 0, start, end }).into_iter().collect())
+    };
+    (0..tasks).map(share).collect()
 }
 
 fn check_files(source: &FileSource) -> Result<(), Problem> {

@@ -6,6 +6,8 @@ mod inputs;
 mod output;
 mod setup;
 mod supervision;
+mod worker_start;
+mod worker_task;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -20,10 +22,11 @@ use launcher_storage::checkpoint::Checkpoint;
 use tokio::task::{block_in_place, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
-use self::output::Output;
+use self::output::{Output, Produced};
 use crate::assignment::Assignment;
 use crate::feed::{Feed, Until};
 use crate::node::Node;
+use crate::worker::Worker;
 
 const READING: &str = "could not read its input";
 const STARTING: &str = "could not start";
@@ -44,8 +47,17 @@ impl Attempt {
         let produced = self.produce().await;
         let (outcome, index) = match if self.killed.is_cancelled() { Err(Outcome::Aborted) } else { produced }
         {
-            Ok(Written { index, checksum, shares }) => (
-                Outcome::Succeeded(Receipt { stage, task, attempt, number, checksum, lineage, shares }),
+            Ok(Produced { written: Written { index, checksum, shares }, counters }) => (
+                Outcome::Succeeded(Receipt {
+                    stage,
+                    task,
+                    attempt,
+                    number,
+                    checksum,
+                    lineage,
+                    shares,
+                    counters,
+                }),
                 Some(index),
             ),
             Err(mut outcome) => {
@@ -80,7 +92,7 @@ impl Attempt {
         self.folder().join("output")
     }
 
-    async fn produce(&self) -> Result<Written, Outcome> {
+    async fn produce(&self) -> Result<Produced, Outcome> {
         fs::create_dir(self.folder()).map_err(self.failed("could not make its folder"))?;
         let checkpoint = self.checkpoint();
         if let Some(saved) = &checkpoint
@@ -88,11 +100,13 @@ impl Attempt {
         {
             return self.restore(saved).await;
         }
-        if self.stage().command.is_some() {
-            self.await_setup().await?;
-        }
+        let worker = match (&self.stage().command, &self.job.plan.program) {
+            (Some(steps), Some(program)) => Some(self.find_worker(program, steps).await?),
+            (Some(_), None) => self.await_setup().await.map(|()| None)?,
+            (None, _) => None,
+        };
         let over = self.killed.child_token();
-        within("timeout", self.stage().timeout, &over, self.work(checkpoint.as_ref(), &over)).await
+        within("timeout", self.stage().timeout, &over, self.work(worker, checkpoint.as_ref(), &over)).await
     }
 
     fn checkpoint(&self) -> Option<Checkpoint> {
@@ -102,7 +116,7 @@ impl Attempt {
         Some(Checkpoint::new(folder, fingerprint, self.running.task, inputs))
     }
 
-    async fn restore(&self, checkpoint: &Checkpoint) -> Result<Written, Outcome> {
+    async fn restore(&self, checkpoint: &Checkpoint) -> Result<Produced, Outcome> {
         let restore = || {
             let mut stdout = Until { output: Output::new(self, Bounds::default(), None), over: &self.killed };
             checkpoint.restore(&mut stdout, &self.output_folder())?;
@@ -113,16 +127,25 @@ impl Attempt {
         Ok(written)
     }
 
-    /// Returns soon after `over` is cancelled, with no process left.
+    /// Returns soon after `over` is cancelled, with none of its processes left.
     async fn work(
         &self,
+        worker: Option<Worker>,
         checkpoint: Option<&Checkpoint>,
         over: &CancellationToken,
-    ) -> Result<Written, Outcome> {
-        let (stdin, bounds) = self.gather_inputs(over).await?;
+    ) -> Result<Produced, Outcome> {
+        let (stdin, bounds) = match self.gather_inputs(over).await {
+            Ok(inputs) => inputs,
+            Err(outcome) => {
+                self.node.state().idle_workers.extend(worker);
+                return Err(outcome);
+            }
+        };
         let recording = block_in_place(|| checkpoint.map(Checkpoint::record).transpose());
         let mut output = Output::new(self, bounds, recording.map_err(self.failed(STORING))?);
-        if let Some(command) = &self.stage().command {
+        if let Some(worker) = worker {
+            output = self.run_in_worker(worker, stdin, output, over).await?;
+        } else if let Some(command) = &self.stage().command {
             self.run_command(command, stdin, &mut output, over).await?;
         } else {
             let (over, step) = (over.clone(), self.stage().range_step);

@@ -7,19 +7,21 @@ use std::collections::HashSet;
 use std::io::{self, BufRead, PipeWriter, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 
 use rustix::process::{Pid, Signal};
 
 use crate::groups;
 
-pub struct Guardian(PipeWriter);
+#[derive(Clone)]
+pub struct Guardian(Arc<PipeWriter>);
 
 impl Guardian {
     /// `command` must call [`serve`].
     pub fn spawn(mut command: Command) -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
         command.stdin(reader).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn()?;
-        Ok(Self(writer))
+        Ok(Self(Arc::new(writer)))
     }
 
     pub(crate) fn watch(&self, group: Pid) {
@@ -31,7 +33,7 @@ impl Guardian {
     }
 
     fn tell(&self, number: i32) {
-        if let Err(error) = (&self.0).write_all(format!("{number}\n").as_bytes()) {
+        if let Err(error) = (&*self.0).write_all(format!("{number}\n").as_bytes()) {
             tracing::warn!("the guardian is gone: {error}");
         }
     }

@@ -14,6 +14,7 @@ mod service;
 mod session;
 mod shell;
 mod stderr;
+mod worker;
 
 use std::net::TcpListener;
 use std::path::PathBuf;
@@ -50,6 +51,7 @@ pub async fn run(
     options: Options,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
+    memory::return_large_buffers();
     let node = Arc::new(Node::new(options).context("cannot make the work folder")?);
     let Options { credentials, heartbeat_timeout, orphan_timeout, work_folder, .. } = &node.options;
     let service = TaskManagerServer::new(Service(node.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);

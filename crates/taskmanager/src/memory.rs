@@ -7,3 +7,14 @@ pub fn kills(cgroup: &str) -> u64 {
     let text = counters.iter().find_map(|file| std::fs::read_to_string(file).ok()).unwrap_or_default();
     text.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok()).unwrap_or(0)
 }
+
+/// Left alone, glibc keeps freed buffers in each thread's arena, and a long job takes four times its budgets.
+pub fn return_large_buffers() {
+    #[cfg(target_env = "gnu")]
+    #[allow(unsafe_code, reason = "the allocator has no safe settings")]
+    // SAFETY: both calls only set a number, under the allocator's own lock.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
+    }
+}

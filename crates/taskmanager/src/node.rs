@@ -18,6 +18,7 @@ use tonic::Status;
 
 use crate::Options;
 use crate::assignment::Assignment;
+use crate::worker::Worker;
 
 pub type Reports = mpsc::Sender<Result<proto::Report, Status>>;
 
@@ -43,6 +44,7 @@ pub struct State {
     pub running: HashMap<AttemptId, (RunningAttempt, CancellationToken)>,
     pub outputs: HashMap<AttemptId, (Receipt, Arc<Index>)>,
     pub entrusted: HashMap<AttemptId, Receipt>,
+    pub idle_workers: Vec<Worker>,
     peers: HashMap<String, TaskManagerClient>,
 }
 
@@ -53,7 +55,7 @@ pub struct Session {
 
 impl Node {
     pub fn new(options: Options) -> io::Result<Self> {
-        for folder in ["attempts", "outputs", "scripts"] {
+        for folder in ["attempts", "outputs", "scripts", "workers"] {
             fs::create_dir_all(options.work_folder.join(folder))?;
         }
         let (attempts, stopping) = (TaskTracker::new(), CancellationToken::new());
@@ -73,6 +75,11 @@ impl Node {
 
     pub fn attempt_folder(&self, attempt: AttemptId) -> PathBuf {
         self.options.work_folder.join(format!("attempts/{attempt}"))
+    }
+
+    /// Named after the attempt that starts the worker.
+    pub fn worker_folder(&self, attempt: AttemptId) -> PathBuf {
+        self.options.work_folder.join(format!("workers/{attempt}"))
     }
 
     pub fn output_file(&self, attempt: AttemptId) -> PathBuf {
@@ -166,6 +173,7 @@ impl Node {
         self.state().session = None;
         self.attempts.close();
         self.attempts.wait().await;
+        self.state().idle_workers.clear();
     }
 }
 

@@ -13,23 +13,27 @@ use crate::groups;
 use crate::guardian::Guardian;
 
 /// Dropping it kills the group.
-pub struct Process<'a> {
+pub struct Process {
     child: Child,
     group: Pid,
-    guardian: Option<&'a Guardian>,
+    guardian: Option<Guardian>,
 }
 
-impl<'a> Process<'a> {
+impl Process {
     /// Takes the command, so that its ends of the pipes close.
-    pub fn spawn(mut command: Command, guardian: Option<&'a Guardian>) -> io::Result<Self> {
+    pub fn spawn(mut command: Command, guardian: Option<&Guardian>) -> io::Result<Self> {
         let child = command.process_group(0).spawn()?;
         let group = child.id().and_then(|id| Pid::from_raw(id as i32)).ok_or(io::ErrorKind::NotFound)?;
         guardian.inspect(|guardian| guardian.watch(group));
-        Ok(Self { child, group, guardian })
+        Ok(Self { child, group, guardian: guardian.cloned() })
     }
 
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
         self.child.wait().await
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
     }
 
     /// Kills what the command left in the background.
@@ -67,12 +71,12 @@ fn kill_and_reap(groups: Vec<Pid>) {
     tokio::task::spawn_blocking(move || groups.into_iter().for_each(reap));
 }
 
-impl Drop for Process<'_> {
+impl Drop for Process {
     fn drop(&mut self) {
         if self.child.id().is_some() {
             _ = kill_process_group(self.group, Signal::KILL);
         }
-        self.guardian.inspect(|guardian| guardian.forget(self.group));
+        self.guardian.as_ref().inspect(|guardian| guardian.forget(self.group));
     }
 }
 

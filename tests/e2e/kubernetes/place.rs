@@ -71,8 +71,8 @@ impl Place {
         )
     }
 
-    /// Options that give tasks Python.
-    pub fn with_python(&self) -> String {
+    /// Options that give tasks Python and a C library.
+    pub fn with_debian(&self) -> String {
         format!("kubernetes.container.image.ref: {}\n", given("TASK_IMAGE"))
     }
 

@@ -8,6 +8,14 @@ use crate::support::{User, eventually};
 const HELLO: &str = "stages: {a: {run: echo hello}}";
 
 #[test]
+fn a_program_whose_loader_is_not_in_the_image_is_told_so() {
+    let (user, image) = (User::with_programs(), given("IMAGE"));
+    let run =
+        user.launcher(&format!("run -Dkubernetes.container.image.ref={image} -c prints probe")).exits(1);
+    run.says("the program's loader or interpreter is missing here").says("link it statically");
+}
+
+#[test]
 fn tasks_run_in_a_stock_image_under_the_restricted_standard_and_get_no_token() {
     let user = User::with_job(
         "stages: {a: {parallelism: 2, run: 'test ! -e /usr/local/bin/launcher; test ! -e /var/run/secrets; echo ${BASH_VERSION:+bash}'}}",

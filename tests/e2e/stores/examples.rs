@@ -22,7 +22,7 @@ fn copy_files(from: &Path, to: &Path) {
 
 fn check(user: User, example: &str, options: &str) -> User {
     let server = Server::start(&user);
-    user.configure(&user.place.with_python());
+    user.configure(&user.place.with_debian());
     copy_files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(example), &user.path(""));
     python("examples/sample_data.py", &[example.as_ref(), &user.path("in")]);
     server.upload(&user, "in");

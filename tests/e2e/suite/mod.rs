@@ -5,4 +5,5 @@ mod exchanges;
 mod failures;
 mod formats;
 mod lifecycle;
+mod programs;
 mod recovery;

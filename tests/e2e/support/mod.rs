@@ -1,6 +1,7 @@
 //! A user with a folder, a configuration and a place to run jobs, all of their own.
 
 mod process;
+pub mod programs;
 pub mod stranger;
 
 use std::fs;
@@ -38,7 +39,6 @@ impl User {
         user
     }
 
-    #[allow(dead_code, reason = "only the suites with an object store use it")]
     pub fn configure(&self, lines: &str) {
         let file = self.home.path().join("conf/config.yaml");
         fs::write(&file, fs::read_to_string(&file).unwrap() + lines).unwrap();

@@ -1,4 +1,4 @@
-//! What the store tests need of a place whose processes run on this machine.
+//! What tests need of a place whose processes run on this machine.
 
 use crate::place::Place;
 
@@ -16,8 +16,8 @@ impl Place {
             .collect()
     }
 
-    /// Options that give tasks Python.
-    pub fn with_python(&self) -> String {
+    /// Options that give tasks Python and a C library.
+    pub fn with_debian(&self) -> String {
         String::new()
     }
 }

@@ -1,18 +1,26 @@
 use launcher_deployer::{Error, Planned, Target};
-use launcher_model::{Plan, Problem, Sink, Source, Stage, StageId, text};
+use launcher_model::{Command, FileSource, Plan, Problem, Sink, Source, Stage, StageId, text};
 use serde_json::json;
 
+use super::run::interrupt;
 use crate::arguments::Info;
-use crate::output::{print, print_json, table};
+use crate::output::{note, print, print_json, table};
+use crate::program::{Main, Next};
 use crate::{Exit, configuration};
 
-pub fn info(arguments: &Info) -> Result<Exit, Error> {
-    let plan = plan(arguments).map_err(Error::Usage)?;
+pub async fn info(arguments: &Info) -> Result<Exit, Error> {
+    let interrupt = interrupt()?;
+    let plan = tokio::select! {
+        plan = plan(arguments) => plan.map_err(Error::Usage)?,
+        () = interrupt => return Ok(Exit::Interrupted),
+    };
     let waves = waves(&plan);
     if arguments.format.is_json() {
         let stage = |(id, stage): (StageId, &Stage)| {
             let tasks = (stage.tasks > 0).then_some(stage.tasks);
-            json!({"id": id, "name": stage.name, "kind": plan.kind(id), "parents": stage.parents(), "tasks": tasks})
+            let mut shown = json!({"id": id, "name": stage.name, "kind": plan.kind(id), "parents": stage.parents(), "tasks": tasks});
+            steps(stage).into_iter().for_each(|steps| shown["steps"] = json!(steps));
+            shown
         };
         let stages: Vec<_> = plan.stages.iter().enumerate().map(stage).collect();
         print_json(&json!({"name": plan.name, "stages": stages, "order": waves}))?;
@@ -26,7 +34,7 @@ pub fn info(arguments: &Info) -> Result<Exit, Error> {
             plan.kind(id).to_string(),
             tasks,
             input(&plan, stage),
-            output(stage),
+            output(&plan, stage),
         ]
     });
     let names = |wave: &Vec<StageId>| {
@@ -35,12 +43,34 @@ pub fn info(arguments: &Info) -> Result<Exit, Error> {
     let order: Vec<_> = waves.iter().map(names).collect();
     let stages = table(["ID", "STAGE", "KIND", "TASKS", "INPUT", "OUTPUT"], rows);
     print(format!("Job {}\n\n{stages}\nOrder: {}\n", plan.name, order.join(", then ")))?;
+    if plan.program.is_some() {
+        note("note: this is the program's first job; later ones may depend on its result");
+    }
+    for stage in &plan.stages {
+        steps(stage)
+            .map_or(Ok(()), |steps| print(format!("\n{}\n  {}\n", stage.name, steps.join("\n  "))))?;
+    }
     Ok(Exit::Success)
 }
 
-fn plan(arguments: &Info) -> Result<Plan, Problem> {
-    let (job, config) = configuration::with_job(&arguments.options, &arguments.job)?;
-    Ok(Planned::new(job, &config, Target::choose(&config)?)?.job.plan)
+async fn plan(arguments: &Info) -> Result<Plan, Problem> {
+    let plan = |mut job| {
+        let config = configuration::for_job(&arguments.options, &arguments.job, &mut job)?;
+        Ok(Planned::new(job, &config, Target::choose(&config)?)?.job.plan)
+    };
+    if !arguments.job.is_program() {
+        return plan(configuration::read_job_file(&arguments.job)?);
+    }
+    // A later job may depend on this one's result, so the program ends here.
+    let mut main = Main::start(&arguments.job, &configuration::without_job(&arguments.options)?, false)?;
+    match main.next().await? {
+        Next::Request(request) => plan(main.job(&request)?),
+        Next::Exit(status) => Err(main.ended_without_job(status)),
+    }
+}
+
+fn steps(stage: &Stage) -> Option<&Vec<String>> {
+    if let Some(Command::Steps(steps)) = &stage.command { Some(steps) } else { None }
 }
 
 /// Stages by the length of the longest chain of parents before them.
@@ -58,6 +88,9 @@ fn input(plan: &Plan, stage: &Stage) -> String {
     let mut parts = match &stage.source {
         Source::None => Vec::new(),
         Source::Items(items) => vec![text::count(items.len(), "item")],
+        Source::Files(source) if source.holds_records() => {
+            vec![format!("{} ({})", FileSource::RECORDS, text::size(source.files[0].len))]
+        }
         Source::Files(source) => {
             let size = text::size(source.files.iter().map(|file| file.len).sum());
             let listed = (!source.files.is_empty())
@@ -76,10 +109,13 @@ fn input(plan: &Plan, stage: &Stage) -> String {
     parts.join(", ")
 }
 
-fn output(stage: &Stage) -> String {
+fn output(plan: &Plan, stage: &Stage) -> String {
     let combine = stage.combine.map(|combine| format!("{} by key", combine.name()));
     let sink = match &stage.sink {
         Sink::None => None,
+        Sink::Print if plan.program.as_ref().is_some_and(|program| program.collects) => {
+            Some("collected".to_owned())
+        }
         Sink::Print => Some("printed".to_owned()),
         Sink::Folder { path, .. } => Some(path.display().to_string()),
     };

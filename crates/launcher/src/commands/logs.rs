@@ -30,7 +30,7 @@ pub async fn logs(arguments: Logs) -> Result<Exit, Error> {
             let is_parent = record.status.stages.iter().any(|other| other.parents.contains(&stage.id));
             !is_parent && arguments.stage.as_ref().is_some_and(|wanted| *wanted != stage.name)
         });
-    if !is_filtered {
+    if !is_filtered && !record.printed.encoded {
         print_recorded(&record)?;
     }
     Ok(Exit::Success)

@@ -35,6 +35,7 @@ pub fn receipt(launch: Launch, checksum: u64) -> Receipt {
         checksum,
         lineage: it.lineage,
         shares: Vec::new(),
+        counters: Vec::new(),
     }
 }
 

@@ -87,7 +87,7 @@ impl Attempt {
             let records = (fetched.concat(), plan.combine_to_finish(id, input));
             if stage.range_step == Some(RangeStep::Deal) && index == 1 {
                 inputs.bounds = records.0;
-            } else if streams == 1 || stage.command.is_none() {
+            } else if streams == 1 || stage.command.is_none() || plan.program.is_some() {
                 inputs.stdin.parents.push(records);
             } else {
                 inputs.streams.push((place, Feed { parents: vec![records], ..self.feed() }));

@@ -14,6 +14,12 @@ pub struct Output {
     shuffle: Writer,
     part: Option<Part>,
     recording: Option<Recording>,
+    pub counters: Vec<i64>,
+}
+
+pub struct Produced {
+    pub written: Written,
+    pub counters: Vec<i64>,
 }
 
 impl Output {
@@ -24,16 +30,18 @@ impl Output {
         let part = attempt
             .staging()
             .map(|staging| staging.part(running.attempt, attempt.stage().sink.compression()));
-        Self { shuffle, part, recording }
+        Self { shuffle, part, recording, counters: Vec::new() }
     }
 
     /// Also stores the files that the task left.
-    pub fn finish(mut self, attempt: &Attempt, over: &CancellationToken) -> io::Result<Written> {
+    pub fn finish(mut self, attempt: &Attempt, over: &CancellationToken) -> io::Result<Produced> {
         let files = attempt.left_files()?;
         attempt.store_files(&files, &mut self.shuffle, over)?;
         self.part.map_or(Ok(()), Part::finish)?;
         let written = self.shuffle.finish()?;
-        self.recording.map_or(Ok(()), |recording| recording.finish(&files)).map(|()| written)
+        self.recording
+            .map_or(Ok(()), |recording| recording.finish(&files))
+            .map(|()| Produced { written, counters: self.counters })
     }
 
     pub fn discard(attempt: &Attempt) {

@@ -58,7 +58,7 @@ impl Attempt {
 
     async fn supervise(
         &self,
-        mut process: Process<'_>,
+        mut process: Process,
         mut pipes: Pipes,
         stdin: Feed,
         mut output: Option<&mut Output>,
@@ -114,7 +114,7 @@ impl Attempt {
         ended
     }
 
-    fn memory_kills(&self) -> u64 {
+    pub(super) fn memory_kills(&self) -> u64 {
         self.node.options.cgroup.as_deref().map_or(0, memory::kills)
     }
 
@@ -124,7 +124,7 @@ impl Attempt {
         status.success() || status.code().is_some_and(forgiven)
     }
 
-    fn explain(&self, status: ExitStatus, out_of_memory: bool) -> TaskError {
+    pub(super) fn explain(&self, status: ExitStatus, out_of_memory: bool) -> TaskError {
         let cause = match (status.code(), status.signal()) {
             _ if out_of_memory => self.job.pool_of(self.running.stage).out_of_memory(),
             (Some(code @ shell::BROKEN_PIPE), _) => {

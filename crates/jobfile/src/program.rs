@@ -1,0 +1,105 @@
+//! The job that a program asks for: a job file whose stages name the program's steps, and no commands.
+
+use std::path::{Path, PathBuf};
+
+use launcher_config::yaml::{Document, Node, Spot};
+use launcher_model::{Command, Problem, Program, StageId, limits};
+
+use crate::fields::{self, Fields};
+use crate::params::Params;
+use crate::{Job, JobPath};
+
+const JOB_KEYS: [&str; 3] = ["name", "config", "stages"];
+const STAGE_KEYS: [&str; 12] = [
+    "steps",
+    "read",
+    "records",
+    "from",
+    "after",
+    "sorted",
+    "parallelism",
+    "write",
+    "retries",
+    "timeout",
+    "image",
+    "resources",
+];
+
+/// A program's own files, on this machine.
+#[derive(Clone, Debug, Default)]
+pub struct ProgramFiles {
+    /// What workers run.
+    pub executable: PathBuf,
+    /// What it has computed for its workers, by id.
+    pub values: Vec<(u32, PathBuf)>,
+    /// What it has handed over as input, by id.
+    pub records: Vec<(u32, PathBuf)>,
+}
+
+impl Job {
+    pub fn of_program(document: &Document, program: Program, files: ProgramFiles) -> Result<Self, Problem> {
+        check_counters(&program.counters)?;
+        let root = document.root();
+        let fields = Fields::of(&root, &JOB_KEYS)?;
+        let stem = Path::new(&program.file_name).file_stem().unwrap_or_default().to_string_lossy();
+        let mut job = Self::begin(&fields, program.entry.as_deref().unwrap_or(&stem))?;
+        if let Some(option) = job.config.set_options().find(|option| option.key.starts_with("program.")) {
+            return Err(Problem::new(format!("a program cannot set `{}` for itself", option.key))
+                .hint("give it with `-D`"));
+        }
+        let stages = fields.get("stages").ok_or_else(|| root.problem("the job has no `stages`"))?;
+        job.read_stages(stages, &Params::none(), &STAGE_KEYS)?;
+        for (id, node) in stages.as_map().unwrap_or_default().values().enumerate() {
+            job.add_records(id, node, &files)?;
+        }
+        job.point_at_steps();
+        (job.plan.program, job.program_files) = (Some(program), Some(files));
+        Ok(job)
+    }
+
+    fn add_records(&mut self, stage: StageId, node: &Node<'_>, files: &ProgramFiles) -> Result<(), Problem> {
+        let Some(wanted) = Fields::of(node, &STAGE_KEYS)?.parse::<u32>("records")? else { return Ok(()) };
+        let (_, file) = files.records.iter().find(|(id, _)| *id == wanted).ok_or_else(|| {
+            node.problem(format!("the program has sent no records {wanted}")).hint("send them before the job")
+        })?;
+        self.records.push((stage, file.clone()));
+        Ok(())
+    }
+
+    /// Nobody has seen the document, but a step says where it is in the program's source.
+    fn point_at_steps(&mut self) {
+        let steps_of = |stage: StageId| match &self.plan.stages[stage].command {
+            Some(Command::Steps(steps)) => &steps[..],
+            _ => &[],
+        };
+        let point = |spot: &mut Spot, step: Option<&String>| {
+            if let Some(step) = step {
+                *spot = Spot::named(step);
+            }
+        };
+        self.spots.iter_mut().enumerate().for_each(|(stage, spot)| point(spot, steps_of(stage).first()));
+        for (stage, JobPath { spot, .. }) in &mut self.reads {
+            point(spot, steps_of(*stage).first());
+        }
+        for (stage, JobPath { spot, .. }) in &mut self.writes {
+            point(spot, steps_of(*stage).last());
+        }
+    }
+}
+
+pub(crate) fn steps(node: &Node<'_>) -> Result<Command, Problem> {
+    let step = |step: &Node<'_>| fields::argument(step).map(str::to_owned);
+    fields::one_or_many(node).iter().map(step).collect::<Result<_, _>>().map(Command::Steps)
+}
+
+fn check_counters(names: &[String]) -> Result<(), Problem> {
+    let fits = |name: &String| name.len() <= limits::NAME_CHARS && !name.contains(char::is_control);
+    if names.len() <= limits::COUNTERS && names.iter().all(fits) {
+        return Ok(());
+    }
+    Err(Problem::new("the program has too many counters, or one with an unfit name").hint(format!(
+        "use up to {}, each named by a line of up to {} bytes",
+        limits::COUNTERS,
+        limits::NAME_CHARS
+    )))
+}

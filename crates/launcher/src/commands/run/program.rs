@@ -1,0 +1,183 @@
+//! `launcher run PROGRAM`: each job that its `main` asks for gets a cluster of its own.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use launcher_config::options;
+use launcher_deployer::client::Update;
+use launcher_deployer::{Error, Submission, Target};
+use launcher_model::{JobId, JobState, Problem};
+use launcher_protocol::{Message, Request};
+use tokio::signal::unix::SignalKind;
+
+use super::session::{Deployed, Interrupt, Printout, deploy, show};
+use super::{describe, prepare};
+use crate::arguments::Run;
+use crate::output::{note, print_json};
+use crate::program::{self, Main, Next};
+use crate::{Exit, configuration, report};
+
+struct Jobs<'a> {
+    arguments: &'a Run,
+    allows_only_one: bool,
+    submitted: u32,
+    last: Option<Deployed>,
+    /// Of the first request that failed, whether or not it became a job.
+    exit: Option<Exit>,
+}
+
+pub async fn run(arguments: &Run, interrupt: &mut Interrupt) -> Result<Exit, Error> {
+    if arguments.resume.is_some() {
+        let problem =
+            Problem::new("a program's jobs leave no checkpoints, since a fix changes all their stages");
+        return Err(Error::Usage(problem.hint("use `--id`: jobs that finished under it are not run again")));
+    }
+    let config = configuration::without_job(&arguments.options).map_err(Error::Usage)?;
+    let may_use_stdout = !arguments.format.is_json() && !arguments.dry_run;
+    let mut main = Main::start(&arguments.job, &config, may_use_stdout).map_err(Error::Usage)?;
+    let mut jobs = Jobs {
+        arguments,
+        allows_only_one: config.get(&options::SINGLE_JOB),
+        submitted: 0,
+        last: None,
+        exit: None,
+    };
+    loop {
+        let next = tokio::select! {
+            biased;
+            () = &mut *interrupt => return Ok(Exit::Interrupted),
+            next = main.next() => next.map_err(|problem| jobs.blame(problem))?,
+        };
+        let request = match next {
+            Next::Request(request) => request,
+            Next::Exit(status) => return jobs.conclude(&main, status),
+        };
+        if arguments.dry_run {
+            let (target, submission) = jobs.prepare(&main, &request).map_err(Error::Usage)?;
+            return describe(target, &submission, arguments.format.is_json());
+        }
+        match jobs.execute(&main, &request, interrupt).await {
+            Ok(Some((collected, message))) => main.reply(collected, message).await,
+            Ok(None) => return Ok(Exit::Interrupted),
+            Err(error) => {
+                note(format!("error: {error}"));
+                jobs.note_exit(Exit::of_error(&error));
+                main.reply(io::empty(), Message::Error { message: error.problem().to_reason() }).await;
+            }
+        }
+    }
+}
+
+impl Jobs<'_> {
+    /// Returns the answer to the program, or `None` on an interrupt.
+    async fn execute(
+        &mut self,
+        main: &Main<'_>,
+        request: &Request,
+        interrupt: &mut Interrupt,
+    ) -> Result<Option<(Printout, Message)>, Error> {
+        // The job may read what the one before it writes.
+        tokio::select! {
+            () = &mut *interrupt => return Ok(None),
+            ended = self.await_detached() => ended?,
+        }
+        let (target, submission) = self.prepare(main, request).map_err(Error::Usage)?;
+        self.submitted += 1;
+        let mut collected: Printout = Box::new(io::empty());
+        let is_quiet = self.arguments.format.is_json();
+        let deployed =
+            deploy(target, &submission, self.arguments.rerun, interrupt, |record, printed| match printed {
+                Some(printed) if request.collect => printed.map(|printed| collected = printed),
+                _ if is_quiet => Ok(()),
+                printed => show(&submission, record, printed),
+            });
+        let Some(deployed) = deployed.await? else { return Ok(None) };
+        let status = &deployed.record.status;
+        let message = match status.state {
+            JobState::Failed | JobState::Canceled => Message::Error { message: report::outcome(status) },
+            _ if !submission.record.attached => Message::Submitted { job: status.id.to_string() },
+            _ => Message::Finished {
+                job: status.id.to_string(),
+                counters: status.counters.values().copied().collect(),
+            },
+        };
+        self.note_exit(Exit::of_job(status.state));
+        self.last = Some(deployed);
+        Ok(Some((collected, message)))
+    }
+
+    fn prepare(&self, main: &Main<'_>, request: &Request) -> Result<(Target, Submission), Problem> {
+        let (target, submission) = prepare(self.arguments, main.job(request)?, self.next_id()?)?;
+        if self.submitted > 0 && self.allows_only_one {
+            return Err(Problem::new(
+                "the program executes a second job, which `program.single-job` forbids",
+            )
+            .hint("put all its `write`s before one `execute`, or unset the option"));
+        }
+        if request.collect && !submission.record.attached {
+            return Err(Problem::new(
+                "a detached job cannot give its result to the program, as `collect` and `count` need",
+            )
+            .hint("run it attached, or end the job with `write` or `print`"));
+        }
+        Ok((target, submission))
+    }
+
+    /// The first job has the given id, and the second `ID-2`.
+    fn next_id(&self) -> Result<Option<JobId>, Problem> {
+        match &self.arguments.id {
+            Some(id) if self.submitted > 0 => {
+                let numbered = format!("{id}-{}", self.submitted + 1);
+                let too_long = |rule| Problem::new(format!("the id {numbered} is too long")).hint(rule);
+                numbered.parse().map(Some).map_err(too_long)
+            }
+            id => Ok(id.clone()),
+        }
+    }
+
+    async fn await_detached(&mut self) -> Result<(), Error> {
+        let Some(Deployed { client, record }) = &mut self.last else { return Ok(()) };
+        if record.has_ended() && record.attached {
+            return Ok(());
+        }
+        note(format!("Waiting for job {} to end, since the program executes another", client.id));
+        let mut follower = client.follow(record.clone());
+        while !record.has_ended() {
+            match follower.next().await? {
+                Update::Changed(changed) => *record = *changed,
+                Update::Trouble(problem) => note(format!("warning: {problem}")),
+            }
+        }
+        match record.status.state {
+            JobState::Finished => Ok(()),
+            _ => Err(Error::Delivery(Problem::new(report::outcome(&record.status)))),
+        }
+    }
+
+    fn note_exit(&mut self, exit: Exit) {
+        self.exit = self.exit.filter(|&earlier| earlier != Exit::Success).or(Some(exit));
+    }
+
+    /// Exit code 2 promises that nothing was created.
+    fn blame(&self, problem: Problem) -> Error {
+        if self.submitted == 0 { Error::Usage(problem) } else { Error::Delivery(problem) }
+    }
+
+    fn conclude(&self, main: &Main<'_>, status: ExitStatus) -> Result<Exit, Error> {
+        if status.signal() == Some(SignalKind::interrupt().as_raw_value()) {
+            return Ok(Exit::Interrupted);
+        }
+        if let Some(last) = self.last.as_ref().filter(|_| self.arguments.format.is_json()) {
+            print_json(&last.record.status)?;
+        }
+        match self.exit {
+            None => Err(Error::Usage(main.ended_without_job(status))),
+            Some(Exit::Success) if !status.success() => {
+                Err(Error::Delivery(Problem::new(format!("the program {}", program::describe(status)))))
+            }
+            Some(Exit::Usage) if self.last.is_some() => Ok(Exit::JobFailed),
+            Some(exit) => Ok(exit),
+        }
+    }
+}

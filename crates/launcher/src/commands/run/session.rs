@@ -1,0 +1,211 @@
+//! One job from its deployment until the client is done with it.
+
+use std::io::{Cursor, Read};
+use std::pin::{Pin, pin};
+
+use futures::future::{Fuse, FutureExt};
+use launcher_config::options;
+use launcher_deployer::client::{Courier, JobClient, PrintedOutput, Update};
+use launcher_deployer::{Error, Submission, Target, roles};
+use launcher_model::{JobState, Problem, Record};
+
+use crate::output::{note, print, print_from};
+use crate::progress::Progress;
+use crate::{report, sites};
+
+pub type Interrupt = Pin<Box<dyn Future<Output = ()>>>;
+/// All that a job printed.
+pub type Printout = Box<dyn Read + Send>;
+
+/// A job that has ended or, detached, no longer needs this client.
+pub struct Deployed {
+    pub client: JobClient,
+    pub record: Record,
+}
+
+/// Ctrl-C or SIGTERM, from now on.
+pub fn interrupt() -> Result<Interrupt, Error> {
+    Ok(Box::pin(roles::termination().map_err(|error| Error::Usage(Problem::new(error.to_string())))?))
+}
+
+/// Returns `None` on an interrupt. `take_result` gets the printout if the job is attached and has finished.
+pub async fn deploy(
+    target: Target,
+    submission: &Submission,
+    rerun: bool,
+    interrupt: &mut Interrupt,
+    take_result: impl FnOnce(&Record, Option<Result<Printout, Error>>) -> Result<(), Error>,
+) -> Result<Option<Deployed>, Error> {
+    let deployer = tokio::select! {
+        biased;
+        () = &mut *interrupt => return Ok(None),
+        deployer = target.connect(&submission.config) => deployer.map_err(Error::Usage)?,
+    };
+    let client =
+        JobClient::new(deployer, submission.spec.id.clone(), submission.spec.settings.client_timeout);
+    let session = Session { courier: Courier::new(&client, submission), client: &client, submission, target };
+    let record = tokio::select! {
+        record = session.submit_and_follow(rerun) => record?,
+        () = interrupt => return session.interrupted().await.map(|()| None),
+    };
+    take_result(&record, session.deliver(&record).await?)?;
+    session.conclude(&record).await;
+    Ok(Some(Deployed { client, record }))
+}
+
+/// What `run` writes to stdout, unless it is asked for JSON.
+pub fn show(
+    submission: &Submission,
+    record: &Record,
+    printed: Option<Result<Printout, Error>>,
+) -> Result<(), Error> {
+    match printed {
+        Some(printed) => print_from(printed?),
+        None if submission.record.attached => Ok(()),
+        None => print(format!("Job has been submitted with JobID {}\n", record.status.id)),
+    }
+}
+
+struct Session<'a> {
+    target: Target,
+    submission: &'a Submission,
+    client: &'a JobClient,
+    courier: Courier<'a>,
+}
+
+impl Session<'_> {
+    fn is_attached(&self) -> bool {
+        self.submission.record.attached
+    }
+
+    /// Returns when the job has ended or, detached, when it no longer needs this client.
+    async fn submit_and_follow(&self, rerun: bool) -> Result<Record, Error> {
+        let submitted = self.client.submit(self.submission, rerun).await;
+        if matches!(submitted, Ok(_) | Err(Error::UnknownOutcome(_))) {
+            sites::remember(self.client.id.as_str(), self.client.deployer.site());
+        }
+        let mut record = submitted?;
+        let application = record.status.application_id.clone();
+        application.iter().for_each(|name| sites::remember(name, self.client.deployer.site()));
+        let is_done = |record: &Record| record.has_ended() || (!self.is_attached() && record.holds_files);
+        if record.has_ended() && record.run != self.submission.record.run {
+            note(format!("Job {} has ended before; `--rerun` starts it afresh", self.client.id));
+        }
+        if !is_done(&record) || (application.is_some() && !record.has_ended()) {
+            note(format!("Job {} is on {}", self.client.id, report::place(&record.status)));
+        }
+        if is_done(&record) {
+            return Ok(record);
+        }
+
+        let (mut follower, mut progress) = (self.client.follow(record.clone()), Progress::new());
+        let (mut request, mut errand) = (None, pin!(Fuse::terminated()));
+        loop {
+            progress.show(&record);
+            if is_done(&record) {
+                return Ok(record);
+            }
+            if record.request != request {
+                request.clone_from(&record.request);
+                errand.set(self.courier.serve(record.clone()).fuse());
+            }
+            loop {
+                tokio::select! {
+                    update = follower.next() => match update? {
+                        Update::Changed(changed) => break record = *changed,
+                        Update::Trouble(problem) => progress.trouble(&problem),
+                    },
+                    Err(error) = &mut errand => return self.give_up(error).await,
+                }
+            }
+        }
+    }
+
+    /// The job cannot get by without the exchange that failed.
+    async fn give_up(&self, error: Error) -> Result<Record, Error> {
+        match self.client.cancel().await {
+            Ok(record) if record.status.state == JobState::Finished => Ok(record),
+            Ok(record) => {
+                self.courier.discard(&record);
+                Err(error)
+            }
+            Err(_) => Err(Error::UnknownOutcome(
+                error.problem().clone().hint(format!("see `launcher status {}`", self.client.id)),
+            )),
+        }
+    }
+
+    async fn deliver(&self, record: &Record) -> Result<Option<Result<Printout, Error>>, Error> {
+        if record.status.state != JobState::Finished {
+            if record.has_ended() {
+                self.courier.discard(record);
+            }
+            return Ok(None);
+        }
+        let printed: Result<Printout, _> = match self.courier.deliver(record).await? {
+            PrintedOutput::Collected(file) => Ok(Box::new(file)),
+            PrintedOutput::Recorded if record.printed.truncated => {
+                let problem = Problem::new(format!(
+                    "job {} finished without this client, and printed more than its record keeps",
+                    record.status.id
+                ));
+                Err(Error::Delivery(
+                    problem.hint("`launcher logs` shows the start; `--rerun` makes all of it again"),
+                ))
+            }
+            PrintedOutput::Recorded => Ok(Box::new(Cursor::new(record.printed.bytes.clone()))),
+        };
+        Ok(self.is_attached().then_some(printed))
+    }
+
+    async fn conclude(&self, record: &Record) {
+        let status = &record.status;
+        if record.has_ended() {
+            self.client.deployer.await_release(&status.id).await;
+            note(report::ending(status));
+        }
+        let checkpoints = self.submission.spec.settings.checkpoints.as_ref();
+        if checkpoints.is_some_and(|it| !it.resume)
+            && !status.failures.is_empty()
+            && status.state == JobState::Failed
+        {
+            note(format!("After a fix, add `--resume {}` to skip the tasks that have finished", status.id));
+        }
+    }
+
+    /// A second interrupt leaves at once.
+    async fn interrupted(&self) -> Result<(), Error> {
+        let id = &self.client.id;
+        sites::remember(id.as_str(), self.client.deployer.site());
+        tokio::select! {
+            () = interrupt()? => note(format!("Job {id} may still be running")),
+            left = self.leave() => if let Err(error) = left {
+                note(format!("warning: {error}"));
+            }
+        }
+        Ok(())
+    }
+
+    async fn leave(&self) -> Result<(), Error> {
+        let id = &self.client.id;
+        let ends_with_client = !self.target.outlives_client()
+            || self.submission.config.get(&options::SHUTDOWN_ON_ATTACHED_EXIT)
+            || self.submission.client_folders().next().is_some();
+        if !ends_with_client && self.client.detach().await?.holds_files {
+            note(format!(
+                "Job {id} keeps running.\n  follow it: launcher status {id} --follow\n  cancel it: launcher cancel {id}"
+            ));
+            return Ok(());
+        }
+        note(format!("Cancelling job {id}"));
+        let record = self.client.cancel().await?;
+        if record.status.state == JobState::Finished {
+            self.courier.deliver(&record).await?;
+        } else {
+            self.courier.discard(&record);
+        }
+        self.client.deployer.await_release(id).await;
+        note(report::ending(&record.status));
+        Ok(())
+    }
+}

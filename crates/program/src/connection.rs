@@ -1,0 +1,123 @@
+use std::io::{self, ErrorKind};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use command_fds::{CommandFdExt, FdMapping};
+use launcher_model::{Problem, text};
+use launcher_protocol::{CHANNEL_VARIABLE, Message, Receiver, Sender, VERSION, unexpected};
+use tokio::process::Command;
+
+const DESCRIPTOR: i32 = 3;
+
+/// The socket to a program. Its work is done on threads, which dropping it releases.
+pub struct Connection {
+    socket: UnixStream,
+    sender: Arc<Mutex<Sender>>,
+    receiver: Arc<Mutex<Receiver>>,
+}
+
+/// Why a talk with a program broke off.
+#[derive(Debug)]
+pub enum Setback {
+    /// How its process ended tells more.
+    Gone,
+    /// Trying again would not help.
+    Refused(Problem),
+}
+
+impl From<io::Error> for Setback {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => Self::Gone,
+            ErrorKind::InvalidData => Self::Refused(
+                Problem::new(format!("the program broke the launcher's protocol: {error}"))
+                    .hint(format!("check its SDK, and that nothing else writes to descriptor {DESCRIPTOR}")),
+            ),
+            _ => Self::Refused(Problem::new(format!("cannot exchange data with the program: {error}"))),
+        }
+    }
+}
+
+impl Connection {
+    /// `command` holds the other end, so drop it once it is spawned.
+    pub fn attach(command: &mut Command) -> io::Result<Self> {
+        let (socket, theirs) = UnixStream::pair()?;
+        let mapping = FdMapping { parent_fd: theirs.into(), child_fd: DESCRIPTOR };
+        command.fd_mappings(vec![mapping]).map_err(io::Error::other)?;
+        command.env(CHANNEL_VARIABLE, DESCRIPTOR.to_string());
+        let sender = Arc::new(Mutex::new(Sender::new(socket.try_clone()?)));
+        let receiver = Arc::new(Mutex::new(Receiver::new(socket.try_clone()?)));
+        Ok(Self { socket, sender, receiver })
+    }
+
+    pub async fn send<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Sender) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        on_thread(self.sender.clone(), work).await
+    }
+
+    pub async fn receive<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Receiver) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        on_thread(self.receiver.clone(), work).await
+    }
+
+    /// What has arrived can still be read. Call it when the program ends, since its children may hold the socket.
+    pub fn close(&self) {
+        _ = self.socket.shutdown(Shutdown::Both);
+    }
+
+    /// Answers the program's `hello`. Returns the entry point: the one that is `wanted`, or else its first.
+    pub async fn greet(&self, wanted: Option<&str>, serve: Option<u32>) -> Result<Option<String>, Setback> {
+        let (protocol, sdk, entries) = match self.receive(Receiver::message).await? {
+            Message::Hello { protocol, sdk, entries } => (protocol, sdk, entries),
+            other => return Err(unexpected(&other).into()),
+        };
+        let chosen = check_version(protocol, &sdk).and_then(|()| choose_entry(wanted, &entries));
+        let entry = chosen.map_err(Setback::Refused)?;
+        let start = Message::Start { entry: entry.clone(), serve };
+        self.send(move |sender| sender.send(&start)).await?;
+        Ok(entry)
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+async fn on_thread<Half: Send + 'static, T: Send + 'static>(
+    half: Arc<Mutex<Half>>,
+    work: impl FnOnce(&mut Half) -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(move || work(&mut half.lock().unwrap_or_else(PoisonError::into_inner)))
+        .await?
+}
+
+fn check_version(protocol: u32, sdk: &str) -> Result<(), Problem> {
+    if protocol == VERSION {
+        return Ok(());
+    }
+    let message = format!(
+        "the program's SDK ({}) speaks protocol {protocol}, and this launcher speaks {VERSION}",
+        text::head(sdk, 60)
+    );
+    let version = env!("CARGO_PKG_VERSION");
+    Err(Problem::new(message)
+        .hint(format!("upgrade the launcher, or build the program with an SDK for {version}")))
+}
+
+fn choose_entry(wanted: Option<&str>, entries: &[String]) -> Result<Option<String>, Problem> {
+    match wanted {
+        Some(wanted) if entries.iter().all(|entry| entry != wanted) => {
+            Err(Problem::new(format!("the program has no entry point `{wanted}`"))
+                .hint("it names none, so leave `-c` out")
+                .suggest(wanted, entries.iter().map(String::as_str)))
+        }
+        _ => Ok(wanted.or(entries.first().map(String::as_str)).map(str::to_owned)),
+    }
+}

@@ -1,0 +1,35 @@
+//! What must be the same in a job on the client and on a TaskManager. Task counts may differ.
+
+use launcher_model::text;
+use launcher_protocol::Request;
+use serde_json::Value;
+
+/// A line for each stage, and one for the counters.
+pub fn outline(request: &Request) -> Vec<String> {
+    let stage = |(name, stage): (&String, &Value)| {
+        let steps = stage["steps"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let parents =
+            stage["from"].as_object().into_iter().flatten().map(|(parent, _)| format!("from {parent}"));
+        let paths = [&stage["read"], &stage["read"]["path"], &stage["write"], &stage["write"]["path"]];
+        let paths = paths.into_iter().filter_map(Value::as_str).map(portable_part);
+        format!(
+            "stage {name} ({})",
+            parents.chain(steps.chain(paths).map(str::to_owned)).collect::<Vec<_>>().join(", ")
+        )
+    };
+    let stages = request.job["stages"].as_object().into_iter().flatten().map(stage);
+    stages.chain([format!("the counters [{}]", request.counters.join(", "))]).collect()
+}
+
+/// An absolute path may start from a working directory or a home, which differ between machines.
+fn portable_part(path: &str) -> &str {
+    path.rsplit('/').find(|name| !name.is_empty()).filter(|_| path.starts_with('/')).unwrap_or(path)
+}
+
+/// Both lines, cut so that what differs shows.
+pub fn first_difference(ours: &[String], theirs: &[String]) -> Option<[String; 2]> {
+    const SHOWN_BYTES: usize = 400;
+    let (ours, theirs) = ours.iter().zip(theirs).find(|(ours, theirs)| ours != theirs)?;
+    let common = ours.bytes().zip(theirs.bytes()).take_while(|(ours, theirs)| ours == theirs).count();
+    Some([ours, theirs].map(|line| text::tail(&text::head(line, common + SHOWN_BYTES / 2), SHOWN_BYTES)))
+}

@@ -1,0 +1,92 @@
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::os::unix::net::UnixStream;
+
+use crate::Message;
+
+const MESSAGE_BYTES: u64 = 4 << 20;
+
+/// Reads as one stream all `data` up to the next other message.
+///
+/// A closed socket is `UnexpectedEof`, and a breach of the protocol is `InvalidData`.
+pub struct Receiver {
+    socket: BufReader<UnixStream>,
+    unread_data: u64,
+    next: Option<Message>,
+}
+
+impl Receiver {
+    pub fn new(socket: UnixStream) -> Self {
+        Self { socket: BufReader::with_capacity(1 << 16, socket), unread_data: 0, next: None }
+    }
+
+    /// Skips any data before it.
+    pub fn message(&mut self) -> io::Result<Message> {
+        loop {
+            let skipped = self.fill_buf()?.len();
+            self.consume(skipped);
+            if let Some(message) = self.next.take() {
+                return Ok(message);
+            }
+        }
+    }
+
+    pub fn expect_end(&mut self) -> io::Result<()> {
+        match self.message()? {
+            Message::End => Ok(()),
+            other => Err(unexpected(&other)),
+        }
+    }
+
+    fn read_line(&mut self) -> io::Result<Message> {
+        let mut line = Vec::new();
+        match (&mut self.socket).take(MESSAGE_BYTES).read_until(b'\n', &mut line)? as u64 {
+            _ if line.ends_with(b"\n") => serde_json::from_slice(&line)
+                .map_err(|error| invalid(format!("a message is not valid: {error}"))),
+            MESSAGE_BYTES => Err(invalid(format!("a message is longer than {} MiB", MESSAGE_BYTES >> 20))),
+            _ => Err(closed()),
+        }
+    }
+}
+
+impl BufRead for Receiver {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        while self.unread_data == 0 {
+            if self.next.is_some() {
+                return Ok(&[]);
+            }
+            match self.read_line()? {
+                Message::Data { bytes } => self.unread_data = bytes,
+                other => self.next = Some(other),
+            }
+        }
+        match self.socket.fill_buf()? {
+            [] => Err(closed()),
+            bytes => Ok(&bytes[..self.unread_data.min(bytes.len() as u64) as usize]),
+        }
+    }
+
+    fn consume(&mut self, bytes: usize) {
+        self.unread_data -= bytes as u64;
+        self.socket.consume(bytes);
+    }
+}
+
+impl Read for Receiver {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.fill_buf()?.read(buffer)?;
+        self.consume(read);
+        Ok(read)
+    }
+}
+
+pub fn unexpected(message: &Message) -> io::Error {
+    invalid(format!("the message {} came out of turn", serde_json::json!(message)["type"]))
+}
+
+fn invalid(cause: String) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, cause)
+}
+
+fn closed() -> io::Error {
+    io::Error::new(ErrorKind::UnexpectedEof, "the connection is closed")
+}

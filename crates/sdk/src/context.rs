@@ -1,0 +1,237 @@
+use std::cell::{Cell, RefCell};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crate::codec::{self, Data, Encoder};
+use crate::engine::{Engine, InProcess, Outcome};
+use crate::graph::{Job, Origin, Settings, Stage, Step};
+use crate::task::{Input, fail};
+use crate::{Counter, Dataset, Error, Result, current_task};
+
+/// Where datasets come from, and what runs their jobs. [`run`](crate::run) gives one to the entry point.
+#[derive(Clone)]
+pub struct Context(Rc<Shared>);
+
+struct Shared {
+    engine: Box<dyn Engine>,
+    settings: RefCell<Settings>,
+    writes: RefCell<Vec<Rc<Stage>>>,
+    /// From a method that returns a dataset. The next action reports it.
+    delayed_error: RefCell<Option<Error>>,
+    /// Numbers jobs and the client's values, alike on the client and on workers.
+    next_id: Cell<u32>,
+    next_records: Cell<u32>,
+    is_on_client: Cell<bool>,
+    /// Where the launcher takes relative paths to start.
+    first_folder: Option<PathBuf>,
+}
+
+impl Context {
+    /// Runs jobs in this thread and in memory, as a unit test wants.
+    pub fn local() -> Self {
+        Self::new(InProcess::default())
+    }
+
+    pub(crate) fn new(engine: impl Engine + 'static) -> Self {
+        Self(Rc::new(Shared {
+            engine: Box::new(engine),
+            settings: RefCell::default(),
+            writes: RefCell::default(),
+            delayed_error: RefCell::default(),
+            next_id: Cell::default(),
+            next_records: Cell::default(),
+            is_on_client: Cell::default(),
+            first_folder: std::env::current_dir().ok(),
+        }))
+    }
+
+    /// Names the jobs from now on, in place of the entry point or the program.
+    pub fn set_name(&self, name: &str) {
+        self.0.settings.borrow_mut().name = Some(name.to_owned());
+    }
+
+    /// Sets one of the launcher's options for the jobs from now on. The command line overrides it.
+    pub fn configure(&self, key: &str, value: impl ToString) {
+        self.0.settings.borrow_mut().config.insert(key.to_owned(), value.to_string().into());
+    }
+
+    /// The lines of a file, folder, glob or URL, without their ends or a byte order mark. One that is not UTF-8
+    /// fails its task.
+    #[track_caller]
+    pub fn read_lines(&self, path: impl AsRef<Path>) -> Dataset<String> {
+        self.read(path.as_ref(), false, Step::here("read_lines"), text_line)
+    }
+
+    /// Like [`read_lines`](Self::read_lines), without each file's first line.
+    #[track_caller]
+    pub fn read_rows(&self, path: impl AsRef<Path>) -> Dataset<String> {
+        self.read(path.as_ref(), true, Step::here("read_rows"), text_line)
+    }
+
+    /// Lines as they are, without the final `\n`.
+    #[track_caller]
+    pub fn read_byte_lines(&self, path: impl AsRef<Path>) -> Dataset<Vec<u8>> {
+        self.read(path.as_ref(), false, Step::here("read_byte_lines"), |line| line)
+    }
+
+    fn read<T: 'static>(
+        &self,
+        path: &Path,
+        has_header: bool,
+        step: Step,
+        parse: fn(Vec<u8>) -> T,
+    ) -> Dataset<T> {
+        let reaches = |folder: &&String| may_reach(path, Path::new(folder));
+        if let Some(folder) =
+            self.0.writes.borrow().iter().flat_map(|stage| &stage.description.write).find(reaches)
+        {
+            self.delay(Error::new(format!(
+                "{step} would miss what is yet to be written to {folder}; call `execute` first"
+            )));
+        }
+        Dataset::new(self, Origin::Text { path: self.spell(path), has_header }, step, move |input: Input| {
+            let mut line = Vec::new();
+            std::iter::from_fn(move || codec::read_line(&input, &mut line).then(|| parse(line.clone())))
+        })
+    }
+
+    /// Records from the client's memory, shared evenly and in order among the tasks. Workers leave `records` unread.
+    #[track_caller]
+    pub fn parallelize<T: Data>(&self, records: impl IntoIterator<Item = T>) -> Dataset<T> {
+        let id = self.0.next_records.replace(self.0.next_records.get() + 1);
+        let (mut records, mut encoder) = (records.into_iter(), Encoder::default());
+        let mut write =
+            |output: &mut dyn Write| records.try_for_each(|record| encoder.value(&record)?.end_line(output));
+        if let Err(error) = self.as_client(|| self.0.engine.store_records(id, &mut write)) {
+            self.delay(Error::new(format!("cannot hand over records: {error}")));
+        }
+        Dataset::new(self, Origin::Records(id), Step::here("parallelize"), codec::values)
+    }
+
+    /// Runs `work` on the client alone. Workers skip it, and get the client's result or error.
+    ///
+    /// Use it for local files, the time, random numbers, and anything that must happen once.
+    pub fn on_client<T: Data>(&self, work: impl FnOnce() -> Result<T>) -> Result<T, Error> {
+        self.once(self.next_id()?, || {
+            work().map_err(|error| error.downcast().map_or_else(Error::new, |error| *error))
+        })
+    }
+
+    /// Ships the client's value once to each worker, for all its tasks to share.
+    ///
+    /// Each copy of a `HashMap` has an order of its own, so loop over a `BTreeMap` to build datasets or jobs.
+    pub fn broadcast<T: Data>(&self, value: T) -> Result<Arc<T>, Error> {
+        self.on_client(|| Ok(value)).map(Arc::new)
+    }
+
+    /// The same name gives the same counter. `launcher status` shows it too.
+    pub fn counter(&self, name: &str) -> Counter {
+        let counters = &mut self.0.settings.borrow_mut().counters;
+        counters.iter().find(|counter| counter.name() == name).cloned().unwrap_or_else(|| {
+            if current_task().is_some() {
+                fail(format!("the counter `{name}` is first named within a task; make it before the action"));
+            }
+            counters.push(Counter::new(name));
+            counters[counters.len() - 1].clone()
+        })
+    }
+
+    /// Runs, as one job, every [`write`](Dataset::write) since the last job. Returns the job's id.
+    pub fn execute(&self) -> Result<String, Error> {
+        if self.0.writes.borrow().is_empty() {
+            return Err(Error::new("there is nothing to execute; call `write` first"));
+        }
+        self.run_job(Vec::new(), false).map(|outcome| outcome.job)
+    }
+
+    pub(crate) fn add_write(&self, stage: Rc<Stage>) {
+        self.0.writes.borrow_mut().push(stage);
+    }
+
+    pub(crate) fn unexecuted_write(&self) -> Option<Step> {
+        self.0.writes.borrow().first()?.description.steps.last().copied()
+    }
+
+    /// The waiting `write`s are part of the job.
+    pub(crate) fn run_job(&self, printing: Vec<Rc<Stage>>, collects: bool) -> Result<Outcome, Error> {
+        let (id, last_stages) = (self.next_id()?, [self.0.writes.take(), printing].concat());
+        let job = Job::new(id, &last_stages, collects, self.0.settings.borrow().clone());
+        self.0.engine.serve_if_wanted(&job);
+        let delayed_error = self.0.delayed_error.borrow().clone();
+        let outcome = self.once(id, || delayed_error.map_or_else(|| self.0.engine.execute(&job), Err))?;
+        for (index, counter) in job.settings.counters.iter().enumerate() {
+            counter.add_job(outcome.counters.as_ref().and_then(|sums| sums.get(index).copied()));
+        }
+        Ok(outcome)
+    }
+
+    fn next_id(&self) -> Result<u32, Error> {
+        if self.0.is_on_client.get() || current_task().is_some() {
+            return Err(Error::new(
+                "actions, `broadcast` and `on_client` cannot be used within a task, `parallelize` or `on_client`",
+            ));
+        }
+        Ok(self.0.next_id.replace(self.0.next_id.get() + 1))
+    }
+
+    fn once<T: Data>(&self, id: u32, work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+        if let Some(bytes) = self.0.engine.recall(id) {
+            return codec::from_bytes(&bytes.map_err(Error::of_channel)?).map_err(Error::new)?;
+        }
+        let bytes = codec::to_bytes(&self.as_client(work)).map_err(Error::new)?;
+        self.0.engine.keep(id, &bytes).map_err(Error::of_channel)?;
+        // The client goes on with just what workers will get.
+        codec::from_bytes(&bytes).map_err(Error::new)?
+    }
+
+    /// For work that workers skip, and that must therefore take no id.
+    fn as_client<T>(&self, work: impl FnOnce() -> T) -> T {
+        let outer = self.0.is_on_client.replace(true);
+        let result = work();
+        self.0.is_on_client.set(outer);
+        result
+    }
+
+    pub(crate) fn spell(&self, path: &Path) -> String {
+        if path.to_str().is_none() {
+            self.delay(Error::new(format!("the path {} is not UTF-8; rename it", path.display())));
+        }
+        if path.is_relative()
+            && !path.to_string_lossy().contains("://")
+            && std::env::current_dir().ok() != self.0.first_folder
+        {
+            self.delay(Error::new(format!(
+                "the working directory has changed; make the path {} absolute",
+                path.display()
+            )));
+        }
+        path.to_string_lossy().into_owned()
+    }
+
+    fn delay(&self, error: Error) {
+        self.0.delayed_error.borrow_mut().get_or_insert(error);
+    }
+}
+
+/// Whether a path or glob is the folder, or above it or below it.
+fn may_reach(pattern: &Path, folder: &Path) -> bool {
+    let [pattern, folder] = [pattern, folder].map(|path| std::path::absolute(path).unwrap_or_default());
+    pattern.iter().zip(&folder).all(|(part, name)| {
+        part == name
+            || glob::Pattern::new(&part.to_string_lossy()).is_ok_and(|glob| glob.matches_path(name.as_ref()))
+    })
+}
+
+fn text_line(mut line: Vec<u8>) -> String {
+    const BOM: &[u8] = b"\xef\xbb\xbf";
+    line.pop_if(|last| *last == b'\r');
+    if line.starts_with(BOM) {
+        line.drain(..BOM.len());
+    }
+    String::from_utf8(line).unwrap_or_else(|error| {
+        let start: String = String::from_utf8_lossy(error.as_bytes()).chars().take(80).collect();
+        fail(format!("the line {start:?} is not UTF-8; convert the file, or use `read_byte_lines`"))
+    })
+}

@@ -1,0 +1,181 @@
+//! The wide steps. Each ends its input's stage and begins another.
+
+use std::hash::Hash;
+use std::io::{self, Write};
+use std::rc::Rc;
+
+use super::{Dataset, Records};
+use crate::codec::{self, Data, Encoder, Groups, decoded};
+use crate::combiner::combine;
+use crate::graph::{Exchange, Origin, Stage, Step};
+use crate::{SortKey, current_task};
+
+/// The first byte of a value in a join. The right side sorts first, so only it must be held in memory.
+const RIGHT: u8 = 0;
+const LEFT: u8 = 1;
+
+impl<T: Data> Dataset<T> {
+    /// Deals the records out evenly over so many tasks.
+    #[track_caller]
+    pub fn repartition(&self, tasks: u32) -> Self {
+        let step = Step::here("repartition");
+        let origin = Origin::Stages(self.close(step, write_values), Exchange::Rebalance);
+        Self::new(&self.context, origin, step, codec::values).parallelism(tasks)
+    }
+
+    /// A total order: within each partition, and from each to the next. Ties are in no particular order.
+    #[track_caller]
+    pub fn sort_by_key<K: SortKey>(&self, key_of: impl Fn(&T) -> K + 'static) -> Self {
+        let step = Step::here("sort_by_key");
+        let parents = self.close(step, move |mut records, output| {
+            let (mut encoder, mut key) = (Encoder::default(), Vec::new());
+            records.try_for_each(|record| {
+                key.clear();
+                key_of(&record).append_to(&mut key);
+                encoder.bytes(&key).end_key().value(&record)?.end_line(output)
+            })
+        });
+        Self::new(&self.context, Origin::Stages(parents, Exchange::Range), step, codec::values)
+    }
+
+    /// Each record once.
+    #[track_caller]
+    pub fn distinct(&self) -> Self
+    where
+        T: Hash + Eq,
+    {
+        let step = Step::here("distinct");
+        let parents = self.close(step, |records, output| {
+            combine(records.map(|record| (record, ())), |(), ()| (), task_memory(), output)
+        });
+        self.by_key(step, parents, |groups| groups.next_key().inspect(|_| groups.values().for_each(|()| ())))
+    }
+}
+
+/// Keys are equal if they are serialized alike.
+impl<K: Data + Hash + Eq, V: Data> Dataset<(K, V)> {
+    /// One value for each key. It is applied before the shuffle too, so `reduce` must be associative and commutative.
+    #[track_caller]
+    pub fn reduce_by_key(&self, reduce: impl Fn(V, V) -> V + 'static) -> Self {
+        let (step, reduce) = (Step::here("reduce_by_key"), Rc::new(reduce));
+        let before = reduce.clone();
+        let parents = self.close(step, move |pairs, output| combine(pairs, &*before, task_memory(), output));
+        self.by_key(step, parents, move |groups| {
+            Some((groups.next_key()?, groups.values().reduce(&*reduce)?))
+        })
+    }
+
+    /// All values of each key, in no particular order. Those of one key must fit in memory.
+    #[track_caller]
+    pub fn group_by_key(&self) -> Dataset<(K, Vec<V>)> {
+        let step = Step::here("group_by_key");
+        let parents = self.close(step, |pairs, output| write_pairs(pairs, &[], output));
+        self.by_key(step, parents, |groups| Some((groups.next_key()?, groups.values().collect())))
+    }
+
+    /// Each pair of values with the same key. Those of one key in `other` must fit in memory.
+    #[track_caller]
+    pub fn join<W: Data + Clone>(&self, other: &Dataset<(K, W)>) -> Dataset<(K, (V, W))>
+    where
+        K: Clone,
+        V: Clone,
+    {
+        self.pair_with(other, Step::here("join"), |right| right)
+    }
+
+    /// Like [`join`](Self::join), but it also keeps the records that have no match in `other`.
+    #[track_caller]
+    pub fn left_join<W: Data + Clone>(&self, other: &Dataset<(K, W)>) -> Dataset<(K, (V, Option<W>))>
+    where
+        K: Clone,
+        V: Clone,
+    {
+        self.pair_with(other, Step::here("left_join"), |right| match right.len() {
+            0 => vec![None],
+            _ => right.into_iter().map(Some).collect(),
+        })
+    }
+
+    /// `partners` turns a key's values in `other` into what each of its own is paired with.
+    fn pair_with<W: Data, P: Clone + 'static>(
+        &self,
+        other: &Dataset<(K, W)>,
+        step: Step,
+        partners: fn(Vec<W>) -> Vec<P>,
+    ) -> Dataset<(K, (V, P))>
+    where
+        K: Clone,
+        V: Clone,
+    {
+        let parents = [self.join_side(LEFT, step), other.join_side(RIGHT, step)].concat();
+        Dataset::new(&self.context, Origin::Stages(parents, Exchange::Hash), step, move |input| {
+            let (mut groups, mut key, mut right, mut paired) =
+                (Groups::new(input), None::<K>, Vec::new(), None);
+            let left_records = std::iter::from_fn(move || {
+                loop {
+                    match groups.next_value() {
+                        None => (key, right, paired) = (Some(groups.next_key()?), Vec::new(), None),
+                        Some([RIGHT, value @ ..]) => right.push(decoded(value)),
+                        Some(tagged) => {
+                            let all =
+                                paired.get_or_insert_with(|| Rc::new(partners(std::mem::take(&mut right))));
+                            return Some((key.clone()?, decoded::<V>(&tagged[1..]), Rc::clone(all)));
+                        }
+                    }
+                }
+            });
+            left_records.flat_map(|(key, value, all)| {
+                let copies = std::iter::repeat_n((key, value), all.len()).enumerate();
+                copies.map(move |(index, (key, value))| (key, (value, all[index].clone())))
+            })
+        })
+    }
+
+    fn join_side(&self, side: u8, step: Step) -> &[Rc<Stage>] {
+        self.join_sides[usize::from(side)]
+            .get_or_init(|| self.close(step, move |pairs, output| write_pairs(pairs, &[side], output)))
+    }
+}
+
+impl<K: 'static, V: 'static> Dataset<(K, V)> {
+    /// Turns each value into another, and keeps its key.
+    #[track_caller]
+    pub fn map_values<W: 'static>(&self, f: impl Fn(V) -> W + 'static) -> Dataset<(K, W)> {
+        self.then(Step::here("map_values"), f, |pairs, f| pairs.map(move |(key, value)| (key, f(value))))
+    }
+}
+
+impl<T> Dataset<T> {
+    /// A record for each key, which `next` makes of all its values.
+    fn by_key<U: 'static>(
+        &self,
+        step: Step,
+        parents: Vec<Rc<Stage>>,
+        next: impl Fn(&mut Groups) -> Option<U> + Clone + 'static,
+    ) -> Dataset<U> {
+        Dataset::new(&self.context, Origin::Stages(parents, Exchange::Hash), step, move |input| {
+            let (mut groups, next) = (Groups::new(input), next.clone());
+            std::iter::from_fn(move || next(&mut groups))
+        })
+    }
+}
+
+pub(super) fn write_values<T: Data>(mut records: Records<T>, output: &mut dyn Write) -> io::Result<()> {
+    let mut encoder = Encoder::default();
+    records.try_for_each(|record| encoder.value(&record)?.end_line(output))
+}
+
+fn write_pairs<K: Data, V: Data>(
+    mut pairs: Records<(K, V)>,
+    tag: &[u8],
+    output: &mut dyn Write,
+) -> io::Result<()> {
+    let mut encoder = Encoder::default();
+    pairs.try_for_each(|(key, value)| {
+        encoder.value(&key)?.end_key().bytes(tag).value(&value)?.end_line(output)
+    })
+}
+
+fn task_memory() -> usize {
+    current_task().map_or(0, |task| task.memory as usize)
+}

@@ -1,0 +1,46 @@
+//! Write a job as a Rust program, and run it with `launcher run PROGRAM` on any target.
+//!
+//! ```
+//! use launcher_sdk::{Context, Result};
+//!
+//! fn count_words(context: &Context) -> Result {
+//!     let counts = context
+//!         .parallelize(["to be", "or not to be"].map(String::from))
+//!         .flat_map(|line| line.split(' ').map(|word| (word.to_owned(), 1)).collect::<Vec<_>>())
+//!         .reduce_by_key(|a, b| a + b)
+//!         .sort_by_key(|(word, _)| word.clone());
+//!     assert_eq!(counts.collect()?[0], ("be".to_owned(), 2));
+//!     Ok(())
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     launcher_sdk::run(count_words)
+//! }
+//! ```
+//!
+//! Closures cannot be sent, so each worker **runs `main` again**, with the same arguments, up to the action whose
+//! tasks it is to run. Earlier actions give it the results that they gave the client. Put all else that only the
+//! client can do, or that must happen once, in [`Context::on_client`].
+#![warn(missing_docs)]
+
+mod codec;
+mod combiner;
+mod context;
+mod counter;
+mod dataset;
+mod engine;
+mod entry;
+mod error;
+mod graph;
+mod sort_key;
+mod task;
+
+pub use codec::Data;
+pub use context::Context;
+pub use counter::Counter;
+pub use dataset::{Dataset, Records, Resources};
+pub use entry::{EntryPoint, run, run_one_of};
+pub use error::{Error, Result};
+pub use launcher_protocol::Task;
+pub use sort_key::SortKey;
+pub use task::current_task;

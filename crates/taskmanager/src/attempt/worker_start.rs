@@ -1,0 +1,114 @@
+//! Finding a worker for a task. A new one runs the program's `main` up to this job.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+
+use launcher_model::{Command, Problem, Program, TaskError};
+use launcher_program::{Connection, Setback, check_platform, find_libraries, first_difference, outline};
+use launcher_protocol::{Message, Receiver, unexpected};
+use launcher_rpc::proto::report;
+use launcher_scheduler::Outcome;
+use launcher_storage::bundle;
+use tokio::task::block_in_place;
+
+use super::command::link_files;
+use super::worker_task::Trouble;
+use super::{Attempt, STARTING, within};
+use crate::worker::Worker;
+
+const CLIENT_ONLY: &str =
+    "`main` runs again on each TaskManager, so put what only the client can do or know in `on_client`";
+const OTHER_SYSTEM: &str =
+    "if it was built for another system, link it statically or ship its libraries with `-C`";
+
+impl Attempt {
+    pub(super) async fn find_worker(&self, program: &Program, command: &Command) -> Result<Worker, Outcome> {
+        let idle = self.node.state().idle_workers.pop();
+        if let Some(mut worker) = idle {
+            if worker.process.is_running() {
+                return Ok(worker);
+            }
+            self.dismiss(worker).await;
+        }
+        let worker = block_in_place(|| self.spawn_worker(program, command))?;
+        self.node.report(report::Kind::SettingUp(true)).await;
+        let (over, mut has_spoken) = (self.killed.child_token(), false);
+        let talk = async |connection: &Connection| {
+            connection.greet(program.entry.as_deref(), Some(program.request)).await?;
+            has_spoken = true;
+            Ok::<_, Trouble>(self.lead_to_job(program, connection).await?)
+        };
+        let limit = self.job.spec.settings.setup_timeout;
+        let started = within("setup.timeout", limit, &over, self.attend(worker, &over, talk)).await;
+        self.node.report(report::Kind::SettingUp(false)).await;
+        started.map(|(worker, ())| worker).map_err(|outcome| match outcome {
+            Outcome::Failed(error) => {
+                let hint = if has_spoken { CLIENT_ONLY } else { OTHER_SYSTEM };
+                let cause = format!(
+                    "{STARTING}, since the program {} before it reached its job; {hint}",
+                    error.cause
+                );
+                Outcome::Failed(TaskError { cause, ..error })
+            }
+            other => other,
+        })
+    }
+
+    fn spawn_worker(&self, program: &Program, command: &Command) -> Result<Worker, Outcome> {
+        let (unpacked, folder) = (self.node.unpacked_folder(), self.node.worker_folder(self.running.attempt));
+        let executable = bundle::executable(&unpacked, &program.file_name);
+        check_platform(&executable).map_err(|problem| {
+            let hint = format!(
+                "{}, and name that file in `program.worker-file`",
+                problem.hint.as_deref().unwrap_or_default()
+            );
+            refusal(&problem.hint(hint))
+        })?;
+        let work_folder = folder.join("work");
+        fs::create_dir(&folder)
+            .and_then(|()| link_files(&bundle::files_folder(&unpacked), &[], &work_folder))
+            .map_err(self.failed(STARTING))?;
+        let mut invocation = self.invocation(command, executable, &work_folder);
+        invocation.args(&program.arguments);
+        find_libraries(&mut invocation, &work_folder, &[".".to_owned()])
+            .map_err(|problem| refusal(&problem))?;
+        Worker::spawn(invocation, folder, self.node.options.guardian.as_ref()).map_err(|error| {
+            match error.kind() {
+                ErrorKind::NotFound => refusal(
+                    &Problem::new("the program's loader or interpreter is missing here").hint(OTHER_SYSTEM),
+                ),
+                _ => self.node.failure(STARTING, &error),
+            }
+        })
+    }
+
+    /// Gives the program what it computed on the client, until it asks for the job.
+    async fn lead_to_job(&self, program: &Program, connection: &Connection) -> Result<(), Setback> {
+        let differs = |detail: String| {
+            let message = format!("the program's graph differs between the client and this worker: {detail}");
+            Setback::Refused(Problem::new(message).hint(CLIENT_ONLY))
+        };
+        loop {
+            let id = match connection.receive(Receiver::message).await? {
+                Message::Recall { id } => id,
+                Message::Execute(request) => {
+                    return first_difference(&program.outline, &outline(&request))
+                        .map_or(Ok(()), |[there, here]| {
+                            Err(differs(format!("{there} there, but {here} here")))
+                        });
+                }
+                other => return Err(unexpected(&other).into()),
+            };
+            let Ok(mut value) = File::open(bundle::value(&self.node.unpacked_folder(), id)) else {
+                return Err(differs("here it uses more values or jobs before this one".to_owned()));
+            };
+            connection
+                .send(move |sender| io::copy(&mut value, sender).and_then(|_| sender.send(&Message::End)))
+                .await?;
+        }
+    }
+}
+
+pub(super) fn refusal(problem: &Problem) -> Outcome {
+    Outcome::Fatal(TaskError::new(format!("cannot run: {}", problem.to_reason())))
+}

@@ -1,0 +1,31 @@
+//! A process of the user's program, which runs one task after another.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use launcher_program::Connection;
+use tokio::net::unix::pipe::Receiver;
+use tokio::process::Command;
+
+use crate::guardian::Guardian;
+use crate::process::Process;
+
+/// Dropping it kills the process.
+pub struct Worker {
+    pub process: Process,
+    pub connection: Connection,
+    /// Its stdout and stderr.
+    pub log: Receiver,
+    /// Holds its working directory.
+    pub folder: PathBuf,
+}
+
+impl Worker {
+    pub fn spawn(mut command: Command, folder: PathBuf, guardian: Option<&Guardian>) -> io::Result<Self> {
+        let (reader, writer) = io::pipe()?;
+        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        let (connection, log) = (Connection::attach(&mut command)?, Receiver::from_owned_fd(reader.into())?);
+        Ok(Self { process: Process::spawn(command, guardian)?, connection, log, folder })
+    }
+}

@@ -1,0 +1,133 @@
+//! A program with an entry point for each thing that the end-to-end suite tries.
+
+#[path = "../../../crates/sdk/tests/sdk/operators.rs"]
+mod operators;
+#[allow(dead_code, reason = "it has a `main` of its own")]
+#[path = "../../../examples/sdk/pagerank.rs"]
+mod pagerank;
+
+use std::cell::Cell;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use launcher_sdk::{Context, Result, current_task};
+
+fn main() -> ExitCode {
+    launcher_sdk::run_one_of(&[
+        ("two-jobs", two_jobs),
+        ("operators", |context| [2, 5, 11].into_iter().try_for_each(|seed| operators::check(context, seed))),
+        ("held-pagerank", held_pagerank),
+        ("state", state),
+        ("faults", faults),
+        ("panics", |context| {
+            Ok(context.parallelize([7]).retries(1).map(|n| -> u8 { panic!("no {n}") }).print()?)
+        }),
+        ("hangs", |context| Ok(context.parallelize([1]).map(|n| (hold(), n).1).print()?)),
+        ("large", large),
+        ("prints", prints),
+        ("local-file", local_file),
+        ("differs", differs),
+        ("elsewhere", elsewhere),
+        ("idle", |_| Ok(())),
+        ("forgets", forgets),
+    ])
+}
+
+fn task_manager() -> Option<String> {
+    std::env::var("LAUNCHER_TASK_MANAGER").ok()
+}
+
+/// Until the test ends it.
+fn hold() {
+    eprintln!("held on {}", task_manager().unwrap_or_default());
+    std::thread::sleep(Duration::from_secs(600));
+}
+
+/// The second job depends on the result of the first, and on what only the client knows.
+fn two_jobs(context: &Context) -> Result {
+    let unit = context.on_client(|| Ok(std::fs::read_to_string("unit.txt")?))?;
+    let numbers = context.parallelize(1..=4);
+    let sum: i32 = numbers.collect()?.iter().sum();
+    println!("the sum is {sum}");
+    numbers.map(move |n| format!("{} {unit}", n * 100 / sum)).write("out");
+    context.execute()?;
+    Ok(())
+}
+
+fn held_pagerank(context: &Context) -> Result {
+    let links = pagerank::read_links(context)?;
+    let mut ranks = links.map_values(|_| 1.0);
+    for round in 0..pagerank::ROUNDS {
+        ranks = pagerank::next_round(&links, &ranks).map_partitions(move |records| {
+            if round == 5 && current_task().is_some_and(|task| (task.index, task.attempt) == (3, 0)) {
+                hold();
+            }
+            records
+        });
+    }
+    pagerank::print(&ranks)
+}
+
+/// Prints how many tasks came first in their process.
+fn state(context: &Context) -> Result {
+    let is_loaded = Cell::new(false);
+    let loads = context.parallelize(0..40).parallelism(40).filter(move |_| !is_loaded.replace(true));
+    println!("{}", loads.count()?);
+    Ok(())
+}
+
+/// Task 1 fails in another way at each attempt, after it has counted.
+fn faults(context: &Context) -> Result {
+    let counter = context.counter("records");
+    let adder = counter.clone();
+    let numbers =
+        context.parallelize(0..4).parallelism(2).retries(4).timeout(Duration::from_secs(8)).map(move |n| {
+            adder.add(1);
+            match current_task().map(|task| (n, task.attempt)) {
+                Some((3, 0)) => panic!("a bad record"),
+                Some((3, 1)) => std::process::abort(),
+                Some((3, 2)) => std::process::exit(0),
+                Some((3, 3)) => hold(),
+                _ => {}
+            }
+            n
+        });
+    println!("{:?} {}", numbers.collect()?, counter.value()?);
+    Ok(())
+}
+
+/// More than a job's record, a pipe or the combiner holds, with a task that leaves its input unread.
+fn large(context: &Context) -> Result {
+    let texts =
+        context.parallelize(0..3_000).map(|n| (n % 2_000, "x".repeat(1_000))).reduce_by_key(|a, b| a + &b);
+    let all = texts.union(&texts.map_partitions(|records| records.take(1).filter(|_| false))).collect()?;
+    println!("{} {}", all.len(), all.iter().map(|(_, text)| text.len()).sum::<usize>());
+    Ok(())
+}
+
+fn prints(context: &Context) -> Result {
+    println!("from main");
+    context.parallelize(std::env::args().skip(1)).print()?;
+    Ok(())
+}
+
+fn local_file(context: &Context) -> Result {
+    let text = std::fs::read_to_string("data/note.txt")?;
+    Ok(context.parallelize([0]).retries(0).map(move |_| text.clone()).print()?)
+}
+
+fn differs(context: &Context) -> Result {
+    let numbers = context.parallelize([1]);
+    Ok(if task_manager().is_some() { numbers.filter(|_| true) } else { numbers }.print()?)
+}
+
+fn elsewhere(context: &Context) -> Result {
+    context.parallelize([1]).write(if task_manager().is_some() { "b" } else { "a" });
+    context.execute()?;
+    Ok(())
+}
+
+fn forgets(context: &Context) -> Result {
+    context.parallelize([1]).write("out");
+    Ok(())
+}
