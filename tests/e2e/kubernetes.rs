@@ -4,6 +4,7 @@
 mod kubernetes {
     pub mod chaos;
     pub mod connection;
+    pub mod flink_place;
     pub mod helm;
     pub mod install;
     pub mod lab;
@@ -12,9 +13,11 @@ mod kubernetes {
     pub mod pods;
     pub mod shared;
 }
+#[path = "flink/mod.rs"]
+mod flink;
 #[path = "stores/mod.rs"]
 mod stores;
 mod suite;
 mod support;
 
-use kubernetes::{helm, lab, place};
+use kubernetes::{flink_place, helm, lab, place};

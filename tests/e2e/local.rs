@@ -5,6 +5,8 @@
 mod bad_data;
 #[path = "local/command_line.rs"]
 mod command_line;
+#[path = "local/flink_flags.rs"]
+mod flink_flags;
 #[path = "local/place.rs"]
 mod place;
 #[path = "local/processes.rs"]

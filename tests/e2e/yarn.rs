@@ -4,11 +4,14 @@
 mod yarn {
     pub mod alone;
     pub mod applications;
+    pub mod flink_place;
     pub mod hdfs;
     pub mod lab;
     pub mod place;
     pub mod secure;
 }
+#[path = "flink/mod.rs"]
+mod flink;
 #[path = "support/same_machine.rs"]
 mod same_machine;
 #[path = "stores/mod.rs"]
@@ -16,4 +19,4 @@ mod stores;
 mod suite;
 mod support;
 
-use yarn::{lab, place};
+use yarn::{flink_place, lab, place};

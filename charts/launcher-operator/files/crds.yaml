@@ -101,6 +101,21 @@ spec:
                   files:
                     description: What to place in every task's working directory, from the job's folder.
                     x-kubernetes-preserve-unknown-fields: true
+                  flink:
+                    description: In place of stages, a jar for Apache Flink.
+                    properties:
+                      args:
+                        description: A list of arguments, in which parameters are expanded.
+                        x-kubernetes-preserve-unknown-fields: true
+                      class:
+                        description: The class with `main`, unless the jar names it.
+                        type: string
+                      jar:
+                        description: One of the job's files, or `local:///PATH` in the image.
+                        type: string
+                    required:
+                    - jar
+                    type: object
                   name:
                     description: The name that `launcher list` shows.
                     type: string
@@ -193,9 +208,10 @@ spec:
                     maxProperties: 500
                     minProperties: 1
                     type: object
-                required:
-                - stages
                 type: object
+                x-kubernetes-validations:
+                - message: give exactly one of stages and flink
+                  rule: has(self.stages) != has(self.flink)
               jobManagerPodTemplate:
                 description: Replaces `podTemplate` for the JobManager.
                 type: object
@@ -537,6 +553,21 @@ spec:
                           files:
                             description: What to place in every task's working directory, from the job's folder.
                             x-kubernetes-preserve-unknown-fields: true
+                          flink:
+                            description: In place of stages, a jar for Apache Flink.
+                            properties:
+                              args:
+                                description: A list of arguments, in which parameters are expanded.
+                                x-kubernetes-preserve-unknown-fields: true
+                              class:
+                                description: The class with `main`, unless the jar names it.
+                                type: string
+                              jar:
+                                description: One of the job's files, or `local:///PATH` in the image.
+                                type: string
+                            required:
+                            - jar
+                            type: object
                           name:
                             description: The name that `launcher list` shows.
                             type: string
@@ -629,9 +660,10 @@ spec:
                             maxProperties: 500
                             minProperties: 1
                             type: object
-                        required:
-                        - stages
                         type: object
+                        x-kubernetes-validations:
+                        - message: give exactly one of stages and flink
+                          rule: has(self.stages) != has(self.flink)
                       jobManagerPodTemplate:
                         description: Replaces `podTemplate` for the JobManager.
                         type: object

@@ -4,14 +4,17 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use launcher_model::{Place, Problem, nearest, text};
 
+use crate::flink;
 use crate::options::{self, Declaration, Defaulted, Optional};
-use crate::value::{OptionType, Pairs};
+use crate::value::{OptionType, Pairs, quote};
 use crate::yaml::{self, Document, Node, Spot};
 
 /// Options as the layers set them; a later layer wins. Every value is checked when it is set.
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     entries: IndexMap<String, Entry>,
+    /// Of a legacy file.
+    pub skipped_lines: Vec<Problem>,
 }
 
 #[derive(Clone, Debug)]
@@ -82,19 +85,21 @@ impl Config {
                 Some((key, value)) => self.set(key.trim(), value.trim(), Origin::LegacyFile(place))?,
                 None if line.is_empty() || line.ends_with(':') => {}
                 None => {
-                    let problem = Problem::new("this line is not `key: value`").at(place);
-                    return Err(problem.hint("put a colon and a space after the key"));
+                    let problem = Problem::new("this line is not `key: value`, and is skipped").at(place);
+                    self.skipped_lines.push(problem.hint("put a colon and a space after the key"));
                 }
             }
         }
         Ok(())
     }
 
-    /// Adds the `key=value` of a `-D`.
+    /// Adds the `key=value` of a `-D`. As in Flink, a key on its own is set to `true`.
     pub fn define(&mut self, assignment: &str) -> Result<(), Problem> {
-        let (key, value) = assignment.split_once('=').ok_or_else(|| {
-            Problem::new(format!("-D{assignment} has no value")).hint(format!("write -D{assignment}=VALUE"))
-        })?;
+        let (key, value) = assignment.split_once('=').unwrap_or((assignment, "true"));
+        if !assignment.contains('=') && declaration(key).is_some_and(|option| option.type_name != bool::NAME)
+        {
+            return Err(Problem::new(format!("-D{key} has no value")).hint(format!("write -D{key}=VALUE")));
+        }
         self.set(key.trim(), value, Origin::Argument("-D"))
     }
 
@@ -106,6 +111,23 @@ impl Config {
         }
         self.entries.insert(key.to_owned(), Entry { text: text.to_owned(), origin });
         Ok(())
+    }
+
+    /// For one layer of a Flink job, where a key's new name wins. To other jobs, the older names are unknown.
+    pub fn rename_flink_s_keys(&mut self) -> Result<(), Problem> {
+        for (old_name, option) in flink::RENAMED {
+            // To Flink, -1 cores are the default.
+            if let Some(entry) =
+                self.entries.shift_remove(old_name).filter(|it| !self.is_set(option) && it.text != "-1")
+            {
+                self.set(option.key, &entry.text, entry.origin)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn unset(&mut self, option: &Declaration) {
+        self.entries.shift_remove(option.key);
     }
 
     /// Puts `higher` on top.
@@ -162,6 +184,21 @@ impl Config {
 
     /// One for each of the first unknown keys.
     pub fn warnings(&self) -> Vec<Problem> {
+        self.warnings_where(|_| true)
+    }
+
+    /// A Flink job gets the keys that we do not know, so only those that nobody reads are left.
+    pub fn warnings_for_flink(&self) -> Vec<Problem> {
+        self.warnings_where(flink::is_for_deployment)
+    }
+
+    pub fn for_flink(&self) -> Pairs {
+        flink::for_flink(
+            self.entries.iter().map(|(key, entry)| (key.as_str(), entry.text.as_str(), declaration(key))),
+        )
+    }
+
+    fn warnings_where(&self, is_unread: fn(&str) -> bool) -> Vec<Problem> {
         let warning = |(key, entry): (&String, &Entry)| {
             let hint = match nearest(key, options::ALL.iter().map(|option| option.key)) {
                 Some(meant) => format!("did you mean `{meant}`?"),
@@ -169,7 +206,8 @@ impl Config {
             };
             entry.origin.locate(Problem::new(format!("unknown option `{key}` is ignored")).hint(hint))
         };
-        self.entries.iter().filter(|(key, _)| option_of(key).is_none()).take(20).map(warning).collect()
+        let unknown = self.entries.iter().filter(|(key, _)| option_of(key).is_none() && is_unread(key));
+        unknown.map(warning).take(20).collect()
     }
 
     /// Every declared option and every other key that is set, in key order.
@@ -195,9 +233,9 @@ impl Config {
 /// Text, or a map in Flink's spelling.
 fn list_item(item: &Node<'_>) -> Result<String, Problem> {
     let text = |node: &Node<'_>| node.as_text().map(str::to_owned).ok_or_else(|| node.expected("text"));
-    let Some(pairs) = item.as_map() else { return text(item) };
-    let pairs = pairs.iter().map(|(key, value)| Ok(format!("{key}:{}", text(value)?)));
-    Ok(pairs.collect::<Result<Vec<_>, Problem>>()?.join(","))
+    let Some(pairs) = item.as_map() else { return Ok(quote(text(item)?, ';')) };
+    let pairs = pairs.iter().map(|(key, value)| Ok(quote(format!("{key}:{}", text(value)?), ',')));
+    Ok(quote(pairs.collect::<Result<Vec<_>, Problem>>()?.join(","), ';'))
 }
 
 const MASK: &str = "******";
@@ -306,6 +344,44 @@ mod tests {
             assert_eq!(config.pairs(&options::TASK_MANAGER_ENV)["A"], "1.10", "{text}");
             assert_eq!(config.warnings(), [], "{text}");
         }
+    }
+
+    #[test]
+    fn a_legacy_file_s_bad_line_is_skipped_with_a_warning() {
+        let config = load(
+            "flink-conf.yaml",
+            "a:1\nyarn.tags: 'x#y'\nyarn.application.name: a\nyarn.application.name: b: c",
+        )
+        .unwrap();
+        assert_eq!(config.find(&options::YARN_TAGS).unwrap(), "'x");
+        assert_eq!(config.find(&options::YARN_NAME).unwrap(), "b: c");
+        assert_eq!(config.skipped_lines[0].place.as_ref().unwrap().line, 1);
+    }
+
+    #[test]
+    fn flink_gets_its_own_keys_in_its_own_spelling() {
+        let text = "
+            kubernetes.container.image.ref: new
+            kubernetes.container.image: old
+            execution.savepoint.path: /s
+            execution.target: local
+            heartbeat.timeout: 1.5 min
+            taskmanager.memory.managed.size: 1Gi
+            pipeline: {name: 1Gi, classpaths: ['a;b', c]}
+            yarn.provided.lib.dirs: x";
+        let mut config = load("config.yaml", text).unwrap();
+        config.rename_flink_s_keys().unwrap();
+        let passed: Vec<_> = config.for_flink().iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let expected = [
+            "kubernetes.container.image.ref=new",
+            "heartbeat.timeout=90000 ms",
+            "taskmanager.memory.managed.size=1073741824 b",
+            "pipeline.name=1Gi",
+            "pipeline.classpaths='a;b';c",
+            "execution.state-recovery.path=/s",
+        ];
+        assert_eq!(passed, expected);
+        assert_eq!(config.warnings_for_flink().len(), 1);
     }
 
     #[test]

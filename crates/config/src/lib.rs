@@ -1,6 +1,7 @@
 //! Options and their layers: defaults, the configuration file, the job file, `-D`, flags.
 
 mod directory;
+mod flink;
 mod layers;
 pub mod options;
 mod reference;

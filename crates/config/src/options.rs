@@ -81,6 +81,10 @@ options! {
         "Whether what a program's `main` prints on the client is dropped. What its jobs print is not.";
     WORKER_FILE: PathBuf = "program.worker-file",
         "Another build of the program, for TaskManagers on another platform than the client's.";
+    RESTORE_PATH: String = "execution.state-recovery.path",
+        "The savepoint from which a Flink job starts. Flag: `-s`.";
+    IGNORE_UNCLAIMED_STATE: bool = "execution.state-recovery.ignore-unclaimed-state" or "false",
+        "Whether it skips state that it has no use for. Flag: `-n`.";
 
     JOB_MANAGER_MEMORY: Memory = "jobmanager.memory.process.size" or "512 MiB",
         "The JobManager's memory limit on a cluster.";
@@ -204,6 +208,10 @@ options! {
         "The client's keytab on a YARN cluster with Kerberos. Unset: the ticket from `kinit`.";
     PRINCIPAL: String = "security.kerberos.login.principal",
         "The keytab's principal.";
+    SHIP_FILES: Vec<String> = "yarn.ship-files" or "",
+        "Files and folders to ship on any target, each under its own name. Flag: `-yt`.";
+    YARN_APPLICATION: String = "yarn.application.id",
+        "Flink's scripts give it to `cancel` and `stop`, which need no more than the job's id. `run` refuses it.";
     YARN_QUEUE: String = "yarn.application.queue",
         "The application's queue. Unset: the cluster chooses.";
     YARN_NAME: String = "yarn.application.name",

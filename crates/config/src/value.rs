@@ -95,18 +95,68 @@ option_type!(Image, "image", "an image, such as `python:3.13-slim`", |text| {
 });
 option_type!(Duration, "duration", "a duration such as `30 s`, `5 min` or `7 d`", parse_duration);
 option_type!(Vec<String>, "list", "a list such as `a;b`", |text| {
-    Some(text.split(';').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect())
+    let items = match text.strip_prefix('[').and_then(|text| text.strip_suffix(']')) {
+        Some(inside) => split_quoted(inside, ',')?,
+        None => split_quoted(text, ';')?,
+    };
+    Some(items.into_iter().filter(|item| !item.is_empty()).collect())
 });
 option_type!(Pairs, "map", "a map such as `a:1,b:2`", |text| {
-    let pairs = text.split(',').filter(|pair| !pair.trim().is_empty());
-    pairs
-        .map(|pair| pair.split_once(':').map(|(key, value)| (key.trim().into(), value.trim().into())))
-        .collect()
+    let text = text.strip_prefix('{').and_then(|text| text.strip_suffix('}')).unwrap_or(text);
+    // Flink needs quotes around a value with a colon. Other quotes are part of the value.
+    let pair = |pair: &String| {
+        let (key, value) = pair.split_once(':')?;
+        Some((
+            key.trim().into(),
+            unquote(value.trim())
+                .filter(|(inside, rest)| rest.is_empty() && inside.contains(':'))
+                .map_or(value.trim().into(), |(value, _)| value),
+        ))
+    };
+    split_quoted(text, ',')?.iter().filter(|pair| !pair.is_empty()).map(pair).collect()
 });
-
 option_type!(Vec<Pairs>, "list of maps", "a list of maps such as `a:1,b:2;a:3,b:4`", |text| {
     <Vec<String>>::parse(text)?.iter().map(|map| Pairs::parse(map)).collect()
 });
+
+/// Items are trimmed, and one in quotes can hold the separator.
+fn split_quoted(mut text: &str, separator: char) -> Option<Vec<String>> {
+    let mut items = Vec::new();
+    while !text.trim().is_empty() {
+        text = text.trim_start();
+        let (item, rest) = if text.starts_with(['\'', '"']) {
+            unquote(text)?
+        } else {
+            let (item, rest) = text.split_at(text.find(separator).unwrap_or(text.len()));
+            (item.trim_end().to_owned(), rest)
+        };
+        items.push(item);
+        text = if rest.trim().is_empty() { "" } else { rest.trim_start().strip_prefix(separator)? };
+    }
+    Some(items)
+}
+
+/// What is within the quotes that `text` starts with, where a doubled one stands for itself, and what follows.
+fn unquote(text: &str) -> Option<(String, &str)> {
+    let quote = text.chars().next().filter(|first| ['\'', '"'].contains(first))?;
+    let (mut inside, mut rest) = (String::new(), &text[1..]);
+    loop {
+        let (piece, after) = rest.split_once(quote)?;
+        inside += piece;
+        let Some(after) = after.strip_prefix(quote) else { return Some((inside, after)) };
+        inside.push(quote);
+        rest = after;
+    }
+}
+
+/// So that it is one item of a list with that separator.
+pub fn quote(item: String, separator: char) -> String {
+    if item.contains(separator) || item.starts_with(['\'', '"', '[', '{']) {
+        format!("'{}'", item.replace('\'', "''"))
+    } else {
+        item
+    }
+}
 
 fn split_unit(text: &str) -> Option<(f64, String)> {
     let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
@@ -129,8 +179,12 @@ fn parse_size(text: &str) -> Option<Size> {
 
 fn parse_duration(text: &str) -> Option<Duration> {
     const TEN_YEARS: f64 = 3_650.0 * 86_400_000.0;
-    let (number, unit) = split_unit(text)?;
+    let in_iso_form = text.parse::<jiff::SignedDuration>().ok().filter(|_| text.starts_with(['P', 'p']));
+    let (number, unit) =
+        in_iso_form.map(|it| (it.as_millis_f64(), String::new())).or_else(|| split_unit(text))?;
     let unit_millis = match unit.as_str() {
+        "ns" | "nano" | "nanos" | "nanosecond" | "nanoseconds" => 1e-6,
+        "µs" | "micro" | "micros" | "microsecond" | "microseconds" => 1e-3,
         "" | "ms" | "milli" | "millis" | "millisecond" | "milliseconds" => 1.0,
         "s" | "sec" | "secs" | "second" | "seconds" => 1_000.0,
         "m" | "min" | "mins" | "minute" | "minutes" => 60_000.0,
@@ -157,8 +211,23 @@ mod tests {
     }
 
     #[test]
+    fn lists_and_maps_take_flink_s_quotes_and_yaml_s_brackets() {
+        for text in ["a; 'b;,''c' ;", "[a, \"b;,'c\"]"] {
+            assert_eq!(Vec::<String>::parse(text).unwrap(), ["a", "b;,'c"], "{text}");
+        }
+        for text in ["a:1, 'b:x,y', c:'p:q'", "{a: 1, \"b: x,y\", c: p:q}"] {
+            assert_eq!(
+                Pairs::parse(text).unwrap().into_values().collect::<Vec<_>>(),
+                ["1", "x,y", "p:q"],
+                "{text}"
+            );
+        }
+        assert_eq!(["'a", "'a'b"].map(Vec::<String>::parse), [None, None]);
+    }
+
+    #[test]
     fn a_duration_without_a_unit_is_in_milliseconds() {
-        for text in ["90000", "90 s", "1.5min", "90 Seconds"] {
+        for text in ["90000", "90 s", "1.5min", "90 Seconds", "90000000 µs", "PT1M30S"] {
             assert_eq!(Duration::parse(text), Some(Duration::from_secs(90)), "{text}");
         }
         for text in ["0", "soon", "5 weeks", "99999 d"] {

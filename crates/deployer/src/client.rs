@@ -3,6 +3,7 @@
 mod courier;
 mod download;
 mod follow;
+mod savepoint;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use futures::{StreamExt, TryFutureExt};
 use jiff::Timestamp;
 use launcher_jobmanager::{RecordStore, update};
-use launcher_model::{JobId, JobState, Problem, Record};
+use launcher_model::{JobId, JobState, Problem, Record, is_flink_id};
 
 pub use self::courier::{Courier, PrintedOutput};
 pub use self::follow::{Follower, Update};
@@ -45,6 +46,18 @@ impl JobClient {
             .map_err(Error::Cluster)?
             .ok_or_else(|| unknown_job(&*deployer, name))?;
         Ok(Self::new(deployer, id, patience))
+    }
+
+    /// A Flink job with an id of the user's has Flink's id as well.
+    pub async fn by_any_id(deployer: Arc<dyn Deployer>, id: JobId, patience: Duration) -> Self {
+        let client = Self::new(deployer.clone(), id, patience);
+        if !is_flink_id(client.id.as_str()) || !matches!(client.records.load().await, Ok(None)) {
+            return client;
+        }
+        let mut jobs = deployer.list().await.unwrap_or_default().into_iter().map(|record| record.status);
+        let found =
+            jobs.find(|job| job.flink.as_ref().is_some_and(|flink| flink.job_id == client.id.as_str()));
+        found.map_or(client, |job| Self::new(deployer, job.id, patience))
     }
 
     /// Starts the job, or joins the one that has its id. Either way there is one cluster at most.

@@ -75,7 +75,7 @@ fn words_of(command: Option<&Command>) -> String {
     match command {
         Some(Command::Script(script)) => script.clone(),
         Some(Command::Program(words) | Command::Steps(words)) => words.join(" "),
-        None => String::new(),
+        Some(Command::Flink(_)) | None => String::new(),
     }
 }
 

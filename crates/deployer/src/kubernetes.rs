@@ -149,3 +149,8 @@ async fn delete_task_managers(cluster: &Cluster, id: &JobId) -> Result<(), ApiEr
     }
     Ok(())
 }
+
+pub(crate) fn names_task_image(config: &Config) -> Result<bool, Problem> {
+    let pod = custom::TASK_MANAGER.custom_pod(config)?;
+    Ok(custom::our_container(&pod).is_some_and(|ours| ours.image.is_some()))
+}

@@ -2,6 +2,7 @@
 
 pub mod client;
 mod fingerprint;
+mod flink;
 pub mod kubernetes;
 mod local;
 mod package;
@@ -21,7 +22,7 @@ use launcher_jobmanager::RecordStore;
 use launcher_model::{JobId, Problem, Record};
 use tonic::transport::Channel;
 
-pub use crate::package::{CANNOT_PACKAGE, Planned, Submission};
+pub use crate::package::{CANNOT_PACKAGE, Planned, Submission, random_flink_id};
 pub use crate::paths::FileSystem;
 pub use crate::target::Target;
 

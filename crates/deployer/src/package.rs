@@ -3,17 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use launcher_config::{Config, options};
+use launcher_config::{Config, Origin, options};
 use launcher_jobfile::Job;
 use launcher_model::{
-    Checkpoints, JobId, JobSpec, Plan, Problem, Record, Settings, Side, Sink, Source, StageId, text,
+    Checkpoints, FlinkStatus, JobId, JobSpec, Plan, Problem, Record, Settings, Side, Sink, Source, StageId,
+    is_flink_id, text,
 };
 use launcher_storage::archive::Entry;
 use launcher_storage::{bundle, check_output, check_overlap, checkpoint, is_url};
 use tempfile::NamedTempFile;
 
 use crate::paths::Paths;
-use crate::{FileSystem, Target, fingerprint, settings};
+use crate::{FileSystem, Target, fingerprint, flink, settings};
 
 /// Starts the message of a problem that lies with this machine, and not with the job.
 pub const CANNOT_PACKAGE: &str = "cannot package the job";
@@ -39,11 +40,33 @@ pub struct Submission {
 
 impl Planned {
     pub fn new(mut job: Job, config: &Config, target: Target) -> Result<Self, Problem> {
+        match job.plan.flink {
+            Some(_) => flink::describe_processes(&mut job, config, target),
+            None => flink::check_unused(config)?,
+        }
         let settings = settings::for_job(&mut job, config, target)?;
+        flink::configure(&mut job, config, target, &settings)?;
         let file_system = target.file_system(config)?;
         let mut paths = Paths::new(&file_system);
         for path in &job.files {
             paths.add_file(path).map_err(|problem| problem.at(path.spot.place()))?;
+        }
+        for path in config.get(&options::SHIP_FILES) {
+            paths.add_by_name(&path).map_err(|problem| config.blame(&options::SHIP_FILES.0, problem))?;
+        }
+        if let Some(flink) = &job.plan.flink {
+            if let Some(jar) = &job.jar {
+                let file = jar.base.join(&jar.text);
+                flink::check_jar(&file)?;
+                paths.add_as(&file, &bundle::executable(Path::new(""), &flink.jar))?;
+            }
+            if let Some(home) = flink::home_to_ship(config, target)? {
+                let mut parts =
+                    ["bin", "conf", "lib", "plugins"].into_iter().filter(|part| home.join(part).exists());
+                parts.try_for_each(|part| {
+                    paths.add_as(&home.join(part), &bundle::flink_home(Path::new("")).join(part))
+                })?;
+            }
         }
         for (stage, path) in &job.reads {
             if let Source::Files(source) = &mut job.plan.stages[*stage].source {
@@ -66,7 +89,7 @@ impl Planned {
         }
         let given = config.find(&options::CHECKPOINT_DIR).zip(config.path(&options::CHECKPOINT_DIR));
         // A fix changes all of a program's stages, so there would be nothing to resume.
-        let given = given.filter(|_| job.plan.program.is_none());
+        let given = given.filter(|_| job.plan.program.is_none() && job.plan.flink.is_none());
         let placed =
             given.map(|(text, absolute)| paths.place_checkpoints(&text.to_string_lossy(), &absolute));
         let checkpoint_dir =
@@ -79,6 +102,11 @@ impl Planned {
 
     /// Lets the job take what an earlier one left in `checkpoint.dir`.
     pub fn resume(&mut self, earlier: JobId) -> Result<(), Problem> {
+        if self.job.plan.flink.is_some() {
+            return Err(
+                Problem::new("`--resume` is not for Flink jobs").hint("start from a savepoint with `-s`")
+            );
+        }
         if self.checkpoint_dir.is_none() {
             return Err(Problem::new("`--resume` needs `checkpoint.dir`").hint(format!(
                 "give the one that {earlier} ran with; without one it left nothing to resume"
@@ -88,7 +116,7 @@ impl Planned {
         Ok(())
     }
 
-    pub fn package(mut self, config: Config, id: Option<JobId>) -> Result<Submission, Problem> {
+    pub fn package(mut self, mut config: Config, id: Option<JobId>) -> Result<Submission, Problem> {
         let (attached, lasting_place) = (config.get(&options::ATTACHED), self.file_system.lasting_place());
         if let Some((stage, path)) = self.job.plan.folders(Side::Client).next().filter(|_| !attached) {
             let problem =
@@ -121,19 +149,30 @@ impl Planned {
         };
         let (digest, bundle) = write_bundle().map_err(cannot_package)?;
 
+        let flink_id = self.job.plan.flink.as_ref().map(|_| match &id {
+            Some(id) if is_flink_id(id.as_str()) => id.to_string(),
+            _ => random_flink_id(),
+        });
+        let id = id.or_else(|| flink_id.as_ref()?.parse().ok());
         let id = id.unwrap_or_else(|| JobId::from_name(&self.job.plan.name, &random_name(6)));
         self.settings.checkpoints = self.checkpoint_dir.as_ref().map(|folder| Checkpoints {
             folder: folder.join(format!("{}.checkpoint", self.resumed.as_ref().unwrap_or(&id))),
             resume: self.resumed.is_some(),
             keep: config.get(&options::KEEP_CHECKPOINTS),
         });
-        let record = Record {
+        let mut record = Record {
             digest: digest.clone(),
             run: random_name(10),
             retention_seconds: config.get(&options::RETENTION).as_secs().max(1),
             attached,
             ..Record::new(id.clone(), self.target.name(), &self.job.plan, Timestamp::now())
         };
+        if let Some(job_id) = flink_id {
+            record.status.flink = Some(FlinkStatus { job_id, ..FlinkStatus::default() });
+            // The user's size has gone to Flink's JobManager.
+            config.set(options::JOB_MANAGER_MEMORY.0.key, flink::COORDINATOR_MEMORY, Origin::Default)?;
+            config.set(options::JOB_MANAGER_CPU.0.key, flink::COORDINATOR_CORES, Origin::Default)?;
+        }
         // Enough for the widest stage from the start, so that no stage waits for a pod.
         let in_first_pool = self.job.plan.stages.iter().filter(|stage| stage.pool == 0);
         let widest = in_first_pool.map(|stage| stage.tasks).max().unwrap_or(1);
@@ -198,6 +237,10 @@ fn check_writable(output: &Path) -> Result<(), Problem> {
     rustix::fs::access(parent, rustix::fs::Access::WRITE_OK).map_err(|error| {
         Problem::new(format!("cannot write in {}: {error}", parent.display())).hint("write to another path")
     })
+}
+
+pub fn random_flink_id() -> String {
+    format!("{:032x}", fastrand::u128(..))
 }
 
 fn random_name(length: usize) -> String {

@@ -92,6 +92,26 @@ impl<'a> Paths<'a> {
         Ok(())
     }
 
+    /// Among the job's `files`, under the last part of its path.
+    pub fn add_by_name(&mut self, path: &str) -> Result<(), Problem> {
+        check_spelling(path, false)?;
+        let name = normalize(Path::new(path)).file_name().unwrap_or_default().to_owned();
+        self.add_as(
+            Path::new(path),
+            &bundle::files_folder(Path::new("")).join(Path::new(path).file_name().unwrap_or(&name)),
+        )
+    }
+
+    /// A file or a folder, under that name in the bundle.
+    pub fn add_as(&mut self, source: &Path, name: &Path) -> Result<(), Problem> {
+        for file in list(Path::new(""), &glob::Pattern::escape(&source.to_string_lossy()), |_| false)? {
+            let name: PathBuf =
+                name.iter().chain(file.path.strip_prefix(source).unwrap_or(Path::new(""))).collect();
+            self.entries.insert(name.clone(), Entry { source: file.path, name, len: file.len });
+        }
+        Ok(())
+    }
+
     pub fn add_read(&mut self, path: &JobPath, source: &mut FileSource) -> Result<(), Problem> {
         if let Some(Url { text, .. }) = Url::parse(&path.text)? {
             source.unlisted.push(text);

@@ -4,7 +4,7 @@ use launcher_jobfile::Job;
 use launcher_model::{Needs, Pool, Problem, Settings, Speculation, limits, text};
 use launcher_storage::STORE_VARIABLES;
 
-use crate::Target;
+use crate::{Target, flink};
 
 /// Also gives each of the job's stages its pool.
 pub fn for_job(job: &mut Job, config: &Config, target: Target) -> Result<Settings, Problem> {
@@ -22,6 +22,11 @@ pub fn for_job(job: &mut Job, config: &Config, target: Target) -> Result<Setting
     let pools = pools(job, config, target)?;
     let default_parallelism = config.get(&options::PARALLELISM).0;
     let max_task_managers = match config.find(&options::TASK_MANAGERS) {
+        // The count is of Flink's TaskManagers, and one more holds its JobManager.
+        count if job.plan.flink.is_some() => {
+            let enough = default_parallelism.div_ceil(pools[0].slots);
+            1 + count.map_or(enough.max(if target == Target::Local { 4 } else { 100 }), |count| count.0)
+        }
         Some(count) if count.0 == 1 && pools.len() > 1 => {
             let problem =
                 Problem::new("stages that differ in `image` or `resources` cannot share one TaskManager");
@@ -76,12 +81,16 @@ fn pools(job: &mut Job, config: &Config, target: Target) -> Result<Vec<Pool>, Pr
             .at(job.spots[id].place())
             .hint("give more stages the same `image` and `resources`"));
     }
-    let memory = target.task_manager_memory(config)?;
+    let is_flink = job.plan.flink.is_some();
+    let usual =
+        if is_flink { flink::TASK_MANAGER_BYTES } else { config.get(&options::TASK_MANAGER_MEMORY).0 };
+    let memory = target.task_manager_memory(config)?.unwrap_or(usual);
     let pool = |needs: Needs| Pool {
         stage: job.plan.stages.iter().find(|stage| stage.needs == needs).map(|stage| stage.name.clone()),
         // `resources` are per task, and a pod for one task is the easiest to place.
         slots: if needs.has_resources() { 1 } else { config.get(&options::SLOTS).0 },
         memory: needs.memory.unwrap_or(memory),
+        holds_flink_job_manager: is_flink && needs.has_resources(),
         needs,
     };
     Ok(all_needs.into_iter().map(pool).collect())

@@ -27,14 +27,30 @@ impl Target {
         }
     }
 
+    /// Flink's application mode is the same thing: a cluster for one job.
+    pub fn named(name: &str) -> Option<Self> {
+        let flink_s = [("kubernetes-application", Self::Kubernetes), ("yarn-application", Self::Yarn)];
+        let mut known = Self::ALL.into_iter().map(|target| (target.name(), target)).chain(flink_s);
+        known.find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, target)| target)
+    }
+
     pub fn choose(config: &Config) -> Result<Self, Problem> {
         let wanted = config.get(&options::TARGET);
-        Self::ALL.into_iter().find(|target| target.name().eq_ignore_ascii_case(&wanted)).ok_or_else(|| {
+        Self::named(&wanted).ok_or_else(|| {
             let choices = Self::ALL.map(Self::name).join("` or `");
-            let problem =
-                Problem::new(format!("unknown target `{wanted}`")).hint(format!("choose `{choices}`"));
+            let problem = match wanted.to_lowercase().as_str() {
+                "remote" | "yarn-session" | "kubernetes-session" => {
+                    Self::no_sessions(&format!("the target `{wanted}`"))
+                }
+                _ => Problem::new(format!("unknown target `{wanted}`")).hint(format!("choose `{choices}`")),
+            };
             config.blame(&options::TARGET.0, problem)
         })
+    }
+
+    pub fn no_sessions(asker: &str) -> Problem {
+        Problem::new(format!("{asker} stands for a session cluster, which the launcher does not offer"))
+            .hint("give the job a cluster of its own, with `-t yarn-per-job` or `-t k8s-per-job`")
     }
 
     pub fn file_system(self, config: &Config) -> Result<FileSystem, Problem> {
@@ -59,14 +75,15 @@ impl Target {
         }
     }
 
-    pub(crate) fn task_manager_memory(self, config: &Config) -> Result<u64, Problem> {
-        let from_template = match self {
-            Self::Kubernetes if !config.is_set(&options::TASK_MANAGER_MEMORY.0) => {
-                kubernetes::template_memory(config)?
+    /// As the option or a pod template chooses it.
+    pub(crate) fn task_manager_memory(self, config: &Config) -> Result<Option<u64>, Problem> {
+        match self {
+            _ if config.is_set(&options::TASK_MANAGER_MEMORY.0) => {
+                Ok(Some(config.get(&options::TASK_MANAGER_MEMORY).0))
             }
-            _ => None,
-        };
-        Ok(from_template.unwrap_or(config.get(&options::TASK_MANAGER_MEMORY).0))
+            Self::Kubernetes => kubernetes::template_memory(config),
+            Self::Local | Self::Yarn => Ok(None),
+        }
     }
 
     /// One for each stage that asks for what the target cannot give.

@@ -2,6 +2,7 @@
 
 mod data;
 mod fields;
+mod flink;
 mod needs;
 mod params;
 mod program;
@@ -21,7 +22,7 @@ pub use crate::program::ProgramFiles;
 pub use crate::stage::KEYS as STAGE_KEYS;
 use crate::stage::StageReader;
 
-pub const JOB_KEYS: [&str; 6] = ["name", "params", "files", "config", "setup", "stages"];
+pub const JOB_KEYS: [&str; 7] = ["name", "params", "files", "config", "setup", "stages", "flink"];
 
 /// A job whose paths have not been looked at yet.
 #[derive(Debug, Default)]
@@ -34,6 +35,10 @@ pub struct Job {
     pub writes: Vec<(StageId, JobPath)>,
     /// Where each stage is defined.
     pub spots: Vec<Spot>,
+    /// A Flink job's, unless it is in the image.
+    pub jar: Option<JobPath>,
+    /// Whether its author is not the owner of the configuration, whose JobManager variables it must not see.
+    pub is_foreign: bool,
     pub program_files: Option<ProgramFiles>,
     /// The stages that read a program's own records, each with its file of lines.
     pub records: Vec<(StageId, PathBuf)>,
@@ -64,6 +69,14 @@ impl Job {
         for item in fields.get("files").map(fields::one_or_many).unwrap_or_default() {
             let text = fields::path(&item)?.to_owned();
             job.files.push(JobPath { text, base: params.job_folder().to_owned(), spot: item.spot });
+        }
+        if let Some(flink) = fields.get("flink") {
+            if let Some(other) = fields.get("stages").or(fields.get("setup")) {
+                return Err(other
+                    .problem("a job with `flink` has no `stages` or `setup`")
+                    .hint("keep one of them"));
+            }
+            return job.read_flink(flink, &params).map(|()| job);
         }
         let stages = fields.get("stages").ok_or_else(|| {
             root.problem("the job has no `stages`").hint("`launcher init` writes an example to start from")

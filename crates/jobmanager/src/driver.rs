@@ -71,9 +71,6 @@ impl<'a> Driver<'a> {
             FleetEvent::Input(input) => {
                 if matches!(input, Input::WorkerReady { .. }) {
                     self.say_why_waiting();
-                    if !self.job.journal.read(|record| record.holds_files) {
-                        self.job.journal.edit(|record| record.holds_files = true);
-                    }
                 }
                 self.handle(input)
             }
@@ -162,7 +159,10 @@ impl<'a> Driver<'a> {
                 self.send(worker, order::Kind::Locations(locations));
             }
         }
-        self.send(worker, order::Kind::Launch(proto::Launch { attempt: Some(attempt.into()), forwarded }));
+        self.send(
+            worker,
+            order::Kind::Launch(proto::Launch { attempt: Some(attempt.into()), forwarded, flink: None }),
+        );
     }
 
     fn locations(&self, stage: StageId, tasks: Range<u32>) -> proto::Locations {

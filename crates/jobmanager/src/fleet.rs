@@ -207,6 +207,9 @@ impl<'a> Fleet<'a> {
                     self.pools[member.pool].failed_starts = 0;
                     self.job.journal.event(member.event(TaskManagerState::Running, None));
                 }
+                if !self.job.journal.read(|record| record.holds_files) {
+                    self.job.journal.edit(|record| record.holds_files = true);
+                }
                 let inventory = member.connect(orders).into();
                 let (pool, slots) = (member.pool, settings.pools[member.pool].slots);
                 FleetEvent::Input(Input::WorkerReady { worker, pool, slots, inventory })

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{anyhow, bail};
 use futures::StreamExt;
 use jiff::Timestamp;
-use launcher_model::{Event, Record};
+use launcher_model::{Event, Record, SavepointRequest};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
@@ -113,6 +113,14 @@ impl Journal {
         self.once(|known| (known.record.cancel_requested || known.record.has_ended()).then_some(())).await;
     }
 
+    pub fn is_cancelled(&self) -> bool {
+        self.known.borrow().record.cancel_requested
+    }
+
+    pub fn open_savepoint_request(&self) -> Option<SavepointRequest> {
+        self.known.borrow().record.open_savepoint_request().cloned()
+    }
+
     pub fn has_client(&self) -> bool {
         self.known.borrow().record.attached
     }
@@ -176,6 +184,7 @@ impl Journal {
             let base = &stored.record;
             (record.revision, record.attached, record.cancel_requested) =
                 (base.revision + 1, base.attached, base.cancel_requested);
+            record.savepoint_request.clone_from(&base.savepoint_request);
             if base.cancel_requested && !base.committing {
                 record.committing = false;
             }

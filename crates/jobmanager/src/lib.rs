@@ -2,6 +2,7 @@
 
 mod driver;
 mod fleet;
+mod flink;
 mod handover;
 mod journal;
 mod link;
@@ -117,9 +118,9 @@ impl Job {
             Some(ticket) => Ending::Succeeded(ticket),
             None => tokio::select! {
                 biased;
-                () = self.journal.cancelled() => Ending::Canceled,
+                () = self.cancellation(&record) => Ending::Canceled,
                 reason = self.deadline(record.status.submitted_at) => Ending::Failed(reason),
-                result = self.execute(&mut log) => result.map_or_else(|Fatal(reason)| Ending::Failed(reason), Ending::Succeeded),
+                result = self.execute(&mut log) => result.unwrap_or_else(|Fatal(reason)| Ending::Failed(reason)),
             },
         };
         self.journal.edit(|record| record.log_tail.extend(log.into_tail()));
@@ -132,13 +133,25 @@ impl Job {
         self.journal.flush().await.status.state
     }
 
-    async fn execute(&self, log: &mut TaskLog) -> Result<String, Fatal> {
-        let mut driver = startup::start(self, log).await?;
+    async fn execute(&self, log: &mut TaskLog) -> Result<Ending, Fatal> {
+        let (fleet, plan, package) = startup::gather(self).await?;
+        if plan.flink.is_some() {
+            fleet.supply(package);
+            return flink::execute(self, fleet, &plan, log).await;
+        }
+        let mut driver = startup::schedule(self, fleet, plan, package, log).await?;
         loop {
             driver.run_stages().await?;
             if let Some(ticket) = handover::hand_over(&mut driver).await? {
-                return Ok(ticket);
+                return Ok(Ending::Succeeded(ticket));
             }
+        }
+    }
+
+    async fn cancellation(&self, record: &Record) {
+        self.journal.cancelled().await;
+        if record.status.flink.is_some() {
+            tokio::time::sleep(flink::CANCEL_GRACE).await;
         }
     }
 

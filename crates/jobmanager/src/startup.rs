@@ -17,7 +17,8 @@ use crate::link::Package;
 use crate::task_log::TaskLog;
 use crate::{Fatal, Job};
 
-pub async fn start<'a>(job: &'a Job, log: &'a mut TaskLog) -> Result<Driver<'a>, Fatal> {
+/// What either engine needs.
+pub async fn gather(job: &Job) -> Result<(Fleet<'_>, Plan, Package), Fatal> {
     let mut fleet = Fleet::new(job)?;
     let (epoch, run) = job.journal.read(|record| (record.epoch, record.run.clone()));
     while !fleet.is_surveyed || (epoch > 1 && fleet.members.values().any(|member| member.owes_inventory())) {
@@ -31,7 +32,17 @@ pub async fn start<'a>(job: &'a Job, log: &'a mut TaskLog) -> Result<Driver<'a>,
     }
     let bundle = obtain_bundle(job, &mut fleet, epoch).await?;
     let (plan, plan_json) = obtain_plan(job, &fleet, &bundle)?;
-    stage_outputs(job, &plan, &run).await?;
+    Ok((fleet, plan, Package { bundle, plan: plan_json, run }))
+}
+
+pub async fn schedule<'a>(
+    job: &'a Job,
+    fleet: Fleet<'a>,
+    plan: Plan,
+    package: Package,
+    log: &'a mut TaskLog,
+) -> Result<Driver<'a>, Fatal> {
+    stage_outputs(job, &plan, &package.run).await?;
 
     let settings = &job.host.spec.settings;
     if let Some(checkpoints) = &settings.checkpoints
@@ -44,7 +55,8 @@ pub async fn start<'a>(job: &'a Job, log: &'a mut TaskLog) -> Result<Driver<'a>,
         max_stage_attempts: settings.max_stage_attempts,
         speculation: settings.speculation,
     };
-    let mut scheduler = Scheduler::new(&plan, xxh3_64(&plan_json), epoch, policy);
+    let mut scheduler =
+        Scheduler::new(&plan, xxh3_64(&package.plan), job.journal.read(|record| record.epoch), policy);
     let inventories =
         fleet.members.iter().filter_map(|(&worker, member)| Some((worker, member.inventory.clone()?.into())));
     let mut recorded = StageStatus::all_waiting(&plan);
@@ -53,7 +65,7 @@ pub async fn start<'a>(job: &'a Job, log: &'a mut TaskLog) -> Result<Driver<'a>,
         recorded[id] = stage;
     }
     scheduler.recover(&recorded, &inventories.collect::<Vec<_>>());
-    fleet.supply(Package { bundle, plan: plan_json, run });
+    fleet.supply(package);
     job.journal.edit(|record| record.set_running(Timestamp::now()));
     Ok(Driver::new(job, plan, scheduler, fleet, log))
 }

@@ -1,10 +1,15 @@
+mod flink;
+mod words;
+
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
 use launcher_deployer::roles::Role;
 use launcher_hadoop::proto::ApplicationId;
 use launcher_model::JobId;
+
+use self::flink::{PlaceFlags, RunFlags};
 
 /// Gives each job a cluster of its own, on Kubernetes, on YARN or on this machine.
 #[derive(Debug, Parser)]
@@ -17,7 +22,8 @@ pub struct Arguments {
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Run a job
-    Run(Run),
+    #[command(alias = "run-application")]
+    Run(Box<Run>),
     /// Show how a job is doing, or how it ended
     Status(Status),
     /// List jobs
@@ -26,6 +32,10 @@ pub enum Command {
     Logs(Logs),
     /// Cancel a job and release its cluster
     Cancel(Cancel),
+    /// Take a savepoint of a Flink job
+    Savepoint(Savepoint),
+    /// Stop a Flink job with a savepoint
+    Stop(Stop),
     /// Show a job's stages and their order, without running it
     Info(Info),
     /// Show the effective configuration and where each value came from
@@ -39,6 +49,11 @@ pub enum Command {
     Operator(Operator),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    Checkpoint {
+        #[arg(allow_hyphen_values = true)]
+        words: Vec<String>,
+    },
     #[command(hide = true, subcommand)]
     Internal(Role),
 }
@@ -51,6 +66,8 @@ pub struct Options {
     /// Set an option; `launcher config` lists them
     #[arg(short = 'D', value_name = "KEY=VALUE")]
     pub defines: Vec<String>,
+    #[command(flatten)]
+    pub flink: PlaceFlags,
 }
 
 #[derive(Debug, Args)]
@@ -69,15 +86,15 @@ enum OutputFormat {
 #[derive(Debug, Args)]
 pub struct JobCall {
     /// Tasks of a stage that nothing else decides
-    #[arg(short, long, value_name = "N")]
+    #[arg(short, long, value_name = "N", allow_negative_numbers = true)]
     pub parallelism: Option<String>,
-    /// Which of a program's entry points to run [default: its first]
+    /// A program's entry point [default: its first], or a jar's main class
     #[arg(short = 'c', long = "class", value_name = "NAME")]
     pub entry: Option<String>,
     /// A file, folder or glob to ship to the tasks' working directory; repeat it for more
     #[arg(short = 'C', long = "classpath", value_name = "PATH", value_parser = local_path, value_hint = ValueHint::AnyPath)]
     pub dependencies: Vec<String>,
-    /// A job file, then its parameters as `--name value`; or a program, then its arguments
+    /// A job file, then its parameters as `--name value`; or a program or a Flink jar, then its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "JOB", value_hint = ValueHint::FilePath)]
     words: Vec<String>,
 }
@@ -105,6 +122,8 @@ pub struct Run {
     #[arg(long)]
     pub dry_run: bool,
     #[command(flatten)]
+    pub flink: RunFlags,
+    #[command(flatten)]
     pub format: Format,
     #[command(flatten)]
     pub job: JobCall,
@@ -128,6 +147,15 @@ pub struct Status {
 
 #[derive(Debug, Args)]
 pub struct List {
+    /// Only running jobs, as Flink lists them
+    #[arg(short, long)]
+    pub running: bool,
+    /// Only jobs that have yet to run, as Flink lists them
+    #[arg(short, long)]
+    pub scheduled: bool,
+    /// All jobs, as Flink lists them
+    #[arg(short, long)]
+    pub all: bool,
     #[command(flatten)]
     pub format: Format,
     #[command(flatten)]
@@ -155,8 +183,44 @@ pub struct Logs {
 pub struct Cancel {
     /// The job's id, or its YARN application's
     pub id: JobName,
+    #[arg(short = 's', long = "withSavepoint", hide = true, value_parser = not_offered("use `launcher stop -p DIR ID`"))]
+    with_savepoint: Option<String>,
     #[command(flatten)]
     pub options: Options,
+}
+
+#[derive(Debug, Args)]
+pub struct SavepointOf {
+    /// The job's id, or its YARN application's
+    pub id: JobName,
+    /// The savepoint's format
+    #[arg(long = "type", value_name = "TYPE", value_parser = ["canonical", "native"], ignore_case = true)]
+    pub format: Option<String>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Debug, Args)]
+pub struct Savepoint {
+    #[command(flatten)]
+    pub of: SavepointOf,
+    /// A folder or URL that all of the job's processes can write [default: the job's `execution.checkpointing.savepoint-dir`]
+    #[arg(value_name = "DIR")]
+    pub folder: Option<String>,
+    #[arg(short, long, hide = true, value_parser = not_offered("delete the savepoint's folder"))]
+    dispose: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct Stop {
+    #[command(flatten)]
+    pub of: SavepointOf,
+    /// A folder or URL that all of the job's processes can write [default: the job's `execution.checkpointing.savepoint-dir`]
+    #[arg(short = 'p', long = "savepointPath", value_name = "DIR")]
+    pub folder: Option<String>,
+    /// First fire all timers and windows, for a job that is not to be resumed
+    #[arg(short, long)]
+    pub drain: bool,
 }
 
 #[derive(Debug, Args)]
@@ -195,18 +259,10 @@ pub struct Operator {
 }
 
 impl Arguments {
-    /// Flink's `-sae` is not a flag that clap can declare, so it is parsed under its long name.
     pub fn from_environment() -> Self {
-        let words: Vec<_> = std::env::args_os().collect();
-        let long = |word: &std::ffi::OsString| {
-            if word == "-sae" { "--shutdownOnAttachedExit".into() } else { word.clone() }
-        };
-        let mut arguments = Self::parse_from(words.iter().map(long));
-        if let Command::Run(Run { job, .. }) | Command::Info(Info { job, .. }) = &mut arguments.command {
-            let as_typed = &words[words.len() - job.words.len()..];
-            job.words = as_typed.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        }
-        arguments
+        let mut command = Self::command();
+        command.build();
+        Self::parse_from(words::respell(&command, std::env::args_os().collect()))
     }
 }
 
@@ -250,6 +306,11 @@ impl Run {
     }
 }
 
+/// For what Flink's client has, and the launcher does not.
+fn not_offered(instead: &'static str) -> impl Fn(&str) -> Result<String, String> + Clone {
+    move |_| Err(format!("this is not offered; {instead}"))
+}
+
 /// Flink spells a dependency as a URL.
 fn local_path(text: &str) -> Result<String, &'static str> {
     let path = text.strip_prefix("file://").unwrap_or(text);
@@ -258,8 +319,11 @@ fn local_path(text: &str) -> Result<String, &'static str> {
 
 impl JobCall {
     pub fn is_program(&self) -> bool {
-        let suffix = self.file().extension().unwrap_or_default();
-        !suffix.eq_ignore_ascii_case("yaml") && !suffix.eq_ignore_ascii_case("yml")
+        !self.has_suffix("yaml") && !self.has_suffix("yml") && !self.has_suffix("jar")
+    }
+
+    pub fn has_suffix(&self, suffix: &str) -> bool {
+        self.file().extension().is_some_and(|its| its.eq_ignore_ascii_case(suffix))
     }
 
     pub fn file(&self) -> &Path {

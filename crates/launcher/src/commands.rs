@@ -8,6 +8,7 @@ mod list;
 mod logs;
 mod operator;
 mod run;
+mod savepoint;
 mod status;
 
 pub use self::cancel::cancel;
@@ -18,4 +19,5 @@ pub use self::list::list;
 pub use self::logs::logs;
 pub use self::operator::operator;
 pub use self::run::run;
+pub use self::savepoint::{savepoint, stop};
 pub use self::status::status;

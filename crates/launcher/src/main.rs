@@ -3,6 +3,7 @@
 mod arguments;
 mod commands;
 mod configuration;
+mod flink_lines;
 mod output;
 mod program;
 mod progress;
@@ -13,7 +14,7 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 use launcher_deployer::Error;
-use launcher_model::JobState;
+use launcher_model::{JobState, Problem};
 use tracing_subscriber::EnvFilter;
 
 use crate::arguments::{Arguments, Command};
@@ -76,11 +77,16 @@ fn start_logging(is_role: bool) {
 
 async fn dispatch(command: Command) -> ExitCode {
     let result = match command {
-        Command::Run(arguments) => commands::run(arguments).await,
+        Command::Run(arguments) => commands::run(*arguments).await,
         Command::Status(arguments) => commands::status(arguments).await,
         Command::List(arguments) => commands::list(arguments).await,
         Command::Logs(arguments) => commands::logs(arguments).await,
         Command::Cancel(arguments) => commands::cancel(arguments).await,
+        Command::Savepoint(arguments) => commands::savepoint(arguments).await,
+        Command::Stop(arguments) => commands::stop(arguments).await,
+        Command::Checkpoint { .. } => Err(Error::Usage(
+            Problem::new("Flink's `checkpoint` is not offered").hint("use `launcher savepoint ID DIR`"),
+        )),
         Command::Info(arguments) => commands::info(&arguments).await,
         Command::Config(arguments) => commands::config(&arguments),
         Command::Init { folder } => commands::init(&folder),

@@ -26,6 +26,14 @@ pub fn status(status: &JobStatus) -> String {
     let mut report =
         format!("Job {} on {}: {} {span} {}\n", status.id, place(status), status.state, duration(status));
     report.extend(status.reason.iter().map(|reason| format!("Reason: {reason}\n")));
+    if let Some(flink) = &status.flink {
+        report += &format!("Flink's job: {}\n", flink.job_id);
+        let page = flink.web_interface.iter().filter(|_| !status.state.has_ended());
+        report.extend(page.map(|place| format!("Flink's web page: on the loopback of {place}\n")));
+        report.extend(
+            flink.savepoint.iter().flat_map(|it| &it.path).map(|path| format!("Last savepoint: {path}\n")),
+        );
+    }
     let rows = status.stages.iter().map(|stage| {
         let tasks = stage.tasks;
         let progress =
@@ -68,7 +76,8 @@ pub fn ending(status: &JobStatus) -> String {
         return outcome;
     }
     let reason = status.reason.as_deref().unwrap_or_default();
-    let decisive = status.failures.last().filter(|last| reason.contains(&last.cause));
+    let decisive =
+        status.failures.iter().rfind(|it| reason.contains(&it.cause) || it.cause.ends_with(reason));
     format!("{}error: {outcome}", decisive.map(failure).unwrap_or_default())
 }
 

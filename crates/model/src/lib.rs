@@ -1,6 +1,7 @@
 //! The stage graph, ids, status and events: plain data that every other crate shares.
 
 mod event;
+mod flink;
 mod hidden;
 mod id;
 pub mod limits;
@@ -16,6 +17,7 @@ mod status;
 pub mod text;
 
 pub use event::{Event, EventLog, LogLine, Stamped, TaskManagerState};
+pub use flink::{FlinkJob, FlinkProgress, FlinkRole, FlinkStatus, Savepoint, SavepointRequest, is_flink_id};
 pub use hidden::RangeStep;
 pub use id::{AttemptId, JobId, StageId};
 pub use output::{Receipt, Share, TaskError};

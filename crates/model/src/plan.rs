@@ -5,7 +5,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Compression, InputFile, Needs, PoolId, Problem, Program, RangeStep, Source, StageId, StageKind, limits,
+    Compression, FlinkJob, FlinkRole, InputFile, Needs, PoolId, Problem, Program, RangeStep, Source, StageId,
+    StageKind, limits,
 };
 
 /// What a job does, independent of where it runs.
@@ -20,6 +21,8 @@ pub struct Plan {
     pub setup: Option<Command>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub program: Option<Program>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flink: Option<FlinkJob>,
 }
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -62,6 +65,7 @@ pub enum Command {
     Program(Vec<String>),
     /// What the job's [`Program`] does in this stage, for people.
     Steps(Vec<String>),
+    Flink(FlinkRole),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -24,6 +24,8 @@ pub struct Pool {
     pub stage: Option<String>,
     pub slots: u32,
     pub memory: u64,
+    #[serde(default)]
+    pub holds_flink_job_manager: bool,
 }
 
 impl Needs {
@@ -36,6 +38,7 @@ impl Pool {
     /// Completes "task 0 of stage a …".
     pub fn out_of_memory(&self) -> String {
         let setting = match self.needs.memory {
+            Some(_) if self.holds_flink_job_manager => "`jobmanager.memory.process.size`",
             Some(_) => "the stage's `resources.memory`",
             None => "`taskmanager.memory.process.size`",
         };

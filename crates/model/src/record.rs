@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::plan::is_default;
 use crate::{
-    Event, EventLog, Failure, JobId, JobState, JobStatus, LogLine, Plan, Problem, StageId, StageState,
-    StageStatus, limits, text,
+    Event, EventLog, Failure, FlinkProgress, JobId, JobState, JobStatus, LogLine, Plan, Problem,
+    SavepointRequest, StageId, StageState, StageStatus, limits, text,
 };
 
 /// All that is stored about a job. Clients and JobManagers change it by compare-and-swap only.
@@ -39,10 +39,14 @@ pub struct Record {
     pub committing: bool,
     pub printed: Printed,
     pub log_tail: Vec<LogLine>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flink: FlinkProgress,
 
     // Clients set the rest.
     pub attached: bool,
     pub cancel_requested: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub savepoint_request: Option<SavepointRequest>,
     /// Whether a client has put the folders that it collected in place.
     pub delivered: bool,
 }
@@ -89,6 +93,7 @@ impl Record {
                 stages: StageStatus::all_waiting(plan),
                 failures: Vec::new(),
                 counters: Default::default(),
+                flink: None,
             },
             events: EventLog::default(),
             epoch: 0,
@@ -101,12 +106,14 @@ impl Record {
             printed: Printed::default(),
             log_tail: Vec::new(),
             attached: false,
+            flink: FlinkProgress::default(),
             cancel_requested: false,
+            savepoint_request: None,
             delivered: false,
         };
         let reason = record.status.reason.clone();
         record.events.push(now, Event::Job { state: JobState::Created, reason });
-        for stage in &plan.stages {
+        for stage in &record.status.stages {
             let waiting = Event::Stage { stage: stage.name.clone(), state: StageState::Waiting, attempt: 0 };
             record.events.push(now, waiting);
         }
@@ -134,6 +141,13 @@ impl Record {
 
     pub fn has_ended(&self) -> bool {
         self.status.state.has_ended()
+    }
+
+    pub fn open_savepoint_request(&self) -> Option<&SavepointRequest> {
+        let answered = self.status.flink.as_ref()?.savepoint.as_ref();
+        self.savepoint_request
+            .as_ref()
+            .filter(|request| answered.is_none_or(|it| it.trigger != request.trigger))
     }
 
     pub fn has_expired(&self, now: Timestamp) -> bool {

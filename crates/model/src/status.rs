@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{JobId, Plan, StageId};
+use crate::{FlinkStatus, JobId, Plan, StageId};
 
 /// The document that `status -o json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,8 @@ pub struct JobStatus {
     /// Of a program's job, once all its tasks have succeeded.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub counters: IndexMap<String, i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flink: Option<FlinkStatus>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -56,7 +58,7 @@ pub struct StageStatus {
 }
 
 impl StageStatus {
-    /// The stages of a job that has not started.
+    /// The stages of a job that has not started. A Flink job's are not known before its `main` has run.
     pub fn all_waiting(plan: &Plan) -> Vec<Self> {
         let waiting = |(id, stage): (StageId, &crate::Stage)| Self {
             id,
@@ -67,7 +69,7 @@ impl StageStatus {
             attempt: 0,
             tasks: TaskCounts { total: stage.tasks, ..TaskCounts::default() },
         };
-        plan.stages.iter().enumerate().map(waiting).collect()
+        plan.stages.iter().enumerate().filter(|_| plan.flink.is_none()).map(waiting).collect()
     }
 }
 

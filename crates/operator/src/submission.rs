@@ -86,8 +86,11 @@ pub async fn prepare(context: &Context, resource: &LauncherJob, id: JobId) -> Re
 }
 
 pub fn admit(spec: &LauncherJobSpec, name: &str, allowance: &Allowance) -> Result<Admitted, Problem> {
-    let job = read_job(spec, name)?;
-    allowance.check_options(&job.config)?;
+    let mut job = Job { is_foreign: true, ..read_job(spec, name)? };
+    if job.plan.flink.is_some() {
+        job.config.rename_flink_s_keys()?;
+    }
+    allowance.check_options(&job.config, job.plan.flink.is_some())?;
     files::check(&spec.files, allowance)?;
     for (stage, spot) in job.plan.stages.iter().zip(&job.spots) {
         let secrets = stage.secrets().map(|(name, _)| (Grant::Secrets, name));
@@ -116,6 +119,9 @@ fn read_job(spec: &LauncherJobSpec, name: &str) -> Result<Job, Problem> {
     fields.entry("name").or_insert(name.into());
     if !spec.files.is_empty() {
         fields.entry("files").or_insert(".".into());
+    }
+    if fields.contains_key("flink") {
+        return read(&job);
     }
     // The API server keeps stages in order of name, which would be a confusing order for their ids.
     let plan = read(&job)?.plan;
@@ -198,7 +204,7 @@ fn confine_paths(job: &mut Job, folder: &Path, config: &Config) -> Result<(), Pr
         ));
     }
     let reads = job.reads.iter_mut().map(|(_, path)| path).filter(|path| !is_on_cluster(path));
-    for path in job.files.iter_mut().chain(reads) {
+    for path in job.files.iter_mut().chain(reads).chain(&mut job.jar) {
         // A wildcard after a leading dot can match `..`.
         let may_climb =
             |part: &str| part == ".." || (part.starts_with('.') && part.contains(['*', '?', '[']));

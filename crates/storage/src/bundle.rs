@@ -20,8 +20,13 @@ pub fn shipped_input(unpacked: &Path, number: u32) -> PathBuf {
     unpacked.join("input").join(number.to_string())
 }
 
+/// A program or a jar. An absolute name stands for itself.
 pub fn executable(unpacked: &Path, file_name: &str) -> PathBuf {
     unpacked.join("program").join(file_name)
+}
+
+pub fn flink_home(unpacked: &Path) -> PathBuf {
+    unpacked.join("flink")
 }
 
 /// What a program computed on the client.

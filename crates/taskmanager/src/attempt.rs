@@ -2,6 +2,7 @@
 
 mod command;
 mod files;
+mod flink;
 mod inputs;
 mod output;
 mod setup;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
-use launcher_model::{RangeStep, Receipt, Stage, TaskError, text};
+use launcher_model::{Command, RangeStep, Receipt, Stage, TaskError, text};
 use launcher_rpc::proto::{self, report};
 use launcher_scheduler::{Outcome, RunningAttempt};
 use launcher_shuffle::{Bounds, Sorter, Written, read_segments, write_bounds};
@@ -38,6 +39,8 @@ pub struct Attempt {
     pub running: RunningAttempt,
     /// For each of the stage's inputs.
     pub locations: Vec<Arc<proto::Locations>>,
+    /// Empty unless this is one of Flink's processes.
+    pub flink: proto::FlinkLaunch,
     pub killed: CancellationToken,
 }
 
@@ -145,6 +148,9 @@ impl Attempt {
         let mut output = Output::new(self, bounds, recording.map_err(self.failed(STORING))?);
         if let Some(worker) = worker {
             output = self.run_in_worker(worker, stdin, output, over).await?;
+        } else if let (Some(job), Some(Command::Flink(role))) = (&self.job.plan.flink, &self.stage().command)
+        {
+            self.run_flink(job, *role, over).await?;
         } else if let Some(command) = &self.stage().command {
             self.run_command(command, stdin, &mut output, over).await?;
         } else {

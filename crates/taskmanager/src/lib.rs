@@ -4,6 +4,7 @@ mod assignment;
 mod attempt;
 mod feed;
 mod fetch;
+mod flink;
 mod groups;
 pub mod guardian;
 mod memory;

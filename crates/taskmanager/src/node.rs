@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fs, io};
 
-use launcher_model::{AttemptId, JobSpec, Receipt, StageId, TaskError};
+use launcher_model::{AttemptId, FlinkJob, JobSpec, Receipt, StageId, TaskError};
 use launcher_rpc::proto::{self, report};
 use launcher_rpc::{TaskManagerClient, task_manager_client};
 use launcher_scheduler::{Outcome, RunningAttempt};
@@ -18,6 +18,7 @@ use tonic::Status;
 
 use crate::Options;
 use crate::assignment::Assignment;
+use crate::flink::Endpoint;
 use crate::worker::Worker;
 
 pub type Reports = mpsc::Sender<Result<proto::Report, Status>>;
@@ -45,6 +46,9 @@ pub struct State {
     pub outputs: HashMap<AttemptId, (Receipt, Arc<Index>)>,
     pub entrusted: HashMap<AttemptId, Receipt>,
     pub idle_workers: Vec<Worker>,
+    /// How its last Flink process ended. Unlike a task, that must not be run again for want of a report.
+    pub flink_end: Option<(RunningAttempt, proto::Ended)>,
+    flink_endpoint: Option<Arc<Endpoint>>,
     peers: HashMap<String, TaskManagerClient>,
 }
 
@@ -127,6 +131,14 @@ impl Node {
             .ok_or_else(|| format!("output {output} is gone from its TaskManager"))
     }
 
+    pub fn flink_endpoint(&self, job: &FlinkJob) -> io::Result<Arc<Endpoint>> {
+        let endpoint = &mut self.state().flink_endpoint;
+        let known = endpoint
+            .clone()
+            .map_or_else(|| Endpoint::new(job, &self.options.work_folder).map(Arc::new), Ok)?;
+        Ok(endpoint.insert(known).clone())
+    }
+
     pub fn peer(&self, address: &str) -> anyhow::Result<TaskManagerClient> {
         let mut state = self.state();
         if let Some(peer) = state.peers.get(address) {
@@ -146,15 +158,19 @@ impl Node {
 
     /// The result and its report change hands under one lock: a new session has one or gets the other.
     pub async fn finish(&self, attempt: AttemptId, outcome: Outcome, index: Option<Index>) {
-        let reports = {
+        let (reports, ended) = {
             let mut state = self.state();
-            state.running.remove(&attempt);
+            let running = state.running.remove(&attempt);
             if let (Outcome::Succeeded(receipt), Some(index)) = (&outcome, index) {
                 state.outputs.insert(attempt, (receipt.clone(), Arc::new(index)));
             }
-            state.reports()
+            let ended = proto::Ended::new(attempt, outcome);
+            if state.assignment.as_ref().is_some_and(|job| job.plan.flink.is_some()) {
+                state.flink_end = running.map(|(running, _)| (running, ended.clone()));
+            }
+            (state.reports(), ended)
         };
-        send(reports, report::Kind::Ended(proto::Ended::new(attempt, outcome))).await;
+        send(reports, report::Kind::Ended(ended)).await;
     }
 
     pub async fn orphaned(&self) {

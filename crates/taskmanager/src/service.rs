@@ -63,6 +63,14 @@ impl TaskManager for Service {
         Ok(Response::new(proto::Empty {}))
     }
 
+    async fn flink(&self, request: Request<proto::FlinkRequest>) -> Reply<proto::FlinkReply> {
+        let assignment = self.0.state().assignment.clone();
+        let job = assignment.as_ref().and_then(|assignment| assignment.plan.flink.as_ref());
+        let endpoint =
+            self.0.flink_endpoint(job.ok_or_else(|| Status::unavailable("there is no Flink job here"))?)?;
+        Ok(Response::new(endpoint.call(request.get_ref()).await))
+    }
+
     async fn get_bundle(&self, _: Request<proto::Empty>) -> Reply<Self::GetBundleStream> {
         Ok(Response::new(transfer::read_file(&self.0.bundle_file()).await?.map(Ok).boxed()))
     }

@@ -36,6 +36,9 @@ pub fn open(
     tracing::info!(epoch = hello.epoch, "a JobManager has connected");
     let (reports, receiver) = mpsc::channel(QUEUED_REPORTS);
     _ = reports.try_send(Ok(report::Kind::Inventory(inventory(node, &state)).into()));
+    if let Some((_, ended)) = &state.flink_end {
+        _ = reports.try_send(Ok(report::Kind::Ended(ended.clone()).into()));
+    }
     let ended = node.stopping.child_token();
     if let Some(previous) = state.session.replace(Session { reports: reports.clone(), ended: ended.clone() })
     {
@@ -64,12 +67,13 @@ pub fn open(
 }
 
 fn inventory(node: &Node, state: &State) -> proto::Inventory {
+    let untold = state.flink_end.as_ref().map(|&(attempt, _)| attempt);
     proto::Inventory {
         has_bundle: node.bundle.initialized(),
         plan: state.assignment.as_ref().map(|assignment| assignment.order.plan.clone()).unwrap_or_default(),
         outputs: state.outputs.values().map(|(receipt, _)| receipt.clone().into()).collect(),
         entrusted: state.entrusted.values().map(|receipt| receipt.clone().into()).collect(),
-        running: state.running.values().map(|&(attempt, _)| attempt.into()).collect(),
+        running: state.running.values().map(|&(attempt, _)| attempt).chain(untold).map(Into::into).collect(),
     }
 }
 
@@ -114,7 +118,9 @@ fn apply(node: &Arc<Node>, state: &mut State, order: order::Kind) -> anyhow::Res
             let locations = inputs.iter().map(locate).collect::<Option<_>>().ok_or_else(out_of_turn)?;
             let killed = node.stopping.child_token();
             state.running.insert(running.attempt, (running, killed.clone()));
-            node.attempts.spawn(Attempt { node: node.clone(), job, running, locations, killed }.run());
+            state.flink_end = None;
+            let flink = launch.flink.unwrap_or_default();
+            node.attempts.spawn(Attempt { node: node.clone(), job, running, locations, flink, killed }.run());
         }
         order::Kind::Kill(attempt) => {
             state.running.get(&AttemptId(attempt)).iter().for_each(|(_, killed)| killed.cancel())

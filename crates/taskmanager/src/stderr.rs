@@ -11,13 +11,14 @@ const LINE_OVERHEAD: usize = 64;
 pub struct Stderr<'a> {
     secrets: &'a Secrets,
     pending: Vec<u8>,
+    pub is_bounded: bool,
     logged: usize,
     tail: String,
 }
 
 impl<'a> Stderr<'a> {
     pub fn new(secrets: &'a Secrets) -> Self {
-        Self { secrets, pending: Vec::new(), logged: 0, tail: String::new() }
+        Self { secrets, pending: Vec::new(), is_bounded: true, logged: 0, tail: String::new() }
     }
 
     /// Returns the lines to log. An empty chunk marks the end.
@@ -40,7 +41,7 @@ impl<'a> Stderr<'a> {
             if self.logged > limits::LOG_BYTES_PER_ATTEMPT {
                 break;
             }
-            self.logged += line.len() + LINE_OVERHEAD;
+            self.logged += if self.is_bounded { line.len() + LINE_OVERHEAD } else { 0 };
             lines.push(line.to_owned());
             if self.logged > limits::LOG_BYTES_PER_ATTEMPT {
                 let limit = text::size(limits::LOG_BYTES_PER_ATTEMPT as u64);

@@ -28,6 +28,8 @@ pub fn given(name: &str) -> String {
 
 pub struct Place {
     pub namespace: String,
+    /// Kept until the test ends.
+    pub volume: Option<tempfile::TempDir>,
     home: PathBuf,
     forwarders: RefCell<Vec<Running>>,
 }
@@ -35,7 +37,7 @@ pub struct Place {
 impl Place {
     pub fn new(home: &Path) -> Self {
         let namespace = format!("launcher-test-{:08x}", fastrand::u32(..));
-        let place = Self { namespace, home: home.to_owned(), forwarders: RefCell::default() };
+        let place = Self { namespace, volume: None, home: home.to_owned(), forwarders: RefCell::default() };
         place.kubectl(&format!("create namespace {}", place.namespace));
         eventually("the default account", || {
             (place.try_kubectl("get serviceaccount default").code == Some(0)).then_some(())

@@ -4,6 +4,7 @@ mod process;
 pub mod programs;
 pub mod stranger;
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -21,6 +22,8 @@ const PATIENCE: Duration = Duration::from_secs(240);
 pub struct User {
     // Dropped first, while the state folder still says what runs.
     pub place: Place,
+    /// For each command.
+    pub variables: Vec<(&'static str, OsString)>,
     home: TempDir,
 }
 
@@ -30,7 +33,7 @@ impl User {
         ["work", "conf"].iter().for_each(|folder| fs::create_dir(home.path().join(folder)).unwrap());
         let place = Place::new(home.path());
         fs::write(home.path().join("conf/config.yaml"), place.config()).unwrap();
-        Self { place, home }
+        Self { place, variables: Vec::new(), home }
     }
 
     pub fn with_job(job: &str) -> Self {
@@ -39,9 +42,13 @@ impl User {
         user
     }
 
+    /// Replaces earlier lines with the same keys.
     pub fn configure(&self, lines: &str) {
         let file = self.home.path().join("conf/config.yaml");
-        fs::write(&file, fs::read_to_string(&file).unwrap() + lines).unwrap();
+        let is_kept =
+            |line: &&str| lines.lines().all(|new| new.split(": ").next() != line.split(": ").next());
+        let kept: String = fs::read_to_string(&file).unwrap().split_inclusive('\n').filter(is_kept).collect();
+        fs::write(&file, kept + lines).unwrap();
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -67,14 +74,22 @@ impl User {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_launcher"));
         command.args(line.split_whitespace()).current_dir(self.path("")).env("HOME", self.home.path());
-        for variable in ["KUBECONFIG", "KUBERNETES_SERVICE_HOST", "XDG_CONFIG_HOME", "LAUNCHER_LOG"] {
+        for variable in [
+            "KUBECONFIG",
+            "KUBERNETES_SERVICE_HOST",
+            "XDG_CONFIG_HOME",
+            "LAUNCHER_LOG",
+            "FLINK_HOME",
+            "FLINK_CONF_DIR",
+            "HADOOP_CLASSPATH",
+        ] {
             command.env_remove(variable);
         }
         for (variable, _) in std::env::vars().filter(|(name, _)| name.starts_with("AWS_")) {
             command.env_remove(variable);
         }
         command.env("LAUNCHER_STATE_DIR", self.home.path().join("state"));
-        command.env("LAUNCHER_CONF_DIR", self.home.path().join("conf"));
+        command.env("LAUNCHER_CONF_DIR", self.home.path().join("conf")).envs(self.variables.clone());
         command
     }
 

@@ -79,7 +79,7 @@ impl Size {
         };
         let cores = needs.cpu.map(|cores| cores.ceil() as u32).or(config.get(&options::YARN_CORES).0);
         let gpus = needs.gpu.or(config.find(&options::GPUS)).filter(|&gpus| gpus > 0);
-        Self {
+        let size = Self {
             owner: match pool.stage.as_ref().filter(|_| needs.has_resources()) {
                 Some(stage) => format!("a TaskManager for stage {stage}"),
                 None => "a TaskManager".to_owned(),
@@ -91,7 +91,13 @@ impl Size {
             mebibytes: mebibytes(pool.memory),
             cores: cores.unwrap_or(pool.slots).max(1) as i32,
             gpus: gpus.map(|gpus| (config.get(&options::YARN_GPU_RESOURCE), gpus.into())),
+        };
+        if !pool.holds_flink_job_manager {
+            return size;
         }
+        let settings = [options::JOB_MANAGER_MEMORY.0.key, options::YARN_MASTER_CORES.0.key].map(quoted);
+        let cores = config.get(&options::YARN_MASTER_CORES).0 as i32;
+        Self { owner: "Flink's JobManager".to_owned(), settings, cores, ..size }
     }
 
     pub fn to_resource(&self) -> Resource {
@@ -192,8 +198,15 @@ pub fn describe(submission: &Submission) -> Result<Vec<Value>, Problem> {
     let task_managers = (1..=spec.first_task_managers).map(|serial| {
         containers.task_managers[0].describe("TaskManager", task_manager_name(&spec.id, 1, serial, 0))
     });
+    let flink_s = spec
+        .settings
+        .pools
+        .iter()
+        .zip(&containers.task_managers)
+        .find(|(pool, _)| pool.holds_flink_job_manager);
     Ok([application, containers.job_manager.describe("JobManager", spec.id.to_string())]
         .into_iter()
         .chain(task_managers)
+        .chain(flink_s.map(|(_, size)| size.describe("Flink's JobManager", spec.id.to_string())))
         .collect())
 }

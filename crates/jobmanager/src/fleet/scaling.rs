@@ -31,6 +31,12 @@ impl Fleet<'_> {
         Some(worker)
     }
 
+    /// For an engine that gives none back.
+    pub fn want(&mut self, pool: PoolId, wanted: usize) {
+        self.pools[pool].wanted = wanted;
+        self.grow_to(pool, wanted);
+    }
+
     /// Starts TaskManagers until the pool has `wanted`, within the job's limit.
     pub fn grow_to(&mut self, pool: PoolId, wanted: usize) {
         if !self.is_surveyed || self.pools[pool].failed_starts >= MAX_FAILED_STARTS {

@@ -77,6 +77,9 @@ impl Fleet<'_> {
     }
 
     fn purpose(&self, pool: PoolId) -> String {
+        if self.settings().pools[pool].holds_flink_job_manager {
+            return " to hold Flink's JobManager".to_owned();
+        }
         let stage = self.settings().pools[pool].stage.as_ref().filter(|_| pool != 0);
         stage.map(|stage| format!(" for stage {stage}")).unwrap_or_default()
     }

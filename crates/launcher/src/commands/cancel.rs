@@ -2,15 +2,17 @@ use launcher_deployer::Error;
 use launcher_model::JobState;
 
 use crate::arguments::Cancel;
-use crate::output::note;
-use crate::{Exit, configuration};
+use crate::output::{note, print};
+use crate::{Exit, configuration, flink_lines};
 
 /// Succeeds whenever the job has ended, so that a clean-up script can call it blindly.
 pub async fn cancel(arguments: Cancel) -> Result<Exit, Error> {
     let client = configuration::find_job(arguments.id, &arguments.options).await?;
-    let state = client.cancel().await?.status.state;
+    let status = client.cancel().await?.status;
+    let state = status.state;
     client.deployer.await_release(&client.id).await;
     match state {
+        JobState::Canceled if status.flink.is_some() => print(flink_lines::cancelled(&status))?,
         JobState::Canceled => note(format!("Job {} is cancelled", client.id)),
         _ => note(format!("Job {} was already {state}", client.id)),
     }

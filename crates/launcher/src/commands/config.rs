@@ -1,4 +1,4 @@
-use launcher_config::{Config, Shown};
+use launcher_config::Shown;
 use launcher_deployer::Error;
 
 use crate::arguments::Options;
@@ -6,9 +6,7 @@ use crate::output::{print, table};
 use crate::{Exit, configuration};
 
 pub fn config(options: &Options) -> Result<Exit, Error> {
-    let command_line = configuration::from_command_line(options).map_err(Error::Usage)?;
-    let config =
-        configuration::merge(configuration::load().map_err(Error::Usage)?, &Config::default(), &command_line);
+    let config = configuration::without_job(options).map_err(Error::Usage)?;
     configuration::warn_of_unknown_keys(&config);
     let row = |shown: Shown| {
         [

@@ -59,7 +59,12 @@ async fn plan(arguments: &Info) -> Result<Plan, Problem> {
         Ok(Planned::new(job, &config, Target::choose(&config)?)?.job.plan)
     };
     if !arguments.job.is_program() {
-        return plan(configuration::read_job_file(&arguments.job)?);
+        let job = configuration::read_job(&arguments.job)?;
+        if job.plan.flink.is_some() {
+            return Err(Problem::new("a Flink job has no stages before its `main` has run")
+                .hint("`launcher status` shows them once it runs, and `flink info` without running it"));
+        }
+        return plan(job);
     }
     // A later job may depend on this one's result, so the program ends here.
     let mut main = Main::start(&arguments.job, &configuration::without_job(&arguments.options)?, false)?;

@@ -6,18 +6,18 @@ use jiff::Timestamp;
 use launcher_config::{Config, options};
 use launcher_deployer::client::JobClient;
 use launcher_deployer::{Error, Target};
-use launcher_model::{JobStatus, Record, StageState};
+use launcher_model::{JobState, JobStatus, Record, StageState};
 
 use crate::arguments::List;
 use crate::output::{note, print, print_json, table};
-use crate::{Exit, configuration, report, sites};
+use crate::{Exit, configuration, flink_lines, report, sites};
 
 /// The configured target's jobs. With no `-t` or `-D`, also those wherever else this user has submitted one.
 pub async fn list(arguments: List) -> Result<Exit, Error> {
     let file = configuration::load().map_err(Error::Usage)?;
-    let command_line = configuration::from_command_line(&arguments.options).map_err(Error::Usage)?;
+    let command_line = configuration::from_command_line(&arguments.options, &file).map_err(Error::Usage)?;
     configuration::warn_of_unknown_keys(&command_line);
-    let is_directed = arguments.options.target.is_some() || !arguments.options.defines.is_empty();
+    let is_directed = command_line.set_options().next().is_some();
     let remembered =
         if is_directed { Vec::new() } else { sites::all().iter().map(sites::to_config).collect() };
     let at = |site: &Config| jobs_at(configuration::merge(file.clone(), site, &command_line));
@@ -36,6 +36,12 @@ pub async fn list(arguments: List) -> Result<Exit, Error> {
 
     if arguments.format.is_json() {
         print_json(&jobs.values().collect::<Vec<_>>())?;
+    } else if arguments.running || arguments.scheduled || arguments.all {
+        print(flink_lines::list(jobs.values(), |state| match state {
+            JobState::Running => arguments.running || arguments.all,
+            JobState::Created => arguments.scheduled || arguments.all,
+            _ => arguments.all,
+        }))?;
     } else if jobs.is_empty() {
         note("No jobs.");
     } else {

@@ -3,7 +3,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use launcher_deployer::Error;
 use launcher_deployer::client::JobClient;
-use launcher_model::{LogLine, Problem, Record, limits, text};
+use launcher_model::{FlinkRole, LogLine, Problem, Record, limits, text};
 
 use crate::arguments::Logs;
 use crate::output::{note, print};
@@ -49,11 +49,17 @@ fn print_recorded(record: &Record) -> Result<(), Error> {
 }
 
 fn check_filter(arguments: &Logs, record: &Record) -> Result<(), Problem> {
-    let names = record.status.stages.iter().map(|stage| stage.name.as_str());
+    // Flink logs by process, and not by vertex.
+    let names: Vec<_> = match record.status.flink {
+        Some(_) => FlinkRole::ALL.map(FlinkRole::name).into(),
+        None => record.status.stages.iter().map(|stage| stage.name.as_str()).collect(),
+    };
+    let names = names.into_iter();
     match &arguments.stage {
         Some(wanted) if names.clone().all(|name| name != wanted) => {
             Err(Problem::new(format!("the job has no stage `{wanted}`")).suggest(wanted, names))
         }
+        _ if record.status.flink.is_some() => Ok(()),
         wanted => {
             let stages = record
                 .status

@@ -15,27 +15,37 @@ use crate::output::{note, print, print_json, yaml_document};
 use crate::{Exit, configuration};
 
 pub async fn run(arguments: Run) -> Result<Exit, Error> {
+    // What is not offered is refused before anything is started.
+    arguments.flink.to_config().map_err(Error::Usage)?;
     if arguments.job.is_program() {
         return program::run(&arguments, &mut interrupt()?).await;
     }
     let (id, as_json) = (arguments.id.clone().or(arguments.resume.clone()), arguments.format.is_json());
-    let job = configuration::read_job_file(&arguments.job);
+    let job = configuration::read_job(&arguments.job);
     let (target, submission) = job.and_then(|job| prepare(&arguments, job, id)).map_err(Error::Usage)?;
     if arguments.dry_run {
         return describe(target, &submission, as_json);
     }
-    let deployed =
-        deploy(target, &submission, arguments.replaces_ended(), &mut interrupt()?, |record, printed| {
+    let deployed = deploy(
+        target,
+        &submission,
+        arguments.replaces_ended(),
+        !as_json,
+        &mut interrupt()?,
+        |record, printed| {
             if as_json { print_json(&record.status) } else { show(&submission, record, printed) }
-        })
-        .await?;
+        },
+    )
+    .await?;
     Ok(deployed.map_or(Exit::Interrupted, |deployed| Exit::of_job(deployed.record.status.state)))
 }
 
 /// Every step up to the deployment. Nothing is created, and no cluster is asked.
 fn prepare(arguments: &Run, mut job: Job, id: Option<JobId>) -> Result<(Target, Submission), Problem> {
     // Find the configuration directory, load it, and merge the job's `config`, `-D` and the flags over it.
+    job.config.overlay(&arguments.flink.to_config()?);
     let mut config = configuration::for_job(&arguments.options, &arguments.job, &mut job)?;
+    config.overlay(&arguments.flink.savepoint_config()?);
     if arguments.detached {
         config.set(options::ATTACHED.0.key, "false", Origin::Argument("--detached"))?;
     }
@@ -44,6 +54,10 @@ fn prepare(arguments: &Run, mut job: Job, id: Option<JobId>) -> Result<(Target, 
     }
     // Choose the target.
     let target = Target::choose(&config)?;
+    if config.find(&options::YARN_APPLICATION).is_some() {
+        return Err(config.blame(&options::YARN_APPLICATION.0, Target::no_sessions("an application's id")));
+    }
+    arguments.flink.warn_of_unused(&config, target);
     // Package the job with its files and arguments.
     let mut planned = Planned::new(job, &config, target)?;
     arguments.resume.clone().map_or(Ok(()), |earlier| planned.resume(earlier))?;

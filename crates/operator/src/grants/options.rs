@@ -11,6 +11,8 @@ static OPEN: &[&Declaration] = &[
     &o::PARALLELISM.0,
     &o::SPLIT_SIZE.0,
     &o::OVERWRITE.0,
+    &o::RESTORE_PATH.0,
+    &o::IGNORE_UNCLAIMED_STATE.0,
     &o::JOB_TIMEOUT.0,
     &o::SETUP_TIMEOUT.0,
     &o::START_TIMEOUT.0,
@@ -61,9 +63,10 @@ static OPEN: &[&Declaration] = &[
 ];
 
 impl Allowance {
-    pub fn check_options(&self, config: &Config) -> Result<(), Problem> {
+    pub fn check_options(&self, config: &Config, is_flink: bool) -> Result<(), Problem> {
         // Nobody would see a warning.
-        if let Some(unknown) = config.warnings().into_iter().next() {
+        let warnings = if is_flink { config.warnings_for_flink() } else { config.warnings() };
+        if let Some(unknown) = warnings.into_iter().next() {
             return Err(Problem { message: unknown.message.replace(" is ignored", ""), ..unknown });
         }
         if let Some(option) = config.set_options().find(|set| OPEN.iter().all(|open| open.key != set.key)) {

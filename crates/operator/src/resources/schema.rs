@@ -47,13 +47,19 @@ pub fn job(_: &mut SchemaGenerator) -> Schema {
     let mut stages = map_of(stage, "Stages by name.");
     stages["minProperties"] = 1.into();
     stages["maxProperties"] = launcher_model::limits::STAGES.into();
-    json_schema!({"description": "A job file.", "type": "object", "required": ["stages"], "properties": {
+    let one_engine = json!({"rule": "has(self.stages) != has(self.flink)", "message": "give exactly one of stages and flink"});
+    json_schema!({"description": "A job file.", "type": "object", "x-kubernetes-validations": [one_engine], "properties": {
         "name": typed("string", "The name that `launcher list` shows."),
         "params": map_of(free.clone(), "Parameters and their defaults."),
         "files": any("What to place in every task's working directory, from the job's folder."),
         "config": map_of(free, "Options for this job."),
         "setup": any("A script or a list of words, run once on each TaskManager."),
         "stages": stages,
+        "flink": {"description": "In place of stages, a jar for Apache Flink.", "type": "object", "required": ["jar"], "properties": {
+            "jar": typed("string", "One of the job's files, or `local:///PATH` in the image."),
+            "class": typed("string", "The class with `main`, unless the jar names it."),
+            "args": any("A list of arguments, in which parameters are expanded."),
+        }},
     }})
 }
 

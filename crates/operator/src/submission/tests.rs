@@ -66,6 +66,20 @@ fn every_way_to_a_right_needs_its_grant() {
 }
 
 #[test]
+fn a_flink_job_needs_the_same_grants_under_flink_s_older_names() {
+    let admit_with = |config: Value, grants: &str| {
+        let spec = json!({"job": {"config": config, "flink": {"jar": "job.jar"}}});
+        admit(&serde_json::from_value(spec).unwrap(), "j", &allowance(grants)).map(|admitted| admitted.job)
+    };
+    let account = json!({"kubernetes.service-account": "x", "pipeline.name": "n"});
+    assert!(admit_with(account.clone(), "{}").is_err());
+    assert!(admit_with(account, "serviceAccounts: [x]").unwrap().is_foreign);
+    for key in ["yarn.ship-directories", "kubernetes.pod-template-file", "containerized.master.env.A"] {
+        assert!(admit_with(json!({key: "/etc"}), "{}").is_err(), "{key}");
+    }
+}
+
+#[test]
 fn what_is_open_by_default_can_be_narrowed() {
     for fields in [
         "job: {stages: {a: {image: x}}}",

@@ -43,7 +43,7 @@ impl Attempt {
         self.execute(command, invocation, stdin, is_wanted.then_some(output), over).await
     }
 
-    /// With all that `setup`, tasks and workers have in common. For a worker, `script` is the program.
+    /// With all that `setup`, tasks and workers have in common. For a worker or Flink, `script` is what runs.
     pub(super) fn invocation(
         &self,
         command: &Command,
@@ -54,7 +54,7 @@ impl Attempt {
         let (program, arguments) = match command {
             Command::Script(_) => (job.shell.program(), vec![script]),
             Command::Program(words) => (words[0].clone().into(), words[1..].iter().map(Into::into).collect()),
-            Command::Steps(_) => (script, Vec::new()),
+            Command::Steps(_) | Command::Flink(_) => (script, Vec::new()),
         };
         let mut invocation = tokio::process::Command::new(program);
         OCCASIONAL_VARIABLES.iter().for_each(|name| _ = invocation.env_remove(name));

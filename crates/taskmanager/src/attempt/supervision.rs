@@ -44,6 +44,8 @@ impl Attempt {
             .map_err(self.failed(&format!("{STARTING} `{program}`")))?;
 
         let mut stderr = Stderr::new(&self.job.secrets);
+        // Such a process lasts as long as its job, whose own limit applies.
+        stderr.is_bounded = !matches!(command, Command::Flink(_));
         let ended = self.supervise(process, pipes, stdin, output, &mut stderr, over).await;
         self.log(stderr.push(&[])).await;
         let mut error = match ended {

@@ -87,10 +87,12 @@ impl Jobs<'_> {
         let mut collected: Printout = Box::new(io::empty());
         let is_quiet = self.arguments.format.is_json();
         let deployed =
-            deploy(target, &submission, self.arguments.rerun, interrupt, |record, printed| match printed {
-                Some(printed) if request.collect => printed.map(|printed| collected = printed),
-                _ if is_quiet => Ok(()),
-                printed => show(&submission, record, printed),
+            deploy(target, &submission, self.arguments.rerun, !is_quiet, interrupt, |record, printed| {
+                match printed {
+                    Some(printed) if request.collect => printed.map(|printed| collected = printed),
+                    _ if is_quiet => Ok(()),
+                    printed => show(&submission, record, printed),
+                }
             });
         let Some(deployed) = deployed.await? else { return Ok(None) };
         let status = &deployed.record.status;

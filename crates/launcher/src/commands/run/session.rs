@@ -11,7 +11,7 @@ use launcher_model::{JobState, Problem, Record};
 
 use crate::output::{note, print, print_from};
 use crate::progress::Progress;
-use crate::{report, sites};
+use crate::{flink_lines, report, sites};
 
 pub type Interrupt = Pin<Box<dyn Future<Output = ()>>>;
 /// All that a job printed.
@@ -33,6 +33,7 @@ pub async fn deploy(
     target: Target,
     submission: &Submission,
     rerun: bool,
+    may_print: bool,
     interrupt: &mut Interrupt,
     take_result: impl FnOnce(&Record, Option<Result<Printout, Error>>) -> Result<(), Error>,
 ) -> Result<Option<Deployed>, Error> {
@@ -45,7 +46,7 @@ pub async fn deploy(
         JobClient::new(deployer, submission.spec.id.clone(), submission.spec.settings.client_timeout);
     let session = Session { courier: Courier::new(&client, submission), client: &client, submission, target };
     let record = tokio::select! {
-        record = session.submit_and_follow(rerun) => record?,
+        record = session.submit_and_follow(rerun, may_print) => record?,
         () = interrupt => return session.interrupted().await.map(|()| None),
     };
     take_result(&record, session.deliver(&record).await?)?;
@@ -60,9 +61,10 @@ pub fn show(
     printed: Option<Result<Printout, Error>>,
 ) -> Result<(), Error> {
     match printed {
+        Some(_) if record.status.flink.is_some() => print(flink_lines::finished(&record.status)),
         Some(printed) => print_from(printed?),
         None if submission.record.attached => Ok(()),
-        None => print(format!("Job has been submitted with JobID {}\n", record.status.id)),
+        None => print(flink_lines::submitted(&record.status)),
     }
 }
 
@@ -79,7 +81,7 @@ impl Session<'_> {
     }
 
     /// Returns when the job has ended or, detached, when it no longer needs this client.
-    async fn submit_and_follow(&self, rerun: bool) -> Result<Record, Error> {
+    async fn submit_and_follow(&self, rerun: bool, may_print: bool) -> Result<Record, Error> {
         let submitted = self.client.submit(self.submission, rerun).await;
         if matches!(submitted, Ok(_) | Err(Error::UnknownOutcome(_))) {
             sites::remember(self.client.id.as_str(), self.client.deployer.site());
@@ -87,6 +89,12 @@ impl Session<'_> {
         let mut record = submitted?;
         let application = record.status.application_id.clone();
         application.iter().for_each(|name| sites::remember(name, self.client.deployer.site()));
+        if let Some(flink) = &record.status.flink {
+            sites::remember(&flink.job_id, self.client.deployer.site());
+            if may_print && self.is_attached() {
+                print(flink_lines::submitted(&record.status))?;
+            }
+        }
         let is_done = |record: &Record| record.has_ended() || (!self.is_attached() && record.holds_files);
         if record.has_ended() && record.run != self.submission.record.run {
             note(format!("Job {} has ended before; `--rerun` starts it afresh", self.client.id));
