@@ -1,6 +1,6 @@
 //! Joins orders with their customers, and sums what each country spent, in euros.
 //!
-//!     launcher run target/release/examples/join --data examples/sdk/data
+//!     launcher run target/release/examples/join --data examples/sdk/samples
 
 mod flags;
 

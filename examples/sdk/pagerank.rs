@@ -1,6 +1,6 @@
 //! Ten rounds of PageRank, as one job, over lines of `FROM TO`. A page without links passes its rank to none.
 //!
-//!     launcher run -p 4 target/release/examples/pagerank --input examples/sdk/data/links.txt
+//!     launcher run -p 4 target/release/examples/pagerank --input examples/sdk/samples/links.txt
 
 mod flags;
 

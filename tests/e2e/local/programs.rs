@@ -11,7 +11,7 @@ use crate::support::{Running, User};
 #[test]
 fn with_no_launcher_a_program_gives_the_same_result() {
     let user = User::with_programs();
-    let input = checkout().join("examples/sdk/data/links.txt");
+    let input = checkout().join("examples/sdk/samples/links.txt");
     symlink(&input, user.path("links.txt")).unwrap();
     let mut alone = Command::new(user.path("pagerank"));
     alone.arg("--input").arg(input);

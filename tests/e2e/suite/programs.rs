@@ -36,7 +36,7 @@ fn word_count_equals_a_plain_count() {
 #[test]
 fn a_join_gets_the_client_s_table_and_counts() {
     let user = User::with_programs();
-    std::os::unix::fs::symlink(checkout().join("examples/sdk/data"), user.path("data")).unwrap();
+    std::os::unix::fs::symlink(checkout().join("examples/sdk/samples"), user.path("data")).unwrap();
     let run = user.launcher("run -p 2 --id j join --data data").exits(0);
     run.prints("France\t31.40\nIreland\t15.99\n").says("orders of unknown customers: 1");
     assert_eq!(user.status("j")["counters"]["orders of unknown customers"], 1);
