@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use launcher_config::{Config, options};
 use launcher_jobfile::Job;
 use launcher_model::{EnvValue, FlinkRole, Needs, Problem, Settings};
+use launcher_storage::bundle;
 
 use crate::Target;
+use crate::paths::Paths;
 
 /// Flink's own defaults.
 pub const TASK_MANAGER_BYTES: u64 = 1728 << 20;
@@ -74,8 +76,20 @@ pub fn configure(job: &mut Job, config: &Config, target: Target, settings: &Sett
     Ok(())
 }
 
+pub fn add_files(job: &Job, config: &Config, target: Target, paths: &mut Paths<'_>) -> Result<(), Problem> {
+    let Some(flink) = &job.plan.flink else { return Ok(()) };
+    if let Some(jar) = &job.jar {
+        let file = jar.base.join(&jar.text);
+        check_jar(&file)?;
+        paths.add_as(&file, &bundle::executable(Path::new(""), &flink.jar))?;
+    }
+    let Some(home) = home_to_ship(config, target)? else { return Ok(()) };
+    let mut parts = ["bin", "conf", "lib", "plugins"].into_iter().filter(|part| home.join(part).exists());
+    parts.try_for_each(|part| paths.add_as(&home.join(part), &bundle::flink_home(Path::new("")).join(part)))
+}
+
 /// The installation that has to travel, if the job's processes have none of their own.
-pub fn home_to_ship(config: &Config, target: Target) -> Result<Option<PathBuf>, Problem> {
+fn home_to_ship(config: &Config, target: Target) -> Result<Option<PathBuf>, Problem> {
     if target == Target::Kubernetes {
         let missing = || {
             Problem::new("a Flink job needs an image with Flink")
@@ -99,7 +113,7 @@ pub fn home_to_ship(config: &Config, target: Target) -> Result<Option<PathBuf>, 
     Ok((target == Target::Yarn).then_some(home))
 }
 
-pub fn check_jar(file: &Path) -> Result<(), Problem> {
+fn check_jar(file: &Path) -> Result<(), Problem> {
     let mut start = [0; 2];
     let read = std::fs::File::open(file).and_then(|mut file| std::io::Read::read(&mut file, &mut start));
     match read {

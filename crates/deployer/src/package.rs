@@ -54,20 +54,7 @@ impl Planned {
         for path in config.get(&options::SHIP_FILES) {
             paths.add_by_name(&path).map_err(|problem| config.blame(&options::SHIP_FILES.0, problem))?;
         }
-        if let Some(flink) = &job.plan.flink {
-            if let Some(jar) = &job.jar {
-                let file = jar.base.join(&jar.text);
-                flink::check_jar(&file)?;
-                paths.add_as(&file, &bundle::executable(Path::new(""), &flink.jar))?;
-            }
-            if let Some(home) = flink::home_to_ship(config, target)? {
-                let mut parts =
-                    ["bin", "conf", "lib", "plugins"].into_iter().filter(|part| home.join(part).exists());
-                parts.try_for_each(|part| {
-                    paths.add_as(&home.join(part), &bundle::flink_home(Path::new("")).join(part))
-                })?;
-            }
-        }
+        flink::add_files(&job, config, target, &mut paths)?;
         for (stage, path) in &job.reads {
             if let Source::Files(source) = &mut job.plan.stages[*stage].source {
                 paths.add_read(path, source).map_err(|problem| problem.at(path.spot.place()))?;
@@ -88,7 +75,7 @@ impl Planned {
             }
         }
         let given = config.find(&options::CHECKPOINT_DIR).zip(config.path(&options::CHECKPOINT_DIR));
-        // A fix changes all of a program's stages, so there would be nothing to resume.
+        // A fix changes all of a program's stages, and Flink has checkpoints of its own.
         let given = given.filter(|_| job.plan.program.is_none() && job.plan.flink.is_none());
         let placed =
             given.map(|(text, absolute)| paths.place_checkpoints(&text.to_string_lossy(), &absolute));

@@ -1,15 +1,17 @@
 mod flink;
+mod job_call;
 mod words;
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use launcher_deployer::roles::Role;
 use launcher_hadoop::proto::ApplicationId;
 use launcher_model::JobId;
 
 use self::flink::{PlaceFlags, RunFlags};
+pub use self::job_call::JobCall;
 
 /// Gives each job a cluster of its own, on Kubernetes, on YARN or on this machine.
 #[derive(Debug, Parser)]
@@ -81,22 +83,6 @@ pub struct Format {
 enum OutputFormat {
     Text,
     Json,
-}
-
-#[derive(Debug, Args)]
-pub struct JobCall {
-    /// Tasks of a stage that nothing else decides
-    #[arg(short, long, value_name = "N", allow_negative_numbers = true)]
-    pub parallelism: Option<String>,
-    /// A program's entry point [default: its first], or a jar's main class
-    #[arg(short = 'c', long = "class", value_name = "NAME")]
-    pub entry: Option<String>,
-    /// A file, folder or glob to ship to the tasks' working directory; repeat it for more
-    #[arg(short = 'C', long = "classpath", value_name = "PATH", value_parser = local_path, value_hint = ValueHint::AnyPath)]
-    pub dependencies: Vec<String>,
-    /// A job file, then its parameters as `--name value`; or a program or a Flink jar, then its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "JOB", value_hint = ValueHint::FilePath)]
-    words: Vec<String>,
 }
 
 #[derive(Debug, Args)]
@@ -309,28 +295,4 @@ impl Run {
 /// For what Flink's client has, and the launcher does not.
 fn not_offered(instead: &'static str) -> impl Fn(&str) -> Result<String, String> + Clone {
     move |_| Err(format!("this is not offered; {instead}"))
-}
-
-/// Flink spells a dependency as a URL.
-fn local_path(text: &str) -> Result<String, &'static str> {
-    let path = text.strip_prefix("file://").unwrap_or(text);
-    if path.is_empty() { Err("name a file or a folder") } else { Ok(path.to_owned()) }
-}
-
-impl JobCall {
-    pub fn is_program(&self) -> bool {
-        !self.has_suffix("yaml") && !self.has_suffix("yml") && !self.has_suffix("jar")
-    }
-
-    pub fn has_suffix(&self, suffix: &str) -> bool {
-        self.file().extension().is_some_and(|its| its.eq_ignore_ascii_case(suffix))
-    }
-
-    pub fn file(&self) -> &Path {
-        Path::new(&self.words[0])
-    }
-
-    pub fn arguments(&self) -> &[String] {
-        &self.words[1..]
-    }
 }
