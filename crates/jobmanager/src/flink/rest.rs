@@ -60,7 +60,9 @@ pub struct Vertex {
 pub struct Exception {
     pub timestamp: i64,
     pub stacktrace: String,
-    pub task_name: Option<String>,
+    task_name: Option<String>,
+    #[serde(default)]
+    concurrent_exceptions: Vec<Exception>,
 }
 
 impl Rest {
@@ -73,13 +75,14 @@ impl Rest {
         if cancel {
             self.call("PATCH", "?mode=cancel", None).await;
         }
-        let reply = self.call("GET", "", None).await?;
-        let job: Option<Job> = serde_json::from_slice(&reply.body).ok();
+        // These come first, so that the job has every vertex that they name.
         let mut history =
             self.call("GET", "/exceptions?maxExceptions=10", None).await.map(parse).unwrap_or_default();
         let exceptions = serde_json::from_value(
             history.pointer_mut("/exceptionHistory/entries").map(Value::take).unwrap_or_default(),
         );
+        let reply = self.call("GET", "", None).await?;
+        let job: Option<Job> = serde_json::from_slice(&reply.body).ok();
         let savepoint = match savepoint {
             Some(request) => self.savepoint(request, job.is_some()).await,
             None => None,
@@ -139,6 +142,11 @@ fn root_cause(trace: &str) -> String {
 }
 
 impl Exception {
+    /// The one that ends a job names no task, but comes with the task's own.
+    pub fn task_name(&self) -> Option<&str> {
+        self.task_name.as_deref().or_else(|| self.concurrent_exceptions.iter().find_map(Self::task_name))
+    }
+
     pub fn root_cause(&self) -> String {
         root_cause(&self.stacktrace)
     }

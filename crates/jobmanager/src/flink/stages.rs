@@ -108,11 +108,7 @@ fn state_of(vertex: &Vertex, job: &Job, old: StageState) -> StageState {
 
 fn add_failure(record: &mut Record, job: &Job, exception: &Exception, now: Timestamp) {
     // Such as `Map -> Sink (2/4) - execution #1`.
-    let task_name = exception.task_name.as_deref().unwrap_or_default();
-    // The exception that ends a job names no task.
-    let failed = job.vertices.iter().find(|vertex| vertex.count(&["FAILED"]) > 0);
-    let (vertex, rest) =
-        task_name.rsplit_once(" (").unwrap_or((failed.map_or("job", |vertex| &vertex.name), ""));
+    let (vertex, rest) = exception.task_name().and_then(|name| name.rsplit_once(" (")).unwrap_or(("job", ""));
     let number = |text: Option<&str>| text.and_then(|text| text.parse::<u32>().ok());
     let id = job.vertices.iter().position(|known| known.name == vertex);
     id.and_then(|id| record.status.stages.get_mut(id)).into_iter().for_each(|stage| stage.tasks.failed += 1);
