@@ -123,7 +123,11 @@ impl Session<'_> {
                         Update::Changed(changed) => break record = *changed,
                         Update::Trouble(problem) => progress.trouble(&problem),
                     },
-                    Err(error) = &mut errand => return self.give_up(error).await,
+                    Err(error) = &mut errand => {
+                        // Its call in flight may hold a connection, which it would never let go of.
+                        drop(follower);
+                        return self.give_up(error).await;
+                    }
                 }
             }
         }
