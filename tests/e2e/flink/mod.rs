@@ -96,6 +96,10 @@ fn a_batch_word_count_gives_the_right_output_and_flink_s_lines() {
 #[test]
 fn a_stream_keeps_its_count_through_a_stop_a_lost_task_manager_and_a_new_job_manager() {
     let (user, shared) = User::with_flink();
+    if let Some((_, home)) = user.variables.iter().find(|(name, _)| *name == "FLINK_HOME") {
+        // As if the nodes had Flink. The batch ships it.
+        user.configure(&format!("containerized.taskmanager.env.FLINK_HOME: {}\n", home.display()));
+    }
     let id = job_id(&user.launcher("run -d -c Tally job.jar 1").exits(0).stdout());
     user.await_tallies(&id, 3);
     assert!(user.launcher("list -r").exits(0).stdout().ends_with(&format!(" : {id} : tally (RUNNING)\n")));

@@ -10,7 +10,7 @@ pub fn prepare(user: &mut User) -> String {
     let volume = crate::lab::shared_volume(user);
     let image = given("FLINK_IMAGE");
     user.configure(&format!(
-        "kubernetes.container.image: {image}\nkubernetes.pod-template-file: {}\n",
+        "kubernetes.container.image: {image}\nkubernetes.pod-template-file.default: {}\n",
         user.path("pod.yaml").display()
     ));
     user.place.volume.insert(volume).path().display().to_string()

@@ -1,6 +1,6 @@
-//! What the client does for a program, on any target.
+//! Programs, as far as the target makes no difference.
 
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
 use rustix::process::Signal;
@@ -120,4 +120,31 @@ fn an_interrupt_ends_the_job_the_program_and_its_workers() {
     run.wait().exits(130);
     assert_eq!(user.status("j")["state"], "CANCELED");
     crate::support::eventually("the program's processes to end", || (count() == 0).then_some(()));
+}
+
+#[test]
+fn each_operator_equals_its_plain_version() {
+    User::with_programs().launcher("run -c operators probe").exits(0);
+}
+
+#[test]
+fn workers_keep_their_state_from_task_to_task() {
+    let loads = User::with_programs().launcher("run -Dtaskmanager.count=2 -c state probe").exits(0).stdout();
+    assert!(["1\n", "2\n"].contains(&loads.as_str()), "{loads}");
+}
+
+#[test]
+fn a_worker_with_another_graph_or_for_another_platform_fails_the_job_at_once() {
+    let user = User::with_programs();
+    let run = user.launcher("run --id j -c differs probe").exits(1);
+    run.says("graph differs between the client and this worker").says("filter at probe.rs:");
+    assert_eq!(user.status("j")["failures"].as_array().unwrap().len(), 1);
+
+    let mut foreign = std::fs::read(user.path("probe")).unwrap();
+    foreign[18..20].copy_from_slice(&22_u16.to_le_bytes());
+    user.write("foreign", foreign);
+    std::fs::set_permissions(user.path("foreign"), PermissionsExt::from_mode(0o755)).unwrap();
+    user.launcher("run foreign").exits(2).says("is built for Linux on s390x").says("--target");
+    let run = user.launcher("run -Dprogram.worker-file=foreign -c prints probe").exits(1);
+    run.says("is built for Linux on s390x").says("name that file in `program.worker-file`");
 }

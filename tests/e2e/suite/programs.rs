@@ -1,7 +1,6 @@
 //! Programs on the SDK.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::fs::PermissionsExt;
 
 use crate::support::programs::checkout;
 use crate::support::{User, random_text, sorted};
@@ -40,11 +39,6 @@ fn a_join_gets_the_client_s_table_and_counts() {
     let run = user.launcher("run -p 2 --id j join --data data").exits(0);
     run.prints("France\t31.40\nIreland\t15.99\n").says("orders of unknown customers: 1");
     assert_eq!(user.status("j")["counters"]["orders of unknown customers"], 1);
-}
-
-#[test]
-fn each_operator_equals_its_plain_version() {
-    User::with_programs().launcher("run -c operators probe").exits(0);
 }
 
 fn plain_pagerank(edges: &BTreeSet<(u32, u32)>) -> BTreeMap<u32, f64> {
@@ -91,12 +85,6 @@ fn each_job_has_its_own_cluster_and_an_id_that_is_given_again_repeats_none() {
 }
 
 #[test]
-fn workers_keep_their_state_from_task_to_task() {
-    let loads = User::with_programs().launcher("run -Dtaskmanager.count=2 -c state probe").exits(0).stdout();
-    assert!(["1\n", "2\n"].contains(&loads.as_str()), "{loads}");
-}
-
-#[test]
 fn a_panic_a_crash_and_a_hang_fail_only_their_task_which_counts_once() {
     let user = User::with_programs();
     user.launcher("run --id j -c faults probe").exits(0).prints("[0, 1, 2, 3] 4\n");
@@ -137,20 +125,4 @@ fn a_file_that_main_reads_must_be_shipped() {
         .says("`on_client`")
         .says("| error: No such file");
     user.launcher("run -C data -c local-file probe").exits(0).prints("here\n");
-}
-
-#[test]
-fn a_worker_with_another_graph_or_for_another_platform_fails_the_job_at_once() {
-    let user = User::with_programs();
-    let run = user.launcher("run --id j -c differs probe").exits(1);
-    run.says("graph differs between the client and this worker").says("filter at probe.rs:");
-    assert_eq!(user.status("j")["failures"].as_array().unwrap().len(), 1);
-
-    let mut foreign = std::fs::read(user.path("probe")).unwrap();
-    foreign[18..20].copy_from_slice(&22_u16.to_le_bytes());
-    user.write("foreign", foreign);
-    std::fs::set_permissions(user.path("foreign"), PermissionsExt::from_mode(0o755)).unwrap();
-    user.launcher("run foreign").exits(2).says("is built for Linux on s390x").says("--target");
-    let run = user.launcher("run -Dprogram.worker-file=foreign -c prints probe").exits(1);
-    run.says("is built for Linux on s390x").says("name that file in `program.worker-file`");
 }

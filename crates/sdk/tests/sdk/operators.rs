@@ -1,4 +1,4 @@
-//! Each operator against its plain iterator version. The end-to-end suite runs the same on every target.
+//! Each operator against its plain iterator version. The end-to-end suite runs the same through the launcher.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
