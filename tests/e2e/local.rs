@@ -7,6 +7,8 @@ mod bad_data;
 mod command_line;
 #[path = "local/flink_flags.rs"]
 mod flink_flags;
+#[path = "local/observing.rs"]
+mod observing;
 #[path = "local/place.rs"]
 mod place;
 #[path = "local/processes.rs"]

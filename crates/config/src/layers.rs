@@ -238,7 +238,7 @@ fn list_item(item: &Node<'_>) -> Result<String, Problem> {
     Ok(quote(pairs.collect::<Result<Vec<_>, Problem>>()?.join(","), ';'))
 }
 
-const MASK: &str = "******";
+pub const MASK: &str = "******";
 
 fn is_secret(key: &str) -> bool {
     const MARKS: [&str; 13] = [

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::value::{Cores, Count, Image, Memory, OptionType, Override, Pairs, Ports, Size};
+use crate::value::{Cores, Count, Image, LogFormat, Memory, OptionType, Override, Pairs, Ports, Size};
 
 #[derive(Debug)]
 pub struct Declaration {
@@ -67,6 +67,12 @@ options! {
         "Whether a job that succeeds leaves its checkpoints too.";
     RETENTION: Duration = "job.retention" or "7 d",
         "How long the record of an ended job stays.";
+    HISTORY_DIR: PathBuf = "history.dir",
+        "A folder or URL where the job's record, trace and task log outlast `job.retention`. `status`, `logs` and `ui` read it.";
+    METRICS_PORTS: Ports = "metrics.port",
+        "Where the JobManager serves Prometheus metrics, as `9249` or `9250-9260`. Unset: nowhere.";
+    LOG_FORMAT: LogFormat = "log.format" or "text",
+        "How JobManagers and TaskManagers log: `text` or `json`.";
     JOB_TIMEOUT: Duration = "job.timeout",
         "Fails a job that has not ended this long after its submission.";
     SETUP_TIMEOUT: Duration = "setup.timeout" or "30 min",

@@ -56,6 +56,17 @@ pub struct Override(pub Option<u32>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ports(pub Vec<RangeInclusive<u16>>);
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+impl LogFormat {
+    /// Chooses it for one process.
+    pub const VARIABLE: &str = "LAUNCHER_LOG_FORMAT";
+}
+
 pub type Pairs = IndexMap<String, String>;
 
 option_type!(String, "text", "some text", |text| (!text.is_empty()).then(|| text.to_owned()));
@@ -70,6 +81,11 @@ option_type!(Count, "number", "a whole number from 1 to 1000000", |text| {
 option_type!(Override, "number", "a whole number, or -1 for the default", |text| match text {
     "-1" => Some(Override(None)),
     _ => <u32 as OptionType>::parse(text).map(Some).map(Override),
+});
+option_type!(LogFormat, "text", "`text` or `json`", |text| match text.to_lowercase().as_str() {
+    "text" => Some(LogFormat::Text),
+    "json" => Some(LogFormat::Json),
+    _ => None,
 });
 option_type!(Ports, "ports", "ports such as `50100-50200,50300`, or 0 for any", |text| {
     let range = |text: &str| {

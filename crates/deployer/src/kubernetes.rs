@@ -126,6 +126,10 @@ impl Deployer for Kubernetes {
         Ok(Some(Log { source: format!("{name}/{restarts}"), lines }))
     }
 
+    fn keeps_logs(&self) -> bool {
+        false
+    }
+
     async fn release(&self, record: &Record) -> Result<(), Problem> {
         Ok(fail_job(&self.cluster, &record.status.id).await?)
     }

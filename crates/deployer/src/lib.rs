@@ -9,6 +9,7 @@ mod package;
 mod paths;
 pub mod roles;
 mod settings;
+mod shown_config;
 mod target;
 mod yarn;
 
@@ -50,6 +51,11 @@ pub trait Deployer: Send + Sync {
 
     /// The JobManager's output, if the target still has it.
     async fn log(&self, id: &JobId, follow: bool) -> Result<Option<Log>, Problem>;
+
+    /// Whether that output is whole, and stays as long as the record.
+    fn keeps_logs(&self) -> bool {
+        true
+    }
 
     /// Ends the processes of a job that a client has ended. Its record stays.
     async fn release(&self, record: &Record) -> Result<(), Problem>;

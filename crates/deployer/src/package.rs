@@ -3,18 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use launcher_config::value::LogFormat;
 use launcher_config::{Config, Origin, options};
 use launcher_jobfile::Job;
 use launcher_model::{
-    Checkpoints, FlinkStatus, JobId, JobSpec, Plan, Problem, Record, Settings, Side, Sink, Source, StageId,
-    is_flink_id, text,
+    Checkpoints, FlinkStatus, History, JobId, JobSpec, Plan, Problem, Record, Settings, Side, Sink, Source,
+    StageId, is_flink_id, text,
 };
 use launcher_storage::archive::Entry;
 use launcher_storage::{bundle, check_output, check_overlap, checkpoint, is_url};
 use tempfile::NamedTempFile;
 
 use crate::paths::Paths;
-use crate::{FileSystem, Target, fingerprint, flink, settings};
+use crate::{FileSystem, Target, fingerprint, flink, settings, shown_config};
 
 /// Starts the message of a problem that lies with this machine, and not with the job.
 pub const CANNOT_PACKAGE: &str = "cannot package the job";
@@ -27,6 +28,7 @@ pub struct Planned {
     settings: Settings,
     entries: Vec<Entry>,
     checkpoint_dir: Option<PathBuf>,
+    history_dir: Option<PathBuf>,
     resumed: Option<JobId>,
 }
 
@@ -74,17 +76,16 @@ impl Planned {
                 (*path, *side) = placed;
             }
         }
-        let given = config.find(&options::CHECKPOINT_DIR).zip(config.path(&options::CHECKPOINT_DIR));
         // A fix changes all of a program's stages, and Flink has checkpoints of its own.
-        let given = given.filter(|_| job.plan.program.is_none() && job.plan.flink.is_none());
-        let placed =
-            given.map(|(text, absolute)| paths.place_checkpoints(&text.to_string_lossy(), &absolute));
-        let checkpoint_dir =
-            placed.transpose().map_err(|problem| config.blame(&options::CHECKPOINT_DIR.0, problem))?;
+        let checkpoint_dir = match job.plan.program.is_none() && job.plan.flink.is_none() {
+            true => paths.place_lasting(config, &options::CHECKPOINT_DIR, "checkpoints")?,
+            false => None,
+        };
+        let history_dir = paths.place_lasting(config, &options::HISTORY_DIR, "logs")?;
         launcher_storage::resolve(&mut job.plan, settings.split_bytes, settings.default_parallelism, false)
             .map_err(|(stage, problem)| problem.at(job.spots[stage].place()))?;
         let entries = paths.into_entries();
-        Ok(Self { job, target, file_system, settings, entries, checkpoint_dir, resumed: None })
+        Ok(Self { job, target, file_system, settings, entries, checkpoint_dir, history_dir, resumed: None })
     }
 
     /// Lets the job take what an earlier one left in `checkpoint.dir`.
@@ -152,8 +153,19 @@ impl Planned {
             run: random_name(10),
             retention_seconds: config.get(&options::RETENTION).as_secs().max(1),
             attached,
+            config: shown_config::for_record(&config, self.target),
+            history: self.history_dir.clone().map(|folder| History { folder, error: None }),
             ..Record::new(id.clone(), self.target.name(), &self.job.plan, Timestamp::now())
         };
+        if config.get(&options::LOG_FORMAT) == LogFormat::Json {
+            for variables in [&options::JOB_MANAGER_ENV, &options::TASK_MANAGER_ENV] {
+                config.set(
+                    &format!("{}.{}", variables.0.key, LogFormat::VARIABLE),
+                    "json",
+                    Origin::Default,
+                )?;
+            }
+        }
         if let Some(job_id) = flink_id {
             record.status.flink = Some(FlinkStatus { job_id, ..FlinkStatus::default() });
             // The user's size has gone to Flink's JobManager.

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
+use launcher_config::Config;
+use launcher_config::options::Optional;
 use launcher_hadoop::HdfsUrl;
 use launcher_jobfile::{JobPath, ProgramFiles};
 use launcher_model::{FileSource, InputFile, Problem, Program, Side};
@@ -208,22 +210,33 @@ impl<'a> Paths<'a> {
         Ok((folder, side))
     }
 
-    /// `absolute` is what `text` stands for on this machine. The outputs must have been added.
-    pub fn place_checkpoints(&self, text: &str, absolute: &Path) -> Result<PathBuf, Problem> {
+    /// The folder that an option names for `what` must outlast the cluster. The outputs must have been added.
+    pub fn place_lasting(
+        &self,
+        config: &Config,
+        option: &Optional<PathBuf>,
+        what: &str,
+    ) -> Result<Option<PathBuf>, Problem> {
+        let given = config.find(option).zip(config.path(option));
+        let placed = given
+            .map(|(text, absolute)| self.lasting(&text.to_string_lossy(), &absolute, option.0.key, what));
+        placed.transpose().map_err(|problem| config.blame(&option.0, problem))
+    }
+
+    /// `absolute` is what `text` stands for on this machine.
+    fn lasting(&self, text: &str, absolute: &Path, key: &str, what: &str) -> Result<PathBuf, Problem> {
         let folder = match (Url::parse(text)?, self.file_system) {
             (Some(url), _) => url.text.into(),
             (None, FileSystem::Shared) => check_spelling(text, true).map(|()| normalize(absolute))?,
             (None, file_system) if file_system.holds(text) => text.into(),
             (None, file_system) => {
-                return Err(Problem::new(format!("checkpoints in {text} would vanish with the cluster"))
+                return Err(Problem::new(format!("{what} in {text} would vanish with the cluster"))
                     .hint(format!("keep them on {}", file_system.lasting_place())));
             }
         };
         match self.outputs.iter().find(|output| folder.starts_with(output)) {
-            Some(output) => {
-                Err(Problem::new(format!("`checkpoint.dir` is within the output {}", output.display()))
-                    .hint("give it a folder of its own"))
-            }
+            Some(output) => Err(Problem::new(format!("`{key}` is within the output {}", output.display()))
+                .hint("give it a folder of its own")),
             None => Ok(folder),
         }
     }

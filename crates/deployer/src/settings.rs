@@ -1,3 +1,5 @@
+use std::ops::RangeInclusive;
+
 use launcher_config::value::Pairs;
 use launcher_config::{Config, options};
 use launcher_jobfile::Job;
@@ -62,7 +64,19 @@ pub fn for_job(job: &mut Job, config: &Config, target: Target) -> Result<Setting
             lower_bound: config.get(&options::SPECULATION_LOWER_BOUND),
         }),
         checkpoints: None,
+        metrics_ports: metrics_ports(config, target),
     })
+}
+
+/// A pod has all ports to itself, and must name the one that it uses before it starts.
+fn metrics_ports(config: &Config, target: Target) -> Vec<RangeInclusive<u16>> {
+    const USUAL: u16 = 9249;
+    let ports = config.find(&options::METRICS_PORTS).map(|ports| ports.0).unwrap_or_default();
+    match ports.first().map(|range| *range.start()).filter(|_| target == Target::Kubernetes) {
+        Some(0) => vec![USUAL..=USUAL],
+        Some(port) => vec![port..=port],
+        None => ports,
+    }
 }
 
 /// The JobManager lists input and commits output, so it needs the TaskManagers' access to stores.

@@ -5,12 +5,14 @@ use std::ops::Range;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use launcher_history::Entry;
 use launcher_model::{Event, Exchange, Failure, Plan, StageId, StageState};
 use launcher_rpc::proto::{self, order};
 use launcher_scheduler::{Action, Input, Launch, Notice, Scheduler, WorkerId};
 use tokio::time::Instant;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::attempts::Attempts;
 use crate::fleet::{Fleet, FleetEvent};
 use crate::task_log::TaskLog;
 use crate::{Fatal, Job};
@@ -25,6 +27,7 @@ pub struct Driver<'a> {
     pub scheduler: Scheduler,
     pub fleet: Fleet<'a>,
     log: &'a mut TaskLog,
+    attempts: Attempts<'a>,
     started: Instant,
     counted_at: Instant,
     /// The running stages that users do not see, and since when.
@@ -42,7 +45,19 @@ impl<'a> Driver<'a> {
         log: &'a mut TaskLog,
     ) -> Self {
         let (started, hidden_work, restored) = (Instant::now(), BTreeMap::new(), HashMap::new());
-        Self { job, plan, scheduler, fleet, log, started, counted_at: started, hidden_work, restored }
+        let attempts = Attempts::new(job, &plan);
+        Self {
+            job,
+            plan,
+            scheduler,
+            fleet,
+            log,
+            attempts,
+            started,
+            counted_at: started,
+            hidden_work,
+            restored,
+        }
     }
 
     /// Returns once every result is in place.
@@ -74,6 +89,10 @@ impl<'a> Driver<'a> {
                 }
                 self.handle(input)
             }
+            FleetEvent::Progress(progress) => {
+                self.attempts.advance(progress);
+                Ok(())
+            }
             FleetEvent::Log(log) => {
                 self.log.append(&self.plan, log);
                 Ok(())
@@ -92,6 +111,7 @@ impl<'a> Driver<'a> {
             self.handle(Input::Tick)?;
         }
         self.scale()?;
+        self.attempts.trace_lasting();
         self.say_why_waiting();
         if self.counted_at.elapsed() >= self.job.journal.write_interval() * PROGRESS_PER_WRITE {
             self.store_counts();
@@ -119,12 +139,16 @@ impl<'a> Driver<'a> {
     }
 
     pub fn handle(&mut self, input: Input) -> Result<(), Fatal> {
+        self.attempts.observe(&input, &self.plan, &self.fleet);
         self.scheduler.handle(input, self.started.elapsed());
         let mut discards: BTreeMap<WorkerId, Vec<u64>> = BTreeMap::new();
         while let Some(action) = self.scheduler.poll_action() {
             match action {
                 Action::Launch(launch) => self.launch(launch),
-                Action::Kill { worker, attempt } => self.send(worker, order::Kind::Kill(attempt.0)),
+                Action::Kill { worker, attempt } => {
+                    self.attempts.kill(attempt);
+                    self.send(worker, order::Kind::Kill(attempt.0));
+                }
                 Action::Discard { worker, attempt } => discards.entry(worker).or_default().push(attempt.0),
                 Action::Entrust { worker, receipts } => {
                     let receipts = receipts.into_iter().map(Into::into).collect();
@@ -146,6 +170,7 @@ impl<'a> Driver<'a> {
     }
 
     fn launch(&mut self, Launch { worker, attempt }: Launch) {
+        self.attempts.start(attempt, worker, &self.plan, &self.fleet);
         let mut forwarded = Vec::new();
         for input in self.plan.stages[attempt.stage].inputs.clone() {
             if input.exchange == Exchange::Forward {
@@ -199,7 +224,7 @@ impl<'a> Driver<'a> {
                     let (stage, tasks) = (self.plan.stages[stage].name.clone(), tasks.len() as u32);
                     self.job.journal.event(Event::Restored { stage, tasks });
                 }
-                tracing::info!(stage = self.plan.stages[stage].name, %state, attempt);
+                tracing::info!(stage = self.plan.stages[stage].name, %state, stage_attempt = attempt, "a stage has changed");
                 self.job.journal.edit(|record| {
                     record.status.stages[shown].tasks = self.scheduler.counts(stage);
                     record.set_stage(shown, state, attempt, Timestamp::now());
@@ -216,10 +241,20 @@ impl<'a> Driver<'a> {
                     cause: error.cause,
                     stderr: error.stderr,
                 };
+                tracing::warn!(
+                    stage = stage.name,
+                    task,
+                    attempt = number,
+                    cause = failure.cause,
+                    "an attempt has failed"
+                );
                 self.job.journal.edit(|record| record.add_failure(failure, Timestamp::now()));
+                let bounded = self.job.journal.read(|record| record.status.failures.last().cloned());
+                bounded.into_iter().for_each(|failure| self.job.trace.add(Entry::Failure(failure)));
             }
             Notice::RolledBack { stage, task } => {
                 let stage = self.plan.stages[stage].name.clone();
+                tracing::warn!(stage, task, "a rerun gave different output");
                 self.job.journal.event(Event::Rollback { stage, task });
             }
             Notice::JobFailed { reason } => {
@@ -232,9 +267,13 @@ impl<'a> Driver<'a> {
 
     fn store_counts(&mut self) {
         self.counted_at = Instant::now();
+        let usage = self.attempts.usage(&self.plan, &self.scheduler);
         let (journal, counts) = (&self.job.journal, |id| self.scheduler.counts(self.plan.working_stage(id)));
-        if journal.read(|record| record.status.stages.iter().any(|stage| stage.tasks != counts(stage.id))) {
+        if journal.read(|record| {
+            record.usage != usage || record.status.stages.iter().any(|stage| stage.tasks != counts(stage.id))
+        }) {
             journal.edit(|record| {
+                record.usage = usage;
                 record.status.stages.iter_mut().for_each(|stage| stage.tasks = counts(stage.id))
             });
         }

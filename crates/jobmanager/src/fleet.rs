@@ -10,7 +10,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::{BoxStream, StreamExt};
-use launcher_model::{Event, JobId, PoolId, Settings, TaskError, TaskManagerState, text};
+use launcher_history::Entry;
+use launcher_model::{JobId, PoolId, Settings, TaskError, TaskManagerState, text};
 use launcher_rpc::proto;
 use launcher_scheduler::{Input, WorkerId};
 use tokio::sync::{mpsc, watch};
@@ -45,6 +46,7 @@ struct PoolState {
 
 pub enum FleetEvent {
     Input(Input),
+    Progress(proto::Progress),
     Log(proto::Log),
     Restored(proto::Attempt),
     /// Time has passed, or a member has changed.
@@ -124,7 +126,10 @@ impl<'a> Fleet<'a> {
                 Some((worker, signal)) = self.signals.recv() => self.on_signal(worker, signal),
                 Some(instances) = self.instances.next() => self.on_instances(instances)?,
                 Some(Ok(answer)) = self.requests.join_next() => answer.map_or(Ok(()), |(worker, result)| self.on_started(worker, result))?,
-                _ = self.checks.tick() => self.check()?,
+                _ = self.checks.tick() => {
+                    self.job.trace.send();
+                    self.check()?;
+                }
             }
         }
     }
@@ -132,7 +137,9 @@ impl<'a> Fleet<'a> {
     fn add_member(&mut self, name: String) -> WorkerId {
         self.next_worker += 1;
         let pool = pool_in_name(&name).min(self.pools.len() - 1);
-        self.members.insert(WorkerId(self.next_worker), Member::new(name, pool));
+        let member = Member::new(name, pool);
+        self.job.trace.add(Entry::TaskManager(member.entry(None, None)));
+        self.members.insert(WorkerId(self.next_worker), member);
         WorkerId(self.next_worker)
     }
 
@@ -205,7 +212,7 @@ impl<'a> Fleet<'a> {
             Signal::Ready(orders) => {
                 if !std::mem::replace(&mut member.has_worked, true) {
                     self.pools[member.pool].failed_starts = 0;
-                    self.job.journal.event(member.event(TaskManagerState::Running, None));
+                    announce(self.job, member, TaskManagerState::Running, None);
                 }
                 if !self.job.journal.read(|record| record.holds_files) {
                     self.job.journal.edit(|record| record.holds_files = true);
@@ -216,8 +223,12 @@ impl<'a> Fleet<'a> {
             }
             Signal::Ended(ended) => {
                 member.busy_at = Instant::now();
+                self.events.extend(ended.progress.map(FleetEvent::Progress));
                 let (attempt, outcome) = ended.into_parts();
                 FleetEvent::Input(Input::AttemptEnded { attempt, outcome })
+            }
+            Signal::Heartbeat(beat) => {
+                return self.events.extend(beat.running.into_iter().map(FleetEvent::Progress));
             }
             Signal::Log(log) => FleetEvent::Log(log),
             Signal::Restored(attempt) => FleetEvent::Restored(attempt),
@@ -277,19 +288,18 @@ impl<'a> Fleet<'a> {
     fn dismiss(&mut self, worker: WorkerId, state: TaskManagerState, reason: Option<&str>) -> Option<Member> {
         let member = self.members.remove(&worker)?;
         self.dismissed.insert(member.name.clone());
-        self.job.journal.event(member.event(state, reason));
+        announce(self.job, &member, state, reason);
         self.request_stop(member.name.clone());
         Some(member)
     }
 }
 
-impl Member {
-    fn event(&self, state: TaskManagerState, reason: Option<&str>) -> Event {
-        Event::TaskManager {
-            name: self.name.clone(),
-            state,
-            host: self.host.clone(),
-            reason: reason.map(str::to_owned),
-        }
+fn announce(job: &Job, member: &Member, state: TaskManagerState, reason: Option<&str>) {
+    tracing::info!(taskmanager = member.name, ?state, reason, "a TaskManager has changed");
+    job.journal.event(member.event(state, reason));
+    job.trace.add(Entry::TaskManager(member.entry(Some(state), reason)));
+    job.metrics.lost_task_managers.inc_by((state == TaskManagerState::Lost).into());
+    if member.has_worked {
+        job.metrics.task_managers.inc_by(if state == TaskManagerState::Running { 1 } else { -1 });
     }
 }

@@ -60,7 +60,7 @@ pub async fn execute(job: &Job, fleet: Fleet<'_>, plan: &Plan, log: &mut TaskLog
                     log.append(plan, lines);
                 }
                 FleetEvent::Input(input) => watcher.processes.handle(input, job)?,
-                FleetEvent::Check | FleetEvent::Restored(_) => {}
+                FleetEvent::Check | FleetEvent::Progress(_) | FleetEvent::Restored(_) => {}
             },
             observation = &mut poll => {
                 watcher.apply(observation);

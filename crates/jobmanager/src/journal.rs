@@ -10,6 +10,7 @@ use launcher_model::{Event, Record, SavepointRequest};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 use crate::store::{RecordStore, Stored, update};
 
@@ -56,7 +57,7 @@ impl Journal {
             }
             sleep(RETRY_PAUSE).await;
         };
-        tracing::info!(job = %stored.record.status.id, epoch = stored.record.epoch, "claimed the job");
+        tracing::info!(epoch = stored.record.epoch, "claimed the job");
         let journal = Arc::new(Self {
             store,
             wanted: Mutex::new((stored.record.clone(), 0)),
@@ -65,9 +66,10 @@ impl Journal {
             known: watch::Sender::new(Known { record: stored.record.clone(), edits: 0, deposed: None }),
         });
         let writer = journal.clone();
-        let task = tokio::spawn(async move {
-            _ = tokio::join!(writer.keep_writing(stored, patience), writer.keep_watching())
-        });
+        let task = tokio::spawn(
+            async move { _ = tokio::join!(writer.keep_writing(stored, patience), writer.keep_watching()) }
+                .in_current_span(),
+        );
         Ok((journal, AbortOnDropHandle::new(task)))
     }
 
@@ -84,7 +86,6 @@ impl Journal {
     }
 
     pub fn event(&self, event: Event) {
-        tracing::info!(?event);
         self.edit(|record| record.events.push(Timestamp::now(), event));
     }
 

@@ -1,17 +1,21 @@
 //! The process that schedules one job. It runs no user code, and a successor can take over at any moment.
 
+mod archiver;
+mod attempts;
 mod driver;
 mod fleet;
 mod flink;
 mod handover;
 mod journal;
 mod link;
+mod metrics;
 mod platform;
 mod results;
 mod service;
 mod startup;
 mod store;
 mod task_log;
+mod trace;
 
 use std::net::TcpListener;
 use std::path::PathBuf;
@@ -20,20 +24,25 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use jiff::Timestamp;
+use launcher_history::Entry;
 use launcher_model::{JobSpec, JobState, Record, text};
 use launcher_rpc::Credentials;
 use launcher_rpc::proto::job_manager_server::JobManagerServer;
 use launcher_storage::{Staging, checkpoint};
 use tokio::task::block_in_place;
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
+use crate::archiver::Archiver;
 pub use crate::fleet::task_manager_name;
 use crate::journal::Journal;
+use crate::metrics::Metrics;
 pub use crate::platform::{Exhausted, Instance, InstanceState, Platform, StartError};
 use crate::service::{Desk, Service};
 pub use crate::store::{RecordStore, Stored, update};
 use crate::task_log::TaskLog;
 pub use crate::task_log::{LogStore, Stdout};
+use crate::trace::Trace;
 
 const COMMIT_PATIENCE: Duration = Duration::from_secs(15 * 60);
 const COMMIT_PAUSE: Duration = Duration::from_secs(2);
@@ -47,6 +56,8 @@ pub struct Host {
     pub log: Arc<dyn LogStore>,
     /// For clients.
     pub listener: TcpListener,
+    /// The name or address on which metrics are served, if the job asks for them.
+    pub metrics_host: String,
     /// The job's bundle, if it came with the submission.
     pub bundle: Option<PathBuf>,
     pub work_folder: PathBuf,
@@ -73,6 +84,9 @@ pub(crate) struct Job {
     pub host: Host,
     pub journal: Arc<Journal>,
     pub desk: Arc<Desk>,
+    pub trace: Trace,
+    pub metrics: Metrics,
+    archiver: Arc<Archiver>,
 }
 
 enum Ending {
@@ -83,6 +97,7 @@ enum Ending {
 }
 
 /// Claims the job and drives it to its end, unless `stop` or a successor comes first.
+#[tracing::instrument(name = "job", level = "error", skip_all, fields(job = %host.spec.id))]
 pub async fn run(host: Host, stop: impl Future<Output = ()>) -> anyhow::Result<Exit> {
     let settings = &host.spec.settings;
     let port = host.listener.local_addr()?.port();
@@ -94,7 +109,10 @@ pub async fn run(host: Host, stop: impl Future<Output = ()>) -> anyhow::Result<E
     let _server = AbortOnDropHandle::new(tokio::spawn(
         server.serve_with_incoming(JobManagerServer::new(Service(desk.clone())), incoming),
     ));
-    let job = Job { host, journal, desk };
+    let (archiver, metrics) = (Archiver::new(journal.clone()), Metrics::new());
+    let _metrics_server = metrics.serve(&host, &journal);
+    let trace = Trace::new(host.log.clone(), archiver.clone());
+    let job = Job { host, journal, desk, trace, metrics, archiver };
     tokio::select! {
         state = job.see_through() => Ok(Exit::Ended(state)),
         cause = job.journal.deposed() => {
@@ -103,7 +121,8 @@ pub async fn run(host: Host, stop: impl Future<Output = ()>) -> anyhow::Result<E
         }
         () = stop => {
             tracing::info!("stopping; a successor goes on with the job");
-            _ = tokio::time::timeout(Duration::from_secs(2), job.journal.flush()).await;
+            let stored = async { tokio::join!(job.journal.flush(), job.host.log.flush(), job.archiver.catch_up()) };
+            _ = tokio::time::timeout(Duration::from_secs(2), stored).await;
             Ok(Exit::Left)
         }
     }
@@ -112,9 +131,14 @@ pub async fn run(host: Host, stop: impl Future<Output = ()>) -> anyhow::Result<E
 impl Job {
     async fn see_through(&self) -> JobState {
         let record = self.journal.read(Record::clone);
-        let mut log = TaskLog::new(self.host.log.clone());
+        if record.has_ended() {
+            return record.status.state;
+        }
+        self.trace.add(Entry::JobManager { epoch: record.epoch, time: Timestamp::now() });
+        let archiving =
+            AbortOnDropHandle::new(tokio::spawn(self.archiver.clone().keep_storing().in_current_span()));
+        let mut log = TaskLog::new(self.host.log.clone(), self.archiver.clone());
         let ending = match record.ticket.clone().filter(|_| record.committing) {
-            _ if record.has_ended() => return record.status.state,
             Some(ticket) => Ending::Succeeded(ticket),
             None => tokio::select! {
                 biased;
@@ -123,14 +147,40 @@ impl Job {
                 result = self.execute(&mut log) => result.unwrap_or_else(|Fatal(reason)| Ending::Failed(reason)),
             },
         };
-        self.journal.edit(|record| record.log_tail.extend(log.into_tail()));
+        self.trace.send();
+        self.journal.edit(|record| {
+            record.log_tail.extend(log.into_tail());
+            // A predecessor that got as far as the commit knew more.
+            if record.profile.is_empty() {
+                self.trace.pack_into(record);
+            }
+        });
         let ((), (state, reason)) = tokio::join!(self.host.log.flush(), self.settle(ending));
         if state == JobState::Finished {
             self.remove_checkpoints().await;
         }
         tracing::info!(%state, reason, "the job has ended");
-        self.journal.edit(|record| record.end(state, reason.as_deref(), Timestamp::now()));
-        self.journal.flush().await.status.state
+        drop(archiving);
+        self.end(state, reason.as_deref()).await
+    }
+
+    /// The history comes first, so that it is whole for whoever sees the end.
+    async fn end(&self, state: JobState, reason: Option<&str>) -> JobState {
+        let now = Timestamp::now();
+        let has_history = self.journal.read(|record| record.history.is_some());
+        if has_history {
+            let mut record = self.journal.flush().await;
+            record.end(state, reason, now);
+            self.archiver.store_ended(record).await;
+        }
+        self.journal.edit(|record| record.end(state, reason, now));
+        let record = self.journal.flush().await;
+        let stored_state = record.status.state;
+        // A client may have ended the job meanwhile.
+        if has_history && record.status.ended_at != Some(now) {
+            self.archiver.store_ended(record).await;
+        }
+        stored_state
     }
 
     async fn execute(&self, log: &mut TaskLog) -> Result<Ending, Fatal> {

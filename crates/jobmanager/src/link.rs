@@ -27,6 +27,7 @@ pub enum Signal {
     Greeted(proto::Inventory),
     Ready(mpsc::Sender<proto::Order>),
     Ended(proto::Ended),
+    Heartbeat(proto::Heartbeat),
     Log(proto::Log),
     Restored(proto::Attempt),
     SettingUp(bool),
@@ -133,7 +134,8 @@ impl Link {
                 {
                     continue;
                 }
-                Some(report::Kind::Heartbeat(_)) => {}
+                Some(report::Kind::Heartbeat(beat)) if beat.running.is_empty() => {}
+                Some(report::Kind::Heartbeat(beat)) => self.signal(Signal::Heartbeat(beat)).await,
                 Some(report::Kind::Inventory(_)) | None => {
                     return Err(Status::aborted("it closed the connection"));
                 }

@@ -3,10 +3,13 @@ use std::io::Write;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use launcher_history::Stream;
 use launcher_model::{LogLine, Plan, limits, text};
 use launcher_rpc::proto;
 
-/// Where a target keeps a job's task log.
+use crate::archiver::Archiver;
+
+/// Where a target keeps a job's task log and its trace, as lines of one log.
 #[async_trait]
 pub trait LogStore: Send + Sync {
     /// Takes whole lines, and must not hold up the scheduler.
@@ -28,6 +31,7 @@ impl LogStore for Stdout {
 /// What tasks write to stderr, as JSON Lines.
 pub struct TaskLog {
     store: Arc<dyn LogStore>,
+    archiver: Arc<Archiver>,
     written: usize,
     /// With each line's size as JSON.
     tail: VecDeque<(LogLine, usize)>,
@@ -35,8 +39,8 @@ pub struct TaskLog {
 }
 
 impl TaskLog {
-    pub fn new(store: Arc<dyn LogStore>) -> Self {
-        Self { store, written: 0, tail: VecDeque::new(), tail_bytes: 0 }
+    pub fn new(store: Arc<dyn LogStore>, archiver: Arc<Archiver>) -> Self {
+        Self { store, archiver, written: 0, tail: VecDeque::new(), tail_bytes: 0 }
     }
 
     pub fn append(&mut self, plan: &Plan, log: proto::Log) {
@@ -58,6 +62,7 @@ impl TaskLog {
             output += &line(format!("[launcher: the job's log stops here, at {limit}]")).to_json();
         }
         self.store.append(&output);
+        self.archiver.append(Stream::Tasks, &output);
     }
 
     fn keep(&mut self, line: LogLine) {

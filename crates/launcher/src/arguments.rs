@@ -32,6 +32,8 @@ pub enum Command {
     List(List),
     /// Show what a job's tasks logged and what the job printed
     Logs(Logs),
+    /// Serve a web page of each job: its stages, its timeline, and why it was slow or failed
+    Ui(Ui),
     /// Cancel a job and release its cluster
     Cancel(Cancel),
     /// Take a savepoint of a Flink job
@@ -158,9 +160,26 @@ pub struct Logs {
     /// Only this task, counted from 0
     #[arg(long, value_name = "N")]
     pub task: Option<u32>,
+    /// Only this attempt of a task, counted from 0
+    #[arg(long, value_name = "N")]
+    pub attempt: Option<u32>,
     /// Keep printing until the job ends
     #[arg(short, long)]
     pub follow: bool,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Debug, Args)]
+pub struct Ui {
+    /// The job to open, by its id or its YARN application's [default: the list of jobs]
+    pub id: Option<JobName>,
+    /// Write the job's page as one file, and serve nothing
+    #[arg(long, value_name = "FILE", requires = "id")]
+    pub export: Option<PathBuf>,
+    /// The port on 127.0.0.1 [default: any that is free]
+    #[arg(long, value_name = "N", conflicts_with = "export")]
+    pub port: Option<u16>,
     #[command(flatten)]
     pub options: Options,
 }
@@ -213,10 +232,19 @@ pub struct Stop {
 pub struct Info {
     #[command(flatten)]
     pub options: Options,
-    #[command(flatten)]
-    pub format: Format,
+    /// How to print the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    pub output: InfoFormat,
     #[command(flatten)]
     pub job: JobCall,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum InfoFormat {
+    Text,
+    Json,
+    Dot,
+    Mermaid,
 }
 
 #[derive(Debug, Args)]

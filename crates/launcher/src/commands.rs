@@ -10,6 +10,7 @@ mod operator;
 mod run;
 mod savepoint;
 mod status;
+mod ui;
 
 pub use self::cancel::cancel;
 pub use self::config::config;
@@ -21,3 +22,4 @@ pub use self::operator::operator;
 pub use self::run::run;
 pub use self::savepoint::{savepoint, stop};
 pub use self::status::status;
+pub use self::ui::ui;

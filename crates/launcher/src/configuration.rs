@@ -4,14 +4,12 @@ use std::path::PathBuf;
 
 use launcher_config::yaml::Spot;
 use launcher_config::{Config, Origin, options};
-use launcher_deployer::client::JobClient;
-use launcher_deployer::{Error, Target};
+use launcher_deployer::Target;
 use launcher_jobfile::{Job, JobPath};
 use launcher_model::Problem;
 
-use crate::arguments::{JobCall, JobName, Options};
+use crate::arguments::{JobCall, Options};
 use crate::output::note;
-use crate::sites;
 
 /// Finds the configuration directory and loads it.
 pub fn load() -> Result<Config, Problem> {
@@ -109,27 +107,4 @@ pub fn for_job(options: &Options, call: &JobCall, job: &mut Job) -> Result<Confi
         note(format!("warning: {warning}"));
     }
     Ok(config)
-}
-
-/// Looks where this user submitted the job, unless the command line says otherwise.
-pub async fn find_job(name: JobName, options: &Options) -> Result<JobClient, Error> {
-    let file = load().map_err(Error::Usage)?;
-    let command_line = from_command_line(options, &file).map_err(Error::Usage)?;
-    warn_of_unknown_keys(&command_line);
-    let mut site = sites::recall(name.as_str());
-    if matches!(name, JobName::Application(_)) {
-        site.insert(options::TARGET.0.key.to_owned(), Target::Yarn.name().to_owned());
-    }
-    // A remembered context belongs to the remembered kubeconfig.
-    if command_line.is_set(&options::KUBE_CONFIG.0) {
-        site.retain(|key, _| key != options::KUBE_CONTEXT.0.key);
-    }
-    let config = merge(file, &sites::to_config(&site), &command_line);
-    let deployer =
-        Target::choose(&config).map_err(Error::Usage)?.connect(&config).await.map_err(Error::Usage)?;
-    let patience = config.get(&options::CLIENT_TIMEOUT);
-    match name {
-        JobName::Id(id) => Ok(JobClient::by_any_id(deployer, id, patience).await),
-        JobName::Application(name) => JobClient::of_application(deployer, &name, patience).await,
-    }
 }

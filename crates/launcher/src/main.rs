@@ -4,6 +4,8 @@ mod arguments;
 mod commands;
 mod configuration;
 mod flink_lines;
+mod logging;
+mod lookup;
 mod output;
 mod program;
 mod progress;
@@ -15,7 +17,6 @@ use std::process::ExitCode;
 use clap::CommandFactory;
 use launcher_deployer::Error;
 use launcher_model::{JobState, Problem};
-use tracing_subscriber::EnvFilter;
 
 use crate::arguments::{Arguments, Command};
 use crate::output::{note, print};
@@ -49,7 +50,7 @@ impl Exit {
 fn main() -> ExitCode {
     let command = Arguments::from_environment().command;
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    start_logging(matches!(command, Command::Internal(_) | Command::Operator(_)));
+    logging::start(matches!(command, Command::Internal(_) | Command::Operator(_)));
     // The heavy work is in tasks' processes and on blocking threads, so a few workers do on any machine.
     let runtime = match tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build() {
         Ok(runtime) => runtime,
@@ -64,23 +65,13 @@ fn main() -> ExitCode {
     code
 }
 
-fn start_logging(is_role: bool) {
-    let default = if is_role { "warn,launcher=info,kube=off" } else { "launcher=warn" };
-    let filter = EnvFilter::try_from_env("LAUNCHER_LOG").unwrap_or_else(|_| default.into());
-    let logger = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(false)
-        .with_target(false);
-    if is_role { logger.init() } else { logger.without_time().init() }
-}
-
 async fn dispatch(command: Command) -> ExitCode {
     let result = match command {
         Command::Run(arguments) => commands::run(*arguments).await,
         Command::Status(arguments) => commands::status(arguments).await,
         Command::List(arguments) => commands::list(arguments).await,
         Command::Logs(arguments) => commands::logs(arguments).await,
+        Command::Ui(arguments) => commands::ui(arguments).await,
         Command::Cancel(arguments) => commands::cancel(arguments).await,
         Command::Savepoint(arguments) => commands::savepoint(arguments).await,
         Command::Stop(arguments) => commands::stop(arguments).await,

@@ -1,22 +1,27 @@
 //! An attached job's progress on stderr: bars on a terminal, plain lines elsewhere.
 
 use std::io::IsTerminal;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-use launcher_model::{Event, Problem, Record, StageState, StageStatus};
+use jiff::Timestamp;
+use launcher_model::{Event, Pace, Problem, Record, StageState, StageStatus};
 
 use crate::output::note;
 use crate::report;
 
 /// With more stages than this, only those under way get a bar.
 const MAX_BARS: usize = 20;
+/// Without a terminal, running stages get a line this often, and less often as the job goes on.
+const LINE_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Progress {
     bars: Option<Bars>,
     next_event: u64,
     reason: Option<String>,
     is_in_trouble: bool,
+    started: Instant,
+    lines_at: Instant,
 }
 
 struct Bars {
@@ -36,7 +41,14 @@ impl Progress {
                     Bars { all, headline, stages: Vec::new() }
                 },
             );
-        Self { bars, next_event: 0, reason: None, is_in_trouble: false }
+        Self {
+            bars,
+            next_event: 0,
+            reason: None,
+            is_in_trouble: false,
+            started: Instant::now(),
+            lines_at: Instant::now(),
+        }
     }
 
     pub fn show(&mut self, record: &Record) {
@@ -61,9 +73,17 @@ impl Progress {
             reason.as_ref().filter(|_| self.bars.is_none() || !is_routine).inspect(|reason| self.say(reason));
             self.reason = reason;
         }
+        let stages: Vec<_> = record.status.stages.iter().zip(record.paces(Timestamp::now())).collect();
         if let Some(bars) = &mut self.bars {
             bars.headline.set_message(self.reason.clone().unwrap_or_else(|| "running".to_owned()));
-            bars.draw(&record.status.stages);
+            bars.draw(&stages);
+        } else if self.lines_at.elapsed() >= LINE_INTERVAL.max(self.started.elapsed() / 20) {
+            self.lines_at = Instant::now();
+            for (stage, pace) in
+                stages.iter().filter(|(stage, _)| stage.state == StageState::Running).take(MAX_BARS)
+            {
+                note(format!("stage {}: {}", stage.name, describe(stage, pace)));
+            }
         }
     }
 
@@ -82,27 +102,25 @@ impl Progress {
 }
 
 impl Bars {
-    fn draw(&mut self, stages: &[StageStatus]) {
+    fn draw(&mut self, stages: &[(&StageStatus, Pace)]) {
         let is_under_way =
-            |stage: &&StageStatus| !matches!(stage.state, StageState::Waiting | StageState::Finished);
+            |stage: &StageStatus| !matches!(stage.state, StageState::Waiting | StageState::Finished);
         let shown: Vec<_> = stages
             .iter()
-            .filter(|stage| stages.len() <= MAX_BARS || is_under_way(stage))
+            .filter(|(stage, _)| stages.len() <= MAX_BARS || is_under_way(stage))
             .take(MAX_BARS)
             .collect();
-        let width = shown.iter().map(|stage| stage.name.chars().count()).max().unwrap_or(0);
+        let width = shown.iter().map(|(stage, _)| stage.name.chars().count()).max().unwrap_or(0);
         self.stages.drain(shown.len().min(self.stages.len())..).for_each(|bar| bar.finish_and_clear());
-        let new_bar = || self.all.add(ProgressBar::new(1).with_style(style("{prefix} [{bar:30}] {msg}")));
+        let new_bar =
+            || self.all.add(ProgressBar::new(1).with_style(style("{prefix} [{bar:20}] {wide_msg}")));
         self.stages.resize_with(shown.len(), new_bar);
-        for (bar, stage) in self.stages.iter().zip(shown) {
+        for (bar, (stage, pace)) in self.stages.iter().zip(shown) {
             let tasks = stage.tasks;
-            let detail =
-                |count: u32, what: &str| if count == 0 { String::new() } else { format!(", {count} {what}") };
-            let details = detail(tasks.running, "running") + &detail(tasks.failed, "failed");
             bar.set_length(tasks.total.max(1).into());
             bar.set_position(tasks.finished.into());
             bar.set_prefix(format!("{:width$}", stage.name));
-            bar.set_message(format!("{}/{} {}{details}", tasks.finished, tasks.total, stage.state));
+            bar.set_message(describe(stage, pace));
         }
     }
 }
@@ -110,11 +128,18 @@ impl Bars {
 impl Drop for Bars {
     fn drop(&mut self) {
         self.headline.finish_and_clear();
-        self.stages.iter().for_each(ProgressBar::abandon);
-        if !self.stages.is_empty() {
-            note("");
-        }
+        self.stages.iter().for_each(ProgressBar::finish_and_clear);
     }
+}
+
+fn describe(stage: &StageStatus, pace: &Pace) -> String {
+    let tasks = stage.tasks;
+    let mut parts = vec![format!("{}/{} {}", tasks.finished, tasks.total, stage.state)];
+    let counts = [(tasks.running, "running"), (tasks.failed, "failed")];
+    parts
+        .extend(counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
+    parts.extend(pace.outlook().into_iter().filter(|_| stage.state == StageState::Running));
+    parts.join(", ")
 }
 
 fn style(template: &str) -> ProgressStyle {

@@ -1,9 +1,10 @@
 //! A job's status and events in words.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use launcher_model::{Event, Failure, JobState, JobStatus, Record, TaskManagerState, text};
+use launcher_model::{Event, Failure, JobState, JobStatus, Pace, Record, StageState, TaskManagerState, text};
 
 use crate::output::table;
 
@@ -21,7 +22,8 @@ pub fn place(status: &JobStatus) -> String {
     format!("{}{}", status.target, application.unwrap_or_default())
 }
 
-pub fn status(status: &JobStatus) -> String {
+pub fn status(record: &Record) -> String {
+    let status = &record.status;
     let span = if status.state.has_ended() { "after" } else { "for" };
     let mut report =
         format!("Job {} on {}: {} {span} {}\n", status.id, place(status), status.state, duration(status));
@@ -34,7 +36,8 @@ pub fn status(status: &JobStatus) -> String {
             flink.savepoint.iter().flat_map(|it| &it.path).map(|path| format!("Last savepoint: {path}\n")),
         );
     }
-    let rows = status.stages.iter().map(|stage| {
+    report.extend(status.metrics.iter().map(|address| format!("Metrics: http://{address}/metrics\n")));
+    let rows = status.stages.iter().zip(record.paces(Timestamp::now())).map(|(stage, pace)| {
         let tasks = stage.tasks;
         let progress =
             if tasks.total == 0 { "?".to_owned() } else { format!("{}/{}", tasks.finished, tasks.total) };
@@ -48,16 +51,43 @@ pub fn status(status: &JobStatus) -> String {
             running,
             failed,
             attempt,
+            if pace.time.is_zero() { "-".to_owned() } else { text::duration(pace.time) },
+            if stage.state == StageState::Running { pace.outlook().join(", ") } else { String::new() },
         ]
     });
-    report +=
-        &format!("\n{}", table(["ID", "STAGE", "STATE", "TASKS", "RUNNING", "FAILED", "ATTEMPT"], rows));
+    report += &format!(
+        "\n{}",
+        table(["ID", "STAGE", "STATE", "TASKS", "RUNNING", "FAILED", "ATTEMPT", "TIME", ""], rows)
+    );
     if !status.counters.is_empty() {
         let rows = status.counters.iter().map(|(name, value)| [name.clone(), value.to_string()]);
         report += &format!("\n{}", table(["COUNTER", "VALUE"], rows));
     }
     report.extend(status.failures.last().map(|last| format!("\n{}", failure(last))));
     report
+}
+
+/// What each stage that ran did; of very many, the longest.
+pub fn summary(record: &Record) -> Option<String> {
+    const MAX_STAGES: usize = 20;
+    let paces = record.status.stages.iter().zip(record.paces(Timestamp::now()));
+    let mut ran: Vec<_> =
+        paces.filter(|(_, pace)| !pace.time.is_zero() && !record.usage.is_empty()).collect();
+    ran.sort_by_key(|(_, pace)| Reverse(pace.time));
+    let others = ran.drain(MAX_STAGES.min(ran.len())..).len();
+    ran.sort_by_key(|(stage, _)| stage.id);
+    let rows = ran.iter().map(|(stage, Pace { time, tasks, usage })| {
+        let spill = if usage.bytes_spilled == 0 { "-".to_owned() } else { text::size(usage.bytes_spilled) };
+        let tasks = format!("{}/{}", tasks.finished, tasks.total);
+        [stage.name.clone(), tasks, text::duration(*time), usage.input(), usage.output(), spill]
+    });
+    let mut summary = table(["STAGE", "TASKS", "TIME", "IN", "OUT", "SPILLED"], rows);
+    summary.extend((others > 0).then(|| format!("and {}\n", text::count(others, "shorter stage"))));
+    (!ran.is_empty()).then_some(summary)
+}
+
+pub fn history_warning(record: &Record) -> Option<String> {
+    Some(format!("warning: the job's history is incomplete: {}", record.history.as_ref()?.error.as_ref()?))
 }
 
 pub fn failure(failure: &Failure) -> String {

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use launcher_config::{Config, Origin};
+use launcher_config::{Config, Origin, options};
 
 use crate::output::note;
 
@@ -44,8 +44,13 @@ pub fn recall(name: &str) -> Site {
     folder().and_then(|folder| read(folder.join(name))).unwrap_or_default()
 }
 
+/// Each place once, whatever history its jobs have.
 pub fn all() -> BTreeSet<Site> {
-    notes().filter_map(read).collect()
+    let place = |mut site: Site| {
+        site.remove(options::HISTORY_DIR.0.key);
+        site
+    };
+    notes().filter_map(read).map(place).collect()
 }
 
 pub fn to_config(site: &Site) -> Config {

@@ -17,13 +17,20 @@ pub const RECORD_BYTES: usize = 64 * MIB;
 pub const HEADER_BYTES: usize = MIB;
 pub const LOG_BYTES_PER_ATTEMPT: usize = MIB;
 pub const LOG_BYTES_PER_JOB: usize = 256 * MIB;
+pub const TRACED_FAILURES: usize = 1_000;
+pub const SHOWN_ATTEMPTS: usize = 200_000;
 
-// Together, the limits below keep a job's record within the 1 MiB of one Kubernetes object.
+/// What one Kubernetes object holds.
+pub const STORED_RECORD_BYTES: usize = MIB;
+// Together, the limits below keep a job's record within that.
 pub const KEPT_STAGE_EVENTS: usize = 1_600;
 pub const KEPT_OTHER_EVENTS: usize = 200;
 pub const KEPT_FAILURES: usize = 10;
 pub const KEPT_STDERR_BYTES: usize = 4 * KIB;
 pub const KEPT_PRINTED_BYTES: usize = 128 * KIB;
 pub const KEPT_LOG_BYTES: usize = 32 * KIB;
+pub const KEPT_CONFIG_BYTES: usize = 16 * KIB;
+/// As far as there is room.
+pub const KEPT_ATTEMPTS: usize = 2_000;
 pub const REASON_BYTES: usize = 2 * KIB;
 pub const EVENT_TEXT_BYTES: usize = 300;

@@ -1,4 +1,4 @@
-use crate::{AttemptId, StageId};
+use crate::{AttemptId, StageId, Usage};
 
 /// Proof that a task finished. TaskManagers keep receipts, so that a new JobManager can go on.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,6 +16,7 @@ pub struct Receipt {
     pub shares: Vec<Share>,
     /// What it added to each of the program's counters.
     pub counters: Vec<i64>,
+    pub usage: Usage,
 }
 
 /// How much of an output goes to one task of a later stage.

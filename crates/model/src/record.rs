@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::plan::is_default;
 use crate::{
     Event, EventLog, Failure, FlinkProgress, JobId, JobState, JobStatus, LogLine, Plan, Problem,
-    SavepointRequest, StageId, StageState, StageStatus, limits, text,
+    SavepointRequest, StageId, StageState, StageStatus, Usage, limits, text,
 };
 
 /// All that is stored about a job. Clients and JobManagers change it by compare-and-swap only.
@@ -41,6 +41,16 @@ pub struct Record {
     pub log_tail: Vec<LogLine>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub flink: FlinkProgress,
+    /// Of each stage. A task counts once, however often it ran.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub usage: Vec<Usage>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub config: Vec<ShownOption>,
+    /// From the job's end: some of its attempts, packed, for when its log is gone.
+    #[serde(default, skip_serializing_if = "is_default", with = "as_base64")]
+    pub profile: Vec<u8>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub history: Option<History>,
 
     // Clients set the rest.
     pub attached: bool,
@@ -49,6 +59,24 @@ pub struct Record {
     pub savepoint_request: Option<SavepointRequest>,
     /// Whether a client has put the folders that it collected in place.
     pub delivered: bool,
+}
+
+/// An option as the job had it, with any secret masked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ShownOption {
+    pub key: String,
+    pub value: String,
+    /// Absent for a default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub origin: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct History {
+    /// `history.dir`, as the JobManager reaches it.
+    pub folder: PathBuf,
+    /// Why some of the history is not there.
+    pub error: Option<String>,
 }
 
 /// What the JobManager needs from an attached client.
@@ -94,6 +122,7 @@ impl Record {
                 failures: Vec::new(),
                 counters: Default::default(),
                 flink: None,
+                metrics: None,
             },
             events: EventLog::default(),
             epoch: 0,
@@ -107,6 +136,10 @@ impl Record {
             log_tail: Vec::new(),
             attached: false,
             flink: FlinkProgress::default(),
+            usage: Vec::new(),
+            config: Vec::new(),
+            profile: Vec::new(),
+            history: None,
             cancel_requested: false,
             savepoint_request: None,
             delivered: false,
@@ -221,7 +254,7 @@ impl Record {
                 self.set_stage(id, StageState::Canceled, attempt, now);
             }
         }
-        self.request = None;
+        (self.request, self.status.metrics) = (None, None);
         self.status.state = state;
         self.status.reason = reason.map(bounded_reason);
         self.status.ended_at = Some(now);
@@ -287,8 +320,12 @@ mod tests {
         record.printed.bytes = vec![0; limits::KEPT_PRINTED_BYTES];
         record.end(JobState::Failed, Some(&quotes), now);
 
-        let size = record.to_json().len() + limits::KEPT_LOG_BYTES;
-        assert!(size < 1 << 20, "{size} bytes");
+        let (records_in, bytes_in, records_out, bytes_out) = (1 << 40, 1 << 46, 1 << 40, 1 << 46);
+        let usage = Usage { records_in, bytes_in, records_out, bytes_out, bytes_spilled: 1 << 46 };
+        record.usage = vec![usage; limits::STAGES];
+
+        let size = record.to_json().len() + limits::KEPT_LOG_BYTES + limits::KEPT_CONFIG_BYTES;
+        assert!(size < limits::STORED_RECORD_BYTES, "{size} bytes");
     }
 
     #[test]

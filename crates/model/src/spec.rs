@@ -1,3 +1,4 @@
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -36,6 +37,9 @@ pub struct Settings {
     pub max_stage_attempts: u32,
     pub speculation: Option<Speculation>,
     pub checkpoints: Option<Checkpoints>,
+    /// The first that is free serves metrics.
+    #[serde(default)]
+    pub metrics_ports: Vec<RangeInclusive<u16>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

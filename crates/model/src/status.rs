@@ -28,6 +28,9 @@ pub struct JobStatus {
     pub counters: IndexMap<String, i64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub flink: Option<FlinkStatus>,
+    /// Where the JobManager serves `/metrics`, as host and port.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metrics: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

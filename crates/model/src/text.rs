@@ -44,6 +44,15 @@ pub fn duration(duration: Duration) -> String {
     }
 }
 
+/// `1,234,567`.
+pub fn number(number: u64) -> String {
+    if number < 1_000 {
+        number.to_string()
+    } else {
+        format!("{},{:03}", self::number(number / 1_000), number % 1_000)
+    }
+}
+
 /// `1 task`, `2 tasks`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

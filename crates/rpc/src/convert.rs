@@ -1,6 +1,6 @@
 //! Between the messages on the wire and the scheduler's types.
 
-use launcher_model::{AttemptId, Receipt, Share, TaskError};
+use launcher_model::{AttemptId, Receipt, Share, TaskError, Usage};
 use launcher_scheduler::{Inventory, Outcome, RunningAttempt};
 
 use crate::proto::{self, ended, order, report};
@@ -29,16 +29,38 @@ impl From<proto::Attempt> for RunningAttempt {
     }
 }
 
+impl From<Usage> for proto::Usage {
+    fn from(Usage { records_in, bytes_in, records_out, bytes_out, bytes_spilled }: Usage) -> Self {
+        Self { records_in, bytes_in, records_out, bytes_out, bytes_spilled }
+    }
+}
+
+impl From<proto::Usage> for Usage {
+    fn from(
+        proto::Usage { records_in, bytes_in, records_out, bytes_out, bytes_spilled }: proto::Usage,
+    ) -> Self {
+        Self { records_in, bytes_in, records_out, bytes_out, bytes_spilled }
+    }
+}
+
 impl From<Receipt> for proto::Receipt {
-    fn from(Receipt { stage, task, attempt, number, checksum, lineage, shares, counters }: Receipt) -> Self {
+    fn from(
+        Receipt { stage, task, attempt, number, checksum, lineage, shares, counters, usage }: Receipt,
+    ) -> Self {
         let share = |Share { stage, task, bytes }| proto::Share { stage: stage as u32, task, bytes };
         let attempt = Some(RunningAttempt { attempt, stage, task, number, lineage }.into());
-        Self { attempt, checksum, shares: shares.into_iter().map(share).collect(), counters }
+        Self {
+            attempt,
+            checksum,
+            shares: shares.into_iter().map(share).collect(),
+            counters,
+            usage: Some(usage.into()),
+        }
     }
 }
 
 impl From<proto::Receipt> for Receipt {
-    fn from(proto::Receipt { attempt, checksum, shares, counters }: proto::Receipt) -> Self {
+    fn from(proto::Receipt { attempt, checksum, shares, counters, usage }: proto::Receipt) -> Self {
         let share = |proto::Share { stage, task, bytes }| Share { stage: stage as usize, task, bytes };
         let RunningAttempt { attempt, stage, task, number, lineage } = attempt.unwrap_or_default().into();
         Self {
@@ -50,6 +72,7 @@ impl From<proto::Receipt> for Receipt {
             lineage,
             shares: shares.into_iter().map(share).collect(),
             counters,
+            usage: usage.unwrap_or_default().into(),
         }
     }
 }
@@ -65,7 +88,7 @@ impl From<proto::Inventory> for Inventory {
 }
 
 impl proto::Ended {
-    pub fn new(attempt: AttemptId, outcome: Outcome) -> Self {
+    pub fn new(progress: proto::Progress, outcome: Outcome) -> Self {
         let error = |TaskError { cause, exit_code, stderr }| proto::TaskError { cause, exit_code, stderr };
         let outcome = match outcome {
             Outcome::Succeeded(receipt) => Some(ended::Outcome::Succeeded(receipt.into())),
@@ -80,7 +103,7 @@ impl proto::Ended {
             }
             Outcome::Aborted => None,
         };
-        Self { attempt: attempt.0, outcome }
+        Self { attempt: progress.attempt, outcome, progress: Some(progress) }
     }
 
     pub fn into_parts(self) -> (AttemptId, Outcome) {

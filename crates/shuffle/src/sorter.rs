@@ -20,6 +20,7 @@ pub struct Sorter {
     bytes: Vec<u8>,
     entries: Vec<Entry>,
     longest_record: usize,
+    written: u64,
     /// Sorted runs on disk, by how many merges they have been through.
     levels: Vec<Vec<File>>,
 }
@@ -46,6 +47,7 @@ impl Sorter {
             bytes: Vec::new(),
             entries: Vec::new(),
             longest_record: 0,
+            written: 0,
             levels: Vec::new(),
         }
     }
@@ -108,6 +110,11 @@ impl Sorter {
         Ok(runs)
     }
 
+    /// How many of the bytes so far go by way of the disk: none or all.
+    pub fn bytes_to_spill(&self) -> u64 {
+        if self.levels.is_empty() { 0 } else { self.written }
+    }
+
     pub fn finish(mut self, output: impl Write) -> io::Result<()> {
         std::mem::take(&mut self.splitter).finish(|record| self.add(record))?;
         let mut output = BufWriter::with_capacity(FRAME_BYTES, output);
@@ -127,6 +134,7 @@ impl Write for Sorter {
         let mut splitter = std::mem::take(&mut self.splitter);
         splitter.push(chunk, |record| self.add(record))?;
         self.splitter = splitter;
+        self.written += chunk.len() as u64;
         Ok(chunk.len())
     }
 
@@ -210,6 +218,7 @@ mod tests {
         let mut sorter = Sorter::new(directory.path(), budget);
         input.chunks(61).for_each(|chunk| sorter.write_all(chunk).unwrap());
         let mut output = Vec::new();
+        assert_eq!(sorter.bytes_to_spill(), if budget < input.len() { input.len() as u64 } else { 0 });
         sorter.finish(&mut output).unwrap();
         output
     }

@@ -12,7 +12,7 @@ mod worker_task;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use launcher_model::{Command, RangeStep, Receipt, Stage, TaskError, text};
@@ -26,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 use self::output::{Output, Produced};
 use crate::assignment::Assignment;
 use crate::feed::{Feed, Until};
+use crate::meter::Meter;
 use crate::node::Node;
 use crate::worker::Worker;
 
@@ -42,10 +43,16 @@ pub struct Attempt {
     /// Empty unless this is one of Flink's processes.
     pub flink: proto::FlinkLaunch,
     pub killed: CancellationToken,
+    pub meter: Meter,
+    pub launched: Instant,
 }
 
 impl Attempt {
+    #[tracing::instrument(name = "task", level = "error", skip_all, fields(
+        job = %self.job.spec.id, stage = self.stage().name, task = self.running.task, attempt = self.running.number
+    ))]
     pub async fn run(self) {
+        tracing::debug!("started");
         let RunningAttempt { attempt, stage, task, number, lineage } = self.running;
         let produced = self.produce().await;
         let (outcome, index) = match if self.killed.is_cancelled() { Err(Outcome::Aborted) } else { produced }
@@ -60,6 +67,7 @@ impl Attempt {
                     lineage,
                     shares,
                     counters,
+                    usage: self.meter.lock().usage,
                 }),
                 Some(index),
             ),
@@ -69,11 +77,13 @@ impl Attempt {
                     // A cause can quote a record.
                     error.cause =
                         String::from_utf8_lossy(&self.job.secrets.mask(error.cause.clone().into())).into();
+                    tracing::warn!(cause = error.cause, "failed");
                 }
                 (outcome, None)
             }
         };
-        self.node.finish(attempt, outcome, index).await;
+        tracing::debug!("ended");
+        self.node.finish(self.meter.progress(attempt), outcome, index).await;
         _ = tokio::fs::remove_dir_all(self.folder()).await;
     }
 
@@ -144,6 +154,7 @@ impl Attempt {
                 return Err(outcome);
             }
         };
+        self.meter.lock().preparing = self.launched.elapsed();
         let recording = block_in_place(|| checkpoint.map(Checkpoint::record).transpose());
         let mut output = Output::new(self, bounds, recording.map_err(self.failed(STORING))?);
         if let Some(worker) = worker {

@@ -6,6 +6,8 @@ use launcher_shuffle::{Segment, Sorter, Totals, read_segments};
 use launcher_storage::TaskInput;
 use tokio_util::sync::CancellationToken;
 
+use crate::meter::{Intake, Meter};
+
 const BUFFER_BYTES: usize = 1 << 16;
 
 /// One stream of records for a task: its stdin, or a file under `$LAUNCHER_INPUTS`.
@@ -20,6 +22,7 @@ pub struct Feed {
     /// Where sorts spill, and their memory together.
     pub folder: PathBuf,
     pub budget: usize,
+    pub meter: Meter,
 }
 
 impl Feed {
@@ -43,26 +46,34 @@ impl Feed {
         }
         self.budget /= 1 + combined.min(1);
         let mut sorter = Until { output: Sorter::new(&self.folder, self.budget), over };
+        let meter = self.meter.clone();
         self.copy_to(&header, &mut sorter, over)?;
-        sorter.output.finish(output)
+        finish_sort(sorter.output, output, &meter)
     }
 
     fn copy_to(self, header: &[u8], output: &mut dyn Write, over: &CancellationToken) -> io::Result<()> {
         output.write_all(&self.lines)?;
-        self.splits.copy_lines(header, output)?;
+        let meter = &self.meter;
+        self.splits.copy_lines(header, &mut Intake { output, meter })?;
         for (segments, combine) in self.parents {
             let Some(combine) = combine else {
-                copy_segments(segments, output)?;
+                copy_segments(segments, &mut Intake { output, meter })?;
                 continue;
             };
             let mut sorter = Until { output: Sorter::new(&self.folder, self.budget), over };
-            copy_segments(segments, &mut sorter)?;
+            copy_segments(segments, &mut Intake { output: &mut sorter, meter })?;
             let mut totals = Totals::new(combine, BufWriter::with_capacity(BUFFER_BYTES, &mut *output));
-            sorter.output.finish(&mut totals)?;
+            finish_sort(sorter.output, &mut totals, meter)?;
             totals.finish()?;
         }
         Ok(())
     }
+}
+
+fn finish_sort(sorter: Sorter, output: impl Write, meter: &Meter) -> io::Result<()> {
+    // First, since the attempt may end as soon as its command has the last record.
+    meter.lock().usage.bytes_spilled += sorter.bytes_to_spill();
+    sorter.finish(output)
 }
 
 fn copy_segments(segments: Vec<Segment>, output: &mut dyn Write) -> io::Result<()> {

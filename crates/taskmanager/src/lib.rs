@@ -8,6 +8,7 @@ mod flink;
 mod groups;
 pub mod guardian;
 mod memory;
+mod meter;
 mod node;
 mod process;
 mod secrets;

@@ -19,6 +19,7 @@ use tonic::Status;
 use crate::Options;
 use crate::assignment::Assignment;
 use crate::flink::Endpoint;
+use crate::meter::Meter;
 use crate::worker::Worker;
 
 pub type Reports = mpsc::Sender<Result<proto::Report, Status>>;
@@ -42,7 +43,7 @@ pub struct State {
     pub spec: Option<JobSpec>,
     pub assignment: Option<Arc<Assignment>>,
     pub locations: HashMap<StageId, Arc<proto::Locations>>,
-    pub running: HashMap<AttemptId, (RunningAttempt, CancellationToken)>,
+    pub running: HashMap<AttemptId, Running>,
     pub outputs: HashMap<AttemptId, (Receipt, Arc<Index>)>,
     pub entrusted: HashMap<AttemptId, Receipt>,
     pub idle_workers: Vec<Worker>,
@@ -50,6 +51,12 @@ pub struct State {
     pub flink_end: Option<(RunningAttempt, proto::Ended)>,
     flink_endpoint: Option<Arc<Endpoint>>,
     peers: HashMap<String, TaskManagerClient>,
+}
+
+pub struct Running {
+    pub attempt: RunningAttempt,
+    pub killed: CancellationToken,
+    pub meter: Meter,
 }
 
 pub struct Session {
@@ -157,16 +164,17 @@ impl Node {
     }
 
     /// The result and its report change hands under one lock: a new session has one or gets the other.
-    pub async fn finish(&self, attempt: AttemptId, outcome: Outcome, index: Option<Index>) {
+    pub async fn finish(&self, progress: proto::Progress, outcome: Outcome, index: Option<Index>) {
+        let attempt = AttemptId(progress.attempt);
         let (reports, ended) = {
             let mut state = self.state();
             let running = state.running.remove(&attempt);
             if let (Outcome::Succeeded(receipt), Some(index)) = (&outcome, index) {
                 state.outputs.insert(attempt, (receipt.clone(), Arc::new(index)));
             }
-            let ended = proto::Ended::new(attempt, outcome);
+            let ended = proto::Ended::new(progress, outcome);
             if state.assignment.as_ref().is_some_and(|job| job.plan.flink.is_some()) {
-                state.flink_end = running.map(|(running, _)| (running, ended.clone()));
+                state.flink_end = running.map(|running| (running.attempt, ended.clone()));
             }
             (state.reports(), ended)
         };

@@ -1,6 +1,7 @@
 //! The conversation with the current JobManager.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use launcher_model::{AttemptId, JobSpec, Receipt};
 use launcher_rpc::proto::{self, order, report};
@@ -11,7 +12,8 @@ use tonic::{Status, Streaming};
 
 use crate::assignment::Assignment;
 use crate::attempt::Attempt;
-use crate::node::{Node, Session, State};
+use crate::meter::Meter;
+use crate::node::{Node, Running, Session, State};
 
 const QUEUED_REPORTS: usize = 64;
 
@@ -33,7 +35,7 @@ pub fn open(
     if node.stopping.is_cancelled() {
         return Err(Status::unavailable("the TaskManager is stopping"));
     }
-    tracing::info!(epoch = hello.epoch, "a JobManager has connected");
+    tracing::info!(job = %spec.id, epoch = hello.epoch, "a JobManager has connected");
     let (reports, receiver) = mpsc::channel(QUEUED_REPORTS);
     _ = reports.try_send(Ok(report::Kind::Inventory(inventory(node, &state)).into()));
     if let Some((_, ended)) = &state.flink_end {
@@ -52,7 +54,8 @@ pub fn open(
         let beat = async {
             while !reports.is_closed() {
                 heartbeats.tick().await;
-                _ = reports.try_send(Ok(report::Kind::Heartbeat(proto::Empty {}).into()));
+                let running = node.state().running.iter().map(|(&id, it)| it.meter.progress(id)).collect();
+                _ = reports.try_send(Ok(report::Kind::Heartbeat(proto::Heartbeat { running }).into()));
             }
         };
         tokio::select! {
@@ -73,7 +76,13 @@ fn inventory(node: &Node, state: &State) -> proto::Inventory {
         plan: state.assignment.as_ref().map(|assignment| assignment.order.plan.clone()).unwrap_or_default(),
         outputs: state.outputs.values().map(|(receipt, _)| receipt.clone().into()).collect(),
         entrusted: state.entrusted.values().map(|receipt| receipt.clone().into()).collect(),
-        running: state.running.values().map(|&(attempt, _)| attempt).chain(untold).map(Into::into).collect(),
+        running: state
+            .running
+            .values()
+            .map(|running| running.attempt)
+            .chain(untold)
+            .map(Into::into)
+            .collect(),
     }
 }
 
@@ -116,14 +125,17 @@ fn apply(node: &Arc<Node>, state: &mut State, order: order::Kind) -> anyhow::Res
                 forwarded.cloned().map(Arc::new).or_else(|| state.locations.get(&input.parent).cloned())
             };
             let locations = inputs.iter().map(locate).collect::<Option<_>>().ok_or_else(out_of_turn)?;
-            let killed = node.stopping.child_token();
-            state.running.insert(running.attempt, (running, killed.clone()));
+            let (killed, meter) = (node.stopping.child_token(), Meter::default());
+            let known = Running { attempt: running, killed: killed.clone(), meter: meter.clone() };
+            state.running.insert(running.attempt, known);
             state.flink_end = None;
-            let flink = launch.flink.unwrap_or_default();
-            node.attempts.spawn(Attempt { node: node.clone(), job, running, locations, flink, killed }.run());
+            let (node, flink, launched) = (node.clone(), launch.flink.unwrap_or_default(), Instant::now());
+            node.attempts
+                .clone()
+                .spawn(Attempt { node, job, running, locations, flink, killed, meter, launched }.run());
         }
         order::Kind::Kill(attempt) => {
-            state.running.get(&AttemptId(attempt)).iter().for_each(|(_, killed)| killed.cancel())
+            state.running.get(&AttemptId(attempt)).iter().for_each(|running| running.killed.cancel())
         }
         order::Kind::Discard(discard) => {
             for attempt in discard.attempts.into_iter().map(AttemptId) {

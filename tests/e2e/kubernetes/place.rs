@@ -61,6 +61,14 @@ impl Place {
         given("HOST")
     }
 
+    /// As a Prometheus beside the job would: from another pod, and by the annotations.
+    pub fn scrape(&self, id: &str, address: &str) -> String {
+        let pod = &self.pods(id, "jobmanager")[0];
+        let (host, port) = (&pod["status"]["podIP"], &pod["metadata"]["annotations"]["prometheus.io/port"]);
+        assert_eq!(address, format!("{}:{}", host.as_str().unwrap(), port.as_str().unwrap()));
+        self.kubectl(&format!("exec {id}-tm-1-1 -c launcher -- wget -qO- http://{address}/metrics"))
+    }
+
     /// Options that give tasks these variables.
     pub fn secret_variables(&self, variables: &[(&str, &str)]) -> String {
         let entry = |(number, (name, value)): (usize, &(&str, &str))| {

@@ -3,5 +3,6 @@
 mod commit;
 mod examples;
 mod gate;
+mod history;
 mod reading;
 pub mod server;

@@ -5,5 +5,6 @@ mod exchanges;
 mod failures;
 mod formats;
 mod lifecycle;
+mod observing;
 mod programs;
 mod recovery;

@@ -1,5 +1,6 @@
 //! A user with a folder, a configuration and a place to run jobs, all of their own.
 
+mod page;
 mod process;
 pub mod programs;
 pub mod stranger;

@@ -66,7 +66,11 @@ pub fn instance_state(pod: &Pod) -> InstanceState {
 }
 
 fn describe_exit(exit: &ContainerStateTerminated) -> String {
-    let output = text::tail(exit.message.as_deref().unwrap_or_default().trim(), limits::REASON_BYTES / 2);
+    // The end of a JobManager's log has lines of its trace too, the first of them cut short.
+    let lines = exit.message.iter().flat_map(|message| message.lines());
+    let own: Vec<_> =
+        lines.filter(|line| !line.starts_with(r#"{"event":"#) && !line.ends_with("}}")).collect();
+    let output = text::tail(own.join("\n").trim(), limits::REASON_BYTES / 2);
     let reason =
         exit.reason.as_deref().filter(|&reason| reason != "Error").map(|reason| format!(" ({reason})"));
     let summary = format!("it exited with code {}{}", exit.exit_code, reason.unwrap_or_default());

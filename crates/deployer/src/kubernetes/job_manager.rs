@@ -63,6 +63,7 @@ pub async fn job_manager(adopt: bool) -> anyhow::Result<ExitCode> {
         log: Arc::new(Stdout),
         // Clients come through the API server's port forwarding, which ends on the pod's loopback.
         listener: TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
+        metrics_host: std::env::var(pods::OWN_ADDRESS_VARIABLE).unwrap_or_default(),
         bundle: Some(folder.join(BUNDLE_FILE)).filter(|bundle| bundle.exists()),
         work_folder: WORK_FOLDER.into(),
     };

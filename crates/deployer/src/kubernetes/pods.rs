@@ -17,6 +17,7 @@ use crate::{Submission, roles};
 
 pub const CONTAINER: &str = "launcher";
 pub const OWN_NAME_VARIABLE: &str = "LAUNCHER_POD";
+pub const OWN_ADDRESS_VARIABLE: &str = "LAUNCHER_POD_IP";
 pub const TASK_MANAGER_PORT: u16 = 6122;
 pub const JOB_FOLDER: &str = "/launcher/job";
 pub const WORK_FOLDER: &str = "/launcher/work";
@@ -80,6 +81,9 @@ impl<'a> Pods<'a> {
         });
         let mut pod = self.compose(JOB_MANAGER.name, custom, required);
         leave_lost_node(&mut pod, NODE_LOSS);
+        if let Some(ports) = self.submission.spec.settings.metrics_ports.first() {
+            pod.merge_from(scraped_at(*ports.start()));
+        }
         Ok(pod)
     }
 
@@ -218,6 +222,18 @@ fn leave_lost_node(pod: &mut Pod, after: Duration) {
             ));
         }
     }
+}
+
+/// For a PodMonitor, which goes by the port's name, and for a Prometheus that goes by annotations.
+fn scraped_at(port: u16) -> Pod {
+    typed(json!({
+        "metadata": {"annotations": {"prometheus.io/scrape": "true", "prometheus.io/port": port.to_string()}},
+        "spec": {"containers": [{
+            "name": CONTAINER,
+            "env": [{"name": OWN_ADDRESS_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
+            "ports": [{"name": "metrics", "containerPort": port}],
+        }]},
+    }))
 }
 
 fn mount(volume: &str, path: &str) -> Value {

@@ -29,6 +29,7 @@ pub async fn job_manager(folder: PathBuf) -> anyhow::Result<ExitCode> {
         platform: Arc::new(Processes::new(folder.clone(), spec)),
         log: Arc::new(Stdout),
         listener: TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
+        metrics_host: Ipv4Addr::LOCALHOST.to_string(),
         bundle: Some(folder.bundle()),
         work_folder: folder.runtime(),
     };
@@ -41,6 +42,7 @@ pub async fn job_manager(folder: PathBuf) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+#[tracing::instrument(name = "supervisor", level = "error", skip_all, fields(job = folder.file_name().and_then(|id| id.to_str())))]
 pub async fn supervise(folder: PathBuf) -> anyhow::Result<()> {
     // Out of the terminal's reach: the client decides what Ctrl-C means.
     _ = rustix::process::setsid();

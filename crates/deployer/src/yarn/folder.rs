@@ -3,7 +3,7 @@
 //! ```text
 //! ID/head.RUN.VERSION             empty; its name says which record counts
 //! ID/RUN/record.VERSION.json
-//! ID/RUN/tasks.CONTAINER-N.jsonl  the task log, in segments from each JobManager
+//! ID/RUN/tasks.CONTAINER-N.jsonl  the task log and the trace, in segments from each JobManager
 //! ID/RUN/runtime/                 all that goes when the job ends
 //! ```
 //!

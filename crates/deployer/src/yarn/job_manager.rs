@@ -101,6 +101,7 @@ async fn run(
         platform: platform.clone(),
         log: HdfsLog::start(around.run_folder(), around.container.clone()),
         listener,
+        metrics_host: around.bind_host().to_owned(),
         bundle: Some(work_folder.join(BUNDLE_FILE)),
         work_folder,
     };

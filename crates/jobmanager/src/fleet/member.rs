@@ -1,6 +1,8 @@
 use std::collections::HashMap;
 
-use launcher_model::{PoolId, StageId};
+use jiff::Timestamp;
+use launcher_history::TaskManager;
+use launcher_model::{Event, PoolId, StageId, TaskManagerState, limits, text};
 use launcher_rpc::TaskManagerClient;
 use launcher_rpc::proto::{self, order};
 use tokio::sync::mpsc;
@@ -28,6 +30,7 @@ pub struct Member {
     pub(super) running_since: Option<Instant>,
     pub(super) has_answered: bool,
     pub(super) has_worked: bool,
+    requested: Timestamp,
     pub(super) link: Option<AbortOnDropHandle<()>>,
     orders: Option<mpsc::Sender<proto::Order>>,
 }
@@ -50,6 +53,7 @@ impl Member {
             running_since: None,
             has_answered: false,
             has_worked: false,
+            requested: Timestamp::now(),
             link: None,
             orders: None,
         }
@@ -62,6 +66,24 @@ impl Member {
     /// Whether it may hold work that it has not told of yet.
     pub fn owes_inventory(&self) -> bool {
         self.running_since.is_some() && self.inventory.is_none()
+    }
+
+    pub(super) fn event(&self, state: TaskManagerState, reason: Option<&str>) -> Event {
+        let (name, host) = (self.name.clone(), self.host.clone());
+        Event::TaskManager { name, state, host, reason: reason.map(str::to_owned) }
+    }
+
+    /// Without a state, it has only been asked for.
+    pub(super) fn entry(&self, state: Option<TaskManagerState>, reason: Option<&str>) -> TaskManager {
+        let (now, is_ready) = (state.map(|_| Timestamp::now()), state == Some(TaskManagerState::Running));
+        TaskManager {
+            name: self.name.clone(),
+            host: self.host.clone(),
+            requested: self.requested,
+            ready: now.filter(|_| is_ready),
+            end: now.filter(|_| !is_ready),
+            lost: reason.map(|reason| text::head(&text::printable(reason), limits::EVENT_TEXT_BYTES)),
+        }
     }
 
     pub(super) fn connect(&mut self, orders: mpsc::Sender<proto::Order>) -> proto::Inventory {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use launcher_scheduler::WorkerId;
 use tokio::time::{Instant, sleep};
+use tracing::Instrument;
 
 use super::Fleet;
 use crate::{Fatal, StartError};
@@ -25,16 +26,19 @@ impl Fleet<'_> {
 
     pub(super) fn request_stop(&mut self, name: String) {
         let (platform, journal) = (self.job.host.platform.clone(), self.job.journal.clone());
-        self.requests.spawn(async move {
-            for _ in 0..STOP_TRIES {
-                // A stale JobManager hears no heartbeats either; this keeps it from acting on that.
-                journal.flush().await;
-                let Err(error) = platform.stop(&name).await else { break };
-                tracing::warn!("cannot remove {name}: {error}");
-                sleep(RETRY_PAUSE).await;
+        self.requests.spawn(
+            async move {
+                for _ in 0..STOP_TRIES {
+                    // A stale JobManager hears no heartbeats either; this keeps it from acting on that.
+                    journal.flush().await;
+                    let Err(error) = platform.stop(&name).await else { break };
+                    tracing::warn!("cannot remove {name}: {error}");
+                    sleep(RETRY_PAUSE).await;
+                }
+                None
             }
-            None
-        });
+            .in_current_span(),
+        );
     }
 
     pub(super) fn on_started(

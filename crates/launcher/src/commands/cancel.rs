@@ -2,12 +2,13 @@ use launcher_deployer::Error;
 use launcher_model::JobState;
 
 use crate::arguments::Cancel;
+use crate::lookup::Lookup;
 use crate::output::{note, print};
-use crate::{Exit, configuration, flink_lines};
+use crate::{Exit, flink_lines};
 
 /// Succeeds whenever the job has ended, so that a clean-up script can call it blindly.
 pub async fn cancel(arguments: Cancel) -> Result<Exit, Error> {
-    let client = configuration::find_job(arguments.id, &arguments.options).await?;
+    let client = Lookup::new(&arguments.options)?.client(&arguments.id).await?;
     let status = client.cancel().await?.status;
     let state = status.state;
     client.deployer.await_release(&client.id).await;

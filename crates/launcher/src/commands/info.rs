@@ -1,9 +1,11 @@
+mod diagram;
+
 use launcher_deployer::{Error, Planned, Target};
-use launcher_model::{Command, FileSource, Plan, Problem, Sink, Source, Stage, StageId, text};
-use serde_json::json;
+use launcher_model::{Command, FileSource, Input, Plan, Problem, Sink, Source, Stage, StageId, text};
+use serde_json::{Value, json};
 
 use super::run::interrupt;
-use crate::arguments::Info;
+use crate::arguments::{Info, InfoFormat};
 use crate::output::{note, print, print_json, table};
 use crate::program::{Main, Next};
 use crate::{Exit, configuration};
@@ -14,18 +16,29 @@ pub async fn info(arguments: &Info) -> Result<Exit, Error> {
         plan = plan(arguments) => plan.map_err(Error::Usage)?,
         () = interrupt => return Ok(Exit::Interrupted),
     };
-    let waves = waves(&plan);
-    if arguments.format.is_json() {
-        let stage = |(id, stage): (StageId, &Stage)| {
-            let tasks = (stage.tasks > 0).then_some(stage.tasks);
-            let mut shown = json!({"id": id, "name": stage.name, "kind": plan.kind(id), "parents": stage.parents(), "tasks": tasks});
-            steps(stage).into_iter().for_each(|steps| shown["steps"] = json!(steps));
-            shown
-        };
-        let stages: Vec<_> = plan.stages.iter().enumerate().map(stage).collect();
-        print_json(&json!({"name": plan.name, "stages": stages, "order": waves}))?;
-        return Ok(Exit::Success);
-    }
+    match arguments.output {
+        InfoFormat::Text => print_table(&plan),
+        InfoFormat::Json => print_json(&document(&plan)),
+        InfoFormat::Dot => print(diagram::dot(&plan)),
+        InfoFormat::Mermaid => print(diagram::mermaid(&plan)),
+    }?;
+    Ok(Exit::Success)
+}
+
+fn document(plan: &Plan) -> Value {
+    let input = |input: &Input| json!({"stage": input.parent, "exchange": input.exchange});
+    let stage = |(id, stage): (StageId, &Stage)| {
+        let (tasks, inputs) =
+            ((stage.tasks > 0).then_some(stage.tasks), Vec::from_iter(stage.inputs.iter().map(input)));
+        let mut shown = json!({"id": id, "name": stage.name, "kind": plan.kind(id), "parents": stage.parents(), "tasks": tasks, "inputs": inputs});
+        steps(stage).into_iter().for_each(|steps| shown["steps"] = json!(steps));
+        shown
+    };
+    let stages: Vec<_> = plan.stages.iter().enumerate().map(stage).collect();
+    json!({"name": plan.name, "stages": stages, "order": waves(plan)})
+}
+
+fn print_table(plan: &Plan) -> Result<(), Error> {
     let rows = plan.stages.iter().enumerate().map(|(id, stage)| {
         let tasks = if stage.tasks == 0 { "?".to_owned() } else { stage.tasks.to_string() };
         [
@@ -33,14 +46,14 @@ pub async fn info(arguments: &Info) -> Result<Exit, Error> {
             stage.name.clone(),
             plan.kind(id).to_string(),
             tasks,
-            input(&plan, stage),
-            output(&plan, stage),
+            input(plan, stage),
+            output(plan, stage),
         ]
     });
     let names = |wave: &Vec<StageId>| {
         wave.iter().map(|&id| plan.stages[id].name.as_str()).collect::<Vec<_>>().join(" and ")
     };
-    let order: Vec<_> = waves.iter().map(names).collect();
+    let order: Vec<_> = waves(plan).iter().map(names).collect();
     let stages = table(["ID", "STAGE", "KIND", "TASKS", "INPUT", "OUTPUT"], rows);
     print(format!("Job {}\n\n{stages}\nOrder: {}\n", plan.name, order.join(", then ")))?;
     if plan.program.is_some() {
@@ -50,7 +63,7 @@ pub async fn info(arguments: &Info) -> Result<Exit, Error> {
         steps(stage)
             .map_or(Ok(()), |steps| print(format!("\n{}\n  {}\n", stage.name, steps.join("\n  "))))?;
     }
-    Ok(Exit::Success)
+    Ok(())
 }
 
 async fn plan(arguments: &Info) -> Result<Plan, Problem> {

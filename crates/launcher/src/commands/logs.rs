@@ -3,29 +3,36 @@ use std::time::Duration;
 use futures::StreamExt;
 use launcher_deployer::Error;
 use launcher_deployer::client::JobClient;
+use launcher_history::Stream;
 use launcher_model::{FlinkRole, LogLine, Problem, Record, limits, text};
 
 use crate::arguments::Logs;
+use crate::lookup::{Found, Lookup};
 use crate::output::{note, print};
-use crate::{Exit, configuration};
+use crate::{Exit, report};
 
 pub async fn logs(arguments: Logs) -> Result<Exit, Error> {
-    let client = configuration::find_job(arguments.id.clone(), &arguments.options).await?;
-    let mut record = client.status().await?;
-    check_filter(&arguments, &record).map_err(Error::Usage)?;
+    let mut found = Lookup::new(&arguments.options)?.find(&arguments.id).await?;
+    found.remark.iter().for_each(|remark| note(format!("note: {remark}")));
+    check_filter(&arguments, &found.record).map_err(Error::Usage)?;
     let mut printer = Printer { arguments: &arguments, source: String::new(), read: 0, last: None };
-    loop {
-        let is_whole = printer.print_live(&client, arguments.follow && !record.has_ended()).await?;
+    while !printer.print_stored(&found).await? {
+        let (record, Some(client)) = (&found.record, &found.client) else {
+            printer.print_kept(&found.record)?;
+            break;
+        };
+        let is_whole = printer.print_live(client, arguments.follow && !record.has_ended()).await?;
         if record.has_ended() && !is_whole {
-            printer.print_kept(&record)?;
+            printer.print_kept(record)?;
         }
         if record.has_ended() || !arguments.follow {
             break;
         }
         tokio::time::sleep(Duration::from_millis(200)).await;
-        record = client.status().await?;
+        found.record = client.status().await?;
     }
-    let is_filtered = arguments.task.is_some()
+    let record = found.record;
+    let is_filtered = arguments.task.or(arguments.attempt).is_some()
         || record.status.stages.iter().any(|stage| {
             let is_parent = record.status.stages.iter().any(|other| other.parents.contains(&stage.id));
             !is_parent && arguments.stage.as_ref().is_some_and(|wanted| *wanted != stage.name)
@@ -85,6 +92,27 @@ struct Printer<'a> {
 }
 
 impl Printer<'_> {
+    /// False if the history is not the place to read, or cannot be read.
+    async fn print_stored(&self, found: &Found) -> Result<bool, Error> {
+        let is_over = found.record.has_ended() || found.client.is_none();
+        let Some(history) = found.fuller_history().filter(|_| is_over && self.last.is_none()) else {
+            return Ok(false);
+        };
+        report::history_warning(&found.record).iter().for_each(note);
+        let mut segments = match history.read(&found.record, Stream::Tasks).await {
+            Ok(segments) => segments,
+            Err(problem) => {
+                note(format!("warning: only the end of the log is shown: {problem}"));
+                return Ok(false);
+            }
+        };
+        while let Some(segment) = segments.next().await {
+            let lines = segment.map_err(Error::Cluster)?;
+            lines.lines().flat_map(serde_json::from_str::<LogLine>).try_for_each(|line| self.print(&line))?;
+        }
+        Ok(true)
+    }
+
     /// False if the target has no log any more.
     async fn print_live(&mut self, client: &JobClient, follow: bool) -> Result<bool, Error> {
         let Some(log) = client.deployer.log(&client.id, follow).await.map_err(Error::Cluster)? else {
@@ -95,7 +123,7 @@ impl Printer<'_> {
         }
         let (mut lines, mut count) = (log.lines, 0);
         while let Some(line) = lines.next().await {
-            // The JobManager's own messages are not JSON.
+            // The others are the trace, and the JobManager's own messages.
             let Ok(line) = serde_json::from_str::<LogLine>(&line) else { continue };
             count += 1;
             if count > self.read {
@@ -113,9 +141,10 @@ impl Printer<'_> {
 
     fn print(&self, line: &LogLine) -> Result<(), Error> {
         let LogLine { stage, task, attempt, text } = line;
-        let Logs { stage: wanted_stage, task: wanted_task, .. } = self.arguments;
+        let Logs { stage: wanted_stage, task: wanted_task, attempt: wanted_attempt, .. } = self.arguments;
         if wanted_stage.as_ref().is_some_and(|wanted| wanted != stage)
             || wanted_task.is_some_and(|wanted| wanted != *task)
+            || wanted_attempt.is_some_and(|wanted| wanted != *attempt)
         {
             return Ok(());
         }

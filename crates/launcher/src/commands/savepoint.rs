@@ -4,8 +4,9 @@ use launcher_deployer::{Error, random_flink_id};
 use launcher_model::SavepointRequest;
 
 use crate::arguments::{Savepoint, SavepointOf, Stop};
+use crate::lookup::Lookup;
 use crate::output::{note, print};
-use crate::{Exit, configuration, flink_lines};
+use crate::{Exit, flink_lines};
 
 pub async fn savepoint(arguments: Savepoint) -> Result<Exit, Error> {
     take(arguments.of, arguments.folder, false, false).await
@@ -16,7 +17,7 @@ pub async fn stop(arguments: Stop) -> Result<Exit, Error> {
 }
 
 async fn take(of: SavepointOf, folder: Option<String>, stop: bool, drain: bool) -> Result<Exit, Error> {
-    let client = configuration::find_job(of.id, &of.options).await?;
+    let client = Lookup::new(&of.options)?.client(&of.id).await?;
     // Flink takes no relative path.
     let absolute = |folder: String| match std::path::absolute(&folder) {
         Ok(path) if !folder.contains(":/") => format!("file://{}", path.display()),

@@ -1,29 +1,31 @@
 use launcher_deployer::Error;
 use launcher_deployer::client::{JobClient, Update};
-use launcher_model::{Event, Record, Stamped};
+use launcher_model::{Event, Problem, Record, Stamped};
 
 use crate::arguments::Status;
+use crate::lookup::{Found, Lookup};
 use crate::output::{note, print, print_json};
-use crate::{Exit, configuration, report};
+use crate::{Exit, report};
 
 pub async fn status(arguments: Status) -> Result<Exit, Error> {
-    let client = configuration::find_job(arguments.id.clone(), &arguments.options).await?;
-    let record = client.status().await?;
+    let Found { record, client, remark, .. } = Lookup::new(&arguments.options)?.find(&arguments.id).await?;
+    remark.iter().for_each(|remark| note(format!("note: {remark}")));
     if arguments.follow {
-        return follow(&client, record, &arguments).await;
+        return follow(client.as_ref(), record, &arguments).await;
     }
     if arguments.events {
         print(record.events.since(0).iter().map(json_line).collect::<String>())?;
     } else if arguments.format.is_json() {
         print_json(&record.status)?;
     } else {
-        print(report::status(&record.status))?;
+        print(report::status(&record))?;
+        report::history_warning(&record).iter().for_each(note);
     }
     Ok(Exit::Success)
 }
 
-async fn follow(client: &JobClient, mut record: Record, arguments: &Status) -> Result<Exit, Error> {
-    let mut follower = client.follow(record.clone());
+async fn follow(client: Option<&JobClient>, mut record: Record, arguments: &Status) -> Result<Exit, Error> {
+    let mut follower = client.map(|client| client.follow(record.clone()));
     let (mut next_event, mut told) = (0, None);
     loop {
         let events = record.events.since(next_event);
@@ -36,7 +38,7 @@ async fn follow(client: &JobClient, mut record: Record, arguments: &Status) -> R
         if record.has_ended() {
             break;
         }
-        let news = match follower.next().await? {
+        let news = match follower.as_mut().ok_or_else(|| unknown_outcome(&record))?.next().await? {
             Update::Trouble(problem) => Some(format!("warning: {}; still trying", problem.message)),
             Update::Changed(changed) => {
                 record = *changed;
@@ -55,9 +57,17 @@ async fn follow(client: &JobClient, mut record: Record, arguments: &Status) -> R
     if arguments.format.is_json() && !arguments.events {
         print_json(&record.status)?;
     }
-    client.deployer.await_release(&client.id).await;
+    if let Some(client) = client {
+        client.deployer.await_release(&client.id).await;
+    }
     note(report::ending(&record.status));
     Ok(Exit::of_job(record.status.state))
+}
+
+fn unknown_outcome(record: &Record) -> Error {
+    let problem =
+        Problem::new(format!("the outcome of job {} is unknown: its history has no end", record.status.id));
+    Error::UnknownOutcome(problem.hint("if it still runs, `-t` and `-D` say where"))
 }
 
 fn is_about(event: &Event, whole: &str) -> bool {

@@ -14,6 +14,8 @@ static OPEN: &[&Declaration] = &[
     &o::RESTORE_PATH.0,
     &o::IGNORE_UNCLAIMED_STATE.0,
     &o::JOB_TIMEOUT.0,
+    &o::METRICS_PORTS.0,
+    &o::LOG_FORMAT.0,
     &o::SETUP_TIMEOUT.0,
     &o::START_TIMEOUT.0,
     &o::JOB_MANAGER_MEMORY.0,

@@ -36,6 +36,7 @@ pub fn receipt(launch: Launch, checksum: u64) -> Receipt {
         lineage: it.lineage,
         shares: Vec::new(),
         counters: Vec::new(),
+        usage: Default::default(),
     }
 }
 

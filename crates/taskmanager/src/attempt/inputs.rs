@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use launcher_model::{Exchange, RangeStep, Reading, Source};
 use launcher_scheduler::Outcome;
 use launcher_shuffle::{Bounds, Layout, Segment, read_segments};
-use launcher_storage::{TaskInput, archive, at};
+use launcher_storage::{TaskInput, archive, at, store_of};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
@@ -41,7 +41,7 @@ impl Attempt {
 
     fn feed(&self) -> Feed {
         let (sorted, budget) = (self.stage().sorted, self.job.buffer_bytes(self.running.stage));
-        Feed { sorted, folder: self.folder(), budget, ..Feed::default() }
+        Feed { sorted, folder: self.folder(), budget, meter: self.meter.clone(), ..Feed::default() }
     }
 
     async fn fetch_inputs(&self) -> Result<Inputs, Outcome> {
@@ -105,9 +105,12 @@ impl Inputs {
         }
         for (place, segments) in self.archives.into_iter().take_while(|_| !over.is_cancelled()) {
             archive::unpack(read_segments(segments), &place)?;
+            let bytes: u64 = store_of(&place).files_in(&place)?.iter().map(|(_, len)| len).sum();
+            self.stdin.meter.lock().usage.bytes_in += bytes;
         }
         if let Some(batch) = self.batch {
             for copy in batch.copy_files(folder, || over.is_cancelled())? {
+                self.stdin.meter.lock().usage.bytes_in += copy.metadata()?.len();
                 self.stdin.lines.extend([copy.as_os_str().as_bytes(), b"\n"].concat());
             }
         }

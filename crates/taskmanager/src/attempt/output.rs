@@ -8,12 +8,15 @@ use launcher_storage::{Part, Staging};
 use tokio_util::sync::CancellationToken;
 
 use super::Attempt;
+use crate::meter::Meter;
 
 /// Where a task's records go: to the shuffle, to its part of an output folder, and to its checkpoint.
 pub struct Output {
     shuffle: Writer,
     part: Option<Part>,
     recording: Option<Recording>,
+    meter: Meter,
+    is_within_line: bool,
     pub counters: Vec<i64>,
 }
 
@@ -30,12 +33,23 @@ impl Output {
         let part = attempt
             .staging()
             .map(|staging| staging.part(running.attempt, attempt.stage().sink.compression()));
-        Self { shuffle, part, recording, counters: Vec::new() }
+        Self {
+            shuffle,
+            part,
+            recording,
+            meter: attempt.meter.clone(),
+            is_within_line: false,
+            counters: Vec::new(),
+        }
     }
 
     /// Also stores the files that the task left.
     pub fn finish(mut self, attempt: &Attempt, over: &CancellationToken) -> io::Result<Produced> {
         let files = attempt.left_files()?;
+        let mut reading = self.meter.lock();
+        reading.usage.records_out += u64::from(self.is_within_line);
+        reading.usage.bytes_out += files.iter().filter_map(|file| file.len).sum::<u64>();
+        drop(reading);
         attempt.store_files(&files, &mut self.shuffle, over)?;
         self.part.map_or(Ok(()), Part::finish)?;
         let written = self.shuffle.finish()?;
@@ -63,6 +77,8 @@ impl Write for Output {
         self.part.iter_mut().try_for_each(|part| part.write_all(chunk))?;
         self.recording.iter_mut().try_for_each(|recording| recording.push(chunk))?;
         self.shuffle.push(chunk)?;
+        self.meter.count_output(chunk);
+        self.is_within_line = chunk.last().map_or(self.is_within_line, |&last| last != b'\n');
         Ok(chunk.len())
     }
 

@@ -80,17 +80,26 @@ impl Session<'_> {
         self.submission.record.attached
     }
 
+    fn remember(&self, name: &str) {
+        let mut site = self.client.deployer.site();
+        let history = self.submission.record.history.as_ref();
+        site.extend(
+            history.map(|it| (options::HISTORY_DIR.0.key.to_owned(), it.folder.display().to_string())),
+        );
+        sites::remember(name, site);
+    }
+
     /// Returns when the job has ended or, detached, when it no longer needs this client.
     async fn submit_and_follow(&self, rerun: bool, may_print: bool) -> Result<Record, Error> {
         let submitted = self.client.submit(self.submission, rerun).await;
         if matches!(submitted, Ok(_) | Err(Error::UnknownOutcome(_))) {
-            sites::remember(self.client.id.as_str(), self.client.deployer.site());
+            self.remember(self.client.id.as_str());
         }
         let mut record = submitted?;
         let application = record.status.application_id.clone();
-        application.iter().for_each(|name| sites::remember(name, self.client.deployer.site()));
+        application.iter().for_each(|name| self.remember(name));
         if let Some(flink) = &record.status.flink {
-            sites::remember(&flink.job_id, self.client.deployer.site());
+            self.remember(&flink.job_id);
             if may_print && self.is_attached() {
                 print(flink_lines::submitted(&record.status))?;
             }
@@ -174,6 +183,8 @@ impl Session<'_> {
         let status = &record.status;
         if record.has_ended() {
             self.client.deployer.await_release(&status.id).await;
+            report::summary(record).iter().for_each(|summary| note(format!("\n{summary}")));
+            report::history_warning(record).iter().for_each(note);
             note(report::ending(status));
         }
         let checkpoints = self.submission.spec.settings.checkpoints.as_ref();
@@ -188,7 +199,7 @@ impl Session<'_> {
     /// A second interrupt leaves at once.
     async fn interrupted(&self) -> Result<(), Error> {
         let id = &self.client.id;
-        sites::remember(id.as_str(), self.client.deployer.site());
+        self.remember(id.as_str());
         tokio::select! {
             () = interrupt()? => note(format!("Job {id} may still be running")),
             left = self.leave() => if let Err(error) = left {

@@ -1,0 +1,125 @@
+//! `history.dir`, in its format 1. Every call may block.
+//!
+//! ```text
+//! records/ID.json                          the record of the id's latest run
+//! runs/ID/RUN/record.json                  once the run has ended
+//! runs/ID/RUN/trace-EPOCH-N.jsonl.zst      its trace, in segments from each JobManager
+//! runs/ID/RUN/tasks-EPOCH-N.jsonl.zst      its task log
+//! ```
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use launcher_model::{JobId, Problem, Record};
+use launcher_storage::{store_of, unless_missing};
+
+const SEGMENT_SUFFIX: &str = ".jsonl.zst";
+
+#[derive(Clone, Debug)]
+pub struct Archive(pub PathBuf);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Trace,
+    Tasks,
+}
+
+impl Stream {
+    fn prefix(self) -> &'static str {
+        match self {
+            Self::Trace => "trace-",
+            Self::Tasks => "tasks-",
+        }
+    }
+}
+
+impl Archive {
+    fn latest(&self, id: &JobId) -> PathBuf {
+        self.0.join(format!("records/{id}.json"))
+    }
+
+    fn run(&self, record: &Record) -> PathBuf {
+        self.0.join(format!("runs/{}/{}", record.status.id, record.run))
+    }
+
+    pub fn store_record(&self, record: &Record) -> Result<(), Problem> {
+        let json = record.to_json();
+        if record.has_ended() {
+            self.replace(&self.run(record).join("record.json"), json.as_bytes())?;
+        }
+        self.replace(&self.latest(&record.status.id), json.as_bytes())
+    }
+
+    /// A segment may be stored again with more lines.
+    pub fn store_segment(
+        &self,
+        record: &Record,
+        stream: Stream,
+        number: u32,
+        lines: &str,
+    ) -> Result<(), Problem> {
+        let name = format!("{}{:04}-{number:06}{SEGMENT_SUFFIX}", stream.prefix(), record.epoch);
+        let packed = zstd::encode_all(lines.as_bytes(), zstd::DEFAULT_COMPRESSION_LEVEL);
+        self.replace(&self.run(record).join(name), &packed.map_err(self.trouble("write"))?)
+    }
+
+    /// Readers see the old content or the new, and never a part.
+    fn replace(&self, file: &Path, content: &[u8]) -> Result<(), Problem> {
+        let store = store_of(file);
+        let replace = || {
+            store.make_folders(file.parent().unwrap_or(file))?;
+            let Some(renamer) = store.renamer() else { return store.write(file, content) };
+            let draft = file.with_file_name(format!(".draft-{:x}", fastrand::u64(..)));
+            let moved = store.write(&draft, content).and_then(|()| renamer.rename(&draft, file));
+            moved.inspect_err(|_| _ = store.remove_file(&draft))
+        };
+        replace().map_err(self.trouble("write"))
+    }
+
+    pub fn record(&self, id: &JobId) -> Result<Option<Record>, Problem> {
+        let file = self.latest(id);
+        let json = unless_missing(store_of(&file).read(&file)).map_err(self.trouble("read"))?;
+        let placed = |problem: Problem| Problem {
+            message: format!("{}: {}", file.display(), problem.message),
+            ..problem
+        };
+        json.map(|json| Record::from_json(&json).map_err(placed)).transpose()
+    }
+
+    /// Each with the size of its record.
+    pub fn ids(&self) -> Result<Vec<(JobId, u64)>, Problem> {
+        let id = |(name, len): (String, u64)| Some((name.strip_suffix(".json")?.parse().ok()?, len));
+        Ok(self.files_in(&self.0.join("records"))?.into_iter().filter_map(id).collect())
+    }
+
+    /// In order; or `None` if nothing of the run is here.
+    pub fn segments(&self, record: &Record, stream: Stream) -> Result<Option<Vec<PathBuf>>, Problem> {
+        let folder = self.run(record);
+        let all = self.files_in(&folder)?;
+        let wanted = all
+            .iter()
+            .map(|(name, _)| name)
+            .filter(|name| name.starts_with(stream.prefix()) && name.ends_with(SEGMENT_SUFFIX));
+        let mut files: Vec<_> = wanted.map(|name| folder.join(name)).collect();
+        files.sort();
+        Ok((!all.is_empty()).then_some(files))
+    }
+
+    pub fn lines_of(&self, segment: &Path) -> Result<String, Problem> {
+        let read = || io::read_to_string(zstd::Decoder::new(store_of(segment).open(segment, 0)?.0)?);
+        read().map_err(launcher_storage::at(segment.display())).map_err(self.trouble("read"))
+    }
+
+    fn files_in(&self, folder: &Path) -> Result<Vec<(String, u64)>, Problem> {
+        Ok(unless_missing(store_of(folder).files_in(folder))
+            .map_err(self.trouble("read"))?
+            .unwrap_or_default())
+    }
+
+    fn trouble(&self, verb: &str) -> impl Fn(io::Error) -> Problem {
+        move |error| {
+            Problem::new(format!("cannot {verb} the history in {}: {error}", self.0.display()))
+                .hint("check `history.dir`, and the access to it")
+        }
+    }
+}

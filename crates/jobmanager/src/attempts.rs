@@ -1,0 +1,207 @@
+//! Follows each attempt for the trace and the metrics. Nothing here affects scheduling.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use launcher_history::{Attempt, Edge, Entry, Outcome};
+use launcher_model::{AttemptId, Plan, StageId, Usage, limits, text};
+use launcher_rpc::proto;
+use launcher_scheduler::{self as scheduler, Input, RunningAttempt, Scheduler, WorkerId};
+
+use crate::Job;
+use crate::fleet::Fleet;
+
+/// An attempt that ends sooner takes one line of the trace, and not two.
+const BRIEF: Duration = Duration::from_millis(200);
+/// In a stage with more tasks, the names of their inputs would be most of the trace.
+const TASKS_WITH_INPUT: u32 = 1_000;
+
+pub struct Attempts<'a> {
+    job: &'a Job,
+    running: HashMap<AttemptId, Running>,
+    stages: Vec<Stage>,
+}
+
+struct Running {
+    entry: Attempt,
+    stage: StageId,
+    worker: WorkerId,
+    is_traced: bool,
+    is_killed: bool,
+}
+
+#[derive(Default)]
+struct Stage {
+    /// The stage that users know by its name.
+    owner: StageId,
+    is_helper: bool,
+    slowest: Duration,
+    /// Of its finished tasks, at that version of its outputs.
+    usage: (Option<u64>, Usage),
+}
+
+impl<'a> Attempts<'a> {
+    pub fn new(job: &'a Job, plan: &Plan) -> Self {
+        // Hidden stages come last, so the first of each name has the id that users know.
+        let mut owners = HashMap::new();
+        let stage = |(id, stage): (StageId, &launcher_model::Stage)| Stage {
+            owner: *owners.entry(stage.name.clone()).or_insert(id),
+            is_helper: plan.shown_id(id).is_none(),
+            ..Stage::default()
+        };
+        let stages: Vec<_> = plan.stages.iter().enumerate().map(stage).collect();
+        for (reader, _) in plan.stages.iter().zip(&stages).filter(|(_, stage)| !stage.is_helper) {
+            for input in &reader.inputs {
+                let (from, to) = (plan.stages[input.parent].name.clone(), reader.name.clone());
+                job.trace.add(Entry::Edge(Edge { from, to, exchange: input.exchange }));
+            }
+        }
+        Self { job, running: HashMap::new(), stages }
+    }
+
+    pub fn start(&mut self, attempt: RunningAttempt, worker: WorkerId, plan: &Plan, fleet: &Fleet<'_>) {
+        let RunningAttempt { attempt: id, stage, task, number, .. } = attempt;
+        let (Some(planned), Some(member)) = (plan.stages.get(stage), fleet.members.get(&worker)) else {
+            return;
+        };
+        let entry = Attempt {
+            id,
+            stage: planned.name.clone(),
+            helper: self.stages[stage].is_helper,
+            task,
+            attempt: number,
+            task_manager: member.name.clone(),
+            input: (planned.tasks <= TASKS_WITH_INPUT).then(|| input_of(planned, task)).flatten(),
+            start: Timestamp::now(),
+            end: None,
+            outcome: Outcome::Running,
+            preparing_ms: 0,
+            usage: Usage::default(),
+        };
+        self.running.entry(id).or_insert(Running {
+            entry,
+            stage,
+            worker,
+            is_traced: false,
+            is_killed: false,
+        });
+    }
+
+    pub fn kill(&mut self, attempt: AttemptId) {
+        self.running.entry(attempt).and_modify(|running| running.is_killed = true);
+    }
+
+    pub fn advance(&mut self, proto::Progress { attempt, usage, preparing_ms }: proto::Progress) {
+        if let Some(Running { entry, .. }) = self.running.get_mut(&AttemptId(attempt)) {
+            (entry.usage, entry.preparing_ms) = (usage.unwrap_or_default().into(), preparing_ms);
+        }
+    }
+
+    /// Before the scheduler hears of it.
+    pub fn observe(&mut self, input: &Input, plan: &Plan, fleet: &Fleet<'_>) {
+        match input {
+            Input::AttemptEnded { attempt, outcome } => {
+                let outcome = match outcome {
+                    scheduler::Outcome::Succeeded(_) => Outcome::Succeeded,
+                    scheduler::Outcome::Failed(_) | scheduler::Outcome::Fatal(_) => Outcome::Failed,
+                    scheduler::Outcome::FetchFailed { .. } | scheduler::Outcome::Aborted => Outcome::Lost,
+                };
+                self.end(*attempt, outcome, plan);
+            }
+            Input::WorkerLost { worker, blame } => {
+                let outcome = if blame.is_some() { Outcome::Failed } else { Outcome::Lost };
+                self.on_worker(*worker).into_iter().for_each(|id| self.end(id, outcome, plan));
+            }
+            Input::WorkerReady { worker, inventory, .. } => {
+                let mut unreported = self.on_worker(*worker);
+                for &running in &inventory.running {
+                    unreported.remove(&running.attempt);
+                    self.start(running, *worker, plan, fleet);
+                }
+                for receipt in inventory.outputs.iter().filter(|receipt| unreported.remove(&receipt.attempt))
+                {
+                    self.running.entry(receipt.attempt).and_modify(|it| it.entry.usage = receipt.usage);
+                    self.end(receipt.attempt, Outcome::Succeeded, plan);
+                }
+                unreported.into_iter().for_each(|id| self.end(id, Outcome::Lost, plan));
+            }
+            Input::WorkerUnreachable { .. }
+            | Input::OutputUnreadable { .. }
+            | Input::Cancel
+            | Input::Tick => {}
+        }
+    }
+
+    fn on_worker(&self, worker: WorkerId) -> HashSet<AttemptId> {
+        self.running.iter().filter(|(_, running)| running.worker == worker).map(|(&id, _)| id).collect()
+    }
+
+    fn end(&mut self, id: AttemptId, outcome: Outcome, plan: &Plan) {
+        let Some(Running { mut entry, stage, is_killed, .. }) = self.running.remove(&id) else { return };
+        let now = Timestamp::now();
+        (entry.end, entry.outcome) = (Some(now), if is_killed { Outcome::Stopped } else { outcome });
+        let duration = entry.duration(now);
+        if entry.outcome == Outcome::Succeeded && !entry.helper {
+            self.job.metrics.count_task(&entry.stage, duration);
+            if duration > self.stages[stage].slowest {
+                (self.stages[stage].slowest, entry.input) =
+                    (duration, input_of(&plan.stages[stage], entry.task));
+            }
+        }
+        tracing::debug!(stage = entry.stage, task = entry.task, attempt = entry.attempt, outcome = ?entry.outcome, "an attempt has ended");
+        self.job.trace.add(Entry::Attempt(entry));
+    }
+
+    pub fn trace_lasting(&mut self) {
+        self.trace_running(BRIEF);
+    }
+
+    fn trace_running(&mut self, older_than: Duration) {
+        let now = Timestamp::now();
+        for running in
+            self.running.values_mut().filter(|it| !it.is_traced && it.entry.duration(now) >= older_than)
+        {
+            running.is_traced = true;
+            self.job.trace.add(Entry::Attempt(running.entry.clone()));
+        }
+    }
+
+    /// For each stage that users know: its finished tasks, and what the others have done so far.
+    pub fn usage(&mut self, plan: &Plan, scheduler: &Scheduler) -> Vec<Usage> {
+        for (id, stage) in self.stages.iter_mut().enumerate() {
+            let version = Some(scheduler.outputs_version(id));
+            if stage.usage.0 != version {
+                let receipts = (0..plan.stages[id].tasks).filter_map(|task| scheduler.output(id, task));
+                stage.usage =
+                    (version, receipts.fold(Usage::default(), |sum, (receipt, _)| sum + receipt.usage));
+            }
+        }
+        let mut counted = HashSet::new();
+        let under_way = self.running.values().filter(|it| {
+            !it.is_killed
+                && scheduler.output(it.stage, it.entry.task).is_none()
+                && counted.insert((it.stage, it.entry.task))
+        });
+        let finished = self.stages.iter().map(|stage| (stage, stage.usage.1));
+        let mut sums = vec![Usage::default(); self.stages.iter().filter(|stage| !stage.is_helper).count()];
+        for (stage, usage) in finished.chain(under_way.map(|it| (&self.stages[it.stage], it.entry.usage))) {
+            // A helper passes on records that are counted already.
+            let spill = Usage { bytes_spilled: usage.bytes_spilled, ..Usage::default() };
+            sums[stage.owner] = sums[stage.owner] + if stage.is_helper { spill } else { usage };
+        }
+        sums
+    }
+}
+
+/// Whichever way the JobManager stops, the trace says what was running.
+impl Drop for Attempts<'_> {
+    fn drop(&mut self) {
+        self.trace_running(Duration::ZERO);
+        self.job.trace.send();
+    }
+}
+
+fn input_of(stage: &launcher_model::Stage, task: u32) -> Option<String> {
+    Some(text::head(&text::printable(&stage.source.describe(task)?), limits::EVENT_TEXT_BYTES))
+}

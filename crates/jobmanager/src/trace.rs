@@ -1,0 +1,70 @@
+//! The job's trace on its way out: to the target's log, to `history.dir`, and in part to the record.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use launcher_history::{Entry, Profile, Stream};
+use launcher_model::{Record, limits};
+
+use crate::LogStore;
+use crate::archiver::Archiver;
+
+/// For what the record gains at the job's very end.
+const SPARE_RECORD_BYTES: usize = 80 << 10;
+
+pub struct Trace {
+    log: Arc<dyn LogStore>,
+    archiver: Arc<Archiver>,
+    state: Mutex<State>,
+}
+
+struct State {
+    unsent: String,
+    sent: usize,
+    failures: usize,
+    profile: Profile,
+}
+
+impl Trace {
+    pub fn new(log: Arc<dyn LogStore>, archiver: Arc<Archiver>) -> Self {
+        let profile = Profile::new(limits::KEPT_ATTEMPTS);
+        Self {
+            log,
+            archiver,
+            state: Mutex::new(State { unsent: String::new(), sent: 0, failures: 0, profile }),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// It waits for the next [`send`](Self::send), so that short tasks do not cost a write each.
+    pub fn add(&self, entry: Entry) {
+        let mut state = self.state();
+        let is_failure = matches!(entry, Entry::Failure(_));
+        state.failures += usize::from(is_failure);
+        if state.sent < limits::LOG_BYTES_PER_JOB && !(is_failure && state.failures > limits::TRACED_FAILURES)
+        {
+            state.unsent += &entry.to_json();
+        }
+        if !is_failure {
+            state.profile.add(entry);
+        }
+    }
+
+    pub fn send(&self) {
+        let mut state = self.state();
+        let lines = std::mem::take(&mut state.unsent);
+        if !lines.is_empty() {
+            state.sent += lines.len();
+            self.log.append(&lines);
+            self.archiver.append(Stream::Trace, &lines);
+        }
+    }
+
+    pub fn pack_into(&self, record: &mut Record) {
+        let room = (limits::STORED_RECORD_BYTES - SPARE_RECORD_BYTES).saturating_sub(record.to_json().len());
+        // Base64 makes four bytes of three.
+        record.profile = std::mem::take(&mut self.state().profile).pack(room / 4 * 3);
+    }
+}

@@ -1,0 +1,195 @@
+//! Finding jobs: where this user submitted them, and after that in `history.dir`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::future::join_all;
+use futures::stream::{self, BoxStream, StreamExt};
+use jiff::Timestamp;
+use launcher_config::{Config, options};
+use launcher_deployer::client::JobClient;
+use launcher_deployer::{Error, Target};
+use launcher_history::{Archive, Stream};
+use launcher_model::{JobStatus, Problem, Record, text};
+
+use crate::arguments::{JobName, Options};
+use crate::{configuration, sites};
+
+/// The configuration below and above the note on where a job was submitted.
+pub struct Lookup {
+    file: Config,
+    command_line: Config,
+}
+
+pub struct Found {
+    pub record: Record,
+    /// Absent if only the history has the job.
+    pub client: Option<JobClient>,
+    pub history: Option<History>,
+    /// What the reader should know about where the record is from.
+    pub remark: Option<String>,
+}
+
+/// An [`Archive`] for those who must not block, or wait for ever.
+#[derive(Clone)]
+pub struct History {
+    pub archive: Archive,
+    patience: Duration,
+}
+
+impl Lookup {
+    pub fn new(options: &Options) -> Result<Self, Error> {
+        let file = configuration::load().map_err(Error::Usage)?;
+        let command_line = configuration::from_command_line(options, &file).map_err(Error::Usage)?;
+        configuration::warn_of_unknown_keys(&command_line);
+        Ok(Self { file, command_line })
+    }
+
+    pub fn config_at(&self, site: &Config) -> Config {
+        configuration::merge(self.file.clone(), site, &self.command_line)
+    }
+
+    /// Leads to where this user submitted the job, unless the command line says otherwise.
+    fn config_for(&self, name: &JobName) -> Config {
+        let mut site = sites::recall(name.as_str());
+        if matches!(name, JobName::Application(_)) {
+            site.insert(options::TARGET.0.key.to_owned(), Target::Yarn.name().to_owned());
+        }
+        // A remembered context belongs to the remembered kubeconfig.
+        if self.command_line.is_set(&options::KUBE_CONFIG.0) {
+            site.retain(|key, _| key != options::KUBE_CONTEXT.0.key);
+        }
+        self.config_at(&sites::to_config(&site))
+    }
+
+    pub async fn client(&self, name: &JobName) -> Result<JobClient, Error> {
+        let config = self.config_for(name);
+        let deployer =
+            Target::choose(&config).map_err(Error::Usage)?.connect(&config).await.map_err(Error::Usage)?;
+        let patience = config.get(&options::CLIENT_TIMEOUT);
+        match name {
+            JobName::Id(id) => Ok(JobClient::by_any_id(deployer, id.clone(), patience).await),
+            JobName::Application(name) => JobClient::of_application(deployer, name, patience).await,
+        }
+    }
+
+    pub async fn find(&self, name: &JobName) -> Result<Found, Error> {
+        let config = self.config_for(name);
+        Target::choose(&config).map_err(Error::Usage)?;
+        let (history, patience) = (History::configured(&config), config.get(&options::CLIENT_TIMEOUT));
+        let on_target = async {
+            let client = self.client(name).await?;
+            client.status().await.map(|record| (record, client))
+        };
+        let (error, id, history) = match (on_target.await, name, history) {
+            (Ok((record, client)), _, history) => {
+                let own = record
+                    .history
+                    .as_ref()
+                    .map(|it| History { archive: Archive(it.folder.clone()), patience });
+                return Ok(Found { record, client: Some(client), history: history.or(own), remark: None });
+            }
+            (Err(error), JobName::Id(id), Some(history)) => (error, id.clone(), history),
+            (Err(error), ..) => return Err(error),
+        };
+        let absence = &error.problem().message;
+        let stored = history.ask(move |archive| archive.record(&id)).await;
+        let stored = stored
+            .map_err(|problem| Problem { message: format!("{absence}, and {}", problem.message), ..problem });
+        let Some(record) = stored.map_err(Error::Cluster)? else { return Err(error) };
+        let age = if record.has_ended() { "" } else { ", and may be out of date" };
+        let remark =
+            Some(format!("this is from the history in {}{age}; {absence}", history.archive.0.display()));
+        Ok(Found { record, client: None, history: Some(history), remark })
+    }
+
+    /// The configured target's jobs, oldest first. With no `-t` or `-D`, also those wherever else this user has
+    /// submitted one, and why some of those places cannot be read.
+    pub async fn jobs(&self) -> Result<(Vec<JobStatus>, Vec<String>), Error> {
+        let is_directed = self.command_line.set_options().next().is_some();
+        let remembered =
+            if is_directed { Vec::new() } else { sites::all().iter().map(sites::to_config).collect() };
+        let at = |site: &Config| jobs_at(self.config_at(site));
+        let (own, others) = tokio::join!(at(&Config::default()), join_all(remembered.iter().map(at)));
+        let (mut jobs, mut warnings) = (own?, Vec::new());
+        for other in others {
+            jobs.extend(
+                other.map_err(|error| warnings.push(error.problem().message.clone())).unwrap_or_default(),
+            );
+        }
+        let jobs: BTreeMap<_, _> =
+            jobs.into_iter().map(|job| ((job.submitted_at, job.id.clone()), job)).collect();
+        Ok((jobs.into_values().collect(), warnings))
+    }
+}
+
+async fn jobs_at(config: Config) -> Result<Vec<JobStatus>, Error> {
+    let deployer =
+        Target::choose(&config).map_err(Error::Usage)?.connect(&config).await.map_err(Error::Usage)?;
+    let records = deployer.list().await.map_err(Error::Cluster)?;
+    // The record of a job whose JobManager is gone says RUNNING until someone looks.
+    let up_to_date = |record: Record| {
+        let client =
+            JobClient::new(deployer.clone(), record.status.id.clone(), config.get(&options::CLIENT_TIMEOUT));
+        async move {
+            if record.has_ended() { record.status } else { client.status().await.unwrap_or(record).status }
+        }
+    };
+    let kept: Vec<_> =
+        records.into_iter().filter(|record| !record.has_expired(Timestamp::now())).map(up_to_date).collect();
+    Ok(stream::iter(kept).buffer_unordered(16).collect().await)
+}
+
+impl Found {
+    /// The history, if it has more of the job's logs than the target does.
+    pub fn fuller_history(&self) -> Option<&History> {
+        let is_fuller = self.client.as_ref().is_none_or(|client| !client.deployer.keeps_logs());
+        self.history.as_ref().filter(|_| is_fuller && self.record.history.is_some() && self.record.epoch > 0)
+    }
+}
+
+impl History {
+    pub fn configured(config: &Config) -> Option<Self> {
+        let url = config.find(&options::HISTORY_DIR).filter(|path| launcher_storage::is_url(path));
+        let archive = Archive(url.or(config.path(&options::HISTORY_DIR))?);
+        Some(Self { archive, patience: config.get(&options::CLIENT_TIMEOUT) })
+    }
+
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&Archive) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let archive = self.archive.clone();
+        let answer =
+            tokio::time::timeout(self.patience, tokio::task::spawn_blocking(move || call(&archive))).await;
+        let silence = |_| {
+            let (folder, patience) = (self.archive.0.display(), text::duration(self.patience));
+            Problem::new(format!("the history in {folder} gave no answer for {patience}"))
+                .hint("check the access to it")
+        };
+        answer.map_err(silence)?.map_err(|panic| Problem::new(panic.to_string()))?
+    }
+
+    /// Segments of whole lines. It is an error that this machine sees nothing of the run.
+    pub async fn read(
+        &self,
+        record: &Record,
+        stream: Stream,
+    ) -> Result<BoxStream<'static, Result<String, Problem>>, Problem> {
+        let record = record.clone();
+        let segments =
+            self.ask(move |archive| archive.segments(&record, stream)).await?.ok_or_else(|| {
+                Problem::new(format!(
+                    "this machine does not see the job's history in {}",
+                    self.archive.0.display()
+                ))
+                .hint("mount or copy that folder, and name it with -Dhistory.dir=FOLDER")
+            })?;
+        let history = self.clone();
+        let read = move |segment: std::path::PathBuf| {
+            let history = history.clone();
+            async move { history.ask(move |archive| archive.lines_of(&segment)).await }
+        };
+        Ok(stream::iter(segments).map(read).buffered(4).boxed())
+    }
+}

@@ -1,0 +1,51 @@
+use std::ops::Add;
+
+use serde::{Deserialize, Serialize};
+
+use crate::text;
+
+/// What went through a task or a stage. Bytes are counted before compression, and files count as bytes alone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Usage {
+    pub records_in: u64,
+    pub bytes_in: u64,
+    pub records_out: u64,
+    /// Before any `combine`.
+    pub bytes_out: u64,
+    /// What sorts put on disk for want of memory.
+    pub bytes_spilled: u64,
+}
+
+impl Usage {
+    pub fn input(&self) -> String {
+        amount(self.records_in, self.bytes_in)
+    }
+
+    pub fn output(&self) -> String {
+        amount(self.records_out, self.bytes_out)
+    }
+}
+
+fn amount(records: u64, bytes: u64) -> String {
+    match (records, bytes) {
+        (_, 0) => "-".to_owned(),
+        (0, _) => text::size(bytes),
+        (1, _) => format!("1 record, {}", text::size(bytes)),
+        _ => format!("{} records, {}", text::number(records), text::size(bytes)),
+    }
+}
+
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            records_in: self.records_in + other.records_in,
+            bytes_in: self.bytes_in + other.bytes_in,
+            records_out: self.records_out + other.records_out,
+            bytes_out: self.bytes_out + other.bytes_out,
+            bytes_spilled: self.bytes_spilled + other.bytes_spilled,
+        }
+    }
+}

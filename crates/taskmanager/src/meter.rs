@@ -1,0 +1,62 @@
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use launcher_model::{AttemptId, Usage};
+use launcher_rpc::proto;
+
+/// Counts what goes through one attempt, from any of its threads.
+#[derive(Clone, Default)]
+pub struct Meter(Arc<Mutex<Reading>>);
+
+#[derive(Default)]
+pub struct Reading {
+    pub usage: Usage,
+    pub preparing: Duration,
+}
+
+impl Meter {
+    pub fn lock(&self) -> MutexGuard<'_, Reading> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn count_output(&self, chunk: &[u8]) {
+        let (records, usage) = (line_ends(chunk), &mut self.lock().usage);
+        usage.records_out += records;
+        usage.bytes_out += chunk.len() as u64;
+    }
+
+    pub fn progress(&self, attempt: AttemptId) -> proto::Progress {
+        let Reading { usage, preparing } = *self.lock();
+        proto::Progress {
+            attempt: attempt.0,
+            usage: Some(usage.into()),
+            preparing_ms: preparing.as_millis() as u64,
+        }
+    }
+}
+
+fn line_ends(chunk: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', chunk).count() as u64
+}
+
+/// Counts what is written to it as the attempt's input.
+pub struct Intake<'a> {
+    pub output: &'a mut dyn Write,
+    pub meter: &'a Meter,
+}
+
+impl Write for Intake<'_> {
+    fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
+        // First, since the attempt may end as soon as its command has the chunk.
+        let (records, mut reading) = (line_ends(chunk), self.meter.lock());
+        reading.usage.records_in += records;
+        reading.usage.bytes_in += chunk.len() as u64;
+        drop(reading);
+        self.output.write_all(chunk).map(|()| chunk.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.output.flush()
+    }
+}

@@ -1,0 +1,324 @@
+// Draws the timeline on a canvas, which stays quick with more bars than a document could hold.
+// `src/timeline.rs` makes the data.
+
+/**
+ * @typedef {[recordsIn: number, bytesIn: number, recordsOut: number, bytesOut: number, spilled: number]} Amounts
+ * @typedef {[start: number, end: number, stage: number, task: number, attempt: number, outcome: number,
+ *   flags: number, preparing: number, amounts: Amounts, input: string | null]} Bar
+ * @typedef {{name: string, host: string | null, life: [requested: number, ready: number, end: number],
+ *   lost: string | null, takeovers: number[], rows: Bar[][]}} Lane
+ * @typedef {{job: string, end: number, stages: string[], lanes: Lane[]}} Data
+ * @typedef {{lane: Lane, top: number, height: number}} Band
+ */
+
+const OUTCOMES = ["succeeded", "running", "failed", "lost its TaskManager or input", "stopped", "ended unseen"];
+const [RUNNING, FAILED] = [1, 2];
+const [HELPER, CRITICAL] = [1, 2];
+const [LEFT, RIGHT, AXIS, PADDING] = [104, 8, 24, 4];
+/** Browsers refuse a canvas much higher than this. */
+const MAX_HEIGHT = 8000;
+
+/** @param {number} ms */
+function duration(ms) {
+  if (ms < 1000) return `${+ms.toFixed(ms < 10 ? 1 : 0)} ms`;
+  if (ms < 120_000) return `${+(ms / 1000).toFixed(2)} s`;
+  return ms < 7_200_000 ? `${+(ms / 60_000).toFixed(1)} min` : `${+(ms / 3_600_000).toFixed(1)} h`;
+}
+
+/** @param {number} bytes */
+function size(bytes) {
+  const power = Math.min(3, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
+  return `${+(bytes / 1024 ** power).toFixed(1)} ${["B", "KiB", "MiB", "GiB"][power]}`;
+}
+
+/** A round step of at least `ms`, and the unit to count it in. @param {number} ms @returns {[number, number, string]} */
+function tickStep(ms) {
+  /** @type {[number, string]} */
+  const [unit, name] =
+    ms > 1_800_000 ? [3_600_000, "h"] : ms > 30_000 ? [60_000, "min"] : ms > 50 ? [1000, "s"] : [1, "ms"];
+  const magnitude = 10 ** Math.floor(Math.log10(ms / unit));
+  return [unit * magnitude * ([1, 2, 5].find((factor) => unit * magnitude * factor >= ms) ?? 10), unit, name];
+}
+
+/** The first bar that ends at or after `time`. @param {Bar[]} row @param {number} time */
+function firstUntil(row, time) {
+  let [low, high] = [0, row.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (row[middle][1] < time) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+/** @param {string} id */
+function element(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+class Timeline {
+  /** The span that the reader has zoomed in on. @type {[number, number] | null} */
+  zoom = null;
+  /** The pixels over which the reader is dragging. @type {[number, number] | null} */
+  drag = null;
+  /** @type {Band[]} */
+  bands = [];
+  width = 0;
+
+  /** @param {HTMLCanvasElement} canvas */
+  constructor(canvas) {
+    this.canvas = canvas;
+    this.pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+    this.data = Timeline.read();
+    document.addEventListener("refreshed", () => {
+      this.data = Timeline.read();
+      this.draw();
+    });
+    new ResizeObserver(() => this.width !== canvas.clientWidth && this.draw()).observe(element("timeline"));
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.draw());
+    canvas.addEventListener("pointerdown", (event) => this.press(event));
+    canvas.addEventListener("pointermove", (event) => this.move(event));
+    canvas.addEventListener("pointerup", (event) => this.release(event));
+    canvas.addEventListener("pointerleave", () => element("tooltip").toggleAttribute("hidden", true));
+    element("reset").addEventListener("click", () => this.show(null));
+  }
+
+  /** @returns {Data} */
+  static read() {
+    return JSON.parse(element("timeline-data").textContent);
+  }
+
+  /** @returns {[number, number]} */
+  get span() {
+    return this.zoom ?? [0, Math.max(this.data.end, 1)];
+  }
+
+  /** @param {number} time */
+  x(time) {
+    const [from, to] = this.span;
+    return LEFT + ((Math.min(Math.max(time, from), to) - from) / (to - from)) * (this.width - LEFT - RIGHT);
+  }
+
+  /** @param {number} x */
+  time(x) {
+    const [from, to] = this.span;
+    return from + Math.min(Math.max((x - LEFT) / (this.width - LEFT - RIGHT), 0), 1) * (to - from);
+  }
+
+  /** @param {[number, number] | null} zoom */
+  show(zoom) {
+    this.zoom = zoom;
+    element("reset").hidden = !zoom;
+    this.draw();
+  }
+
+  /** Returns the whole height. */
+  arrange() {
+    const rows = (/** @type {Lane} */ lane) => Math.max(1, lane.rows.length);
+    const total = this.data.lanes.reduce((sum, lane) => sum + rows(lane), 0);
+    const rowHeight = Math.min(22, Math.max(4, 520 / total));
+    const heights = this.data.lanes.map((lane) => Math.max(16, rows(lane) * rowHeight + 2 * PADDING));
+    const squeeze = Math.min(1, MAX_HEIGHT / heights.reduce((sum, height) => sum + height));
+    let bottom = AXIS;
+    this.bands = this.data.lanes.map((lane, index) => {
+      const [top, height] = [bottom, heights[index] * squeeze];
+      bottom += height;
+      return { lane, top, height };
+    });
+    return Math.ceil(bottom) + 1;
+  }
+
+  draw() {
+    const { canvas, pen } = this;
+    const height = this.arrange();
+    this.width = canvas.clientWidth;
+    canvas.style.height = `${height}px`;
+    [canvas.width, canvas.height] = [this.width * devicePixelRatio, height * devicePixelRatio];
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    const style = getComputedStyle(canvas);
+    const names = ["text", "muted", "line", "idle", "starting", "failed", "stopped", "card"];
+    const colours = Object.fromEntries(
+      [...names, ...Array.from({ length: 8 }, (_, id) => `stage-${id}`)].map((name) => [
+        name,
+        style.getPropertyValue(`--${name}`),
+      ]),
+    );
+    pen.font = `12px ${style.fontFamily}`;
+    pen.textBaseline = "middle";
+    for (const band of this.bands) this.drawLane(band, colours);
+    this.drawAxis(height, colours);
+    for (const band of this.bands) {
+      for (const [index, row] of band.lane.rows.entries()) this.drawRow(row, Timeline.rowOf(band, index), colours);
+      this.drawFaults(band, colours);
+    }
+    if (this.drag) {
+      [pen.fillStyle, pen.globalAlpha] = [colours.text, 0.12];
+      pen.fillRect(this.drag[0], AXIS, this.drag[1] - this.drag[0], height);
+    }
+  }
+
+  /** Its top and its height. @param {Band} band @param {number} index @returns {[number, number]} */
+  static rowOf({ lane, top, height }, index) {
+    const padding = Math.min(PADDING, height / 5);
+    const each = (height - 2 * padding) / Math.max(1, lane.rows.length);
+    return [top + padding + index * each, each];
+  }
+
+  /** @param {number} height @param {Record<string, string>} colours */
+  drawAxis(height, colours) {
+    const { pen } = this;
+    const [from, to] = this.span;
+    const [step, unit, name] = tickStep(((to - from) * 90) / Math.max(this.width - LEFT, 90));
+    for (let count = Math.ceil(from / step); count * step <= to; count++) {
+      const x = Math.round(this.x(count * step));
+      pen.fillStyle = colours.line;
+      pen.fillRect(x, AXIS - 5, 1, height);
+      [pen.fillStyle, pen.textAlign] = [colours.muted, x > this.width - 30 ? "right" : "center"];
+      pen.fillText(`${+((count * step) / unit).toFixed(3)} ${name}`, x, 9);
+    }
+  }
+
+  /** @param {Band} band @param {Record<string, string>} colours */
+  drawLane({ lane, top, height }, colours) {
+    const { pen } = this;
+    const [requested, ready, end] = lane.life.map((time) => this.x(time));
+    pen.fillStyle = colours.idle;
+    pen.fillRect(ready, top + 1, end - ready, height - 2);
+    pen.fillStyle = colours.starting;
+    pen.fillRect(requested, top + height / 2 - Math.min(3, height / 3), ready - requested, Math.min(6, height / 1.5));
+    [pen.fillStyle, pen.textAlign] = [lane.lost ? colours.failed : colours.text, "left"];
+    if (height >= 12) pen.fillText(lane.name, 0, top + height / 2, LEFT - 12);
+  }
+
+  /** @param {Band} band @param {Record<string, string>} colours */
+  drawFaults({ lane, top, height }, colours) {
+    const [from, to] = this.span;
+    this.pen.fillStyle = colours.failed;
+    for (const time of lane.lost ? [lane.life[2]] : lane.takeovers) {
+      if (time >= from && time <= to) this.pen.fillRect(this.x(time) - 1, top + 1, 3, height - 2);
+    }
+  }
+
+  /** @param {Bar[]} row @param {[number, number]} place @param {Record<string, string>} colours */
+  drawRow(row, [top, each], colours) {
+    const { pen } = this;
+    const [from, to] = this.span;
+    const height = each > 5 ? each - 2 : each;
+    /** Those that must not vanish among thousands are drawn last. @type {Bar[]} */
+    const notable = [];
+    let covered = 0;
+    for (let index = firstUntil(row, from); index < row.length && row[index][0] <= to; index++) {
+      const bar = row[index];
+      if (bar[5] >= FAILED || bar[6] & CRITICAL) notable.push(bar);
+      else if (this.x(bar[1]) > covered) covered = this.drawBar(bar, top + 1, height, colours);
+    }
+    for (const bar of notable) this.drawBar(bar, top + 1, height, colours);
+    pen.globalAlpha = 1;
+  }
+
+  /** Returns its right edge. @param {Bar} bar @param {number} top @param {number} height @param {Record<string, string>} colours */
+  drawBar([start, end, stage, task, attempt, outcome, flags, preparing], top, height, colours) {
+    const { pen } = this;
+    const [left, right] = [this.x(start), this.x(end)];
+    pen.fillStyle =
+      outcome > FAILED ? colours.stopped : outcome === FAILED ? colours.failed : colours[`stage-${stage % 8}`];
+    pen.globalAlpha = 1;
+    if (right - left < 4) {
+      pen.fillRect(Math.floor(left), top, Math.ceil(right) - Math.floor(left) || 1, height);
+    } else {
+      const working = Math.min(this.x(start + preparing), right - 2);
+      pen.globalAlpha = 0.4;
+      pen.fillRect(left, top, working - left, height);
+      pen.globalAlpha = flags & HELPER ? 0.65 : 1;
+      pen.fillRect(working, top, right - working - (outcome === RUNNING ? 0 : 1), height);
+      pen.globalAlpha = 1;
+      const label = attempt ? `${task} · retry ${attempt}` : `${task}`;
+      [pen.fillStyle, pen.textAlign] = [colours.card, "left"];
+      if (height >= 14 && right - working > 7 * label.length + 10)
+        pen.fillText(label, working + 5, top + height / 2 + 1);
+    }
+    if (flags & CRITICAL) {
+      [pen.strokeStyle, pen.lineWidth] = [colours.text, 1.5];
+      pen.strokeRect(left, top, Math.max(right - left - 1, 1), height);
+    }
+    return Math.ceil(right);
+  }
+
+  /** @param {PointerEvent} event @returns {{lane?: Lane, bar?: Bar}} */
+  find({ offsetX, offsetY }) {
+    const band = this.bands.find(({ top, height }) => offsetY >= top && offsetY < top + height);
+    if (!band || offsetX < LEFT) return { lane: band?.lane };
+    const [top, each] = Timeline.rowOf(band, 0);
+    const row = band.lane.rows[Math.floor((offsetY - top) / each)] ?? [];
+    const near = (/** @type {number} */ slack) => {
+      const bar = row[firstUntil(row, this.time(offsetX - slack))];
+      return bar && bar[0] <= this.time(offsetX + slack) ? bar : undefined;
+    };
+    return { lane: band.lane, bar: near(0) ?? near(2) };
+  }
+
+  /** @param {Lane} lane @param {Bar | undefined} bar */
+  describe({ name, host, life, lost, takeovers }, bar) {
+    if (!bar) {
+      const again = takeovers.map((time) => `A successor took over at ${duration(time)}`);
+      return [
+        host ? `${name} on ${host}` : name,
+        `Start-up: ${duration(life[1] - life[0])}`,
+        ...again,
+        lost && `Lost: ${lost}`,
+      ];
+    }
+    const [start, end, stage, task, attempt, outcome, flags, preparing, amounts, input] = bar;
+    const amount = (/** @type {string} */ label, /** @type {number} */ records, /** @type {number} */ bytes) =>
+      bytes > 0 && `${label}: ${records ? `${records.toLocaleString("en")} records, ` : ""}${size(bytes)}`;
+    return [
+      `${this.data.stages[stage]}, task ${task}, attempt ${attempt}`,
+      (flags & HELPER) > 0 && "The launcher's own work for this stage",
+      `${duration(end - start)}, ${OUTCOMES[outcome]}`,
+      preparing > 0 && `Setup or fetch: ${duration(preparing)}`,
+      input && `Input: ${input}`,
+      amount("In", amounts[0], amounts[1]),
+      amount("Out", amounts[2], amounts[3]),
+      amount("Spilled", 0, amounts[4]),
+    ];
+  }
+
+  /** @param {PointerEvent} event */
+  press(event) {
+    if (event.button !== 0) return;
+    this.drag = [event.offsetX, event.offsetX];
+    this.canvas.setPointerCapture(event.pointerId);
+  }
+
+  /** @param {PointerEvent} event */
+  move(event) {
+    const [tooltip, { lane, bar }] = [element("tooltip"), this.find(event)];
+    tooltip.hidden = !lane || this.drag !== null;
+    if (this.drag) {
+      this.drag[1] = event.offsetX;
+      this.draw();
+    } else if (lane) {
+      tooltip.textContent = this.describe(lane, bar).filter(Boolean).join("\n");
+      tooltip.style.left = `${Math.min(event.clientX + 14, innerWidth - tooltip.offsetWidth - 20)}px`;
+      tooltip.style.top = `${Math.min(event.clientY + 14, innerHeight - tooltip.offsetHeight - 8)}px`;
+    }
+  }
+
+  /** A drag zooms, and a click tells how to get the attempt's log. @param {PointerEvent} event */
+  release(event) {
+    const [from, to] = (this.drag ?? [0, 0]).sort((a, b) => a - b);
+    this.drag = null;
+    const isDrag = to - from > 4 && this.time(to) - this.time(from) >= 1;
+    const { bar } = isDrag ? {} : this.find(event);
+    element("selection").hidden = !bar;
+    if (bar) {
+      const { job, stages } = this.data;
+      element("selection").textContent =
+        `launcher logs ${job} --stage ${stages[bar[2]]} --task ${bar[3]} --attempt ${bar[4]}`;
+    }
+    this.show(isDrag ? [this.time(from), this.time(to)] : this.zoom);
+  }
+}
+
+const canvas = document.querySelector("canvas");
+if (canvas) new Timeline(canvas);

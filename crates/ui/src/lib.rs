@@ -1,0 +1,47 @@
+//! A job's web page, and the server for it.
+//!
+//! Pages are made here, with all text escaped. Their scripts only draw the timeline and fetch the page again.
+
+mod analysis;
+mod findings;
+mod graph;
+mod job_page;
+mod list_page;
+mod page;
+mod server;
+mod spread;
+mod timeline;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use launcher_history::Profile;
+use launcher_model::{JobId, JobStatus, Problem, Record};
+
+pub use crate::server::Server;
+
+/// Where the server gets its jobs.
+#[async_trait]
+pub trait Jobs: Send + Sync {
+    async fn list(&self) -> Listing;
+
+    async fn view(&self, id: &JobId) -> Result<View, Problem>;
+}
+
+pub struct Listing {
+    pub jobs: Vec<JobStatus>,
+    /// On what is missing.
+    pub remarks: Vec<String>,
+}
+
+pub struct View {
+    pub record: Record,
+    pub profile: Arc<Profile>,
+    /// On where this is from, and what is missing.
+    pub remarks: Vec<String>,
+}
+
+/// The job's page as one file, which fetches nothing.
+pub fn export(view: &View) -> String {
+    job_page::render(view, page::Mode::Exported, jiff::Timestamp::now())
+}

@@ -1,0 +1,96 @@
+//! What all pages share.
+
+use std::fmt::Display;
+
+use jiff::Timestamp;
+use launcher_model::Problem;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+const STYLE: &str = include_str!("../assets/page.css");
+const REFRESH: &str = include_str!("../assets/refresh.js");
+const TIMELINE: &str = include_str!("../assets/timeline.js");
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Served,
+    Exported,
+}
+
+/// While a page is live, each element with `data-part` gets the content that it has in a newer copy.
+pub fn document(title: &str, mode: Mode, is_live: bool, content: Markup) -> String {
+    let nonce = random_word();
+    let connect = if mode == Mode::Served { "'self'" } else { "'none'" };
+    let policy = format!(
+        "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'unsafe-inline'; img-src data:; connect-src {connect}; base-uri 'none'; form-action 'none'"
+    );
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(policy);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                link rel="icon" href="data:,";
+                title { (title) }
+                style { (PreEscaped(STYLE)) }
+            }
+            body data-live[is_live && mode == Mode::Served] {
+                nav {
+                    b { "launcher" }
+                    @if mode == Mode::Served { a href="./" { "All jobs" } }
+                    span #offline role="status" hidden {}
+                }
+                main { (content) }
+                script type="module" nonce=(nonce) { (PreEscaped(TIMELINE)) }
+                @if mode == Mode::Served { script type="module" nonce=(nonce) { (PreEscaped(REFRESH)) } }
+            }
+        }
+    };
+    page.into_string()
+}
+
+pub fn trouble(problem: &Problem) -> String {
+    let content = html! { h1 { "No such page" } p #trouble .callout { (prose(&problem.to_reason())) } };
+    document("launcher", Mode::Served, false, content)
+}
+
+/// 128 bits that nobody can guess.
+pub fn random_word() -> String {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).expect("Linux always has random bytes");
+    hex::encode(bytes)
+}
+
+pub fn badge(state: impl Display) -> Markup {
+    html! { span .badge data-state=(state) { (state) } }
+}
+
+pub fn remarks(remarks: &[String]) -> Markup {
+    html! { div #remarks data-part { @for remark in remarks { p .remark { (prose(&sentence(remark))) } } } }
+}
+
+/// Our messages mark code with backticks.
+pub fn prose(text: &str) -> Markup {
+    let is_marked = text.matches('`').count().is_multiple_of(2);
+    html! {
+        @if !is_marked { (text) } @else {
+            @for (index, piece) in text.split('`').enumerate() {
+                @if index % 2 == 1 { code { (piece) } } @else { (piece) }
+            }
+        }
+    }
+}
+
+pub fn sentence(text: &str) -> String {
+    let mut characters = text.trim_end_matches('.').chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).chain(['.']).collect()
+}
+
+pub fn time(time: Timestamp) -> String {
+    time.to_zoned(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
+}
+
+/// The colour that stands for a stage throughout the page.
+pub fn stage_colour(id: usize) -> String {
+    format!("--colour: var(--stage-{})", id % 8)
+}

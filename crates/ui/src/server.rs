@@ -1,0 +1,78 @@
+//! Serves on loopback, and only to whoever knows the key, with which every path begins.
+//!
+//! A cookie would also go to other users' servers on this machine, since cookies ignore the port.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, Uri};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::get;
+use jiff::Timestamp;
+use launcher_model::{JobId, Problem};
+use tokio::net::TcpListener;
+
+use crate::page::{self, Mode};
+use crate::{Jobs, job_page, list_page};
+
+const HEADERS: [(&str, &str); 4] = [
+    ("cache-control", "no-store"),
+    ("referrer-policy", "no-referrer"),
+    ("x-content-type-options", "nosniff"),
+    ("x-frame-options", "DENY"),
+];
+
+pub struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+    key: String,
+}
+
+impl Server {
+    /// Port 0 is any that is free.
+    pub async fn bind(port: u16) -> Result<Self, Problem> {
+        let trouble = |error| {
+            Problem::new(format!("cannot listen on port {port}: {error}")).hint("give another `--port`")
+        };
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(trouble)?;
+        Ok(Self { address: listener.local_addr().map_err(trouble)?, listener, key: page::random_word() })
+    }
+
+    /// Of the job's page, or of the list.
+    pub fn url(&self, job: Option<&JobId>) -> String {
+        format!("http://{}/{}/{}", self.address, self.key, job.map_or("", JobId::as_str))
+    }
+
+    pub async fn serve(self, jobs: Arc<dyn Jobs>) {
+        let routes = Router::new().fallback(get(answer)).with_state((Arc::from(self.key), jobs));
+        _ = axum::serve(self.listener, routes).await;
+    }
+}
+
+async fn answer(State((key, jobs)): State<(Arc<str>, Arc<dyn Jobs>)>, uri: Uri) -> Response {
+    let keyed = uri.path().trim_start_matches('/').split_once('/');
+    let Some((_, name)) =
+        keyed.filter(|(given, _)| verify_slices_are_equal(given.as_bytes(), key.as_bytes()).is_ok())
+    else {
+        return (StatusCode::FORBIDDEN, HEADERS, "Open the whole address that `launcher ui` printed.\n")
+            .into_response();
+    };
+    let page = if name.is_empty() {
+        Ok(list_page::render(jobs.list().await, Timestamp::now()))
+    } else {
+        job(&*jobs, name).await
+    };
+    match page {
+        Ok(page) => (HEADERS, Html(page)).into_response(),
+        Err(problem) => (StatusCode::NOT_FOUND, HEADERS, Html(page::trouble(&problem))).into_response(),
+    }
+}
+
+async fn job(jobs: &dyn Jobs, name: &str) -> Result<String, Problem> {
+    let view = jobs.view(&name.parse().map_err(Problem::new)?).await?;
+    let page = tokio::task::spawn_blocking(move || job_page::render(&view, Mode::Served, Timestamp::now()));
+    page.await.map_err(|panic| Problem::new(format!("cannot make the page: {panic}")))
+}
