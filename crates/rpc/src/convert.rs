@@ -91,7 +91,7 @@ impl proto::Ended {
     pub fn new(progress: proto::Progress, outcome: Outcome) -> Self {
         let error = |TaskError { cause, exit_code, stderr }| proto::TaskError { cause, exit_code, stderr };
         let outcome = match outcome {
-            Outcome::Succeeded(receipt) => Some(ended::Outcome::Succeeded(receipt.into())),
+            Outcome::Succeeded(receipt) => Some(ended::Outcome::Succeeded((*receipt).into())),
             Outcome::Failed(failure) => Some(ended::Outcome::Failed(error(failure))),
             Outcome::Fatal(failure) => Some(ended::Outcome::Fatal(error(failure))),
             Outcome::FetchFailed { stage, output, cause } => {
@@ -109,7 +109,7 @@ impl proto::Ended {
     pub fn into_parts(self) -> (AttemptId, Outcome) {
         let error = |proto::TaskError { cause, exit_code, stderr }| TaskError { cause, exit_code, stderr };
         let outcome = match self.outcome {
-            Some(ended::Outcome::Succeeded(receipt)) => Outcome::Succeeded(receipt.into()),
+            Some(ended::Outcome::Succeeded(receipt)) => Outcome::Succeeded(Box::new(receipt.into())),
             Some(ended::Outcome::Failed(failure)) => Outcome::Failed(error(failure)),
             Some(ended::Outcome::Fatal(failure)) => Outcome::Fatal(error(failure)),
             Some(ended::Outcome::FetchFailed(proto::FetchFailure { stage, output, cause })) => {

@@ -23,7 +23,7 @@ impl Scheduler {
         match outcome {
             Outcome::Succeeded(receipt) => {
                 self.stages[attempt.stage].durations.push(self.now.saturating_sub(attempt.started));
-                return self.accept(receipt, attempt.worker);
+                return self.accept(*receipt, attempt.worker);
             }
             Outcome::Failed(error) => self.on_failure(&attempt, error, self.stages[attempt.stage].retries),
             Outcome::Fatal(error) => self.on_failure(&attempt, error, 0),

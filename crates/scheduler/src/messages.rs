@@ -56,7 +56,7 @@ pub struct RunningAttempt {
 
 #[derive(Clone, Debug)]
 pub enum Outcome {
-    Succeeded(Receipt),
+    Succeeded(Box<Receipt>),
     Failed(TaskError),
     /// Failed in a way that no retry can mend.
     Fatal(TaskError),

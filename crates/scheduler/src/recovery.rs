@@ -104,7 +104,7 @@ impl Scheduler {
         for &attempt in expected.difference(&running) {
             self.on_attempt_ended(
                 attempt,
-                outputs.remove(&attempt).map_or(Outcome::Aborted, Outcome::Succeeded),
+                outputs.remove(&attempt).map(Box::new).map_or(Outcome::Aborted, Outcome::Succeeded),
             );
         }
         let unwanted = outputs.into_keys().chain(entrusted);

@@ -58,7 +58,7 @@ impl Attempt {
         let (outcome, index) = match if self.killed.is_cancelled() { Err(Outcome::Aborted) } else { produced }
         {
             Ok(Produced { written: Written { index, checksum, shares }, counters }) => (
-                Outcome::Succeeded(Receipt {
+                Outcome::Succeeded(Box::new(Receipt {
                     stage,
                     task,
                     attempt,
@@ -68,7 +68,7 @@ impl Attempt {
                     shares,
                     counters,
                     usage: self.meter.lock().usage,
-                }),
+                })),
                 Some(index),
             ),
             Err(mut outcome) => {

@@ -170,7 +170,7 @@ impl Node {
             let mut state = self.state();
             let running = state.running.remove(&attempt);
             if let (Outcome::Succeeded(receipt), Some(index)) = (&outcome, index) {
-                state.outputs.insert(attempt, (receipt.clone(), Arc::new(index)));
+                state.outputs.insert(attempt, (Receipt::clone(receipt), Arc::new(index)));
             }
             let ended = proto::Ended::new(progress, outcome);
             if state.assignment.as_ref().is_some_and(|job| job.plan.flink.is_some()) {

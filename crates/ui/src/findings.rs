@@ -127,10 +127,10 @@ fn skew(analysis: &Analysis<'_>, stage: &Stage<'_>) -> Option<String> {
     if work(slowest) < median.mul_f64(SLOW) || cost < NOTICEABLE.max(stage.pace.time / 10) {
         return None;
     }
-    let verb = if slowest.end.is_some() { "took" } else { "has run for" };
+    let verb = if slowest.end.is_some() { "worked for" } else { "has worked for" };
     let (name, task, took, median) =
         (&stage.status.name, slowest.task, text::duration(work(slowest)), text::duration(median));
-    let fact = format!("In stage `{name}`, task {task} {verb} {took}, and the median task {median}.");
+    let fact = format!("In stage `{name}`, task {task} {verb} {took}, and the median task for {median}.");
     Some(
         format!("{fact} {}", cause_of_skew(analysis, stage, slowest).unwrap_or_default())
             .trim_end()

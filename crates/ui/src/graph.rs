@@ -75,7 +75,7 @@ fn node(stage: &Stage<'_>, (x, y): Point) -> Markup {
                 text .name x="28" y="23" { (text::head(&status.name, NAME_BYTES)) }
                 text .state x="12" y="43" { (status.state.to_string().to_lowercase()) }
                 text .count x=(width - 12.0) y="43" {
-                    @if status.state == StageState::Finished { (total) " in " (text::duration(stage.pace.time)) }
+                    @if status.state == StageState::Finished { "in " (text::duration(stage.pace.time)) }
                     @else { (text::number(tasks.finished.into())) "/" (total) }
                 }
                 rect .track x="12" y="51" width=(width - 24.0) height="4" rx="2" {}

@@ -66,7 +66,7 @@ pub fn instance_state(pod: &Pod) -> InstanceState {
 }
 
 fn describe_exit(exit: &ContainerStateTerminated) -> String {
-    // The end of a JobManager's log has lines of its trace too, the first of them cut short.
+    // The end of a JobManager's log has lines of its trace too. An attempt's is known by its end, if it is cut short.
     let lines = exit.message.iter().flat_map(|message| message.lines());
     let own: Vec<_> =
         lines.filter(|line| !line.starts_with(r#"{"event":"#) && !line.ends_with("}}")).collect();

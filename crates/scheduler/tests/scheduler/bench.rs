@@ -118,7 +118,7 @@ impl Bench {
 
     pub fn succeed_with(&mut self, stage: StageId, task: u32, checksum: u64) {
         let launch = self.attempt(stage, task);
-        self.end(launch, Outcome::Succeeded(receipt(launch, checksum)));
+        self.end(launch, Outcome::Succeeded(Box::new(receipt(launch, checksum))));
     }
 
     pub fn succeed(&mut self, stage: StageId, task: u32) {

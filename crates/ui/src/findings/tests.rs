@@ -67,7 +67,7 @@ fn skew_is_put_down_to_keys_only_if_the_input_shows_it() {
     let skew =
         |end, bytes| found(&[("c", 0, 1, 1 << 20), ("c", 0, 1, 1 << 20), ("c", 0, end, bytes)], "Skew");
     assert!(skew(9, 9 << 20).contains(
-        "task 2 took 9 s, and the median task 1 s. It read 9 MiB, and the median task 1 MiB. A few keys"
+        "task 2 worked for 9 s, and the median task for 1 s. It read 9 MiB, and the median task 1 MiB. A few keys"
     ));
     assert!(skew(9, 1 << 20).contains("does not explain"));
     assert_eq!(skew(2, 9 << 20), "");

@@ -106,7 +106,7 @@ impl Worker {
     pub fn succeed(&mut self, attempt: RunningAttempt, checksum: u64) {
         let receipt = crate::bench::receipt(Launch { worker: WorkerId(0), attempt }, checksum);
         self.outputs.insert(attempt.attempt, receipt.clone());
-        self.end(attempt.attempt, Outcome::Succeeded(receipt));
+        self.end(attempt.attempt, Outcome::Succeeded(Box::new(receipt)));
     }
 
     pub fn fail(&mut self, attempt: AttemptId) {
