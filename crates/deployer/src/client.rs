@@ -229,7 +229,7 @@ impl JobClient {
         })
     }
 
-    fn unknown(&self) -> Error {
+    pub fn unknown(&self) -> Error {
         unknown_job(&*self.deployer, self.id.as_str())
     }
 }

@@ -52,11 +52,19 @@ pub struct Paths<'a> {
     entries: BTreeMap<PathBuf, Entry>,
     shipped_inputs: HashMap<String, u32>,
     outputs: Vec<PathBuf>,
+    /// What `files` and `read` name, whether folders or not.
+    inputs: Vec<PathBuf>,
 }
 
 impl<'a> Paths<'a> {
     pub fn new(file_system: &'a FileSystem) -> Self {
-        Self { file_system, entries: BTreeMap::new(), shipped_inputs: HashMap::new(), outputs: Vec::new() }
+        Self {
+            file_system,
+            entries: BTreeMap::new(),
+            shipped_inputs: HashMap::new(),
+            outputs: Vec::new(),
+            inputs: Vec::new(),
+        }
     }
 
     pub fn into_entries(self) -> Vec<Entry> {
@@ -66,6 +74,7 @@ impl<'a> Paths<'a> {
     /// One of `files` keeps its relative path; one from outside the job's folder keeps only its name.
     pub fn add_file(&mut self, path: &JobPath) -> Result<(), Problem> {
         check_spelling(&path.text, false)?;
+        self.inputs.push(normalize(&path.base.join(&path.text)));
         let listed = list(&path.base, &path.text, |name| name == ".git" || name == "__pycache__")?;
         let is_inside = Path::new(&path.text)
             .components()
@@ -116,10 +125,12 @@ impl<'a> Paths<'a> {
 
     pub fn add_read(&mut self, path: &JobPath, source: &mut FileSource) -> Result<(), Problem> {
         if let Some(Url { text, .. }) = Url::parse(&path.text)? {
+            self.inputs.push(text.clone().into());
             source.unlisted.push(text);
             return Ok(());
         }
         check_spelling(&path.text, true)?;
+        self.inputs.push(normalize(&path.base.join(&path.text)));
         if self.file_system.volume_of(&path.text).is_some() {
             source.unlisted.push(path.text.clone());
             return Ok(());
@@ -210,7 +221,7 @@ impl<'a> Paths<'a> {
         Ok((folder, side))
     }
 
-    /// The folder that an option names for `what` must outlast the cluster. The outputs must have been added.
+    /// The folder that an option names for `what` must outlast the cluster. Inputs and outputs must have been added.
     pub fn place_lasting(
         &self,
         config: &Config,
@@ -234,9 +245,13 @@ impl<'a> Paths<'a> {
                     .hint(format!("keep them on {}", file_system.lasting_place())));
             }
         };
-        match self.outputs.iter().find(|output| folder.starts_with(output)) {
-            Some(output) => Err(Problem::new(format!("`{key}` is within the output {}", output.display()))
-                .hint("give it a folder of its own")),
+        let mut used =
+            self.outputs.iter().map(|it| ("output", it)).chain(self.inputs.iter().map(|it| ("input", it)));
+        match used.find(|(_, path)| folder.starts_with(path)) {
+            Some((role, path)) => {
+                Err(Problem::new(format!("`{key}` is within the {role} {}", path.display()))
+                    .hint("give it a folder of its own"))
+            }
             None => Ok(folder),
         }
     }

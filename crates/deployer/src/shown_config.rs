@@ -29,7 +29,9 @@ fn option(Shown { key, value, origin }: Shown) -> Option<ShownOption> {
     let value = value.filter(|value| !value.is_empty())?;
     let is_variable =
         [&options::TASK_MANAGER_ENV, &options::JOB_MANAGER_ENV].iter().any(|it| key.starts_with(it.0.key));
-    let may_sign_in = value.split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '=']));
+    // As in a URL, a connection string or a JVM's flags.
+    let may_sign_in =
+        value.contains('=') || value.split_once("://").is_some_and(|(_, rest)| rest.contains('@'));
     let value = if is_variable || may_sign_in {
         MASK.to_owned()
     } else {

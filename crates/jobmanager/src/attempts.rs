@@ -203,5 +203,14 @@ impl Drop for Attempts<'_> {
 }
 
 fn input_of(stage: &launcher_model::Stage, task: u32) -> Option<String> {
-    Some(text::head(&text::printable(&stage.source.describe(task)?), limits::EVENT_TEXT_BYTES))
+    let input = without_credentials(&stage.source.describe(task)?);
+    Some(text::head(&text::printable(&input), limits::EVENT_TEXT_BYTES))
+}
+
+/// A URL may hold a password before its host, or a signature in its query.
+fn without_credentials(input: &str) -> String {
+    let Some((scheme, rest)) = input.split_once("://") else { return input.to_owned() };
+    let (rest, query) = rest.split_once('?').map_or((rest, ""), |(rest, _)| (rest, "?…"));
+    let (user, rest) = rest.rsplit_once('@').map_or(("", rest), |(_, rest)| ("…@", rest));
+    format!("{scheme}://{user}{rest}{query}")
 }

@@ -11,6 +11,7 @@ use launcher_deployer::client::JobClient;
 use launcher_deployer::{Error, Target};
 use launcher_history::{Archive, Stream};
 use launcher_model::{JobStatus, Problem, Record, text};
+use launcher_storage::is_url;
 
 use crate::arguments::{JobName, Options};
 use crate::{configuration, sites};
@@ -26,6 +27,8 @@ pub struct Found {
     /// Absent if only the history has the job.
     pub client: Option<JobClient>,
     pub history: Option<History>,
+    /// The target could not be asked, and may have a later run than the history.
+    pub may_be_superseded: bool,
     /// What the reader should know about where the record is from.
     pub remark: Option<String>,
 }
@@ -79,28 +82,37 @@ impl Lookup {
         let (history, patience) = (History::configured(&config), config.get(&options::CLIENT_TIMEOUT));
         let on_target = async {
             let client = self.client(name).await?;
-            client.status().await.map(|record| (record, client))
+            Ok::<_, Error>((client.find().await.map_err(Error::Cluster)?, client))
         };
-        let (error, id, history) = match (on_target.await, name, history) {
-            (Ok((record, client)), _, history) => {
+        let (error, may_be_superseded) = match on_target.await {
+            Ok((Some(record), client)) => {
                 let own = record
                     .history
                     .as_ref()
                     .map(|it| History { archive: Archive(it.folder.clone()), patience });
-                return Ok(Found { record, client: Some(client), history: history.or(own), remark: None });
+                // A volume may have another path here, but a URL is the same everywhere.
+                let history = own.clone().filter(|it| is_url(&it.archive.0)).or(history).or(own);
+                return Ok(Found {
+                    record,
+                    client: Some(client),
+                    history,
+                    may_be_superseded: false,
+                    remark: None,
+                });
             }
-            (Err(error), JobName::Id(id), Some(history)) => (error, id.clone(), history),
-            (Err(error), ..) => return Err(error),
+            Ok((None, client)) => (client.unknown(), false),
+            Err(error) => (error, true),
         };
+        let (JobName::Id(id), Some(history)) = (name.clone(), history) else { return Err(error) };
         let absence = &error.problem().message;
         let stored = history.ask(move |archive| archive.record(&id)).await;
         let stored = stored
             .map_err(|problem| Problem { message: format!("{absence}, and {}", problem.message), ..problem });
         let Some(record) = stored.map_err(Error::Cluster)? else { return Err(error) };
-        let age = if record.has_ended() { "" } else { ", and may be out of date" };
+        let age = if record.has_ended() && !may_be_superseded { "" } else { ", and may be out of date" };
         let remark =
             Some(format!("this is from the history in {}{age}; {absence}", history.archive.0.display()));
-        Ok(Found { record, client: None, history: Some(history), remark })
+        Ok(Found { record, client: None, history: Some(history), may_be_superseded, remark })
     }
 
     /// The configured target's jobs, oldest first. With no `-t` or `-D`, also those wherever else this user has
@@ -150,7 +162,7 @@ impl Found {
 
 impl History {
     pub fn configured(config: &Config) -> Option<Self> {
-        let url = config.find(&options::HISTORY_DIR).filter(|path| launcher_storage::is_url(path));
+        let url = config.find(&options::HISTORY_DIR).filter(|path| is_url(path));
         let archive = Archive(url.or(config.path(&options::HISTORY_DIR))?);
         Some(Self { archive, patience: config.get(&options::CLIENT_TIMEOUT) })
     }

@@ -179,6 +179,11 @@ fn effective_config(
         (&options::RETENTION.0, "3650 d".to_owned()),
         (&options::CLIENT_TIMEOUT.0, format!("{} s", TRANSFER_TIME.as_secs())),
     ];
+    // Names are unique only within a namespace.
+    if let Some(shared) = installer.find(&options::HISTORY_DIR) {
+        let own = shared.join(resource.namespace().unwrap_or_default());
+        fixed.push((&options::HISTORY_DIR.0, own.display().to_string()));
+    }
     for (component, authors) in COMPONENTS.into_iter().zip(templates) {
         let mut pod = template::load(installer, component.template).map_err(Refusal::Unavailable)?;
         templates::check_apart(&pod, &authors).map_err(Refusal::Invalid)?;

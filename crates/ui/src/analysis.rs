@@ -24,7 +24,9 @@ pub struct Stage<'a> {
     pub attempts: Vec<&'a Attempt>,
     /// The last successful attempt of each task.
     pub finished: Vec<&'a Attempt>,
-    /// The attempt that ended last.
+    /// Of the last attempt that was needed.
+    pub end: Option<Timestamp>,
+    /// The attempt that held the stage up.
     pub last: Option<&'a Attempt>,
 }
 
@@ -56,8 +58,13 @@ impl<'a> Analysis<'a> {
             let finished: BTreeMap<_, _> = successes.map(|&attempt| (attempt.task, attempt)).collect();
             // A twin that lost the race holds nothing up, however long it takes to stop.
             let needed = attempts.iter().copied().filter(|attempt| attempt.outcome != Outcome::Stopped);
-            let last = needed.max_by_key(|attempt| attempt.end.unwrap_or(now));
-            Stage { status, pace, finished: finished.into_values().collect(), last, attempts }
+            let end = |attempt: &&Attempt| attempt.end.unwrap_or(now);
+            // A helper comes after the stage's own tasks, and is mostly brief.
+            let lasts =
+                [false, true].map(|helper| needed.clone().filter(|it| it.helper == helper).max_by_key(end));
+            let last = lasts.into_iter().flatten().max_by_key(|attempt| attempt.duration(now));
+            let end = lasts.iter().flatten().map(end).max();
+            Stage { status, pace, finished: finished.into_values().collect(), end, last, attempts }
         };
         let stages = record.status.stages.iter().zip(record.paces(now)).map(stage).collect();
         let mut analysis = Self { record, profile, now, stages, critical_path: Vec::new() };
@@ -83,7 +90,7 @@ impl<'a> Analysis<'a> {
 
     /// Back from the stage that ended last, each time to the parent that ended last.
     fn find_critical_path(&self) -> Vec<Leg> {
-        let ending = |id: StageId| Some((self.stages.get(id)?.last?.end.unwrap_or(self.now), id));
+        let ending = |id: StageId| Some((self.stages.get(id)?.end?, id));
         let last = (0..self.stages.len()).filter_map(ending).max();
         let before = |&(_, id): &(Timestamp, StageId)| {
             self.stages[id].status.parents.iter().copied().filter_map(ending).max()

@@ -66,7 +66,9 @@ fn the_commands_work_on_resources_and_each_end_shows_in_the_status() {
 
 #[test]
 fn a_resource_reads_and_writes_a_bucket_with_a_granted_secret() {
-    let user = User::with_operator(json!({"grants": {"secrets": ["variable-*"]}}));
+    let values =
+        json!({"grants": {"secrets": ["variable-*"]}, "config": {"history.dir": "s3://data/history"}});
+    let user = User::with_operator(values);
     let server = Server::start_unannounced(&user);
     user.write("in/numbers", "k\t1\nk\t2\n");
     server.upload(&user, "in");
@@ -83,6 +85,7 @@ fn a_resource_reads_and_writes_a_bucket_with_a_granted_secret() {
     user.await_condition("ljob/j", "Complete");
     server.download(&user, "out");
     assert_eq!(user.parts("out"), b"k\t3\n");
+    assert!(server.keys().contains(&format!("history/{}/records/j.json", user.place.namespace)));
 }
 
 #[test]

@@ -38,10 +38,25 @@ fn a_history_without_an_end_gives_no_outcome() {
 }
 
 #[test]
+fn the_history_stays_known_but_never_speaks_for_a_target_that_cannot_be_asked() {
+    let user = User::with_job("stages: {a: {each: ['db://bob:hunter2@host/x?key=hunter2'], run: 'true'}}");
+    user.launcher("run --id j -Dhistory.dir=history job.yaml").exits(0);
+    user.launcher("run --id j job.yaml").exits(0).says("has ended before");
+    fs::write(user.place.folder("j").join("record.json"), "damaged").unwrap();
+    user.launcher("status j").exits(0).says("may be out of date");
+    user.launcher("status j --follow").exits(4).says("its target cannot be asked");
+    fs::remove_dir_all(user.place.folder("j")).unwrap();
+    user.launcher("status j --follow").exits(0);
+    assert!(!user.page("j").says("…@host/x?…").0.contains("hunter2"));
+}
+
+#[test]
 fn a_history_that_cannot_be_written_is_reported_and_fails_no_job() {
     let user = User::with_job("stages: {a: {run: echo hi}}");
     let run = user.launcher("run -Dhistory.dir=job.yaml/history job.yaml").exits(0).prints("hi\n");
     run.says("the job's history is incomplete: cannot write the history in");
+    user.write("reads.yaml", "stages: {a: {read: .}}");
+    user.launcher("run -Dhistory.dir=history reads.yaml").exits(2).says("`history.dir` is within the input");
     let on_pods = "run -t k8s-per-job -Dhistory.dir=history --dry-run job.yaml";
     user.launcher(on_pods).exits(2).says("logs in history would vanish with the cluster");
 }

@@ -10,7 +10,10 @@ stages:
   a: {parallelism: 2, run: 'echo try $LAUNCHER_ATTEMPT >&2; seq 1000; [ $LAUNCHER_TASK$LAUNCHER_ATTEMPT != 10 ]'}
   b: {from: {a: hash}, run: wc -l | tr -d ' '}"#,
     );
-    let run = user.launcher("run --id j -Dsome.password=hunter2 job.yaml").exits(0).prints("2000\n");
+    let run = user
+        .launcher("run --id j -Dsome.password=hunter2 -Dsome.db=Pwd=hunter2 job.yaml")
+        .exits(0)
+        .prints("2000\n");
     // The failed attempt's records do not count.
     let summary = run.stderr.lines().find(|line| line.starts_with("b ")).unwrap();
     assert!(summary.contains("2,000 records, 7.6 KiB  1 record, 5 B"), "{}", run.stderr);

@@ -101,7 +101,7 @@ async fn run(
         platform: platform.clone(),
         log: HdfsLog::start(around.run_folder(), around.container.clone()),
         listener,
-        metrics_host: around.bind_host().to_owned(),
+        metrics_host: around.host.clone(),
         bundle: Some(work_folder.join(BUNDLE_FILE)),
         work_folder,
     };

@@ -93,7 +93,7 @@ impl Surroundings {
 
     /// On the address that the NodeManager listens on, and the first free one of `ports`.
     pub fn listen(&self, ports: &[RangeInclusive<u16>]) -> io::Result<TcpListener> {
-        let host = self.bind_host();
+        let host = self.context.config.get("yarn.nodemanager.bind-host").unwrap_or(&self.host);
         let mut failure = io::ErrorKind::AddrInUse.into();
         for port in ports.iter().cloned().flatten() {
             match TcpListener::bind((host, port)) {
@@ -105,9 +105,5 @@ impl Surroundings {
             failure.kind(),
             format!("cannot listen on {host}, on the ports {ports:?}: {failure}"),
         ))
-    }
-
-    pub fn bind_host(&self) -> &str {
-        self.context.config.get("yarn.nodemanager.bind-host").unwrap_or(&self.host)
     }
 }

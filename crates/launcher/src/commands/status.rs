@@ -8,8 +8,12 @@ use crate::output::{note, print, print_json};
 use crate::{Exit, report};
 
 pub async fn status(arguments: Status) -> Result<Exit, Error> {
-    let Found { record, client, remark, .. } = Lookup::new(&arguments.options)?.find(&arguments.id).await?;
+    let Found { record, client, may_be_superseded, remark, .. } =
+        Lookup::new(&arguments.options)?.find(&arguments.id).await?;
     remark.iter().for_each(|remark| note(format!("note: {remark}")));
+    if arguments.follow && may_be_superseded {
+        return Err(unknown_outcome(&record, "its target cannot be asked for a later run"));
+    }
     if arguments.follow {
         return follow(client.as_ref(), record, &arguments).await;
     }
@@ -38,7 +42,12 @@ async fn follow(client: Option<&JobClient>, mut record: Record, arguments: &Stat
         if record.has_ended() {
             break;
         }
-        let news = match follower.as_mut().ok_or_else(|| unknown_outcome(&record))?.next().await? {
+        let news = match follower
+            .as_mut()
+            .ok_or_else(|| unknown_outcome(&record, "its history has no end"))?
+            .next()
+            .await?
+        {
             Update::Trouble(problem) => Some(format!("warning: {}; still trying", problem.message)),
             Update::Changed(changed) => {
                 record = *changed;
@@ -64,9 +73,8 @@ async fn follow(client: Option<&JobClient>, mut record: Record, arguments: &Stat
     Ok(Exit::of_job(record.status.state))
 }
 
-fn unknown_outcome(record: &Record) -> Error {
-    let problem =
-        Problem::new(format!("the outcome of job {} is unknown: its history has no end", record.status.id));
+fn unknown_outcome(record: &Record, cause: &str) -> Error {
+    let problem = Problem::new(format!("the outcome of job {} is unknown: {cause}", record.status.id));
     Error::UnknownOutcome(problem.hint("if it still runs, `-t` and `-D` say where"))
 }
 

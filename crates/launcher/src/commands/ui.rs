@@ -56,7 +56,7 @@ async fn export(mut tracker: Tracker, file: &Path) -> Result<Exit, Error> {
         )
     })?;
     note(format!(
-        "Wrote {}. It has what failed tasks printed, so read it before you send it on.",
+        "Wrote {}. It has tasks' inputs by name and what failed tasks printed, so read it before you send it on.",
         file.display()
     ));
     Ok(Exit::Success)

@@ -63,6 +63,14 @@ fn too_few_slots_are_told_from_too_few_tasks() {
 }
 
 #[test]
+fn a_brief_helper_is_not_blamed_for_the_task_before_it() {
+    let (record, mut profile) = job(&[("a", 0, 1, 0), ("a", 0, 8, 0), ("a", 1, 2, 0), ("a", 8, 9, 0)]);
+    profile.attempts.last_entry().unwrap().get_mut().helper = true;
+    let text = critical_path(&Analysis::new(&record, &profile, at(1_000))).unwrap();
+    assert_eq!(text, "Stage `a` took 9 s, 90% of the job's time. Task 1 ended last, after 8 s.");
+}
+
+#[test]
 fn skew_is_put_down_to_keys_only_if_the_input_shows_it() {
     let skew =
         |end, bytes| found(&[("c", 0, 1, 1 << 20), ("c", 0, 1, 1 << 20), ("c", 0, end, bytes)], "Skew");

@@ -1,5 +1,6 @@
 //! One job from its deployment until the client is done with it.
 
+use std::cell::Cell;
 use std::io::{Cursor, Read};
 use std::pin::{Pin, pin};
 
@@ -44,7 +45,8 @@ pub async fn deploy(
     };
     let client =
         JobClient::new(deployer, submission.spec.id.clone(), submission.spec.settings.client_timeout);
-    let session = Session { courier: Courier::new(&client, submission), client: &client, submission, target };
+    let courier = Courier::new(&client, submission);
+    let session = Session { courier, client: &client, submission, target, is_remembered: Cell::new(false) };
     let record = tokio::select! {
         record = session.submit_and_follow(rerun, may_print) => record?,
         () = interrupt => return session.interrupted().await.map(|()| None),
@@ -73,6 +75,7 @@ struct Session<'a> {
     submission: &'a Submission,
     client: &'a JobClient,
     courier: Courier<'a>,
+    is_remembered: Cell<bool>,
 }
 
 impl Session<'_> {
@@ -80,26 +83,27 @@ impl Session<'_> {
         self.submission.record.attached
     }
 
-    fn remember(&self, name: &str) {
+    fn remember(&self, name: &str, record: &Record) {
         let mut site = self.client.deployer.site();
-        let history = self.submission.record.history.as_ref();
+        let history = record.history.as_ref();
         site.extend(
             history.map(|it| (options::HISTORY_DIR.0.key.to_owned(), it.folder.display().to_string())),
         );
         sites::remember(name, site);
+        self.is_remembered.set(true);
     }
 
     /// Returns when the job has ended or, detached, when it no longer needs this client.
     async fn submit_and_follow(&self, rerun: bool, may_print: bool) -> Result<Record, Error> {
         let submitted = self.client.submit(self.submission, rerun).await;
         if matches!(submitted, Ok(_) | Err(Error::UnknownOutcome(_))) {
-            self.remember(self.client.id.as_str());
+            self.remember(self.client.id.as_str(), submitted.as_ref().unwrap_or(&self.submission.record));
         }
         let mut record = submitted?;
         let application = record.status.application_id.clone();
-        application.iter().for_each(|name| self.remember(name));
+        application.iter().for_each(|name| self.remember(name, &record));
         if let Some(flink) = &record.status.flink {
-            self.remember(&flink.job_id);
+            self.remember(&flink.job_id, &record);
             if may_print && self.is_attached() {
                 print(flink_lines::submitted(&record.status))?;
             }
@@ -199,7 +203,9 @@ impl Session<'_> {
     /// A second interrupt leaves at once.
     async fn interrupted(&self) -> Result<(), Error> {
         let id = &self.client.id;
-        self.remember(id.as_str());
+        if !self.is_remembered.get() {
+            self.remember(id.as_str(), &self.submission.record);
+        }
         tokio::select! {
             () = interrupt()? => note(format!("Job {id} may still be running")),
             left = self.leave() => if let Err(error) = left {
