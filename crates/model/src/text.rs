@@ -34,13 +34,16 @@ pub fn size(bytes: u64) -> String {
 }
 
 pub fn duration(duration: Duration) -> String {
-    match duration.as_secs() {
-        0 => format!("{} ms", duration.as_millis()),
-        seconds @ 1..120 if duration.subsec_millis() == 0 => format!("{seconds} s"),
-        1..120 => format!("{:.1} s", duration.as_secs_f64()),
-        seconds @ 120..7_200 => format!("{} min", seconds / 60),
-        seconds @ 7_200..172_800 => format!("{} h", seconds / 3_600),
-        seconds => format!("{} d", seconds / 86_400),
+    let (name, millis) = match duration.as_secs() {
+        0 => ("ms", 1),
+        1..120 => ("s", 1_000),
+        120..7_200 => ("min", 60_000),
+        7_200..172_800 => ("h", 3_600_000),
+        _ => ("d", 86_400_000),
+    };
+    match duration.as_millis() {
+        whole if whole.is_multiple_of(millis) => format!("{} {name}", whole / millis),
+        other => format!("{:.1} {name}", other as f64 / millis as f64),
     }
 }
 
