@@ -50,7 +50,10 @@ test("a finished job shows where its time went", async () => {
   assert.deepEqual((await page.locator(".exchange").allTextContents()).sort(), ["broadcast", "hash", "hash"]);
   const path = await page.locator(".path li").evaluateAll((legs) => legs.map((leg) => leg.title.split(":")[0]));
   assert.deepEqual(path.with(1, "parent"), ["start-up", "parent", "visits", "top", "ending"]);
-  assert.match(await text(page, ".findings"), /In stage visits, task \d worked for .* A few keys hold most of the records/);
+  assert.match(
+    await text(page, ".findings"),
+    /In stage visits, task \d worked for .* A few keys hold most of the records/,
+  );
   assert.match(await text(page, "#stage-0"), /Records out(\s+20,000){5}\s+160,000/);
   assert.match(await text(page, "#config"), /warehouse.password\s+\*{6}/);
   await photograph(page, "finished");

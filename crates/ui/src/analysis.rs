@@ -59,9 +59,11 @@ impl<'a> Analysis<'a> {
             // A twin that lost the race holds nothing up, however long it takes to stop.
             let needed = attempts.iter().copied().filter(|attempt| attempt.outcome != Outcome::Stopped);
             let end = |attempt: &&Attempt| attempt.end.unwrap_or(now);
+            // Of those that still run, the one that began first.
+            let lateness = |attempt: &&Attempt| (end(attempt), attempt.duration(now));
             // A helper comes after the stage's own tasks, and is mostly brief.
-            let lasts =
-                [false, true].map(|helper| needed.clone().filter(|it| it.helper == helper).max_by_key(end));
+            let lasts = [false, true]
+                .map(|helper| needed.clone().filter(|it| it.helper == helper).max_by_key(lateness));
             let last = lasts.into_iter().flatten().max_by_key(|attempt| attempt.duration(now));
             let end = lasts.iter().flatten().map(end).max();
             Stage { status, pace, finished: finished.into_values().collect(), end, last, attempts }
