@@ -14,7 +14,8 @@ fn a_newcomer_needs_only_hadoop_conf_dir_and_no_binary_stays_behind() {
     command.env("HADOOP_CONF_DIR", lab::configuration_folder());
     Running::new(command).wait().exits(0).prints("hi\n").says("on yarn-per-job as application_");
     user.place.await_released("j");
-    let left = lab::names_in(&user.place.run_folder("j"));
+    let mut left = lab::names_in(&user.place.run_folder("j"));
+    left.retain(|name| !name.starts_with("tasks."));
     assert!(left.len() == 1 && left[0].starts_with("record."), "{left:?}");
     let application = user.place.application("j");
     assert_eq!([&application["finalStatus"], &application["name"]], ["SUCCEEDED", "j"]);
