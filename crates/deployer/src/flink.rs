@@ -69,6 +69,8 @@ pub fn configure(job: &mut Job, config: &Config, target: Target, settings: &Sett
     // They set the number of TaskManagers, so the installation's must not apply.
     flink.config.insert(options::SLOTS.0.key.to_owned(), settings.pools[0].slots.to_string());
     flink.config.insert(options::PARALLELISM.0.key.to_owned(), settings.default_parallelism.to_string());
+    // Otherwise `execute()` returns at once, and without the job's result.
+    flink.config.insert(options::ATTACHED.0.key.to_owned(), true.to_string());
     if target == Target::Local {
         flink.working_directory =
             std::env::current_dir().ok().and_then(|path| Some(path.to_str()?.to_owned()));

@@ -63,6 +63,8 @@ fn a_batch_word_count_gives_the_right_output_and_flink_s_lines() {
     let ((user, shared), text) = (User::with_flink(), random_text(9, 2_000));
     user.write("in.txt", &text);
     user.copy("in.txt", &format!("{shared}/in"));
+    // On Kubernetes only the end of the log would outlast the job.
+    user.configure(&format!("history.dir: {shared}/history\n"));
     let run = user
         .launcher(&format!("run -p 2 -ys 2 -C words.jar job.jar --input {shared}/in --output {shared}/out"))
         .exits(0);

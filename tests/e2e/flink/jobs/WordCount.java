@@ -31,7 +31,8 @@ public class WordCount {
                 .sum(1)
                 .map(pair -> pair.f0 + "\t" + pair.f1)
                 .sinkTo(FileSink.forRowFormat(new Path(arguments[3]), new SimpleStringEncoder<String>()).build());
-        environment.execute("word count");
+        // It throws unless `execute` has waited for the job.
+        environment.execute("word count").getNetRuntime();
         Thread.sleep(500);
         System.out.println("main has ended");
     }
