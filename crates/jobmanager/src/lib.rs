@@ -25,7 +25,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use jiff::Timestamp;
 use launcher_history::Entry;
-use launcher_model::{JobSpec, JobState, Record, text};
+use launcher_model::{JobSpec, JobState, Record, between, text};
 use launcher_rpc::Credentials;
 use launcher_rpc::proto::job_manager_server::JobManagerServer;
 use launcher_storage::{Staging, checkpoint};
@@ -207,7 +207,7 @@ impl Job {
 
     async fn deadline(&self, submitted_at: Timestamp) -> String {
         let Some(limit) = self.host.spec.settings.job_timeout else { return std::future::pending().await };
-        let age = Duration::try_from(Timestamp::now().duration_since(submitted_at)).unwrap_or_default();
+        let age = between(submitted_at, Timestamp::now());
         tokio::time::sleep(limit.saturating_sub(age)).await;
         format!("the job ran past its `job.timeout` of {}", text::duration(limit))
     }

@@ -1,8 +1,6 @@
 //! The lines of Flink's client that scripts parse, to the letter.
 
-use launcher_model::{JobState, JobStatus};
-
-use crate::report;
+use launcher_model::{JobState, JobStatus, text};
 
 /// Flink's for a Flink job, and otherwise ours.
 fn id(status: &JobStatus) -> &str {
@@ -35,7 +33,7 @@ pub fn savepoint(path: &str) -> String {
 
 pub fn list<'a>(jobs: impl Iterator<Item = &'a JobStatus>, is_wanted: impl Fn(JobState) -> bool) -> String {
     let line = |job: &JobStatus| {
-        let time = report::local_time(job.submitted_at, "%d.%m.%Y %H:%M:%S");
+        let time = text::local_time(job.submitted_at, "%d.%m.%Y %H:%M:%S");
         format!("{time} : {} : {} ({})\n", id(job), job.name, job.state)
     };
     let lines: String = jobs.filter(|job| is_wanted(job.state)).map(line).collect();

@@ -1,6 +1,7 @@
 //! Finding jobs: where this user submitted them, and after that in `history.dir`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -8,7 +9,7 @@ use futures::stream::{self, BoxStream, StreamExt};
 use jiff::Timestamp;
 use launcher_config::{Config, options};
 use launcher_deployer::client::JobClient;
-use launcher_deployer::{Error, Target};
+use launcher_deployer::{Deployer, Error, Target};
 use launcher_history::{Archive, Stream};
 use launcher_model::{JobStatus, Problem, Record, text};
 use launcher_storage::is_url;
@@ -66,14 +67,7 @@ impl Lookup {
     }
 
     pub async fn client(&self, name: &JobName) -> Result<JobClient, Error> {
-        let config = self.config_for(name);
-        let deployer =
-            Target::choose(&config).map_err(Error::Usage)?.connect(&config).await.map_err(Error::Usage)?;
-        let patience = config.get(&options::CLIENT_TIMEOUT);
-        match name {
-            JobName::Id(id) => Ok(JobClient::by_any_id(deployer, id.clone(), patience).await),
-            JobName::Application(name) => JobClient::of_application(deployer, name, patience).await,
-        }
+        client_at(&self.config_for(name), name).await
     }
 
     pub async fn find(&self, name: &JobName) -> Result<Found, Error> {
@@ -81,7 +75,7 @@ impl Lookup {
         Target::choose(&config).map_err(Error::Usage)?;
         let (history, patience) = (History::configured(&config), config.get(&options::CLIENT_TIMEOUT));
         let on_target = async {
-            let client = self.client(name).await?;
+            let client = client_at(&config, name).await?;
             Ok::<_, Error>((client.find().await.map_err(Error::Cluster)?, client))
         };
         let (error, may_be_superseded) = match on_target.await {
@@ -135,9 +129,20 @@ impl Lookup {
     }
 }
 
+async fn connect(config: &Config) -> Result<Arc<dyn Deployer>, Error> {
+    Target::choose(config).map_err(Error::Usage)?.connect(config).await.map_err(Error::Usage)
+}
+
+async fn client_at(config: &Config, name: &JobName) -> Result<JobClient, Error> {
+    let (deployer, patience) = (connect(config).await?, config.get(&options::CLIENT_TIMEOUT));
+    match name {
+        JobName::Id(id) => Ok(JobClient::by_any_id(deployer, id.clone(), patience).await),
+        JobName::Application(name) => JobClient::of_application(deployer, name, patience).await,
+    }
+}
+
 async fn jobs_at(config: Config) -> Result<Vec<JobStatus>, Error> {
-    let deployer =
-        Target::choose(&config).map_err(Error::Usage)?.connect(&config).await.map_err(Error::Usage)?;
+    let deployer = connect(&config).await?;
     let records = deployer.list().await.map_err(Error::Cluster)?;
     // The record of a job whose JobManager is gone says RUNNING until someone looks.
     let up_to_date = |record: Record| {

@@ -135,9 +135,7 @@ impl Drop for Bars {
 fn describe(stage: &StageStatus, pace: &Pace) -> String {
     let tasks = stage.tasks;
     let mut parts = vec![format!("{}/{} {}", tasks.finished, tasks.total, stage.state)];
-    let counts = [(tasks.running, "running"), (tasks.failed, "failed")];
-    parts
-        .extend(counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
+    parts.extend(tasks.activity());
     parts.extend(pace.outlook().into_iter().filter(|_| stage.state == StageState::Running));
     parts.join(", ")
 }

@@ -1,7 +1,6 @@
 //! A job's status and events in words.
 
 use std::cmp::Reverse;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use launcher_model::{Event, Failure, JobState, JobStatus, Pace, Record, StageState, TaskManagerState, text};
@@ -9,12 +8,7 @@ use launcher_model::{Event, Failure, JobState, JobStatus, Pace, Record, StageSta
 use crate::output::table;
 
 pub fn duration(status: &JobStatus) -> String {
-    let end = status.ended_at.unwrap_or_else(Timestamp::now);
-    text::duration(Duration::try_from(end.duration_since(status.submitted_at)).unwrap_or_default())
-}
-
-pub fn local_time(time: Timestamp, format: &str) -> String {
-    time.to_zoned(jiff::tz::TimeZone::system()).strftime(format).to_string()
+    text::duration(status.duration(Timestamp::now()))
 }
 
 pub fn place(status: &JobStatus) -> String {

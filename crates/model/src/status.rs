@@ -1,11 +1,12 @@
 use std::fmt;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{FlinkStatus, JobId, Plan, StageId};
+use crate::{FlinkStatus, JobId, Plan, StageId, between};
 
 /// The document that `status -o json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,6 +32,17 @@ pub struct JobStatus {
     /// Where the JobManager serves `/metrics`, as host and port.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metrics: Option<String>,
+}
+
+impl JobStatus {
+    /// Up to `now`, if it has not ended.
+    pub fn duration(&self, now: Timestamp) -> Duration {
+        between(self.submitted_at, self.ended_at.unwrap_or(now))
+    }
+
+    pub fn finished_stages(&self) -> usize {
+        self.stages.iter().filter(|stage| stage.state == StageState::Finished).count()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -100,6 +112,14 @@ pub struct TaskCounts {
     pub finished: u32,
     /// Failed attempts, including those that a retry made good.
     pub failed: u32,
+}
+
+impl TaskCounts {
+    /// Such as `4 running` and `1 failed`. A count of zero is left out.
+    pub fn activity(self) -> impl Iterator<Item = String> {
+        let counts = [(self.running, "running"), (self.failed, "failed")];
+        counts.into_iter().filter(|&(count, _)| count > 0).map(|(count, what)| format!("{count} {what}"))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 /// The start of `text`, within `limit` bytes.
 pub fn head(text: &str, limit: usize) -> String {
     if text.len() <= limit {
@@ -45,6 +47,10 @@ pub fn duration(duration: Duration) -> String {
         whole if whole.is_multiple_of(millis) => format!("{} {name}", whole / millis),
         other => format!("{:.1} {name}", other as f64 / millis as f64),
     }
+}
+
+pub fn local_time(time: Timestamp, format: &str) -> String {
+    time.to_zoned(jiff::tz::TimeZone::system()).strftime(format).to_string()
 }
 
 /// `1,234,567`.

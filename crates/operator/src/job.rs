@@ -14,7 +14,7 @@ use launcher_config::options;
 use launcher_deployer::Error;
 use launcher_deployer::client::{Courier, JobClient, Update};
 use launcher_deployer::kubernetes::{ApiError, Cluster, Kubernetes, RUN_ANNOTATION, is_half_made};
-use launcher_model::{ClientRequest, JobState, Problem, Record};
+use launcher_model::{ClientRequest, JobState, Problem, Record, between};
 
 use crate::conditions::Kind;
 use crate::context::Context;
@@ -131,7 +131,7 @@ impl Step<'_> {
 
     fn refuse(&mut self, refusal: Refusal) -> Action {
         let created = self.resource.creation_timestamp().map(|time| time.0).unwrap_or_default();
-        let age = Duration::try_from(Timestamp::now().duration_since(created)).unwrap_or_default();
+        let age = between(created, Timestamp::now());
         let (cause, problem, patience, action) = match refusal {
             Refusal::Invalid(problem) => ("Invalid", problem, Duration::ZERO, Action::await_change()),
             Refusal::Unavailable(problem) => {

@@ -7,7 +7,7 @@ use kube::api::ListParams;
 use kube::runtime::controller::Action;
 use kube::{Resource, ResourceExt};
 use launcher_deployer::kubernetes::{ApiError, Cluster};
-use launcher_model::Problem;
+use launcher_model::{Problem, between};
 
 use crate::conditions::{Kind, Notice, whole_seconds};
 use crate::context::Context;
@@ -106,9 +106,7 @@ impl Step<'_> {
         }
         self.status.next_schedule_time = Some(next);
         self.status.conditions.end(Kind::Suspended, "Resumed", "runs start again");
-        Action::requeue(
-            Duration::try_from(next.duration_since(Timestamp::now())).unwrap_or_default().min(LONGEST_SLEEP),
-        )
+        Action::requeue(between(Timestamp::now(), next).min(LONGEST_SLEEP))
     }
 
     fn refuse(&mut self, cause: &str, problem: &Problem) {

@@ -30,6 +30,13 @@ pub struct Stage<'a> {
     pub last: Option<&'a Attempt>,
 }
 
+impl Stage<'_> {
+    /// Whether the profile has each of its finished tasks.
+    pub fn is_whole(&self) -> bool {
+        self.finished.len() >= self.status.tasks.finished as usize
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Leg {
     pub step: Step,
@@ -75,7 +82,7 @@ impl<'a> Analysis<'a> {
     }
 
     pub fn total(&self) -> Duration {
-        between(self.record.status.submitted_at, self.now)
+        self.record.status.duration(self.now)
     }
 
     /// The end of a job stops what still runs.

@@ -83,14 +83,13 @@ fn bottleneck(analysis: &Analysis<'_>, stage: &Stage<'_>, time: Duration) -> Opt
     let last = stage.last?;
     let (tasks, preparing) =
         (stage.status.tasks.total as usize, stage.attempts.iter().map(|it| it.preparing_ms).max()?);
-    let is_whole = stage.finished.len() >= stage.status.tasks.finished as usize;
     let slots = most_at_once(analysis, stage);
     if Duration::from_millis(preparing) > time / 2 {
         let preparing = text::duration(Duration::from_millis(preparing));
         Some(format!(" A task spent {preparing} before its work began, on `setup` or on fetching its input."))
     } else if tasks == 1 {
         Some(" It has a single task; a higher `parallelism` would share out the work.".to_owned())
-    } else if is_whole && tasks >= 2 * slots && last.duration(analysis.now) < time / 2 {
+    } else if stage.is_whole() && tasks >= 2 * slots && last.duration(analysis.now) < time / 2 {
         let tasks = text::number(tasks as u64);
         Some(format!(
             " Its {tasks} tasks ran at most {slots} at a time; more TaskManagers or slots would shorten it."

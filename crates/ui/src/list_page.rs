@@ -1,7 +1,7 @@
 use std::cmp::Reverse;
 
 use jiff::Timestamp;
-use launcher_model::{JobStatus, StageState, between, text};
+use launcher_model::{JobStatus, text};
 use maud::{Markup, html};
 
 use crate::Listing;
@@ -27,7 +27,7 @@ pub fn render(Listing { mut jobs, remarks }: Listing, now: Timestamp) -> String 
 }
 
 fn row(job: &JobStatus, now: Timestamp) -> Markup {
-    let finished = job.stages.iter().filter(|stage| stage.state == StageState::Finished).count();
+    let finished = job.finished_stages();
     html! {
         tr {
             td {
@@ -41,7 +41,7 @@ fn row(job: &JobStatus, now: Timestamp) -> Markup {
             }
             td .nowrap { (job.target) }
             td .nowrap { (page::time(job.submitted_at)) }
-            td .number { (text::duration(between(job.submitted_at, job.ended_at.unwrap_or(now)))) }
+            td .number { (text::duration(job.duration(now))) }
         }
     }
 }

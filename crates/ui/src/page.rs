@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use jiff::Timestamp;
-use launcher_model::Problem;
+use launcher_model::{Problem, text};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 const STYLE: &str = include_str!("../assets/page.css");
@@ -87,7 +87,7 @@ pub fn sentence(text: &str) -> String {
 }
 
 pub fn time(time: Timestamp) -> String {
-    time.to_zoned(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
+    text::local_time(time, "%Y-%m-%d %H:%M:%S %Z")
 }
 
 /// The colour that stands for a stage throughout the page.

@@ -37,15 +37,12 @@ pub fn render(analysis: &Analysis<'_>) -> Markup {
 fn rows(analysis: &Analysis<'_>, stage: &Stage<'_>) -> Markup {
     let (status, tasks) = (stage.status, stage.status.tasks);
     let duration = |micros| text::duration(Duration::from_micros(micros));
-    let is_whole = stage.finished.len() >= tasks.finished as usize;
     let (finished, total) = (text::number(tasks.finished.into()), text::number(tasks.total.into()));
     let mut facts = vec![format!("{finished} of {total} task{}", if tasks.total == 1 { "" } else { "s" })];
     // A single task has no spread, only totals.
     let spread =
         |measure: &dyn Fn(&Attempt) -> u64| analysis.spread(stage, measure).filter(|_| tasks.total > 1);
-    let counts = [(tasks.running, "running"), (tasks.failed, "failed")];
-    facts
-        .extend(counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
+    facts.extend(tasks.activity());
     facts.extend((!stage.pace.time.is_zero()).then(|| text::duration(stage.pace.time)));
     facts.extend(stage.pace.outlook().into_iter().filter(|_| status.state == StageState::Running));
     if analysis.profile.is_sample(&status.name) {
@@ -58,7 +55,7 @@ fn rows(analysis: &Analysis<'_>, stage: &Stage<'_>) -> Markup {
                 span .muted { (facts.join(" · ")) }
             } }
             @if !stage.finished.is_empty() {
-                (row("Duration", spread(&micros), is_whole.then(|| stage.finished.iter().map(|it| micros(it)).sum()), duration, status.id))
+                (row("Duration", spread(&micros), stage.is_whole().then(|| stage.finished.iter().map(|it| micros(it)).sum()), duration, status.id))
             }
             @for (name, find, show) in MEASURES.into_iter().filter(|(_, find, _)| find(&stage.pace.usage) > 0) {
                 (row(name, spread(&|it| find(&it.usage)), Some(find(&stage.pace.usage)), show, status.id))

@@ -8,7 +8,7 @@ use launcher_hadoop::proto::ContainerStatus;
 use launcher_hadoop::proto::report::State;
 use launcher_hadoop::yarn::tidy_diagnostics;
 use launcher_jobmanager::{Exhausted, InstanceState};
-use launcher_model::{Problem, Record, Settings, limits, text};
+use launcher_model::{Problem, Record, Settings, between, limits, text};
 
 use super::{Yarn, application_of};
 use crate::Health;
@@ -82,7 +82,7 @@ pub fn overdue(record: &Record, settings: &Settings, queued_ms: Option<i64>) -> 
 }
 
 fn since(time: Timestamp) -> Duration {
-    Timestamp::now().duration_since(time).try_into().unwrap_or_default()
+    between(time, Timestamp::now())
 }
 
 /// Clusters can share an HDFS, and one's silence about another's job must not end that job.

@@ -1,5 +1,5 @@
 use launcher_deployer::Error;
-use launcher_model::{JobState, JobStatus, StageState};
+use launcher_model::{JobState, JobStatus, text};
 
 use crate::arguments::List;
 use crate::lookup::Lookup;
@@ -26,10 +26,9 @@ pub async fn list(arguments: List) -> Result<Exit, Error> {
 }
 
 fn row(job: &JobStatus) -> [String; 6] {
-    let finished = job.stages.iter().filter(|stage| stage.state == StageState::Finished).count();
     let (stages, submitted) = (
-        format!("{finished}/{}", job.stages.len()),
-        report::local_time(job.submitted_at, "%Y-%m-%d %H:%M:%S"),
+        format!("{}/{}", job.finished_stages(), job.stages.len()),
+        text::local_time(job.submitted_at, "%Y-%m-%d %H:%M:%S"),
     );
     [job.id.to_string(), job.target.clone(), job.state.to_string(), stages, submitted, report::duration(job)]
 }

@@ -1,6 +1,6 @@
 use launcher_deployer::Error;
 use launcher_deployer::client::{JobClient, Update};
-use launcher_model::{Event, Problem, Record, Stamped};
+use launcher_model::{Event, Problem, Record, Stamped, text};
 
 use crate::arguments::Status;
 use crate::lookup::{Found, Lookup};
@@ -87,5 +87,5 @@ fn json_line(event: &Stamped) -> String {
 }
 
 fn text_line(stamped: &Stamped) -> Option<String> {
-    Some(format!("{} {}\n", report::local_time(stamped.time, "%H:%M:%S%.3f"), report::event(&stamped.event)?))
+    Some(format!("{} {}\n", text::local_time(stamped.time, "%H:%M:%S%.3f"), report::event(&stamped.event)?))
 }

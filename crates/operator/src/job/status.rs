@@ -1,7 +1,7 @@
 //! The changes that a LauncherJob's status goes through.
 
 use jiff::Timestamp;
-use launcher_model::{Record, StageState, text};
+use launcher_model::{Record, text};
 
 use crate::conditions::{Kind, whole_seconds};
 use crate::resources::{LauncherJob, LauncherJobStatus, State};
@@ -34,12 +34,11 @@ impl LauncherJobStatus {
 
     pub fn mirror(&mut self, record: &Record) {
         let job = &record.status;
-        let finished_stages = job.stages.iter().filter(|stage| stage.state == StageState::Finished).count();
         let (finished, total) =
             job.stages.iter().fold((0, 0), |sums, it| (sums.0 + it.tasks.finished, sums.1 + it.tasks.total));
         (self.state, self.reason) = (job.state.into(), job.reason.clone());
         self.submitted_at = Some(whole_seconds(job.submitted_at));
-        self.stages_finished = Some(format!("{finished_stages}/{}", job.stages.len()));
+        self.stages_finished = Some(format!("{}/{}", job.finished_stages(), job.stages.len()));
         self.tasks_finished = Some(format!("{finished}/{total}"));
         self.stages.clone_from(&job.stages);
         self.failures = job.failures[job.failures.len().saturating_sub(FAILURES)..].to_vec();
