@@ -15,7 +15,7 @@ use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use kube::ResourceExt;
 use kube::api::DeleteParams;
 use launcher_jobmanager::{Exit, Host, Stdout};
-use launcher_model::{JobId, JobSpec, JobState, Problem};
+use launcher_model::{JobId, JobSpec, JobState, Problem, between};
 use launcher_rpc::Credentials;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -106,7 +106,7 @@ fn read_json<T: DeserializeOwned>(file: &Path) -> anyhow::Result<T> {
 /// The deadline that is one `lease` from now.
 fn deadline_seconds(job: &Job, lease: Duration) -> u64 {
     let began = job.status.as_ref().and_then(|status| status.start_time.clone()).or(job.creation_timestamp());
-    let age = began.map_or(0, |began| Timestamp::now().duration_since(began.0).as_secs().max(0) as u64);
+    let age = began.map_or(0, |began| between(began.0, Timestamp::now()).as_secs());
     age + lease.as_secs() + 2
 }
 
