@@ -1,0 +1,3 @@
+stages:
+  idle:
+    run: [sleep, "600"]

@@ -1,0 +1,73 @@
+//! The scheduler alone. Each argument is the task count of a stage, which reads the one before it by hash.
+//!
+//! It prints the seconds, the bytes by which its peak memory grew, and the tasks that finished.
+
+use std::time::{Duration, Instant};
+
+use launcher_model::{Exchange, Plan, Receipt, Share, Stage};
+use launcher_scheduler::{
+    Action, Input, Inventory, Notice, Outcome, Policy, RunningAttempt, Scheduler, WorkerId,
+};
+
+const WORKERS: u32 = 1_000;
+/// As many as a TaskManager reports of an output.
+const SHARES: usize = 8;
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let mut plan = Plan::default();
+    for (id, tasks) in std::env::args().skip(1).enumerate() {
+        let input = id.checked_sub(1).map(|parent| launcher_model::Input { parent, exchange: Exchange::Hash });
+        plan.stages.push(Stage { tasks: tasks.parse()?, inputs: Vec::from_iter(input), ..Stage::default() });
+    }
+    let (memory, began) = (peak_memory()?, Instant::now());
+    let finished = run(&plan);
+    println!("{} {} {finished}", began.elapsed().as_secs_f64(), peak_memory()? - memory);
+    Ok(())
+}
+
+/// Running attempts end in random order, about a second after their launch.
+fn run(plan: &Plan) -> u64 {
+    let policy = Policy { max_consecutive_stage_attempts: 4, max_stage_attempts: 50, speculation: None };
+    let (mut scheduler, mut random) = (Scheduler::new(plan, 0, 1, policy), fastrand::Rng::with_seed(1));
+    let (mut absent, mut running, mut finished, mut now) = (0..WORKERS, Vec::new(), 0, Duration::ZERO);
+    while !scheduler.is_complete() {
+        let input = match absent.next().map(WorkerId) {
+            Some(worker) => Input::WorkerReady { worker, pool: 0, slots: 1, inventory: Inventory::default() },
+            None => success(running.swap_remove(random.usize(..running.len())), plan, &mut random),
+        };
+        now += Duration::from_secs(1) / WORKERS;
+        scheduler.handle(input, now);
+        while let Some(action) = scheduler.poll_action() {
+            match action {
+                Action::Launch(launch) => running.push(launch.attempt),
+                Action::Notify(Notice::TaskFinished { .. }) => finished += 1,
+                _ => {}
+            }
+        }
+    }
+    finished
+}
+
+fn success(running: RunningAttempt, plan: &Plan, random: &mut fastrand::Rng) -> Input {
+    let RunningAttempt { attempt, stage, task, number, lineage } = running;
+    let mut share = |tasks| Share { stage: stage + 1, task: random.u32(..tasks), bytes: random.u64(1..1 << 20) };
+    let shares = plan.stages.get(stage + 1).map(|reader| (0..SHARES).map(|_| share(reader.tasks)).collect());
+    let receipt = Receipt {
+        stage,
+        task,
+        attempt,
+        number,
+        checksum: random.u64(..),
+        lineage,
+        shares: shares.unwrap_or_default(),
+        counters: Vec::new(),
+        usage: Default::default(),
+    };
+    Input::AttemptEnded { attempt, outcome: Outcome::Succeeded(Box::new(receipt)) }
+}
+
+fn peak_memory() -> Result<u64, Box<dyn std::error::Error>> {
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let kibibytes = status.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1);
+    Ok(kibibytes.ok_or("the kernel tells no peak")?.parse::<u64>()? << 10)
+}

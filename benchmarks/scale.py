@@ -1,0 +1,110 @@
+"""The scheduler alone, and a real JobManager with many TaskManagers."""
+
+import fcntl
+import os
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from .lab import wait_until
+from .race import Run, race, report
+from .tools import JOBS, SCRATCH, build, call, launcher, sorted_lines
+
+WANTED_TASKS_PER_SECOND = 500_000
+FLEET_TASKS = 100_000
+IDLE_SECONDS = 6
+
+
+def run(rounds: int) -> None:
+    # These runs are brief, so more of them are cheap.
+    seconds = growth("1,000,000 tasks", [1_000_000], 3 * rounds)
+    work = "Scheduler alone, 1,000,000 tasks"
+    report(work, seconds, f"{WANTED_TASKS_PER_SECOND:,} a second", 1_000_000 / WANTED_TASKS_PER_SECOND, 1)
+    growth("10,000 by 10,000 exchange", [10_000, 10_000], 9 * rounds)
+    fleets(min(rounds, 3))
+
+
+def growth(work: str, stages: list[int], rounds: int) -> float:
+    """Compares the scheduler with itself at a tenth of the tasks, and returns its time for all of them."""
+
+    def simulate(divisor: int, measure: int) -> Run:
+        tasks = [count // divisor for count in stages]
+        *measures, finished = call(build() / "examples/scheduler", *map(str, tasks)).split()
+        return Run(float(measures[measure]), int(finished) == sum(tasks))
+
+    times, sizes = (race({"all": partial(simulate, 1, it), "tenth": partial(simulate, 10, it)}, rounds) for it in (0, 1))
+    report(f"Scheduler alone, {work}", times["all"] * 1e3, "A tenth of them", times["tenth"] * 1e3, 12, "ms")
+    report("Its memory", sizes["all"] / 1e6, "A tenth of them", sizes["tenth"] / 1e6, 12, "MB")
+    return times["all"]
+
+
+@dataclass
+class JobManager:
+    """The last that was seen of the process."""
+
+    folder: Path
+    processor_seconds: float = 0
+    peak_megabytes: float = 0
+
+    def look(self) -> None:
+        with suppress(OSError, IndexError):
+            user, system = (self.folder / "stat").read_text().rsplit(")", 1)[1].split()[11:13]
+            self.processor_seconds = (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+            self.peak_megabytes = int((self.folder / "status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+
+def find_job_manager() -> JobManager:
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if f"local-jobmanager\0{SCRATCH}/".encode() in (process / "cmdline").read_bytes():
+                return JobManager(process)
+    raise ProcessLookupError("the job has no JobManager")
+
+
+def fleet(size: int) -> list[float]:
+    numbers, gate = SCRATCH / "numbers", Path(tempfile.mkdtemp(dir=SCRATCH))
+    numbers.write_text("".join(f"{number:06}\n" for number in range(FLEET_TASKS)))
+    lock = os.open(gate, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    with ThreadPoolExecutor() as pool:
+        began = time.perf_counter()
+        flags = [f"-Dtaskmanager.count={size}", f"-p{size}"]
+        job = pool.submit(launcher, *flags, JOBS / "fleet.yaml", "--gate", gate, "--numbers", numbers)
+        try:
+            wait_until("the TaskManagers", lambda: job.done() and job.result() or len(os.listdir(gate)) == size, 0.02)
+            start, job_manager = time.perf_counter() - began, find_job_manager()
+            job_manager.look()
+            before_idling = job_manager.processor_seconds
+            time.sleep(IDLE_SECONDS)
+            job_manager.look()
+            before_work, began = job_manager.processor_seconds, time.perf_counter()
+        finally:
+            os.close(lock)
+        while not job.done():
+            job_manager.look()
+            time.sleep(0.02)
+    if sorted_lines(job.result()[1]) != sorted_lines(numbers.read_text()):
+        raise ValueError(f"the job on {size} TaskManagers has lost or repeated a record")
+    idling = (before_work - before_idling) / IDLE_SECONDS * 100
+    per_task = (job_manager.processor_seconds - before_work) / FLEET_TASKS * 1e6
+    # The kernel counts in ticks, and a ratio needs more than none.
+    return [start, time.perf_counter() - began, per_task, max(idling, 0.1), job_manager.peak_megabytes]
+
+
+def fleets(rounds: int) -> None:
+    runs = [(fleet(500), fleet(50)) for _ in range(rounds)]
+    rows = [
+        ("Starting 500 TaskManagers", "s"),
+        ("100,000 tasks on them, and the job's end", "s"),
+        ("The JobManager's processor time per task", "µs"),
+        ("Its share of a core while tasks wait", "%"),
+        ("Its peak memory", "MB"),
+    ]
+    for index, (work, unit) in enumerate(rows):
+        large, small = (median(run[side][index] for run in runs) for side in (0, 1))
+        report(work, large, "50 TaskManagers", small, unit=unit)
