@@ -111,12 +111,16 @@ def words(rounds: int) -> None:
     def in_any_order(run: tuple[float, str]) -> Run:
         return Run(run[0], sorted_lines("".join(part.read_text() for part in OUTPUT.glob("part-*"))))
 
-    program = build() / "examples/count-words"
+    def with_launcher(program: str) -> Run:
+        return in_any_order(launcher("-Dtaskmanager.count=2", "-p2", build() / "examples" / program, file, OUTPUT))
+
     contenders = {
-        "launcher": lambda: in_any_order(launcher("-Dtaskmanager.count=2", "-p2", program, file, OUTPUT)),
+        "launcher": lambda: with_launcher("count-words"),
+        "mimalloc": lambda: with_launcher("count-words-mimalloc"),
         "DuckDB": lambda: in_any_order(with_duckdb(query, file)),
         "Spark": lambda: in_any_order(spark_locally(spark_jar, "words", file, OUTPUT)),
     }
     times = race(contenders, rounds, partial(settle, file))
-    for peer, at_most in [("Spark", 1 / 5), ("DuckDB", 1)]:
-        report("Word count of 1 GiB, SDK", times["launcher"], peer, times[peer], at_most)
+    for work, ours in [("Word count of 1 GiB, SDK", "launcher"), ("The same with mimalloc", "mimalloc")]:
+        for peer, at_most in [("Spark", 1 / 5), ("DuckDB", 1)]:
+            report(work, times[ours], peer, times[peer], at_most)

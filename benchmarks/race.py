@@ -38,7 +38,7 @@ def race(
 def report(work: str, ours: float, peer: str, theirs: float, at_most: float | None = None, unit: str = "s") -> None:
     """One row. The ratio is ours to theirs, so lower is better."""
     ratio = ours / theirs
-    target = "" if at_most is None else f"{at_most:.2g}: {'met' if ratio <= at_most else '**missed**'}"
+    target = "" if at_most is None else f"{at_most:.3g}: {'met' if ratio <= at_most else '**missed**'}"
     cells = [work, f"{rounded(ours)} {unit}", peer, f"{rounded(theirs)} {unit}", rounded(ratio), target]
     print(f"| {' | '.join(cells)} |", flush=True)
 

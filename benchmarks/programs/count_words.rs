@@ -2,12 +2,15 @@
 
 use std::process::ExitCode;
 
-fn main() -> ExitCode {
+pub fn main() -> ExitCode {
     launcher_sdk::run(|context| {
         let argument = |index| std::env::args().nth(index).ok_or("give the input and the output");
         context
             .read_lines(argument(1)?)
-            .flat_map(|line| line.split(' ').map(|word| (word.to_owned(), 1_u64)).collect::<Vec<_>>())
+            .parallelism(2)
+            .flat_map(|line| {
+                line.split_ascii_whitespace().map(|word| (word.to_owned(), 1_u64)).collect::<Vec<_>>()
+            })
             .reduce_by_key(|a, b| a + b)
             .map(|(word, count)| format!("{word}\t{count}"))
             .write(argument(2)?);

@@ -16,7 +16,8 @@ const SHARES: usize = 8;
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut plan = Plan::default();
     for (id, tasks) in std::env::args().skip(1).enumerate() {
-        let input = id.checked_sub(1).map(|parent| launcher_model::Input { parent, exchange: Exchange::Hash });
+        let input =
+            id.checked_sub(1).map(|parent| launcher_model::Input { parent, exchange: Exchange::Hash });
         plan.stages.push(Stage { tasks: tasks.parse()?, inputs: Vec::from_iter(input), ..Stage::default() });
     }
     let (memory, began) = (peak_memory()?, Instant::now());
@@ -50,7 +51,8 @@ fn run(plan: &Plan) -> u64 {
 
 fn success(running: RunningAttempt, plan: &Plan, random: &mut fastrand::Rng) -> Input {
     let RunningAttempt { attempt, stage, task, number, lineage } = running;
-    let mut share = |tasks| Share { stage: stage + 1, task: random.u32(..tasks), bytes: random.u64(1..1 << 20) };
+    let mut share =
+        |tasks| Share { stage: stage + 1, task: random.u32(..tasks), bytes: random.u64(1..1 << 20) };
     let shares = plan.stages.get(stage + 1).map(|reader| (0..SHARES).map(|_| share(reader.tasks)).collect());
     let receipt = Receipt {
         stage,

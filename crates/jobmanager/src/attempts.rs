@@ -1,6 +1,6 @@
 //! Follows each attempt for the trace and the metrics. Nothing here affects scheduling.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -20,6 +20,8 @@ const TASKS_WITH_INPUT: u32 = 1_000;
 pub struct Attempts<'a> {
     job: &'a Job,
     running: HashMap<AttemptId, Running>,
+    /// Those of them that wait in line.
+    waiting: BTreeSet<(WorkerId, AttemptId)>,
     stages: Vec<Stage>,
 }
 
@@ -29,6 +31,9 @@ struct Running {
     worker: WorkerId,
     is_traced: bool,
     is_killed: bool,
+    /// In a line, reports come in batches, so only the TaskManager knows how long it took.
+    is_from_line: bool,
+    ran: Option<Duration>,
 }
 
 #[derive(Default)]
@@ -57,10 +62,17 @@ impl<'a> Attempts<'a> {
                 job.trace.add(Entry::Edge(Edge { from, to, exchange: input.exchange }));
             }
         }
-        Self { job, running: HashMap::new(), stages }
+        Self { job, running: HashMap::new(), waiting: BTreeSet::new(), stages }
     }
 
-    pub fn start(&mut self, attempt: RunningAttempt, worker: WorkerId, plan: &Plan, fleet: &Fleet<'_>) {
+    pub fn start(
+        &mut self,
+        attempt: RunningAttempt,
+        worker: WorkerId,
+        waits: bool,
+        plan: &Plan,
+        fleet: &Fleet<'_>,
+    ) {
         let RunningAttempt { attempt: id, stage, task, number, .. } = attempt;
         let (Some(planned), Some(member)) = (plan.stages.get(stage), fleet.members.get(&worker)) else {
             return;
@@ -85,16 +97,20 @@ impl<'a> Attempts<'a> {
             worker,
             is_traced: false,
             is_killed: false,
+            is_from_line: waits,
+            ran: None,
         });
+        self.waiting.extend(waits.then_some((worker, id)));
     }
 
     pub fn kill(&mut self, attempt: AttemptId) {
         self.running.entry(attempt).and_modify(|running| running.is_killed = true);
     }
 
-    pub fn advance(&mut self, proto::Progress { attempt, usage, preparing_ms }: proto::Progress) {
-        if let Some(Running { entry, .. }) = self.running.get_mut(&AttemptId(attempt)) {
+    pub fn advance(&mut self, proto::Progress { attempt, usage, preparing_ms, ran_ns }: proto::Progress) {
+        if let Some(Running { entry, ran, .. }) = self.running.get_mut(&AttemptId(attempt)) {
             (entry.usage, entry.preparing_ms) = (usage.unwrap_or_default().into(), preparing_ms);
+            *ran = (ran_ns > 0).then(|| Duration::from_nanos(ran_ns));
         }
     }
 
@@ -106,18 +122,20 @@ impl<'a> Attempts<'a> {
                     scheduler::Outcome::Succeeded(_) => Outcome::Succeeded,
                     scheduler::Outcome::Failed(_) | scheduler::Outcome::Fatal(_) => Outcome::Failed,
                     scheduler::Outcome::FetchFailed { .. } | scheduler::Outcome::Aborted => Outcome::Lost,
+                    scheduler::Outcome::Declined => return self.forget(*attempt),
                 };
                 self.end(*attempt, outcome, plan);
             }
             Input::WorkerLost { worker, blame } => {
                 let outcome = if blame.is_some() { Outcome::Failed } else { Outcome::Lost };
+                self.line_of(*worker).collect::<Vec<_>>().into_iter().for_each(|id| self.forget(id));
                 self.on_worker(*worker).into_iter().for_each(|id| self.end(id, outcome, plan));
             }
             Input::WorkerReady { worker, inventory, .. } => {
                 let mut unreported = self.on_worker(*worker);
                 for &running in &inventory.running {
                     unreported.remove(&running.attempt);
-                    self.start(running, *worker, plan, fleet);
+                    self.start(running, *worker, false, plan, fleet);
                 }
                 for receipt in inventory.outputs.iter().filter(|receipt| unreported.remove(&receipt.attempt))
                 {
@@ -137,11 +155,34 @@ impl<'a> Attempts<'a> {
         self.running.iter().filter(|(_, running)| running.worker == worker).map(|(&id, _)| id).collect()
     }
 
+    fn line_of(&self, worker: WorkerId) -> impl Iterator<Item = AttemptId> {
+        self.waiting.range((worker, AttemptId(0))..=(worker, AttemptId(u64::MAX))).map(|&(_, id)| id)
+    }
+
+    /// One that never started has no place in the trace.
+    fn forget(&mut self, id: AttemptId) {
+        self.running.remove(&id).inspect(|running| _ = self.waiting.remove(&(running.worker, id)));
+    }
+
+    /// Gives the attempt's slot to the next in line, and returns when that was.
+    fn vacate(&mut self, id: AttemptId, ended: &Running) -> Timestamp {
+        let was_waiting = self.waiting.remove(&(ended.worker, id));
+        let next = self.line_of(ended.worker).next().filter(|_| !was_waiting);
+        let (now, ran) = (Timestamp::now(), ended.ran.filter(|_| ended.is_from_line || next.is_some()));
+        let end = ran.and_then(|ran| ended.entry.start.checked_add(ran).ok()).map_or(now, |end| end.min(now));
+        if let Some(next) = next {
+            self.waiting.remove(&(ended.worker, next));
+            self.running.entry(next).and_modify(|next| next.entry.start = next.entry.start.max(end));
+        }
+        end
+    }
+
     fn end(&mut self, id: AttemptId, outcome: Outcome, plan: &Plan) {
-        let Some(Running { mut entry, stage, is_killed, .. }) = self.running.remove(&id) else { return };
-        let now = Timestamp::now();
-        (entry.end, entry.outcome) = (Some(now), if is_killed { Outcome::Stopped } else { outcome });
-        let duration = entry.duration(now);
+        let Some(running) = self.running.remove(&id) else { return };
+        let end = self.vacate(id, &running);
+        let Running { mut entry, stage, is_killed, .. } = running;
+        (entry.end, entry.outcome) = (Some(end), if is_killed { Outcome::Stopped } else { outcome });
+        let duration = entry.duration(end);
         if entry.outcome == Outcome::Succeeded && !entry.helper {
             self.job.metrics.count_task(&entry.stage, duration);
             if duration > self.stages[stage].slowest {
@@ -159,9 +200,9 @@ impl<'a> Attempts<'a> {
 
     fn trace_running(&mut self, older_than: Duration) {
         let now = Timestamp::now();
-        for running in
-            self.running.values_mut().filter(|it| !it.is_traced && it.entry.duration(now) >= older_than)
-        {
+        let started =
+            self.running.values_mut().filter(|it| !self.waiting.contains(&(it.worker, it.entry.id)));
+        for running in started.filter(|it| !it.is_traced && it.entry.duration(now) >= older_than) {
             running.is_traced = true;
             self.job.trace.add(Entry::Attempt(running.entry.clone()));
         }

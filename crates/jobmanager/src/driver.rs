@@ -169,8 +169,8 @@ impl<'a> Driver<'a> {
         }
     }
 
-    fn launch(&mut self, Launch { worker, attempt }: Launch) {
-        self.attempts.start(attempt, worker, &self.plan, &self.fleet);
+    fn launch(&mut self, Launch { worker, attempt, waits }: Launch) {
+        self.attempts.start(attempt, worker, waits, &self.plan, &self.fleet);
         let mut forwarded = Vec::new();
         for input in self.plan.stages[attempt.stage].inputs.clone() {
             if input.exchange == Exchange::Forward {
@@ -186,7 +186,12 @@ impl<'a> Driver<'a> {
         }
         self.send(
             worker,
-            order::Kind::Launch(proto::Launch { attempt: Some(attempt.into()), forwarded, flink: None }),
+            order::Kind::Launch(proto::Launch {
+                attempt: Some(attempt.into()),
+                forwarded,
+                flink: None,
+                waits,
+            }),
         );
     }
 

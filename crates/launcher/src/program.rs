@@ -10,8 +10,8 @@ use launcher_config::yaml::Document;
 use launcher_config::{Config, options};
 use launcher_jobfile::{Job, ProgramFiles};
 use launcher_model::{Problem, Program, text};
-use launcher_program::{Connection, Setback, check_platform, find_libraries, outline};
-use launcher_protocol::{Message, Receiver, Request, unexpected};
+use launcher_program::{Connection, Receiver, Setback, check_platform, find_libraries, outline};
+use launcher_protocol::{Message, Request, unexpected};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 

@@ -6,13 +6,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Combine, Exchange, Input, Plan, Sink, Stage, StageId};
+use crate::{Combine, Compression, Exchange, Input, InputFile, Plan, Reading, Sink, Source, Stage, StageId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RangeStep {
     /// One task turns the parents' samples into the first key of each range.
     Bounds { ranges: u32 },
-    /// Deals out one parent's records by those bounds, which are its second input.
+    /// Deals out one parent's records by those bounds, which are its last input.
     Deal,
 }
 
@@ -80,12 +80,14 @@ impl Plan {
             let Input { parent, exchange: Exchange::Range } = self.stages[id].inputs[index] else { continue };
             self.stages[bounds].inputs.push(Input { parent, exchange: Exchange::Broadcast });
             self.stages[id].inputs[index].parent = self.stages.len();
-            let inputs = vec![
-                Input { parent, exchange: Exchange::Forward },
-                Input { parent: bounds, exchange: Exchange::Broadcast },
-            ];
+            let mut inputs = vec![Input { parent: bounds, exchange: Exchange::Broadcast }];
+            let source = self.stages[parent].source_to_read_again().cloned().unwrap_or_else(|| {
+                inputs.insert(0, Input { parent, exchange: Exchange::Forward });
+                Source::None
+            });
             self.stages.push(Stage {
                 inputs,
+                source,
                 range_step: Some(RangeStep::Deal),
                 ..helper_of(&self.stages[parent])
             });
@@ -122,6 +124,17 @@ impl Plan {
 }
 
 impl Stage {
+    /// If its records are just the lines of plain files on a disk, reading those twice beats keeping a copy.
+    fn source_to_read_again(&self) -> Option<&Source> {
+        let source = self.source.files()?;
+        let is_plain =
+            |file: &InputFile| !file.path.contains("://") && Compression::of_file(&file.path).is_none();
+        let only_reads =
+            self.command.is_none() && self.inputs.is_empty() && self.combine.is_none() && !self.sorted;
+        let is_cheap = matches!(source.reading, Reading::Lines { .. }) && source.files.iter().all(is_plain);
+        (only_reads && is_cheap).then_some(&self.source)
+    }
+
     fn only_moves_records(&self) -> bool {
         self.range_step.is_some() || (self.is_relay && self.inputs[0].exchange == Exchange::Forward)
     }

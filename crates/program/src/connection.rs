@@ -1,20 +1,37 @@
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use command_fds::{CommandFdExt, FdMapping};
 use launcher_model::{Problem, text};
-use launcher_protocol::{CHANNEL_VARIABLE, Message, Receiver, Sender, VERSION, unexpected};
+use launcher_protocol::{CHANNEL_VARIABLE, Message, Sender, VERSION, unexpected};
+use rustix::net::{RecvFlags, SendFlags};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 use tokio::process::Command;
 
 const DESCRIPTOR: i32 = 3;
 
-/// The socket to a program. Its work is done on threads, which dropping it releases.
+pub type Receiver = launcher_protocol::Receiver<Incoming>;
+
+/// The socket to a program. Work that may block is done on threads, which dropping it releases.
 pub struct Connection {
-    socket: UnixStream,
+    socket: AsyncFd<UnixStream>,
     sender: Arc<Mutex<Sender>>,
     receiver: Arc<Mutex<Receiver>>,
+}
+
+/// Each read says whether it waits, since `O_NONBLOCK` would hold for a sending thread too.
+pub struct Incoming {
+    socket: UnixStream,
+    flags: RecvFlags,
+}
+
+impl Read for Incoming {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        Ok(rustix::io::retry_on_intr(|| rustix::net::recv(&self.socket, &mut *buffer, self.flags))?.0)
+    }
 }
 
 /// Why a talk with a program broke off.
@@ -47,7 +64,11 @@ impl Connection {
         command.fd_mappings(vec![mapping]).map_err(io::Error::other)?;
         command.env(CHANNEL_VARIABLE, DESCRIPTOR.to_string());
         let sender = Arc::new(Mutex::new(Sender::new(socket.try_clone()?)));
-        let receiver = Arc::new(Mutex::new(Receiver::new(socket.try_clone()?)));
+        let incoming = Incoming { socket: socket.try_clone()?, flags: RecvFlags::empty() };
+        let receiver = Arc::new(Mutex::new(Receiver::new(incoming)));
+        #[allow(unsafe_code, reason = "Tokio's own sockets cannot be shared with a thread that blocks")]
+        // SAFETY: the stream owns its descriptor, and nothing replaces the stream.
+        let socket = unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }?;
         Ok(Self { socket, sender, receiver })
     }
 
@@ -65,9 +86,41 @@ impl Connection {
         on_thread(self.receiver.clone(), work).await
     }
 
+    /// Sends messages that are encoded already. It takes a thread only if the socket is full.
+    pub async fn send_encoded(&self, bytes: Vec<u8>) -> io::Result<()> {
+        let sent =
+            rustix::net::send(&self.socket, &bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL).unwrap_or(0);
+        if sent == bytes.len() {
+            return Ok(());
+        }
+        self.send(move |sender| sender.socket().write_all(&bytes[sent..])).await
+    }
+
+    /// Takes no thread, so `work` must be quick. It is called again each time that it has run out of bytes.
+    pub async fn receive_here<T>(
+        &self,
+        mut work: impl FnMut(&mut Receiver) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let mut try_once = || {
+            let mut receiver = self.receiver.lock().unwrap_or_else(PoisonError::into_inner);
+            receiver.socket().flags = RecvFlags::DONTWAIT;
+            let result = work(&mut receiver);
+            receiver.socket().flags = RecvFlags::empty();
+            result
+        };
+        loop {
+            match try_once() {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    self.socket.readable().await?.clear_ready()
+                }
+                result => return result,
+            }
+        }
+    }
+
     /// What has arrived can still be read. Call it when the program ends, since its children may hold the socket.
     pub fn close(&self) {
-        _ = self.socket.shutdown(Shutdown::Both);
+        _ = self.socket.get_ref().shutdown(Shutdown::Both);
     }
 
     /// Answers the program's `hello`. Returns the entry point: the one that is `wanted`, or else its first.

@@ -8,15 +8,26 @@ const MESSAGE_BYTES: u64 = 4 << 20;
 /// Reads as one stream all `data` up to the next other message.
 ///
 /// A closed socket is `UnexpectedEof`, and a breach of the protocol is `InvalidData`.
-pub struct Receiver {
-    socket: BufReader<UnixStream>,
+pub struct Receiver<Socket = UnixStream> {
+    socket: BufReader<Socket>,
+    /// As far as it has come, so that any call can be repeated after `WouldBlock`.
+    line: Vec<u8>,
     unread_data: u64,
     next: Option<Message>,
 }
 
-impl Receiver {
-    pub fn new(socket: UnixStream) -> Self {
-        Self { socket: BufReader::with_capacity(1 << 16, socket), unread_data: 0, next: None }
+impl<Socket: Read> Receiver<Socket> {
+    pub fn new(socket: Socket) -> Self {
+        Self {
+            socket: BufReader::with_capacity(1 << 16, socket),
+            line: Vec::new(),
+            unread_data: 0,
+            next: None,
+        }
+    }
+
+    pub fn socket(&mut self) -> &mut Socket {
+        self.socket.get_mut()
     }
 
     /// Skips any data before it.
@@ -38,8 +49,9 @@ impl Receiver {
     }
 
     fn read_line(&mut self) -> io::Result<Message> {
-        let mut line = Vec::new();
-        match (&mut self.socket).take(MESSAGE_BYTES).read_until(b'\n', &mut line)? as u64 {
+        (&mut self.socket).take(MESSAGE_BYTES - self.line.len() as u64).read_until(b'\n', &mut self.line)?;
+        let line = std::mem::take(&mut self.line);
+        match line.len() as u64 {
             _ if line.ends_with(b"\n") => serde_json::from_slice(&line)
                 .map_err(|error| invalid(format!("a message is not valid: {error}"))),
             MESSAGE_BYTES => Err(invalid(format!("a message is longer than {} MiB", MESSAGE_BYTES >> 20))),
@@ -48,7 +60,7 @@ impl Receiver {
     }
 }
 
-impl BufRead for Receiver {
+impl<Socket: Read> BufRead for Receiver<Socket> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         while self.unread_data == 0 {
             if self.next.is_some() {
@@ -71,7 +83,7 @@ impl BufRead for Receiver {
     }
 }
 
-impl Read for Receiver {
+impl<Socket: Read> Read for Receiver<Socket> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.fill_buf()?.read(buffer)?;
         self.consume(read);

@@ -6,29 +6,43 @@ use crate::Message;
 const CHUNK_BYTES: usize = 1 << 16;
 
 /// Sends messages, and as `data` all that is written to it.
-pub struct Sender {
-    socket: UnixStream,
+pub struct Sender<Socket = UnixStream> {
+    socket: Socket,
     data: Vec<u8>,
+    /// Goes out in one write, since each may wake the other side.
+    outgoing: Vec<u8>,
 }
 
-impl Sender {
-    pub fn new(socket: UnixStream) -> Self {
-        Self { socket, data: Vec::new() }
+impl<Socket: Write> Sender<Socket> {
+    pub fn new(socket: Socket) -> Self {
+        Self { socket, data: Vec::new(), outgoing: Vec::new() }
+    }
+
+    pub fn socket(&mut self) -> &mut Socket {
+        &mut self.socket
     }
 
     pub fn send(&mut self, message: &Message) -> io::Result<()> {
-        self.flush()?;
-        self.socket.write_all(&line(message)?)
+        self.send_after_data(Some(message))
+    }
+
+    fn send_after_data(&mut self, message: Option<&Message>) -> io::Result<()> {
+        self.outgoing.clear();
+        if !self.data.is_empty() {
+            self.add_line(&Message::Data { bytes: self.data.len() as u64 })?;
+            self.outgoing.append(&mut self.data);
+        }
+        message.map_or(Ok(()), |message| self.add_line(message))?;
+        self.socket.write_all(&self.outgoing)
+    }
+
+    fn add_line(&mut self, message: &Message) -> io::Result<()> {
+        serde_json::to_writer(&mut self.outgoing, message)?;
+        self.outgoing.write_all(b"\n")
     }
 }
 
-fn line(message: &Message) -> io::Result<Vec<u8>> {
-    let mut line = serde_json::to_vec(message)?;
-    line.push(b'\n');
-    Ok(line)
-}
-
-impl Write for Sender {
+impl<Socket: Write> Write for Sender<Socket> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.data.len() == CHUNK_BYTES {
             self.flush()?;
@@ -39,11 +53,6 @@ impl Write for Sender {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        if !self.data.is_empty() {
-            self.socket.write_all(&line(&Message::Data { bytes: self.data.len() as u64 })?)?;
-            self.socket.write_all(&self.data)?;
-            self.data.clear();
-        }
-        Ok(())
+        self.send_after_data(None)
     }
 }

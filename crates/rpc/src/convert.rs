@@ -101,6 +101,7 @@ impl proto::Ended {
                     cause,
                 }))
             }
+            Outcome::Declined => Some(ended::Outcome::Declined(proto::Empty {})),
             Outcome::Aborted => None,
         };
         Self { attempt: progress.attempt, outcome, progress: Some(progress) }
@@ -115,6 +116,7 @@ impl proto::Ended {
             Some(ended::Outcome::FetchFailed(proto::FetchFailure { stage, output, cause })) => {
                 Outcome::FetchFailed { stage: stage as usize, output: AttemptId(output), cause }
             }
+            Some(ended::Outcome::Declined(_)) => Outcome::Declined,
             None => Outcome::Aborted,
         };
         (AttemptId(self.attempt), outcome)

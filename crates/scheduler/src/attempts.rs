@@ -13,6 +13,7 @@ impl Scheduler {
         // Reports that are repeated, or that come from a worker given up for lost, change nothing.
         let Some(attempt) = self.attempts.remove(&id) else { return };
         self.workers.change(attempt.worker, |worker| _ = worker.attempts.remove(&id));
+        self.adjust_line(&attempt, &outcome);
         if attempt.killed {
             if matches!(outcome, Outcome::Succeeded(_)) {
                 self.actions.push_back(Action::Discard { worker: attempt.worker, attempt: id });
@@ -31,6 +32,7 @@ impl Scheduler {
                 self.on_fetch_failure(&attempt, stage, output, &cause)
             }
             Outcome::Aborted => self.on_interruption(&attempt),
+            Outcome::Declined => self.on_declined(&attempt),
         }
         self.stages[attempt.stage].enqueue(attempt.task, true);
         self.needs_submission = true;
@@ -98,8 +100,10 @@ impl Scheduler {
             self.stages[stage].tasks[task as usize].keeper = None;
         }
         self.unkept.extend(worker.kept);
-        for attempt in worker.attempts {
-            self.on_attempt_ended(attempt, blame.clone().map_or(Outcome::Aborted, Outcome::Failed));
+        for (place, attempt) in (0..).zip(worker.attempts) {
+            // Those in its line had no part in it.
+            let blame = blame.clone().filter(|_| place < worker.slots.max(1));
+            self.on_attempt_ended(attempt, blame.map_or(Outcome::Aborted, Outcome::Failed));
         }
     }
 

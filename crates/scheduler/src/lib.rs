@@ -3,6 +3,7 @@
 //! `docs/scheduling.md` gives the rules. Each module below adds one group of them to [`Scheduler`].
 
 mod attempts;
+mod line;
 mod messages;
 mod outputs;
 mod placement;
@@ -55,6 +56,8 @@ pub struct Scheduler {
     workers: Workers,
     attempts: BTreeMap<AttemptId, Attempt>,
     launched: u32,
+    /// The worker that has just reported.
+    line_to_fill: Option<WorkerId>,
     /// Tasks whose receipt no worker keeps.
     unkept: Vec<(StageId, u32)>,
     now: Duration,
@@ -84,6 +87,7 @@ impl Scheduler {
             workers: Workers::default(),
             attempts: BTreeMap::new(),
             launched: 0,
+            line_to_fill: None,
             unkept: Vec::new(),
             now: Duration::ZERO,
             resubmit_at: None,
@@ -119,6 +123,7 @@ impl Scheduler {
         if !self.stopped {
             self.entrust_receipts();
             self.place_tasks();
+            self.line_to_fill.take().into_iter().for_each(|worker| self.fill_line(worker));
             self.speculate_if_due();
         }
     }
@@ -149,7 +154,9 @@ impl Scheduler {
     }
 
     pub fn counts(&self, stage: StageId) -> TaskCounts {
-        self.stages[stage].counts()
+        let counts = self.stages[stage].counts();
+        let waiting = if counts.running > 0 { self.waiting_attempts(stage) } else { 0 };
+        TaskCounts { running: counts.running - waiting, ..counts }
     }
 
     /// The slots of a pool that the job could use right now.

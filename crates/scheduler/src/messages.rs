@@ -68,6 +68,8 @@ pub enum Outcome {
     },
     /// Stopped, through no fault of its own.
     Aborted,
+    /// It waited in line for long, and was given back without a start.
+    Declined,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -94,6 +96,8 @@ pub enum Action {
 pub struct Launch {
     pub worker: WorkerId,
     pub attempt: RunningAttempt,
+    /// Whether the worker's slots are taken, so that it must wait in line there.
+    pub waits: bool,
 }
 
 /// What listeners hear.

@@ -7,14 +7,17 @@ use launcher_model::{AttemptId, StageId};
 use crate::{Action, Attempt, Launch, RunningAttempt, Scheduler, WorkerId};
 
 impl Scheduler {
-    /// Fills free slots: relays first, since they free costly workers, then earlier stages.
-    /// No slot stays empty for the sake of locality.
+    /// In the order of their turn: relays first, since they free costly workers, then earlier stages.
+    pub(crate) fn queueing_stages(&self) -> impl Iterator<Item = StageId> {
+        let queueing = self.running_stages.iter().copied().filter(|&id| self.stages[id].queued > 0);
+        queueing.clone().filter(|&id| self.stages[id].is_relay).chain(queueing)
+    }
+
+    /// Fills free slots. None stays empty for the sake of locality.
     pub(crate) fn place_tasks(&mut self) {
         loop {
-            let queueing = self.running_stages.iter().filter(|&&id| self.stages[id].queued > 0);
-            let mut queueing = queueing.clone().filter(|&&id| self.stages[id].is_relay).chain(queueing);
-            let with_slot = |&id: &StageId| Some((id, self.workers.free(self.stages[id].pool).next()?));
-            let Some((id, emptiest)) = queueing.find_map(with_slot) else { return };
+            let with_slot = |id: StageId| Some((id, self.workers.free(self.stages[id].pool).next()?));
+            let Some((id, emptiest)) = self.queueing_stages().find_map(with_slot) else { return };
             let stage = &mut self.stages[id];
             if let Some(task) = stage.dequeue(Some(emptiest)) {
                 self.launch(id, task, emptiest);
@@ -52,8 +55,9 @@ impl Scheduler {
             lineage: self.lineage(stage, task).expect("a task is queued only while its parents are whole"),
         };
         self.launched += 1;
+        let waits = !self.workers.is_free(worker, self.stages[stage].pool);
         self.track(attempt, worker);
-        self.actions.push_back(Action::Launch(Launch { worker, attempt }));
+        self.actions.push_back(Action::Launch(Launch { worker, attempt, waits }));
     }
 
     /// Books a slot for an attempt: a new one, or one that an earlier JobManager launched.

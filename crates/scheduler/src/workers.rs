@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use launcher_model::{AttemptId, PoolId, StageId};
 
 use crate::WorkerId;
+use crate::line::Allowance;
 
 #[derive(Debug, Default)]
 pub struct Worker {
@@ -11,11 +12,17 @@ pub struct Worker {
     pub slots: u32,
     pub reachable: bool,
     pub attempts: BTreeSet<AttemptId>,
+    pub allowance: Allowance,
     /// The tasks whose receipt it keeps.
     pub kept: BTreeSet<(StageId, u32)>,
 }
 
 impl Worker {
+    /// Its latest attempts, as far as they outnumber its slots.
+    pub fn waiting(&self) -> impl ExactSizeIterator<Item = &AttemptId> {
+        self.attempts.iter().rev().take(self.attempts.len().saturating_sub(self.slots as usize))
+    }
+
     fn free_slots(&self) -> u32 {
         if self.reachable { self.slots.saturating_sub(self.attempts.len() as u32) } else { 0 }
     }
@@ -40,6 +47,14 @@ impl Workers {
 
     pub fn get(&self, id: WorkerId) -> Option<&Worker> {
         self.all.get(&id)
+    }
+
+    pub fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Worker> {
+        self.all.values()
     }
 
     /// Does nothing for a worker that is gone.

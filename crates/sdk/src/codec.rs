@@ -5,6 +5,7 @@
 use std::any::type_name;
 use std::io::{self, BufRead, Read, Write};
 
+use postcard::ser_flavors::Flavor;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -34,7 +35,7 @@ impl Encoder {
     pub fn value<T: Serialize>(&mut self, value: &T) -> io::Result<&mut Self> {
         let mut bytes = std::mem::take(&mut self.scratch);
         bytes.clear();
-        let bytes = postcard::to_extend(value, bytes).map_err(unfit::<T>)?;
+        append(value, &mut bytes)?;
         self.bytes(&bytes);
         self.scratch = bytes;
         Ok(self)
@@ -62,6 +63,39 @@ impl Encoder {
         self.line.push(b'\n');
         output.write_all(&self.line)?;
         self.line.clear();
+        Ok(())
+    }
+}
+
+/// Encodes, without escapes.
+#[inline]
+pub fn append<T: Serialize>(value: &T, bytes: &mut Vec<u8>) -> io::Result<()> {
+    postcard::serialize_with_flavor(value, Appending(bytes)).map_err(unfit::<T>)
+}
+
+struct Appending<'a>(&'a mut Vec<u8>);
+
+impl Flavor for Appending<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, piece: &[u8]) -> postcard::Result<()> {
+        match piece {
+            // Most numbers and lengths, which are not worth a call to copy.
+            &[byte] => self.0.push(byte),
+            _ => self.0.extend_from_slice(piece),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn finalize(self) -> postcard::Result<()> {
         Ok(())
     }
 }

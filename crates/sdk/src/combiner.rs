@@ -1,41 +1,34 @@
 //! Reducing by key before the shuffle, within a task's memory.
 
-use std::hash::Hash;
+mod table;
+
 use std::io::{self, Write};
 
-use indexmap::IndexMap;
 use postcard::ser_flavors::Flavor;
-use rustc_hash::FxBuildHasher;
 
-use crate::codec::{Data, Encoder};
+use self::table::Table;
+use crate::codec::{self, Data, Encoder};
 
 const SAMPLES: usize = 64;
-/// The table's hash and index, and its spare room.
-const ENTRY_OVERHEAD: usize = 32;
 const PIECE_OVERHEAD: usize = 28;
 
-/// Its order is that of arrival, so a rerun gives the same bytes. A value is `None` only while it is reduced.
-type Table<K, V> = IndexMap<K, Option<V>, FxBuildHasher>;
-
-/// Writes a key again each time that the table has outgrown `budget`.
-pub fn combine<K: Data + Hash + Eq, V: Data>(
+/// Writes a key again each time that the table has outgrown `budget`. The same pairs give the same bytes.
+pub fn combine<K: Data, V: Data>(
     pairs: impl Iterator<Item = (K, V)>,
     reduce: impl Fn(V, V) -> V,
     budget: usize,
     output: &mut dyn Write,
 ) -> io::Result<()> {
-    let (mut table, mut added) = (Table::default(), 0);
+    let (mut table, mut encoded, mut added) = (Table::new(reduce), Vec::new(), 0);
     // Values cannot be measured cheaply, so that is done whenever keys or additions have grown by an eighth.
     let mut measured = (0, 0);
     for (key, value) in pairs {
-        let slot = table.entry(key).or_insert(None);
-        *slot = Some(match slot.take() {
-            Some(earlier) => reduce(earlier, value),
-            None => value,
-        });
+        encoded.clear();
+        codec::append(&key, &mut encoded)?;
+        table.add(&mut encoded, value);
         added += 1;
         if table.len() > measured.0 + measured.0 / 8 || added > measured.1 + measured.1 / 8 {
-            if estimate_bytes(&table)? > budget {
+            if table.bytes() + bytes_on_heap(&table)? > budget {
                 drain(&mut table, output)?;
                 added = 0;
             }
@@ -45,13 +38,14 @@ pub fn combine<K: Data + Hash + Eq, V: Data>(
     drain(&mut table, output)
 }
 
-fn estimate_bytes<K: Data, V: Data>(table: &Table<K, V>) -> io::Result<usize> {
-    let sample =
-        (0..table.len()).step_by(table.len().div_ceil(SAMPLES)).filter_map(|index| table.get_index(index));
-    let weigh = |entry| postcard::serialize_with_flavor(&entry, Weight(0)).map_err(io::Error::other);
-    let sizes = sample.map(weigh).collect::<io::Result<Vec<_>>>()?;
-    let on_heap = sizes.iter().sum::<usize>() / sizes.len();
-    Ok(table.len() * (size_of::<(K, Option<V>)>() + ENTRY_OVERHEAD + on_heap))
+fn bytes_on_heap<V: Data>(table: &Table<V, impl Fn(V, V) -> V>) -> io::Result<usize> {
+    if !std::mem::needs_drop::<V>() {
+        return Ok(0);
+    }
+    // The table's order is as good as random.
+    let weigh = |value| postcard::serialize_with_flavor(value, Weight(0)).map_err(io::Error::other);
+    let sizes = table.values().take(SAMPLES).map(weigh).collect::<io::Result<Vec<_>>>()?;
+    Ok(table.len() * sizes.iter().sum::<usize>() / sizes.len())
 }
 
 /// Guesses a value's memory from the pieces of its encoding. Short texts take many times their bytes.
@@ -75,10 +69,9 @@ impl Flavor for Weight {
     }
 }
 
-fn drain<K: Data, V: Data>(table: &mut Table<K, V>, output: &mut dyn Write) -> io::Result<()> {
+fn drain<V: Data>(table: &mut Table<V, impl Fn(V, V) -> V>, output: &mut dyn Write) -> io::Result<()> {
     let mut encoder = Encoder::default();
-    let mut pairs = table.drain(..).filter_map(|(key, value)| Some((key, value?)));
-    pairs.try_for_each(|(key, value)| encoder.value(&key)?.end_key().value(&value)?.end_line(output))
+    table.drain(|key, value| encoder.bytes(key).end_key().value(&value)?.end_line(output))
 }
 
 #[cfg(test)]

@@ -7,18 +7,21 @@ use std::io::{self, BufRead, Read, Write};
 
 pub const FRAME_BYTES: usize = 1 << 16;
 const HEADER_BYTES: usize = 8;
+const LEAST_COMPRESSED_BYTES: usize = 256;
+const FRAMES_BETWEEN_TRIES: u32 = 15;
 
 pub struct FrameWriter<W> {
     output: W,
     frame: Vec<u8>,
     /// The bytes that have gone to `output`.
     pub stored: u64,
+    /// How many more frames are stored as they are, since the last try did not pay.
+    unpromising: u32,
 }
 
 impl<W: Write> FrameWriter<W> {
     pub fn new(output: W) -> Self {
-        let frame = vec![0; HEADER_BYTES + lz4_flex::block::get_maximum_output_size(FRAME_BYTES)];
-        Self { output, frame, stored: 0 }
+        Self { output, frame: Vec::new(), stored: 0, unpromising: 0 }
     }
 
     pub fn into_inner(self) -> W {
@@ -30,14 +33,19 @@ impl<W: Write> FrameWriter<W> {
 impl<W: Write> Write for FrameWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let raw = &bytes[..bytes.len().min(FRAME_BYTES)];
-        let (header, body) = self.frame.split_at_mut(HEADER_BYTES);
-        let stored = lz4_flex::block::compress_into(raw, body).map_err(io::Error::other)?.min(raw.len());
-        if stored == raw.len() {
-            body[..stored].copy_from_slice(raw);
+        let mut body = raw;
+        if self.unpromising > 0 {
+            self.unpromising -= 1;
+        } else if raw.len() >= LEAST_COMPRESSED_BYTES {
+            self.frame.resize(self.frame.len().max(lz4_flex::block::get_maximum_output_size(raw.len())), 0);
+            match lz4_flex::block::compress_into(raw, &mut self.frame).map_err(io::Error::other)? {
+                len if len < raw.len() - raw.len() / 16 => body = &self.frame[..len],
+                _ => self.unpromising = FRAMES_BETWEEN_TRIES,
+            }
         }
-        header.copy_from_slice(&((raw.len() as u64) << 32 | stored as u64).to_le_bytes());
-        self.output.write_all(&self.frame[..HEADER_BYTES + stored])?;
-        self.stored += (HEADER_BYTES + stored) as u64;
+        self.output.write_all(&((raw.len() as u64) << 32 | body.len() as u64).to_le_bytes())?;
+        self.output.write_all(body)?;
+        self.stored += (HEADER_BYTES + body.len()) as u64;
         Ok(raw.len())
     }
 

@@ -16,6 +16,6 @@ pub use combine::Totals;
 pub use layout::Layout;
 pub use range::{Bounds, write_bounds};
 pub use records::RecordSplitter;
-pub use segments::{Segment, SegmentReader, read_segments};
+pub use segments::{Data, Segment, SegmentReader, read_segments};
 pub use sorter::Sorter;
 pub use writer::{Writer, Written};

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, Write};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::records::split_key;
+use crate::records::{prefix, split_key};
 use crate::{RecordSplitter, Sorter};
 
 /// With so many, ranges differ in size by a few percent.
@@ -112,19 +112,28 @@ impl<W: Write> Write for Cutter<W> {
 
 /// With none, every key is in range 0.
 #[derive(Default)]
-pub struct Bounds(Vec<Vec<u8>>);
+pub struct Bounds {
+    keys: Vec<Vec<u8>>,
+    prefixes: Vec<u64>,
+}
 
 impl Bounds {
     pub fn read(input: impl BufRead) -> io::Result<Self> {
-        input.split(b'\n').collect::<Result<_, _>>().map(Self)
+        let keys = input.split(b'\n').collect::<io::Result<Vec<_>>>()?;
+        Ok(Self { prefixes: keys.iter().map(|key| prefix(key)).collect(), keys })
     }
 
     pub(crate) fn digest(&self) -> u64 {
-        self.0.iter().fold(0, |digest, bound| xxh3_64_with_seed(bound, digest))
+        self.keys.iter().fold(0, |digest, bound| xxh3_64_with_seed(bound, digest))
     }
 
     pub(crate) fn range_of(&self, key: &[u8]) -> u32 {
-        self.0.partition_point(|bound| bound.as_slice() <= key) as u32
+        let prefix = prefix(key);
+        let below = self.prefixes.partition_point(|&bound| bound < prefix);
+        if self.prefixes.get(below) != Some(&prefix) {
+            return below as u32;
+        }
+        (below + self.keys[below..].partition_point(|bound| bound.as_slice() <= key)) as u32
     }
 }
 

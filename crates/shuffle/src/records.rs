@@ -7,6 +7,12 @@ pub fn split_key(record: &[u8]) -> (&[u8], &[u8]) {
     record.split_at(memchr::memchr(b'\t', record).unwrap_or(record.len()))
 }
 
+/// A key's first bytes as a number. Where two differ, they are in the order of their keys.
+pub fn prefix(key: &[u8]) -> u64 {
+    let padded = || std::array::from_fn(|index| key.get(index).copied().unwrap_or(0));
+    u64::from_be_bytes(key.first_chunk().copied().unwrap_or_else(padded))
+}
+
 /// Cuts a stream of chunks into records, which it passes on without their line ends.
 #[derive(Default)]
 pub struct RecordSplitter {

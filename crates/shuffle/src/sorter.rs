@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::RecordSplitter;
 use crate::frames::{FRAME_BYTES, FrameReader, FrameWriter};
-use crate::records::split_key;
+use crate::records::{prefix, split_key};
 
 /// Bounds open files and their buffers.
 const MAX_FAN_IN: usize = 64;
@@ -26,7 +26,7 @@ pub struct Sorter {
 }
 
 struct Entry {
-    /// The key's first bytes, which settle most comparisons without a look at the record.
+    /// It settles most comparisons without a look at the record.
     prefix: u64,
     start: u32,
     len: u32,
@@ -53,11 +53,9 @@ impl Sorter {
     }
 
     fn add(&mut self, record: &[u8]) -> io::Result<()> {
-        let key = split_key(&record[..record.len().min(8)]).0;
-        let mut prefix = [0; 8];
-        prefix[..key.len()].copy_from_slice(key);
+        let key_len = record.iter().take(8).position(|&byte| byte == b'\t').unwrap_or(record.len());
         let (start, len) = (self.bytes.len() as u32, record.len() as u32);
-        self.entries.push(Entry { prefix: u64::from_be_bytes(prefix), start, len });
+        self.entries.push(Entry { prefix: prefix(&record[..key_len]), start, len });
         self.bytes.extend_from_slice(record);
         self.longest_record = self.longest_record.max(record.len());
         if self.bytes.len() + self.entries.len() * size_of::<Entry>() >= self.budget {

@@ -141,8 +141,7 @@ impl Router {
                 Exchange::Forward | Exchange::Broadcast | Exchange::Files => continue,
             };
             let block = route.first_block + (number % u64::from(route.tasks)) as u32;
-            self.blocks.append(block, record)?;
-            self.blocks.append(block, b"\n")?;
+            self.blocks.append_line(block, record)?;
         }
         self.records += 1;
         Ok(())
@@ -241,9 +240,9 @@ mod tests {
     #[test]
     fn a_shortened_file_is_an_error_and_not_an_early_end() {
         let directory = tempfile::tempdir().unwrap();
-        let (_, written) = write(&[b"one\ntwo\n"], 100, directory.path());
+        let (_, written) = write(&[&b"one\ntwo\n".repeat(100)], 100, directory.path());
         assert!(written.index.is_intact());
-        File::options().write(true).open(written.index.file()).unwrap().set_len(4).unwrap();
+        File::options().write(true).open(directory.path().join("100")).unwrap().set_len(4).unwrap();
         assert!(!written.index.is_intact());
         assert!(read_segments(written.index.segments(Layout::LINES)).read_to_end(&mut Vec::new()).is_err());
     }

@@ -14,6 +14,7 @@ use crate::{at, bundle, store_of};
 /// Small files are opened ahead of their turn, which hides an object store's delay.
 const FILES_AHEAD: usize = 16;
 const BYTES_AHEAD: u64 = 4 << 20;
+const BUFFER_BYTES: usize = 1 << 16;
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
 #[derive(Default)]
@@ -56,6 +57,21 @@ impl TaskInput {
 
     pub fn is_empty(&self) -> bool {
         self.pieces.is_empty() && self.header != Some(Header::Repeat)
+    }
+
+    /// The lines, if they are few and on a disk that is sure to answer. Any trouble is left for `copy_lines` to tell.
+    pub fn read_if_within(&self, bytes: usize) -> Option<Vec<u8>> {
+        let is_at_hand = |piece: &Piece| piece.compression().is_none() && piece.file.shipped.is_some();
+        if self.header.is_some()
+            || self.pieces.len() > FILES_AHEAD
+            || self.pieces.iter().map(Piece::len).sum::<u64>() > bytes as u64
+            || !self.pieces.iter().all(is_at_hand)
+        {
+            return None;
+        }
+        let mut lines = io::Cursor::new(vec![0; bytes].into_boxed_slice());
+        self.copy_lines(&[], &mut lines).ok()?;
+        Some(lines.get_ref()[..lines.position() as usize].to_vec())
     }
 
     /// The line that goes before all others, with its line end.
@@ -154,11 +170,10 @@ impl Piece {
     }
 
     fn lines(&self, file: Box<dyn Read>) -> io::Result<BufReader<Box<dyn Read>>> {
-        let content = match self.compression() {
-            Some(compression) => decompressed(file, compression)?,
-            None => file,
-        };
-        Ok(BufReader::with_capacity(1 << 16, content))
+        Ok(match self.compression() {
+            Some(compression) => BufReader::with_capacity(BUFFER_BYTES, decompressed(file, compression)?),
+            None => BufReader::with_capacity(self.len().clamp(1 << 10, BUFFER_BYTES as u64) as usize, file),
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 mod command;
 mod files;
 mod flink;
+mod folder;
 mod inputs;
 mod output;
 mod setup;
@@ -10,10 +11,10 @@ mod supervision;
 mod worker_start;
 mod worker_task;
 
-use std::path::PathBuf;
+use std::io;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-use std::{fs, io};
+use std::time::Duration;
 
 use launcher_model::{Command, RangeStep, Receipt, Stage, TaskError, text};
 use launcher_rpc::proto::{self, report};
@@ -21,6 +22,7 @@ use launcher_scheduler::{Outcome, RunningAttempt};
 use launcher_shuffle::{Bounds, Sorter, Written, read_segments, write_bounds};
 use launcher_storage::checkpoint::Checkpoint;
 use tokio::task::{block_in_place, spawn_blocking};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use self::output::{Output, Produced};
@@ -44,14 +46,16 @@ pub struct Attempt {
     pub flink: proto::FlinkLaunch,
     pub killed: CancellationToken,
     pub meter: Meter,
-    pub launched: Instant,
+    /// When it came, and then when it started.
+    pub since: Instant,
 }
 
 impl Attempt {
+    /// Returns whether it succeeded.
     #[tracing::instrument(name = "task", level = "error", skip_all, fields(
         job = %self.job.spec.id, stage = self.stage().name, task = self.running.task, attempt = self.running.number
     ))]
-    pub async fn run(self) {
+    pub async fn run(&self) -> bool {
         tracing::debug!("started");
         let RunningAttempt { attempt, stage, task, number, lineage } = self.running;
         let produced = self.produce().await;
@@ -72,7 +76,7 @@ impl Attempt {
                 Some(index),
             ),
             Err(mut outcome) => {
-                block_in_place(|| Output::discard(&self));
+                block_in_place(|| Output::discard(self));
                 if let Outcome::Failed(error) = &mut outcome {
                     // A cause can quote a record.
                     error.cause =
@@ -83,43 +87,38 @@ impl Attempt {
             }
         };
         tracing::debug!("ended");
-        self.node.finish(self.meter.progress(attempt), outcome, index).await;
-        _ = tokio::fs::remove_dir_all(self.folder()).await;
+        let (has_succeeded, ran_ns) = (index.is_some(), self.since.elapsed().as_nanos() as u64);
+        self.node.finish(proto::Progress { ran_ns, ..self.meter.progress(attempt) }, outcome, index).await;
+        has_succeeded
     }
 
     fn stage(&self) -> &Stage {
         &self.job.plan.stages[self.running.stage]
     }
 
-    fn folder(&self) -> PathBuf {
-        self.node.attempt_folder(self.running.attempt)
+    pub fn slots(&self) -> u32 {
+        self.job.pool_of(self.running.stage).slots
     }
 
-    /// `$LAUNCHER_INPUTS`.
-    fn inputs_folder(&self) -> PathBuf {
-        self.folder().join("inputs")
-    }
-
-    /// `$LAUNCHER_OUTPUT`.
-    fn output_folder(&self) -> PathBuf {
-        self.folder().join("output")
-    }
-
+    /// What few attempts do is boxed, since all pay for the size of this future.
     async fn produce(&self) -> Result<Produced, Outcome> {
-        fs::create_dir(self.folder()).map_err(self.failed("could not make its folder"))?;
+        if self.killed.is_cancelled() {
+            return Err(Outcome::Aborted);
+        }
         let checkpoint = self.checkpoint();
         if let Some(saved) = &checkpoint
             && block_in_place(|| saved.exists()).map_err(self.failed("could not look for its checkpoint"))?
         {
-            return self.restore(saved).await;
+            return Box::pin(self.restore(saved)).await;
         }
         let worker = match (&self.stage().command, &self.job.plan.program) {
             (Some(steps), Some(program)) => Some(self.find_worker(program, steps).await?),
-            (Some(_), None) => self.await_setup().await.map(|()| None)?,
+            (Some(_), None) => Box::pin(self.await_setup()).await.map(|()| None)?,
             (None, _) => None,
         };
         let over = self.killed.child_token();
-        within("timeout", self.stage().timeout, &over, self.work(worker, checkpoint.as_ref(), &over)).await
+        within("timeout", self.stage().timeout, &over, pin!(self.work(worker, checkpoint.as_ref(), &over)))
+            .await
     }
 
     fn checkpoint(&self) -> Option<Checkpoint> {
@@ -154,22 +153,24 @@ impl Attempt {
                 return Err(outcome);
             }
         };
-        self.meter.lock().preparing = self.launched.elapsed();
-        let recording = block_in_place(|| checkpoint.map(Checkpoint::record).transpose());
+        self.meter.lock().preparing = self.since.elapsed();
+        let recording = checkpoint.map(|checkpoint| block_in_place(|| checkpoint.record())).transpose();
         let mut output = Output::new(self, bounds, recording.map_err(self.failed(STORING))?);
         if let Some(worker) = worker {
             output = self.run_in_worker(worker, stdin, output, over).await?;
         } else if let (Some(job), Some(Command::Flink(role))) = (&self.job.plan.flink, &self.stage().command)
         {
-            self.run_flink(job, *role, over).await?;
+            Box::pin(self.run_flink(job, *role, over)).await?;
         } else if let Some(command) = &self.stage().command {
             self.run_command(command, stdin, &mut output, over).await?;
+        } else if let Some(bytes) = stdin.brief().filter(|_| self.stage().range_step.is_none()) {
+            output.store(bytes).map_err(self.failed(STORING))?;
         } else {
             let (over, step) = (over.clone(), self.stage().range_step);
             let passed = spawn_blocking(move || pass_on(stdin, step, &mut output, &over).map(|()| output));
             output = joined(passed.await).map_err(self.failed("could not pass its records on"))?;
         }
-        block_in_place(|| output.finish(self, over)).map_err(self.failed(STORING))
+        output.finish(self, over).map_err(self.failed(STORING))
     }
 
     fn failed(&self, what: &str) -> impl Fn(io::Error) -> Outcome {
@@ -190,10 +191,9 @@ async fn within<T>(
     name: &str,
     limit: Option<Duration>,
     over: &CancellationToken,
-    work: impl Future<Output = Result<T, Outcome>>,
+    mut work: Pin<&mut impl Future<Output = Result<T, Outcome>>>,
 ) -> Result<T, Outcome> {
     let _release_threads = over.clone().drop_guard();
-    let mut work = std::pin::pin!(work);
     let Some(limit) = limit else { return work.await };
     if let Ok(result) = tokio::time::timeout(limit, &mut work).await {
         return result;

@@ -1,4 +1,4 @@
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, BufRead, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 
 use launcher_model::Combine;
@@ -6,6 +6,7 @@ use launcher_shuffle::{Segment, Sorter, Totals, read_segments};
 use launcher_storage::TaskInput;
 use tokio_util::sync::CancellationToken;
 
+use crate::brief;
 use crate::meter::{Intake, Meter};
 
 const BUFFER_BYTES: usize = 1 << 16;
@@ -13,7 +14,7 @@ const BUFFER_BYTES: usize = 1 << 16;
 /// One stream of records for a task: its stdin, or a file under `$LAUNCHER_INPUTS`.
 #[derive(Default)]
 pub struct Feed {
-    /// An item, or the paths of a batch.
+    /// An item, the paths of a batch, or splits that were brief enough to read at once.
     pub lines: Vec<u8>,
     pub splits: TaskInput,
     /// Each parent's records, with the `combine` that is left to finish on them.
@@ -26,10 +27,22 @@ pub struct Feed {
 }
 
 impl Feed {
-    pub fn is_empty(&self) -> bool {
-        self.lines.is_empty()
-            && self.splits.is_empty()
+    pub fn add_splits(&mut self, splits: TaskInput) {
+        match splits.read_if_within(brief::BYTES) {
+            Some(lines) => {
+                self.meter.count_input(&lines);
+                self.lines = lines;
+            }
+            None => self.splits = splits,
+        }
+    }
+
+    /// All of it, if it is brief and at hand.
+    pub fn brief(&self) -> Option<&[u8]> {
+        let is_at_hand = self.splits.is_empty()
             && self.parents.iter().all(|(segments, _)| segments.is_empty())
+            && (!self.sorted || self.lines.is_empty());
+        (is_at_hand && self.lines.len() <= brief::BYTES).then_some(&self.lines)
     }
 
     /// Blocks, until it is done or `over` is cancelled.
@@ -77,7 +90,13 @@ fn finish_sort(sorter: Sorter, output: impl Write, meter: &Meter) -> io::Result<
 }
 
 fn copy_segments(segments: Vec<Segment>, output: &mut dyn Write) -> io::Result<()> {
-    io::copy(&mut io::BufReader::with_capacity(BUFFER_BYTES, read_segments(segments)), output).map(drop)
+    let mut input = read_segments(segments);
+    while let frame @ [_, ..] = input.fill_buf()? {
+        let len = frame.len();
+        output.write_all(frame)?;
+        input.consume(len);
+    }
+    Ok(())
 }
 
 /// A writer that acts like a closed pipe once the attempt is over.

@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use launcher_model::AttemptId;
 use launcher_rpc::proto;
 use launcher_scheduler::Outcome;
-use launcher_shuffle::Segment;
+use launcher_shuffle::{Data, Segment};
 use tokio::io::{AsyncWriteExt, BufWriter};
 use tonic::{Code, Status};
 
@@ -108,8 +108,9 @@ impl Fetch<'_> {
             .map_err(|error| FetchError::Peer(0, Status::internal(error.to_string())))?;
         let mut chunks =
             peer.fetch(request).await.map_err(|status| FetchError::Peer(0, status))?.into_inner();
+        let spool = std::fs::create_dir_all(self.folder).and_then(|()| std::fs::File::create(file));
         let mut spool =
-            BufWriter::with_capacity(1 << 18, tokio::fs::File::create(file).await.map_err(FetchError::Disk)?);
+            BufWriter::with_capacity(1 << 18, tokio::fs::File::from(spool.map_err(FetchError::Disk)?));
         let (mut segments, mut end) = (Vec::new(), 0);
         for (arrived, &task) in tasks.iter().enumerate() {
             let offset = end;
@@ -126,7 +127,8 @@ impl Fetch<'_> {
                 }
             }
             segments.extend(
-                (end > offset).then(|| (task, Segment { file: file.clone(), offset, len: end - offset })),
+                (end > offset)
+                    .then(|| (task, Segment { data: Data::File(file.clone()), offset, len: end - offset })),
             );
         }
         // Dropping an unfinished stream resets it, and many resets make a peer close the connection.

@@ -4,14 +4,19 @@
 //! is over. However the TaskManager ends, the kernel closes that pipe.
 
 use std::collections::HashSet;
-use std::io::{self, BufRead, PipeWriter, Write};
+use std::io::{self, BufRead, BufReader, PipeWriter, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal};
 
 use crate::groups;
+use crate::process::PIPE_BYTES;
+
+/// Lets news gather, so that brief tasks do not wake the guardian twice each.
+const REST: Duration = Duration::from_millis(10);
 
 #[derive(Clone)]
 pub struct Guardian(Arc<PipeWriter>);
@@ -41,11 +46,17 @@ impl Guardian {
 
 pub fn serve() {
     let mut watched = HashSet::new();
-    for number in io::stdin().lock().lines().map_while(|line| line.ok()?.parse::<i32>().ok()) {
+    let (mut input, mut line) = (BufReader::with_capacity(PIPE_BYTES, io::stdin()), String::new());
+    while let Some(number) = input.read_line(&mut line).ok().and_then(|_| line.trim_end().parse::<i32>().ok())
+    {
         if number > 0 {
             watched.insert(number);
         } else {
             watched.remove(&-number);
+        }
+        line.clear();
+        if input.buffer().is_empty() {
+            std::thread::sleep(REST);
         }
     }
     for group in watched.into_iter().filter_map(Pid::from_raw) {

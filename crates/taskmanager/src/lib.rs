@@ -2,6 +2,7 @@
 
 mod assignment;
 mod attempt;
+mod brief;
 mod feed;
 mod fetch;
 mod flink;
@@ -15,6 +16,7 @@ mod secrets;
 mod service;
 mod session;
 mod shell;
+mod slots;
 mod stderr;
 mod worker;
 

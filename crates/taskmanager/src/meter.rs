@@ -20,6 +20,12 @@ impl Meter {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn count_input(&self, chunk: &[u8]) {
+        let (records, usage) = (line_ends(chunk), &mut self.lock().usage);
+        usage.records_in += records;
+        usage.bytes_in += chunk.len() as u64;
+    }
+
     pub fn count_output(&self, chunk: &[u8]) {
         let (records, usage) = (line_ends(chunk), &mut self.lock().usage);
         usage.records_out += records;
@@ -32,6 +38,7 @@ impl Meter {
             attempt: attempt.0,
             usage: Some(usage.into()),
             preparing_ms: preparing.as_millis() as u64,
+            ran_ns: 0,
         }
     }
 }
@@ -49,10 +56,7 @@ pub struct Intake<'a> {
 impl Write for Intake<'_> {
     fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
         // First, since the attempt may end as soon as its command has the chunk.
-        let (records, mut reading) = (line_ends(chunk), self.meter.lock());
-        reading.usage.records_in += records;
-        reading.usage.bytes_in += chunk.len() as u64;
-        drop(reading);
+        self.meter.count_input(chunk);
         self.output.write_all(chunk).map(|()| chunk.len())
     }
 

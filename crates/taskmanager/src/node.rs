@@ -20,6 +20,7 @@ use crate::Options;
 use crate::assignment::Assignment;
 use crate::flink::Endpoint;
 use crate::meter::Meter;
+use crate::slots::Slots;
 use crate::worker::Worker;
 
 pub type Reports = mpsc::Sender<Result<proto::Report, Status>>;
@@ -43,7 +44,9 @@ pub struct State {
     pub spec: Option<JobSpec>,
     pub assignment: Option<Arc<Assignment>>,
     pub locations: HashMap<StageId, Arc<proto::Locations>>,
+    /// With those that wait in line.
     pub running: HashMap<AttemptId, Running>,
+    pub slots: Slots,
     pub outputs: HashMap<AttemptId, (Receipt, Arc<Index>)>,
     pub entrusted: HashMap<AttemptId, Receipt>,
     pub idle_workers: Vec<Worker>,

@@ -12,6 +12,18 @@ use tokio_util::sync::CancellationToken;
 use crate::groups;
 use crate::guardian::Guardian;
 
+const FIRST_READ_BYTES: usize = 512;
+pub const PIPE_BYTES: usize = 1 << 16;
+
+/// The standard library forks unless this function is linked, and a static build drops it unless it is named.
+/// A fork copies the TaskManager's page tables, which takes longer than a brief command runs.
+#[cfg(target_env = "gnu")]
+#[used]
+static SPAWN_WITHOUT_FORK: unsafe extern "C" fn(
+    *mut libc::posix_spawn_file_actions_t,
+    *const libc::c_char,
+) -> i32 = libc::posix_spawn_file_actions_addchdir_np;
+
 /// Dropping it kills the group.
 pub struct Process {
     child: Child,
@@ -92,7 +104,10 @@ pub async fn read_pipe(
         exited.cancelled().await;
         tokio::time::sleep(Duration::from_secs(1)).await;
     };
+    // Most commands say little on one of their pipes, or on both.
+    let room = if buffer.len() < FIRST_READ_BYTES { FIRST_READ_BYTES } else { PIPE_BYTES };
     buffer.clear();
+    buffer.reserve(room);
     tokio::select! {
         biased;
         read = pipe.read_buf(buffer) => read.map(drop),

@@ -1,17 +1,17 @@
-use std::io::Read;
+use std::io::{self, Read};
 use std::sync::Arc;
 
-use futures::stream::{BoxStream, StreamExt};
+use futures::stream::{self, BoxStream, StreamExt};
 use launcher_model::AttemptId;
 use launcher_rpc::proto::task_manager_server::TaskManager;
 use launcher_rpc::proto::{self, Chunk, order};
 use launcher_rpc::transfer::{self, CHUNK_BYTES};
-use launcher_shuffle::{SegmentReader, read_segments};
+use launcher_shuffle::{Segment, SegmentReader, read_segments};
 use launcher_storage::bundle;
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
+use crate::assignment::Assignment;
+use crate::brief::{self, blocking_unless};
 use crate::node::Node;
 use crate::session;
 
@@ -31,18 +31,27 @@ impl TaskManager for Service {
         let Some(proto::Order { kind: Some(order::Kind::Hello(hello)) }) = orders.message().await? else {
             return Err(Status::invalid_argument("a session starts with Hello"));
         };
-        Ok(Response::new(ReceiverStream::new(session::open(&self.0, &hello, orders)?).boxed()))
+        Ok(Response::new(session::open(&self.0, &hello, orders)?.boxed()))
     }
 
     async fn fetch(&self, request: Request<proto::FetchRequest>) -> Reply<Self::FetchStream> {
-        let (chunks, receiver) = mpsc::channel(2);
-        let node = self.0.clone();
-        tokio::spawn(async move {
-            if let Err(error) = send_blocks(&node, request.get_ref(), &chunks).await {
-                _ = chunks.send(Err(error)).await;
-            }
+        let (node, proto::FetchRequest { outputs, block, masked, decompressed }) =
+            (self.0.clone(), request.into_inner());
+        let masking = node.state().assignment.clone().filter(|_| masked);
+        let chunks = outputs.into_iter().flat_map(move |output| {
+            let segments = node.segments(AttemptId(output), block).map_err(Status::not_found);
+            let mut block =
+                Some(segments.map(|segments| Block::new(segments, decompressed, masking.clone())));
+            std::iter::from_fn(move || {
+                let read = block.take()?.and_then(|mut rest| Ok((rest.next_chunk()?, rest)));
+                Some(read.map(|(chunk, rest)| {
+                    block = (!chunk.ends_output).then_some(Ok(rest));
+                    chunk
+                }))
+            })
         });
-        Ok(Response::new(ReceiverStream::new(receiver).boxed()))
+        // Chunks that are ready together travel together.
+        Ok(Response::new(stream::iter(chunks).boxed()))
     }
 
     async fn put_bundle(&self, request: Request<Streaming<Chunk>>) -> Reply<proto::Empty> {
@@ -76,40 +85,34 @@ impl TaskManager for Service {
     }
 }
 
-async fn send_blocks(
-    node: &Node,
-    request: &proto::FetchRequest,
-    chunks: &mpsc::Sender<Result<Chunk, Status>>,
-) -> Result<(), Status> {
-    let masking = node.state().assignment.clone().filter(|_| request.masked);
-    let left = |_| Status::cancelled("the reader has left");
-    for &output in &request.outputs {
-        let segments = node.segments(AttemptId(output), request.block).map_err(Status::not_found)?;
-        if segments.is_empty() {
-            chunks.send(Ok(Chunk { ends_output: true, ..Chunk::default() })).await.map_err(left)?;
-            continue;
-        }
-        let mut reader: Box<dyn Read + Send> = match request.decompressed {
+/// One block of one output, on its way to a reader.
+struct Block {
+    reader: Box<dyn Read + Send>,
+    is_brief: bool,
+    masking: Option<Arc<Assignment>>,
+    held_back: Vec<u8>,
+}
+
+impl Block {
+    fn new(segments: Vec<Segment>, decompressed: bool, masking: Option<Arc<Assignment>>) -> Self {
+        let is_brief = segments.iter().map(|segment| segment.len).sum::<u64>() <= brief::BYTES as u64;
+        let reader: Box<dyn Read + Send> = match decompressed {
             true => Box::new(read_segments(segments)),
             false => Box::new(SegmentReader::new(segments)),
         };
-        let mut held_back = Vec::new();
-        loop {
-            let mut data = Vec::new();
-            let read = || (&mut reader).take(CHUNK_BYTES as u64).read_to_end(&mut data);
-            let ends_output = tokio::task::block_in_place(read)? < CHUNK_BYTES;
-            if let Some(job) = &masking {
-                data = job.secrets.mask([held_back, data].concat());
-                // The end of a chunk may be the start of a secret.
-                let unsafe_end = if ends_output { 0 } else { job.secrets.longest_line() };
-                held_back = data.split_off(data.len().saturating_sub(unsafe_end));
-            }
-            let chunk = Chunk { ends_output, data: data.into() };
-            chunks.send(Ok(chunk)).await.map_err(left)?;
-            if ends_output {
-                break;
-            }
-        }
+        Self { reader, is_brief, masking, held_back: Vec::new() }
     }
-    Ok(())
+
+    fn next_chunk(&mut self) -> io::Result<Chunk> {
+        let mut data = Vec::with_capacity(if self.is_brief { 0 } else { CHUNK_BYTES });
+        let read = || (&mut self.reader).take(CHUNK_BYTES as u64).read_to_end(&mut data);
+        let ends_output = blocking_unless(self.is_brief, read)? < CHUNK_BYTES;
+        if let Some(job) = &self.masking {
+            data = job.secrets.mask([std::mem::take(&mut self.held_back), data].concat());
+            // The end of a chunk may be the start of a secret.
+            let unsafe_end = if ends_output { 0 } else { job.secrets.longest_line() };
+            self.held_back = data.split_off(data.len().saturating_sub(unsafe_end));
+        }
+        Ok(Chunk { ends_output, data: data.into() })
+    }
 }

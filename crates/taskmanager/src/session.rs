@@ -1,12 +1,13 @@
 //! The conversation with the current JobManager.
 
 use std::sync::Arc;
-use std::time::Instant;
 
+use futures::{Stream, stream};
 use launcher_model::{AttemptId, JobSpec, Receipt};
 use launcher_rpc::proto::{self, order, report};
 use launcher_scheduler::RunningAttempt;
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tonic::{Status, Streaming};
 
@@ -15,14 +16,14 @@ use crate::attempt::Attempt;
 use crate::meter::Meter;
 use crate::node::{Node, Running, Session, State};
 
-const QUEUED_REPORTS: usize = 64;
+const QUEUED_REPORTS: usize = 256;
 
 /// Replaces any earlier session, unless that had a higher epoch.
 pub fn open(
     node: &Arc<Node>,
     hello: &proto::Hello,
     orders: Streaming<proto::Order>,
-) -> Result<mpsc::Receiver<Result<proto::Report, Status>>, Status> {
+) -> Result<impl Stream<Item = Result<proto::Report, Status>> + use<>, Status> {
     let spec: JobSpec =
         serde_json::from_slice(&hello.spec).map_err(|error| Status::invalid_argument(error.to_string()))?;
     if hello.name != node.options.name {
@@ -49,6 +50,13 @@ pub fn open(
     let mut heartbeats = tokio::time::interval(spec.settings.heartbeat_interval);
     (state.epoch, state.spec) = (hello.epoch, Some(spec));
 
+    let batches = stream::unfold((node.clone(), receiver), async |(node, mut receiver)| {
+        if receiver.is_empty() {
+            let pause = node.state().slots.report_pause();
+            pause.await;
+        }
+        Some((receiver.recv().await?, (node, receiver)))
+    });
     let node = node.clone();
     tokio::spawn(async move {
         let beat = async {
@@ -66,7 +74,7 @@ pub fn open(
         ended.cancel();
         node.state().session.take_if(|session| session.ended.is_cancelled());
     });
-    Ok(receiver)
+    Ok(batches)
 }
 
 fn inventory(node: &Node, state: &State) -> proto::Inventory {
@@ -129,10 +137,10 @@ fn apply(node: &Arc<Node>, state: &mut State, order: order::Kind) -> anyhow::Res
             let known = Running { attempt: running, killed: killed.clone(), meter: meter.clone() };
             state.running.insert(running.attempt, known);
             state.flink_end = None;
-            let (node, flink, launched) = (node.clone(), launch.flink.unwrap_or_default(), Instant::now());
-            node.attempts
-                .clone()
-                .spawn(Attempt { node, job, running, locations, flink, killed, meter, launched }.run());
+            let (node, flink, since) = (node.clone(), launch.flink.unwrap_or_default(), Instant::now());
+            state
+                .slots
+                .admit(Attempt { node, job, running, locations, flink, killed, meter, since }, launch.waits);
         }
         order::Kind::Kill(attempt) => {
             state.running.get(&AttemptId(attempt)).iter().for_each(|running| running.killed.cancel())
@@ -141,7 +149,7 @@ fn apply(node: &Arc<Node>, state: &mut State, order: order::Kind) -> anyhow::Res
             for attempt in discard.attempts.into_iter().map(AttemptId) {
                 state.entrusted.remove(&attempt);
                 if let Some((_, index)) = state.outputs.remove(&attempt) {
-                    _ = std::fs::remove_file(index.file());
+                    index.discard();
                 }
             }
         }

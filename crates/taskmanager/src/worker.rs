@@ -9,7 +9,7 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::process::Command;
 
 use crate::guardian::Guardian;
-use crate::process::Process;
+use crate::process::{PIPE_BYTES, Process};
 
 /// Dropping it kills the process.
 pub struct Worker {
@@ -17,6 +17,8 @@ pub struct Worker {
     pub connection: Connection,
     /// Its stdout and stderr.
     pub log: Receiver,
+    /// With room for all that the pipe holds.
+    pub log_buffer: Vec<u8>,
     /// Holds its working directory.
     pub folder: PathBuf,
 }
@@ -26,6 +28,7 @@ impl Worker {
         let (reader, writer) = io::pipe()?;
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         let (connection, log) = (Connection::attach(&mut command)?, Receiver::from_owned_fd(reader.into())?);
-        Ok(Self { process: Process::spawn(command, guardian)?, connection, log, folder })
+        let log_buffer = Vec::with_capacity(PIPE_BYTES);
+        Ok(Self { process: Process::spawn(command, guardian)?, connection, log, log_buffer, folder })
     }
 }

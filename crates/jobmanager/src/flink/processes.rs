@@ -189,6 +189,7 @@ impl Processes {
             (holder.running, holder.starts) = (Some((attempt, Instant::now())), holder.starts + 1);
             let flink = Some(self.launch.clone());
             member.send(order::Kind::Launch(proto::Launch {
+                waits: false,
                 attempt: Some(running.into()),
                 forwarded: Vec::new(),
                 flink,

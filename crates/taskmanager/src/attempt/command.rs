@@ -28,7 +28,7 @@ impl Attempt {
         output: &mut Output,
         over: &CancellationToken,
     ) -> Result<(), Outcome> {
-        let (script, work_folder) = (self.node.script_file(&self.stage().name), self.folder().join("work"));
+        let (script, work_folder) = (self.node.script_file(&self.stage().name), self.work_folder());
         let made = self.node.setup.lock().await.clone();
         let files = if made.is_some() {
             self.node.setup_folder()
@@ -102,7 +102,7 @@ impl Attempt {
 ///
 /// The `shared` names at the top are not copied but pointed to, since `setup` may have put many files there.
 pub fn link_files(files: &Path, shared: &[OsString], work_folder: &Path) -> io::Result<()> {
-    fs::create_dir(work_folder)?;
+    fs::create_dir_all(work_folder)?;
     shared.iter().try_for_each(|name| symlink(files.join(name), work_folder.join(name)))?;
     let is_own = |entry: &DirEntry| entry.depth() > 1 || !shared.iter().any(|name| name == entry.file_name());
     let walk = files.exists().then(|| WalkDir::new(files).min_depth(1).into_iter().filter_entry(is_own));

@@ -18,7 +18,7 @@ use crate::feed::Until;
 impl Attempt {
     pub(super) fn make_output_folder(&self, partitions: Option<u32>) -> io::Result<()> {
         let folder = self.output_folder();
-        fs::create_dir(&folder)?;
+        fs::create_dir_all(&folder)?;
         (0..partitions.unwrap_or(0)).try_for_each(|task| fs::create_dir(folder.join(task.to_string())))
     }
 

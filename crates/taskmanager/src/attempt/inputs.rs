@@ -41,7 +41,13 @@ impl Attempt {
 
     fn feed(&self) -> Feed {
         let (sorted, budget) = (self.stage().sorted, self.job.buffer_bytes(self.running.stage));
-        Feed { sorted, folder: self.folder(), budget, meter: self.meter.clone(), ..Feed::default() }
+        Feed {
+            sorted,
+            folder: self.node.options.work_folder.clone(),
+            budget,
+            meter: self.meter.clone(),
+            ..Feed::default()
+        }
     }
 
     async fn fetch_inputs(&self) -> Result<Inputs, Outcome> {
@@ -54,7 +60,7 @@ impl Attempt {
             Source::Files(source) => {
                 let own = TaskInput::new(source, task, &self.node.unpacked_folder());
                 match source.reading {
-                    Reading::Lines { .. } => inputs.stdin.splits = own,
+                    Reading::Lines { .. } => inputs.stdin.add_splits(own),
                     Reading::Whole { .. } => inputs.batch = Some(own),
                 }
             }
@@ -72,10 +78,10 @@ impl Attempt {
                 block,
                 folder: &folder,
             };
-            let fetched = fetch.run(all).await?;
+            let fetched = Box::pin(fetch.run(all)).await?;
             if stage.is_relay && self.job.demands[input.parent].takes_files() {
                 let own = if input.exchange == Exchange::Forward { 0 } else { task as usize };
-                let files = Fetch { block: Layout::FILES, ..fetch }.run(own..own + 1).await?;
+                let files = Box::pin(Fetch { block: Layout::FILES, ..fetch }.run(own..own + 1)).await?;
                 inputs.archives.push((self.output_folder(), files.concat()));
             }
             let place = self.inputs_folder().join(&parent.name);
@@ -85,7 +91,7 @@ impl Attempt {
                 continue;
             }
             let records = (fetched.concat(), plan.combine_to_finish(id, input));
-            if stage.range_step == Some(RangeStep::Deal) && index == 1 {
+            if stage.range_step == Some(RangeStep::Deal) && index + 1 == stage.inputs.len() {
                 inputs.bounds = records.0;
             } else if streams == 1 || stage.command.is_none() || plan.program.is_some() {
                 inputs.stdin.parents.push(records);
@@ -99,7 +105,7 @@ impl Attempt {
 
 impl Inputs {
     fn lay_out(mut self, folder: &Path, over: &CancellationToken) -> io::Result<(Feed, Bounds)> {
-        fs::create_dir(folder)?;
+        fs::create_dir_all(folder)?;
         for (file, feed) in self.streams {
             File::create(&file).and_then(|output| feed.write_to(output, over)).map_err(at(file.display()))?;
         }

@@ -3,19 +3,24 @@ use std::io::{self, Write};
 
 use launcher_model::{Side, Sink};
 use launcher_shuffle::{Bounds, Writer, Written};
+use launcher_storage::archive::Entry;
 use launcher_storage::checkpoint::Recording;
 use launcher_storage::{Part, Staging};
+use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
 use super::Attempt;
+use crate::brief::{self, blocking_unless};
 use crate::meter::Meter;
 
 /// Where a task's records go: to the shuffle, to its part of an output folder, and to its checkpoint.
 pub struct Output {
-    shuffle: Writer,
+    /// Boxed, since it is large and an output often changes hands.
+    shuffle: Box<Writer>,
     part: Option<Part>,
     recording: Option<Recording>,
     meter: Meter,
+    bytes: usize,
     is_within_line: bool,
     pub counters: Vec<i64>,
 }
@@ -34,27 +39,49 @@ impl Output {
             .staging()
             .map(|staging| staging.part(running.attempt, attempt.stage().sink.compression()));
         Self {
-            shuffle,
+            shuffle: Box::new(shuffle),
             part,
             recording,
             meter: attempt.meter.clone(),
+            bytes: 0,
             is_within_line: false,
             counters: Vec::new(),
         }
     }
 
+    /// Whether it takes no time to store so many more bytes, and to finish.
+    pub fn stays_brief(&self, more: usize) -> bool {
+        self.part.is_none() && self.recording.is_none() && self.bytes + more <= brief::BYTES
+    }
+
+    /// Writes, from a thread of the runtime.
+    pub fn store(&mut self, chunk: &[u8]) -> io::Result<()> {
+        blocking_unless(self.stays_brief(chunk.len()), || self.write_all(chunk))
+    }
+
     /// Also stores the files that the task left.
-    pub fn finish(mut self, attempt: &Attempt, over: &CancellationToken) -> io::Result<Produced> {
-        let files = attempt.left_files()?;
+    pub fn finish(self, attempt: &Attempt, over: &CancellationToken) -> io::Result<Produced> {
+        if self.stays_brief(0) && !attempt.may_have_left_files() {
+            return self.finish_with(&[], attempt, over);
+        }
+        block_in_place(|| self.finish_with(&attempt.left_files()?, attempt, over))
+    }
+
+    fn finish_with(
+        mut self,
+        files: &[Entry],
+        attempt: &Attempt,
+        over: &CancellationToken,
+    ) -> io::Result<Produced> {
         let mut reading = self.meter.lock();
         reading.usage.records_out += u64::from(self.is_within_line);
         reading.usage.bytes_out += files.iter().filter_map(|file| file.len).sum::<u64>();
         drop(reading);
-        attempt.store_files(&files, &mut self.shuffle, over)?;
+        attempt.store_files(files, &mut self.shuffle, over)?;
         self.part.map_or(Ok(()), Part::finish)?;
         let written = self.shuffle.finish()?;
         self.recording
-            .map_or(Ok(()), |recording| recording.finish(&files))
+            .map_or(Ok(()), |recording| recording.finish(files))
             .map(|()| Produced { written, counters: self.counters })
     }
 
@@ -78,6 +105,7 @@ impl Write for Output {
         self.recording.iter_mut().try_for_each(|recording| recording.push(chunk))?;
         self.shuffle.push(chunk)?;
         self.meter.count_output(chunk);
+        self.bytes += chunk.len();
         self.is_within_line = chunk.last().map_or(self.is_within_line, |&last| last != b'\n');
         Ok(chunk.len())
     }

@@ -1,6 +1,7 @@
 //! The job's `setup`. The first task on a TaskManager runs it, and the others wait for that.
 
 use std::ffi::OsString;
+use std::pin::pin;
 use std::{fs, io};
 
 use launcher_model::Command;
@@ -50,7 +51,7 @@ impl Attempt {
             None,
             &over,
         );
-        let ended = within("setup.timeout", self.job.spec.settings.setup_timeout, &over, work).await;
+        let ended = within("setup.timeout", self.job.spec.settings.setup_timeout, &over, pin!(work)).await;
         self.node.report(report::Kind::SettingUp(false)).await;
         ended?;
         self.log(vec!["[launcher: `setup` has finished]".to_owned()]).await;

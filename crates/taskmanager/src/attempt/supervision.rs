@@ -7,7 +7,7 @@ use std::process::{ExitStatus, Stdio};
 use launcher_model::{Command, TaskError};
 use launcher_scheduler::Outcome;
 use tokio::net::unix::pipe::Receiver;
-use tokio::task::{block_in_place, spawn_blocking};
+use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::output::Output;
@@ -16,8 +16,6 @@ use crate::feed::Feed;
 use crate::process::{Process, read_pipe};
 use crate::stderr::Stderr;
 use crate::{memory, shell};
-
-const PIPE_BYTES: usize = 1 << 16;
 
 /// Our ends of a command's standard streams.
 struct Pipes {
@@ -36,8 +34,7 @@ impl Attempt {
         output: Option<&mut Output>,
         over: &CancellationToken,
     ) -> Result<(), Outcome> {
-        let pipes =
-            connect(&mut invocation, !stdin.is_empty(), output.is_some()).map_err(self.failed(STARTING))?;
+        let pipes = connect(&mut invocation, &stdin, output.is_some()).map_err(self.failed(STARTING))?;
         let memory_kills = self.memory_kills();
         let program = invocation.as_std().get_program().to_string_lossy().into_owned();
         let process = Process::spawn(invocation, self.node.options.guardian.as_ref())
@@ -84,17 +81,17 @@ impl Attempt {
         let store = async {
             let _closed = stdout_closed.clone().drop_guard();
             let (Some(pipe), Some(output)) = (&mut pipes.stdout, &mut output) else { return Ok(()) };
-            let mut chunk = Vec::with_capacity(PIPE_BYTES);
+            let mut chunk = Vec::new();
             loop {
                 read_pipe(pipe, &mut chunk, &exited).await.map_err(self.failed(STORING))?;
                 if chunk.is_empty() {
                     return Ok(());
                 }
-                block_in_place(|| output.write_all(&chunk)).map_err(self.failed(STORING))?;
+                output.store(&chunk).map_err(self.failed(STORING))?;
             }
         };
         let log = async {
-            let mut chunk = Vec::with_capacity(PIPE_BYTES);
+            let mut chunk = Vec::new();
             while read_pipe(&mut pipes.stderr, &mut chunk, &exited).await.is_ok() && !chunk.is_empty() {
                 self.log(stderr.push(&chunk)).await;
             }
@@ -161,9 +158,12 @@ async fn feed(
     fed.await.unwrap_or_else(|panic| Some((panic.into(), None)))
 }
 
-fn connect(invocation: &mut tokio::process::Command, has_input: bool, has_output: bool) -> io::Result<Pipes> {
+fn connect(invocation: &mut tokio::process::Command, input: &Feed, has_output: bool) -> io::Result<Pipes> {
     let receiver = |reader: PipeReader| Receiver::from_owned_fd(reader.into());
-    let (reader, stdin) = has_input.then(io::pipe).transpose()?.unzip();
+    let (reader, mut stdin) = (input.brief() != Some(&[])).then(io::pipe).transpose()?.unzip();
+    if let Some(bytes) = input.brief() {
+        stdin.take().map_or(Ok(()), |mut pipe| pipe.write_all(bytes))?;
+    }
     invocation.stdin(reader.map_or_else(Stdio::null, Stdio::from));
     let (stderr, stderr_writer) = io::pipe()?;
     let (stdout, stdout_writer) = has_output.then(io::pipe).transpose()?.unzip();

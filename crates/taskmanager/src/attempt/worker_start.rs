@@ -2,10 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::pin::pin;
 
 use launcher_model::{Command, Problem, Program, TaskError};
-use launcher_program::{Connection, Setback, check_platform, find_libraries, first_difference, outline};
-use launcher_protocol::{Message, Receiver, unexpected};
+use launcher_program::{
+    Connection, Receiver, Setback, check_platform, find_libraries, first_difference, outline,
+};
+use launcher_protocol::{Message, unexpected};
 use launcher_rpc::proto::report;
 use launcher_scheduler::Outcome;
 use launcher_storage::bundle;
@@ -23,11 +26,20 @@ const OTHER_SYSTEM: &str =
 
 impl Attempt {
     pub(super) async fn find_worker(&self, program: &Program, command: &Command) -> Result<Worker, Outcome> {
-        let idle = self.node.state().idle_workers.pop();
-        if let Some(mut worker) = idle {
-            if worker.process.is_running() {
-                return Ok(worker);
-            }
+        let mut idle = self.node.state().idle_workers.pop();
+        match idle.take_if(|worker| worker.process.is_running()) {
+            Some(worker) => Ok(worker),
+            None => Box::pin(self.start_worker(program, command, idle)).await,
+        }
+    }
+
+    async fn start_worker(
+        &self,
+        program: &Program,
+        command: &Command,
+        dead: Option<Worker>,
+    ) -> Result<Worker, Outcome> {
+        if let Some(worker) = dead {
             self.dismiss(worker).await;
         }
         let worker = block_in_place(|| self.spawn_worker(program, command))?;
@@ -39,7 +51,7 @@ impl Attempt {
             Ok::<_, Trouble>(self.lead_to_job(program, connection).await?)
         };
         let limit = self.job.spec.settings.setup_timeout;
-        let started = within("setup.timeout", limit, &over, self.attend(worker, &over, talk)).await;
+        let started = within("setup.timeout", limit, &over, pin!(self.attend(worker, &over, talk))).await;
         self.node.report(report::Kind::SettingUp(false)).await;
         started.map(|(worker, ())| worker).map_err(|outcome| match outcome {
             Outcome::Failed(error) => {

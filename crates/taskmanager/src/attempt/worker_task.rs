@@ -4,9 +4,10 @@ use std::io::{self, BufRead, Write};
 use std::pin::pin;
 
 use launcher_model::TaskError;
-use launcher_program::{Connection, Setback};
-use launcher_protocol::{Message, Receiver, Sender, Task, unexpected};
+use launcher_program::{Connection, Receiver, Setback};
+use launcher_protocol::{Message, Sender, Task, unexpected};
 use launcher_scheduler::Outcome;
+use rustix::buffer::spare_capacity;
 use tokio::io::AsyncReadExt;
 use tokio_util::sync::CancellationToken;
 
@@ -16,9 +17,6 @@ use super::{Attempt, READING, STORING};
 use crate::feed::Feed;
 use crate::stderr::Stderr;
 use crate::worker::Worker;
-
-/// All that a pipe holds.
-const LOG_CHUNK_BYTES: usize = 1 << 16;
 
 pub(super) enum Trouble {
     Connection(Setback),
@@ -50,7 +48,7 @@ impl Attempt {
         &self,
         connection: &Connection,
         stdin: Feed,
-        mut output: Output,
+        output: Output,
         over: &CancellationToken,
     ) -> Result<Output, Trouble> {
         let task = Task {
@@ -63,7 +61,13 @@ impl Attempt {
         let (is_over, attempt_over) = (over.child_token(), over.clone());
         let feed = async {
             let is_over = is_over.clone();
-            match connection.send(move |sender| feed(sender, task, stdin, &is_over, &attempt_over)).await {
+            let fed = match stdin.brief() {
+                Some(input) => connection.send_encoded(encode(task, input)?).await.map(Ok),
+                None => {
+                    connection.send(move |sender| feed(sender, task, stdin, &is_over, &attempt_over)).await
+                }
+            };
+            match fed {
                 Ok(read) => read.map_err(|error| Trouble::Task(self.node.failure(READING, &error))),
                 Err(_) => {
                     // A worker that has failed may have said why before it left.
@@ -73,12 +77,9 @@ impl Attempt {
             }
         };
         let take = async {
-            let taken = connection.receive(move |receiver| {
-                let stored = store(receiver, &mut output)?;
-                Ok(stored.map(|last| (last, output)))
-            });
+            let taken = take(connection, output).await?;
             let (last, mut output) =
-                taken.await?.map_err(|error| Trouble::Task(self.node.failure(STORING, &error)))?;
+                taken.map_err(|error| Trouble::Task(self.node.failure(STORING, &error)))?;
             is_over.cancel();
             match last {
                 Message::Done { counters } => output.counters = counters,
@@ -100,7 +101,7 @@ impl Attempt {
         talk: impl AsyncFnOnce(&Connection) -> Result<T, Trouble>,
     ) -> Result<(Worker, T), Outcome> {
         let (mut stderr, memory_kills) = (Stderr::new(&self.job.secrets), self.memory_kills());
-        let mut chunk = Vec::with_capacity(LOG_CHUNK_BYTES);
+        let mut chunk = std::mem::take(&mut worker.log_buffer);
         let talked = {
             let (mut talk, mut is_running) = (pin!(talk(&worker.connection)), true);
             loop {
@@ -130,16 +131,17 @@ impl Attempt {
             }
         };
         // The runtime may not have noticed yet what was printed just before the end.
-        chunk.resize(LOG_CHUNK_BYTES, 0);
-        let last = rustix::io::read(&worker.log, &mut chunk[..]).unwrap_or(0);
-        self.log([stderr.push(&chunk[..last]), stderr.push(&[])].concat()).await;
+        chunk.clear();
+        _ = rustix::io::read(&worker.log, spare_capacity(&mut chunk));
+        self.log([stderr.push(&chunk), stderr.push(&[])].concat()).await;
+        worker.log_buffer = chunk;
         match result {
             Ok(result) => Ok((worker, result)),
             Err(mut outcome) => {
                 if let Outcome::Failed(error) | Outcome::Fatal(error) = &mut outcome {
                     error.stderr = stderr.into_tail();
                 }
-                self.dismiss(worker).await;
+                Box::pin(self.dismiss(worker)).await;
                 Err(outcome)
             }
         }
@@ -152,6 +154,13 @@ impl Attempt {
         _ = worker.connection.receive(|_| Ok(())).await;
         _ = tokio::fs::remove_dir_all(&worker.folder).await;
     }
+}
+
+fn encode(task: Task, input: &[u8]) -> io::Result<Vec<u8>> {
+    let mut sender = Sender::new(Vec::new());
+    sender.send(&Message::Task(task))?;
+    sender.write_all(input)?;
+    sender.send(&Message::End).map(|()| std::mem::take(sender.socket()))
 }
 
 /// The outer error is the connection's, and the inner one the input's.
@@ -173,13 +182,31 @@ fn feed(
 }
 
 /// Returns the message after the data. The outer error is the connection's, and the inner one the output's.
-fn store(receiver: &mut Receiver, output: &mut Output) -> io::Result<io::Result<Message>> {
+async fn take(connection: &Connection, mut output: Output) -> io::Result<io::Result<(Message, Output)>> {
+    let start = connection.receive_here(|receiver| store_while(receiver, &mut output, Output::stays_brief));
+    let rest = |receiver: &mut Receiver, mut output: Output| {
+        let stored = store_while(receiver, &mut output, |_, _| true)?;
+        stored.map_or_else(|error| Ok(Err(error)), |_| Ok(Ok((receiver.message()?, output))))
+    };
+    match start.await? {
+        Ok(true) => Ok(Ok((connection.receive_here(Receiver::message).await?, output))),
+        Ok(false) => connection.receive(move |receiver| rest(receiver, output)).await,
+        Err(error) => Ok(Err(error)),
+    }
+}
+
+/// Returns whether it has come to the end of the data. `takes` is asked with each chunk's length.
+fn store_while(
+    receiver: &mut Receiver,
+    output: &mut Output,
+    takes: fn(&Output, usize) -> bool,
+) -> io::Result<io::Result<bool>> {
     loop {
         let chunk = receiver.fill_buf()?;
-        if chunk.is_empty() {
-            return receiver.message().map(Ok);
-        }
         let len = chunk.len();
+        if len == 0 || !takes(output, len) {
+            return Ok(Ok(len == 0));
+        }
         if let Err(error) = output.write_all(chunk) {
             return Ok(Err(error));
         }

@@ -1,0 +1,186 @@
+//! A hash table from encoded keys to reduced values. Most of a lookup's time is a wait for memory, so a short key
+//! lies beside its value, and its place is fetched while later pairs are being made.
+
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, Hasher};
+use std::io;
+
+use rustc_hash::FxBuildHasher;
+
+const PENDING_PAIRS: usize = 16;
+const WORD_BYTES: usize = 16;
+/// In place of a short key's length.
+const LONG: u64 = 0xff << 56;
+
+pub struct Table<V, Reduce> {
+    reduce: Reduce,
+    /// Their number is a power of two, and a key takes the first free one from where its hash points.
+    slots: Vec<Slot<V>>,
+    len: usize,
+    /// Each with its length before it.
+    long_keys: Vec<u8>,
+    pending: VecDeque<(Word, usize, V)>,
+}
+
+struct Slot<V> {
+    key: Word,
+    value: Option<V>,
+}
+
+/// A short key, padded, with its length in the last byte. Or a long one's hash, and its place with [`LONG`].
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Word(u64, u64);
+
+impl Word {
+    #[inline]
+    fn is_long(self) -> bool {
+        self.1 >= LONG
+    }
+
+    #[inline]
+    fn hash(self) -> usize {
+        let mix = |number: u64| {
+            let product = u128::from(number) * 0x9e37_79b9_7f4a_7c15;
+            product as u64 ^ (product >> 64) as u64
+        };
+        mix(mix(self.0) ^ self.1.min(LONG)) as usize
+    }
+
+    fn long_key(self, long_keys: &[u8]) -> &[u8] {
+        let (len, rest) =
+            long_keys[(self.1 - LONG) as usize..].split_first_chunk().expect("a length comes first");
+        &rest[..usize::from_le_bytes(*len)]
+    }
+}
+
+impl<V, Reduce: Fn(V, V) -> V> Table<V, Reduce> {
+    pub fn new(reduce: Reduce) -> Self {
+        Self { reduce, slots: free_slots(0), len: 0, long_keys: Vec::new(), pending: VecDeque::new() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// With what it will take after growing by an eighth.
+    pub fn bytes(&self) -> usize {
+        slots_for(self.len + self.len / 8) * size_of::<Slot<V>>() + self.long_keys.capacity()
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &V> {
+        self.slots.iter().filter_map(|slot| slot.value.as_ref())
+    }
+
+    /// It may pad `key`.
+    #[inline]
+    pub fn add(&mut self, key: &mut Vec<u8>, value: V) {
+        let len = key.len();
+        if len >= WORD_BYTES {
+            return self.add_long(key, value);
+        }
+        key.extend([0; WORD_BYTES]);
+        let padded = u128::from_le_bytes(key.first_chunk().copied().unwrap_or_default());
+        let word = Word(padded as u64, (padded >> 64) as u64 | (len as u64) << 56);
+        let hash = word.hash();
+        // A value that owns memory may be large, so it must not escape being counted.
+        if std::mem::needs_drop::<V>() {
+            return self.add_short((word, hash, value));
+        }
+        prefetch(&self.slots[hash & (self.slots.len() - 1)]);
+        self.pending.push_back((word, hash, value));
+        if self.pending.len() == PENDING_PAIRS {
+            self.pending.pop_front().into_iter().for_each(|pair| self.add_short(pair));
+        }
+    }
+
+    #[inline]
+    fn add_short(&mut self, (key, hash, value): (Word, usize, V)) {
+        let index = find(&self.slots, hash, |other| other == key);
+        self.add_at(index, key, value);
+    }
+
+    fn add_long(&mut self, key: &[u8], value: V) {
+        let mut hasher = FxBuildHasher.build_hasher();
+        hasher.write(key);
+        let word = Word(hasher.finish(), LONG + self.long_keys.len() as u64);
+        let is_same =
+            |other: Word| other.is_long() && other.0 == word.0 && other.long_key(&self.long_keys) == key;
+        let index = find(&self.slots, word.hash(), is_same);
+        if self.slots[index].value.is_none() {
+            self.long_keys.extend(key.len().to_le_bytes());
+            self.long_keys.extend_from_slice(key);
+        }
+        self.add_at(index, word, value);
+    }
+
+    #[inline]
+    fn add_at(&mut self, index: usize, key: Word, value: V) {
+        let slot = &mut self.slots[index];
+        match slot.value.take() {
+            Some(earlier) => slot.value = Some((self.reduce)(earlier, value)),
+            None => {
+                *slot = Slot { key, value: Some(value) };
+                self.len += 1;
+                if slots_for(self.len) > self.slots.len() {
+                    self.grow();
+                }
+            }
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let old = std::mem::replace(&mut self.slots, free_slots(self.len));
+        for slot in old.into_iter().filter(|slot| slot.value.is_some()) {
+            let index = find(&self.slots, slot.key.hash(), |_| false);
+            self.slots[index] = slot;
+        }
+    }
+
+    pub fn drain(&mut self, mut each: impl FnMut(&[u8], V) -> io::Result<()>) -> io::Result<()> {
+        while let Some(pair) = self.pending.pop_front() {
+            self.add_short(pair);
+        }
+        let long_keys = std::mem::take(&mut self.long_keys);
+        self.len = 0;
+        for Slot { key, value } in std::mem::replace(&mut self.slots, free_slots(0)) {
+            let short = (u128::from(key.1) << 64 | u128::from(key.0)).to_le_bytes();
+            match value {
+                Some(value) if key.is_long() => each(key.long_key(&long_keys), value)?,
+                Some(value) => each(&short[..usize::from(short[WORD_BYTES - 1])], value)?,
+                None => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// At most five in eight are taken, which keeps searches short.
+fn slots_for(len: usize) -> usize {
+    (len * 8 / 5 + 2).next_power_of_two()
+}
+
+fn free_slots<V>(len: usize) -> Vec<Slot<V>> {
+    (0..slots_for(len)).map(|_| Slot { key: Word::default(), value: None }).collect()
+}
+
+/// The key's slot, or else the free one that it would get.
+#[inline]
+fn find<V>(slots: &[Slot<V>], hash: usize, is_same: impl Fn(Word) -> bool) -> usize {
+    let mask = slots.len() - 1;
+    let mut index = hash & mask;
+    while slots[index].value.is_some() && !is_same(slots[index].key) {
+        index = (index + 1) & mask;
+    }
+    index
+}
+
+#[inline]
+fn prefetch<T>(_place: &T) {
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unsafe_code, reason = "the portable hint is not stable")]
+    // SAFETY: every x86-64 processor has the instruction, and it reads nothing that the program sees.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(std::ptr::from_ref(_place).cast(), std::arch::x86_64::_MM_HINT_T0);
+    }
+}
