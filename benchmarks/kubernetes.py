@@ -13,6 +13,7 @@ from .tools import BOOKS, JOBS, PEERS, SCRATCH, SPARK, build, call, jar, launche
 
 STOCK_IMAGE = "localhost/debian:lab"
 PEER_IMAGE = "localhost/peers:lab"
+JAVA_MODULES = "java.se,jdk.crypto.ec,jdk.incubator.vector,jdk.management,jdk.security.auth,jdk.unsupported,jdk.zipfs"
 
 
 def run(rounds: int) -> None:
@@ -23,7 +24,8 @@ def run(rounds: int) -> None:
         shared.chmod(0o777)
         load_images(flink_home)
         kubectl("create", "serviceaccount", "peer")
-        kubectl("create", "rolebinding", "peer", "--clusterrole=edit", "--serviceaccount=default:peer")
+        # `edit` would not let Flink own its pods.
+        kubectl("create", "rolebinding", "peer", "--clusterrole=cluster-admin", "--serviceaccount=default:peer")
         whole_jobs(rounds, flink_home, shared)
         detached(rounds, flink_home, shared)
         idle_memory(rounds)
@@ -32,13 +34,20 @@ def run(rounds: int) -> None:
 def load_images(flink_home: Path) -> None:
     """The peers' image has their jobs and their input, so they ship nothing."""
     call("tests/k8s-lab", "debian", "libstdc++6,mawk,python3-pip")
-    call("tests/k8s-lab", "flink", flink_home)
-    draft = call("buildah", "from", "localhost/flink:lab").strip()
+    java = SCRATCH / "java"
+    call("jlink", "--add-modules", JAVA_MODULES, "--output", java)
+    # Both shorten a start: the classes are parsed already, and a Service's name is tried again as soon as it exists.
+    call(java / "bin/java", "-Xshare:dump")
+    with open(java / "conf/security/java.security", "a") as settings:
+        settings.write("networkaddress.cache.negative.ttl=0\n")
+    draft = call("buildah", "from", STOCK_IMAGE).strip()
     jars = [jar("SparkJobs", SPARK / "jars"), jar("FlinkCount", flink_home / "lib")]
     call("buildah", "copy", draft, PEERS / "spark-entrypoint", *jars, "/opt/")
-    for source, place in [(SPARK / "bin", "spark/bin"), (SPARK / "jars", "spark/jars"), (BOOKS, "books")]:
+    folders = {"java": java, "flink": flink_home, "spark/bin": SPARK / "bin", "spark/jars": SPARK / "jars"}
+    for place, source in (folders | {"books": BOOKS}).items():
         call("buildah", "copy", draft, source, f"/opt/{place}")
-    variables = ["--env=SPARK_HOME=/opt/spark", "--env=PATH=/opt/flink/bin:/opt/java/bin:/usr/bin:/bin"]
+    variables = ["--env=SPARK_HOME=/opt/spark", "--env=FLINK_HOME=/opt/flink"]
+    variables += ["--env=PATH=/opt/flink/bin:/opt/java/bin:/usr/bin:/bin"]
     call("buildah", "config", *variables, '--entrypoint=["/opt/spark-entrypoint"]', draft)
     call("buildah", "commit", "--rm", draft, PEER_IMAGE)
     call("tests/k8s-lab", "load", PEER_IMAGE)
@@ -87,6 +96,7 @@ def submit_flink(home: Path, shared: Path) -> float:
     shutil.rmtree(shared / "counts", ignore_errors=True)
     options = {
         "parallelism.default": "2",
+        "cluster.registration.error-delay": "200ms",
         "kubernetes.cluster-id": "flink",
         "kubernetes.container.image.ref": PEER_IMAGE,
         "kubernetes.entry.path": "/usr/bin/env",

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use launcher_model::Settings;
 use launcher_rpc::proto::{self, order, report};
-use launcher_rpc::{TaskManagerClient, transfer};
+use launcher_rpc::{MAX_MESSAGE_BYTES, TaskManagerClient, transfer};
 use launcher_scheduler::WorkerId;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout};
@@ -15,6 +15,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Status, Streaming};
 
 const QUEUED_ORDERS: usize = 4096;
+const PLAN_PIECE_BYTES: usize = 32 << 10;
 
 /// What every TaskManager needs before it can run tasks.
 pub struct Package {
@@ -83,7 +84,8 @@ impl Link {
     async fn greet(
         &mut self,
     ) -> Result<(mpsc::Sender<proto::Order>, Streaming<proto::Report>, proto::Inventory), Status> {
-        let (orders, outgoing) = mpsc::channel(QUEUED_ORDERS + 4 * self.slots as usize);
+        let (orders, outgoing) =
+            mpsc::channel(QUEUED_ORDERS + MAX_MESSAGE_BYTES / PLAN_PIECE_BYTES + 4 * self.slots as usize);
         _ = orders.try_send(order::Kind::Hello(self.hello.clone()).into());
         let greeting = async {
             let mut reports = self.client.session(ReceiverStream::new(outgoing)).await?.into_inner();
@@ -112,12 +114,14 @@ impl Link {
         if !has_bundle {
             self.client.put_bundle(transfer::read_file(&package.bundle).await?).await?;
         }
-        let assignment = proto::Assignment {
-            plan: package.plan.clone(),
-            run: package.run.clone(),
-            address: self.address.clone(),
-        };
-        _ = orders.try_send(order::Kind::Assignment(assignment).into());
+        let pieces = package
+            .plan
+            .chunks(PLAN_PIECE_BYTES)
+            .map(|piece| order::Kind::PlanPiece(package.plan.slice_ref(piece)));
+        let assignment = proto::Assignment { run: package.run.clone(), address: self.address.clone() };
+        for order in pieces.chain([order::Kind::Assignment(assignment)]) {
+            orders.send(order.into()).await.map_err(|_| Status::aborted("it closed the connection"))?;
+        }
         self.signal(Signal::Ready(orders)).await;
         loop {
             let report = timeout(self.settings.heartbeat_timeout, reports.message())

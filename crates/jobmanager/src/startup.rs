@@ -1,11 +1,12 @@
 //! From a claimed job to a running scheduler, by way of what earlier JobManagers left behind.
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use jiff::Timestamp;
 use launcher_model::{ClientRequest, JobState, Plan, Side, Stage, StageStatus, text};
-use launcher_rpc::{proto, transfer};
+use launcher_rpc::{TaskManagerClient, proto, transfer};
 use launcher_scheduler::{Policy, Scheduler};
 use launcher_storage::{Staging, bundle, check_output, check_overlap, checkpoint, is_url};
 use tokio::task::block_in_place;
@@ -31,7 +32,7 @@ pub async fn gather(job: &Job) -> Result<(Fleet<'_>, Plan, Package), Fatal> {
         fleet.grow_to(0, job.host.spec.first_task_managers as usize);
     }
     let bundle = obtain_bundle(job, &mut fleet, epoch).await?;
-    let (plan, plan_json) = obtain_plan(job, &fleet, &bundle)?;
+    let (plan, plan_json) = obtain_plan(job, plan_holders(&fleet), &bundle).await?;
     Ok((fleet, plan, Package { bundle, plan: plan_json, run }))
 }
 
@@ -110,13 +111,28 @@ async fn obtain_bundle(job: &Job, fleet: &mut Fleet<'_>, epoch: u32) -> Result<P
     Ok(job.desk.bundle_file())
 }
 
+/// Those with the most to lose come first.
+fn plan_holders(fleet: &Fleet<'_>) -> Vec<TaskManagerClient> {
+    let holders = fleet.members.values().filter_map(|member| {
+        let held = member.inventory.as_ref().filter(|held| held.has_plan)?;
+        Some((Reverse(held.outputs.len()), member.client.clone()?))
+    });
+    let mut holders: Vec<_> = holders.collect();
+    holders.sort_by_key(|&(outputs, _)| outputs);
+    holders.into_iter().map(|(_, client)| client).collect()
+}
+
 /// Input is listed once per job, so the plan that TaskManagers already work to comes first.
-fn obtain_plan(job: &Job, fleet: &Fleet<'_>, bundle: &Path) -> Result<(Plan, Bytes), Fatal> {
-    let inventories = fleet.members.values().filter_map(|member| member.inventory.as_ref());
-    if let Some(inventory) =
-        inventories.filter(|held| !held.plan.is_empty()).max_by_key(|held| held.outputs.len())
-    {
-        return Ok((serde_json::from_slice(&inventory.plan)?, inventory.plan.clone()));
+async fn obtain_plan(
+    job: &Job,
+    holders: Vec<TaskManagerClient>,
+    bundle: &Path,
+) -> Result<(Plan, Bytes), Fatal> {
+    for mut holder in holders {
+        match holder.get_plan(proto::Empty {}).await.map(|reply| reply.into_inner().data) {
+            Ok(json) => return Ok((serde_json::from_slice(&json)?, json)),
+            Err(error) => tracing::warn!("cannot copy the job's plan from a TaskManager: {error}"),
+        }
     }
     let settings = &job.host.spec.settings;
     block_in_place(|| {

@@ -102,3 +102,26 @@ fn invalid(cause: String) -> io::Error {
 fn closed() -> io::Error {
     io::Error::new(ErrorKind::UnexpectedEof, "the connection is closed")
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+    use crate::Sender;
+
+    #[test]
+    fn a_read_that_would_block_at_any_byte_loses_nothing() {
+        let mut sender = Sender::new(Vec::new());
+        sender.write_all(b"one\ntwo\n").and_then(|()| sender.send(&Message::Recall { id: 7 })).unwrap();
+        let (mut theirs, ours) = UnixStream::pair().unwrap();
+        ours.set_nonblocking(true).unwrap();
+        let (mut receiver, mut data, mut ends) = (Receiver::new(ours), Vec::new(), Vec::new());
+        for &byte in &*sender.socket() {
+            theirs.write_all(&[byte]).unwrap();
+            ends.push(receiver.read_to_end(&mut data).map(drop).map_err(|error| error.kind()));
+        }
+        assert!(ends.pop() == Some(Ok(())) && ends.iter().all(|end| *end == Err(ErrorKind::WouldBlock)));
+        assert_eq!((&data[..], receiver.message().unwrap()), (&b"one\ntwo\n"[..], Message::Recall { id: 7 }));
+    }
+}

@@ -12,7 +12,7 @@ impl Scheduler {
     pub(crate) fn on_attempt_ended(&mut self, id: AttemptId, outcome: Outcome) {
         // Reports that are repeated, or that come from a worker given up for lost, change nothing.
         let Some(attempt) = self.attempts.remove(&id) else { return };
-        self.workers.change(attempt.worker, |worker| _ = worker.attempts.remove(&id));
+        self.workers.change(attempt.worker, |worker| worker.remove_attempt(id));
         self.adjust_line(&attempt, &outcome);
         if attempt.killed {
             if matches!(outcome, Outcome::Succeeded(_)) {
@@ -123,7 +123,9 @@ impl Scheduler {
 
     fn detach(&mut self, stage: StageId, task: u32, attempt: AttemptId) {
         let stage = &mut self.stages[stage];
-        stage.tasks[task as usize].attempts.retain(|&other| other != attempt);
+        let attempts = &mut stage.tasks[task as usize].attempts;
+        attempts.retain(|&other| other != attempt);
+        attempts.shrink_to_fit();
         stage.running -= 1;
     }
 }

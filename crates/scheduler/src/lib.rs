@@ -13,10 +13,11 @@ mod stage;
 mod submission;
 mod workers;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use launcher_model::{AttemptId, Plan, PoolId, Receipt, Speculation, StageId, TaskCounts};
+use rustc_hash::FxHashMap;
 
 pub use crate::messages::{Action, Input, Inventory, Launch, Notice, Outcome, RunningAttempt, WorkerId};
 use crate::stage::Stage;
@@ -54,7 +55,7 @@ pub struct Scheduler {
     order: Vec<StageId>,
     running_stages: BTreeSet<StageId>,
     workers: Workers,
-    attempts: BTreeMap<AttemptId, Attempt>,
+    attempts: FxHashMap<AttemptId, Attempt>,
     launched: u32,
     /// The worker that has just reported.
     line_to_fill: Option<WorkerId>,
@@ -85,7 +86,7 @@ impl Scheduler {
             order: plan.order().expect("job files with a cycle are refused"),
             running_stages: BTreeSet::new(),
             workers: Workers::default(),
-            attempts: BTreeMap::new(),
+            attempts: FxHashMap::default(),
             launched: 0,
             line_to_fill: None,
             unkept: Vec::new(),

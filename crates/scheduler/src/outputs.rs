@@ -41,15 +41,29 @@ impl Scheduler {
         let stage = &mut self.stages[id];
         let holder = (has_data && stage.keeps_data()).then_some(keeper);
         stage.set_output(task, Some(receipt), holder);
-        stage.tasks[task as usize].keeper = Some(keeper);
-        self.workers.change(keeper, |worker| _ = worker.kept.insert((id, task)));
+        self.keep(id, task, keeper);
+    }
+
+    /// The task has no keeper yet.
+    fn keep(&mut self, stage: StageId, task: u32, keeper: WorkerId) {
+        let state = &mut self.stages[stage].tasks[task as usize];
+        self.workers.change(keeper, |worker| {
+            (state.keeper, state.kept_at) = (Some(keeper), worker.kept.len() as u32);
+            worker.kept.push((stage, task));
+        });
     }
 
     /// Drops a task's receipt, here and on its keeper.
     fn forget(&mut self, stage: StageId, task: u32) -> Option<Receipt> {
         let old = self.stages[stage].set_output(task, None, None)?;
         if let Some(keeper) = self.stages[stage].tasks[task as usize].keeper.take() {
-            self.workers.change(keeper, |worker| _ = worker.kept.remove(&(stage, task)));
+            let place = self.stages[stage].tasks[task as usize].kept_at;
+            self.workers.change(keeper, |worker| {
+                worker.kept.swap_remove(place as usize);
+                if let Some(&(stage, moved)) = worker.kept.get(place as usize) {
+                    self.stages[stage].tasks[moved as usize].kept_at = place;
+                }
+            });
             self.actions.push_back(Action::Discard { worker: keeper, attempt: old.attempt });
         }
         Some(old)
@@ -124,11 +138,10 @@ impl Scheduler {
         let Some(worker) = self.workers.any_reachable() else { return };
         let mut receipts = Vec::new();
         for (stage, task) in std::mem::take(&mut self.unkept) {
-            let state = &mut self.stages[stage].tasks[task as usize];
+            let state = &self.stages[stage].tasks[task as usize];
             if let Some(receipt) = state.receipt.as_ref().filter(|_| state.keeper.is_none()) {
                 receipts.push(receipt.clone());
-                state.keeper = Some(worker);
-                self.workers.change(worker, |worker| _ = worker.kept.insert((stage, task)));
+                self.keep(stage, task, worker);
             }
         }
         if !receipts.is_empty() {

@@ -72,6 +72,6 @@ impl Scheduler {
             id,
             Attempt { stage, task, number, stage_attempt, worker, started: self.now, killed: false },
         );
-        self.workers.change(worker, |worker| _ = worker.attempts.insert(id));
+        self.workers.change(worker, |worker| worker.add_attempt(id));
     }
 }

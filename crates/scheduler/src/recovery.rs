@@ -84,7 +84,7 @@ impl Scheduler {
             inventory.outputs.into_iter().map(|output| (output.attempt, output)).collect();
         let mut entrusted: BTreeSet<_> = inventory.entrusted.iter().map(|receipt| receipt.attempt).collect();
         let Some(worker) = self.workers.get(id) else { return };
-        let expected = worker.attempts.clone();
+        let expected: BTreeSet<_> = worker.attempts.iter().copied().collect();
 
         let mut unsent = Vec::new();
         for &(stage, task) in &worker.kept {

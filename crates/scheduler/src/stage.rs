@@ -26,6 +26,8 @@ pub struct Task {
     pub holder: Option<WorkerId>,
     /// The worker that has the receipt.
     pub keeper: Option<WorkerId>,
+    /// Its place in the keeper's `kept`.
+    pub kept_at: u32,
     /// Running attempts that have not been killed.
     pub attempts: Vec<AttemptId>,
     pub preferred: Option<WorkerId>,

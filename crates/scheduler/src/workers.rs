@@ -1,7 +1,8 @@
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, VecDeque};
 
 use launcher_model::{AttemptId, PoolId, StageId};
+use rustc_hash::FxHashMap;
 
 use crate::WorkerId;
 use crate::line::Allowance;
@@ -11,16 +12,27 @@ pub struct Worker {
     pub pool: PoolId,
     pub slots: u32,
     pub reachable: bool,
-    pub attempts: BTreeSet<AttemptId>,
+    /// In the order of their launch.
+    pub attempts: VecDeque<AttemptId>,
     pub allowance: Allowance,
     /// The tasks whose receipt it keeps.
-    pub kept: BTreeSet<(StageId, u32)>,
+    pub kept: Vec<(StageId, u32)>,
 }
 
 impl Worker {
     /// Its latest attempts, as far as they outnumber its slots.
     pub fn waiting(&self) -> impl ExactSizeIterator<Item = &AttemptId> {
         self.attempts.iter().rev().take(self.attempts.len().saturating_sub(self.slots as usize))
+    }
+
+    pub fn add_attempt(&mut self, id: AttemptId) {
+        self.attempts.insert(self.attempts.partition_point(|&other| other < id), id);
+    }
+
+    pub fn remove_attempt(&mut self, id: AttemptId) {
+        if let Ok(place) = self.attempts.binary_search(&id) {
+            self.attempts.remove(place);
+        }
     }
 
     fn free_slots(&self) -> u32 {
@@ -31,7 +43,7 @@ impl Worker {
 /// The workers, indexed by their pool and their free slots.
 #[derive(Debug, Default)]
 pub struct Workers {
-    all: BTreeMap<WorkerId, Worker>,
+    all: FxHashMap<WorkerId, Worker>,
     free: BTreeSet<(PoolId, Reverse<u32>, WorkerId)>,
 }
 
@@ -86,6 +98,6 @@ impl Workers {
     /// One of pool 0 if there is one, since those stay longest.
     pub fn any_reachable(&self) -> Option<WorkerId> {
         let reachable = self.all.iter().filter(|(_, worker)| worker.reachable);
-        reachable.min_by_key(|(_, worker)| worker.pool).map(|(&id, _)| id)
+        reachable.min_by_key(|&(&id, worker)| (worker.pool, id)).map(|(&id, _)| id)
     }
 }

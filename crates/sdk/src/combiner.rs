@@ -76,6 +76,8 @@ fn drain<V: Data>(table: &mut Table<V, impl Fn(V, V) -> V>, output: &mut dyn Wri
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
     use crate::codec::{decode, split_key};
 
@@ -95,6 +97,24 @@ mod tests {
         let sums = |budget| combined((0..30_000).map(|n| (n % 1_000, 1)), |a: u32, b| a + b, budget);
         assert_eq!(sums(1 << 20), [30; 1_000]);
         assert_eq!(sums(10_000), [1; 30_000]);
+    }
+
+    #[test]
+    fn keys_of_any_length_are_told_apart() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut key =
+            || (0..random.usize(..40)).map(|_| if random.u8(..20) == 0 { b'\t' } else { 0 }).collect();
+        let keys: Vec<Vec<u8>> = (0..20_000).map(|_| key()).collect();
+        let mut expected = BTreeMap::<_, u32>::new();
+        keys.iter().for_each(|key| *expected.entry(key.clone()).or_default() += 1);
+
+        let mut lines = Vec::new();
+        combine(keys.into_iter().map(|key| (key, 1)), |a: u32, b| a + b, 1 << 24, &mut lines).unwrap();
+        let pairs = lines[..lines.len() - 1].split(|&byte| byte == b'\n').map(split_key);
+        let mut pairs: Vec<(Vec<u8>, u32)> =
+            pairs.map(|(key, n)| (decode(key).unwrap(), decode(n).unwrap())).collect();
+        pairs.sort();
+        assert_eq!(pairs, Vec::from_iter(expected));
     }
 
     #[test]

@@ -238,6 +238,21 @@ mod tests {
     }
 
     #[test]
+    fn a_tiny_output_makes_no_file_and_a_large_one_few_segments() {
+        let directory = tempfile::tempdir().unwrap();
+        let (_, tiny) = write(&[b"one\n"], 1 << 20, directory.path());
+        assert_eq!(
+            (block(&tiny, Layout::LINES), directory.path().read_dir().unwrap().count()),
+            ("one\n".into(), 0)
+        );
+
+        let line = [[b'x'; 4095].as_slice(), b"\n"].concat();
+        let (_, large) = write(&[line.as_slice(); 2048], 1 << 26, directory.path());
+        assert!(block(&large, Layout::LINES).as_bytes() == line.repeat(2048));
+        assert!((2..40).contains(&large.index.segments(Layout::LINES).len()));
+    }
+
+    #[test]
     fn a_shortened_file_is_an_error_and_not_an_early_end() {
         let directory = tempfile::tempdir().unwrap();
         let (_, written) = write(&[&b"one\ntwo\n".repeat(100)], 100, directory.path());

@@ -11,6 +11,8 @@ use crate::shell::Shell;
 /// The job, with all that is worked out once for its tasks.
 pub struct Assignment {
     pub order: proto::Assignment,
+    /// As it came, for a later JobManager.
+    pub plan_json: Vec<u8>,
     pub spec: JobSpec,
     pub plan: Plan,
     pub layouts: Vec<Layout>,
@@ -20,8 +22,13 @@ pub struct Assignment {
 }
 
 impl Assignment {
-    pub fn new(node: &Node, spec: JobSpec, order: proto::Assignment) -> anyhow::Result<Self> {
-        let plan: Plan = serde_json::from_slice(&order.plan)?;
+    pub fn new(
+        node: &Node,
+        spec: JobSpec,
+        order: proto::Assignment,
+        plan_json: Vec<u8>,
+    ) -> anyhow::Result<Self> {
+        let plan: Plan = serde_json::from_slice(&plan_json)?;
         let shell = Shell::find();
         let commands = plan.stages.iter().map(|stage| (node.script_file(&stage.name), &stage.command));
         for (file, command) in commands.chain([(node.setup_script(), &plan.setup)]) {
@@ -33,7 +40,7 @@ impl Assignment {
         let demands = (0..plan.stages.len()).map(|stage| plan.demand_on(stage)).collect();
         let layouts = (0..plan.stages.len()).map(|stage| Layout::of(&plan, stage)).collect();
         let secrets = Secrets::load(&node.options.secrets_folder, &plan);
-        Ok(Self { order, spec, plan, layouts, demands, secrets, shell })
+        Ok(Self { order, plan_json, spec, plan, layouts, demands, secrets, shell })
     }
 
     pub fn pool_of(&self, stage: StageId) -> &Pool {

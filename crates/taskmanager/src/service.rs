@@ -80,6 +80,11 @@ impl TaskManager for Service {
         Ok(Response::new(endpoint.call(request.get_ref()).await))
     }
 
+    async fn get_plan(&self, _: Request<proto::Empty>) -> Reply<Chunk> {
+        let job = self.0.state().assignment.clone().ok_or_else(|| Status::not_found("it has no plan"))?;
+        Ok(Response::new(Chunk { ends_output: true, data: job.plan_json.clone().into() }))
+    }
+
     async fn get_bundle(&self, _: Request<proto::Empty>) -> Reply<Self::GetBundleStream> {
         Ok(Response::new(transfer::read_file(&self.0.bundle_file()).await?.map(Ok).boxed()))
     }

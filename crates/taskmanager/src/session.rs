@@ -81,7 +81,7 @@ fn inventory(node: &Node, state: &State) -> proto::Inventory {
     let untold = state.flink_end.as_ref().map(|&(attempt, _)| attempt);
     proto::Inventory {
         has_bundle: node.bundle.initialized(),
-        plan: state.assignment.as_ref().map(|assignment| assignment.order.plan.clone()).unwrap_or_default(),
+        has_plan: state.assignment.is_some(),
         outputs: state.outputs.values().map(|(receipt, _)| receipt.clone().into()).collect(),
         entrusted: state.entrusted.values().map(|receipt| receipt.clone().into()).collect(),
         running: state
@@ -99,25 +99,32 @@ async fn obey(
     mut orders: Streaming<proto::Order>,
     ended: &CancellationToken,
 ) -> Result<(), Status> {
+    let mut plan = Vec::new();
     while let Some(proto::Order { kind: Some(order) }) = orders.message().await? {
         let mut state = node.state();
         // Checked under the lock: nothing may change behind the inventory that a successor was given.
         if ended.is_cancelled() {
             break;
         }
-        apply(node, &mut state, order).map_err(|error| Status::internal(format!("{error:#}")))?;
+        apply(node, &mut state, order, &mut plan).map_err(|error| Status::internal(format!("{error:#}")))?;
     }
     Err(Status::cancelled("the session is over"))
 }
 
-fn apply(node: &Arc<Node>, state: &mut State, order: order::Kind) -> anyhow::Result<()> {
+fn apply(node: &Arc<Node>, state: &mut State, order: order::Kind, plan: &mut Vec<u8>) -> anyhow::Result<()> {
     let out_of_turn = || anyhow::anyhow!("an order came out of turn");
     match order {
         order::Kind::Hello(_) => return Err(out_of_turn()),
+        order::Kind::PlanPiece(piece) => plan.extend_from_slice(&piece),
         order::Kind::Assignment(order) => {
-            if state.assignment.as_ref().is_none_or(|current| current.order != order) {
+            let plan = std::mem::take(plan);
+            if state
+                .assignment
+                .as_ref()
+                .is_none_or(|current| current.order != order || current.plan_json != plan)
+            {
                 let spec = state.spec.clone().ok_or_else(out_of_turn)?;
-                state.assignment = Some(Arc::new(Assignment::new(node, spec, order)?));
+                state.assignment = Some(Arc::new(Assignment::new(node, spec, order, plan)?));
             }
         }
         order::Kind::Locations(locations) => {

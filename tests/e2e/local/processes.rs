@@ -121,9 +121,9 @@ fn shuffle_files_that_vanish_from_a_live_task_manager_are_made_again() {
         r#"
 config: {taskmanager.count: 1}
 stages:
-  map: {run: 'echo made $LAUNCHER_ATTEMPT'}
+  map: {run: 'echo made $LAUNCHER_ATTEMPT; seq 1000'}
   vandal: {after: map, run: 'rm ../../../outputs/*'}
-  reduce: {from: {map: hash}, after: vandal}"#,
+  reduce: {from: {map: hash}, after: vandal, run: grep made}"#,
     );
     user.launcher("run --id j job.yaml").exits(0).prints("made 1\n");
     assert_eq!(
@@ -137,4 +137,28 @@ fn a_daemon_that_keeps_a_task_s_output_open_does_not_hold_the_job_up() {
     let user = User::with_job("stages: {a: {run: 'set -m; sleep 600 & echo $!'}}");
     let pid = user.launcher("run -Dtask.cancellation.timeout=200ms job.yaml").exits(0).stdout();
     kill_process(rustix::process::Pid::from_raw(pid.trim().parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+}
+
+#[test]
+fn brief_tasks_do_not_wait_behind_a_long_one() {
+    let user = User::with_job(
+        r#"
+params: {done: null}
+config: {taskmanager.count: 2}
+stages:
+  a:
+    parallelism: 600
+    timeout: 1 min
+    retries: 0
+    run:
+      - sh
+      - -c
+      - |
+        while [ $LAUNCHER_TASK = 200 ] && [ $(wc -l <"$done") -lt 599 ]; do sleep 0.1; done
+        echo $LAUNCHER_ATTEMPT >>"$done""#,
+    );
+    user.launcher(&format!("run --id j job.yaml --done {}", user.path("done").display())).exits(0);
+    assert_eq!(std::fs::read_to_string(user.path("done")).unwrap(), "0\n".repeat(600));
+    let once_each = crate::support::sorted((0..600).map(|task| format!("a {task} 0 succeeded")));
+    assert_eq!(user.page("j").attempts(), once_each);
 }

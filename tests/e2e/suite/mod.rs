@@ -1,5 +1,6 @@
 //! What every target must do alike.
 
+mod brief;
 mod data;
 mod exchanges;
 mod failures;

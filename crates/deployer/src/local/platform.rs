@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
@@ -91,12 +91,15 @@ impl Platform for Processes {
         let state = (self.folder.clone(), self.started.clone(), None);
         let changes = stream::unfold(state, async |(folder, started, last)| {
             loop {
+                let began = Instant::now();
                 let mut instances: Vec<_> = homes(&folder).filter_map(instance).collect();
                 instances.sort_by(|a, b| a.name.cmp(&b.name));
                 if last.as_ref() != Some(&instances) {
                     return Some((instances.clone(), (folder, started, Some(instances))));
                 }
-                _ = tokio::time::timeout(POLL_INTERVAL, started.notified()).await;
+                // With hundreds of processes, looking must still take a small share of the time.
+                let pause = (began.elapsed() * 20).clamp(POLL_INTERVAL, 10 * POLL_INTERVAL);
+                _ = tokio::time::timeout(pause, started.notified()).await;
             }
         });
         changes.boxed()

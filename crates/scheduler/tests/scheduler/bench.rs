@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use launcher_model::{Exchange, Input as Edge, Plan, Receipt, Sink, Stage, StageId, StageState, TaskError};
-use launcher_scheduler::{Action, Input, Inventory, Launch, Notice, Outcome, Policy, Scheduler, WorkerId};
+use launcher_scheduler::{
+    Action, Input, Inventory, Launch, Notice, Outcome, Policy, RunningAttempt, Scheduler, WorkerId,
+};
 
 pub const A: WorkerId = WorkerId(0);
 pub const B: WorkerId = WorkerId(1);
@@ -25,8 +27,7 @@ pub fn plan(stages: &[(u32, &[StageId])]) -> Plan {
     Plan { stages: stages.iter().enumerate().map(stage).collect(), ..Plan::default() }
 }
 
-pub fn receipt(launch: Launch, checksum: u64) -> Receipt {
-    let it = launch.attempt;
+pub fn receipt(it: RunningAttempt, checksum: u64) -> Receipt {
     Receipt {
         stage: it.stage,
         task: it.task,
@@ -118,7 +119,7 @@ impl Bench {
 
     pub fn succeed_with(&mut self, stage: StageId, task: u32, checksum: u64) {
         let launch = self.attempt(stage, task);
-        self.end(launch, Outcome::Succeeded(Box::new(receipt(launch, checksum))));
+        self.end(launch, Outcome::Succeeded(Box::new(receipt(launch.attempt, checksum))));
     }
 
     pub fn succeed(&mut self, stage: StageId, task: u32) {

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod bench;
+mod line;
 mod rules;
 mod simulation;
 mod spark;

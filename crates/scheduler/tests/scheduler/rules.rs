@@ -75,7 +75,7 @@ fn a_task_goes_where_most_of_its_input_is() {
     for (task, sizes) in [(0, [1, 9, 1]), (1, [1, 1, 9]), (2, [9, 1, 1])] {
         let launch = bench.attempt(0, task);
         let shares = (0..3).map(|task| Share { stage: 1, task, bytes: sizes[task as usize] }).collect();
-        bench.end(launch, Outcome::Succeeded(Box::new(Receipt { shares, ..receipt(launch, 0) })));
+        bench.end(launch, Outcome::Succeeded(Box::new(Receipt { shares, ..receipt(launch.attempt, 0) })));
     }
     assert_eq!([0, 1, 2].map(|task| bench.attempt(1, task).worker), [C, A, B]);
 }
@@ -111,7 +111,7 @@ fn a_straggler_gets_one_twin_elsewhere_and_the_first_to_finish_wins() {
 
     bench.succeed_with(0, 1, 7);
     assert_eq!(bench.killed, [slow]);
-    bench.end(slow, Outcome::Succeeded(Box::new(receipt(slow, 8))));
+    bench.end(slow, Outcome::Succeeded(Box::new(receipt(slow.attempt, 8))));
     assert_eq!(bench.scheduler.output(0, 1).unwrap().0.checksum, 7);
 }
 

@@ -14,19 +14,23 @@ use launcher_scheduler::{Action, Input, Launch, Notice, Outcome, Policy, Schedul
 
 use self::worker::{Data, Order, Worker};
 
-const MAX_STEPS: usize = 20_000;
+const MAX_STEPS: usize = 100_000;
 const POOLS: usize = 3;
 
 #[test]
 fn every_schedule_ends_with_one_consistent_result() {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse::<u64>().unwrap());
     let first = number("SIMULATION_SEED", 0);
-    for seed in first..first + number("SIMULATION_SCHEDULES", 3_000) {
-        assert!(
-            std::panic::catch_unwind(|| World::new(seed).run()).is_ok(),
-            "replay it with SIMULATION_SEED={seed}"
-        );
+    let (schedules, mut waits) = (number("SIMULATION_SCHEDULES", 3_000), 0);
+    for seed in first..first + schedules {
+        let run = std::panic::catch_unwind(|| {
+            let mut world = World::new(seed);
+            world.run();
+            world.waits
+        });
+        waits += run.unwrap_or_else(|_| panic!("replay it with SIMULATION_SEED={seed}"));
     }
+    assert!(schedules < 100 || waits > schedules, "only {waits} attempts waited in line");
 }
 
 struct World {
@@ -39,6 +43,8 @@ struct World {
     /// Only the JobManager and connections fail, so no task has a reason to run twice.
     is_gentle: bool,
     faults_left: u32,
+    /// Tasks are many and brief, so that they wait in line.
+    is_brisk: bool,
 
     now: Duration,
     epoch: u32,
@@ -47,6 +53,7 @@ struct World {
     failure: Option<String>,
     workers: BTreeMap<WorkerId, Worker>,
     hired: u32,
+    waits: u64,
     /// What each attempt that ever succeeded made.
     made: BTreeMap<AttemptId, Data>,
 }
@@ -54,7 +61,8 @@ struct World {
 impl World {
     fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
-        let plan = graph::random_plan(&mut random);
+        let is_brisk = random.u8(..5) == 0;
+        let plan = graph::random_plan(&mut random, if is_brisk { 16 } else { 4 });
         let is_gentle = random.u8(..4) == 0;
         let rule = Speculation { finished_ratio: 0.3, multiplier: 1.1, lower_bound: Duration::ZERO };
         let speculation = (!is_gentle && random.bool()).then_some(rule);
@@ -63,6 +71,7 @@ impl World {
             is_random: plan.stages.iter().map(|_| random.bool()).collect(),
             doomed: (!is_gentle && random.u8(..20) == 0).then(|| (random.usize(..plan.stages.len()), 0)),
             is_gentle,
+            is_brisk,
             faults_left: random.u32(..12),
             now: Duration::ZERO,
             epoch: 1,
@@ -71,6 +80,7 @@ impl World {
             failure: None,
             workers: BTreeMap::new(),
             hired: 0,
+            waits: 0,
             made: BTreeMap::new(),
             random,
             plan,
@@ -78,7 +88,7 @@ impl World {
         }
     }
 
-    fn run(mut self) {
+    fn run(&mut self) {
         let size = self.random.usize(1..5);
         for _ in 0..MAX_STEPS {
             if let Some(reason) = &self.failure {
@@ -94,7 +104,7 @@ impl World {
                 self.hired += POOLS as u32;
                 self.workers.insert(WorkerId(self.hired + pool as u32), Worker::new(self.random.u32(1..4)));
             }
-            self.now += Duration::from_millis(self.random.u64(..40));
+            self.now += Duration::from_millis(self.random.u64(..if self.is_brisk { 2 } else { 40 }));
             if self.scheduler.next_deadline().is_some_and(|deadline| deadline <= self.now) {
                 self.handle(Input::Tick);
             }
@@ -129,6 +139,7 @@ impl World {
                 }
             }
             _ if worker.is_dead => {}
+            3 if self.random.u8(..10) == 0 => worker.decline_line(),
             3 | 4 => worker.obey_next(),
             _ => self.end_an_attempt(id),
         }
@@ -222,10 +233,15 @@ impl World {
     fn handle(&mut self, input: Input) {
         self.scheduler.handle(input, self.now);
         while let Some(action) = self.scheduler.poll_action() {
+            self.waits += u64::from(matches!(action, Action::Launch(Launch { waits: true, .. })));
             let (worker, order) = match action {
                 Action::Launch(launch) => (
                     launch.worker,
-                    Order::Run(worker::Job { attempt: launch.attempt, inputs: self.inputs_of(launch) }),
+                    Order::Run(worker::Job {
+                        attempt: launch.attempt,
+                        waits: launch.waits,
+                        inputs: self.inputs_of(launch),
+                    }),
                 ),
                 Action::Kill { worker, attempt } => (worker, Order::Kill(attempt)),
                 Action::Discard { worker, attempt } => (worker, Order::Discard(attempt)),

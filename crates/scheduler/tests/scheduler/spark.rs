@@ -170,7 +170,7 @@ fn a_success_from_a_lost_worker_is_ignored_and_the_reducer_waits() {
     let on_a = bench.attempt(0, 0);
     bench.lose(A);
     for _ in 0..2 {
-        bench.end(on_a, Outcome::Succeeded(Box::new(receipt(on_a, 0))));
+        bench.end(on_a, Outcome::Succeeded(Box::new(receipt(on_a.attempt, 0))));
     }
     bench.succeed(0, 1);
     assert_eq!(bench.scheduler.counts(0).finished, 1);
@@ -210,7 +210,7 @@ fn an_old_attempt_s_output_on_a_lost_worker_never_completes_a_stage() {
     bench.lose(A);
     bench.pass(200);
     bench.finish(0);
-    bench.end(on_a, Outcome::Succeeded(Box::new(receipt(on_a, 0))));
+    bench.end(on_a, Outcome::Succeeded(Box::new(receipt(on_a.attempt, 0))));
     bench.succeed(1, 1);
     bench.assert_running(&[(1, 0)]);
 }
@@ -270,7 +270,7 @@ fn reports_after_the_end_change_nothing() {
     let first = bench.attempt(0, 0);
     bench.finish(0);
     let notices = bench.notices.len();
-    bench.end(first, Outcome::Succeeded(Box::new(receipt(first, 9))));
+    bench.end(first, Outcome::Succeeded(Box::new(receipt(first.attempt, 9))));
     bench.end(first, Outcome::Failed(TaskError::new("late")));
     bench.assert_complete();
     assert_eq!((bench.notices.len(), bench.scheduler.output(0, 0).unwrap().0.checksum), (notices, 0));
@@ -308,7 +308,7 @@ fn a_late_success_that_read_the_old_output_is_ignored() {
     let old = bench.attempt(1, 1);
     bench.miss_and_resubmit((1, 0), (0, 0));
     bench.succeed_with(0, 0, 1);
-    bench.end(old, Outcome::Succeeded(Box::new(receipt(old, 0))));
+    bench.end(old, Outcome::Succeeded(Box::new(receipt(old.attempt, 0))));
     assert!(bench.scheduler.output(1, 1).is_none());
     bench.assert_running(&[(1, 0), (1, 1)]);
 }

@@ -2,13 +2,17 @@ use fastrand::Rng;
 use launcher_model::{Exchange, Input, Plan, Side, Sink, Stage};
 
 /// Up to seven stages, with every kind of link, sink and pool, numbered in no particular order.
-pub fn random_plan(random: &mut Rng) -> Plan {
+pub fn random_plan(random: &mut Rng, most_tasks: u32) -> Plan {
     let mut order: Vec<_> = (0..random.usize(1..8)).collect();
     random.shuffle(&mut order);
     let mut stages = vec![Stage::default(); order.len()];
     for (position, &id) in order.iter().enumerate() {
-        let mut stage =
-            Stage { name: format!("s{id}"), tasks: random.u32(1..5), retries: 12, ..Stage::default() };
+        let mut stage = Stage {
+            name: format!("s{id}"),
+            tasks: random.u32(1..=most_tasks),
+            retries: 12,
+            ..Stage::default()
+        };
         for &parent in &order[..position] {
             match random.u8(..8) {
                 0 | 1 => stage.inputs.push(Input { parent, exchange: Exchange::Hash }),

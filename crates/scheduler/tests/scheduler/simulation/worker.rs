@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use launcher_model::{AttemptId, Receipt, StageId, TaskError};
-use launcher_scheduler::{Inventory, Launch, Outcome, RunningAttempt, WorkerId};
+use launcher_scheduler::{Inventory, Outcome, RunningAttempt, WorkerId};
 
 /// An output, with the version of every output that went into it, its own included.
 pub struct Data {
@@ -33,6 +33,7 @@ impl Data {
 #[derive(Clone)]
 pub struct Job {
     pub attempt: RunningAttempt,
+    pub waits: bool,
     pub inputs: Vec<(StageId, AttemptId, WorkerId)>,
 }
 
@@ -52,6 +53,7 @@ pub struct Worker {
     pub orders: VecDeque<Order>,
     pub reports: VecDeque<(AttemptId, Outcome)>,
     pub running: BTreeMap<AttemptId, Job>,
+    line: VecDeque<Job>,
     outputs: BTreeMap<AttemptId, Receipt>,
     entrusted: BTreeMap<AttemptId, Receipt>,
     damaged: BTreeSet<AttemptId>,
@@ -66,7 +68,7 @@ impl Worker {
         Inventory {
             outputs: self.outputs.values().cloned().collect(),
             entrusted: self.entrusted.values().cloned().collect(),
-            running: self.running.values().map(|job| job.attempt).collect(),
+            running: self.running.values().chain(&self.line).map(|job| job.attempt).collect(),
         }
     }
 
@@ -79,11 +81,14 @@ impl Worker {
 
     pub fn obey_next(&mut self) {
         match self.orders.pop_front() {
+            Some(Order::Run(job)) if job.waits && self.running.len() as u32 >= self.slots => {
+                self.line.push_back(job)
+            }
             Some(Order::Run(job)) => {
                 self.running.insert(job.attempt.attempt, job);
                 assert!(self.running.len() as u32 <= self.slots, "a worker has more tasks than slots");
             }
-            Some(Order::Kill(attempt)) if self.running.contains_key(&attempt) => {
+            Some(Order::Kill(attempt)) if self.inventory().running.iter().any(|it| it.attempt == attempt) => {
                 self.end(attempt, Outcome::Aborted)
             }
             Some(Order::Discard(attempt)) => {
@@ -97,14 +102,23 @@ impl Worker {
     }
 
     pub fn end(&mut self, attempt: AttemptId, outcome: Outcome) {
-        self.running.remove(&attempt);
+        self.line.retain(|job| job.attempt.attempt != attempt);
+        if self.running.remove(&attempt).is_some() {
+            self.running.extend(self.line.pop_front().map(|job| (job.attempt.attempt, job)));
+        }
         if self.is_connected {
             self.reports.push_back((attempt, outcome));
         }
     }
 
+    pub fn decline_line(&mut self) {
+        while let Some(job) = self.line.pop_back() {
+            self.end(job.attempt.attempt, Outcome::Declined);
+        }
+    }
+
     pub fn succeed(&mut self, attempt: RunningAttempt, checksum: u64) {
-        let receipt = crate::bench::receipt(Launch { worker: WorkerId(0), attempt }, checksum);
+        let receipt = crate::bench::receipt(attempt, checksum);
         self.outputs.insert(attempt.attempt, receipt.clone());
         self.end(attempt.attempt, Outcome::Succeeded(Box::new(receipt)));
     }

@@ -1,0 +1,64 @@
+//! Brief tasks that wait in line at a worker.
+
+use launcher_model::TaskError;
+use launcher_scheduler::{Input, Launch, Notice, Outcome, Scheduler};
+
+use crate::bench::{A, B, Bench, POLICY, plan};
+
+/// Two workers of one slot, after A has ended `ended` tasks of `millis` each.
+fn after(tasks: u32, ended: usize, millis: u64) -> Bench {
+    let mut bench = Bench::start(Scheduler::new(&plan(&[(tasks, &[])]), 0, 1, POLICY), &[A, B], 1);
+    for _ in 0..ended {
+        bench.pass(millis);
+        bench.succeed(0, on_a(&bench)[0].attempt.task);
+    }
+    bench
+}
+
+fn on_a(bench: &Bench) -> Vec<Launch> {
+    bench.running.iter().copied().filter(|it| it.worker == A).collect()
+}
+
+#[test]
+fn a_line_grows_with_each_brief_task_up_to_a_limit_and_does_not_count_as_running() {
+    let bench = after(10_000, 3, 1);
+    assert_eq!((on_a(&bench).len(), bench.scheduler.counts(0).running), (4, 2));
+    assert_eq!(on_a(&after(10_000, 2_000, 0)).len(), 513);
+}
+
+#[test]
+fn a_line_holds_little_time_and_no_more_than_its_share() {
+    assert!(after(10_000, 50, 30).launched.iter().all(|launch| !launch.waits));
+    assert!(on_a(&after(10_000, 500, 5)).len() < 10);
+    assert!(after(4, 1, 0).launched.iter().all(|launch| !launch.waits));
+}
+
+#[test]
+fn a_declined_task_goes_to_the_next_free_slot_as_its_first_attempt() {
+    let mut bench = after(100, 1, 0);
+    let declined = on_a(&bench)[1];
+    bench.pass(100);
+    bench.end(declined, Outcome::Declined);
+    assert_eq!(on_a(&bench).len(), 1);
+    bench.succeed(0, 1);
+    let again = bench.attempt(0, declined.attempt.task);
+    assert_eq!((again.worker, again.attempt.number, again.waits), (B, 0, false));
+}
+
+#[test]
+fn only_the_running_task_is_blamed_for_a_worker_s_end_and_no_retry_waits_in_line() {
+    let mut bench = after(100, 3, 0);
+    let lost: Vec<_> = on_a(&bench).iter().map(|it| it.attempt.task).collect();
+    bench.running.retain(|it| it.worker != A);
+    bench.handle(Input::WorkerLost { worker: A, blame: Some(TaskError::new("exceeded its memory")) });
+    let blamed = bench.notices.iter().filter_map(|notice| match notice {
+        Notice::TaskFailed { task, .. } => Some(*task),
+        _ => None,
+    });
+    assert_eq!(blamed.collect::<Vec<_>>(), lost[..1]);
+    while let Some(next) = bench.running.first() {
+        bench.succeed(0, next.attempt.task);
+    }
+    bench.assert_complete();
+    assert!(bench.launched.iter().all(|it| !it.waits || it.attempt.number == 0));
+}
