@@ -7,9 +7,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from .lab import IMAGE, create, kubectl, lab, plain_job, wait_until
+from .lab import IMAGE, create, kubectl, lab, wait_until
 from .race import Run, race, report
-from .tools import BOOKS, JOBS, PEERS, SCRATCH, SPARK, build, call, jar, launcher, sorted_lines, spark_submit, timed
+from .tools import BOOKS, JOBS, PEERS, QUICK_START, SCRATCH, SPARK, build, call, jar, launcher, quick_java, sorted_lines, spark_submit, timed
 
 STOCK_IMAGE = "localhost/debian:lab"
 PEER_IMAGE = "localhost/peers:lab"
@@ -19,7 +19,7 @@ JAVA_MODULES = "java.se,jdk.crypto.ec,jdk.incubator.vector,jdk.management,jdk.se
 def run(rounds: int) -> None:
     flink_home = Path(call("tests/flink-tools").strip()) / "home"
     # Both nodes see what is under /srv.
-    with lab(), tempfile.TemporaryDirectory(dir="/srv") as folder:
+    with quick_java(), lab(), tempfile.TemporaryDirectory(dir="/srv") as folder:
         shared = Path(folder)
         shared.chmod(0o777)
         load_images(flink_home)
@@ -46,7 +46,7 @@ def load_images(flink_home: Path) -> None:
     folders = {"java": java, "flink": flink_home, "spark/bin": SPARK / "bin", "spark/jars": SPARK / "jars"}
     for place, source in (folders | {"books": BOOKS}).items():
         call("buildah", "copy", draft, source, f"/opt/{place}")
-    variables = ["--env=SPARK_HOME=/opt/spark", "--env=FLINK_HOME=/opt/flink"]
+    variables = ["--env=SPARK_HOME=/opt/spark", "--env=FLINK_HOME=/opt/flink", f"--env=JAVA_TOOL_OPTIONS={QUICK_START}"]
     variables += ["--env=PATH=/opt/flink/bin:/opt/java/bin:/usr/bin:/bin"]
     call("buildah", "config", *variables, '--entrypoint=["/opt/spark-entrypoint"]', draft)
     call("buildah", "commit", "--rm", draft, PEER_IMAGE)
@@ -75,6 +75,7 @@ def spark(*arguments: str, waits: bool = True) -> float:
         "kubernetes.authenticate.driver.serviceAccountName": "peer",
         "kubernetes.driver.pod.name": "driver",
         "kubernetes.submission.waitAppCompletion": str(waits),
+        "kubernetes.allocation.batch.delay": "200ms",
         "kubernetes.report.interval": "100ms",
         "scheduler.minRegisteredResourcesRatio": "0",
         "log.level": "WARN",
@@ -97,6 +98,8 @@ def submit_flink(home: Path, shared: Path) -> float:
     options = {
         "parallelism.default": "2",
         "cluster.registration.error-delay": "200ms",
+        "kubernetes.jobmanager.cpu.limit-factor": "2",
+        "kubernetes.taskmanager.cpu.limit-factor": "2",
         "kubernetes.cluster-id": "flink",
         "kubernetes.container.image.ref": PEER_IMAGE,
         "kubernetes.entry.path": "/usr/bin/env",
@@ -156,14 +159,9 @@ def whole_jobs(rounds: int, flink_home: Path, shared: Path) -> None:
 
 
 def detached(rounds: int, flink_home: Path, shared: Path) -> None:
-    def with_kubectl() -> Run:
-        began = time.perf_counter()
-        create([plain_job("plain", 1)], "--dry-run=server")
-        return Run(time.perf_counter() - began)
-
     contenders = {
         "launcher": lambda: Run(ours("count.yaml", "--detached")[0]),
-        "`kubectl create`": with_kubectl,
+        "`kubectl create`": lambda: Run(timed("kubectl", "create", "job", "plain", f"--image={IMAGE}", "--dry-run=server")[0]),
         "Spark": lambda: Run(spark("count", "/opt/books", waits=False)),
         "Flink": lambda: Run(submit_flink(flink_home, shared)),
     }

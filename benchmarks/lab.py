@@ -30,16 +30,9 @@ def kubectl(*words: str | Path) -> str:
     return call("kubectl", *words)
 
 
-def create(objects: list[dict[str, object]], *flags: str) -> None:
-    call("kubectl", "create", *flags, "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
-
-
-def plain_job(name: str, pods: int) -> dict[str, object]:
-    resources = {"requests": {"cpu": "10m"}, "limits": {"memory": "64Mi"}}
-    container = {"name": "hello", "image": IMAGE, "command": ["sh", "-c", "echo hello"], "resources": resources}
-    template = {"spec": {"restartPolicy": "Never", "containers": [container]}}
-    spec = {"parallelism": pods, "completions": pods, "template": template}
-    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
+def create(objects: list[dict[str, object]]) -> None:
+    document = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
+    call("kubectl", "create", "--validate=false", "-f", "-", stdin=document)
 
 
 def wait_until(what: str, holds: Callable[[], object], pause: float, patience: float = 900) -> None:

@@ -2,7 +2,7 @@
 
 import time
 
-from .lab import create, kubectl, lab, plain_job, wait_until
+from .lab import IMAGE, create, kubectl, lab, wait_until
 from .race import Run, race, report
 from .tools import call
 
@@ -21,6 +21,14 @@ COMPLETE = 'jsonpath={.items[*].status.conditions[?(@.type=="Complete")].status}
 def launcher_job(name: str) -> dict[str, object]:
     spec = {"job": {"stages": {"hello": {"run": "echo hello"}}}}
     return {"apiVersion": "launcher.dev/v1alpha1", "kind": "LauncherJob", "metadata": {"name": name}, "spec": spec}
+
+
+def plain_job(name: str) -> dict[str, object]:
+    resources = {"requests": {"cpu": "10m"}, "limits": {"memory": "64Mi"}}
+    container = {"name": "hello", "image": IMAGE, "command": ["sh", "-c", "echo hello"], "resources": resources}
+    template = {"spec": {"restartPolicy": "Never", "containers": [container]}}
+    spec = {"parallelism": 2, "completions": 2, "template": template}
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
 
 
 def complete(kind: str, objects: list[dict[str, object]]) -> Run:
@@ -43,7 +51,7 @@ def run(rounds: int) -> None:
         call("helm", "install", "launcher", "charts/launcher-operator", "--wait", "--values", "-", stdin=VALUES)
         contenders = {
             "launcher": lambda: complete("launcherjobs", [launcher_job(name) for name in names]),
-            "Plain Jobs": lambda: complete("jobs", [plain_job(name, 2) for name in names]),
+            "Plain Jobs": lambda: complete("jobs", [plain_job(name) for name in names]),
         }
         # A round takes minutes.
         times = race(contenders, min(rounds, 3), settle)

@@ -3,7 +3,7 @@
 import os
 
 from .race import Run, race, report
-from .tools import BOOKS, JOBS, SPARK, build, jar, launcher, sorted_lines, spark_locally, timed
+from .tools import BOOKS, JOBS, SPARK, build, jar, launcher, quick_java, sorted_lines, spark_locally, timed
 
 TASKS = 10_000
 
@@ -24,7 +24,8 @@ def run(rounds: int) -> None:
         "launcher": lambda: printed(launcher(JOBS / "count.yaml")),
         "Spark": lambda: printed(spark_locally(spark_jar, "count", BOOKS)),
     }
-    times = race(small, rounds, os.sync)
+    with quick_java():
+        times = race(small, rounds, os.sync)
     report("Two-stage job, no cluster", times["launcher"], "Spark", times["Spark"], 1 / 50)
 
     commands = {

@@ -5,6 +5,8 @@ import shlex
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
@@ -18,6 +20,8 @@ HOME = Path(os.environ.get("BENCHMARK_HOME", ROOT / "target/benchmarks")).absolu
 SCRATCH = HOME / "scratch"
 SPARK = Path(str(distribution("pyspark").locate_file("pyspark")))
 PATIENCE_SECONDS = 3600
+# A JVM that lives for seconds is better off without its optimising compiler.
+QUICK_START = "-XX:TieredStopAtLevel=1"
 
 # No configuration of the user's may change a result, or name a cluster.
 os.environ.update(
@@ -56,6 +60,15 @@ def build() -> Path:
 
 def launcher(*words: str | Path) -> tuple[float, str]:
     return timed(build() / "launcher", "run", *words)
+
+
+@contextmanager
+def quick_java() -> Iterator[None]:
+    os.environ["JAVA_TOOL_OPTIONS"] = QUICK_START
+    try:
+        yield
+    finally:
+        del os.environ["JAVA_TOOL_OPTIONS"]
 
 
 def jar(source: str, libraries: Path) -> Path:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .lab import wait_until
 from .race import Run, race, report
-from .tools import BOOKS, JOBS, SCRATCH, SPARK, build, call, jar, launcher, sorted_lines, spark_submit
+from .tools import BOOKS, JOBS, QUICK_START, SCRATCH, SPARK, build, call, jar, launcher, quick_java, sorted_lines, spark_submit
 
 STATE = SCRATCH / "lab"
 
@@ -42,6 +42,8 @@ def run(rounds: int) -> None:
             "yarn.jars": f"local:{SPARK}/jars/*",
             "yarn.report.interval": "100ms",
             "scheduler.minRegisteredResourcesRatio": "0",
+            "driver.extraJavaOptions": QUICK_START,
+            "executor.extraJavaOptions": QUICK_START,
             "executorEnv.JAVA_HOME": java_home,
             "yarn.appMasterEnv.JAVA_HOME": java_home,
         }
@@ -56,7 +58,8 @@ def run(rounds: int) -> None:
             "uploading": with_launcher,
             "cached": lambda: with_launcher("-Dyarn.launcher.binary=hdfs:///launcher"),
         }
-        times = race(contenders, rounds, settle)
+        with quick_java():
+            times = race(contenders, rounds, settle)
     finally:
         os.environ.pop("HADOOP_CONF_DIR", None)
         call("tests/yarn-lab", "down")

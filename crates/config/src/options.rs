@@ -217,7 +217,7 @@ options! {
     SHIP_FILES: Vec<String> = "yarn.ship-files" or "",
         "Files and folders to ship on any target, each under its own name. Flag: `-yt`.";
     YARN_APPLICATION: String = "yarn.application.id",
-        "Flink's scripts give it to `cancel` and `stop`, which need no more than the job's id. `run` refuses it.";
+        "Accepted by `cancel` and `stop`, for Flink's scripts. `run` refuses it.";
     YARN_QUEUE: String = "yarn.application.queue",
         "The application's queue. Unset: the cluster chooses.";
     YARN_NAME: String = "yarn.application.name",
@@ -239,7 +239,7 @@ options! {
     YARN_GPU_RESOURCE: String = "external-resource.gpu.yarn.config-key" or "yarn.io/gpu",
         "YARN's name for GPUs.";
     YARN_ATTEMPTS: Count = "yarn.application-attempts",
-        "The most JobManagers of one job, within the cluster's own limit. Unset: `jobmanager.max-restarts` and one.";
+        "The most JobManagers of one job, within the cluster's own limit. Unset: `jobmanager.max-restarts` + 1.";
     YARN_FAILURE_WINDOW: Duration = "yarn.application-attempt-failures-validity-interval",
         "A lost JobManager counts against those attempts only for this long. Unset: for ever.";
     YARN_MASTER_PORTS: Ports = "yarn.application-master.port" or "0",

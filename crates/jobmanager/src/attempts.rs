@@ -127,8 +127,10 @@ impl<'a> Attempts<'a> {
                 self.end(*attempt, outcome, plan);
             }
             Input::WorkerLost { worker, blame } => {
-                let outcome = if blame.is_some() { Outcome::Failed } else { Outcome::Lost };
-                self.line_of(*worker).collect::<Vec<_>>().into_iter().for_each(|id| self.forget(id));
+                let line: Vec<_> = self.line_of(*worker).collect();
+                let outcome =
+                    if blame.is_some() && line.is_empty() { Outcome::Failed } else { Outcome::Lost };
+                line.into_iter().for_each(|id| self.forget(id));
                 self.on_worker(*worker).into_iter().for_each(|id| self.end(id, outcome, plan));
             }
             Input::WorkerReady { worker, inventory, .. } => {

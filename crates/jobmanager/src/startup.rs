@@ -1,12 +1,12 @@
 //! From a claimed job to a running scheduler, by way of what earlier JobManagers left behind.
 
-use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use bytes::Bytes;
 use jiff::Timestamp;
 use launcher_model::{ClientRequest, JobState, Plan, Side, Stage, StageStatus, text};
-use launcher_rpc::{TaskManagerClient, proto, transfer};
+use launcher_rpc::{proto, transfer};
 use launcher_scheduler::{Policy, Scheduler};
 use launcher_storage::{Staging, bundle, check_output, check_overlap, checkpoint, is_url};
 use tokio::task::block_in_place;
@@ -32,7 +32,10 @@ pub async fn gather(job: &Job) -> Result<(Fleet<'_>, Plan, Package), Fatal> {
         fleet.grow_to(0, job.host.spec.first_task_managers as usize);
     }
     let bundle = obtain_bundle(job, &mut fleet, epoch).await?;
-    let (plan, plan_json) = obtain_plan(job, plan_holders(&fleet), &bundle).await?;
+    let (plan, plan_json) = match copy_plan(job, &mut fleet).await? {
+        Some(json) => (serde_json::from_slice(&json)?, json),
+        None => make_plan(job, &bundle)?,
+    };
     Ok((fleet, plan, Package { bundle, plan: plan_json, run }))
 }
 
@@ -111,29 +114,31 @@ async fn obtain_bundle(job: &Job, fleet: &mut Fleet<'_>, epoch: u32) -> Result<P
     Ok(job.desk.bundle_file())
 }
 
-/// Those with the most to lose come first.
-fn plan_holders(fleet: &Fleet<'_>) -> Vec<TaskManagerClient> {
-    let holders = fleet.members.values().filter_map(|member| {
-        let held = member.inventory.as_ref().filter(|held| held.has_plan)?;
-        Some((Reverse(held.outputs.len()), member.client.clone()?))
-    });
-    let mut holders: Vec<_> = holders.collect();
-    holders.sort_by_key(|&(outputs, _)| outputs);
-    holders.into_iter().map(|(_, client)| client).collect()
+/// Input is listed once per job, so the plan that TaskManagers already work to comes first.
+async fn copy_plan(job: &Job, fleet: &mut Fleet<'_>) -> Result<Option<Bytes>, Fatal> {
+    let began = Instant::now();
+    while began.elapsed() < job.host.spec.settings.heartbeat_timeout {
+        let holders = fleet.members.values().filter_map(|member| {
+            let held = member.inventory.as_ref().filter(|held| held.has_plan)?;
+            Some((held.outputs.len(), member.client.clone()?))
+        });
+        let mut holders: Vec<_> = holders.collect();
+        if holders.is_empty() {
+            break;
+        }
+        holders.sort_by_key(|&(outputs, _)| outputs);
+        for (_, mut holder) in holders.into_iter().rev() {
+            match holder.get_plan(proto::Empty {}).await {
+                Ok(reply) => return Ok(Some(reply.into_inner().data)),
+                Err(error) => tracing::debug!("cannot copy the job's plan from a TaskManager: {error}"),
+            }
+        }
+        fleet.next().await?;
+    }
+    Ok(None)
 }
 
-/// Input is listed once per job, so the plan that TaskManagers already work to comes first.
-async fn obtain_plan(
-    job: &Job,
-    holders: Vec<TaskManagerClient>,
-    bundle: &Path,
-) -> Result<(Plan, Bytes), Fatal> {
-    for mut holder in holders {
-        match holder.get_plan(proto::Empty {}).await.map(|reply| reply.into_inner().data) {
-            Ok(json) => return Ok((serde_json::from_slice(&json)?, json)),
-            Err(error) => tracing::warn!("cannot copy the job's plan from a TaskManager: {error}"),
-        }
-    }
+fn make_plan(job: &Job, bundle: &Path) -> Result<(Plan, Bytes), Fatal> {
     let settings = &job.host.spec.settings;
     block_in_place(|| {
         let mut plan =

@@ -6,7 +6,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Combine, Compression, Exchange, Input, InputFile, Plan, Reading, Sink, Source, Stage, StageId};
+use crate::{
+    Combine, Compression, Exchange, FileSource, Input, InputFile, Plan, Reading, Sink, Stage, StageId,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RangeStep {
@@ -78,20 +80,39 @@ impl Plan {
         self.stages.push(Stage { tasks: 1, range_step, ..helper_of(reader) });
         for index in 0..self.stages[id].inputs.len() {
             let Input { parent, exchange: Exchange::Range } = self.stages[id].inputs[index] else { continue };
-            self.stages[bounds].inputs.push(Input { parent, exchange: Exchange::Broadcast });
-            self.stages[id].inputs[index].parent = self.stages.len();
-            let mut inputs = vec![Input { parent: bounds, exchange: Exchange::Broadcast }];
-            let source = self.stages[parent].source_to_read_again().cloned().unwrap_or_else(|| {
-                inputs.insert(0, Input { parent, exchange: Exchange::Forward });
-                Source::None
-            });
-            self.stages.push(Stage {
-                inputs,
-                source,
+            let mut deal = Stage {
+                inputs: vec![Input { parent: bounds, exchange: Exchange::Broadcast }],
                 range_step: Some(RangeStep::Deal),
                 ..helper_of(&self.stages[parent])
-            });
+            };
+            if self.can_read_again(parent) {
+                (deal.source, deal.timeout) =
+                    (self.stages[parent].source.clone(), self.stages[parent].timeout);
+            } else {
+                deal.inputs.insert(0, Input { parent, exchange: Exchange::Forward });
+            }
+            self.stages[bounds].inputs.push(Input { parent, exchange: Exchange::Broadcast });
+            self.stages[id].inputs[index].parent = self.stages.len();
+            self.stages.push(deal);
         }
+    }
+
+    /// If a stage's records are just the lines of plain files on a disk, reading those twice beats keeping a copy.
+    /// No other stage may count on the first reading.
+    fn can_read_again(&self, id: StageId) -> bool {
+        let stage = &self.stages[id];
+        let is_plain =
+            |file: &InputFile| !file.path.contains("://") && Compression::of_file(&file.path).is_none();
+        let is_cheap = |source: &FileSource| {
+            matches!(source.reading, Reading::Lines { .. }) && source.files.iter().all(is_plain)
+        };
+        let only_reads =
+            stage.command.is_none() && stage.inputs.is_empty() && stage.combine.is_none() && !stage.sorted;
+        only_reads
+            && stage.source.files().is_some_and(is_cheap)
+            && stage.sink == Sink::None
+            && self.readers(id).count() == 1
+            && self.stages.iter().all(|other| !other.after.contains(&id))
     }
 
     /// The stage that does the work of the one that users know by `id`.
@@ -119,22 +140,15 @@ impl Plan {
 
     fn partial_combine(&self, id: StageId) -> Option<Combine> {
         let stage = &self.stages[id];
-        if stage.only_moves_records() { self.partial_combine(stage.inputs[0].parent) } else { stage.combine }
+        if stage.only_moves_records() && stage.source.files().is_none() {
+            self.partial_combine(stage.inputs[0].parent)
+        } else {
+            stage.combine
+        }
     }
 }
 
 impl Stage {
-    /// If its records are just the lines of plain files on a disk, reading those twice beats keeping a copy.
-    fn source_to_read_again(&self) -> Option<&Source> {
-        let source = self.source.files()?;
-        let is_plain =
-            |file: &InputFile| !file.path.contains("://") && Compression::of_file(&file.path).is_none();
-        let only_reads =
-            self.command.is_none() && self.inputs.is_empty() && self.combine.is_none() && !self.sorted;
-        let is_cheap = matches!(source.reading, Reading::Lines { .. }) && source.files.iter().all(is_plain);
-        (only_reads && is_cheap).then_some(&self.source)
-    }
-
     fn only_moves_records(&self) -> bool {
         self.range_step.is_some() || (self.is_relay && self.inputs[0].exchange == Exchange::Forward)
     }

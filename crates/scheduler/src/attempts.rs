@@ -96,14 +96,14 @@ impl Scheduler {
     pub(crate) fn on_worker_lost(&mut self, id: WorkerId, blame: Option<TaskError>) {
         self.drop_outputs_of(id);
         let Some(worker) = self.workers.remove(id) else { return };
+        // Reports from a line lag, so the culprit is unknown. Its rerun does not wait in one.
+        let blame = blame.filter(|_| worker.waiting().len() == 0);
         for &(stage, task) in &worker.kept {
             self.stages[stage].tasks[task as usize].keeper = None;
         }
         self.unkept.extend(worker.kept);
-        for (place, attempt) in (0..).zip(worker.attempts) {
-            // Those in its line had no part in it.
-            let blame = blame.clone().filter(|_| place < worker.slots.max(1));
-            self.on_attempt_ended(attempt, blame.map_or(Outcome::Aborted, Outcome::Failed));
+        for attempt in worker.attempts {
+            self.on_attempt_ended(attempt, blame.clone().map_or(Outcome::Aborted, Outcome::Failed));
         }
     }
 

@@ -13,7 +13,7 @@ mod worker_task;
 
 use std::io;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use launcher_model::{Command, RangeStep, Receipt, Stage, TaskError, text};
@@ -21,6 +21,7 @@ use launcher_rpc::proto::{self, report};
 use launcher_scheduler::{Outcome, RunningAttempt};
 use launcher_shuffle::{Bounds, Sorter, Written, read_segments, write_bounds};
 use launcher_storage::checkpoint::Checkpoint;
+use rustix::process::Pid;
 use tokio::task::{block_in_place, spawn_blocking};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -48,6 +49,7 @@ pub struct Attempt {
     pub meter: Meter,
     /// When it came, and then when it started.
     pub since: Instant,
+    pub first_process: OnceLock<Pid>,
 }
 
 impl Attempt {

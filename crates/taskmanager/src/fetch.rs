@@ -108,9 +108,9 @@ impl Fetch<'_> {
             .map_err(|error| FetchError::Peer(0, Status::internal(error.to_string())))?;
         let mut chunks =
             peer.fetch(request).await.map_err(|status| FetchError::Peer(0, status))?.into_inner();
-        let spool = std::fs::create_dir_all(self.folder).and_then(|()| std::fs::File::create(file));
+        tokio::fs::create_dir_all(self.folder).await.map_err(FetchError::Disk)?;
         let mut spool =
-            BufWriter::with_capacity(1 << 18, tokio::fs::File::from(spool.map_err(FetchError::Disk)?));
+            BufWriter::with_capacity(1 << 18, tokio::fs::File::create(file).await.map_err(FetchError::Disk)?);
         let (mut segments, mut end) = (Vec::new(), 0);
         for (arrived, &task) in tasks.iter().enumerate() {
             let offset = end;

@@ -128,6 +128,7 @@ impl Node {
                 self.options.name,
                 self.options.work_folder.display()
             ),
+            _ if error.raw_os_error() == Some(libc::ENOEXEC) => "; a script needs a `#!` line".to_owned(),
             _ => String::new(),
         };
         Outcome::Failed(TaskError::new(format!("{what}: {error}{remedy}")))

@@ -40,6 +40,10 @@ impl Process {
         Ok(Self { child, group, guardian: guardian.cloned() })
     }
 
+    pub fn id(&self) -> Pid {
+        self.group
+    }
+
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
         self.child.wait().await
     }

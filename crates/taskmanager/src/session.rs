@@ -1,6 +1,6 @@
 //! The conversation with the current JobManager.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures::{Stream, stream};
 use launcher_model::{AttemptId, JobSpec, Receipt};
@@ -145,9 +145,10 @@ fn apply(node: &Arc<Node>, state: &mut State, order: order::Kind, plan: &mut Vec
             state.running.insert(running.attempt, known);
             state.flink_end = None;
             let (node, flink, since) = (node.clone(), launch.flink.unwrap_or_default(), Instant::now());
-            state
-                .slots
-                .admit(Attempt { node, job, running, locations, flink, killed, meter, since }, launch.waits);
+            let first_process = OnceLock::new();
+            let attempt =
+                Attempt { node, job, running, locations, flink, killed, meter, since, first_process };
+            state.slots.admit(attempt, launch.waits);
         }
         order::Kind::Kill(attempt) => {
             state.running.get(&AttemptId(attempt)).iter().for_each(|running| running.killed.cancel())

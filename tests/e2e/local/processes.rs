@@ -162,3 +162,24 @@ stages:
     let once_each = crate::support::sorted((0..600).map(|task| format!("a {task} 0 succeeded")));
     assert_eq!(user.page("j").attempts(), once_each);
 }
+
+#[test]
+fn a_daemon_of_a_brief_task_cannot_write_into_the_folder_of_a_later_one() {
+    let user = User::with_job(
+        r#"
+config: {taskmanager.count: 1}
+stages:
+  a:
+    parallelism: 1000
+    retries: 0
+    run:
+      - sh
+      - -ec
+      - |
+        [ ! -e stray ]
+        case $LAUNCHER_TASK in [1-5]00)
+          setsid sh -c 'echo; exec >/dev/null 2>&1; sleep 0.1; : >stray' 2>&1 &
+        esac | head -n 1 >/dev/null"#,
+    );
+    user.launcher("run job.yaml").exits(0);
+}

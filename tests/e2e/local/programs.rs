@@ -21,6 +21,15 @@ fn with_no_launcher_a_program_gives_the_same_result() {
 }
 
 #[test]
+fn a_program_names_its_job_and_sizes_its_tasks_and_a_variable_picks_its_entry_point() {
+    let user = User::with_programs();
+    user.launcher("run -c sized probe").exits(0).says("Job chosen-").prints(&format!("{}\n", 10 << 20));
+    let mut alone = Command::new(user.path("probe"));
+    alone.env("LAUNCHER_ENTRY", "prints").arg("word");
+    Running::new(alone).wait().exits(0).prints("from main\nword\n");
+}
+
+#[test]
 fn info_and_a_dry_run_show_the_first_job_and_run_nothing() {
     let user = User::with_programs();
     user.write("links.txt", "a b\n");

@@ -10,7 +10,7 @@ use std::cell::Cell;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use launcher_sdk::{Context, Result, current_task};
+use launcher_sdk::{Context, Resources, Result, current_task};
 
 fn main() -> ExitCode {
     launcher_sdk::run_one_of(&[
@@ -28,6 +28,7 @@ fn main() -> ExitCode {
         ("local-file", local_file),
         ("differs", differs),
         ("elsewhere", elsewhere),
+        ("sized", sized),
         ("idle", |_| Ok(())),
         ("forgets", forgets),
     ])
@@ -109,6 +110,14 @@ fn prints(context: &Context) -> Result {
     println!("from main");
     context.parallelize(std::env::args().skip(1)).print()?;
     Ok(())
+}
+
+fn sized(context: &Context) -> Result {
+    context.set_name("chosen");
+    let resources = Resources { memory: Some("80 MiB".to_owned()), ..Resources::default() };
+    let buffer =
+        context.parallelize([0]).resources(resources).flat_map(|_| current_task().map(|task| task.memory));
+    Ok(buffer.print()?)
 }
 
 fn local_file(context: &Context) -> Result {

@@ -101,3 +101,17 @@ fn a_clash_of_file_names_fails_the_job_and_leaves_nothing() {
     user.launcher("run job.yaml").exits(1).says("tasks 0 and 1 both wrote `same`");
     assert_eq!(user.names_in(""), ["job.yaml"]);
 }
+
+#[test]
+fn range_takes_plain_files_as_they_are_beside_a_parent_that_combines() {
+    let user = User::with_job(
+        r"
+stages:
+  sums: {read: numbers, combine: sum}
+  rows: {read: {path: rows, header: skip}, parallelism: 3}
+  sort: {from: {sums: range, rows: range}, sorted: true, parallelism: 2}",
+    );
+    user.write("numbers", "a\t1\nz\t5\na\t2\n");
+    user.write("rows", "key\tnumber\nm\t1\nb\t7\nm\t1\nno number");
+    user.launcher("run job.yaml").exits(0).prints("a\t3\nb\t7\nm\t1\nm\t1\nno number\nz\t5\n");
+}

@@ -46,16 +46,11 @@ fn a_declined_task_goes_to_the_next_free_slot_as_its_first_attempt() {
 }
 
 #[test]
-fn only_the_running_task_is_blamed_for_a_worker_s_end_and_no_retry_waits_in_line() {
+fn no_task_is_blamed_for_the_end_of_a_worker_with_a_line_and_no_rerun_waits_in_one() {
     let mut bench = after(100, 3, 0);
-    let lost: Vec<_> = on_a(&bench).iter().map(|it| it.attempt.task).collect();
     bench.running.retain(|it| it.worker != A);
     bench.handle(Input::WorkerLost { worker: A, blame: Some(TaskError::new("exceeded its memory")) });
-    let blamed = bench.notices.iter().filter_map(|notice| match notice {
-        Notice::TaskFailed { task, .. } => Some(*task),
-        _ => None,
-    });
-    assert_eq!(blamed.collect::<Vec<_>>(), lost[..1]);
+    assert!(!bench.notices.iter().any(|notice| matches!(notice, Notice::TaskFailed { .. })));
     while let Some(next) = bench.running.first() {
         bench.succeed(0, next.attempt.task);
     }

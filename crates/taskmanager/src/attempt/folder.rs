@@ -1,12 +1,18 @@
 //! An attempt's folder. Whatever needs it makes it, so many attempts have none.
 
+use std::fs::{self, Metadata};
+use std::io;
 use std::mem::MaybeUninit;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use rustix::fs::{Mode, OFlags, RawDir};
+use rustix::process::Pid;
 
 use super::Attempt;
+
+/// Past this, looking at them all costs more than new folders.
+const MOST_LATER_PROCESSES: i32 = 64;
 
 impl Attempt {
     pub(super) fn folder(&self) -> PathBuf {
@@ -37,22 +43,36 @@ impl Attempt {
     pub fn leave_folder(&self, next: Option<&Self>) {
         let folder = self.folder();
         let Ok(made) = folder.metadata() else { return };
-        let holds = |folder: &Path, count| holds_at_most(folder, count).unwrap_or(false);
-        let is_new = |inner: PathBuf| {
-            inner.symlink_metadata().is_ok_and(|it| it.permissions() == made.permissions())
-                && holds(&inner, 0)
-        };
         let is_passed_on = next.is_some_and(|next| {
             next.running.stage == self.running.stage
-                && holds(&folder, 2)
-                && is_new(self.work_folder())
-                && is_new(self.output_folder())
+                && self.is_as_new(made).unwrap_or(false)
                 && fs::rename(&folder, next.folder()).is_ok()
         });
         if !is_passed_on {
             self.node.attempts.spawn_blocking(|| fs::remove_dir_all(folder));
         }
     }
+
+    fn is_as_new(&self, outer: Metadata) -> io::Result<bool> {
+        let (work, output) = (self.work_folder(), self.output_folder());
+        let all = [work.symlink_metadata()?, output.symlink_metadata()?, outer];
+        Ok(all.iter().all(|folder| folder.mode() == all[2].mode())
+            && holds_at_most(&self.folder(), 2)?
+            && holds_at_most(&work, 0)?
+            && holds_at_most(&output, 0)?
+            && self.first_process.get().is_some_and(|&first| have_all_left(first, &all)))
+    }
+}
+
+/// Whether it is sure that no daemon has stayed in these folders. All that a command started has a later id.
+fn have_all_left(first: Pid, folders: &[Metadata]) -> bool {
+    let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    let latest = load.split_whitespace().next_back().and_then(|id| id.parse().ok()).unwrap_or(0);
+    let is_ours =
+        |place: Metadata| folders.iter().any(|ours| (ours.dev(), ours.ino()) == (place.dev(), place.ino()));
+    let first = first.as_raw_pid();
+    (0..MOST_LATER_PROCESSES).contains(&(latest - first))
+        && !(first + 1..=latest).any(|id| fs::metadata(format!("/proc/{id}/cwd")).is_ok_and(is_ours))
 }
 
 /// Unlike `read_dir`, it allocates nothing.

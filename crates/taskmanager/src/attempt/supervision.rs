@@ -38,7 +38,8 @@ impl Attempt {
         let memory_kills = self.memory_kills();
         let program = invocation.as_std().get_program().to_string_lossy().into_owned();
         let process = Process::spawn(invocation, self.node.options.guardian.as_ref())
-            .map_err(self.failed(&format!("{STARTING} `{program}`")))?;
+            .map_err(|error| self.node.failure(&format!("{STARTING} `{program}`"), &error))?;
+        self.first_process.get_or_init(|| process.id());
 
         let mut stderr = Stderr::new(&self.job.secrets);
         // Such a process lasts as long as its job, whose own limit applies.
