@@ -9,7 +9,22 @@ from pathlib import Path
 
 from .lab import IMAGE, create, kubectl, lab, wait_until
 from .race import Run, race, report
-from .tools import BOOKS, JOBS, PEERS, QUICK_START, SCRATCH, SPARK, build, call, jar, launcher, quick_java, sorted_lines, spark_submit, timed
+from .tools import (
+    BOOKS,
+    JOBS,
+    PEERS,
+    QUICK_START,
+    SCRATCH,
+    SPARK,
+    build,
+    call,
+    jar,
+    launcher,
+    quick_java,
+    sorted_lines,
+    spark_submit,
+    timed,
+)
 
 STOCK_IMAGE = "localhost/debian:lab"
 PEER_IMAGE = "localhost/peers:lab"
@@ -161,7 +176,9 @@ def whole_jobs(rounds: int, flink_home: Path, shared: Path) -> None:
 def detached(rounds: int, flink_home: Path, shared: Path) -> None:
     contenders = {
         "launcher": lambda: Run(ours("count.yaml", "--detached")[0]),
-        "`kubectl create`": lambda: Run(timed("kubectl", "create", "job", "plain", f"--image={IMAGE}", "--dry-run=server")[0]),
+        "`kubectl create`": lambda: Run(
+            timed("kubectl", "create", "job", "plain", f"--image={IMAGE}", "--dry-run=server")[0]
+        ),
         "Spark": lambda: Run(spark("count", "/opt/books", waits=False)),
         "Flink": lambda: Run(submit_flink(flink_home, shared)),
     }

@@ -37,7 +37,9 @@ def growth(work: str, stages: list[int], rounds: int) -> float:
         *measures, finished = call(build() / "examples/scheduler", *map(str, tasks)).split()
         return Run(float(measures[measure]), int(finished) == sum(tasks))
 
-    times, sizes = (race({"all": partial(simulate, 1, it), "tenth": partial(simulate, 10, it)}, rounds) for it in (0, 1))
+    times, sizes = (
+        race({"all": partial(simulate, 1, it), "tenth": partial(simulate, 10, it)}, rounds) for it in (0, 1)
+    )
     report(f"Scheduler alone, {work}", times["all"] * 1e3, "A tenth of them", times["tenth"] * 1e3, 12, "ms")
     report("Its memory", sizes["all"] / 1e6, "A tenth of them", sizes["tenth"] / 1e6, 12, "MB")
     return times["all"]

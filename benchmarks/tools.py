@@ -35,7 +35,9 @@ os.environ.update(
 
 def call(*words: str | Path, stdin: str = "") -> str:
     """Returns the command's stdout. If it fails, so does the benchmark."""
-    ended = subprocess.run(words, input=stdin, capture_output=True, text=True, cwd=ROOT, timeout=PATIENCE_SECONDS)
+    ended = subprocess.run(
+        words, check=False, input=stdin, capture_output=True, text=True, cwd=ROOT, timeout=PATIENCE_SECONDS
+    )
     if ended.returncode != 0:
         sys.exit(f"{ended.stderr[-4000:]}\nfailed with {ended.returncode}: {shlex.join(map(str, words))}")
     return ended.stdout

@@ -9,7 +9,20 @@ from pathlib import Path
 
 from .lab import wait_until
 from .race import Run, race, report
-from .tools import BOOKS, JOBS, QUICK_START, SCRATCH, SPARK, build, call, jar, launcher, quick_java, sorted_lines, spark_submit
+from .tools import (
+    BOOKS,
+    JOBS,
+    QUICK_START,
+    SCRATCH,
+    SPARK,
+    build,
+    call,
+    jar,
+    launcher,
+    quick_java,
+    sorted_lines,
+    spark_submit,
+)
 
 STATE = SCRATCH / "lab"
 
@@ -30,7 +43,7 @@ def run(rounds: int) -> None:
 
     def with_launcher(*flags: str) -> Run:
         output = next(outputs)
-        job = [JOBS / "count-to.yaml", f"--output=hdfs://{output}"]
+        job: list[str | Path] = [JOBS / "count-to.yaml", f"--output=hdfs://{output}"]
         return written(launcher("-t", "yarn-per-job", *flags, *job)[0], output)
 
     def with_spark() -> Run:

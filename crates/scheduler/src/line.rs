@@ -9,7 +9,7 @@ use launcher_model::StageId;
 use crate::{Attempt, Outcome, Scheduler, WorkerId};
 
 /// From launch to report, so with the wait. A line therefore holds about this much work.
-const BRIEF: Duration = Duration::from_millis(25);
+const BRIEF: Duration = Duration::from_millis(60);
 const LONGEST_LINE: u32 = 512;
 
 /// How many tasks of a stage may wait at a worker.

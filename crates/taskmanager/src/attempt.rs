@@ -50,6 +50,8 @@ pub struct Attempt {
     /// When it came, and then when it started.
     pub since: Instant,
     pub first_process: OnceLock<Pid>,
+    /// Whether it got empty folders from the one before it in line.
+    pub has_folders: bool,
 }
 
 impl Attempt {

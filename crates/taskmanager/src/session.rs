@@ -146,8 +146,18 @@ fn apply(node: &Arc<Node>, state: &mut State, order: order::Kind, plan: &mut Vec
             state.flink_end = None;
             let (node, flink, since) = (node.clone(), launch.flink.unwrap_or_default(), Instant::now());
             let first_process = OnceLock::new();
-            let attempt =
-                Attempt { node, job, running, locations, flink, killed, meter, since, first_process };
+            let attempt = Attempt {
+                node,
+                job,
+                running,
+                locations,
+                flink,
+                killed,
+                meter,
+                since,
+                first_process,
+                has_folders: false,
+            };
             state.slots.admit(attempt, launch.waits);
         }
         order::Kind::Kill(attempt) => {

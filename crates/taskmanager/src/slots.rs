@@ -12,16 +12,19 @@ use crate::attempt::Attempt;
 use crate::node::Node;
 
 /// Then a task ahead was not brief after all, and the line may be better off on other TaskManagers.
-const PATIENCE: Duration = Duration::from_millis(100);
-/// While the line has work, reports gather for this long, and travel together.
-const REPORT_PAUSE: Duration = Duration::from_millis(3);
+const PATIENCE: Duration = Duration::from_millis(200);
+/// While the line has work, reports gather for this long, or until they are so many, and travel together.
+const REPORT_PAUSE: Duration = Duration::from_millis(20);
+const REPORTS_AT_ONCE: usize = 128;
 
 #[derive(Default)]
 pub struct Slots {
     taken: u32,
     line: VecDeque<Attempt>,
     is_watched: bool,
-    emptied: Arc<Notify>,
+    /// The line's length at which reports must go, for more work to come in time.
+    low_mark: usize,
+    ran_low: Arc<Notify>,
 }
 
 impl Slots {
@@ -42,18 +45,19 @@ impl Slots {
     fn pass_on(&mut self, slots: u32) -> Option<Attempt> {
         let next = self.line.pop_front_if(|_| self.taken <= slots);
         self.taken -= u32::from(next.is_none());
-        if self.line.is_empty() {
-            self.emptied.notify_waiters();
+        if self.line.len() <= self.low_mark {
+            self.ran_low.notify_waiters();
         }
         next
     }
 
     /// Ends when reports should be sent.
-    pub fn report_pause(&self) -> impl Future<Output = ()> + use<> {
-        let emptied = (!self.line.is_empty()).then(|| self.emptied.clone().notified_owned());
+    pub fn report_pause(&mut self) -> impl Future<Output = ()> + use<> {
+        self.low_mark = self.line.len().saturating_sub(REPORTS_AT_ONCE).max(self.line.len() / 2);
+        let ran_low = (!self.line.is_empty()).then(|| self.ran_low.clone().notified_owned());
         async move {
-            if let Some(emptied) = emptied {
-                _ = tokio::time::timeout(REPORT_PAUSE, emptied).await;
+            if let Some(ran_low) = ran_low {
+                _ = tokio::time::timeout(REPORT_PAUSE, ran_low).await;
             }
         }
     }
@@ -63,8 +67,8 @@ async fn fill_slot(mut attempt: Attempt) {
     loop {
         attempt.since = Instant::now();
         let has_succeeded = attempt.run().await;
-        let next = attempt.node.state().slots.pass_on(attempt.slots());
-        attempt.leave_folder(next.as_ref().filter(|_| has_succeeded));
+        let mut next = attempt.node.state().slots.pass_on(attempt.slots());
+        attempt.leave_folder(next.as_mut().filter(|_| has_succeeded));
         let Some(next) = next else { return };
         attempt = next;
     }

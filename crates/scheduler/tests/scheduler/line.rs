@@ -28,8 +28,8 @@ fn a_line_grows_with_each_brief_task_up_to_a_limit_and_does_not_count_as_running
 
 #[test]
 fn a_line_holds_little_time_and_no_more_than_its_share() {
-    assert!(after(10_000, 50, 30).launched.iter().all(|launch| !launch.waits));
-    assert!(on_a(&after(10_000, 500, 5)).len() < 10);
+    assert!(after(10_000, 50, 70).launched.iter().all(|launch| !launch.waits));
+    assert!(on_a(&after(10_000, 500, 12)).len() < 10);
     assert!(after(4, 1, 0).launched.iter().all(|launch| !launch.waits));
 }
 

@@ -29,18 +29,23 @@ impl Attempt {
         over: &CancellationToken,
     ) -> Result<(), Outcome> {
         let (script, work_folder) = (self.node.script_file(&self.stage().name), self.work_folder());
-        let made = self.node.setup.lock().await.clone();
-        let files = if made.is_some() {
-            self.node.setup_folder()
-        } else {
-            bundle::files_folder(&self.node.unpacked_folder())
-        };
-        link_files(&files, made.as_deref().unwrap_or_default(), &work_folder)
-            .map_err(self.failed(STARTING))?;
+        if !self.has_folders {
+            self.make_folders().await.map_err(self.failed(STARTING))?;
+        }
         let mut invocation = self.invocation(command, script, &work_folder);
         self.add_task_variables(&mut invocation)?;
         let is_wanted = self.job.demands[self.running.stage].stdout;
         self.execute(command, invocation, stdin, is_wanted.then_some(output), over).await
+    }
+
+    async fn make_folders(&self) -> io::Result<()> {
+        let made = self.node.setup.lock().await.clone();
+        let files = match made {
+            Some(_) => self.node.setup_folder(),
+            None => bundle::files_folder(&self.node.unpacked_folder()),
+        };
+        link_files(&files, made.as_deref().unwrap_or_default(), &self.work_folder())?;
+        self.make_output_folder(self.job.demands[self.running.stage].partitions)
     }
 
     /// With all that `setup`, tasks and workers have in common. For a worker or Flink, `script` is what runs.
@@ -69,7 +74,6 @@ impl Attempt {
     fn add_task_variables(&self, invocation: &mut tokio::process::Command) -> Result<(), Outcome> {
         let (stage, running, job) = (self.stage(), self.running, &self.job);
         let demand = job.demands[running.stage];
-        self.make_output_folder(demand.partitions).map_err(self.failed(STARTING))?;
         invocation.env("LAUNCHER_OUTPUT", self.output_folder());
         invocation.envs(demand.partitions.map(|tasks| ("LAUNCHER_PARTITIONS", tasks.to_string())));
         if self.inputs_folder().exists() {

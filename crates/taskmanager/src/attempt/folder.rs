@@ -40,15 +40,16 @@ impl Attempt {
 
     /// Making and removing folders can cost more than a brief command, so the next in line gets them if they are as
     /// good as new. It gets them under its own name, so that no path of this attempt leads there.
-    pub fn leave_folder(&self, next: Option<&Self>) {
+    pub fn leave_folder(&self, next: Option<&mut Self>) {
         let folder = self.folder();
         let Ok(made) = folder.metadata() else { return };
-        let is_passed_on = next.is_some_and(|next| {
-            next.running.stage == self.running.stage
-                && self.is_as_new(made).unwrap_or(false)
-                && fs::rename(&folder, next.folder()).is_ok()
-        });
-        if !is_passed_on {
+        if let Some(next) = next
+            && next.running.stage == self.running.stage
+            && self.is_as_new(made).unwrap_or(false)
+            && fs::rename(&folder, next.folder()).is_ok()
+        {
+            next.has_folders = true;
+        } else {
             self.node.attempts.spawn_blocking(|| fs::remove_dir_all(folder));
         }
     }
