@@ -95,6 +95,31 @@ pub fn is_url(path: &Path) -> bool {
     hdfs_url(path).is_some() || ObjectUrl::of(path).is_some()
 }
 
+/// Tokio's own `block_on` would swallow a wake-up meant for the main future, if that is the caller.
 fn wait<T>(call: impl Future<Output = T>) -> T {
-    tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(call))
+    tokio::task::block_in_place(|| futures::executor::block_on(call))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use tokio::sync::oneshot;
+    use tokio::time::sleep;
+
+    use super::wait;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn the_main_future_hears_of_what_happened_while_it_waited() {
+        let (sender, news) = oneshot::channel();
+        let call = async {
+            sender.send(()).unwrap();
+            sleep(Duration::from_millis(20)).await;
+        };
+        tokio::select! {
+            biased;
+            () = sleep(Duration::from_secs(5)) => panic!("it was never woken"),
+            (heard, ()) = async { tokio::join!(biased; news, async { wait(call) }) } => heard.unwrap(),
+        }
+    }
 }
