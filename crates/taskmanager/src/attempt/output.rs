@@ -20,7 +20,6 @@ pub struct Output {
     part: Option<Part>,
     recording: Option<Recording>,
     meter: Meter,
-    bytes: usize,
     is_within_line: bool,
     pub counters: Vec<i64>,
 }
@@ -43,7 +42,6 @@ impl Output {
             part,
             recording,
             meter: attempt.meter.clone(),
-            bytes: 0,
             is_within_line: false,
             counters: Vec::new(),
         }
@@ -51,7 +49,8 @@ impl Output {
 
     /// Whether it takes no time to store so many more bytes, and to finish.
     pub fn stays_brief(&self, more: usize) -> bool {
-        self.part.is_none() && self.recording.is_none() && self.bytes + more <= brief::BYTES
+        let stored = self.meter.lock().usage.bytes_out as usize;
+        self.part.is_none() && self.recording.is_none() && stored + more <= brief::BYTES
     }
 
     /// Writes, from a thread of the runtime.
@@ -105,7 +104,6 @@ impl Write for Output {
         self.recording.iter_mut().try_for_each(|recording| recording.push(chunk))?;
         self.shuffle.push(chunk)?;
         self.meter.count_output(chunk);
-        self.bytes += chunk.len();
         self.is_within_line = chunk.last().map_or(self.is_within_line, |&last| last != b'\n');
         Ok(chunk.len())
     }

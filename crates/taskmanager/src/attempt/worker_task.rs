@@ -184,13 +184,15 @@ fn feed(
 /// Returns the message after the data. The outer error is the connection's, and the inner one the output's.
 async fn take(connection: &Connection, mut output: Output) -> io::Result<io::Result<(Message, Output)>> {
     let start = connection.receive_here(|receiver| store_while(receiver, &mut output, Output::stays_brief));
-    let rest = |receiver: &mut Receiver, mut output: Output| {
-        let stored = store_while(receiver, &mut output, |_, _| true)?;
-        stored.map_or_else(|error| Ok(Err(error)), |_| Ok(Ok((receiver.message()?, output))))
-    };
     match start.await? {
         Ok(true) => Ok(Ok((connection.receive_here(Receiver::message).await?, output))),
-        Ok(false) => connection.receive(move |receiver| rest(receiver, output)).await,
+        Ok(false) => {
+            let rest = move |receiver: &mut Receiver| match store_while(receiver, &mut output, |_, _| true)? {
+                Ok(_) => Ok(Ok((receiver.message()?, output))),
+                Err(error) => Ok(Err(error)),
+            };
+            connection.receive(rest).await
+        }
         Err(error) => Ok(Err(error)),
     }
 }
