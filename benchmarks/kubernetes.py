@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from .lab import IMAGE, create, kubectl, lab, wait_until
+from .lab import IMAGE, create, kubectl, lab
 from .race import Run, race, report
 from .tools import (
     BOOKS,
@@ -20,10 +20,13 @@ from .tools import (
     call,
     jar,
     launcher,
+    megabytes,
+    printed,
     quick_java,
     sorted_lines,
     spark_submit,
     timed,
+    wait_until,
 )
 
 STOCK_IMAGE = "localhost/debian:lab"
@@ -127,8 +130,7 @@ def submit_flink(home: Path, shared: Path) -> float:
 
 def whole_jobs(rounds: int, flink_home: Path, shared: Path) -> None:
     def with_launcher(*flags: str) -> Run:
-        seconds, counts = ours("count.yaml", *flags)
-        return Run(seconds, sorted_lines(counts))
+        return printed(ours("count.yaml", *flags))
 
     def with_spark() -> Run:
         seconds = spark("count", "/opt/books")
@@ -187,21 +189,17 @@ def detached(rounds: int, flink_home: Path, shared: Path) -> None:
         report("Detached submit", times["launcher"], peer, times[peer], at_most)
 
 
-def resident_megabytes(status: str) -> Run:
-    return Run(int(status.split("VmRSS:")[1].split()[0]) * 1024 / 1e6)
-
-
 def idle_memory(rounds: int) -> None:
     def with_launcher(component: str) -> Run:
         job = ours("idle.yaml", "--detached")[1].split()[-1]
         wait_until("the task", lambda: '"running": 1' in call(build() / "launcher", "status", job, "-o", "json"), 0.5)
         time.sleep(3)
         pod = kubectl("get", "pods", "-o", "name", "-l", f"app.kubernetes.io/component={component}").strip()
-        return resident_megabytes(kubectl("exec", pod, "--", "cat", "/proc/1/status"))
+        return Run(megabytes(kubectl("exec", pod, "--", "cat", "/proc/1/status"), "VmRSS"))
 
     def with_spark() -> Run:
         spark("idle")
-        return resident_megabytes(kubectl("logs", "driver"))
+        return Run(megabytes(kubectl("logs", "driver"), "VmRSS"))
 
     contenders = {
         "JobManager": lambda: with_launcher("jobmanager"),

@@ -2,9 +2,7 @@
 
 import json
 import os
-import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,11 +31,3 @@ def kubectl(*words: str | Path) -> str:
 def create(objects: list[dict[str, object]]) -> None:
     document = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
     call("kubectl", "create", "--validate=false", "-f", "-", stdin=document)
-
-
-def wait_until(what: str, holds: Callable[[], object], pause: float, patience: float = 900) -> None:
-    deadline = time.monotonic() + patience
-    while not holds():
-        if time.monotonic() > deadline:
-            sys.exit(f"gave up waiting for {what}")
-        time.sleep(pause)

@@ -2,9 +2,9 @@
 
 import time
 
-from .lab import IMAGE, create, kubectl, lab, wait_until
+from .lab import IMAGE, create, kubectl, lab
 from .race import Run, race, report
-from .tools import call
+from .tools import call, wait_until
 
 JOBS = 100
 VALUES = """

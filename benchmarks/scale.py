@@ -11,9 +11,8 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from .lab import wait_until
 from .race import Run, race, report
-from .tools import JOBS, SCRATCH, build, call, launcher, sorted_lines
+from .tools import JOBS, SCRATCH, build, call, launcher, megabytes, sorted_lines, wait_until
 
 WANTED_TASKS_PER_SECOND = 500_000
 FLEET_TASKS = 100_000
@@ -57,7 +56,7 @@ class JobManager:
         with suppress(OSError, IndexError):
             user, system = (self.folder / "stat").read_text().rsplit(")", 1)[1].split()[11:13]
             self.processor_seconds = (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-            self.peak_megabytes = int((self.folder / "status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+            self.peak_megabytes = megabytes((self.folder / "status").read_text(), "VmHWM")
 
 
 def find_job_manager() -> JobManager:

@@ -3,13 +3,9 @@
 import os
 
 from .race import Run, race, report
-from .tools import BOOKS, JOBS, SPARK, build, jar, launcher, quick_java, sorted_lines, spark_locally, timed
+from .tools import BOOKS, JOBS, SPARK, build, jar, launcher, printed, quick_java, spark_locally, timed
 
 TASKS = 10_000
-
-
-def printed(run: tuple[float, str]) -> Run:
-    return Run(run[0], sorted_lines(run[1]))
 
 
 def run(rounds: int) -> None:

@@ -5,11 +5,13 @@ import shlex
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
+
+from .race import Run
 
 ROOT = Path(__file__).parent.parent
 JOBS = ROOT / "benchmarks/jobs"
@@ -51,6 +53,23 @@ def timed(*words: str | Path, stdin: str = "") -> tuple[float, str]:
 
 def sorted_lines(text: str) -> list[str]:
     return sorted(text.splitlines())
+
+
+def printed(run: tuple[float, str]) -> Run:
+    return Run(run[0], sorted_lines(run[1]))
+
+
+def megabytes(status: str, field: str) -> float:
+    """From a process's `status` in /proc."""
+    return int(status.split(f"{field}:")[1].split()[0]) * 1024 / 1e6
+
+
+def wait_until(what: str, holds: Callable[[], object], pause: float, patience: float = 900) -> None:
+    deadline = time.monotonic() + patience
+    while not holds():
+        if time.monotonic() > deadline:
+            sys.exit(f"gave up waiting for {what}")
+        time.sleep(pause)
 
 
 @cache

@@ -7,7 +7,6 @@ import time
 from itertools import count
 from pathlib import Path
 
-from .lab import wait_until
 from .race import Run, race, report
 from .tools import (
     BOOKS,
@@ -22,6 +21,7 @@ from .tools import (
     quick_java,
     sorted_lines,
     spark_submit,
+    wait_until,
 )
 
 STATE = SCRATCH / "lab"
