@@ -12,7 +12,7 @@ namespaces: []
 # Serves every namespace, with a ClusterRole.
 allNamespaces: false
 
-# What authors of resources may use, such as `secrets: [reports-*]`. See docs/operator.md.
+# What authors of resources may use, such as `secrets: [reports-*]`. See docs/installing.md.
 grants: {}
 # Options that every job starts from, such as `taskmanager.count: 8`.
 config: {}

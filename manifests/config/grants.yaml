@@ -1,4 +1,4 @@
-# What authors of resources may use. See docs/operator.md.
+# What authors of resources may use. See docs/installing.md.
 #
 # images: [my-team/*, "python:*"]
 # secrets: [reports-*]

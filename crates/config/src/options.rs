@@ -215,7 +215,7 @@ options! {
     PRINCIPAL: String = "security.kerberos.login.principal",
         "The keytab's principal.";
     SHIP_FILES: Vec<String> = "yarn.ship-files" or "",
-        "Files and folders to ship on any target, each under its own name. Flag: `-yt`.";
+        "Files and folders to ship on any target, each under its own name. From the configuration file, only for Flink jobs. Flag: `-yt`.";
     YARN_APPLICATION: String = "yarn.application.id",
         "Accepted by `cancel` and `stop`, for Flink's scripts. `run` refuses it.";
     YARN_QUEUE: String = "yarn.application.queue",
