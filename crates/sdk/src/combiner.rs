@@ -1,5 +1,7 @@
 //! Reducing by key before the shuffle, within a task's memory.
 
+mod memory;
+mod short_key;
 mod table;
 
 use std::io::{self, Write};
@@ -7,7 +9,7 @@ use std::io::{self, Write};
 use postcard::ser_flavors::Flavor;
 
 use self::table::Table;
-use crate::codec::{self, Data, Encoder};
+use crate::codec::{Data, Encoder};
 
 const SAMPLES: usize = 64;
 const PIECE_OVERHEAD: usize = 28;
@@ -19,13 +21,11 @@ pub fn combine<K: Data, V: Data>(
     budget: usize,
     output: &mut dyn Write,
 ) -> io::Result<()> {
-    let (mut table, mut encoded, mut added) = (Table::new(reduce), Vec::new(), 0);
+    let (mut table, mut added) = (Table::new(reduce), 0);
     // Values cannot be measured cheaply, so that is done whenever keys or additions have grown by an eighth.
     let mut measured = (0, 0);
     for (key, value) in pairs {
-        encoded.clear();
-        codec::append(&key, &mut encoded)?;
-        table.add(&mut encoded, value);
+        table.add(&key, value)?;
         added += 1;
         if table.len() > measured.0 + measured.0 / 8 || added > measured.1 + measured.1 / 8 {
             if table.bytes() + bytes_on_heap(&table)? > budget {

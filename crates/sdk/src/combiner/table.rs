@@ -6,9 +6,13 @@ use std::hash::{BuildHasher, Hasher};
 use std::io;
 
 use rustc_hash::FxBuildHasher;
+use serde::Serialize;
+
+use super::memory::{prefer_huge_pages, prefetch};
+use super::short_key;
+use crate::codec;
 
 const PENDING_PAIRS: usize = 16;
-const WORD_BYTES: usize = 16;
 /// In place of a short key's length.
 const LONG: u64 = 0xff << 56;
 
@@ -20,6 +24,7 @@ pub struct Table<V, Reduce> {
     /// Each with its length before it.
     long_keys: Vec<u8>,
     pending: VecDeque<(Word, usize, V)>,
+    scratch: Vec<u8>,
 }
 
 struct Slot<V> {
@@ -27,7 +32,7 @@ struct Slot<V> {
     value: Option<V>,
 }
 
-/// A short key, padded, with its length in the last byte. Or a long one's hash, and its place with [`LONG`].
+/// A [short key](short_key::pack). Or a long one's hash, and its place with [`LONG`].
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Word(u64, u64);
 
@@ -55,7 +60,14 @@ impl Word {
 
 impl<V, Reduce: Fn(V, V) -> V> Table<V, Reduce> {
     pub fn new(reduce: Reduce) -> Self {
-        Self { reduce, slots: free_slots(0), len: 0, long_keys: Vec::new(), pending: VecDeque::new() }
+        Self {
+            reduce,
+            slots: free_slots(0),
+            len: 0,
+            long_keys: Vec::new(),
+            pending: VecDeque::new(),
+            scratch: Vec::new(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -71,26 +83,32 @@ impl<V, Reduce: Fn(V, V) -> V> Table<V, Reduce> {
         self.slots.iter().filter_map(|slot| slot.value.as_ref())
     }
 
-    /// It may pad `key`.
     #[inline]
-    pub fn add(&mut self, key: &mut Vec<u8>, value: V) {
-        let len = key.len();
-        if len >= WORD_BYTES {
-            return self.add_long(key, value);
-        }
-        key.extend([0; WORD_BYTES]);
-        let padded = u128::from_le_bytes(key.first_chunk().copied().unwrap_or_default());
-        let word = Word(padded as u64, (padded >> 64) as u64 | (len as u64) << 56);
+    pub fn add(&mut self, key: &impl Serialize, value: V) -> io::Result<()> {
+        let Some(short) = short_key::pack(key) else {
+            let mut encoded = std::mem::take(&mut self.scratch);
+            encoded.clear();
+            codec::append(key, &mut encoded)?;
+            self.add_long(&encoded, value);
+            self.scratch = encoded;
+            return Ok(());
+        };
+        let word = Word(short as u64, (short >> 64) as u64);
         let hash = word.hash();
         // A value that owns memory may be large, so it must not escape being counted.
         if std::mem::needs_drop::<V>() {
-            return self.add_short((word, hash, value));
+            self.add_short((word, hash, value));
+            return Ok(());
         }
-        prefetch(&self.slots[hash & (self.slots.len() - 1)]);
+        // A slot may lie across two cache lines, and a search may go on to the next slot.
+        for index in [hash, hash.wrapping_add(1)] {
+            prefetch(&self.slots[index & (self.slots.len() - 1)]);
+        }
         self.pending.push_back((word, hash, value));
         if self.pending.len() == PENDING_PAIRS {
             self.pending.pop_front().into_iter().for_each(|pair| self.add_short(pair));
         }
+        Ok(())
     }
 
     #[inline]
@@ -147,7 +165,7 @@ impl<V, Reduce: Fn(V, V) -> V> Table<V, Reduce> {
             let short = (u128::from(key.1) << 64 | u128::from(key.0)).to_le_bytes();
             match value {
                 Some(value) if key.is_long() => each(key.long_key(&long_keys), value)?,
-                Some(value) => each(&short[..usize::from(short[WORD_BYTES - 1])], value)?,
+                Some(value) => each(&short[..usize::from(short[short_key::MAX_BYTES])], value)?,
                 None => {}
             }
         }
@@ -161,7 +179,10 @@ fn slots_for(len: usize) -> usize {
 }
 
 fn free_slots<V>(len: usize) -> Vec<Slot<V>> {
-    (0..slots_for(len)).map(|_| Slot { key: Word::default(), value: None }).collect()
+    let mut slots = Vec::with_capacity(slots_for(len));
+    prefer_huge_pages(slots.spare_capacity_mut());
+    slots.resize_with(slots_for(len), || Slot { key: Word::default(), value: None });
+    slots
 }
 
 /// The key's slot, or else the free one that it would get.
@@ -173,14 +194,4 @@ fn find<V>(slots: &[Slot<V>], hash: usize, is_same: impl Fn(Word) -> bool) -> us
         index = (index + 1) & mask;
     }
     index
-}
-
-#[inline]
-fn prefetch<T>(_place: &T) {
-    #[cfg(target_arch = "x86_64")]
-    #[allow(unsafe_code, reason = "the portable hint is not stable")]
-    // SAFETY: every x86-64 processor has the instruction, and it reads nothing that the program sees.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(std::ptr::from_ref(_place).cast(), std::arch::x86_64::_MM_HINT_T0);
-    }
 }
