@@ -1,6 +1,7 @@
 """A small job on Kubernetes, beside Spark, Flink and bare pods."""
 
 import json
+import random
 import re
 import shutil
 import tempfile
@@ -76,7 +77,8 @@ def settle() -> None:
     wait_until("the pods to go", lambda: not kubectl("get", "pods", "-o", "name"), 0.5)
     call("sync")
     # A node goes on cleaning up after its pods are gone from the API.
-    time.sleep(3)
+    # A kubelet looks at its pods once a second, so a fixed pause would start each run at the same point of that.
+    time.sleep(3 + random.random())
 
 
 def ours(job: str, *flags: str) -> tuple[float, str]:

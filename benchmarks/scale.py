@@ -4,14 +4,14 @@ import fcntl
 import os
 import tempfile
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from statistics import median
 
-from .race import Run, race, report
+from .race import report
 from .tools import JOBS, SCRATCH, build, call, launcher, megabytes, sorted_lines, wait_until
 
 WANTED_TASKS_PER_SECOND = 500_000
@@ -31,17 +31,23 @@ def run(rounds: int) -> None:
 def growth(work: str, stages: list[int], rounds: int) -> float:
     """Compares the scheduler with itself at a tenth of the tasks, and returns its time for all of them."""
 
-    def simulate(divisor: int, measure: int) -> Run:
+    def simulate(divisor: int) -> tuple[float, float]:
         tasks = [count // divisor for count in stages]
-        *measures, finished = call(build() / "examples/scheduler", *map(str, tasks)).split()
-        return Run(float(measures[measure]), int(finished) == sum(tasks))
+        seconds, size, finished = call(build() / "examples/scheduler", *map(str, tasks)).split()
+        if int(finished) != sum(tasks):
+            raise ValueError(f"the scheduler has finished {finished} of {sum(tasks)} tasks")
+        return float(seconds), float(size)
 
-    times, sizes = (
-        race({"all": partial(simulate, 1, it), "tenth": partial(simulate, 10, it)}, rounds) for it in (0, 1)
-    )
-    report(f"Scheduler alone, {work}", times["all"] * 1e3, "A tenth of them", times["tenth"] * 1e3, 12, "ms")
-    report("Its memory", sizes["all"] / 1e6, "A tenth of them", sizes["tenth"] / 1e6, 12, "MB")
-    return times["all"]
+    times, sizes = medians([(simulate(1), simulate(10)) for _ in range(rounds)])
+    report(f"Scheduler alone, {work}", times[0] * 1e3, "A tenth of them", times[1] * 1e3, 12, "ms")
+    report("Its memory", sizes[0] / 1e6, "A tenth of them", sizes[1] / 1e6, 12, "MB")
+    return times[0]
+
+
+def medians(rounds: Sequence[tuple[Sequence[float], Sequence[float]]]) -> list[tuple[float, float]]:
+    """A round has the measures of a large run and of a small one. Returns both medians of each measure."""
+    measures = range(len(rounds[0][0]))
+    return [(median(run[it] for run, _ in rounds), median(run[it] for _, run in rounds)) for it in measures]
 
 
 @dataclass
@@ -106,6 +112,5 @@ def fleets(rounds: int) -> None:
         ("Its share of a core while tasks wait", "%"),
         ("Its peak memory", "MB"),
     ]
-    for index, (work, unit) in enumerate(rows):
-        large, small = (median(run[side][index] for run in runs) for side in (0, 1))
+    for (work, unit), (large, small) in zip(rows, medians(runs), strict=True):
         report(work, large, "50 TaskManagers", small, unit=unit)
