@@ -26,7 +26,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
-  # Large files in, and results out.
+  # Large files in, results out, and a quicker start.
   - apiGroups: [""]
     resources: [pods/portforward]
     verbs: [get, create]

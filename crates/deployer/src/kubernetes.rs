@@ -3,6 +3,7 @@
 mod api;
 pub mod custom;
 mod diagnosis;
+mod inquiry;
 mod job_manager;
 mod objects;
 mod platform;
@@ -33,10 +34,10 @@ pub use self::api::{ApiError, Cluster, Object};
 use self::custom::{JOB_MANAGER, TASK_MANAGER};
 pub(crate) use self::custom::{shared_volumes, template_memory};
 pub(crate) use self::job_manager::job_manager;
-use self::objects::Names;
 pub(crate) use self::objects::describe;
 pub use self::objects::{JOB_ID_LABEL, PRIVATE_SUFFIX, RUN_ANNOTATION, is_half_made};
-pub use self::pods::{CONTAINER, OWN_NAME_VARIABLE};
+use self::objects::{Names, PORT_FORWARD};
+pub use self::pods::{CONTAINER, OWN_ADDRESS_VARIABLE, OWN_NAME_VARIABLE};
 use self::store::ConfigMapStore;
 use crate::{Deployer, Error, Health, Log, Submission, Target};
 
@@ -101,14 +102,7 @@ impl Deployer for Kubernetes {
             files.remove(file).map(|bytes| bytes.0).ok_or_else(|| missing(file))
         })?;
         let pod = pod.ok_or_else(|| missing("JobManager pod"))?.name_any();
-        let pods = self.cluster.api::<Pod>();
-        let mut forwarder =
-            self.cluster.call("get and create", "pods/portforward", pods.portforward(&pod, &[port])).await?;
-        let stream = forwarder.take_stream(port).ok_or_else(|| missing("forwarded port"))?;
-        credentials
-            .connect_over(stream, patience)
-            .await
-            .map_err(|error| Problem::new(launcher_rpc::describe(&*error)))
+        Ok(forward(&self.cluster, &pod, port, &credentials, patience).await?)
     }
 
     async fn log(&self, id: &JobId, follow: bool) -> Result<Option<Log>, Problem> {
@@ -137,6 +131,21 @@ impl Deployer for Kubernetes {
     async fn delete(&self, id: &JobId) -> Result<(), Problem> {
         submit::delete(&self.cluster, id).await
     }
+}
+
+/// A channel to a pod's loopback, through the API server.
+async fn forward(
+    cluster: &Cluster,
+    pod: &str,
+    port: u16,
+    credentials: &Credentials,
+    patience: Duration,
+) -> Result<Channel, ApiError> {
+    let pods = cluster.api::<Pod>();
+    let mut forwarder = cluster.call("get and create", PORT_FORWARD, pods.portforward(pod, &[port])).await?;
+    let stream = forwarder.take_stream(port).ok_or_else(|| Problem::new("the job has no forwarded port"))?;
+    let channel = credentials.connect_over(stream, patience).await;
+    Ok(channel.map_err(|error| Problem::new(launcher_rpc::describe(&*error)))?)
 }
 
 /// A deadline in the past is how a Job is failed from outside: Kubernetes removes its pod and starts its TTL.

@@ -58,6 +58,8 @@ pub struct TaskManagerArgs {
     /// In a container of its own, the port to listen on. Otherwise stdin is the listening socket.
     #[arg(long)]
     pub container_port: Option<u16>,
+    #[arg(long, env = kubernetes::OWN_ADDRESS_VARIABLE)]
+    own_ip: Option<String>,
     #[arg(long)]
     heartbeat_timeout_ms: u64,
     #[arg(long)]
@@ -142,6 +144,7 @@ async fn task_manager(args: TaskManagerArgs) -> anyhow::Result<()> {
         orphan_timeout: Duration::from_millis(args.orphan_timeout_ms),
         guardian,
         cgroup: args.container_port.map(|_| "/".to_owned()),
+        own_ip: args.own_ip,
     };
     launcher_taskmanager::run(listener, options, stop).await
 }

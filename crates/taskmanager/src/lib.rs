@@ -47,6 +47,8 @@ pub struct Options {
     pub guardian: Option<Guardian>,
     /// The cgroup that limits the memory of this TaskManager alone, if one does.
     pub cgroup: Option<String>,
+    /// Where others reach it, if the platform has said so.
+    pub own_ip: Option<String>,
 }
 
 /// Serves until `stop`, or until there has been no JobManager for too long. No task outlives it.

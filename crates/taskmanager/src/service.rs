@@ -80,6 +80,11 @@ impl TaskManager for Service {
         Ok(Response::new(endpoint.call(request.get_ref()).await))
     }
 
+    async fn get_own_ip(&self, _: Request<proto::Empty>) -> Reply<proto::OwnIp> {
+        let ip = self.0.options.own_ip.clone().ok_or_else(|| Status::not_found("it was not told its IP"))?;
+        Ok(Response::new(proto::OwnIp { ip }))
+    }
+
     async fn get_plan(&self, _: Request<proto::Empty>) -> Reply<Chunk> {
         let job = self.0.state().assignment.clone().ok_or_else(|| Status::not_found("it has no plan"))?;
         Ok(Response::new(Chunk { ends_output: true, data: job.plan_json.clone().into() }))

@@ -6,6 +6,7 @@ use crate::place::given;
 use crate::support::{User, eventually};
 
 const HELLO: &str = "stages: {a: {run: echo hello}}";
+const ROLE: &str = include_str!("../../../manifests/submitter-role.yaml");
 
 #[test]
 fn a_program_whose_loader_is_not_in_the_image_is_told_so() {
@@ -40,9 +41,36 @@ fn what_a_dry_run_prints_runs_when_applied_and_is_collected_afterwards() {
 }
 
 #[test]
+fn a_task_manager_tells_its_ip_before_the_kubelet_does() {
+    let user = User::with_job("stages: {a: {run: 'echo begun >&2; sleep 600'}}");
+    user.configure("containerized.master.env: {LAUNCHER_LOG: debug}\n");
+    // Now and then the kubelet is the quicker one.
+    let is_told = |id: &str| {
+        user.launcher(&format!("run -d --id {id} job.yaml")).exits(0);
+        user.await_log(id, "begun");
+        let log = user.place.kubectl(&format!("logs job/{id}"));
+        user.launcher(&format!("cancel {id}")).exits(0);
+        log.contains("has told its IP")
+    };
+    assert!(["a", "b", "c", "d", "e", "f"].into_iter().any(is_told));
+}
+
+#[test]
+fn no_task_starts_before_the_start_hook_of_its_pod_has_ended() {
+    let user = User::with_job("stages: {a: {run: cat /tmp/prepared, retries: 0}}");
+    let hook =
+        json!({"postStart": {"exec": {"command": ["sh", "-c", "sleep 4; echo ready >/tmp/prepared"]}}});
+    let template = json!({"spec": {"containers": [{"name": "launcher", "lifecycle": hook}]}});
+    user.write("pod.yaml", template.to_string());
+    user.launcher("run -Dkubernetes.pod-template-file.taskmanager=pod.yaml job.yaml")
+        .exits(0)
+        .prints("ready\n");
+}
+
+#[test]
 fn the_documented_role_suffices_and_a_missing_verb_is_named() {
     let user = User::with_job("stages: {a: {run: 'echo begun >&2; sleep 1; echo hello', write: out}}");
-    user.write("role.yaml", include_str!("../../../manifests/submitter-role.yaml"));
+    user.write("role.yaml", ROLE);
     user.place.kubectl("apply -f role.yaml");
     user.place.kubectl("create rolebinding submitter --role=launcher-submitter --user=submitter");
     user.write("../conf/config.yaml", user.place.config_as("submitter"));
@@ -56,12 +84,16 @@ fn the_documented_role_suffices_and_a_missing_verb_is_named() {
         user.launcher(line).exits(0);
     }
 
-    user.place.kubectl("delete job j");
-    user.write(
-        "role.yaml",
-        include_str!("../../../manifests/submitter-role.yaml").replace("[secrets]", "[services]"),
-    );
-    user.place.kubectl("apply -f role.yaml");
+    let withhold = |resource: &str| {
+        user.write("role.yaml", ROLE.replace(&format!("[{resource}]"), "[services]"));
+        user.place.kubectl("apply -f role.yaml");
+    };
+    withhold("pods/portforward");
+    user.write("hello.yaml", HELLO);
+    user.launcher("run --id k hello.yaml").exits(0).prints("hello\n");
+
+    user.place.kubectl("delete job j k");
+    withhold("secrets");
     user.launcher("run -Doutput.overwrite=true job.yaml").exits(3).says("the right to create secrets");
     eventually("the refused job to be removed", || (user.place.objects().len() == 2).then_some(()));
 }

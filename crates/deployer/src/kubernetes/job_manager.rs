@@ -22,6 +22,7 @@ use serde_json::{Value, json};
 
 use super::api::{ApiError, Cluster};
 use super::custom::JOB_MANAGER;
+use super::inquiry::Inquirer;
 use super::objects::{BUNDLE_FILE, Names, RUN_ANNOTATION, SPEC_FILE, TASK_MANAGERS_FILE, owner_reference};
 use super::platform::PodPlatform;
 use super::pods::{self, JOB_FOLDER, WORK_FOLDER};
@@ -51,15 +52,18 @@ pub async fn job_manager(adopt: bool) -> anyhow::Result<ExitCode> {
         )
         .await;
     }
-    tokio::spawn(adopt_task_managers(cluster.clone(), Names(&id).first_task_managers(&spec), ownership));
+    let first_pods = Names(&id).first_task_managers(&spec);
+    tokio::spawn(adopt_task_managers(cluster.clone(), first_pods.clone(), ownership));
     let mut templates: Vec<Pod> = read_json(&folder.join(TASK_MANAGERS_FILE))?;
     templates.iter_mut().for_each(|pod| pod.metadata.owner_references = Some(vec![owner_reference(&job)]));
     let need = Arc::new(Need::default());
+    let credentials = Credentials::read(folder).context("cannot read the job's credentials")?;
+    let inquirer = Inquirer { cluster: cluster.clone(), credentials: credentials.clone(), pods: first_pods };
     let host = Host {
         spec,
-        credentials: Credentials::read(folder).context("cannot read the job's credentials")?,
+        credentials,
         records: Arc::new(ConfigMapStore { cluster: cluster.clone(), name: Names(&id).record() }),
-        platform: Arc::new(PodPlatform::new(cluster.clone(), id.clone(), templates, need.clone())),
+        platform: Arc::new(PodPlatform::new(cluster.clone(), id.clone(), templates, need.clone(), inquirer)),
         log: Arc::new(Stdout),
         // Clients come through the API server's port forwarding, which ends on the pod's loopback.
         listener: TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,

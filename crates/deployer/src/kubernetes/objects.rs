@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 
 use super::api::Object;
 use super::custom::{self, Component};
-use super::pods::Pods;
+use super::pods::{self, Pods};
 use super::store::RECORD_KEY;
 use crate::{CANNOT_PACKAGE, Submission};
 
@@ -34,6 +34,7 @@ pub const SPEC_FILE: &str = "spec.json";
 /// A pod for each pool.
 pub const TASK_MANAGERS_FILE: &str = "taskmanagers.json";
 pub const BUNDLE_FILE: &str = "bundle.tar.zst";
+pub const PORT_FORWARD: &str = "pods/portforward";
 const SECRET_BYTES: u64 = 1 << 20;
 /// The largest bundle that travels in the job's Secret.
 const INLINE_BUNDLE_BYTES: u64 = 768 << 10;
@@ -164,14 +165,16 @@ impl Objects {
             "template": {"metadata": job_manager.metadata, "spec": job_manager.spec},
         }}));
         let first_names = names.first_task_managers(spec);
+        // Whoever applies a dry run has no second try with fewer rights.
+        let inquires = !adopt && pods::may_work_unreported(&pools[0]);
         let rights = submission.config.find(&options::JOB_MANAGER_ACCOUNT).is_none().then(|| {
             let binding = json!({
                 "metadata": metadata(names.account()),
                 "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": names.account()},
                 "subjects": [{"kind": "ServiceAccount", "name": names.account()}],
             });
-            let role =
-                json!({"metadata": metadata(names.account()), "rules": rules(names, run, &first_names, adopt)});
+            let rules = rules(names, run, &first_names, inquires, adopt);
+            let role = json!({"metadata": metadata(names.account()), "rules": rules});
             (typed(json!({"metadata": metadata(names.account())})), typed(role), typed(binding))
         });
         Ok(Self {
@@ -207,8 +210,16 @@ pub fn named(template: &Pod, name: String) -> Pod {
     pod
 }
 
+/// For a submitter who may not forward ports, and so cannot grant that.
+pub fn without_port_forward(role: &Role) -> Role {
+    let mut role = role.clone();
+    let rules = role.rules.get_or_insert_default();
+    rules.retain(|rule| rule.resources.iter().flatten().all(|resource| resource != PORT_FORWARD));
+    role
+}
+
 /// All that the JobManager may do.
-fn rules(names: Names<'_>, run: &str, first_pods: &[String], adopt: bool) -> Vec<Value> {
+fn rules(names: Names<'_>, run: &str, first_pods: &[String], inquires: bool, adopt: bool) -> Vec<Value> {
     let rule = |group: &str, resource: &str, verbs: &[&str], only: &[String]| json!({"apiGroups": [group], "resources": [resource], "verbs": verbs, "resourceNames": (!only.is_empty()).then_some(only)});
     let mut rules = vec![
         // To start, find and remove TaskManagers. RBAC cannot narrow this by label.
@@ -220,6 +231,10 @@ fn rules(names: Names<'_>, run: &str, first_pods: &[String], adopt: bool) -> Vec
         // To move the deadline, and to end the Job.
         rule("batch", "jobs", &["get", "patch"], &[names.0.to_string()]),
     ];
+    if inquires {
+        // To learn their IPs sooner. The job runs without it too.
+        rules.push(rule("", PORT_FORWARD, &["get", "create"], first_pods));
+    }
     if adopt {
         // Setting an object's owner takes the right to delete it.
         let adopt = |group, resource, name| rule(group, resource, &["patch", "delete"], &[name]);

@@ -1,18 +1,20 @@
-use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::collections::{BTreeMap, HashMap};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures::stream::{BoxStream, StreamExt};
+use futures::stream::{self, BoxStream, StreamExt};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::runtime::watcher::{self, Event};
 use launcher_jobmanager::{Instance, Platform, StartError};
 use launcher_model::{JobId, PoolId};
 use tokio::sync::Semaphore;
+use tokio_stream::StreamMap;
 
 use super::api::{CALLS_AT_ONCE, Cluster};
 use super::custom::TASK_MANAGER;
+use super::inquiry::Inquirer;
 use super::objects::{Names, named};
 use super::room::Need;
 use super::{diagnosis, pods};
@@ -25,42 +27,92 @@ pub struct PodPlatform {
     templates: Vec<Pod>,
     calls: Semaphore,
     need: Arc<Need>,
+    inquirer: Arc<Inquirer>,
 }
 
 impl PodPlatform {
-    pub fn new(cluster: Cluster, id: JobId, templates: Vec<Pod>, need: Arc<Need>) -> Self {
-        Self { cluster, id, templates, calls: Semaphore::new(CALLS_AT_ONCE), need }
+    pub fn new(
+        cluster: Cluster,
+        id: JobId,
+        templates: Vec<Pod>,
+        need: Arc<Need>,
+        inquirer: Inquirer,
+    ) -> Self {
+        Self {
+            cluster,
+            id,
+            templates,
+            calls: Semaphore::new(CALLS_AT_ONCE),
+            need,
+            inquirer: Arc::new(inquirer),
+        }
     }
 }
 
-fn instance(pod: &Pod) -> Instance {
-    let ip = pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()?.parse().ok());
-    Instance {
-        name: pod.name_any(),
-        host: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
-        address: ip.map(|ip| SocketAddr::new(ip, pods::TASK_MANAGER_PORT).to_string()),
-        state: diagnosis::instance_state(pod),
-    }
+fn address(ip: IpAddr) -> String {
+    SocketAddr::new(ip, pods::TASK_MANAGER_PORT).to_string()
 }
 
 /// The pods as last seen. A list that follows a gap replaces it whole, so a deletion in the gap shows.
-#[derive(Default)]
 struct View {
+    events: BoxStream<'static, Result<Event<Pod>, watcher::Error>>,
     current: BTreeMap<String, Instance>,
-    relisted: BTreeMap<String, Instance>,
+    /// While a list comes in.
+    relisted: Option<BTreeMap<String, Instance>>,
+    need: Arc<Need>,
+    inquirer: Arc<Inquirer>,
+    inquiries: StreamMap<String, BoxStream<'static, Option<IpAddr>>>,
+    /// Each pod that was asked for its IP, with the answer if one came.
+    told: HashMap<String, Option<IpAddr>>,
 }
 
 impl View {
-    fn apply(&mut self, event: Event<Pod>) -> Option<Vec<Instance>> {
-        let is_whole = !matches!(event, Event::Init | Event::InitApply(_));
+    async fn changed(&mut self) -> Option<Vec<Instance>> {
+        loop {
+            tokio::select! {
+                event = self.events.next() => match event? {
+                    Ok(event) => self.apply(event),
+                    Err(_) => continue,
+                },
+                Some((name, ip)) = self.inquiries.next() => drop(self.told.insert(name, ip)),
+            }
+            if self.relisted.is_none() {
+                let with_told = |mut instance: Instance| {
+                    instance.address =
+                        instance.address.or_else(|| self.told.get(&instance.name)?.map(address));
+                    instance
+                };
+                return Some(self.current.values().cloned().map(with_told).collect());
+            }
+        }
+    }
+
+    fn apply(&mut self, event: Event<Pod>) {
         match event {
-            Event::Init => self.relisted.clear(),
-            Event::InitApply(pod) => _ = self.relisted.insert(pod.name_any(), instance(&pod)),
-            Event::InitDone => self.current = std::mem::take(&mut self.relisted),
-            Event::Apply(pod) => _ = self.current.insert(pod.name_any(), instance(&pod)),
+            Event::Init => self.relisted = Some(BTreeMap::new()),
+            Event::InitDone => self.current = self.relisted.take().unwrap_or_default(),
+            Event::InitApply(pod) | Event::Apply(pod) => {
+                let instance = self.observe(&pod);
+                self.relisted.as_mut().unwrap_or(&mut self.current).insert(pod.name_any(), instance);
+            }
             Event::Delete(pod) => _ = self.current.remove(&pod.name_any()),
         }
-        is_whole.then(|| self.current.values().cloned().collect())
+    }
+
+    fn observe(&mut self, pod: &Pod) -> Instance {
+        self.need.note_task_manager(pod);
+        let name = pod.name_any();
+        let ip = pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()?.parse().ok());
+        if ip.is_some() {
+            self.inquiries.remove(&name);
+        } else if self.inquirer.should_ask(pod) && !self.told.contains_key(&name) {
+            self.told.insert(name.clone(), None);
+            let (inquirer, asked) = (self.inquirer.clone(), name.clone());
+            self.inquiries
+                .insert(name.clone(), stream::once(async move { inquirer.ask(&asked).await }).boxed());
+        }
+        let host = pod.spec.as_ref().and_then(|spec| spec.node_name.clone());
+        Instance { name, host, address: ip.map(address), state: diagnosis::instance_state(pod) }
     }
 }
 
@@ -68,17 +120,16 @@ impl View {
 impl Platform for PodPlatform {
     fn watch(&self) -> BoxStream<'static, Vec<Instance>> {
         let labels = Names(&self.id).selector(&TASK_MANAGER).label_selector.unwrap_or_default();
-        let mut view = View::default();
-        let need = self.need.clone();
-        let events =
-            self.cluster.watch::<Pod>(watcher::Config::default().labels(&labels)).inspect(move |event| {
-                if let Ok(Event::Apply(pod) | Event::InitApply(pod)) = event {
-                    need.note_task_manager(pod);
-                }
-            });
-        events
-            .filter_map(move |event| std::future::ready(event.ok().and_then(|event| view.apply(event))))
-            .boxed()
+        let view = View {
+            events: self.cluster.watch(watcher::Config::default().labels(&labels)),
+            current: BTreeMap::new(),
+            relisted: None,
+            need: self.need.clone(),
+            inquirer: self.inquirer.clone(),
+            inquiries: StreamMap::new(),
+            told: HashMap::new(),
+        };
+        stream::unfold(view, async |mut view| Some((view.changed().await?, view))).boxed()
     }
 
     async fn start(&self, name: &str, pool: PoolId) -> Result<(), StartError> {

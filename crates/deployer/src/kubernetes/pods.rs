@@ -70,7 +70,7 @@ impl<'a> Pods<'a> {
                 "name": CONTAINER,
                 "image": self.launcher_image,
                 "command": command,
-                "env": [own_name(OWN_NAME_VARIABLE)],
+                "env": identity(OWN_NAME_VARIABLE),
                 "resources": sizing::job_manager(self.config, &custom),
                 "volumeMounts": [mount("job", JOB_FOLDER), mount("work", WORK_FOLDER)],
             }],
@@ -137,7 +137,7 @@ impl<'a> Pods<'a> {
                 "name": CONTAINER,
                 "image": image,
                 "command": command,
-                "env": [own_name(roles::NAME_VARIABLE)],
+                "env": identity(roles::NAME_VARIABLE),
                 "ports": [{"name": "rpc", "containerPort": TASK_MANAGER_PORT}],
                 "resources": resources,
                 "volumeMounts": mounts,
@@ -212,6 +212,15 @@ impl<'a> Pods<'a> {
     }
 }
 
+/// Not with an init container, which the kubelet reports first, and with it the IP.
+/// Nor with a sidecar or a start hook, which tasks may count on: only the report says that those have started.
+pub fn may_work_unreported(pod: &Pod) -> bool {
+    let Some(spec) = &pod.spec else { return false };
+    let [only] = spec.containers.as_slice() else { return false };
+    spec.init_containers.iter().all(Vec::is_empty)
+        && only.lifecycle.iter().all(|hooks| hooks.post_start.is_none())
+}
+
 /// Has Kubernetes evict the pod once its node has counted as down for so long, unless the user chose otherwise.
 fn leave_lost_node(pod: &mut Pod, after: Duration) {
     let tolerations = pod.spec.get_or_insert_default().tolerations.get_or_insert_default();
@@ -230,7 +239,6 @@ fn scraped_at(port: u16) -> Pod {
         "metadata": {"annotations": {"prometheus.io/scrape": "true", "prometheus.io/port": port.to_string()}},
         "spec": {"containers": [{
             "name": CONTAINER,
-            "env": [{"name": OWN_ADDRESS_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
             "ports": [{"name": "metrics", "containerPort": port}],
         }]},
     }))
@@ -240,6 +248,7 @@ fn mount(volume: &str, path: &str) -> Value {
     json!({"name": format!("launcher-{volume}"), "mountPath": path})
 }
 
-fn own_name(variable: &str) -> Value {
-    json!({"name": variable, "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}})
+fn identity(name_variable: &str) -> Value {
+    let field = |variable, path| json!({"name": variable, "valueFrom": {"fieldRef": {"fieldPath": path}}});
+    json!([field(name_variable, "metadata.name"), field(OWN_ADDRESS_VARIABLE, "status.podIP")])
 }

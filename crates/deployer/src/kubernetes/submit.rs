@@ -14,7 +14,9 @@ use tokio::time::{Instant, sleep};
 
 use super::api::{ApiError, Cluster, Object};
 use super::custom::{JOB_MANAGER, TASK_MANAGER};
-use super::objects::{DIGEST_ANNOTATION, Names, Objects, RUN_ANNOTATION, is_half_made, owner_reference};
+use super::objects::{
+    DIGEST_ANNOTATION, Names, Objects, RUN_ANNOTATION, is_half_made, owner_reference, without_port_forward,
+};
 use super::{diagnosis, room};
 use crate::{Error, Submission};
 
@@ -34,7 +36,15 @@ pub async fn deploy(cluster: &Cluster, submission: &Submission) -> Result<(), Er
 
     let rights = async {
         let Some((account, role, binding)) = &objects.rights else { return Ok(()) };
-        tokio::try_join!(create(cluster, account, &owner), create(cluster, role, &owner))?;
+        let role = async {
+            match create(cluster, role, &owner).await {
+                Err(error) if error.code == Some(403) => {
+                    create(cluster, &without_port_forward(role), &owner).await
+                }
+                created => created,
+            }
+        };
+        tokio::try_join!(create(cluster, account, &owner), role)?;
         create(cluster, binding, &owner).await
     };
     let (rights, secret, record) = tokio::join!(

@@ -20,6 +20,7 @@ pub async fn task_manager(name: String) -> anyhow::Result<()> {
         // A NodeManager kills only our process group, and each task has its own.
         guardian: Some(Guardian::spawn(roles::command("guardian")?)?),
         cgroup: own_cgroup(&around.container),
+        own_ip: None,
     };
     let announcement =
         Announcement { name, container: around.container.clone(), port: listener.local_addr()?.port() };

@@ -1,0 +1,53 @@
+//! Asking a TaskManager for its pod's IP. A kubelet looks at its containers once a second, so the API has it only later.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use launcher_rpc::{Credentials, proto};
+use tokio::time::{Instant, sleep, timeout};
+use tonic::transport::Channel;
+
+use super::api::Cluster;
+use super::pods::{self, TASK_MANAGER_PORT};
+use super::{forward, room};
+
+/// A pod that takes longer is pulling an image or mounting a volume, and a second hardly counts beside that.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Inquirer {
+    pub cluster: Cluster,
+    pub credentials: Credentials,
+    /// The first TaskManagers, since the right to forward a port goes by name.
+    pub pods: Vec<String>,
+}
+
+impl Inquirer {
+    pub fn should_ask(&self, pod: &Pod) -> bool {
+        self.pods.contains(&pod.name_any()) && room::is_placed(pod) && pods::may_work_unreported(pod)
+    }
+
+    /// No failure matters, since the watch brings the IP anyway.
+    pub async fn ask(&self, pod: &str) -> Option<IpAddr> {
+        let inquiry = async {
+            let mut task_manager = launcher_rpc::task_manager_client(self.reach(pod).await?);
+            task_manager.get_own_ip(proto::Empty {}).await.ok()?.into_inner().ip.parse().ok()
+        };
+        let ip = timeout(PATIENCE, inquiry).await.ok()??;
+        tracing::debug!("{pod} has told its IP");
+        Some(ip)
+    }
+
+    async fn reach(&self, pod: &str) -> Option<Channel> {
+        let started = Instant::now();
+        loop {
+            match forward(&self.cluster, pod, TASK_MANAGER_PORT, &self.credentials, PATIENCE).await {
+                Ok(channel) => return Some(channel),
+                Err(error) if matches!(error.code, Some(401 | 403)) => return None,
+                Err(error) => tracing::debug!("{pod} does not answer yet: {}", error.problem.message),
+            }
+            sleep((started.elapsed() / 4).max(Duration::from_millis(20))).await;
+        }
+    }
+}
