@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use launcher_rpc::{Credentials, proto};
@@ -13,7 +14,8 @@ use super::api::Cluster;
 use super::pods::{self, TASK_MANAGER_PORT};
 use super::{forward, room};
 
-/// A pod that takes longer is pulling an image or mounting a volume, and a second hardly counts beside that.
+/// A pod that takes longer waits for an image, a volume or a busy node. A second hardly counts beside that,
+/// and each try adds to the node's load.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Inquirer {
@@ -25,7 +27,11 @@ pub struct Inquirer {
 
 impl Inquirer {
     pub fn should_ask(&self, pod: &Pod) -> bool {
-        self.pods.contains(&pod.name_any()) && room::is_placed(pod) && pods::may_work_unreported(pod)
+        let is_new = pod.creation_timestamp().is_some_and(|created| Timestamp::now() - PATIENCE < created.0);
+        is_new
+            && self.pods.contains(&pod.name_any())
+            && room::is_placed(pod)
+            && pods::may_work_unreported(pod)
     }
 
     /// No failure matters, since the watch brings the IP anyway.
