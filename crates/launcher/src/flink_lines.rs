@@ -31,11 +31,12 @@ pub fn savepoint(path: &str) -> String {
     format!("Savepoint completed. Path: {path}\n")
 }
 
-pub fn list<'a>(jobs: impl Iterator<Item = &'a JobStatus>, is_wanted: impl Fn(JobState) -> bool) -> String {
+pub fn list(jobs: &[JobStatus], is_wanted: impl Fn(JobState) -> bool) -> String {
     let line = |job: &JobStatus| {
         let time = text::local_time(job.submitted_at, "%d.%m.%Y %H:%M:%S");
         format!("{time} : {} : {} ({})\n", id(job), job.name, job.state)
     };
-    let lines: String = jobs.filter(|job| is_wanted(job.state)).map(line).collect();
-    if lines.is_empty() { "No running jobs.\n".to_owned() } else { lines }
+    let lines: String = jobs.iter().filter(|job| is_wanted(job.state)).map(line).collect();
+    let kind = if is_wanted(JobState::Running) { "running" } else { "scheduled" };
+    if lines.is_empty() { format!("No {kind} jobs.\n") } else { lines }
 }

@@ -105,6 +105,7 @@ fn a_stream_keeps_its_count_through_a_stop_a_lost_task_manager_and_a_new_job_man
     let id = job_id(&user.launcher("run -d -c Tally job.jar 1").exits(0).stdout());
     user.await_tallies(&id, 3);
     assert!(user.launcher("list -r").exits(0).stdout().ends_with(&format!(" : {id} : tally (RUNNING)\n")));
+    assert_eq!(user.launcher("list -s").exits(0).stdout(), "No scheduled jobs.\n");
     let stopped = user.launcher(&format!("stop -p {shared}/savepoints {id}")).exits(0).stdout();
     let savepoint = stopped.strip_prefix("Savepoint completed. Path: ").unwrap().trim();
     assert_eq!(user.status(&id)["state"], "FINISHED");

@@ -12,7 +12,7 @@ pub async fn list(arguments: List) -> Result<Exit, Error> {
     if arguments.format.is_json() {
         print_json(&jobs)?;
     } else if arguments.running || arguments.scheduled || arguments.all {
-        print(flink_lines::list(jobs.iter(), |state| match state {
+        print(flink_lines::list(&jobs, |state| match state {
             JobState::Running => arguments.running || arguments.all,
             JobState::Created => arguments.scheduled || arguments.all,
             _ => arguments.all,
