@@ -64,6 +64,8 @@ fn success(running: RunningAttempt, plan: &Plan, random: &mut fastrand::Rng) -> 
         shares: shares.unwrap_or_default(),
         counters: Vec::new(),
         usage: Default::default(),
+        reads: Vec::new(),
+        staged: 0,
     };
     Input::AttemptEnded { attempt, outcome: Outcome::Succeeded(Box::new(receipt)) }
 }

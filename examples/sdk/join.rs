@@ -23,7 +23,7 @@ fn main() -> ExitCode {
 
 fn spending_by_country(context: &Context) -> Result {
     let data = flags::required("--data")?;
-    // Only the client reads this small file. Each worker gets the table once.
+    // Only the client reads this small file. `broadcast` then lets a closure capture the table.
     let rates: HashMap<String, f64> = context.on_client(|| {
         let text = std::fs::read_to_string(format!("{data}/rates.csv"))?;
         text.lines()
@@ -31,6 +31,7 @@ fn spending_by_country(context: &Context) -> Result {
             .map(|row| columns(row).and_then(|[name, rate]| Ok((name, rate.parse()?))))
             .collect()
     })?;
+    let rates = context.broadcast(rates)?;
     let strangers = context.counter("orders of unknown customers");
 
     let orders = context.read_rows(format!("{data}/orders.csv")).try_map(|row| -> Result<_> {

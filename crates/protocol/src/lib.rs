@@ -77,6 +77,12 @@ pub struct Request {
     pub collect: bool,
     #[serde(default)]
     pub counters: Vec<String>,
+    /// Whatever else must be the same on the client and on a worker, in words for the message if it is not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<String>,
+    /// Like `details`, but it is compared only if both run the same build of the program.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build_digest: Option<String>,
 }
 
 /// One attempt at one partition of a stage.

@@ -2,19 +2,19 @@ use std::cell::{Cell, RefCell};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::sync::Arc;
 
 use crate::codec::{self, Data, Encoder};
 use crate::engine::{Engine, InProcess, Outcome};
 use crate::graph::{Job, Origin, Settings, Stage, Step};
+use crate::shared::captured_handles;
 use crate::task::{Input, fail};
-use crate::{Counter, Dataset, Error, Result, current_task};
+use crate::{Counter, Dataset, Error, Result, Shared, current_task};
 
 /// Where datasets come from, and what runs their jobs. [`run`](crate::run) gives one to the entry point.
 #[derive(Clone)]
-pub struct Context(Rc<Shared>);
+pub struct Context(Rc<Inner>);
 
-struct Shared {
+struct Inner {
     engine: Box<dyn Engine>,
     settings: RefCell<Settings>,
     writes: RefCell<Vec<Rc<Stage>>>,
@@ -35,7 +35,7 @@ impl Context {
     }
 
     pub(crate) fn new(engine: impl Engine + 'static) -> Self {
-        Self(Rc::new(Shared {
+        Self(Rc::new(Inner {
             engine: Box::new(engine),
             settings: RefCell::default(),
             writes: RefCell::default(),
@@ -119,11 +119,35 @@ impl Context {
         })
     }
 
-    /// Ships the client's value once to each worker, for all its tasks to share.
+    /// Ships the client's value once to each worker, in a handle that closures may capture.
     ///
     /// Each copy of a `HashMap` has an order of its own, so loop over a `BTreeMap` to build datasets or jobs.
-    pub fn broadcast<T: Data>(&self, value: T) -> Result<Arc<T>, Error> {
-        self.on_client(|| Ok(value)).map(Arc::new)
+    pub fn broadcast<T: Data>(&self, value: T) -> Result<Shared<T>, Error> {
+        let id = self.next_id()?;
+        let value = self.once(id, || Ok(value))?;
+        Ok(Shared::new(format!("value {id}"), move || value))
+    }
+
+    /// A value that each worker makes for itself when it is first used, and keeps from task to task.
+    ///
+    /// It suits what cannot be sent, such as a loaded model or a compiled pattern. Like any closure for a task,
+    /// `make` may capture only [`Shared`] values and counters.
+    #[track_caller]
+    pub fn per_worker<T>(&self, make: impl FnOnce() -> T + Clone + 'static) -> Shared<T> {
+        Shared::new(self.step("per_worker", &make).identity(), make)
+    }
+
+    /// A step that runs the user's closure on workers. If that may compute with another value there, the next action fails.
+    #[track_caller]
+    pub(crate) fn step<F: Clone + 'static>(&self, operator: &'static str, closure: &F) -> Step {
+        let step = Step::here(operator);
+        let handles = captured_handles(closure).unwrap_or_else(|| {
+            self.delay(Error::new(format!(
+                "the closure of {step} captures a value that may be different on a worker, where `main` runs again; write `let value = context.broadcast(value)?;` before it and `*value` within, or use `context.per_worker` for what cannot be sent"
+            )));
+            Vec::new()
+        });
+        step.with_closure::<F>(&handles)
     }
 
     /// The same name gives the same counter. `launcher status` shows it too.

@@ -2,13 +2,21 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::Error;
+use crate::shared::note_handle;
 
 /// A number that tasks add to. Each task counts once, however often it is run.
-#[derive(Clone, Debug)]
-pub struct Counter(Arc<Shared>);
+#[derive(Debug)]
+pub struct Counter(Arc<Inner>);
+
+impl Clone for Counter {
+    fn clone(&self) -> Self {
+        note_handle(self, self.name());
+        Self(self.0.clone())
+    }
+}
 
 #[derive(Debug)]
-struct Shared {
+struct Inner {
     name: String,
     /// By the running task.
     added: AtomicI64,
@@ -18,7 +26,7 @@ struct Shared {
 
 impl Counter {
     pub(crate) fn new(name: &str) -> Self {
-        Self(Arc::new(Shared { name: name.to_owned(), added: AtomicI64::new(0), total: Mutex::new(Some(0)) }))
+        Self(Arc::new(Inner { name: name.to_owned(), added: AtomicI64::new(0), total: Mutex::new(Some(0)) }))
     }
 
     /// Outside a task it has no effect.

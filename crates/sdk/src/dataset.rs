@@ -21,6 +21,8 @@ pub type Records<T> = Box<dyn Iterator<Item = T>>;
 
 /// A recipe for records, spread over partitions. Nothing runs before an action.
 ///
+/// The closures of its steps may capture only [`Shared`](crate::Shared) values and [`Counter`](crate::Counter)s.
+///
 /// It can be used any number of times. The uses within one job share its shuffles, and repeat the steps since the last.
 #[must_use = "a dataset does nothing without an action"]
 pub struct Dataset<T> {
@@ -78,14 +80,17 @@ impl<T: 'static> Dataset<T> {
 
     /// Turns each record into another.
     #[track_caller]
-    pub fn map<U: 'static>(&self, f: impl Fn(T) -> U + 'static) -> Dataset<U> {
-        self.then(Step::here("map"), f, |records, f| records.map(move |record| f(record)))
+    pub fn map<U: 'static>(&self, f: impl Fn(T) -> U + Clone + 'static) -> Dataset<U> {
+        self.then(self.context.step("map", &f), f, |records, f| records.map(move |record| f(record)))
     }
 
     /// Like [`map`](Self::map), but an error fails the task with its message.
     #[track_caller]
-    pub fn try_map<U: 'static, E: Display>(&self, f: impl Fn(T) -> Result<U, E> + 'static) -> Dataset<U> {
-        let step = Step::here("try_map");
+    pub fn try_map<U: 'static, E: Display>(
+        &self,
+        f: impl Fn(T) -> Result<U, E> + Clone + 'static,
+    ) -> Dataset<U> {
+        let step = self.context.step("try_map", &f);
         self.then(step, f, move |records, f| {
             records.map(move |record| f(record).unwrap_or_else(|error| fail(format!("{step}: {error:#}"))))
         })
@@ -93,29 +98,36 @@ impl<T: 'static> Dataset<T> {
 
     /// Keeps the records for which `f` holds.
     #[track_caller]
-    pub fn filter(&self, f: impl Fn(&T) -> bool + 'static) -> Self {
-        self.then(Step::here("filter"), f, |records, f| records.filter(move |record| f(record)))
+    pub fn filter(&self, f: impl Fn(&T) -> bool + Clone + 'static) -> Self {
+        self.then(self.context.step("filter", &f), f, |records, f| records.filter(move |record| f(record)))
     }
 
     /// Turns each record into any number of others. An `Option` will do.
     #[track_caller]
-    pub fn flat_map<I: IntoIterator + 'static>(&self, f: impl Fn(T) -> I + 'static) -> Dataset<I::Item> {
-        self.then(Step::here("flat_map"), f, |records, f| records.flat_map(move |record| f(record)))
+    pub fn flat_map<I: IntoIterator + 'static>(
+        &self,
+        f: impl Fn(T) -> I + Clone + 'static,
+    ) -> Dataset<I::Item> {
+        self.then(self.context.step("flat_map", &f), f, |records, f| {
+            records.flat_map(move |record| f(record))
+        })
     }
 
     /// Calls `f` once for each task, with all its records.
     #[track_caller]
     pub fn map_partitions<I: IntoIterator + 'static>(
         &self,
-        f: impl Fn(Records<T>) -> I + 'static,
+        f: impl Fn(Records<T>) -> I + Clone + 'static,
     ) -> Dataset<I::Item> {
-        self.then(Step::here("map_partitions"), f, |records, f| f(records).into_iter())
+        self.then(self.context.step("map_partitions", &f), f, |records, f| f(records).into_iter())
     }
 
     /// Pairs each record with its key.
     #[track_caller]
-    pub fn key_by<K: 'static>(&self, f: impl Fn(&T) -> K + 'static) -> Dataset<(K, T)> {
-        self.then(Step::here("key_by"), f, |records, f| records.map(move |record| (f(&record), record)))
+    pub fn key_by<K: 'static>(&self, f: impl Fn(&T) -> K + Clone + 'static) -> Dataset<(K, T)> {
+        self.then(self.context.step("key_by", &f), f, |records, f| {
+            records.map(move |record| (f(&record), record))
+        })
     }
 
     /// The partitions of both, with nothing moved and nothing dropped.

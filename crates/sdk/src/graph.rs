@@ -1,12 +1,15 @@
 //! The stages of a job, and the request for it.
 
+use std::any::TypeId;
 use std::collections::{HashMap, HashSet};
+use std::hash::BuildHasher;
 use std::io::{self, Write};
 use std::panic::Location;
 use std::path::Path;
 use std::rc::Rc;
 
 use launcher_protocol::Request;
+use rustc_hash::FxBuildHasher;
 use serde_json::{Map, Value, json};
 
 use crate::Counter;
@@ -46,22 +49,41 @@ pub enum Exchange {
     Rebalance,
 }
 
-/// An operator, and where the program calls it.
+/// An operator, where the program calls it, and with which closure.
 #[derive(Clone, Copy)]
-pub struct Step(&'static str, &'static Location<'static>);
+pub struct Step {
+    operator: &'static str,
+    place: &'static Location<'static>,
+    /// A digest of which handles the closure captures.
+    captures: u64,
+    closure: Option<TypeId>,
+}
 
 impl Step {
     #[track_caller]
     pub fn here(operator: &'static str) -> Self {
-        Self(operator, Location::caller())
+        Self { operator, place: Location::caller(), captures: 0, closure: None }
+    }
+
+    pub fn with_closure<F: 'static>(self, handles: &[String]) -> Self {
+        let captures = handles
+            .join("\n")
+            .bytes()
+            .fold(0, |digest: u64, byte| digest.wrapping_mul(257).wrapping_add(byte.into()));
+        Self { captures, closure: Some(TypeId::of::<F>()), ..self }
+    }
+
+    /// All that tells it from another step in any build of the program.
+    pub fn identity(&self) -> String {
+        format!("{self}:{} [{:x}]", self.place.column(), self.captures)
     }
 }
 
 /// Without the folder, which may differ between two builds of one program.
 impl std::fmt::Display for Step {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let file = Path::new(self.1.file()).file_name().unwrap_or_default();
-        write!(f, "{} at {}:{}", self.0, file.display(), self.1.line())
+        let file = Path::new(self.place.file()).file_name().unwrap_or_default();
+        write!(f, "{} at {}:{}", self.operator, file.display(), self.place.line())
     }
 }
 
@@ -112,7 +134,7 @@ impl Walk {
             _ => Vec::new(),
         };
         let position = self.placed.len();
-        let mut unique = name.clone().unwrap_or_else(|| format!("{}-{position}", steps[0].0));
+        let mut unique = name.clone().unwrap_or_else(|| format!("{}-{position}", steps[0].operator));
         while !self.names.insert(unique.clone()) {
             unique += &format!("-{position}");
         }
@@ -133,8 +155,12 @@ impl Job {
         let Settings { name, config, counters } = &self.settings;
         let stages: Map<_, _> =
             self.stages.iter().map(|placed| (placed.name.clone(), self.describe(placed))).collect();
+        let steps = || self.stages.iter().flat_map(|placed| &placed.stage.description.steps);
+        let closures: Vec<_> = steps().map(|step| step.closure).collect();
         Request {
             id: self.id,
+            details: steps().map(Step::identity).collect(),
+            build_digest: Some(format!("{:x}", FxBuildHasher.hash_one(closures))),
             job: json!({"name": name, "config": config, "stages": stages}),
             collect: self.collects,
             counters: counters.iter().map(|counter| counter.name().to_owned()).collect(),

@@ -21,6 +21,16 @@
 //! Closures cannot be sent, so each worker **runs `main` again**, with the same arguments, up to the action whose
 //! tasks it is to run. Earlier actions give it the results that they gave the client. Put all else that only the
 //! client can do, or that must happen once, in [`Context::on_client`].
+//!
+//! So that no task computes with a value of its worker's own, **a closure may capture only [`Shared`] values and
+//! [`Counter`]s**. The next action fails if one captures anything else.
+//!
+//! ```
+//! # let context = launcher_sdk::Context::local();
+//! let rate = context.broadcast(100)?;
+//! assert_eq!(context.parallelize([1, 2]).map(move |n| n * *rate).collect()?, [100, 200]);
+//! # Ok::<(), launcher_sdk::Error>(())
+//! ```
 #![warn(missing_docs)]
 
 mod codec;
@@ -32,6 +42,7 @@ mod engine;
 mod entry;
 mod error;
 mod graph;
+mod shared;
 mod sort_key;
 mod task;
 
@@ -42,5 +53,6 @@ pub use dataset::{Dataset, Records, Resources};
 pub use entry::{EntryPoint, run, run_one_of};
 pub use error::{Error, Result};
 pub use launcher_protocol::Task;
+pub use shared::Shared;
 pub use sort_key::SortKey;
 pub use task::current_task;

@@ -88,6 +88,17 @@ fn a_worker_that_would_write_elsewhere_fails_the_job() {
 }
 
 #[test]
+fn a_worker_that_takes_another_handle_or_closure_fails_the_job() {
+    let user = User::with_programs();
+    for choice in ["handle", "closure"] {
+        user.launcher(&format!("run -c chooses probe {choice}"))
+            .exits(1)
+            .prints("")
+            .says("differs between the client and this worker");
+    }
+}
+
+#[test]
 fn the_protocol_needs_no_sdk() {
     let user = User::new();
     symlink(checkout().join("tests/e2e/programs/upper.bash"), user.path("upper")).unwrap();

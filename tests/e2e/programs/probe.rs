@@ -30,6 +30,8 @@ fn main() -> ExitCode {
         ("elsewhere", elsewhere),
         ("sized", sized),
         ("idle", |_| Ok(())),
+        ("captures", captures),
+        ("chooses", chooses),
         ("forgets", forgets),
     ])
 }
@@ -50,7 +52,8 @@ fn two_jobs(context: &Context) -> Result {
     let numbers = context.parallelize(1..=4);
     let sum: i32 = numbers.collect()?.iter().sum();
     println!("the sum is {sum}");
-    numbers.map(move |n| format!("{} {unit}", n * 100 / sum)).write("out");
+    let (unit, sum) = (context.broadcast(unit)?, context.broadcast(sum)?);
+    numbers.map(move |n| format!("{} {unit}", n * 100 / *sum)).write("out");
     context.execute()?;
     Ok(())
 }
@@ -59,8 +62,9 @@ fn held_pagerank(context: &Context) -> Result {
     let links = pagerank::read_links(context)?;
     let mut ranks = links.map_values(|_| 1.0);
     for round in 0..pagerank::ROUNDS {
+        let round = context.broadcast(round)?;
         ranks = pagerank::next_round(&links, &ranks).map_partitions(move |records| {
-            if round == 5 && current_task().is_some_and(|task| (task.index, task.attempt) == (3, 0)) {
+            if *round == 5 && current_task().is_some_and(|task| (task.index, task.attempt) == (3, 0)) {
                 hold();
             }
             records
@@ -71,7 +75,7 @@ fn held_pagerank(context: &Context) -> Result {
 
 /// Prints how many tasks came first in their process.
 fn state(context: &Context) -> Result {
-    let is_loaded = Cell::new(false);
+    let is_loaded = context.per_worker(|| Cell::new(false));
     let loads = context.parallelize(0..40).parallelism(40).filter(move |_| !is_loaded.replace(true));
     println!("{}", loads.count()?);
     Ok(())
@@ -121,8 +125,38 @@ fn sized(context: &Context) -> Result {
 }
 
 fn local_file(context: &Context) -> Result {
-    let text = std::fs::read_to_string("data/note.txt")?;
-    Ok(context.parallelize([0]).retries(0).map(move |_| text.clone()).print()?)
+    let text = context.broadcast(std::fs::read_to_string("data/note.txt")?)?;
+    Ok(context.parallelize([0]).retries(0).map(move |_| text.to_string()).print()?)
+}
+
+/// Only the client has the file, and workers take the default.
+fn captures(context: &Context) -> Result {
+    let rate: i32 = std::fs::read_to_string("rate.txt").map_or(Ok(1), |text| text.trim().parse())?;
+    let numbers = context.parallelize([1, 2, 3]);
+    let products = if std::env::args().any(|argument| argument == "broadcast") {
+        let rate = context.broadcast(rate)?;
+        numbers.map(move |n| n * *rate)
+    } else {
+        numbers.map(move |n| n * rate)
+    };
+    println!("{:?}", products.collect()?);
+    Ok(())
+}
+
+/// A worker takes another handle, or another closure, at the very same place.
+fn chooses(context: &Context) -> Result {
+    fn print_mapped(context: &Context, step: impl Fn(i32) -> i32 + Clone + 'static) -> Result {
+        Ok(context.parallelize([1]).map(step).print()?)
+    }
+    let (is_worker, rates) = (task_manager().is_some(), [context.broadcast(100)?, context.broadcast(1)?]);
+    if std::env::args().any(|argument| argument == "handle") {
+        let rate = rates[usize::from(is_worker)].clone();
+        print_mapped(context, move |n| n * *rate)
+    } else if is_worker {
+        print_mapped(context, |n| n)
+    } else {
+        print_mapped(context, |n| n * 100)
+    }
 }
 
 fn differs(context: &Context) -> Result {

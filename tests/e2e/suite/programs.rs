@@ -117,6 +117,15 @@ fn a_detached_program_returns_and_its_job_goes_on() {
 }
 
 #[test]
+fn a_task_computes_with_the_client_s_value_or_not_at_all() {
+    let user = User::with_programs();
+    user.write("rate.txt", "100");
+    let refused = user.launcher("run -c captures probe").exits(2).prints("");
+    refused.says("the closure of map at probe.rs:").says("context.broadcast(value)");
+    user.launcher("run -c captures probe broadcast").exits(0).prints("[100, 200, 300]\n");
+}
+
+#[test]
 fn a_file_that_main_reads_must_be_shipped() {
     let user = User::with_programs();
     user.write("data/note.txt", "here");

@@ -25,8 +25,8 @@ impl<T: Data> Dataset<T> {
 
     /// A total order: within each partition, and from each to the next. Ties are in no particular order.
     #[track_caller]
-    pub fn sort_by_key<K: SortKey>(&self, key_of: impl Fn(&T) -> K + 'static) -> Self {
-        let step = Step::here("sort_by_key");
+    pub fn sort_by_key<K: SortKey>(&self, key_of: impl Fn(&T) -> K + Clone + 'static) -> Self {
+        let step = self.context.step("sort_by_key", &key_of);
         let parents = self.close(step, move |mut records, output| {
             let (mut encoder, mut key) = (Encoder::default(), Vec::new());
             records.try_for_each(|record| {
@@ -56,8 +56,8 @@ impl<T: Data> Dataset<T> {
 impl<K: Data + Hash + Eq, V: Data> Dataset<(K, V)> {
     /// One value for each key. It is applied before the shuffle too, so `reduce` must be associative and commutative.
     #[track_caller]
-    pub fn reduce_by_key(&self, reduce: impl Fn(V, V) -> V + 'static) -> Self {
-        let (step, reduce) = (Step::here("reduce_by_key"), Rc::new(reduce));
+    pub fn reduce_by_key(&self, reduce: impl Fn(V, V) -> V + Clone + 'static) -> Self {
+        let (step, reduce) = (self.context.step("reduce_by_key", &reduce), Rc::new(reduce));
         let before = reduce.clone();
         let parents = self.close(step, move |pairs, output| combine(pairs, &*before, task_memory(), output));
         self.by_key(step, parents, move |groups| {
@@ -140,8 +140,10 @@ impl<K: Data + Hash + Eq, V: Data> Dataset<(K, V)> {
 impl<K: 'static, V: 'static> Dataset<(K, V)> {
     /// Turns each value into another, and keeps its key.
     #[track_caller]
-    pub fn map_values<W: 'static>(&self, f: impl Fn(V) -> W + 'static) -> Dataset<(K, W)> {
-        self.then(Step::here("map_values"), f, |pairs, f| pairs.map(move |(key, value)| (key, f(value))))
+    pub fn map_values<W: 'static>(&self, f: impl Fn(V) -> W + Clone + 'static) -> Dataset<(K, W)> {
+        self.then(self.context.step("map_values", &f), f, |pairs, f| {
+            pairs.map(move |(key, value)| (key, f(value)))
+        })
     }
 }
 

@@ -68,7 +68,8 @@ fn output_is_replaced_only_on_request_and_never_if_it_is_read() {
 #[test]
 fn each_mistake_is_an_error_that_names_its_cause() {
     let context = Context::local();
-    let (numbers, inner, other) = (context.parallelize([1, 0]), context.clone(), context.clone());
+    let numbers = context.parallelize([1, 0]);
+    let rate = fastrand::i32(..);
     let errors = [
         (numbers.map(|n| 1 / n).count(), "task 0 of stage parallelize-0 panicked: attempt to divide by zero"),
         (numbers.try_map(|_| "x".parse::<u8>()).count(), "failed: try_map at main.rs:"),
@@ -76,14 +77,15 @@ fn each_mistake_is_an_error_that_names_its_cause() {
             numbers.map(|n| serde_json::json!([n])).repartition(1).count(),
             "Value does not survive its encoding",
         ),
-        (numbers.try_map(move |_| inner.broadcast(1)).count(), "cannot be used within a task"),
+        (numbers.try_map(|_| Context::local().broadcast(1)).count(), "cannot be used within a task"),
         (context.on_client(|| Ok(numbers.count()?)), "or `on_client`"),
-        (numbers.map(move |_| other.counter("late")).count(), "first named within a task"),
+        (numbers.map(|_| Context::local().counter("late")).count(), "first named within a task"),
         (context.broadcast(serde_json::json!([1])).map(|_| 0), "does not survive its encoding"),
         (context.read_lines("no/such/*.txt").count(), "no file matches no/such/*.txt"),
         (context.read_lines("hdfs:///logs").count(), "a URL needs the launcher"),
         (numbers.parallelism(0).count(), "must be 1 or more"),
         (context.execute().map(|_| 0), "nothing to execute"),
+        (Context::local().parallelize([1]).map(move |n| n * rate).count(), "context.broadcast(value)"),
     ];
     for (result, told) in errors {
         let error = result.unwrap_err().to_string();

@@ -10,8 +10,8 @@ use launcher_sdk::{Context, Dataset, Result};
 type Pair = (String, i64);
 
 /// All are run as one job.
-#[derive(Default)]
 struct Cases {
+    context: Context,
     actual: Vec<Dataset<(usize, String)>>,
     expected: Vec<(&'static str, Order, Vec<String>)>,
 }
@@ -30,8 +30,8 @@ impl Cases {
         actual: Dataset<T>,
         plain: impl IntoIterator<Item = T>,
     ) {
-        let case = self.actual.len();
-        self.actual.push(actual.map(move |record| (case, format!("{record:?}"))));
+        let case = self.context.broadcast(self.actual.len()).expect("a number survives its encoding");
+        self.actual.push(actual.map(move |record| (*case, format!("{record:?}"))));
         self.expected.push((name, order, plain.into_iter().map(|record| format!("{record:?}")).collect()));
     }
 
@@ -69,7 +69,10 @@ pub fn check(context: &Context, seed: u64) -> Result {
     context.configure("parallelism.default", random.u32(1..4));
     let (ours, theirs) =
         (context.parallelize(left.clone()).parallelism(tasks), context.parallelize(right.clone()));
-    let (plain, mut cases) = (|| left.clone().into_iter(), Cases::default());
+    let (plain, mut cases) = (
+        || left.clone().into_iter(),
+        Cases { context: context.clone(), actual: Vec::new(), expected: Vec::new() },
+    );
 
     let (swap, is_even) = (|(key, value): Pair| (value, key), |(_, value): &Pair| value % 2 == 0);
     let letters = |(key, _): Pair| key.chars().collect::<Vec<_>>();
