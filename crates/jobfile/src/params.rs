@@ -1,8 +1,9 @@
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use launcher_config::yaml::Node;
-use launcher_model::Problem;
+use launcher_model::{Problem, limits, text};
 
 use crate::{JobPath, fields};
 
@@ -12,6 +13,8 @@ pub struct Params {
     job_folder: PathBuf,
     /// Whether `${` is text like any other.
     is_literal: bool,
+    /// Counted so that parameters cannot blow a small file up.
+    expanded_bytes: Cell<usize>,
 }
 
 struct Param {
@@ -45,12 +48,18 @@ impl Params {
             params,
             job_folder: job_file.parent().unwrap_or(Path::new("")).to_owned(),
             is_literal: false,
+            expanded_bytes: Cell::new(0),
         })
     }
 
     /// For a program, which reads its own arguments.
     pub fn none() -> Self {
-        Self { params: IndexMap::new(), job_folder: PathBuf::new(), is_literal: true }
+        Self {
+            params: IndexMap::new(),
+            job_folder: PathBuf::new(),
+            is_literal: true,
+            expanded_bytes: Cell::new(0),
+        }
     }
 
     pub fn values(&self) -> IndexMap<String, String> {
@@ -82,8 +91,24 @@ impl Params {
             })?;
             expanded += &param.value;
             rest = after;
+            self.count_expansion(node, param.value.len(), expanded.len())?;
         }
-        Ok(expanded + rest)
+        expanded += rest;
+        self.count_expansion(node, 0, expanded.len())?;
+        Ok(expanded)
+    }
+
+    fn count_expansion(&self, node: &Node<'_>, added_bytes: usize, text_bytes: usize) -> Result<(), Problem> {
+        self.expanded_bytes.set(self.expanded_bytes.get() + added_bytes);
+        let (what, limit) = if text_bytes > limits::ARGUMENT_BYTES {
+            ("this text", limits::ARGUMENT_BYTES)
+        } else if self.expanded_bytes.get() > limits::EXPANDED_BYTES {
+            ("the job", limits::EXPANDED_BYTES)
+        } else {
+            return Ok(());
+        };
+        let problem = node.problem(format!("parameters expand {what} past {}", text::size(limit as u64)));
+        Err(problem.hint("let the command read the parameter, which is a variable of the same name"))
     }
 
     /// A path belongs to whoever wrote its beginning: the job file or the command line.

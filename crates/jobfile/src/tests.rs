@@ -116,3 +116,18 @@ fn too_many_stages_are_refused() {
     let problem = parse(&format!("stages:\n{stages}"), &[]).unwrap_err();
     assert_eq!(problem.message, "the job has 501 stages, and the limit is 500");
 }
+
+#[test]
+fn parameters_cannot_blow_a_job_up() {
+    let job = |items: &str| {
+        format!("params: {{p: {}}}\nstages: {{a: {{run: cat, each: [{items}]}}}}", "x".repeat(100_000))
+    };
+    for (items, told) in [
+        ("'${p}${p}'".to_owned(), "expand this text past 127 KiB"),
+        ("'${p}',".repeat(200), "expand the job past 16 MiB"),
+    ] {
+        let document = Document::parse(Path::new("job.yaml"), job(&items)).unwrap();
+        let problem = Job::from_document(&document, &[]).unwrap_err();
+        assert!(problem.message.ends_with(told) && problem.place.is_some(), "{problem}");
+    }
+}

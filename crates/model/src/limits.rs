@@ -15,6 +15,10 @@ pub const NAME_CHARS: usize = 63;
 pub const ARGUMENT_BYTES: usize = 127 * KIB;
 pub const RECORD_BYTES: usize = 64 * MIB;
 pub const HEADER_BYTES: usize = MIB;
+/// All the text that a job's parameters expand to.
+pub const EXPANDED_BYTES: usize = 4 * YAML_FILE_BYTES;
+/// The most that a job can print with no client to take it.
+pub const PRINTED_BYTES: u64 = 1 << 30;
 pub const LOG_BYTES_PER_ATTEMPT: usize = MIB;
 pub const LOG_BYTES_PER_JOB: usize = 256 * MIB;
 pub const TRACED_FAILURES: usize = 1_000;
@@ -27,6 +31,7 @@ pub const KEPT_STAGE_EVENTS: usize = 1_600;
 pub const KEPT_OTHER_EVENTS: usize = 200;
 pub const KEPT_FAILURES: usize = 10;
 pub const KEPT_STDERR_BYTES: usize = 4 * KIB;
+pub const KEPT_STDOUT_BYTES: usize = KIB;
 pub const KEPT_PRINTED_BYTES: usize = 128 * KIB;
 pub const KEPT_LOG_BYTES: usize = 32 * KIB;
 pub const KEPT_CONFIG_BYTES: usize = 16 * KIB;
