@@ -11,6 +11,7 @@ mod kubernetes {
     pub mod operator;
     pub mod place;
     pub mod pods;
+    pub mod printed;
     pub mod shared;
 }
 #[path = "flink/mod.rs"]

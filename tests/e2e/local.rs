@@ -7,8 +7,14 @@ mod bad_data;
 mod command_line;
 #[path = "local/flink_flags.rs"]
 mod flink_flags;
+#[path = "local/hangs.rs"]
+mod hangs;
+#[path = "local/inputs.rs"]
+mod inputs;
 #[path = "local/observing.rs"]
 mod observing;
+#[path = "local/outputs.rs"]
+mod outputs;
 #[path = "local/place.rs"]
 mod place;
 #[path = "local/processes.rs"]

@@ -10,10 +10,14 @@ mod flink;
 mod flink_faults;
 #[path = "local/flink_place.rs"]
 mod flink_place;
+#[path = "local/mounts.rs"]
+mod mounts;
 #[path = "local/place.rs"]
 mod place;
 #[path = "support/same_machine.rs"]
 mod same_machine;
+#[path = "local/shells.rs"]
+mod shells;
 #[path = "stores/mod.rs"]
 mod stores;
 mod support;

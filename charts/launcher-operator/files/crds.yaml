@@ -287,6 +287,9 @@ spec:
                       type: string
                     stderr:
                       type: string
+                    stdout:
+                      description: The end of what the attempt printed, if that was its output and not part of its log.
+                      type: string
                     task:
                       minimum: 0.0
                       type: integer

@@ -240,7 +240,8 @@ fn list_item(item: &Node<'_>) -> Result<String, Problem> {
 
 pub const MASK: &str = "******";
 
-fn is_secret(key: &str) -> bool {
+/// Whether the name of an option or a variable suggests that its value is a secret.
+pub fn is_secret(key: &str) -> bool {
     const MARKS: [&str; 13] = [
         "password",
         "passwd",

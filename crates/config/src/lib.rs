@@ -9,5 +9,5 @@ pub mod value;
 pub mod yaml;
 
 pub use directory::{find_directory, state_directory, user_directory};
-pub use layers::{Config, MASK, Origin, Shown};
+pub use layers::{Config, MASK, Origin, Shown, is_secret};
 pub use reference::reference_table;

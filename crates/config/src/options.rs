@@ -118,6 +118,8 @@ options! {
         "A TaskManager that is silent this long is lost.";
     KILL_GRACE: Duration = "task.cancellation.timeout" or "5 s",
         "The time between SIGTERM and SIGKILL when a task is stopped.";
+    BACKGROUND_TIMEOUT: Duration = "task.background.timeout" or "1 min",
+        "How long a task's output may still be written by a background process after its command has exited. Then the job fails.";
 
     CONSECUTIVE_STAGE_ATTEMPTS: Count = "stage.max-consecutive-attempts" or "4",
         "Fails the job when this many attempts of a stage in a row cannot fetch their input.";
@@ -194,7 +196,7 @@ options! {
     SECRET_MOUNTS: Pairs = "kubernetes.secrets" or "",
         "Secrets that TaskManagers mount, as `name:/path`.";
     SECRET_VARIABLES: Vec<Pairs> = "kubernetes.env.secretKeyRef" or "",
-        "TaskManagers' variables from Secrets: `env:NAME,secret:name,key:key`. Unlike a stage's, they are not masked in logs. The JobManager gets those for stores too.";
+        "TaskManagers' variables from Secrets: `env:NAME,secret:name,key:key`. The JobManager gets those for stores too.";
     OWNERS: Vec<Pairs> = "kubernetes.jobmanager.owner.reference" or "",
         "Objects whose deletion removes the job: `apiVersion:v1,kind:Pod,name:name,uid:uid`.";
     POD_TEMPLATE: PathBuf = "kubernetes.pod-template-file.default",

@@ -10,10 +10,12 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryFutureExt};
 use jiff::Timestamp;
+use launcher_config::options;
+use launcher_config::value::OptionType;
 use launcher_jobmanager::{RecordStore, update};
 use launcher_model::{JobId, JobState, Problem, Record, is_flink_id};
 
-pub use self::courier::{Courier, PrintedOutput};
+pub use self::courier::Courier;
 pub use self::follow::{Follower, Update};
 use crate::{Deployer, Error, Health, Submission};
 
@@ -68,12 +70,14 @@ impl JobClient {
         if rerun && existing.is_some() {
             existing = self.observe().await.map_err(Error::Cluster)?.map(|(record, _)| record);
         }
-        let needs_removed_checkpoints =
-            submission.spec.settings.checkpoints.as_ref().is_some_and(|it| it.resume && !it.keep);
+        let resumes_itself = submission
+            .spec
+            .settings
+            .checkpoints
+            .as_ref()
+            .is_some_and(|it| it.resumed.as_ref() == Some(&it.folder));
         match existing {
-            Some(record)
-                if rerun && needs_removed_checkpoints && record.status.state == JobState::Finished =>
-            {
+            Some(record) if resumes_itself && has_removed_its_checkpoints(&record) => {
                 let problem =
                     Problem::new(format!("job {} has finished, so there is nothing to resume", self.id));
                 return Err(Error::Usage(problem.hint(
@@ -82,7 +86,7 @@ impl JobClient {
             }
             Some(record) if record.has_ended() && (rerun || record.has_expired(Timestamp::now())) => {
                 submission.check_outputs().map_err(Error::Usage)?;
-                self.deployer.delete(&self.id).await.map_err(Error::Cluster)?;
+                self.deployer.delete(&self.id, &record.run).await.map_err(Error::Cluster)?;
             }
             Some(record) if record.digest != submission.record.digest => {
                 return Err(Error::id_is_taken(&self.id));
@@ -98,7 +102,12 @@ impl JobClient {
 
     async fn join(&self, submission: &Submission, known: &Record) -> Result<Record, Error> {
         let ours = &submission.record;
-        let attach = |record: &mut Record| record.attached |= ours.attached && record.digest == ours.digest;
+        let attach = |record: &mut Record| {
+            if ours.attached && record.digest == ours.digest {
+                record.ignores_printed = ours.ignores_printed && !record.has_reader();
+                record.attached = true;
+            }
+        };
         match self.change(attach).await {
             Ok(record) if record.digest == ours.digest => Ok(record),
             Ok(_) => Err(Error::id_is_taken(&self.id)),
@@ -189,15 +198,29 @@ impl JobClient {
             return self.follow(record).into_end().await;
         }
         if record.epoch > 0 && matches!(self.deployer.health(&record).await, Ok(Health::Running)) {
-            let mut ends = self.records.watch().filter(|record| std::future::ready(record.has_ended()));
+            let mut ends = self
+                .records
+                .watch()
+                .filter(|seen| std::future::ready(seen.has_ended() && seen.run == record.run));
             if let Ok(Some(ended)) = tokio::time::timeout(CANCEL_PATIENCE, ends.next()).await {
                 return Ok(ended);
             }
         }
-        let record = self
-            .change(|record| record.end(JobState::Canceled, Some(Record::CANCELLED), Timestamp::now()))
+        let cancel =
+            |record: &mut Record| record.end(JobState::Canceled, Some(Record::CANCELLED), Timestamp::now());
+        let mut latest = self
+            .change(|latest| {
+                if latest.run == record.run {
+                    cancel(latest)
+                }
+            })
             .await?;
-        self.released(record).await
+        // Only a run that has ended gives up its id, so the one that was meant is over.
+        if latest.run != record.run {
+            latest = record;
+            cancel(&mut latest);
+        }
+        self.released(latest).await
     }
 
     /// A finished job's JobManager releases it; for any other, there may have been none to do so.
@@ -232,6 +255,13 @@ impl JobClient {
     pub fn unknown(&self) -> Error {
         unknown_job(&*self.deployer, self.id.as_str())
     }
+}
+
+/// The record's configuration shows how that run was set up, which may differ from the one that resumes it.
+fn has_removed_its_checkpoints(record: &Record) -> bool {
+    let keep = record.config.iter().find(|option| option.key == options::KEEP_CHECKPOINTS.0.key);
+    record.status.state == JobState::Finished
+        && keep.and_then(|option| bool::parse(&option.value)) != Some(true)
 }
 
 fn unknown_job(deployer: &dyn Deployer, name: &str) -> Error {

@@ -8,36 +8,41 @@ mod job_manager;
 mod objects;
 mod platform;
 mod pods;
+mod printed;
+mod quantity;
 mod room;
+mod run;
 mod sizing;
 mod store;
 mod submit;
 pub mod template;
 
+use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::{AsyncBufReadExt, StreamExt};
-use k8s_openapi::api::batch::v1::Job;
+
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
 use kube::ResourceExt;
 use kube::api::{ListParams, LogParams};
 use launcher_config::{Config, options};
 use launcher_jobmanager::RecordStore;
-use launcher_model::{JobId, Problem, Record};
+use launcher_model::{JobId, PrintedCopy, Problem, Record};
 use launcher_rpc::Credentials;
-use serde_json::json;
+
 use tonic::transport::Channel;
 
 pub use self::api::{ApiError, Cluster, Object};
-use self::custom::{JOB_MANAGER, TASK_MANAGER};
-pub(crate) use self::custom::{shared_volumes, template_memory};
+use self::custom::JOB_MANAGER;
+pub(crate) use self::custom::{mounted_secrets, shared_volumes, template_memory};
 pub(crate) use self::job_manager::job_manager;
 pub(crate) use self::objects::describe;
+use self::objects::{COMPONENT_LABEL, Names, PORT_FORWARD};
 pub use self::objects::{JOB_ID_LABEL, PRIVATE_SUFFIX, RUN_ANNOTATION, is_half_made};
-use self::objects::{Names, PORT_FORWARD};
 pub use self::pods::{CONTAINER, OWN_ADDRESS_VARIABLE, OWN_NAME_VARIABLE};
+use self::run::Run;
 use self::store::ConfigMapStore;
 use crate::{Deployer, Error, Health, Log, Submission, Target};
 
@@ -82,7 +87,8 @@ impl Deployer for Kubernetes {
     }
 
     async fn list(&self) -> Result<Vec<Record>, Problem> {
-        let maps = self.cluster.list::<ConfigMap>(&ListParams::default().labels(JOB_ID_LABEL)).await?;
+        let records = format!("{JOB_ID_LABEL},{COMPONENT_LABEL}!={}", printed::COMPONENT);
+        let maps = self.cluster.list::<ConfigMap>(&ListParams::default().labels(&records)).await?;
         let read = |map| store::read(map).inspect_err(|problem| tracing::warn!("{problem}")).ok();
         Ok(maps.iter().filter_map(read).map(|stored| stored.record).collect())
     }
@@ -124,12 +130,16 @@ impl Deployer for Kubernetes {
         false
     }
 
-    async fn release(&self, record: &Record) -> Result<(), Problem> {
-        Ok(fail_job(&self.cluster, &record.status.id).await?)
+    async fn printed(&self, record: &Record, copy: &PrintedCopy) -> Result<File, Problem> {
+        printed::fetch(&self.cluster, record, copy).await
     }
 
-    async fn delete(&self, id: &JobId) -> Result<(), Problem> {
-        submit::delete(&self.cluster, id).await
+    async fn release(&self, record: &Record) -> Result<(), Problem> {
+        Ok(Run { cluster: &self.cluster, id: &record.status.id, name: &record.run }.fail().await?)
+    }
+
+    async fn delete(&self, id: &JobId, run: &str) -> Result<(), Problem> {
+        submit::delete(Run { cluster: &self.cluster, id, name: run }).await
     }
 }
 
@@ -146,21 +156,6 @@ async fn forward(
     let stream = forwarder.take_stream(port).ok_or_else(|| Problem::new("the job has no forwarded port"))?;
     let channel = credentials.connect_over(stream, patience).await;
     Ok(channel.map_err(|error| Problem::new(launcher_rpc::describe(&*error)))?)
-}
-
-/// A deadline in the past is how a Job is failed from outside: Kubernetes removes its pod and starts its TTL.
-async fn fail_job(cluster: &Cluster, id: &JobId) -> Result<(), ApiError> {
-    cluster.patch::<Job>(id.as_str(), &json!({"spec": {"activeDeadlineSeconds": 1}})).await?;
-    delete_task_managers(cluster, id).await
-}
-
-async fn delete_task_managers(cluster: &Cluster, id: &JobId) -> Result<(), ApiError> {
-    let pods = cluster.list::<Pod>(&Names(id).selector(&TASK_MANAGER)).await?;
-    let names: Vec<_> = pods.iter().map(ResourceExt::name_any).collect();
-    for batch in names.chunks(api::CALLS_AT_ONCE) {
-        futures::future::try_join_all(batch.iter().map(|name| cluster.delete::<Pod>(name))).await?;
-    }
-    Ok(())
 }
 
 pub(crate) fn names_task_image(config: &Config) -> Result<bool, Problem> {

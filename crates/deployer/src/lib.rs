@@ -3,7 +3,9 @@
 pub mod client;
 mod fingerprint;
 mod flink;
+pub mod inheritance;
 pub mod kubernetes;
+mod liveness;
 mod local;
 mod package;
 mod paths;
@@ -14,18 +16,20 @@ mod target;
 mod yarn;
 
 use std::fmt;
+use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use launcher_jobmanager::RecordStore;
-use launcher_model::{JobId, Problem, Record};
+use launcher_model::{JobId, PrintedCopy, Problem, Record};
 use tonic::transport::Channel;
 
 pub use crate::package::{CANNOT_PACKAGE, Planned, Submission, random_flink_id};
 pub use crate::paths::FileSystem;
 pub use crate::target::Target;
+pub use launcher_jobmanager::LogPipe;
 
 #[async_trait]
 pub trait Deployer: Send + Sync {
@@ -57,14 +61,17 @@ pub trait Deployer: Send + Sync {
         true
     }
 
-    /// Ends the processes of a job that a client has ended. Its record stays.
+    /// The file that the target keeps of what the job printed, ready to be read.
+    async fn printed(&self, record: &Record, copy: &PrintedCopy) -> Result<File, Problem>;
+
+    /// Ends the processes of a run that a client has ended. Its record stays, and a later run is left alone.
     async fn release(&self, record: &Record) -> Result<(), Problem>;
 
-    /// Waits, briefly, until an ended job has let go of the client's machine.
-    async fn await_release(&self, _id: &JobId) {}
+    /// Waits, briefly, until an ended run has let go of the client's machine.
+    async fn await_release(&self, _record: &Record) {}
 
-    /// Removes an ended job with its record, which frees the id.
-    async fn delete(&self, id: &JobId) -> Result<(), Problem>;
+    /// Removes an ended run with its record, which frees the id. If another run has the id by now, that is left alone.
+    async fn delete(&self, id: &JobId, run: &str) -> Result<(), Problem>;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -113,6 +120,11 @@ impl Error {
         ));
         Self::Usage(problem.hint("choose another `--id`, or add `--rerun` once that job has ended"))
     }
+}
+
+/// For a printed result on its way from a target to this machine.
+fn cannot_fetch_printed(error: impl fmt::Display) -> Problem {
+    Problem::new(format!("cannot get what the job printed: {error}"))
 }
 
 impl fmt::Display for Error {

@@ -17,16 +17,19 @@ use async_trait::async_trait;
 use futures::stream::{self, StreamExt};
 use launcher_config::options;
 use launcher_jobmanager::{RecordStore, task_manager_name};
-use launcher_model::{JobId, Problem, Record};
+use launcher_model::{JobId, PrintedCopy, Problem, Record};
 use launcher_rpc::Credentials;
 use launcher_storage::ObjectUrl;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::time::Instant;
 use tonic::transport::Channel;
 
-use self::folder::{JobFolder, LocalSpec, hold, is_held, wait_until_free};
+use self::folder::{JobFolder, LocalSpec, hold, is_held, next_pause};
 pub use self::processes::{job_manager, supervise};
-use crate::{Deployer, Error, Health, Log, Submission, Target, roles, yarn};
+use crate::{
+    Deployer, Error, Health, Log, Submission, Target, cannot_fetch_printed, inheritance, roles, yarn,
+};
 
 /// Longer than any process of an ended job takes to go, at the default grace.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(20);
@@ -92,6 +95,7 @@ impl Local {
             return Ok(());
         };
         let task_log = File::options().create(true).append(true).open(folder.task_log())?;
+        inheritance::withhold_open_files();
         let mut supervisor = roles::command("supervisor")?;
         supervisor
             .arg(&folder.0)
@@ -102,6 +106,16 @@ impl Local {
             .stderr(life)
             .spawn()
             .map(drop)
+    }
+
+    async fn await_processes_gone(folder: &JobFolder, run: &str) {
+        let started = Instant::now();
+        while is_held(&folder.job_manager_log())
+            && folder.holds_run(run)
+            && started.elapsed() < RELEASE_PATIENCE
+        {
+            tokio::time::sleep(next_pause(started)).await;
+        }
     }
 
     fn trouble(&self, error: impl std::fmt::Display) -> Problem {
@@ -139,6 +153,9 @@ impl Deployer for Local {
         if is_held(&folder.job_manager_log()) {
             return Ok(Health::Running);
         }
+        if folder.is_full() {
+            return Ok(Health::Gone(folder.full_disk_reason()));
+        }
         if record.committing && folder.spec().exists() {
             Self::start_supervisor(&folder, None).map_err(|error| self.trouble(error))?;
             return Ok(Health::Running);
@@ -175,6 +192,11 @@ impl Deployer for Local {
         Ok(Some(Log { source: id.to_string(), lines: lines.boxed() }))
     }
 
+    async fn printed(&self, record: &Record, copy: &PrintedCopy) -> Result<File, Problem> {
+        let file = self.folder(&record.status.id).0.join(copy.file_name());
+        File::open(&file).map_err(launcher_storage::at(file.display())).map_err(cannot_fetch_printed)
+    }
+
     async fn release(&self, record: &Record) -> Result<(), Problem> {
         // A client may lack the job's access to buckets, so those are left to the job's own processes.
         let mut record = record.clone();
@@ -183,12 +205,13 @@ impl Deployer for Local {
         Ok(())
     }
 
-    async fn await_release(&self, id: &JobId) {
-        wait_until_free(&self.folder(id).job_manager_log(), RELEASE_PATIENCE).await;
+    async fn await_release(&self, record: &Record) {
+        Self::await_processes_gone(&self.folder(&record.status.id), &record.run).await;
     }
 
-    async fn delete(&self, id: &JobId) -> Result<(), Problem> {
-        self.await_release(id).await;
-        self.folder(id).remove().map_err(|error| self.trouble(error))
+    async fn delete(&self, id: &JobId, run: &str) -> Result<(), Problem> {
+        let folder = self.folder(id);
+        Self::await_processes_gone(&folder, run).await;
+        folder.remove_run(run).await.map_err(|error| self.trouble(error))
     }
 }

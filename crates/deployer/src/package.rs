@@ -11,7 +11,7 @@ use launcher_model::{
     StageId, is_flink_id, text,
 };
 use launcher_storage::archive::Entry;
-use launcher_storage::{bundle, check_output, check_overlap, checkpoint, is_url};
+use launcher_storage::{bundle, check_output, check_overlap, checkpoint, is_url, normalize};
 use tempfile::NamedTempFile;
 
 use crate::paths::Paths;
@@ -143,9 +143,10 @@ impl Planned {
         });
         let id = id.or_else(|| flink_id.as_ref()?.parse().ok());
         let id = id.unwrap_or_else(|| JobId::from_name(&self.job.plan.name, &random_name(6)));
-        self.settings.checkpoints = self.checkpoint_dir.as_ref().map(|folder| Checkpoints {
-            folder: folder.join(format!("{}.checkpoint", self.resumed.as_ref().unwrap_or(&id))),
-            resume: self.resumed.is_some(),
+        let folder_of = |all: &Path, job: &JobId| all.join(format!("{job}.checkpoint"));
+        self.settings.checkpoints = self.checkpoint_dir.as_ref().map(|all| Checkpoints {
+            folder: folder_of(all, &id),
+            resumed: self.resumed.as_ref().map(|earlier| folder_of(all, earlier)),
             keep: config.get(&options::KEEP_CHECKPOINTS),
         });
         let mut record = Record {
@@ -199,7 +200,7 @@ impl Submission {
     pub fn check_outputs(&self) -> Result<(), Problem> {
         let Planned { job, file_system, entries, .. } = &self.planned;
         let is_here = |path| matches!(file_system, FileSystem::Shared) && !is_url(path);
-        if let Some(Checkpoints { folder, resume: true, .. }) = &self.spec.settings.checkpoints
+        if let Some(Checkpoints { resumed: Some(folder), .. }) = &self.spec.settings.checkpoints
             && is_here(folder)
         {
             checkpoint::check_resumable(folder)?;
@@ -214,11 +215,29 @@ impl Submission {
             let files =
                 entries.iter().filter(|entry| entry.len.is_some()).map(|entry| entry.source.as_path());
             check_overlap(path, inputs.chain(files).chain([job.spots[id].file(), &working_directory]))
+                .and_then(|()| self.check_outside_own_folders(path))
                 .and_then(|()| check_output(path, self.spec.settings.overwrite))
-                .and_then(|()| check_writable(path))
                 .map_err(|problem| self.planned.at_write(id, problem))?;
         }
         Ok(())
+    }
+
+    /// The launcher removes what is in these when it is due, and replacing them would take other jobs along.
+    fn check_outside_own_folders(&self, output: &Path) -> Result<(), Problem> {
+        let state = launcher_config::state_directory().ok().map(|folder| normalize(&folder));
+        let in_state = state.iter().flat_map(|folder| [folder.join("jobs"), folder.join("sites")]);
+        let checkpoints = self.spec.settings.checkpoints.iter().map(|it| it.folder.clone());
+        match in_state.chain(checkpoints).find(|own| own.starts_with(output) || output.starts_with(own)) {
+            None => Ok(()),
+            Some(own) => {
+                let message = format!(
+                    "the output {} overlaps {}, which is the launcher's own",
+                    output.display(),
+                    own.display()
+                );
+                Err(Problem::new(message).hint("write to a folder of its own"))
+            }
+        }
     }
 
     /// The folders that come back to the client.
@@ -229,13 +248,6 @@ impl Submission {
 
 fn cannot_package(error: std::io::Error) -> Problem {
     Problem::new(format!("{CANNOT_PACKAGE}: {error}")).hint("check the file, and the free space in $TMPDIR")
-}
-
-fn check_writable(output: &Path) -> Result<(), Problem> {
-    let Some(parent) = output.ancestors().skip(1).find(|folder| folder.exists()) else { return Ok(()) };
-    rustix::fs::access(parent, rustix::fs::Access::WRITE_OK).map_err(|error| {
-        Problem::new(format!("cannot write in {}: {error}", parent.display())).hint("write to another path")
-    })
 }
 
 pub fn random_flink_id() -> String {

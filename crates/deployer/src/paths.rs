@@ -89,7 +89,7 @@ impl<'a> Paths<'a> {
             let relative =
                 without_dots(&file.path).strip_prefix(without_dots(base)).unwrap_or(Path::new("")).to_owned();
             let name = bundle::files_folder(Path::new("")).join(&relative);
-            let entry = Entry { source: file.path, name: name.clone(), len: file.len };
+            let entry = Entry { source: file.path, name: name.clone(), len: file.len, ..Entry::default() };
             if let Some(other) =
                 self.entries.get(&name).filter(|other| normalize(&other.source) != normalize(&entry.source))
             {
@@ -118,7 +118,8 @@ impl<'a> Paths<'a> {
         for file in list(Path::new(""), &glob::Pattern::escape(&source.to_string_lossy()), |_| false)? {
             let name: PathBuf =
                 name.iter().chain(file.path.strip_prefix(source).unwrap_or(Path::new(""))).collect();
-            self.entries.insert(name.clone(), Entry { source: file.path, name, len: file.len });
+            self.entries
+                .insert(name.clone(), Entry { source: file.path, name, len: file.len, ..Entry::default() });
         }
         Ok(())
     }
@@ -148,9 +149,17 @@ impl<'a> Paths<'a> {
         let next = self.shipped_inputs.len() as u32;
         let number = *self.shipped_inputs.entry(file.path.clone()).or_insert(next);
         let name = bundle::shipped_input(Path::new(""), number);
-        self.entries
-            .insert(name.clone(), Entry { source: file.path.clone().into(), name, len: Some(file.len) });
+        let entry = Entry {
+            source: file.path.clone().into(),
+            name: name.clone(),
+            len: Some(file.len),
+            mode: None,
+            listed: Some(file.clone()),
+        };
+        // Every stage that reads the file gets one copy of it, as it was first listed.
+        file.len = self.entries.entry(name).or_insert(entry).len.unwrap_or_default();
         file.shipped = Some(number);
+        file.stamp = None;
     }
 
     /// They are shipped on every target, since their file goes when the program ends.
@@ -168,7 +177,8 @@ impl<'a> Paths<'a> {
             values.chain([(bundle::executable(Path::new(""), &program.file_name), &files.executable)])
         {
             let len = Some(source.metadata().map_err(at(source.display()))?.len());
-            self.entries.insert(name.clone(), Entry { source: source.clone(), name, len });
+            self.entries
+                .insert(name.clone(), Entry { source: source.clone(), name, len, ..Entry::default() });
         }
         Ok(())
     }

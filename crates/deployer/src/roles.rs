@@ -13,7 +13,7 @@ use launcher_rpc::Credentials;
 use launcher_taskmanager::guardian::{self, Guardian};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{kubernetes, local, yarn};
+use crate::{kubernetes, liveness, local, yarn};
 
 /// Tells a TaskManager its name. Its tasks inherit it.
 pub(crate) const NAME_VARIABLE: &str = "LAUNCHER_TASK_MANAGER";
@@ -38,11 +38,52 @@ pub enum Role {
         #[arg(long, env = NAME_VARIABLE)]
         name: String,
     },
+    #[command(flatten)]
+    Helper(Helper),
+}
+
+/// Small processes that need no runtime and no log.
+#[derive(Debug, Subcommand)]
+pub enum Helper {
     Guardian,
     /// Copies this binary, into a pod whose own image lacks it.
     Install {
         destination: PathBuf,
     },
+    /// Succeeds if nobody reads its stdout any more.
+    ReaderHasLeft,
+    /// Succeeds if the JobManager has touched the file lately.
+    CheckHeartbeat {
+        file: PathBuf,
+    },
+    /// Kills its parent if that stops touching the file.
+    Watchdog {
+        file: PathBuf,
+        timeout_ms: u64,
+    },
+}
+
+impl Helper {
+    pub fn play(&self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Guardian => guardian::serve(),
+            Self::Install { destination } => {
+                std::fs::copy(std::env::current_exe()?, destination).context("cannot copy the launcher")?;
+            }
+            Self::ReaderHasLeft => {
+                if !launcher_taskmanager::reader_has_left()? {
+                    return Ok(ExitCode::FAILURE);
+                }
+            }
+            Self::CheckHeartbeat { file } => {
+                anyhow::ensure!(liveness::has_beaten_lately(file), "the JobManager stands still");
+            }
+            Self::Watchdog { file, timeout_ms } => {
+                liveness::watch_parent(file.clone(), Duration::from_millis(*timeout_ms))
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
 }
 
 #[derive(Debug, Args)]
@@ -75,10 +116,7 @@ impl Role {
             Self::Taskmanager(args) => task_manager(args).await?,
             Self::YarnJobmanager => return yarn::job_manager().await,
             Self::YarnTaskmanager { name } => yarn::task_manager(name).await?,
-            Self::Guardian => guardian::serve(),
-            Self::Install { destination } => {
-                std::fs::copy(std::env::current_exe()?, &destination).context("cannot copy the launcher")?;
-            }
+            Self::Helper(helper) => return helper.play(),
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -137,6 +175,7 @@ async fn task_manager(args: TaskManagerArgs) -> anyhow::Result<()> {
     };
     let options = launcher_taskmanager::Options {
         name: args.name,
+        binary: own_binary()?,
         credentials: Credentials::read(&args.credentials).context("cannot read the job's credentials")?,
         work_folder: args.work,
         secrets_folder: args.secrets,

@@ -1,9 +1,9 @@
 use std::ops::RangeInclusive;
 
 use launcher_config::value::Pairs;
-use launcher_config::{Config, options};
+use launcher_config::{Config, is_secret, options};
 use launcher_jobfile::Job;
-use launcher_model::{Needs, Pool, Problem, Settings, Speculation, limits, text};
+use launcher_model::{Needs, OptionSecrets, Pool, Problem, Settings, Speculation, limits, text};
 use launcher_storage::STORE_VARIABLES;
 
 use crate::{Target, flink};
@@ -55,6 +55,11 @@ pub fn for_job(job: &mut Job, config: &Config, target: Target) -> Result<Setting
         heartbeat_interval,
         heartbeat_timeout,
         kill_grace: config.get(&options::KILL_GRACE),
+        background_timeout: config.get(&options::BACKGROUND_TIMEOUT),
+        option_secrets: OptionSecrets {
+            likely_variables: likely_secret_variables(config),
+            ..target.mounted_secrets(config)?
+        },
         max_job_manager_restarts: config.get(&options::JOB_MANAGER_RESTARTS),
         max_consecutive_stage_attempts: config.get(&options::CONSECUTIVE_STAGE_ATTEMPTS).0,
         max_stage_attempts: config.get(&options::STAGE_ATTEMPTS).0,
@@ -66,6 +71,13 @@ pub fn for_job(job: &mut Job, config: &Config, target: Target) -> Result<Setting
         checkpoints: None,
         metrics_ports: metrics_ports(config, target),
     })
+}
+
+/// Those that an option sets, and the stores' keys, which a local job inherits.
+fn likely_secret_variables(config: &Config) -> Vec<String> {
+    let given = config.pairs(&options::TASK_MANAGER_ENV).into_keys();
+    let names = given.chain(STORE_VARIABLES.map(str::to_owned));
+    names.filter(|name| is_secret(name) || name.contains("_SAS_")).collect()
 }
 
 /// A pod has all ports to itself, and must name the one that it uses before it starts.

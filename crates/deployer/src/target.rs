@@ -3,7 +3,7 @@ use std::sync::Arc;
 use launcher_config::yaml::Spot;
 use launcher_config::{Config, options};
 use launcher_jobfile::Job;
-use launcher_model::{Needs, Problem, Stage, limits};
+use launcher_model::{Needs, OptionSecrets, Problem, Stage, limits};
 use serde_json::Value;
 
 use crate::{Deployer, FileSystem, Submission, kubernetes, local, yarn};
@@ -83,6 +83,14 @@ impl Target {
             }
             Self::Kubernetes => kubernetes::template_memory(config),
             Self::Local | Self::Yarn => Ok(None),
+        }
+    }
+
+    /// The variables and files that TaskManagers get from the cluster's own secrets.
+    pub(crate) fn mounted_secrets(self, config: &Config) -> Result<OptionSecrets, Problem> {
+        match self {
+            Self::Kubernetes => kubernetes::mounted_secrets(config),
+            Self::Local | Self::Yarn => Ok(OptionSecrets::default()),
         }
     }
 

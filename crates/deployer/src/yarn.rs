@@ -8,12 +8,14 @@ mod job_manager;
 mod ledger;
 mod log;
 mod platform;
+mod printed;
 mod shipment;
 mod store;
 mod submit;
 mod task_manager;
 mod tracking;
 
+use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,7 +25,7 @@ use launcher_config::Config;
 use launcher_hadoop::proto::ApplicationId;
 use launcher_hadoop::yarn::YarnClient;
 use launcher_jobmanager::{RecordStore, update};
-use launcher_model::{JobId, JobState, Problem, Record};
+use launcher_model::{JobId, JobState, PrintedCopy, Problem, Record};
 use launcher_storage::{Staging, hdfs_url};
 use tonic::transport::Channel;
 
@@ -128,6 +130,10 @@ impl Deployer for Yarn {
         log::read(self.store(id), follow).await
     }
 
+    async fn printed(&self, record: &Record, copy: &PrintedCopy) -> Result<File, Problem> {
+        printed::fetch(&self.cluster.job_folder(&record.status.id).run(&record.run), copy).await
+    }
+
     async fn release(&self, record: &Record) -> Result<(), Problem> {
         // The master of a job that failed is about to tell YARN so, unless it is gone.
         if record.status.state != JobState::Failed
@@ -151,7 +157,7 @@ impl Deployer for Yarn {
         self.cluster.job_folder(&record.status.id).run(&record.run).remove_runtime().await
     }
 
-    async fn delete(&self, id: &JobId) -> Result<(), Problem> {
-        self.store(id).remove_if(Record::has_ended).await
+    async fn delete(&self, id: &JobId, run: &str) -> Result<(), Problem> {
+        self.store(id).remove_if(|record| record.run == run && record.has_ended()).await
     }
 }

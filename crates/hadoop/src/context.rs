@@ -1,5 +1,7 @@
 //! The security context: a cluster's configuration, and who we are on it.
 
+mod inodes;
+
 use std::collections::HashMap;
 use std::net::ToSocketAddrs;
 use std::path::PathBuf;

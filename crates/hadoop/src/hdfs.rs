@@ -46,6 +46,27 @@ impl Hdfs {
         self.0.persist(|client, _| async move { self.0.ask(client.mkdirs(folder, mode, true)).await }).await
     }
 
+    /// Gives the folder `to` the group, the ACL and the mode of `from`, and never more readers than that has.
+    pub async fn copy_access(&self, from: &str, to: &str) -> io::Result<()> {
+        let copy = |client: Client, _| async move {
+            let model = self.0.ask(client.get_file_info(from)).await?;
+            let mut mode = u32::from(model.permission) | 0o700;
+            if self.0.ask(client.set_owner(to, None, Some(&model.group))).await.is_err() {
+                // The folder stays in another group, which must get no more than everyone does.
+                mode &= !0o070 | (mode << 3);
+            }
+            // A cluster without ACLs refuses this call.
+            if let Ok(acl) = self.0.ask(client.get_acl_status(from)).await {
+                self.0.ask(client.remove_acl(to)).await?;
+                if !acl.entries.is_empty() {
+                    self.0.ask(client.modify_acl_entries(to, acl.entries)).await?;
+                }
+            }
+            self.0.ask(client.set_permission(to, mode)).await
+        };
+        self.0.persist(copy).await
+    }
+
     /// Replaces a file or an empty folder.
     pub async fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         let rename = |client: Client, is_repeat: bool| async move {

@@ -5,12 +5,14 @@
 //! runs/ID/RUN/record.json                  once the run has ended
 //! runs/ID/RUN/trace-EPOCH-N.jsonl.zst      its trace, in segments from each JobManager
 //! runs/ID/RUN/tasks-EPOCH-N.jsonl.zst      its task log
+//! runs/ID/RUN/printed-DIGEST.zst           what it printed, if the record does not hold all of that
 //! ```
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 
-use launcher_model::{JobId, Problem, Record};
+use launcher_model::{JobId, PrintedCopy, Problem, Record};
 use launcher_storage::{store_of, unless_missing};
 
 const SEGMENT_SUFFIX: &str = ".jsonl.zst";
@@ -63,17 +65,37 @@ impl Archive {
         self.replace(&self.run(record).join(name), &packed.map_err(self.trouble("write"))?)
     }
 
-    /// Readers see the old content or the new, and never a part.
+    /// No reader looks for the file before the record names it.
+    pub fn store_printed(&self, record: &Record, copy: &PrintedCopy, source: &Path) -> Result<(), Problem> {
+        let folder = self.run(record);
+        let store = store_of(&folder);
+        let mode = if record.printed.holds_secret { 0o600 } else { 0o666 };
+        let write = || {
+            store.make_folders(&folder)?;
+            let mut file = store.create_with_mode(&folder.join(copy.file_name()), mode)?;
+            io::copy(&mut io::BufReader::with_capacity(1 << 20, File::open(source)?), &mut file)?;
+            file.finish()
+        };
+        write().map_err(self.trouble("write"))
+    }
+
+    /// Downloads it into `target`, which is then ready to be read.
+    pub fn fetch_printed(
+        &self,
+        record: &Record,
+        copy: &PrintedCopy,
+        target: &mut File,
+    ) -> Result<(), Problem> {
+        let file = self.run(record).join(copy.file_name());
+        let fetched =
+            store_of(&file).open(&file, 0).and_then(|(mut content, _)| io::copy(&mut content, target));
+        fetched.and_then(|_| target.rewind()).map_err(self.trouble("read"))
+    }
+
     fn replace(&self, file: &Path, content: &[u8]) -> Result<(), Problem> {
         let store = store_of(file);
-        let replace = || {
-            store.make_folders(file.parent().unwrap_or(file))?;
-            let Some(renamer) = store.renamer() else { return store.write(file, content) };
-            let draft = file.with_file_name(format!(".draft-{:x}", fastrand::u64(..)));
-            let moved = store.write(&draft, content).and_then(|()| renamer.rename(&draft, file));
-            moved.inspect_err(|_| _ = store.remove_file(&draft))
-        };
-        replace().map_err(self.trouble("write"))
+        let made = store.make_folders(file.parent().unwrap_or(file));
+        made.and_then(|()| store.replace(file, content)).map_err(self.trouble("write"))
     }
 
     pub fn record(&self, id: &JobId) -> Result<Option<Record>, Problem> {

@@ -210,6 +210,11 @@ impl<'a> Attempts<'a> {
         }
     }
 
+    /// What the stage's finished tasks had written when [`usage`](Self::usage) was last called.
+    pub fn finished_bytes(&self, stage: StageId) -> u64 {
+        self.stages[stage].usage.1.bytes_out
+    }
+
     /// For each stage that users know: its finished tasks, and what the others have done so far.
     pub fn usage(&mut self, plan: &Plan, scheduler: &Scheduler) -> Vec<Usage> {
         for (id, stage) in self.stages.iter_mut().enumerate() {
@@ -246,14 +251,5 @@ impl Drop for Attempts<'_> {
 }
 
 fn input_of(stage: &launcher_model::Stage, task: u32) -> Option<String> {
-    let input = without_credentials(&stage.source.describe(task)?);
-    Some(text::head(&text::printable(&input), limits::EVENT_TEXT_BYTES))
-}
-
-/// A URL may hold a password before its host, or a signature in its query.
-fn without_credentials(input: &str) -> String {
-    let Some((scheme, rest)) = input.split_once("://") else { return input.to_owned() };
-    let (rest, query) = rest.split_once('?').map_or((rest, ""), |(rest, _)| (rest, "?…"));
-    let (user, rest) = rest.rsplit_once('@').map_or(("", rest), |(_, rest)| ("…@", rest));
-    format!("{scheme}://{user}{rest}{query}")
+    Some(text::head(&text::fit_to_show(&stage.source.describe(task)?), limits::EVENT_TEXT_BYTES))
 }

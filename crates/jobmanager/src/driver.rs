@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use launcher_history::Entry;
-use launcher_model::{Event, Exchange, Failure, Plan, StageId, StageState};
+use launcher_model::{Event, Exchange, Failure, Plan, Sink, StageId, StageState, limits};
 use launcher_rpc::proto::{self, order};
 use launcher_scheduler::{Action, Input, Launch, Notice, Scheduler, WorkerId};
 use tokio::time::Instant;
@@ -14,8 +14,9 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::attempts::Attempts;
 use crate::fleet::{Fleet, FleetEvent};
+use crate::results::HeldStage;
 use crate::task_log::TaskLog;
-use crate::{Fatal, Job};
+use crate::{Fatal, Job, printed};
 
 /// Task counts are stored this many times less often than events may be.
 const PROGRESS_PER_WRITE: u32 = 10;
@@ -34,6 +35,10 @@ pub struct Driver<'a> {
     hidden_work: BTreeMap<StageId, Instant>,
     /// Tasks whose output is from a checkpoint, until their stage has finished.
     restored: HashMap<StageId, BTreeSet<u32>>,
+    /// The stages that another takes by `rebalance`.
+    rebalanced: BTreeSet<StageId>,
+    /// Once finished tasks have printed so much, it is worth finding out whether that can still be kept.
+    next_printed_trial: u64,
 }
 
 impl<'a> Driver<'a> {
@@ -46,6 +51,9 @@ impl<'a> Driver<'a> {
     ) -> Self {
         let (started, hidden_work, restored) = (Instant::now(), BTreeMap::new(), HashMap::new());
         let attempts = Attempts::new(job, &plan);
+        let inputs = plan.stages.iter().flat_map(|stage| &stage.inputs);
+        let rebalanced =
+            inputs.filter(|input| input.exchange == Exchange::Rebalance).map(|input| input.parent).collect();
         Self {
             job,
             plan,
@@ -57,6 +65,8 @@ impl<'a> Driver<'a> {
             counted_at: started,
             hidden_work,
             restored,
+            rebalanced,
+            next_printed_trial: printed::compressed_limit(job),
         }
     }
 
@@ -67,9 +77,39 @@ impl<'a> Driver<'a> {
         while !self.scheduler.is_complete() || self.awaits_holder() {
             let event = self.fleet.next().await?;
             self.on_event(event)?;
+            if self.counted_at.elapsed() >= self.job.journal.write_interval() * PROGRESS_PER_WRITE {
+                self.store_counts();
+                self.check_printed().await?;
+            }
         }
         self.job.journal.set_waiting(None);
         self.store_counts();
+        Ok(())
+    }
+
+    /// Fails the job as soon as it is clear that nobody would get what it prints.
+    async fn check_printed(&mut self) -> Result<(), Fatal> {
+        if self.job.journal.has_reader() {
+            return Ok(());
+        }
+        let printing: Vec<_> =
+            (0..self.plan.stages.len()).filter(|&id| self.plan.stages[id].sink == Sink::Print).collect();
+        let finished_bytes: u64 = printing.iter().map(|&id| self.attempts.finished_bytes(id)).sum();
+        // A stage's usage includes its running tasks, but is counted before any `combine`.
+        let uncombined =
+            printing.iter().filter(|&&id| self.plan.stages[self.plan.working_stage(id)].combine.is_none());
+        let bytes: u64 =
+            self.job.journal.read(|record| uncombined.map(|&id| record.usage[id].bytes_out).sum());
+        if bytes.max(finished_bytes) > limits::PRINTED_BYTES {
+            return Err(printed::undeliverable(&printed::too_long()));
+        }
+        if finished_bytes > self.next_printed_trial {
+            self.next_printed_trial = finished_bytes + finished_bytes / 2;
+            let held: Vec<_> = printing.iter().map(|&id| HeldStage::locate(self, id)).collect();
+            if let Some(obstacle) = printed::try_out(self.job, &held).await {
+                return Err(printed::undeliverable(&obstacle));
+            }
+        }
         Ok(())
     }
 
@@ -113,20 +153,14 @@ impl<'a> Driver<'a> {
         self.scale()?;
         self.attempts.trace_lasting();
         self.say_why_waiting();
-        if self.counted_at.elapsed() >= self.job.journal.write_interval() * PROGRESS_PER_WRITE {
-            self.store_counts();
-        }
         Ok(())
     }
 
     fn say_why_waiting(&self) {
         let lasts = |since: &Instant| since.elapsed() > UNEXPLAINED_PAUSE;
         let setup = || {
-            let mut setups =
-                self.fleet.members.values().filter_map(|member| member.setting_up_since.as_ref());
-            let what =
-                if self.plan.program.is_some() { "the program's `main` to reach its job" } else { "`setup`" };
-            setups.any(lasts).then(|| format!("waiting for {what}"))
+            let mut waits = self.fleet.members.values().filter_map(|member| member.waiting_for.as_ref());
+            waits.find(|(_, since)| lasts(since)).map(|(what, _)| format!("waiting for {what}"))
         };
         let mut lasting = self.hidden_work.iter().filter(|(_, since)| lasts(since));
         let hidden = || lasting.find_map(|(&stage, _)| self.plan.stages[stage].hidden_work());
@@ -198,6 +232,7 @@ impl<'a> Driver<'a> {
     fn locations(&self, stage: StageId, tasks: Range<u32>) -> proto::Locations {
         let mut locations = proto::Locations { stage: stage as u32, ..Default::default() };
         let mut indexes = HashMap::new();
+        let is_rebalanced = self.rebalanced.contains(&stage);
         for task in tasks {
             let (receipt, holder) =
                 self.scheduler.output(stage, task).expect("a task starts only once its input exists");
@@ -210,6 +245,9 @@ impl<'a> Driver<'a> {
             locations.digest = xxh3_64_with_seed(&receipt.checksum.to_le_bytes(), locations.digest);
             locations.outputs.push(receipt.attempt.0);
             locations.address_indexes.push(index);
+            if is_rebalanced {
+                locations.records.push(receipt.usage.records_out);
+            }
         }
         locations
     }
@@ -245,6 +283,7 @@ impl<'a> Driver<'a> {
                     exit_code: error.exit_code,
                     cause: error.cause,
                     stderr: error.stderr,
+                    stdout: error.stdout,
                 };
                 tracing::warn!(
                     stage = stage.name,

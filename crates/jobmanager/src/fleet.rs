@@ -61,6 +61,8 @@ pub struct Fleet<'a> {
     dismissed: HashSet<String>,
     /// Whether the platform has said what exists.
     pub is_surveyed: bool,
+    /// Why it cannot say so now.
+    pub watch_error: Option<String>,
     next_worker: u32,
     next_serial: u32,
     pools: Vec<PoolState>,
@@ -70,7 +72,7 @@ pub struct Fleet<'a> {
     last_loss: String,
     package: watch::Sender<Option<Arc<Package>>>,
     events: VecDeque<FleetEvent>,
-    instances: BoxStream<'static, Vec<Instance>>,
+    instances: BoxStream<'static, Result<Vec<Instance>, String>>,
     signals: mpsc::Receiver<(WorkerId, Signal)>,
     signal_sender: mpsc::Sender<(WorkerId, Signal)>,
     requests: JoinSet<Option<(WorkerId, Result<(), StartError>)>>,
@@ -91,6 +93,7 @@ impl<'a> Fleet<'a> {
             members: BTreeMap::new(),
             dismissed: HashSet::new(),
             is_surveyed: false,
+            watch_error: None,
             next_worker: 0,
             next_serial: 0,
             pools,
@@ -124,7 +127,10 @@ impl<'a> Fleet<'a> {
             }
             tokio::select! {
                 Some((worker, signal)) = self.signals.recv() => self.on_signal(worker, signal),
-                Some(instances) = self.instances.next() => self.on_instances(instances)?,
+                Some(seen) = self.instances.next() => match seen {
+                    Ok(instances) => self.on_instances(instances)?,
+                    Err(error) => self.watch_error = Some(error),
+                },
                 Some(Ok(answer)) = self.requests.join_next() => answer.map_or(Ok(()), |(worker, result)| self.on_started(worker, result))?,
                 _ = self.checks.tick() => {
                     self.job.trace.send();
@@ -145,6 +151,7 @@ impl<'a> Fleet<'a> {
 
     fn on_instances(&mut self, instances: Vec<Instance>) -> Result<(), Fatal> {
         self.is_surveyed = true;
+        self.watch_error = None;
         let mut unlisted: BTreeMap<_, _> =
             self.members.iter().map(|(&worker, member)| (member.name.clone(), worker)).collect();
         // Those of an earlier list are forgotten; one that was never listed may still turn up.
@@ -232,8 +239,8 @@ impl<'a> Fleet<'a> {
             }
             Signal::Log(log) => FleetEvent::Log(log),
             Signal::Restored(attempt) => FleetEvent::Restored(attempt),
-            Signal::SettingUp(is_running) => {
-                member.setting_up_since = is_running.then(Instant::now);
+            Signal::WaitingFor(what) => {
+                member.waiting_for = if what.is_empty() { None } else { Some((what, Instant::now())) };
                 FleetEvent::Check
             }
             Signal::Broken => {

@@ -1,42 +1,59 @@
-//! Between the last task and the decision to commit: getting the results to where they belong.
+//! Between the last task and the decision to commit: checking the results, and getting them to where they belong.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use launcher_model::{AttemptId, ClientRequest, Printed, Side, Sink, Stage, StageId, limits, text};
+use launcher_model::{ClientRequest, InputFile, Printed, RangeRead, Receipt, Side, Sink, StageId, text};
 use launcher_scheduler::Input;
 use launcher_shuffle::Layout;
-use launcher_storage::{Staging, check_output};
-use tokio::task::block_in_place;
+use launcher_storage::{Staging, Turn, Winner, check_one_version, check_output};
 
-use crate::Fatal;
 use crate::driver::Driver;
+use crate::printed::{self, Kept};
 use crate::results::{HeldStage, Unreadable};
 use crate::service::{Offer, Verdict};
+use crate::{Fatal, Job, blocking};
+
+const TURN_PAUSE: Duration = Duration::from_millis(500);
+
+/// What the job needs a client for, at its end.
+#[derive(Clone, Copy)]
+struct ClientNeed<'a> {
+    has_folders: bool,
+    /// Why the printed result would be lost without one.
+    printed_obstacle: Option<&'a str>,
+}
 
 /// Returns the ticket under which all is ready to commit, or `None` if a result must be made again.
 pub async fn hand_over(driver: &mut Driver<'_>) -> Result<Option<String>, Fatal> {
     let job = driver.job;
     let ticket = ticket(driver);
-    let held: Vec<_> = held_stages(driver).map(|stage| locate(driver, stage)).collect();
-    let printing: Vec<_> =
-        held.iter().filter(|held| driver.plan.stages[held.stage].sink == Sink::Print).collect();
-    let printed = match read_printed(&printing).await {
-        Ok(printed) => printed,
+    check_input(driver).await?;
+
+    let (printing, folders): (Vec<_>, Vec<_>) = held_stages(driver)
+        .map(|stage| HeldStage::locate(driver, stage))
+        .partition(|held| driver.plan.stages[held.stage].sink == Sink::Print);
+    for held in printing.iter().chain(&folders) {
+        assert_eq!(
+            held.outputs.len(),
+            driver.plan.stages[held.stage].tasks as usize,
+            "a complete job has all its results"
+        );
+    }
+    let Kept { printed, obstacle } = match printed::keep(job, &printing).await {
+        Ok(kept) => kept,
         Err(unreadable) => return make_again(driver, unreadable),
     };
-    let may_be_masked =
-        !printed.bytes.is_empty() && driver.plan.stages.iter().flat_map(Stage::secrets).next().is_some();
-    let record_suffices = !printed.truncated && !may_be_masked;
-    let needs_client = driver.plan.folders(Side::Client).next().is_some();
 
-    if needs_client || (!record_suffices && job.journal.has_client()) {
-        let folders = held.iter().filter(|held| held.block == Layout::BYTES);
-        let files = folders.map(|held| HeldStage { block: Layout::FILES, ..held.clone() });
-        let held = held.iter().cloned().chain(files).collect();
-        job.desk.offer(Some(Arc::new(Offer { ticket: ticket.clone(), held })));
+    let need = ClientNeed { has_folders: !folders.is_empty(), printed_obstacle: obstacle.as_deref() };
+    let mut offered = if printed.is_on_target() { Vec::new() } else { printing };
+    offered.extend(folders.iter().cloned());
+    offered.extend(folders.into_iter().map(|held| HeldStage { block: Layout::FILES, ..held }));
+    if !offered.is_empty() {
+        job.desk.offer(Some(Arc::new(Offer { ticket: ticket.clone(), held: offered })));
         job.journal
             .edit(|record| record.request = Some(ClientRequest::CollectResults { ticket: ticket.clone() }));
-        let verdict = await_client(driver, &ticket, needs_client).await?;
+        let verdict = await_client(driver, &ticket, need).await?;
         job.desk.offer(None);
         job.journal.edit(|record| record.request = None);
         match verdict {
@@ -45,24 +62,45 @@ pub async fn hand_over(driver: &mut Driver<'_>) -> Result<Option<String>, Fatal>
             None => return Ok(None),
         }
     }
+
     let encoded = driver.plan.program.as_ref().is_some_and(|program| program.collects);
     job.journal.edit(|record| {
-        (record.printed, record.ticket) = (Printed { encoded, ..printed }, Some(ticket.clone()));
+        record.printed = Printed { encoded, ..printed };
+        record.ticket = Some(ticket.clone());
         record.status.counters = count(driver).collect();
     });
-    block_in_place(|| prepare_folders(driver, &ticket))?;
+    prepare_folders(driver, &ticket).await?;
     Ok(Some(ticket))
+}
+
+fn receipts<'a>(driver: &'a Driver<'_>, stage: StageId) -> impl Iterator<Item = &'a Receipt> {
+    (0..driver.plan.stages[stage].tasks).filter_map(move |task| Some(driver.scheduler.output(stage, task)?.0))
+}
+
+/// Fails if the tasks did not all read the same version of each file.
+async fn check_input(driver: &Driver<'_>) -> Result<(), Fatal> {
+    let all_reads = || {
+        driver.plan.stages.iter().enumerate().flat_map(|(id, stage)| {
+            let reads = receipts(driver, id).flat_map(|receipt| &receipt.reads);
+            reads.filter_map(|read| Some((stage.source.files()?.files.get(read.file)?, read)))
+        })
+    };
+    if !all_reads().any(|(_, read)| read.saw_change) {
+        return Ok(());
+    }
+    driver.job.journal.set_waiting(Some("checking that changed input was only appended to"));
+    let reads: Vec<(InputFile, RangeRead)> = all_reads().map(|(file, read)| (file.clone(), *read)).collect();
+    blocking(move || check_one_version(&reads)).await?;
+    driver.job.journal.set_waiting(None);
+    Ok(())
 }
 
 /// Each task has one receipt, so it counts once however often it ran.
 fn count(driver: &Driver<'_>) -> impl Iterator<Item = (String, i64)> {
     let names = driver.plan.program.iter().flat_map(|program| &program.counters);
     names.enumerate().map(move |(index, name)| {
-        let stages = driver.plan.stages.iter().enumerate();
-        let receipts = stages.flat_map(|(id, stage)| {
-            (0..stage.tasks).filter_map(move |task| driver.scheduler.output(id, task))
-        });
-        let added = receipts.filter_map(|(receipt, _)| receipt.counters.get(index).copied());
+        let all = (0..driver.plan.stages.len()).flat_map(|stage| receipts(driver, stage));
+        let added = all.filter_map(|receipt| receipt.counters.get(index).copied());
         (name.clone(), added.fold(0, i64::wrapping_add))
     })
 }
@@ -77,23 +115,6 @@ fn ticket(driver: &Driver<'_>) -> String {
     format!("{}-{version}", driver.job.journal.read(|record| record.epoch))
 }
 
-fn locate(driver: &Driver<'_>, stage: StageId) -> HeldStage {
-    let output = |task| {
-        let (receipt, holder) = driver.scheduler.output(stage, task)?;
-        Some((receipt.attempt, holder?))
-    };
-    let outputs = (0..driver.plan.stages[stage].tasks).map(output).collect::<Option<_>>();
-    let holders =
-        driver.fleet.members.iter().filter_map(|(&worker, member)| Some((worker, member.client.clone()?)));
-    let block = Layout::result_block(&driver.plan.stages[stage].sink);
-    HeldStage {
-        stage,
-        block,
-        outputs: outputs.expect("a complete job has all its results"),
-        holders: holders.collect(),
-    }
-}
-
 fn make_again(
     driver: &mut Driver<'_>,
     Unreadable { stage, output }: Unreadable,
@@ -101,28 +122,11 @@ fn make_again(
     driver.handle(Input::OutputUnreadable { stage, output }).map(|()| None)
 }
 
-/// As much as a record keeps, up to a line end if there is one.
-async fn read_printed(stages: &[&HeldStage]) -> Result<Printed, Unreadable> {
-    let mut bytes = Vec::new();
-    for held in stages {
-        let mut reader = held.read(true);
-        while let Some(chunk) = reader.next().await? {
-            bytes.extend_from_slice(&chunk.data);
-            if bytes.len() > limits::KEPT_PRINTED_BYTES {
-                let line_end = bytes[..limits::KEPT_PRINTED_BYTES].iter().rposition(|&byte| byte == b'\n');
-                bytes.truncate(line_end.map_or(limits::KEPT_PRINTED_BYTES, |newline| newline + 1));
-                return Ok(Printed { bytes, truncated: true, encoded: false });
-            }
-        }
-    }
-    Ok(Printed { bytes, truncated: false, encoded: false })
-}
-
-/// `None` if the results changed meanwhile. A job that only prints does not fail for want of a client.
+/// `None` if the results changed meanwhile. A job whose results are all stored does not fail for want of a client.
 async fn await_client(
     driver: &mut Driver<'_>,
     offered: &str,
-    is_needed: bool,
+    need: ClientNeed<'_>,
 ) -> Result<Option<Verdict>, Fatal> {
     let job = driver.job;
     let limit = job.host.spec.settings.client_timeout;
@@ -131,17 +135,24 @@ async fn await_client(
         if !driver.scheduler.is_complete() || ticket(driver) != offered {
             return Ok(None);
         }
+        let has_reader = job.journal.has_reader();
+        if let Some(obstacle) = need.printed_obstacle.filter(|_| !has_reader) {
+            return Err(printed::undeliverable(obstacle));
+        }
         if let Some(verdict) = job.desk.take_verdict() {
             return Ok(Some(verdict));
         }
         let is_silent = job.desk.silence() > limit;
-        if is_needed && is_silent {
+        if is_silent && need.has_folders {
             return Err(Fatal(format!(
                 "no client collected the output within `client.timeout` ({}); keep `run` attached until the job ends",
                 text::duration(limit)
             )));
         }
-        if !is_needed && (is_silent || !job.journal.has_client()) {
+        if let Some(obstacle) = need.printed_obstacle.filter(|_| is_silent) {
+            return Err(printed::undeliverable(obstacle));
+        }
+        if !need.has_folders && (is_silent || !has_reader) {
             return Ok(Some(Verdict::Collected));
         }
         tokio::select! {
@@ -151,18 +162,45 @@ async fn await_client(
     }
 }
 
-fn prepare_folders(driver: &Driver<'_>, ticket: &str) -> Result<(), Fatal> {
-    let run = driver.job.journal.read(|record| record.run.clone());
+async fn prepare_folders(driver: &Driver<'_>, ticket: &str) -> Result<(), Fatal> {
+    let job = driver.job;
+    let run = job.journal.read(|record| record.run.clone());
+    let overwrite = job.host.spec.settings.overwrite;
+    await_turns(job).await?;
     for (stage, output) in driver.plan.folders(Side::Cluster) {
-        check_output(output, driver.job.host.spec.settings.overwrite)
-            .map_err(|problem| problem.to_reason())?;
-        let winner = |task| driver.scheduler.output(stage, task).map(|(receipt, _)| receipt.attempt);
-        let winners: Option<Vec<AttemptId>> = (0..driver.plan.stages[stage].tasks).map(winner).collect();
-        Staging::new(output, &run).prepare(
-            ticket,
-            &winners.expect("a complete job has all its receipts"),
-            driver.plan.stages[stage].sink.compression(),
-        )?;
+        let winner = |receipt: &Receipt| Winner { attempt: receipt.attempt, staged: receipt.staged };
+        let winners: Vec<_> = receipts(driver, stage).map(winner).collect();
+        assert_eq!(
+            winners.len(),
+            driver.plan.stages[stage].tasks as usize,
+            "a complete job has all its receipts"
+        );
+        let (staging, ticket) = (Staging::new(output, &run), ticket.to_owned());
+        let compression = driver.plan.stages[stage].sink.compression();
+        blocking(move || -> Result<(), Fatal> {
+            check_output(staging.output(), overwrite).map_err(|problem| problem.to_reason())?;
+            Ok(staging.prepare(&ticket, &winners, compression)?)
+        })
+        .await?;
     }
     Ok(())
+}
+
+/// Waits until no other job commits to one of the outputs. All jobs ask in the same order, so none waits for ever.
+async fn await_turns(job: &Job) -> Result<(), Fatal> {
+    let mut stagings = job.stagings();
+    stagings.sort_by(|a, b| a.output().cmp(b.output()));
+    'all: loop {
+        for staging in &stagings {
+            let asking = staging.clone();
+            if let Turn::Taken(other) = blocking(move || asking.take_turn()).await? {
+                let output = staging.output().display();
+                job.journal.set_waiting(Some(&format!("waiting for {other} to end its commit to {output}")));
+                tokio::time::sleep(TURN_PAUSE).await;
+                continue 'all;
+            }
+        }
+        job.journal.set_waiting(None);
+        return Ok(());
+    }
 }

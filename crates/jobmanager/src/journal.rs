@@ -122,8 +122,8 @@ impl Journal {
         self.known.borrow().record.open_savepoint_request().cloned()
     }
 
-    pub fn has_client(&self) -> bool {
-        self.known.borrow().record.attached
+    pub fn has_reader(&self) -> bool {
+        self.known.borrow().record.has_reader()
     }
 
     pub async fn deposed(&self) -> String {
@@ -185,6 +185,7 @@ impl Journal {
             let base = &stored.record;
             (record.revision, record.attached, record.cancel_requested) =
                 (base.revision + 1, base.attached, base.cancel_requested);
+            record.ignores_printed = base.ignores_printed;
             record.savepoint_request.clone_from(&base.savepoint_request);
             if base.cancel_requested && !base.committing {
                 record.committing = false;

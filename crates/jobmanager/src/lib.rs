@@ -2,14 +2,17 @@
 
 mod archiver;
 mod attempts;
+mod commit;
 mod driver;
 mod fleet;
 mod flink;
 mod handover;
 mod journal;
 mod link;
+mod log_pipe;
 mod metrics;
 mod platform;
+mod printed;
 mod results;
 mod service;
 mod startup;
@@ -20,7 +23,7 @@ mod trace;
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Context;
 use jiff::Timestamp;
@@ -28,24 +31,22 @@ use launcher_history::Entry;
 use launcher_model::{JobSpec, JobState, Record, between, text};
 use launcher_rpc::Credentials;
 use launcher_rpc::proto::job_manager_server::JobManagerServer;
-use launcher_storage::{Staging, checkpoint};
-use tokio::task::block_in_place;
+
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use crate::archiver::Archiver;
 pub use crate::fleet::task_manager_name;
 use crate::journal::Journal;
+pub use crate::log_pipe::LogPipe;
 use crate::metrics::Metrics;
 pub use crate::platform::{Exhausted, Instance, InstanceState, Platform, StartError};
+pub use crate::printed::PrintedStore;
 use crate::service::{Desk, Service};
 pub use crate::store::{RecordStore, Stored, update};
+pub use crate::task_log::LogStore;
 use crate::task_log::TaskLog;
-pub use crate::task_log::{LogStore, Stdout};
 use crate::trace::Trace;
-
-const COMMIT_PATIENCE: Duration = Duration::from_secs(15 * 60);
-const COMMIT_PAUSE: Duration = Duration::from_secs(2);
 
 /// What a target gives its JobManager.
 pub struct Host {
@@ -54,6 +55,7 @@ pub struct Host {
     pub records: Arc<dyn RecordStore>,
     pub platform: Arc<dyn Platform>,
     pub log: Arc<dyn LogStore>,
+    pub printed: Arc<dyn PrintedStore>,
     /// For clients.
     pub listener: TcpListener,
     /// The name or address on which metrics are served, if the job asks for them.
@@ -94,6 +96,16 @@ enum Ending {
     Succeeded(String),
     Failed(String),
     Canceled,
+}
+
+/// Runs work that may block on a thread of its own, so that `cancel` and `job.timeout` are heard meanwhile.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(result) => result,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // The process is ending.
+        Err(_) => std::future::pending().await,
+    }
 }
 
 /// Claims the job and drives it to its end, unless `stop` or a successor comes first.
@@ -210,73 +222,5 @@ impl Job {
         let age = between(submitted_at, Timestamp::now());
         tokio::time::sleep(limit.saturating_sub(age)).await;
         format!("the job ran past its `job.timeout` of {}", text::duration(limit))
-    }
-
-    /// Commits the output or discards it, each only once the record shows that this is still our decision.
-    async fn settle(&self, ending: Ending) -> (JobState, Option<String>) {
-        let stagings: Vec<_> = self
-            .journal
-            .read(|record| record.staged.iter().map(|output| Staging::new(output, &record.run)).collect());
-        let (state, reason) = match ending {
-            Ending::Succeeded(_) if stagings.is_empty() => return (JobState::Finished, None),
-            Ending::Succeeded(ticket) if self.journal.decide().await => {
-                return self.commit(&stagings, &ticket).await;
-            }
-            Ending::Succeeded(_) | Ending::Canceled => (JobState::Canceled, Record::CANCELLED.to_owned()),
-            Ending::Failed(reason) => (JobState::Failed, reason),
-        };
-        if !stagings.is_empty() {
-            self.journal.flush().await;
-        }
-        for error in block_in_place(|| {
-            stagings.iter().filter_map(|staging| staging.remove().err()).collect::<Vec<_>>()
-        }) {
-            tracing::warn!("a staging folder is left: {error}");
-        }
-        (state, Some(reason))
-    }
-
-    async fn remove_checkpoints(&self) {
-        let Some(checkpoints) = self.host.spec.settings.checkpoints.as_ref().filter(|it| !it.keep) else {
-            return;
-        };
-        // They may be a later run's, if this JobManager has been replaced.
-        self.journal.flush().await;
-        if let Err(error) = block_in_place(|| checkpoint::remove(&checkpoints.folder)) {
-            tracing::warn!("checkpoints are left in {}: {error}", checkpoints.folder.display());
-        }
-    }
-
-    async fn commit(&self, stagings: &[Staging], ticket: &str) -> (JobState, Option<String>) {
-        let mut errors = Vec::new();
-        for staging in stagings {
-            if let Err(error) = self.complete(staging, ticket).await {
-                let folder = staging.folder().display();
-                errors.push(format!(
-                    "{error}; the job's output is kept in {folder}; once that is mended, run the job again with -Doutput.overwrite=true"
-                ));
-            }
-        }
-        if errors.is_empty() {
-            (JobState::Finished, None)
-        } else {
-            (JobState::Failed, Some(errors.join("; ")))
-        }
-    }
-
-    /// Earlier output in a bucket is already on its way out, so giving up is the last resort.
-    async fn complete(&self, staging: &Staging, ticket: &str) -> std::io::Result<()> {
-        let started = Instant::now();
-        loop {
-            match block_in_place(|| staging.complete(ticket, self.host.spec.settings.overwrite)) {
-                Err(error) if staging.may_recover_from(&error) && started.elapsed() < COMMIT_PATIENCE => {
-                    self.journal.set_waiting(Some(&format!("still trying to commit: {error}")));
-                    tokio::time::sleep(COMMIT_PAUSE).await;
-                    // A successor may have taken over meanwhile.
-                    self.journal.flush().await;
-                }
-                completed => return completed,
-            }
-        }
     }
 }

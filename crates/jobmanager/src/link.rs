@@ -31,7 +31,7 @@ pub enum Signal {
     Heartbeat(proto::Heartbeat),
     Log(proto::Log),
     Restored(proto::Attempt),
-    SettingUp(bool),
+    WaitingFor(String),
     Broken,
     /// Nothing has been heard for the heartbeat timeout; with the last error.
     Silent(String),
@@ -131,7 +131,7 @@ impl Link {
                 Some(report::Kind::Ended(ended)) => self.signal(Signal::Ended(ended)).await,
                 Some(report::Kind::Log(log)) => self.signal(Signal::Log(log)).await,
                 Some(report::Kind::Restored(attempt)) => self.signal(Signal::Restored(attempt)).await,
-                Some(report::Kind::SettingUp(is_running)) => self.signal(Signal::SettingUp(is_running)).await,
+                Some(report::Kind::WaitingFor(what)) => self.signal(Signal::WaitingFor(what)).await,
                 // The first one is sent before the assignment is read, so it proves nothing.
                 Some(report::Kind::Heartbeat(_))
                     if waiting_since.elapsed() < self.settings.heartbeat_interval / 2 =>

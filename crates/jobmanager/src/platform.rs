@@ -5,8 +5,9 @@ use launcher_model::PoolId;
 /// Where a target runs one job's TaskManagers.
 #[async_trait]
 pub trait Platform: Send + Sync {
-    /// All of them, at the start and whenever one changes. The stream never ends.
-    fn watch(&self) -> BoxStream<'static, Vec<Instance>>;
+    /// All of them, at the start and whenever one changes. An error says why they cannot be seen just now.
+    /// The stream never ends.
+    fn watch(&self) -> BoxStream<'static, Result<Vec<Instance>, String>>;
 
     /// Succeeds if one of that name exists already.
     async fn start(&self, name: &str, pool: PoolId) -> Result<(), StartError>;

@@ -8,6 +8,8 @@ use launcher_scheduler::WorkerId;
 use launcher_shuffle::Layout;
 use tonic::Streaming;
 
+use crate::driver::Driver;
+
 #[derive(Clone)]
 pub struct HeldStage {
     pub stage: StageId,
@@ -15,6 +17,8 @@ pub struct HeldStage {
     /// In task order.
     pub outputs: Vec<(AttemptId, WorkerId)>,
     pub holders: BTreeMap<WorkerId, TaskManagerClient>,
+    /// What their tasks wrote.
+    pub bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -26,14 +30,39 @@ pub struct Unreadable {
 /// One stream from each holder, merged into task order. Every task yields at least one chunk.
 pub struct ResultReader<'a> {
     held: &'a HeldStage,
-    masked: bool,
+    looks_for_secrets: bool,
+    pub has_seen_secret: bool,
     task: usize,
     streams: BTreeMap<WorkerId, Streaming<proto::Chunk>>,
 }
 
 impl HeldStage {
-    pub fn read(&self, masked: bool) -> ResultReader<'_> {
-        ResultReader { held: self, masked, task: 0, streams: BTreeMap::new() }
+    /// The outputs that the stage has so far.
+    pub fn locate(driver: &Driver<'_>, stage: StageId) -> Self {
+        let holders = driver
+            .fleet
+            .members
+            .iter()
+            .filter_map(|(&worker, member)| Some((worker, member.client.clone()?)));
+        let block = Layout::result_block(&driver.plan.stages[stage].sink);
+        let mut held = Self { stage, block, outputs: Vec::new(), holders: holders.collect(), bytes: 0 };
+        for task in 0..driver.plan.stages[stage].tasks {
+            if let Some((receipt, Some(holder))) = driver.scheduler.output(stage, task) {
+                held.outputs.push((receipt.attempt, holder));
+                held.bytes += receipt.usage.bytes_out;
+            }
+        }
+        held
+    }
+
+    pub fn read(&self, looks_for_secrets: bool) -> ResultReader<'_> {
+        ResultReader {
+            held: self,
+            looks_for_secrets,
+            has_seen_secret: false,
+            task: 0,
+            streams: BTreeMap::new(),
+        }
     }
 }
 
@@ -42,6 +71,7 @@ impl ResultReader<'_> {
         let Some(&(output, holder)) = self.held.outputs.get(self.task) else { return Ok(None) };
         let stage = self.held.stage;
         let chunk = self.chunk_from(holder).await.ok_or(Unreadable { stage, output })?;
+        self.has_seen_secret |= chunk.holds_secret;
         let task = self.task as u32;
         self.task += usize::from(chunk.ends_output);
         Ok(Some(proto::ResultChunk {
@@ -55,11 +85,11 @@ impl ResultReader<'_> {
     async fn chunk_from(&mut self, holder: WorkerId) -> Option<proto::Chunk> {
         if !self.streams.contains_key(&holder) {
             let its_own = self.held.outputs.iter().filter(|(_, other)| *other == holder);
-            let outputs = its_own.map(|(output, _)| output.0).collect();
+            let outputs: Vec<_> = its_own.map(|(output, _)| output.0).collect();
             let request = proto::FetchRequest {
+                blocks: vec![self.held.block; outputs.len()],
                 outputs,
-                block: self.held.block,
-                masked: self.masked,
+                looks_for_secrets: self.looks_for_secrets,
                 decompressed: true,
             };
             let stream = self.held.holders.get(&holder)?.clone().fetch(request).await.ok()?;

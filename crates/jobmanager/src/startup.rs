@@ -5,25 +5,28 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use launcher_model::{ClientRequest, JobState, Plan, Side, Stage, StageStatus, text};
+use launcher_model::{ClientRequest, JobState, Plan, Settings, Side, Sink, Stage, StageStatus, text};
 use launcher_rpc::{proto, transfer};
 use launcher_scheduler::{Policy, Scheduler};
-use launcher_storage::{Staging, bundle, check_output, check_overlap, checkpoint, is_url};
-use tokio::task::block_in_place;
+use launcher_storage::{bundle, check_output, check_overlap, checkpoint, is_url, normalize};
+
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::driver::Driver;
 use crate::fleet::Fleet;
+use crate::journal::Journal;
 use crate::link::Package;
 use crate::task_log::TaskLog;
-use crate::{Fatal, Job};
+use crate::{Fatal, Job, blocking};
 
 /// What either engine needs.
 pub async fn gather(job: &Job) -> Result<(Fleet<'_>, Plan, Package), Fatal> {
     let mut fleet = Fleet::new(job)?;
     let (epoch, run) = job.journal.read(|record| (record.epoch, record.run.clone()));
     while !fleet.is_surveyed || (epoch > 1 && fleet.members.values().any(|member| member.owes_inventory())) {
-        if epoch > 1 {
+        if let Some(error) = &fleet.watch_error {
+            job.journal.set_waiting(Some(&format!("waiting for a list of the TaskManagers: {error}")));
+        } else if epoch > 1 {
             job.journal.set_waiting(Some("a new JobManager is asking the TaskManagers what they hold"));
         }
         fleet.next().await?;
@@ -34,7 +37,11 @@ pub async fn gather(job: &Job) -> Result<(Fleet<'_>, Plan, Package), Fatal> {
     let bundle = obtain_bundle(job, &mut fleet, epoch).await?;
     let (plan, plan_json) = match copy_plan(job, &mut fleet).await? {
         Some(json) => (serde_json::from_slice(&json)?, json),
-        None => make_plan(job, &bundle)?,
+        None => {
+            let (journal, settings, bundle) =
+                (job.journal.clone(), job.host.spec.settings.clone(), bundle.clone());
+            blocking(move || make_plan(&journal, &settings, &bundle)).await?
+        }
     };
     Ok((fleet, plan, Package { bundle, plan: plan_json, run }))
 }
@@ -46,13 +53,14 @@ pub async fn schedule<'a>(
     package: Package,
     log: &'a mut TaskLog,
 ) -> Result<Driver<'a>, Fatal> {
-    stage_outputs(job, &plan, &package.run).await?;
+    stage_outputs(job, &plan).await?;
 
     let settings = &job.host.spec.settings;
     if let Some(checkpoints) = &settings.checkpoints
         && job.journal.read(|record| record.status.state == JobState::Created)
     {
-        block_in_place(|| checkpoint::begin(checkpoints)).map_err(|problem| problem.to_reason())?;
+        let checkpoints = checkpoints.clone();
+        blocking(move || checkpoint::begin(&checkpoints)).await.map_err(|problem| problem.to_reason())?;
     }
     let policy = Policy {
         max_consecutive_stage_attempts: settings.max_consecutive_stage_attempts,
@@ -138,31 +146,33 @@ async fn copy_plan(job: &Job, fleet: &mut Fleet<'_>) -> Result<Option<Bytes>, Fa
     Ok(None)
 }
 
-fn make_plan(job: &Job, bundle: &Path) -> Result<(Plan, Bytes), Fatal> {
-    let settings = &job.host.spec.settings;
-    block_in_place(|| {
-        let mut plan =
-            bundle::read_plan(bundle).map_err(|error| format!("the job's bundle is damaged: {error}"))?;
-        let is_unlisted =
-            |stage: &Stage| stage.source.files().is_some_and(|source| !source.unlisted.is_empty());
-        if plan.stages.iter().any(is_unlisted) {
-            job.journal.set_waiting(Some("listing the job's input"));
+fn make_plan(journal: &Journal, settings: &Settings, bundle: &Path) -> Result<(Plan, Bytes), Fatal> {
+    let mut plan =
+        bundle::read_plan(bundle).map_err(|error| format!("the job's bundle is damaged: {error}"))?;
+    let is_unlisted = |stage: &Stage| stage.source.files().is_some_and(|source| !source.unlisted.is_empty());
+    if plan.stages.iter().any(is_unlisted) {
+        journal.set_waiting(Some("listing the job's input"));
+    }
+    launcher_storage::resolve(&mut plan, settings.split_bytes, settings.default_parallelism, true)
+        .map_err(|(stage, problem)| format!("stage {}: {}", plan.stages[stage].name, problem.to_reason()))?;
+    if settings.checkpoints.is_some() {
+        checkpoint::complete_fingerprints(&mut plan)?;
+    }
+    // An output on a volume may be a link. It is the folder behind it that is replaced.
+    for stage in &mut plan.stages {
+        if let Sink::Folder { path, side: Side::Cluster, .. } = &mut stage.sink
+            && !is_url(path)
+        {
+            *path = normalize(path);
         }
-        launcher_storage::resolve(&mut plan, settings.split_bytes, settings.default_parallelism, true)
-            .map_err(|(stage, problem)| {
-                format!("stage {}: {}", plan.stages[stage].name, problem.to_reason())
-            })?;
-        if settings.checkpoints.is_some() {
-            checkpoint::complete_fingerprints(&mut plan)?;
-        }
-        plan.add_hidden_stages();
-        let json = serde_json::to_vec(&plan)?.into();
-        Ok((plan, json))
-    })
+    }
+    plan.add_hidden_stages();
+    let json = serde_json::to_vec(&plan)?.into();
+    Ok((plan, json))
 }
 
 /// The record names each staging folder before it exists, so that whoever ends the job can remove it.
-async fn stage_outputs(job: &Job, plan: &Plan, run: &str) -> Result<(), Fatal> {
+async fn stage_outputs(job: &Job, plan: &Plan) -> Result<(), Fatal> {
     let outputs: Vec<_> = plan.folders(Side::Cluster).map(|(_, path)| path.clone()).collect();
     if outputs.is_empty() {
         return Ok(());
@@ -172,15 +182,21 @@ async fn stage_outputs(job: &Job, plan: &Plan, run: &str) -> Result<(), Fatal> {
     }
     job.journal.edit(|record| record.staged.clone_from(&outputs));
     job.journal.flush().await;
-    for output in outputs {
-        let inputs =
-            plan.input_files().filter(|file| file.shipped.is_none()).map(|file| Path::new(&file.path));
-        block_in_place(|| {
-            check_overlap(&output, inputs)
-                .and_then(|()| check_output(&output, job.host.spec.settings.overwrite))
-        })
-        .map_err(|problem| problem.to_reason())?;
-        Staging::new(&output, run).create()?;
-    }
-    Ok(())
+    let in_place = plan.input_files().filter(|file| file.shipped.is_none());
+    let inputs: Vec<PathBuf> = in_place.map(|file| file.path.clone().into()).collect();
+    let (stagings, overwrite) = (job.stagings(), job.host.spec.settings.overwrite);
+    blocking(move || {
+        for staging in &stagings {
+            let output = staging.output();
+            check_overlap(output, inputs.iter().map(PathBuf::as_path))
+                .and_then(|()| check_output(output, overwrite))
+                .map_err(|problem| problem.to_reason())?;
+        }
+        for staging in &stagings {
+            staging.create()?;
+            staging.probe()?;
+        }
+        Ok(())
+    })
+    .await
 }

@@ -1,5 +1,5 @@
 use std::collections::VecDeque;
-use std::io::Write;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -8,6 +8,7 @@ use launcher_model::{LogLine, Plan, limits, text};
 use launcher_rpc::proto;
 
 use crate::archiver::Archiver;
+use crate::{LogPipe, blocking};
 
 /// Where a target keeps a job's task log and its trace, as lines of one log.
 #[async_trait]
@@ -20,11 +21,15 @@ pub trait LogStore: Send + Sync {
 }
 
 /// For a target that keeps what a JobManager prints.
-pub struct Stdout;
-
-impl LogStore for Stdout {
+#[async_trait]
+impl LogStore for LogPipe {
     fn append(&self, lines: &str) {
-        _ = std::io::stdout().write_all(lines.as_bytes());
+        self.push(lines.as_bytes());
+    }
+
+    async fn flush(&self) {
+        let pipe = self.clone();
+        blocking(move || pipe.drain()).await;
     }
 }
 

@@ -163,6 +163,9 @@ pub struct Logs {
     /// Only this attempt of a task, counted from 0
     #[arg(long, value_name = "N")]
     pub attempt: Option<u32>,
+    /// Only the result that the job printed; fails unless all of it can be had
+    #[arg(long, conflicts_with_all = ["stage", "task", "attempt"])]
+    pub printed: bool,
     /// Keep printing until the job ends
     #[arg(short, long)]
     pub follow: bool,

@@ -7,6 +7,7 @@ mod flink_lines;
 mod logging;
 mod lookup;
 mod output;
+mod printed;
 mod program;
 mod progress;
 mod report;
@@ -15,7 +16,8 @@ mod sites;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
-use launcher_deployer::Error;
+use launcher_deployer::roles::Role;
+use launcher_deployer::{Error, inheritance};
 use launcher_model::{JobState, Problem};
 
 use crate::arguments::{Arguments, Command};
@@ -49,8 +51,14 @@ impl Exit {
 
 fn main() -> ExitCode {
     let command = Arguments::from_environment().command;
+    match &command {
+        Command::Internal(Role::Helper(helper)) => return helper.play().unwrap_or_else(role_failure),
+        Command::Internal(_) => inheritance::reset_signals(),
+        _ => inheritance::heed_children(),
+    }
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     logging::start(matches!(command, Command::Internal(_) | Command::Operator(_)));
+    logging::exit_on_panic();
     // The heavy work is in tasks' processes and on blocking threads, so a few workers do on any machine.
     let runtime = match tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build() {
         Ok(runtime) => runtime,
@@ -62,7 +70,14 @@ fn main() -> ExitCode {
     let code = runtime.block_on(dispatch(command));
     // A thread that is stuck on a pipe must not hold up the exit.
     runtime.shutdown_background();
+    logging::drain();
     code
+}
+
+fn role_failure(error: impl std::fmt::Display) -> ExitCode {
+    logging::drain();
+    note(format!("error: {error:#}"));
+    ExitCode::FAILURE
 }
 
 async fn dispatch(command: Command) -> ExitCode {
@@ -87,12 +102,7 @@ async fn dispatch(command: Command) -> ExitCode {
             clap_complete::generate(shell, &mut Arguments::command(), "launcher", &mut script);
             print(script).map(|()| Exit::Success)
         }
-        Command::Internal(role) => {
-            return role.play().await.unwrap_or_else(|error| {
-                note(format!("error: {error:#}"));
-                ExitCode::FAILURE
-            });
-        }
+        Command::Internal(role) => return role.play().await.unwrap_or_else(role_failure),
     };
     let exit = result.unwrap_or_else(|error| {
         note(format!("error: {error}"));

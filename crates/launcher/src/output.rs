@@ -22,7 +22,7 @@ pub fn print_from(mut source: impl Read) -> Result<(), Error> {
     let mut stdout = io::stdout().lock();
     match io::copy(&mut source, &mut stdout).and_then(|_| stdout.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Error::Delivery(Problem::new(format!("cannot write to stdout: {error}"))))
+            Err(Error::Delivery(Problem::new(format!("cannot print all of it: {error}"))))
         }
         _ => Ok(()),
     }

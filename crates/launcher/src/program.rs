@@ -1,6 +1,6 @@
 //! A user's program on the client: its `main` runs here, and asks for jobs.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -27,6 +27,8 @@ pub struct Main<'a> {
     /// `Some` once the program has been greeted.
     entry: Option<Option<String>>,
     files: ProgramFiles,
+    /// Whether workers run the very file that the client does.
+    is_one_build: bool,
     /// Holds what the program hands over.
     folder: TempDir,
 }
@@ -55,7 +57,7 @@ impl<'a> Main<'a> {
         find_libraries(&mut command, Path::new(""), &call.dependencies)?;
         let mut start = || {
             // A new build of the file must not become the workers of a later job.
-            let folder = TempDir::new()?;
+            let folder = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
             std::fs::copy(&executable, folder.path().join(EXECUTABLE))?;
             Ok((folder, Connection::attach(&mut command)?, command.spawn()?))
         };
@@ -67,12 +69,12 @@ impl<'a> Main<'a> {
             Problem::new(format!("cannot start {}: {error}", file.display())).hint(hint)
         })?;
         let files = ProgramFiles { executable: folder.path().join(EXECUTABLE), ..ProgramFiles::default() };
-        Ok(Self { call, child, connection, entry: None, files, folder })
+        Ok(Self { call, child, connection, entry: None, files, is_one_build: executable == file, folder })
     }
 
     /// Lets `main` run until it asks for a job or ends.
     pub async fn next(&mut self) -> Result<Next, Problem> {
-        let Self { call, child, connection, entry, files, folder } = self;
+        let Self { call, child, connection, entry, files, folder, .. } = self;
         let listen = async {
             if entry.is_none() {
                 *entry = Some(connection.greet(call.entry.as_deref(), None).await?);
@@ -105,7 +107,7 @@ impl<'a> Main<'a> {
             arguments: self.call.arguments().to_vec(),
             entry: self.entry.clone().flatten(),
             request: request.id,
-            outline: outline(request),
+            outline: outline(request, self.is_one_build),
             counters: request.counters.clone(),
             collects: request.collect,
         };

@@ -89,6 +89,10 @@ pub fn failure(failure: &Failure) -> String {
     let mut report = format!("Stage {stage}, task {task}, attempt {attempt} {cause}\n");
     report.extend(failure.input.iter().map(|input| format!("  input: {input}\n")));
     report.extend(failure.stderr.lines().map(|line| format!("  | {line}\n")));
+    if !failure.stdout.is_empty() {
+        report += "  the end of its stdout:\n";
+        report.extend(failure.stdout.lines().map(|line| format!("  > {line}\n")));
+    }
     report
 }
 

@@ -17,6 +17,23 @@ pub struct Receipt {
     /// What it added to each of the program's counters.
     pub counters: Vec<i64>,
     pub usage: Usage,
+    /// What it read of files that can change under the job.
+    pub reads: Vec<RangeRead>,
+    /// A digest of the names and lengths of the files that it left in the staging folder.
+    pub staged: u64,
+}
+
+/// The bytes that a task read from one input file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RangeRead {
+    /// Its index in the stage's files.
+    pub file: usize,
+    pub start: u64,
+    pub end: u64,
+    /// `None` if the task's output came from a checkpoint.
+    pub digest: Option<u64>,
+    /// Whether the file's stamp differed from the listed one, as it does after an append.
+    pub saw_change: bool,
 }
 
 /// How much of an output goes to one task of a later stage.
@@ -34,6 +51,8 @@ pub struct TaskError {
     pub cause: String,
     pub exit_code: Option<i32>,
     pub stderr: String,
+    /// The end of what it printed as its output.
+    pub stdout: String,
 }
 
 impl TaskError {

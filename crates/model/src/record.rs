@@ -5,8 +5,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::is_default;
+use crate::text::fit_to_show;
 use crate::{
-    Event, EventLog, Failure, FlinkProgress, JobId, JobState, JobStatus, LogLine, Plan, Problem,
+    Event, EventLog, Failure, FlinkProgress, JobId, JobState, JobStatus, LogLine, Plan, Printed, Problem,
     SavepointRequest, StageId, StageState, StageStatus, Usage, limits, text,
 };
 
@@ -37,6 +38,9 @@ pub struct Record {
     pub ticket: Option<String>,
     /// The decision to commit that version: a successor completes it, and `cancel` cannot undo it.
     pub committing: bool,
+    /// Whether every output is in place. Until this is on record, the staging folders are the proof of that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub published: bool,
     pub printed: Printed,
     pub log_tail: Vec<LogLine>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -54,6 +58,9 @@ pub struct Record {
 
     // Clients set the rest.
     pub attached: bool,
+    /// Whether the attached clients all leave the printed result alone, as with `-o json`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignores_printed: bool,
     pub cancel_requested: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub savepoint_request: Option<SavepointRequest>,
@@ -85,17 +92,6 @@ pub struct History {
 pub enum ClientRequest {
     SendFiles { epoch: u32 },
     CollectResults { ticket: String },
-}
-
-/// The start of what the job printed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Printed {
-    #[serde(with = "as_base64")]
-    pub bytes: Vec<u8>,
-    pub truncated: bool,
-    /// Whether it is a program's result, in that program's own encoding.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub encoded: bool,
 }
 
 impl Record {
@@ -132,6 +128,8 @@ impl Record {
             staged: Vec::new(),
             ticket: None,
             committing: false,
+            published: false,
+            ignores_printed: false,
             printed: Printed::default(),
             log_tail: Vec::new(),
             attached: false,
@@ -176,6 +174,11 @@ impl Record {
         self.status.state.has_ended()
     }
 
+    /// Whether a client waits to hand the printed result to its user.
+    pub fn has_reader(&self) -> bool {
+        self.attached && !self.ignores_printed
+    }
+
     pub fn open_savepoint_request(&self) -> Option<&SavepointRequest> {
         let answered = self.status.flink.as_ref()?.savepoint.as_ref();
         self.savepoint_request
@@ -216,10 +219,10 @@ impl Record {
     }
 
     pub fn add_failure(&mut self, mut failure: Failure, now: Timestamp) {
-        failure.stderr = text::tail(&text::printable(&failure.stderr), limits::KEPT_STDERR_BYTES);
+        failure.stderr = text::tail(&fit_to_show(&failure.stderr), limits::KEPT_STDERR_BYTES);
+        failure.stdout = text::tail(&fit_to_show(&failure.stdout), limits::KEPT_STDOUT_BYTES);
         failure.cause = bounded_reason(&failure.cause);
-        failure.input =
-            failure.input.map(|input| text::head(&text::printable(&input), limits::EVENT_TEXT_BYTES));
+        failure.input = failure.input.map(|input| text::head(&fit_to_show(&input), limits::EVENT_TEXT_BYTES));
         let Failure { stage, task, attempt, cause: reason, .. } = failure.clone();
         self.events.push(now, Event::Failure { stage, task, attempt, reason });
         if self.status.failures.len() == limits::KEPT_FAILURES {
@@ -263,10 +266,10 @@ impl Record {
 }
 
 fn bounded_reason(reason: &str) -> String {
-    text::head(&text::printable(reason), limits::REASON_BYTES)
+    text::head(&fit_to_show(reason), limits::REASON_BYTES)
 }
 
-mod as_base64 {
+pub(crate) mod as_base64 {
     use base64::prelude::{BASE64_STANDARD, Engine};
     use serde::{Deserialize, Deserializer, Serializer, de};
 
@@ -303,6 +306,7 @@ mod tests {
             input: Some(quotes.clone()),
             exit_code: Some(1),
             cause: quotes.clone(),
+            stdout: quotes.clone(),
             stderr,
         };
         for _ in 0..2 * limits::KEPT_FAILURES {

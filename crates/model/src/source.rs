@@ -64,6 +64,20 @@ pub struct InputFile {
     /// Changes with the content: an object's ETag, a time or a digest.
     #[serde(default, skip_serializing_if = "is_default")]
     pub version: Option<String>,
+    /// How the file looked when it was listed, if tasks read it in place on a file system.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stamp: Option<Stamp>,
+}
+
+/// What a file system says of a file. No write or replacement leaves all of it as it was.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub inode: u64,
+    pub modified_ns: i64,
+    /// The time of the inode's last change, which no program can set back. HDFS has none.
+    pub changed_ns: i64,
+    /// A digest of the file's first and last bytes, which appending leaves in place. HDFS needs none.
+    pub edges: u64,
 }
 
 /// The lines of a file that begin in `start..end`.

@@ -32,6 +32,9 @@ pub struct Settings {
     pub heartbeat_interval: Duration,
     pub heartbeat_timeout: Duration,
     pub kill_grace: Duration,
+    pub background_timeout: Duration,
+    /// What options give tasks beside the stages' own secrets, to be masked like those.
+    pub option_secrets: OptionSecrets,
     pub max_job_manager_restarts: u32,
     pub max_consecutive_stage_attempts: u32,
     pub max_stage_attempts: u32,
@@ -42,12 +45,23 @@ pub struct Settings {
     pub metrics_ports: Vec<RangeInclusive<u16>>,
 }
 
+/// Where a TaskManager finds them. The values are never part of a job.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct OptionSecrets {
+    /// Variables that come from a secret.
+    pub variables: Vec<String>,
+    /// Variables whose name only suggests a secret.
+    pub likely_variables: Vec<String>,
+    /// Files and folders that are mounted from a secret.
+    pub paths: Vec<PathBuf>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoints {
     /// This job's own, within `checkpoint.dir`.
     pub folder: PathBuf,
-    /// Whether what an earlier run left there counts.
-    pub resume: bool,
+    /// With `--resume`, the earlier job's folder. It is this job's own if the id is the same.
+    pub resumed: Option<PathBuf>,
     /// Whether they outlast the job's success.
     pub keep: bool,
 }

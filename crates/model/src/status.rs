@@ -132,6 +132,9 @@ pub struct Failure {
     pub exit_code: Option<i32>,
     pub cause: String,
     pub stderr: String,
+    /// The end of what the attempt printed, if that was its output and not part of its log.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub stdout: String,
 }
 
 impl fmt::Display for JobState {

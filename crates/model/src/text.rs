@@ -26,6 +26,53 @@ pub fn printable(text: &str) -> String {
     text.replace("\r\n", "\n").chars().map(|c| if harmless(c) { c } else { ' ' }).collect()
 }
 
+/// For text from tasks and users that goes into a status or a page.
+pub fn fit_to_show(raw: &str) -> String {
+    without_credentials(&printable(raw))
+}
+
+/// Removes from each URL in the text its user, its password and its query, where a signature would be.
+pub fn without_credentials(text: &str) -> String {
+    let ends_word = |c: char| c.is_whitespace() || "\"'`<>".contains(c);
+    let mut clean = String::with_capacity(text.len());
+    for piece in text.split_inclusive(ends_word) {
+        let word = piece.trim_end_matches(ends_word);
+        clean += &without_query(&without_user(word));
+        clean += &piece[word.len()..];
+    }
+    clean
+}
+
+fn without_user(word: &str) -> String {
+    let Some((scheme, rest)) = word.split_once("://") else { return word.to_owned() };
+    let authority = rest.split(['/', '?']).next().unwrap_or_default();
+    // What follows a colon is a port, or else a password, which people often leave with its slashes unescaped.
+    let has_password = authority.rsplit_once(':').is_some_and(|(_, after)| {
+        !after.starts_with(|c: char| c.is_ascii_digit()) && !authority.contains('@')
+    });
+    let user_end = if has_password { rest.find('@') } else { authority.rfind('@') };
+    // Azure's URLs have the container in the user's place.
+    let is_azure = ["az", "abfs", "abfss"].contains(&scheme) && !authority.contains(':');
+    match user_end {
+        Some(end) if !is_azure => format!("{scheme}://…{}", &rest[end..]),
+        _ => word.to_owned(),
+    }
+}
+
+/// Error messages often give only a URL's path, and JDBC's URLs set their parameters off with semicolons.
+fn without_query(word: &str) -> String {
+    let separators: &[char] = if word.contains("://") { &['?', ';'] } else { &['?'] };
+    let Some(start) = word.find(separators) else { return word.to_owned() };
+    let (before, query) = word.split_at(start + 1);
+    let is_web_query = before.ends_with('?') && (before.contains("http://") || before.contains("https://"));
+    let has_parameter = before.contains('/') && query.contains('=');
+    if !query.is_empty() && (is_web_query || has_parameter) {
+        format!("{before}…")
+    } else {
+        word.to_owned()
+    }
+}
+
 pub fn size(bytes: u64) -> String {
     let units = [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
     match units.into_iter().find(|&(_, unit)| bytes >= unit) {
@@ -76,6 +123,25 @@ mod tests {
         assert_eq!(head("éééééé", 8), "éé…");
         assert_eq!(tail("aéééééz", 9), "…ééz");
         assert_eq!(tail("short", 9), "short");
+    }
+
+    #[test]
+    fn urls_lose_their_credentials_and_other_text_stays() {
+        for (text, clean) in [
+            ("GET 'https://u:p@ss@host/a?sig=x' failed", "GET 'https://…@host/a?…' failed"),
+            (
+                "postgres://user:pa/ss@db/x and https://token@git.test",
+                "postgres://…@db/x and https://…@git.test",
+            ),
+            ("exceeded with url: /a?X-Amz-Signature=1f\n", "exceeded with url: /a?…\n"),
+            ("jdbc:sqlserver://db:1433;password=x", "jdbc:sqlserver://db:1433;…"),
+        ] {
+            assert_eq!(without_credentials(text), clean);
+        }
+        for text in ["s3://b/part-?.txt", "az://c@account/x", "http://h:80/@scope/a; why? a=b", "x?y=1:2 é"]
+        {
+            assert_eq!(without_credentials(text), text);
+        }
     }
 
     #[test]

@@ -92,9 +92,10 @@ impl Step<'_> {
         if job.owner_references().iter().all(|owner| Some(&owner.uid) != self.resource.meta().uid.as_ref()) {
             return Ok(true);
         }
-        match job.annotations().get(RUN_ANNOTATION).filter(|_| !is_half_made(&job)) {
+        match job.annotations().get(RUN_ANNOTATION) {
+            Some(run) if is_half_made(&job) => self.client.deployer.delete(&self.client.id, run).await?,
             Some(run) => self.status.accept(run),
-            None => self.client.deployer.delete(&self.client.id).await?,
+            None => return Ok(true),
         }
         Ok(false)
     }
@@ -219,7 +220,7 @@ impl Step<'_> {
                 self.status.mirror(&record);
                 return Ok(());
             }
-            self.client.deployer.delete(&self.client.id).await?;
+            self.client.deployer.delete(&self.client.id, &record.run).await?;
         }
         self.status.suspend();
         self.save().await

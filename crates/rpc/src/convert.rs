@@ -1,6 +1,6 @@
 //! Between the messages on the wire and the scheduler's types.
 
-use launcher_model::{AttemptId, Receipt, Share, TaskError, Usage};
+use launcher_model::{AttemptId, RangeRead, Receipt, Share, TaskError, Usage};
 use launcher_scheduler::{Inventory, Outcome, RunningAttempt};
 
 use crate::proto::{self, ended, order, report};
@@ -43,10 +43,33 @@ impl From<proto::Usage> for Usage {
     }
 }
 
+impl From<RangeRead> for proto::RangeRead {
+    fn from(RangeRead { file, start, end, digest, saw_change }: RangeRead) -> Self {
+        Self { file: file as u32, start, end, digest, saw_change }
+    }
+}
+
+impl From<proto::RangeRead> for RangeRead {
+    fn from(proto::RangeRead { file, start, end, digest, saw_change }: proto::RangeRead) -> Self {
+        Self { file: file as usize, start, end, digest, saw_change }
+    }
+}
+
 impl From<Receipt> for proto::Receipt {
-    fn from(
-        Receipt { stage, task, attempt, number, checksum, lineage, shares, counters, usage }: Receipt,
-    ) -> Self {
+    fn from(receipt: Receipt) -> Self {
+        let Receipt {
+            stage,
+            task,
+            attempt,
+            number,
+            checksum,
+            lineage,
+            shares,
+            counters,
+            usage,
+            reads,
+            staged,
+        } = receipt;
         let share = |Share { stage, task, bytes }| proto::Share { stage: stage as u32, task, bytes };
         let attempt = Some(RunningAttempt { attempt, stage, task, number, lineage }.into());
         Self {
@@ -55,12 +78,16 @@ impl From<Receipt> for proto::Receipt {
             shares: shares.into_iter().map(share).collect(),
             counters,
             usage: Some(usage.into()),
+            reads: reads.into_iter().map(Into::into).collect(),
+            staged,
         }
     }
 }
 
 impl From<proto::Receipt> for Receipt {
-    fn from(proto::Receipt { attempt, checksum, shares, counters, usage }: proto::Receipt) -> Self {
+    fn from(
+        proto::Receipt { attempt, checksum, shares, counters, usage, reads, staged }: proto::Receipt,
+    ) -> Self {
         let share = |proto::Share { stage, task, bytes }| Share { stage: stage as usize, task, bytes };
         let RunningAttempt { attempt, stage, task, number, lineage } = attempt.unwrap_or_default().into();
         Self {
@@ -73,6 +100,8 @@ impl From<proto::Receipt> for Receipt {
             shares: shares.into_iter().map(share).collect(),
             counters,
             usage: usage.unwrap_or_default().into(),
+            reads: reads.into_iter().map(Into::into).collect(),
+            staged,
         }
     }
 }
@@ -89,7 +118,12 @@ impl From<proto::Inventory> for Inventory {
 
 impl proto::Ended {
     pub fn new(progress: proto::Progress, outcome: Outcome) -> Self {
-        let error = |TaskError { cause, exit_code, stderr }| proto::TaskError { cause, exit_code, stderr };
+        let error = |TaskError { cause, exit_code, stderr, stdout }| proto::TaskError {
+            cause,
+            exit_code,
+            stderr,
+            stdout,
+        };
         let outcome = match outcome {
             Outcome::Succeeded(receipt) => Some(ended::Outcome::Succeeded((*receipt).into())),
             Outcome::Failed(failure) => Some(ended::Outcome::Failed(error(failure))),
@@ -108,7 +142,12 @@ impl proto::Ended {
     }
 
     pub fn into_parts(self) -> (AttemptId, Outcome) {
-        let error = |proto::TaskError { cause, exit_code, stderr }| TaskError { cause, exit_code, stderr };
+        let error = |proto::TaskError { cause, exit_code, stderr, stdout }| TaskError {
+            cause,
+            exit_code,
+            stderr,
+            stdout,
+        };
         let outcome = match self.outcome {
             Some(ended::Outcome::Succeeded(receipt)) => Outcome::Succeeded(Box::new(receipt.into())),
             Some(ended::Outcome::Failed(failure)) => Outcome::Failed(error(failure)),

@@ -17,7 +17,7 @@ pub const CHUNK_BYTES: usize = 256 << 10;
 /// A failed read ends the stream early, which the receiver notices by the digest.
 pub async fn read_file(path: &Path) -> io::Result<impl Stream<Item = Chunk> + use<>> {
     let chunks = ReaderStream::with_capacity(File::open(path).await?, CHUNK_BYTES);
-    Ok(chunks.filter_map(|data| std::future::ready(data.ok().map(|data| Chunk { ends_output: false, data }))))
+    Ok(chunks.filter_map(|data| std::future::ready(data.ok().map(|data| Chunk { data, ..Chunk::default() }))))
 }
 
 /// Stores a stream in `folder`, in a file that goes away unless it is kept.

@@ -64,10 +64,20 @@ impl Layout {
         Self { routes, tasks: stage.tasks, combine: stage.combine, holds_lines, holds_bytes, sampled_ranges }
     }
 
-    /// The block that a task of `reader` takes from each output.
-    pub fn block_for(&self, reader: StageId, task: u32) -> u32 {
-        let route = self.routes.iter().find(|route| route.reader == reader);
-        route.map_or(Self::LINES, |route| route.whole.unwrap_or(route.first_block + task))
+    /// The block that a task of `reader` takes from an output.
+    ///
+    /// For `rebalance`, each output deals its records out from its first block on. The reader's tasks take those blocks
+    /// in an order that goes on from the `records_before` of earlier outputs, so their shares differ by one at most.
+    pub fn block_for(&self, reader: StageId, task: u32, records_before: u64) -> u32 {
+        let Some(route) = self.routes.iter().find(|route| route.reader == reader) else { return Self::LINES };
+        if let Some(whole) = route.whole {
+            return whole;
+        }
+        if route.exchange != Exchange::Rebalance {
+            return route.first_block + task;
+        }
+        let first_reader = (records_before % u64::from(route.tasks)) as u32;
+        route.first_block + (task + route.tasks - first_reader) % route.tasks
     }
 
     pub fn result_block(sink: &Sink) -> u32 {

@@ -136,8 +136,8 @@ impl Router {
             let number = match route.exchange {
                 Exchange::Hash => xxh3_64(key),
                 Exchange::Range => self.bounds.range_of(key).into(),
-                // Starting from its own number keeps many short outputs from all going to task 0.
-                Exchange::Rebalance => self.records + u64::from(self.task),
+                // Readers make up for where earlier outputs left off; see `Layout::block_for`.
+                Exchange::Rebalance => self.records,
                 Exchange::Forward | Exchange::Broadcast | Exchange::Files => continue,
             };
             let block = route.first_block + (number % u64::from(route.tasks)) as u32;
@@ -165,7 +165,8 @@ fn largest_shares(layout: &Layout, own_task: u32, sizes: &[u64]) -> Vec<Share> {
     for route in &layout.routes {
         let tasks = match route.exchange {
             Exchange::Forward => own_task..own_task + 1,
-            Exchange::Broadcast => continue,
+            // Each reader gets as much as any other.
+            Exchange::Broadcast | Exchange::Rebalance => continue,
             _ => 0..route.tasks,
         };
         let size = |task| sizes[route.whole.unwrap_or(route.first_block + task) as usize];
@@ -215,12 +216,12 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let (layout, written) = write(&[b"k\t1\nother\nk", b"\t2\n\nk"], 4, directory.path());
         let parts =
-            |stage| (0..3).map(|task| block(&written, layout.block_for(stage, task))).collect::<Vec<_>>();
+            |stage| (0..3).map(|task| block(&written, layout.block_for(stage, task, 1))).collect::<Vec<_>>();
 
         let with_k: Vec<_> = parts(1).into_iter().filter(|part| part.contains('k')).collect();
         assert_eq!((with_k.len(), with_k[0].matches('k').count()), (1, 3));
         assert_eq!(parts(1).concat().len(), 17);
-        assert_eq!(layout.block_for(4, 2), layout.block_for(1, 2));
+        assert_eq!(layout.block_for(4, 2, 0), layout.block_for(1, 2, 0));
         assert_eq!(parts(2), ["k\t2\n", "k\t1\n\n", "other\nk\n"]);
         assert_eq!(parts(3), ["k\t1\nother\nk\t2\n\nk\n"; 3]);
         assert_eq!(block(&written, Layout::BYTES), "k\t1\nother\nk\t2\n\nk");

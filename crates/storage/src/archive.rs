@@ -1,18 +1,25 @@
 //! Trees of files as tar streams. No times or owners are stored, so the same content gives the same bytes.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use crate::at;
+use launcher_model::InputFile;
 
-#[derive(Clone)]
+use crate::store::describe_on_disk;
+use crate::versions::check_still_there;
+use crate::{ReadLog, at};
+
+#[derive(Clone, Default)]
 pub struct Entry {
     pub source: PathBuf,
     pub name: PathBuf,
     /// `None` for a folder.
     pub len: Option<u64>,
+    /// Without one, a file is read-only for everyone, and executable if its source is.
+    pub mode: Option<u32>,
+    /// The version that must be stored, if splits depend on it. Otherwise the file is taken as it is found.
+    pub listed: Option<InputFile>,
 }
 
 /// No entries give no bytes.
@@ -21,32 +28,41 @@ pub fn write(entries: &[Entry], output: impl Write) -> io::Result<()> {
         return Ok(());
     }
     let mut archive = tar::Builder::new(output);
-    append_all(&mut archive, entries, 0o644)?;
+    append_all(&mut archive, entries)?;
     archive.finish()
 }
 
-/// A file gets `mode`, and stays executable if it is.
-pub(crate) fn append_all(
-    archive: &mut tar::Builder<impl Write>,
-    entries: &[Entry],
-    mode: u32,
-) -> io::Result<()> {
-    entries.iter().try_for_each(|entry| append(archive, entry, mode).map_err(at(entry.source.display())))
+pub(crate) fn append_all(archive: &mut tar::Builder<impl Write>, entries: &[Entry]) -> io::Result<()> {
+    entries.iter().try_for_each(|entry| append(archive, entry).map_err(at(entry.source.display())))
 }
 
-fn append(archive: &mut tar::Builder<impl Write>, entry: &Entry, mode: u32) -> io::Result<()> {
-    let Some(len) = entry.len else {
+fn append(archive: &mut tar::Builder<impl Write>, entry: &Entry) -> io::Result<()> {
+    if entry.len.is_none() {
         return archive.append_data(
             &mut header(tar::EntryType::Directory, 0, 0o755),
             &entry.name,
             io::empty(),
         );
+    }
+    let listed = match &entry.listed {
+        Some(listed) => listed.clone(),
+        None => describe_on_disk(&entry.source)?,
     };
-    let file = File::open(&entry.source)?;
-    let mode = if file.metadata()?.permissions().mode() & 0o100 == 0 { mode } else { mode | 0o111 };
-    let mut content = file.take(len);
-    archive.append_data(&mut header(tar::EntryType::Regular, len, mode), &entry.name, &mut content)?;
-    if content.limit() == 0 { Ok(()) } else { Err(io::Error::other("the file shrank while it was read")) }
+    let mode = match entry.mode {
+        Some(mode) => mode,
+        None if entry.source.metadata()?.permissions().mode() & 0o100 == 0 => 0o444,
+        None => 0o555,
+    };
+    let log = ReadLog::default();
+    let content = BufReader::with_capacity(
+        listed.len.min(1 << 16) as usize,
+        log.open(&entry.source, &listed, 0, 0..listed.len)?,
+    );
+    archive.append_data(&mut header(tar::EntryType::Regular, listed.len, mode), &entry.name, content)?;
+    for read in log.reads().iter().filter(|read| read.saw_change) {
+        check_still_there(&entry.source, &listed, read)?;
+    }
+    Ok(())
 }
 
 pub(crate) fn header(kind: tar::EntryType, len: u64, mode: u32) -> tar::Header {
@@ -69,10 +85,10 @@ pub fn unpack(input: impl Read, folder: &Path) -> io::Result<()> {
     })
 }
 
-/// Each name is relative and has no `..`, whoever made the archive.
+/// `each` gets a file's name, mode and content. The name is relative and has no `..`, whoever made the archive.
 pub fn for_each_file(
     input: impl Read,
-    mut each: impl FnMut(&Path, &mut dyn Read) -> io::Result<()>,
+    mut each: impl FnMut(&Path, u32, &mut dyn Read) -> io::Result<()>,
 ) -> io::Result<()> {
     for entry in tar::Archive::new(input).entries()? {
         let mut entry = entry?;
@@ -81,7 +97,7 @@ pub fn for_each_file(
             return Err(io::Error::other(format!("{} leads out of its folder", name.display())));
         }
         if entry.header().entry_type().is_file() {
-            each(&name, &mut entry)?;
+            each(&name, entry.header().mode()?, &mut entry)?;
         }
     }
     Ok(())

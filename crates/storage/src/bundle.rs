@@ -41,8 +41,8 @@ pub fn write(plan: &Plan, entries: &[Entry], output: impl Write) -> io::Result<(
     let mut archive = tar::Builder::new(encoder);
     let plan = serde_json::to_vec(plan)?;
     archive.append_data(&mut header(tar::EntryType::Regular, plan.len() as u64, 0o444), PLAN, &plan[..])?;
-    // Read-only, because the tasks of a TaskManager share one copy.
-    append_all(&mut archive, entries, 0o444)?;
+    // The entries have no mode and so are read-only, because the tasks of a TaskManager share one copy.
+    append_all(&mut archive, entries)?;
     archive.into_inner()?.finish()?.flush()
 }
 

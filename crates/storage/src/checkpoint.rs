@@ -6,23 +6,25 @@
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use launcher_model::{Checkpoints, Compression, Plan, Problem, Source, StageId};
+use launcher_model::{Checkpoints, Compression, Exchange, Plan, Problem, Source, StageId, Stamp};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::archive::{self, Entry};
 use crate::compression::{compressed, decompressed};
-use crate::{NewFile, at, is_url, store_of, unless_missing};
+use crate::{NewFile, at, store_of, unless_missing};
 
 const MARKER: &str = "format-1";
 
 /// Readies the folder of a job that has not run any task yet.
 pub fn begin(checkpoints: &Checkpoints) -> Result<(), Problem> {
     let folder = &checkpoints.folder;
-    if checkpoints.resume {
-        return check_resumable(folder);
-    }
     let store = store_of(folder);
-    let made = remove(folder).and_then(|()| store.make_folders(folder));
+    match &checkpoints.resumed {
+        Some(earlier) => check_resumable(earlier)?,
+        None => remove(folder).map_err(|error| unusable(folder, &error))?,
+    }
+    // Checkpoints hold copies of every output, so they are as private as the most private one can be.
+    let made = store.make_private_folder(folder);
     made.and_then(|()| store.write(&folder.join(MARKER), &[])).map_err(|error| unusable(folder, &error))
 }
 
@@ -31,7 +33,7 @@ pub fn check_resumable(folder: &Path) -> Result<(), Problem> {
         return Ok(());
     }
     Err(Problem::new(format!("there is nothing to resume in {}", folder.display())).hint(
-        "give the id and `checkpoint.dir` of the job that made the checkpoints; one that finished keeps none",
+        "give the id and `checkpoint.dir` of the job that made the checkpoints; one that finished keeps them only with `checkpoint.keep`",
     ))
 }
 
@@ -48,10 +50,10 @@ pub fn remove(folder: &Path) -> io::Result<()> {
 pub fn complete_fingerprints(plan: &mut Plan) -> io::Result<()> {
     for id in plan.order().unwrap_or_default() {
         if let Source::Files(source) = &mut plan.stages[id].source {
-            for file in source.files.iter_mut().filter(|file| file.version.is_none()) {
-                let modified =
-                    (!is_url(Path::new(&file.path))).then(|| std::fs::metadata(&file.path)?.modified());
-                file.version = modified.transpose().map_err(at(&file.path))?.map(|time| format!("{time:?}"));
+            for file in &mut source.files {
+                if let Some(Stamp { inode, modified_ns, changed_ns, edges }) = file.stamp {
+                    file.version = Some(format!("{inode} {modified_ns} {changed_ns} {edges}"));
+                }
             }
         }
         let stage = &plan.stages[id];
@@ -66,13 +68,22 @@ pub fn complete_fingerprints(plan: &mut Plan) -> io::Result<()> {
             (files, &source.splits, source.reading)
         });
         let facts = (&stage.fingerprint, stage.tasks, plan.demand_on(id), after, inputs, read);
-        plan.stages[id].fingerprint = Some(format!("{:032x}", xxh3_128(&serde_json::to_vec(&facts)?)));
+        let mut facts = serde_json::to_vec(&facts)?;
+        // Tasks whose records were dealt out by another rule would overlap with those that run now.
+        if stage.inputs.iter().any(|input| input.exchange == Exchange::Rebalance) {
+            facts.extend_from_slice(b"dealt in turn across all parents");
+        }
+        plan.stages[id].fingerprint = Some(format!("{:032x}", xxh3_128(&facts)));
     }
     Ok(())
 }
 
 /// Where one task's output is kept.
-pub struct Checkpoint(PathBuf);
+pub struct Checkpoint {
+    file: PathBuf,
+    /// Whether it is in this job's folder. Another job's is only read.
+    is_own: bool,
+}
 
 /// A checkpoint in the making, which counts only once it is finished.
 pub struct Recording {
@@ -95,25 +106,30 @@ impl Checkpoint {
     pub fn new(folder: &Path, fingerprint: &str, task: u32, inputs: impl Iterator<Item = u64>) -> Self {
         let inputs: Vec<_> = inputs.flat_map(u64::to_le_bytes).collect();
         let key = xxh3_128(&[fingerprint.as_bytes(), &inputs].concat());
-        Self(folder.join(format!("{key:032x}-{task}.zst")))
+        Self { file: folder.join(format!("{key:032x}-{task}.zst")), is_own: true }
+    }
+
+    /// The same task's checkpoint in the folder of another job.
+    pub fn in_folder(&self, folder: &Path) -> Self {
+        Self { file: folder.join(self.file.file_name().unwrap_or_default()), is_own: false }
     }
 
     pub fn exists(&self) -> io::Result<bool> {
-        store_of(&self.0).exists(&self.0).map_err(at(self.0.display()))
+        store_of(&self.file).exists(&self.file).map_err(at(self.file.display()))
     }
 
     pub fn record(&self) -> io::Result<Recording> {
-        let (store, file) = (store_of(&self.0), self.0.clone());
+        let (store, file) = (store_of(&self.file), self.file.clone());
         let draft = store.renamer().map(|_| Draft(file.with_extension(format!("{:x}", fastrand::u64(..)))));
         let output =
             store.create(draft.as_ref().map_or(&file, |draft| &draft.0)).map_err(at(file.display()))?;
         Ok(Recording { output: compressed(output, Some(Compression::Zstd))?, draft, file })
     }
 
-    /// One that cannot be read is removed, so that the next attempt runs the command.
+    /// If one of the job's own cannot be read it is removed, so that the next attempt runs the command.
     pub fn restore(&self, stdout: &mut dyn Write, files: &Path) -> io::Result<()> {
         let mut input = Watched {
-            input: decompressed(store_of(&self.0).open(&self.0, 0)?.0, Compression::Zstd)?,
+            input: decompressed(store_of(&self.file).open(&self.file, 0)?.0, Compression::Zstd)?,
             has_failed: false,
         };
         let restored = (|| {
@@ -128,10 +144,10 @@ impl Checkpoint {
             // The checksum is at the very end.
             io::copy(&mut input, &mut io::sink()).map(drop)
         })();
-        if input.has_failed {
-            _ = store_of(&self.0).remove_file(&self.0);
+        if input.has_failed && self.is_own {
+            _ = store_of(&self.file).remove_file(&self.file);
         }
-        restored.map_err(at(self.0.display()))
+        restored.map_err(at(self.file.display()))
     }
 }
 

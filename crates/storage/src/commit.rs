@@ -1,155 +1,164 @@
+//! Output folders: attempts write to a hidden folder beside each, and the winners are published together.
+
 mod by_copy;
 mod by_rename;
+mod checks;
+mod lock;
 mod manifest;
+mod writing;
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use launcher_model::{AttemptId, Compression, Problem};
+use launcher_model::{Compression, Problem, text};
+use xxhash_rust::xxh3::xxh3_64;
 
-use self::manifest::{EMPTY_STDOUT, FILES, Move, STDOUT, SUCCESS, staged_name};
-use crate::compression::compressed;
-use crate::{NewFile, Store, at, store_of, unless_missing};
+pub use self::checks::{check_output, check_overlap};
+pub use self::lock::Turn;
+pub use self::manifest::Winner;
+use self::manifest::{Move, SUCCESS};
+pub use self::writing::Part;
+use crate::{Store, at, store_of, unless_missing};
 
 /// Is in a staging folder for as long as the job has a use for it.
 const IN_USE: &str = "in-use";
-
-/// Refuses an output folder that the job would have to replace without leave.
-pub fn check_output(output: &Path, overwrite: bool) -> Result<(), Problem> {
-    let is_free = match store_of(output).is_empty(output) {
-        Ok(is_empty) => is_empty,
-        Err(error) if error.kind() == ErrorKind::NotFound => true,
-        Err(error) => {
-            let problem = Problem::new(format!("{} cannot be an output folder: {error}", output.display()));
-            return Err(problem.hint("check the path and your access to it, or write to another"));
-        }
-    };
-    if is_free || overwrite {
-        return Ok(());
-    }
-    Err(Problem::new(format!("the output {} already exists", output.display()))
-        .hint("write to another folder, or replace it with -Doutput.overwrite=true"))
-}
-
-/// Refuses an output folder whose replacement would take one of the job's `own` files with it.
-pub fn check_overlap<'a>(output: &Path, own: impl IntoIterator<Item = &'a Path>) -> Result<(), Problem> {
-    let Ok(folder) = store_of(output).canonical(output) else { return Ok(()) };
-    let is_inside = |path: &&Path| {
-        path.starts_with(&folder)
-            || store_of(path).canonical(path).is_ok_and(|real| real.starts_with(&folder))
-    };
-    match own.into_iter().find(is_inside) {
-        None => Ok(()),
-        Some(path) => Err(Problem::new(format!(
-            "the output {} holds {}, which the job uses",
-            output.display(),
-            path.display()
-        ))
-        .hint("write to a folder of its own")),
-    }
-}
+/// Leaves room for the rest of a hidden name within a file system's 255 bytes.
+const NAME_BYTES: usize = 100;
 
 /// A hidden folder beside an output, in which attempts write until the winners are published.
 ///
 /// [`prepare`](Self::prepare) comes before the decision to commit and moves nothing.
-/// [`complete`](Self::complete) comes after it, and can be repeated from wherever a crash left it.
+/// [`commit_all`] comes after it, and can be repeated from wherever a crash left it.
+/// [`remove`](Self::remove) comes only once the outcome is on record, since a successor needs the folder's evidence.
 #[derive(Clone, Debug)]
 pub struct Staging {
     output: PathBuf,
     folder: PathBuf,
 }
 
-/// An attempt's stdout. Finishing it ends the attempt's writing.
-pub struct Part {
-    staging: Staging,
-    attempt: AttemptId,
-    compression: Option<Compression>,
-    file: Option<Box<dyn NewFile>>,
+#[derive(Debug)]
+pub struct CommitError {
+    pub error: io::Error,
+    /// Whether another try may succeed, as after a store's outage.
+    pub may_pass: bool,
+}
+
+impl CommitError {
+    /// Gives the commit up: puts back the earlier outputs, as far as their stores allow, and says where things stand.
+    pub fn withdraw(self, stagings: &[Staging], ticket: &str) -> Problem {
+        let mut message = self.error.to_string();
+        for staging in stagings {
+            if let Err(error) = staging.withdraw(ticket) {
+                message += &format!("; and undoing the commit failed: {error}");
+            }
+        }
+        if self.error.kind() == ErrorKind::NotFound {
+            return Problem::new(message).hint("run the job again, and leave its hidden folders alone");
+        }
+        let folders: Vec<_> = stagings.iter().map(|staging| staging.folder.display().to_string()).collect();
+        Problem::new(message).hint(format!(
+            "the job's output is kept in {}; once that is mended, run the job again with -Doutput.overwrite=true",
+            folders.join(" and ")
+        ))
+    }
+}
+
+/// Publishes a job's outputs. None is touched before all are known to be whole.
+///
+/// After an error that lasts, [`CommitError::withdraw`] puts back what was replaced.
+pub fn commit_all(stagings: &[Staging], ticket: &str, overwrite: bool) -> Result<(), CommitError> {
+    // Buckets come last, since a commit there cannot be withdrawn.
+    let mut ordered: Vec<_> = stagings.iter().collect();
+    ordered.sort_by_key(|staging| staging.store().renamer().is_none());
+    for staging in &ordered {
+        staging.explain_commit(match staging.store().renamer() {
+            Some(store) => staging.assemble(store, ticket),
+            None => staging.check_staged(ticket),
+        })?;
+    }
+    for staging in &ordered {
+        staging.explain_commit(match staging.store().renamer() {
+            Some(store) => staging.rename_into_place(store, ticket, overwrite),
+            None => staging.copy_into_place(ticket),
+        })?;
+    }
+    Ok(())
+}
+
+/// A hidden name beside `output` that no other output shares.
+fn beside(output: &Path, suffix: &str) -> PathBuf {
+    let name = output.file_name().unwrap_or_default().to_string_lossy();
+    let mut short = text::head(&name, NAME_BYTES);
+    if short != name {
+        short += &format!("{:016x}", xxh3_64(name.as_bytes()));
+    }
+    output.with_file_name(format!(".{short}.launcher-{suffix}"))
 }
 
 impl Staging {
     pub fn new(output: &Path, run: &str) -> Self {
-        let name = launcher_model::text::head(&output.file_name().unwrap_or_default().to_string_lossy(), 100);
-        Self { output: output.to_owned(), folder: output.with_file_name(format!(".{name}.launcher-{run}")) }
+        Self { output: output.to_owned(), folder: beside(output, run) }
     }
 
+    /// Whoever cannot read the folder that is to be replaced cannot read this one.
     pub fn create(&self) -> io::Result<()> {
         let store = self.store();
-        self.explain(
-            store.make_folders(&self.folder).and_then(|()| store.write(&self.folder.join(IN_USE), &[])),
-        )
+        let create = || {
+            match store.renamer() {
+                Some(file_system) if store.exists(&self.output)? => {
+                    store.make_private_folder(&self.folder)?;
+                    file_system.copy_access(&self.output, &self.folder)?;
+                }
+                _ => store.make_folders(&self.folder)?,
+            }
+            store.write(&self.folder.join(IN_USE), &[])
+        };
+        self.explain(create())
     }
 
-    pub fn part(&self, attempt: AttemptId, compression: Option<Compression>) -> Part {
-        Part { staging: self.clone(), attempt, compression, file: None }
-    }
-
-    /// `name` is the file's path within the output.
-    pub fn add_file(&self, attempt: AttemptId, name: &Path, content: &mut dyn Read) -> io::Result<()> {
-        let added = (|| {
-            name.to_str().ok_or_else(|| io::Error::other("its name is not UTF-8; choose another"))?;
-            let path = self.folder.join(staged_name(attempt, FILES)).join(name);
-            self.store().make_folders(path.parent().unwrap_or(&self.folder))?;
-            let mut file = self.store().create(&path)?;
-            io::copy(&mut io::BufReader::with_capacity(1 << 16, content), &mut file)
-                .and_then(|_| file.finish())
-        })();
-        self.explain(added.map_err(at(name.display())))
-    }
-
-    /// Removes what an attempt that does not count has written.
-    pub fn discard(&self, attempt: AttemptId) {
-        let staged = |kind| self.folder.join(staged_name(attempt, kind));
-        if self.check_in_use().is_ok() {
-            _ = self.store().remove_file(&staged(STDOUT));
-            _ = self.store().remove_folder(&staged(FILES));
-        }
-    }
-
-    /// An attempt can outlive its job and write after the removal. Then it is the one to remove the folder again.
-    fn check_in_use(&self) -> io::Result<()> {
-        if self.store().exists(&self.folder.join(IN_USE))? {
-            return Ok(());
-        }
-        self.remove()?;
-        Err(io::Error::other(format!("{} has been removed", self.folder.display())))
-    }
-
-    /// Notes, under `ticket`, the files of the attempt that won each task. Their names must not clash.
+    /// Notes, under `ticket`, the files of the attempt that won each task. All must be there, under different names.
     pub fn prepare(
         &self,
         ticket: &str,
-        winners: &[AttemptId],
+        winners: &[Winner],
         compression: Option<Compression>,
     ) -> io::Result<()> {
-        self.explain((|| {
-            let moves = manifest::moves(self.store().files_in(&self.folder)?, winners, compression)?;
-            self.store().make_folders(&self.ready(ticket))?;
-            self.store().write(&self.manifest(ticket), &serde_json::to_vec(&moves)?)
-        })())
+        let store = self.store();
+        let prepare = || {
+            let moves = manifest::moves(store.files_in(&self.folder)?, winners, compression)?;
+            store.make_folders(&self.ready(ticket))?;
+            store.replace(&self.manifest(ticket), &serde_json::to_vec(&moves)?)
+        };
+        self.explain(prepare())
     }
 
-    pub fn complete(&self, ticket: &str, overwrite: bool) -> io::Result<()> {
+    fn withdraw(&self, ticket: &str) -> io::Result<()> {
         self.explain(match self.store().renamer() {
-            Some(store) => self.assemble(store, ticket).and_then(|()| self.publish(store, ticket, overwrite)),
-            None => self.copy_into_place(ticket, overwrite),
-        })?;
-        // The output is in place, so what cannot be removed of the old one is no reason to fail.
-        _ = self.remove();
-        Ok(())
+            Some(store) => self.rename_back(store, ticket),
+            None => self.end_turn(),
+        })
     }
 
     pub fn remove(&self) -> io::Result<()> {
-        self.explain((|| {
-            unless_missing(self.store().remove_file(&self.folder.join(IN_USE)))?;
-            unless_missing(self.store().remove_folder(&self.folder)).map(drop)
-        })())
+        let store = self.store();
+        let remove = || {
+            self.end_turn()?;
+            unless_missing(store.remove_file(&self.folder.join(IN_USE)))?;
+            unless_missing(store.remove_folder(&self.folder)).map(drop)
+        };
+        self.explain(remove())
     }
 
     /// For an output on this machine.
     pub fn published_at(&self) -> Option<SystemTime> {
         self.output.join(SUCCESS).metadata().and_then(|marker| marker.modified()).ok()
+    }
+
+    /// For an output on this machine: a file by which several clients of one job can lock each other out.
+    pub fn lock_file(&self) -> Option<File> {
+        File::options().write(true).open(self.folder.join(IN_USE)).ok()
     }
 
     pub fn output(&self) -> &Path {
@@ -168,39 +177,26 @@ impl Staging {
         self.folder.join(format!("manifest-{ticket}.json"))
     }
 
-    /// `None` once its moves are done.
-    fn read_manifest(&self, ticket: &str) -> io::Result<Option<Vec<Move>>> {
+    fn read_manifest(&self, ticket: &str) -> io::Result<Vec<Move>> {
         let json = unless_missing(self.store().read(&self.manifest(ticket)))?;
-        Ok(json.map(|json| serde_json::from_slice(&json)).transpose()?)
+        Ok(serde_json::from_slice(&json.ok_or_else(|| self.gone())?)?)
+    }
+
+    fn gone(&self) -> io::Error {
+        io::Error::new(
+            ErrorKind::NotFound,
+            format!("the job's files are gone from {}", self.folder.display()),
+        )
     }
 
     fn explain<T>(&self, result: io::Result<T>) -> io::Result<T> {
         result.map_err(|error| at(format!("cannot write {}", self.output.display()))(error))
     }
-}
 
-impl Part {
-    fn take_file(&mut self, kind: &str) -> io::Result<Box<dyn NewFile>> {
-        let create = || {
-            let path = self.staging.folder.join(staged_name(self.attempt, kind));
-            compressed(self.staging.store().create(&path)?, self.compression)
-        };
-        self.file.take().map_or_else(create, Ok)
-    }
-
-    pub fn finish(mut self) -> io::Result<()> {
-        let finished = self.take_file(EMPTY_STDOUT).and_then(NewFile::finish);
-        self.staging.explain(finished.and_then(|()| self.staging.check_in_use()))
-    }
-}
-
-impl Write for Part {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.take_file(STDOUT).and_then(|file| self.file.insert(file).write(bytes));
-        self.staging.explain(written)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+    fn explain_commit(&self, result: io::Result<()>) -> Result<(), CommitError> {
+        self.explain(result).map_err(|error| CommitError {
+            may_pass: self.store().renamer().is_none() && error.kind() == ErrorKind::Other,
+            error,
+        })
     }
 }

@@ -6,10 +6,10 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use launcher_model::{Compression, FileSource, Header, InputFile, Reading, Split, limits, text};
+use launcher_model::{Compression, FileSource, Header, InputFile, RangeRead, Reading, Split, limits, text};
 
 use crate::compression::decompressed;
-use crate::{at, bundle, store_of};
+use crate::{ReadLog, at, bundle};
 
 /// Small files are opened ahead of their turn, which hides an object store's delay.
 const FILES_AHEAD: usize = 16;
@@ -32,15 +32,20 @@ struct Piece {
     /// Where the file is, seen from this machine.
     path: PathBuf,
     file: InputFile,
+    /// The file's place in its stage.
+    index: usize,
     range: Range<u64>,
+    log: ReadLog,
 }
 
 impl TaskInput {
-    pub fn new(source: &FileSource, task: u32, unpacked_bundle: &Path) -> Self {
-        let piece = |&Split { file, start, end }: &Split| {
-            let file = source.files[file].clone();
+    /// All that is read of files that can change is noted in `log`.
+    pub fn new(source: &FileSource, task: u32, unpacked_bundle: &Path, log: &ReadLog) -> Self {
+        let piece = |&Split { file: index, start, end }: &Split| {
+            let file = source.files[index].clone();
             let shipped = file.shipped.map(|number| bundle::shipped_input(unpacked_bundle, number));
-            Piece { path: shipped.unwrap_or_else(|| file.path.clone().into()), file, range: start..end }
+            let path = shipped.unwrap_or_else(|| file.path.clone().into());
+            Piece { path, file, index, range: start..end, log: log.clone() }
         };
         let mut input =
             Self { pieces: source.splits[task as usize].iter().map(piece).collect(), ..Self::default() };
@@ -53,6 +58,20 @@ impl TaskInput {
             Reading::Whole { .. } => input.root = common_folder(&source.files),
         }
         input
+    }
+
+    /// Notes that the task's output comes from a checkpoint, so that what it read cannot be checked.
+    pub fn note_restored(&self) {
+        for piece in self.pieces.iter().filter(|piece| piece.file.stamp.is_some()) {
+            let Range { start, end } = piece.range;
+            piece.log.lock().push(RangeRead {
+                file: piece.index,
+                start,
+                end,
+                digest: None,
+                saw_change: false,
+            });
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -162,11 +181,7 @@ impl Piece {
 
     /// Starting a byte early tells whether a line begins right at the split's start.
     fn open(&self) -> io::Result<Box<dyn Read>> {
-        store_of(&self.path).open_input(
-            &self.path,
-            &self.file,
-            self.range.start.saturating_sub(1)..self.range.end,
-        )
+        self.log.open(&self.path, &self.file, self.index, self.range.start.saturating_sub(1)..self.range.end)
     }
 
     fn lines(&self, file: Box<dyn Read>) -> io::Result<BufReader<Box<dyn Read>>> {
@@ -240,16 +255,13 @@ mod tests {
 
     use super::*;
     use crate::compression::compressed;
+    use crate::store_of;
 
     fn save(path: &Path, content: &[u8]) -> InputFile {
         let compression = Compression::of_file(path.to_str().unwrap());
         let mut file = compressed(store_of(path).create(path).unwrap(), compression).unwrap();
         file.write_all(content).and_then(|()| file.finish()).unwrap();
-        InputFile {
-            path: path.display().to_string(),
-            len: path.metadata().unwrap().len(),
-            ..InputFile::default()
-        }
+        crate::store::describe_on_disk(path).unwrap()
     }
 
     fn stdins(source: FileSource, parallelism: Option<u32>, split_bytes: u64) -> io::Result<Vec<Vec<u8>>> {
@@ -257,7 +269,12 @@ mod tests {
         let mut plan = Plan { stages: vec![stage], ..Plan::default() };
         crate::resolve(&mut plan, split_bytes, 1, false).unwrap();
         let stdin = |task| {
-            let input = TaskInput::new(plan.stages[0].source.files().unwrap(), task, Path::new(""));
+            let input = TaskInput::new(
+                plan.stages[0].source.files().unwrap(),
+                task,
+                Path::new(""),
+                &ReadLog::default(),
+            );
             let mut read = input.repeated_header()?;
             input.copy_lines(&read.clone(), &mut read).map(|()| read)
         };
@@ -304,8 +321,10 @@ mod tests {
         for name in ["a.gz", "a.zst"] {
             let whole = save(&directory.path().join(name), &b"some line\n".repeat(50));
             for len in 0..whole.len {
-                let source =
-                    FileSource { files: vec![InputFile { len, ..whole.clone() }], ..FileSource::default() };
+                let source = FileSource {
+                    files: vec![InputFile { len, stamp: None, ..whole.clone() }],
+                    ..FileSource::default()
+                };
                 let error = stdins(source, Some(2), 100).unwrap_err().to_string();
                 assert!(error.starts_with(&whole.path) && error.contains("is truncated"), "{len}: {error}");
             }

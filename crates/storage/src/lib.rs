@@ -9,15 +9,20 @@ mod input;
 mod listing;
 mod splits;
 mod store;
+mod versions;
 
 use std::fmt::Display;
 use std::io;
 
-pub use commit::{Part, Staging, check_output, check_overlap};
+pub use commit::{CommitError, Part, Staging, Turn, Winner, check_output, check_overlap, commit_all};
+
 pub use input::TaskInput;
 pub use listing::{Listed, list, list_input, normalize};
 pub use splits::{resolve, share_lines};
-pub use store::{NewFile, ObjectUrl, STORE_VARIABLES, Store, hdfs_url, is_url, store_of, use_hadoop};
+pub use store::{
+    NewFile, ObjectUrl, STORE_VARIABLES, Store, hdfs_url, is_url, remove_tree, store_of, use_hadoop,
+};
+pub use versions::{ReadLog, check_one_version};
 
 pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {

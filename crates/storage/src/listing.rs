@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use launcher_model::{InputFile, Problem, limits};
 use walkdir::WalkDir;
 
-use crate::store::{Part, list_objects, list_on_hdfs};
+use crate::store::{Part, describe_on_disk, list_objects, list_on_hdfs};
 use crate::{ObjectUrl, at, hdfs_url};
 
 pub struct Listed {
@@ -138,7 +138,7 @@ pub fn list_input(base: &Path, pattern: &str) -> Result<Vec<InputFile>, Problem>
         (_, Some(url)) => (list_objects(&url)?, pattern.into()),
         (None, None) => {
             let listed = list(base, pattern, |name| is_hidden(name))?.into_iter();
-            let files = listed.filter_map(|listed| Some(input_file(&listed.path, listed.len?)));
+            let files = listed.filter(|listed| listed.len.is_some()).map(|listed| input_file(&listed.path));
             (files.collect::<Result<_, _>>()?, base.join(pattern))
         }
     };
@@ -149,13 +149,14 @@ pub fn list_input(base: &Path, pattern: &str) -> Result<Vec<InputFile>, Problem>
     Ok(files)
 }
 
-fn input_file(path: &Path, len: u64) -> Result<InputFile, Problem> {
+fn input_file(path: &Path) -> Result<InputFile, Problem> {
     let refuse = |cause: &str, hint: &str| Problem::new(format!("{} {cause}", path.display())).hint(hint);
-    let readable = std::fs::File::open(path).and_then(|_| std::path::absolute(path));
-    let absolute =
-        readable.map_err(|error| refuse(&format!("cannot be read: {error}"), "check its permissions"))?;
-    let path = absolute.to_str().ok_or_else(|| refuse("has a name that is not UTF-8", "rename it"))?;
-    Ok(InputFile { path: path.to_owned(), len, ..InputFile::default() })
+    let unreadable = |error| refuse(&format!("cannot be read: {error}"), "check its permissions");
+    let absolute = std::path::absolute(path).map_err(unreadable)?;
+    if absolute.to_str().is_none() {
+        return Err(refuse("has a name that is not UTF-8", "rename it"));
+    }
+    describe_on_disk(&absolute).map_err(unreadable)
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Which task reads what.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek};
 use std::path::Path;
@@ -20,12 +20,17 @@ pub fn resolve(
     default_tasks: u32,
     on_cluster: bool,
 ) -> Result<(), (StageId, Problem)> {
+    // A file may change between two listings, and all stages must agree on one version of it.
+    let mut first_listed = HashMap::new();
     for (id, stage) in plan.stages.iter_mut().enumerate() {
         let Source::Files(source) = &mut stage.source else { continue };
         if on_cluster {
             for pattern in std::mem::take(&mut source.unlisted) {
                 source.files.extend(list_input(Path::new("/"), &pattern).map_err(|problem| (id, problem))?);
             }
+        }
+        for file in source.files.iter_mut().filter(|file| file.shipped.is_none()) {
+            *file = first_listed.entry(file.path.clone()).or_insert_with(|| file.clone()).clone();
         }
         if matches!(source.reading, Reading::Whole { .. }) {
             let mut seen = HashSet::new();

@@ -12,11 +12,15 @@ use std::path::{Path, PathBuf};
 use launcher_hadoop::HdfsUrl;
 use launcher_model::InputFile;
 
+pub use self::disk::{describe as describe_on_disk, remove_tree};
 pub use self::hdfs::{list_on_hdfs, use_hadoop};
-pub use self::objects::{Bucket, ObjectUrl, STORE_VARIABLES, list_objects};
+pub use self::objects::{Bucket, ObjectUrl, STORE_VARIABLES, Versioned, list_objects};
 pub use self::pattern::Part;
 
-/// Every call may block.
+/// The bit of a folder's mode that lets only an entry's owner rename it.
+const STICKY: u32 = 0o1000;
+
+/// Every call may block. Nothing new is more readable than the folder that it lies in.
 pub trait Store: Sync {
     fn exists(&self, file: &Path) -> io::Result<bool>;
 
@@ -32,19 +36,25 @@ pub trait Store: Sync {
     /// Also returns the length of the whole file.
     fn open(&self, file: &Path, offset: u64) -> io::Result<(Box<dyn Read>, u64)>;
 
-    /// Reads from the start of `wanted` up to the length that was listed. Little past `wanted` will be read.
-    fn open_input(&self, path: &Path, listed: &InputFile, wanted: Range<u64>) -> io::Result<Box<dyn Read>> {
-        let (file, len) = self.open(path, wanted.start)?;
-        if len < listed.len {
-            return Err(io::Error::other("the file has shrunk since the job listed it"));
-        }
-        Ok(Box::new(file.take(listed.len - wanted.start)))
+    /// Reads the listed version of a file from the start of `wanted`. Little past `wanted` will be read.
+    fn open_input(
+        &self,
+        path: &Path,
+        listed: &InputFile,
+        wanted: Range<u64>,
+    ) -> io::Result<Box<dyn InputReader>>;
+
+    /// Never makes a folder. The file gets no permission that `mode` lacks, in a store that has permissions.
+    fn create_with_mode(&self, file: &Path, mode: u32) -> io::Result<Box<dyn NewFile>>;
+
+    fn create(&self, file: &Path) -> io::Result<Box<dyn NewFile>> {
+        self.create_with_mode(file, 0o666)
     }
 
-    /// Never makes a folder.
-    fn create(&self, file: &Path) -> io::Result<Box<dyn NewFile>>;
-
     fn make_folders(&self, folder: &Path) -> io::Result<()>;
+
+    /// Only its owner can enter it. Missing folders above it are made as usual.
+    fn make_private_folder(&self, folder: &Path) -> io::Result<()>;
 
     fn remove_file(&self, file: &Path) -> io::Result<()>;
 
@@ -62,15 +72,40 @@ pub trait Store: Sync {
         let mut file = self.create(file)?;
         file.write_all(content).and_then(|()| file.finish())
     }
+
+    /// Readers see the old content or the new, and never a part.
+    fn replace(&self, file: &Path, content: &[u8]) -> io::Result<()> {
+        let Some(renamer) = self.renamer() else { return self.write(file, content) };
+        let draft = file.with_file_name(format!(".draft-{:x}", fastrand::u64(..)));
+        let moved = self.write(&draft, content).and_then(|()| renamer.rename(&draft, file));
+        moved.inspect_err(|_| _ = self.remove_file(&draft))
+    }
 }
 
 /// A store that can rename a folder in one step.
 pub trait Renamer: Store {
+    /// Fails if it is known already that no new folder can be renamed to this path.
+    fn check_replaceable(&self, folder: &Path) -> io::Result<()>;
+
+    /// Gives the folder `to` the group, the ACLs and the mode of `from`, and never more readers than that has.
+    fn copy_access(&self, from: &Path, to: &Path) -> io::Result<()>;
+
     /// Replaces a file or an empty folder.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
 
     /// Makes the names in a folder outlast a power cut.
     fn sync_folder(&self, folder: &Path) -> io::Result<()>;
+}
+
+/// An open input file. It fails once the file is plainly no longer the one that was listed.
+pub trait InputReader: Read {
+    /// Whether the file has changed in a way that may be only an append.
+    fn has_changed(&self) -> bool;
+}
+
+/// Takes from `mode` what the group and others may not do in the folder.
+fn within_folder_mode(mode: u32, folder_mode: u32) -> u32 {
+    mode & (folder_mode | 0o700)
 }
 
 pub trait NewFile: Write + Send {

@@ -1,11 +1,11 @@
-use std::fs;
+use std::io::Write;
 
 use launcher_model::{Command, Demand, JobSpec, Plan, Pool, StageId};
 use launcher_rpc::proto;
 use launcher_shuffle::Layout;
 
 use crate::node::Node;
-use crate::secrets::Secrets;
+
 use crate::shell::Shell;
 
 /// The job, with all that is worked out once for its tasks.
@@ -17,11 +17,12 @@ pub struct Assignment {
     pub plan: Plan,
     pub layouts: Vec<Layout>,
     pub demands: Vec<Demand>,
-    pub secrets: Secrets,
+
     pub shell: Shell,
 }
 
 impl Assignment {
+    /// Blocks.
     pub fn new(
         node: &Node,
         spec: JobSpec,
@@ -34,13 +35,16 @@ impl Assignment {
         for (file, command) in commands.chain([(node.setup_script(), &plan.setup)]) {
             // A shell reads its script as it goes, so one that may be running is left alone.
             if let Some(Command::Script(script)) = command.as_ref().filter(|_| !file.exists()) {
-                fs::write(file, shell.wrap(script))?;
+                // The session of a JobManager that has just been replaced may be writing it too.
+                let mut draft = tempfile::NamedTempFile::new_in(&node.options.work_folder)?;
+                draft.write_all(shell.wrap(script, &node.options.binary).as_bytes())?;
+                draft.persist(file)?;
             }
         }
         let demands = (0..plan.stages.len()).map(|stage| plan.demand_on(stage)).collect();
         let layouts = (0..plan.stages.len()).map(|stage| Layout::of(&plan, stage)).collect();
-        let secrets = Secrets::load(&node.options.secrets_folder, &plan);
-        Ok(Self { order, plan_json, spec, plan, layouts, demands, secrets, shell })
+
+        Ok(Self { order, plan_json, spec, plan, layouts, demands, shell })
     }
 
     pub fn pool_of(&self, stage: StageId) -> &Pool {

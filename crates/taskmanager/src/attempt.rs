@@ -1,11 +1,13 @@
 //! One run of one task: gather its input, run its command, store its output.
 
+mod background;
 mod command;
 mod files;
 mod flink;
 mod folder;
 mod inputs;
 mod output;
+mod secrets;
 mod setup;
 mod supervision;
 mod worker_start;
@@ -21,6 +23,7 @@ use launcher_rpc::proto::{self, report};
 use launcher_scheduler::{Outcome, RunningAttempt};
 use launcher_shuffle::{Bounds, Sorter, Written, read_segments, write_bounds};
 use launcher_storage::checkpoint::Checkpoint;
+use launcher_storage::{ReadLog, TaskInput};
 use rustix::process::Pid;
 use tokio::task::{block_in_place, spawn_blocking};
 use tokio::time::Instant;
@@ -52,6 +55,7 @@ pub struct Attempt {
     pub first_process: OnceLock<Pid>,
     /// Whether it got empty folders from the one before it in line.
     pub has_folders: bool,
+    pub reads: ReadLog,
 }
 
 impl Attempt {
@@ -65,7 +69,7 @@ impl Attempt {
         let produced = self.produce().await;
         let (outcome, index) = match if self.killed.is_cancelled() { Err(Outcome::Aborted) } else { produced }
         {
-            Ok(Produced { written: Written { index, checksum, shares }, counters }) => (
+            Ok(Produced { written: Written { index, checksum, shares }, counters, staged }) => (
                 Outcome::Succeeded(Box::new(Receipt {
                     stage,
                     task,
@@ -76,6 +80,8 @@ impl Attempt {
                     shares,
                     counters,
                     usage: self.meter.lock().usage,
+                    reads: self.reads.reads(),
+                    staged,
                 })),
                 Some(index),
             ),
@@ -84,7 +90,7 @@ impl Attempt {
                 if let Outcome::Failed(error) = &mut outcome {
                     // A cause can quote a record.
                     error.cause =
-                        String::from_utf8_lossy(&self.job.secrets.mask(error.cause.clone().into())).into();
+                        String::from_utf8_lossy(&self.secrets().mask(error.cause.clone().into())).into();
                     tracing::warn!(cause = error.cause, "failed");
                 }
                 (outcome, None)
@@ -109,11 +115,14 @@ impl Attempt {
         if self.killed.is_cancelled() {
             return Err(Outcome::Aborted);
         }
+        if !self.node.secrets.initialized() {
+            Box::pin(self.await_secrets()).await?;
+        }
         let checkpoint = self.checkpoint();
-        if let Some(saved) = &checkpoint
-            && block_in_place(|| saved.exists()).map_err(self.failed("could not look for its checkpoint"))?
+        if let Some(own) = &checkpoint
+            && let Some(produced) = Box::pin(self.restore_if_saved(own)).await?
         {
-            return Box::pin(self.restore(saved)).await;
+            return Ok(produced);
         }
         let worker = match (&self.stage().command, &self.job.plan.program) {
             (Some(steps), Some(program)) => Some(self.find_worker(program, steps).await?),
@@ -132,9 +141,36 @@ impl Attempt {
         Some(Checkpoint::new(folder, fingerprint, self.running.task, inputs))
     }
 
-    async fn restore(&self, checkpoint: &Checkpoint) -> Result<Produced, Outcome> {
+    /// Takes the job's own checkpoint, or else that of the job which it resumes.
+    async fn restore_if_saved(&self, own: &Checkpoint) -> Result<Option<Produced>, Outcome> {
+        let exists = |checkpoint: &Checkpoint| {
+            block_in_place(|| checkpoint.exists()).map_err(self.failed("could not look for its checkpoint"))
+        };
+        if exists(own)? {
+            return self.restore(own, None).await.map(Some);
+        }
+        let checkpoints = self.job.spec.settings.checkpoints.as_ref();
+        let other_folder =
+            checkpoints.and_then(|it| it.resumed.as_ref().filter(|&earlier| *earlier != it.folder));
+        // Another job's checkpoint is never removed, so one that is damaged must not be tried a second time.
+        let Some(folder) = other_folder.filter(|_| self.running.number == 0) else { return Ok(None) };
+        let earlier = own.in_folder(folder);
+        if !exists(&earlier)? {
+            return Ok(None);
+        }
+        self.restore(&earlier, Some(own)).await.map(Some)
+    }
+
+    /// Also stores it as `copy`, so that this job can be resumed in its turn.
+    async fn restore(&self, checkpoint: &Checkpoint, copy: Option<&Checkpoint>) -> Result<Produced, Outcome> {
+        if let Some(source) = self.stage().source.files() {
+            TaskInput::new(source, self.running.task, &self.node.unpacked_folder(), &self.reads)
+                .note_restored();
+        }
         let restore = || {
-            let mut stdout = Until { output: Output::new(self, Bounds::default(), None), over: &self.killed };
+            let recording = copy.map(Checkpoint::record).transpose()?;
+            let mut stdout =
+                Until { output: Output::new(self, Bounds::default(), recording), over: &self.killed };
             checkpoint.restore(&mut stdout, &self.output_folder())?;
             stdout.output.finish(self, &self.killed)
         };
@@ -203,9 +239,9 @@ async fn within<T>(
         return result;
     }
     over.cancel();
-    let stderr = if let Err(Outcome::Failed(error)) = work.await { error.stderr } else { String::new() };
+    let stopped = if let Err(Outcome::Failed(error)) = work.await { error } else { TaskError::default() };
     let cause = format!("ran past its `{name}` of {}", text::duration(limit));
-    Err(Outcome::Failed(TaskError { cause, exit_code: None, stderr }))
+    Err(Outcome::Failed(TaskError { cause, exit_code: None, ..stopped }))
 }
 
 /// The work of a stage without a command.

@@ -26,7 +26,8 @@ pub struct Fetch<'a> {
     pub node: &'a Node,
     pub own_address: &'a str,
     pub locations: &'a proto::Locations,
-    pub block: u32,
+    /// For each of the stage's outputs, the block to take.
+    pub blocks: &'a [u32],
     pub folder: &'a Path,
 }
 
@@ -63,15 +64,17 @@ impl Fetch<'_> {
         if address == self.own_address {
             let mut segments = Vec::new();
             for task in tasks {
-                let own = self.node.segments(AttemptId(self.locations.outputs[task]), self.block);
+                let own = self.node.segments(AttemptId(self.locations.outputs[task]), self.blocks[task]);
                 segments.extend(
                     own.map_err(|cause| failed(task, cause))?.into_iter().map(|segment| (task, segment)),
                 );
             }
             return Ok(segments);
         }
-        let file: Arc<Path> =
-            self.folder.join(format!("fetched-{}-{}-{peer}", self.locations.stage, self.block)).into();
+        let file: Arc<Path> = self
+            .folder
+            .join(format!("fetched-{}-{}-{peer}", self.locations.stage, self.blocks[tasks[0]]))
+            .into();
         let mut pauses = RETRY_PAUSES.into_iter();
         loop {
             match self.download(address, &tasks, &file).await {
@@ -101,7 +104,8 @@ impl Fetch<'_> {
         file: &Arc<Path>,
     ) -> Result<Vec<(usize, Segment)>, FetchError> {
         let outputs = tasks.iter().map(|&task| self.locations.outputs[task]).collect();
-        let request = proto::FetchRequest { outputs, block: self.block, masked: false, decompressed: false };
+        let blocks = tasks.iter().map(|&task| self.blocks[task]).collect();
+        let request = proto::FetchRequest { outputs, blocks, looks_for_secrets: false, decompressed: false };
         let mut peer = self
             .node
             .peer(address)

@@ -6,13 +6,11 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 /// `group`, and the group of every process that descends from one of its members.
 pub fn with_offspring(group: Pid) -> Vec<Pid> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let mut others: Vec<_> =
-        entries.filter_map(|entry| parse(&fs::read_to_string(entry.path().join("stat")).ok()?)).collect();
+    let mut others = all_processes();
     let (mut groups, mut members) = (vec![group], Vec::new());
-    while let Some(found) =
-        others.iter().position(|it| groups.contains(&it.group) || members.contains(&it.parent))
-    {
+    while let Some(found) = others.iter().position(|it| {
+        groups.contains(&it.group) || it.parent.is_some_and(|parent| members.contains(&parent))
+    }) {
         let process = others.swap_remove(found);
         members.push(process.id);
         if !groups.contains(&process.group) {
@@ -26,19 +24,36 @@ pub fn signal(groups: &[Pid], signal: Signal) {
     groups.iter().for_each(|&group| _ = kill_process_group(group, signal));
 }
 
-struct Process {
-    id: Pid,
-    parent: Pid,
-    group: Pid,
+pub struct Process {
+    pub id: Pid,
+    pub name: String,
+    pub is_zombie: bool,
+    pub group: Pid,
+    /// Both are `None` if they lie outside of this container.
+    parent: Option<Pid>,
+    pub session: Option<Pid>,
 }
 
-/// `id (name) state parent group …`, where the name may hold anything.
-fn parse(stat: &str) -> Option<Process> {
+pub fn all_processes() -> Vec<Process> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| look_up(entry.file_name().to_str()?.parse().ok()?)).collect()
+}
+
+/// Reads `id (name) state parent group session …`, where the name may hold anything.
+pub fn look_up(id: i32) -> Option<Process> {
+    let stat = fs::read(format!("/proc/{id}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
+    let [state, parent, group, session] = *rest.split_whitespace().take(4).collect::<Vec<_>>() else {
+        return None;
+    };
     let pid = |text: &str| Pid::from_raw(text.parse().ok().filter(|&id| id > 0)?);
-    let mut fields = stat.rsplit_once(')')?.1.split_whitespace().skip(1);
     Some(Process {
-        id: pid(stat.split_once(' ')?.0)?,
-        parent: pid(fields.next()?)?,
-        group: pid(fields.next()?)?,
+        id: Pid::from_raw(id)?,
+        name: name.to_owned(),
+        is_zombie: state == "Z",
+        group: pid(group)?,
+        parent: pid(parent),
+        session: pid(session),
     })
 }

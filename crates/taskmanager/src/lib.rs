@@ -8,6 +8,7 @@ mod fetch;
 mod flink;
 mod groups;
 pub mod guardian;
+mod leftovers;
 mod memory;
 mod meter;
 mod node;
@@ -18,6 +19,7 @@ mod session;
 mod shell;
 mod slots;
 mod stderr;
+mod stdout_tail;
 mod worker;
 
 use std::net::TcpListener;
@@ -33,10 +35,13 @@ use launcher_rpc::{Credentials, MAX_MESSAGE_BYTES};
 use crate::guardian::Guardian;
 use crate::node::Node;
 use crate::service::Service;
+pub use crate::shell::reader_has_left;
 
 pub struct Options {
     pub name: String,
     pub credentials: Credentials,
+    /// The launcher's own, which scripts call as `internal reader-has-left`.
+    pub binary: PathBuf,
     /// Made at the start and removed at the end.
     pub work_folder: PathBuf,
     /// Holds each secret as the file `NAME/KEY`.
@@ -70,6 +75,6 @@ pub async fn run(
         () = node.orphaned() => Err(anyhow!("no JobManager has connected for {}", text::duration(*orphan_timeout))),
     };
     node.shut_down().await;
-    _ = tokio::fs::remove_dir_all(work_folder).await;
+    _ = tokio::task::block_in_place(|| launcher_storage::remove_tree(work_folder));
     result
 }

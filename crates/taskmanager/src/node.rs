@@ -20,6 +20,7 @@ use crate::Options;
 use crate::assignment::Assignment;
 use crate::flink::Endpoint;
 use crate::meter::Meter;
+use crate::secrets::Secrets;
 use crate::slots::Slots;
 use crate::worker::Worker;
 
@@ -30,6 +31,7 @@ pub struct Node {
     pub options: Options,
     /// Set once the bundle is unpacked.
     pub bundle: OnceCell<()>,
+    pub secrets: OnceCell<Secrets>,
     /// Once `setup` has succeeded, the names that it made in its folder.
     pub setup: tokio::sync::Mutex<Option<Vec<OsString>>>,
     pub attempts: TaskTracker,
@@ -76,6 +78,7 @@ impl Node {
         Ok(Self {
             options,
             bundle: OnceCell::new(),
+            secrets: OnceCell::new(),
             setup: Default::default(),
             attempts,
             stopping,
@@ -165,6 +168,15 @@ impl Node {
     pub async fn report(&self, report: report::Kind) {
         let reports = self.state().reports();
         send(reports, report).await;
+    }
+
+    /// Lets the job say why its tasks have not started. `what` completes "waiting for …".
+    pub async fn say_waiting_for(&self, what: &str) {
+        self.report(report::Kind::WaitingFor(what.to_owned())).await;
+    }
+
+    pub async fn end_waiting(&self) {
+        self.say_waiting_for("").await;
     }
 
     /// The result and its report change hands under one lock: a new session has one or gets the other.

@@ -10,7 +10,6 @@ use launcher_shuffle::{Segment, SegmentReader, read_segments};
 use launcher_storage::bundle;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::assignment::Assignment;
 use crate::brief::{self, blocking_unless};
 use crate::node::Node;
 use crate::session;
@@ -35,13 +34,12 @@ impl TaskManager for Service {
     }
 
     async fn fetch(&self, request: Request<proto::FetchRequest>) -> Reply<Self::FetchStream> {
-        let (node, proto::FetchRequest { outputs, block, masked, decompressed }) =
+        let (node, proto::FetchRequest { outputs, blocks, looks_for_secrets, decompressed }) =
             (self.0.clone(), request.into_inner());
-        let masking = node.state().assignment.clone().filter(|_| masked);
-        let chunks = outputs.into_iter().flat_map(move |output| {
+        let chunks = outputs.into_iter().zip(blocks).flat_map(move |(output, block)| {
+            let searched = looks_for_secrets.then(|| node.clone());
             let segments = node.segments(AttemptId(output), block).map_err(Status::not_found);
-            let mut block =
-                Some(segments.map(|segments| Block::new(segments, decompressed, masking.clone())));
+            let mut block = Some(segments.map(|segments| Block::new(segments, decompressed, searched)));
             std::iter::from_fn(move || {
                 let read = block.take()?.and_then(|mut rest| Ok((rest.next_chunk()?, rest)));
                 Some(read.map(|(chunk, rest)| {
@@ -87,7 +85,11 @@ impl TaskManager for Service {
 
     async fn get_plan(&self, _: Request<proto::Empty>) -> Reply<Chunk> {
         let job = self.0.state().assignment.clone().ok_or_else(|| Status::not_found("it has no plan"))?;
-        Ok(Response::new(Chunk { ends_output: true, data: job.plan_json.clone().into() }))
+        Ok(Response::new(Chunk {
+            ends_output: true,
+            data: job.plan_json.clone().into(),
+            holds_secret: false,
+        }))
     }
 
     async fn get_bundle(&self, _: Request<proto::Empty>) -> Reply<Self::GetBundleStream> {
@@ -99,30 +101,34 @@ impl TaskManager for Service {
 struct Block {
     reader: Box<dyn Read + Send>,
     is_brief: bool,
-    masking: Option<Arc<Assignment>>,
-    held_back: Vec<u8>,
+    /// Whose secrets to look for, if any.
+    searched: Option<Arc<Node>>,
+    /// The end of the last chunk, which may be the start of a secret.
+    overlap: Vec<u8>,
 }
 
 impl Block {
-    fn new(segments: Vec<Segment>, decompressed: bool, masking: Option<Arc<Assignment>>) -> Self {
+    fn new(segments: Vec<Segment>, decompressed: bool, searched: Option<Arc<Node>>) -> Self {
         let is_brief = segments.iter().map(|segment| segment.len).sum::<u64>() <= brief::BYTES as u64;
         let reader: Box<dyn Read + Send> = match decompressed {
             true => Box::new(read_segments(segments)),
             false => Box::new(SegmentReader::new(segments)),
         };
-        Self { reader, is_brief, masking, held_back: Vec::new() }
+        Self { reader, is_brief, searched, overlap: Vec::new() }
     }
 
     fn next_chunk(&mut self) -> io::Result<Chunk> {
         let mut data = Vec::with_capacity(if self.is_brief { 0 } else { CHUNK_BYTES });
         let read = || (&mut self.reader).take(CHUNK_BYTES as u64).read_to_end(&mut data);
         let ends_output = blocking_unless(self.is_brief, read)? < CHUNK_BYTES;
-        if let Some(job) = &self.masking {
-            data = job.secrets.mask([std::mem::take(&mut self.held_back), data].concat());
-            // The end of a chunk may be the start of a secret.
-            let unsafe_end = if ends_output { 0 } else { job.secrets.longest_line() };
-            self.held_back = data.split_off(data.len().saturating_sub(unsafe_end));
+        let mut holds_secret = false;
+        if let Some(secrets) = self.searched.as_ref().and_then(|node| node.secrets.get())
+            && secrets.longest_line() > 0
+        {
+            self.overlap.extend_from_slice(&data);
+            holds_secret = secrets.are_in(&self.overlap);
+            self.overlap.drain(..self.overlap.len().saturating_sub(secrets.longest_line()));
         }
-        Ok(Chunk { ends_output, data: data.into() })
+        Ok(Chunk { ends_output, data: data.into(), holds_secret })
     }
 }

@@ -100,32 +100,58 @@ async fn obey(
     ended: &CancellationToken,
 ) -> Result<(), Status> {
     let mut plan = Vec::new();
+    let internal = |error: anyhow::Error| Status::internal(format!("{error:#}"));
     while let Some(proto::Order { kind: Some(order) }) = orders.message().await? {
-        let mut state = node.state();
-        // Checked under the lock: nothing may change behind the inventory that a successor was given.
-        if ended.is_cancelled() {
-            break;
+        match order {
+            order::Kind::PlanPiece(piece) => plan.extend_from_slice(&piece),
+            order::Kind::Assignment(order) => {
+                assign(node, order, std::mem::take(&mut plan), ended).await.map_err(internal)?;
+            }
+            order => {
+                let mut state = node.state();
+                // Checked under the lock: nothing may change behind the inventory that a successor was given.
+                if ended.is_cancelled() {
+                    break;
+                }
+                apply(node, &mut state, order).map_err(internal)?;
+            }
         }
-        apply(node, &mut state, order, &mut plan).map_err(|error| Status::internal(format!("{error:#}")))?;
     }
     Err(Status::cancelled("the session is over"))
 }
 
-fn apply(node: &Arc<Node>, state: &mut State, order: order::Kind, plan: &mut Vec<u8>) -> anyhow::Result<()> {
-    let out_of_turn = || anyhow::anyhow!("an order came out of turn");
+fn out_of_turn() -> anyhow::Error {
+    anyhow::anyhow!("an order came out of turn")
+}
+
+/// Reading a large plan takes time, so it happens outside the lock, and away from the task that sends heartbeats.
+async fn assign(
+    node: &Arc<Node>,
+    order: proto::Assignment,
+    plan: Vec<u8>,
+    ended: &CancellationToken,
+) -> anyhow::Result<()> {
+    let (current, spec) = {
+        let state = node.state();
+        (state.assignment.clone(), state.spec.clone().ok_or_else(out_of_turn)?)
+    };
+    if current.is_some_and(|current| current.order == order && current.plan_json == plan) {
+        return Ok(());
+    }
+    let own_node = node.clone();
+    let assignment =
+        tokio::task::spawn_blocking(move || Assignment::new(&own_node, spec, order, plan)).await??;
+    let mut state = node.state();
+    if !ended.is_cancelled() {
+        state.assignment = Some(Arc::new(assignment));
+    }
+    Ok(())
+}
+
+fn apply(node: &Arc<Node>, state: &mut State, order: order::Kind) -> anyhow::Result<()> {
     match order {
-        order::Kind::Hello(_) => return Err(out_of_turn()),
-        order::Kind::PlanPiece(piece) => plan.extend_from_slice(&piece),
-        order::Kind::Assignment(order) => {
-            let plan = std::mem::take(plan);
-            if state
-                .assignment
-                .as_ref()
-                .is_none_or(|current| current.order != order || current.plan_json != plan)
-            {
-                let spec = state.spec.clone().ok_or_else(out_of_turn)?;
-                state.assignment = Some(Arc::new(Assignment::new(node, spec, order, plan)?));
-            }
+        order::Kind::Hello(_) | order::Kind::PlanPiece(_) | order::Kind::Assignment(_) => {
+            return Err(out_of_turn());
         }
         order::Kind::Locations(locations) => {
             _ = state.locations.insert(locations.stage as usize, Arc::new(locations))
@@ -157,6 +183,7 @@ fn apply(node: &Arc<Node>, state: &mut State, order: order::Kind, plan: &mut Vec
                 since,
                 first_process,
                 has_folders: false,
+                reads: Default::default(),
             };
             state.slots.admit(attempt, launch.waits);
         }

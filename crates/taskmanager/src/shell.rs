@@ -1,121 +1,173 @@
-//! Running a script so that any failure in it fails the task, while `sort | head` does not.
+//! Running a script so that a failed part of a pipeline fails the task in any shell, while `sort | head` does not.
+//!
+//! The script is rewritten: each part of a pipeline that feeds another gets a subshell around it, which judges how
+//! the part ended. `prelude.sh` has the functions that do so.
 
-use std::path::PathBuf;
+mod scanner;
+mod words;
 
-/// The status of a command that wrote to a pipe whose reader had seen enough.
+use std::cmp::Reverse;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{fs, io};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use self::scanner::Structure;
+
+/// The status of a command that wrote to a pipe with no reader.
 pub const BROKEN_PIPE: i32 = 141;
-
-const BASH_START: &str = include_str!("start.bash");
-/// A forgiven pipeline still leaves its status behind.
-const BASH_END: &str = r#"{ __launcher_status=$?; set +x; } 2>/dev/null
-[[ $__launcher_status == 141 && -e $__launcher_mark ]] || exit "$__launcher_status""#;
-const SH_START: &str = "set -e; (set -o pipefail) 2>/dev/null && set -o pipefail; ";
+const PRELUDE: &str = include_str!("shell/prelude.sh");
 
 pub enum Shell {
     Bash(PathBuf),
-    Sh,
+    /// BusyBox's has `pipefail`, and older versions of dash do not.
+    Sh {
+        program: PathBuf,
+        has_pipefail: bool,
+    },
+}
+
+/// Text to put around a piece of the script.
+struct Wrapping {
+    range: Range<usize>,
+    before: &'static str,
+    after: &'static str,
 }
 
 impl Shell {
     pub fn find() -> Self {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let bash = std::env::split_paths(&path).map(|folder| folder.join("bash")).find(|file| file.is_file());
-        bash.map_or(Self::Sh, Self::Bash)
+        if let Some(bash) = on_path("bash") {
+            return Self::Bash(bash);
+        }
+        let program = on_path("sh").unwrap_or_else(|| "/bin/sh".into());
+        let trial = Command::new(&program)
+            .args(["-c", "set -o pipefail"])
+            .stdin(Stdio::null())
+            .stderr(Stdio::null())
+            .status();
+        Self::Sh { program, has_pipefail: trial.is_ok_and(|status| status.success()) }
     }
 
     pub fn program(&self) -> PathBuf {
-        match self {
-            Self::Bash(path) => path.clone(),
-            Self::Sh => "/bin/sh".into(),
-        }
+        let (Self::Bash(program) | Self::Sh { program, .. }) = self;
+        program.clone()
     }
 
-    pub fn wrap(&self, script: &str) -> String {
-        match self {
-            Self::Bash(_) => {
-                let start: Vec<_> = BASH_START.lines().filter(|line| !line.starts_with('#')).collect();
-                format!("{} {script}\n\n{BASH_END}\n", start.join(" "))
+    fn has_pipefail(&self) -> bool {
+        !matches!(self, Self::Sh { has_pipefail: false, .. })
+    }
+
+    /// `launcher` is this program's binary.
+    pub fn wrap(&self, script: &str, launcher: &Path) -> String {
+        let options = match self {
+            Self::Bash(_) => "set -o pipefail; shopt -s inherit_errexit 2>/dev/null || :;",
+            Self::Sh { has_pipefail: true, .. } => "set -o pipefail;",
+            Self::Sh { has_pipefail: false, .. } => "",
+        };
+        let wrappings = match scanner::scan(script, matches!(self, Self::Bash(_))) {
+            Some(structure) if self.has_pipefail() || !structure.hides_pipeline => {
+                self.wrappings(script, structure)
             }
-            Self::Sh => format!("{SH_START}{script}\n"),
+            // The shell itself then fails the task for any failed part, or reports the script's syntax error.
+            _ if self.has_pipefail() || !script.contains('|') => Vec::new(),
+            _ => return refusal(&self.program()),
+        };
+        if wrappings.is_empty() {
+            return format!("set -e; {options} {script}\n");
         }
+        let launcher = quoted(&launcher.to_string_lossy());
+        let prelude: Vec<_> = PRELUDE.lines().map(str::trim).filter(|line| !line.starts_with('#')).collect();
+        format!(
+            "__launcher={launcher} __launcher_has_pipefail={}; {} {options} {}\n",
+            self.has_pipefail(),
+            prelude.join(" "),
+            apply(script, &wrappings)
+        )
     }
 
-    /// `sh` stops at a broken pipe. That is a success only if the script had nothing left to do.
-    pub fn forgives(&self, script: &str, code: i32) -> bool {
-        matches!(self, Self::Sh) && code == BROKEN_PIPE && is_one_pipeline(script)
+    /// Of two that begin or end together, the inner one comes first.
+    fn wrappings(&self, script: &str, structure: Structure) -> Vec<Wrapping> {
+        let mut wrappings = Vec::new();
+        for parts in structure.pipelines {
+            let (last, feeders) = parts.split_last().expect("a pipeline has parts");
+            for part in feeders {
+                // These show the state of the shell that runs them, which a further subshell lacks.
+                let text = &script[part.range.clone()];
+                let needs_own_shell = text.starts_with("jobs") || text.contains("PIPESTATUS");
+                if needs_own_shell && self.has_pipefail() {
+                    continue;
+                }
+                // When a broken pipe ends `tee`, its other outputs are cut short too.
+                let before = match part.has_tee {
+                    true => "{ { __launcher_part strict && :; } 2>/dev/null; ( ",
+                    false => "{ { __launcher_part && :; } 2>/dev/null; ( ",
+                };
+                wrappings.push(Wrapping { range: part.range.clone(), before, after: " ); }" });
+            }
+            if !self.has_pipefail() {
+                wrappings.push(Wrapping {
+                    range: parts[0].range.start..last.range.end,
+                    before: "{ { __launcher_begin && :; } 2>/dev/null; ",
+                    after: "; { __launcher_end $?; } 2>/dev/null; }",
+                });
+            }
+        }
+        for range in structure.substitutions {
+            let before = " { __launcher_substitution && :; } 2>/dev/null; ( ";
+            wrappings.push(Wrapping { range, before, after: " ) " });
+        }
+        wrappings
     }
 }
 
-fn is_one_pipeline(script: &str) -> bool {
-    let (mut quote, mut previous) = (None, ' ');
-    let mut characters = script.trim().chars();
-    while let Some(character) = characters.next() {
-        match (quote, character) {
-            (None | Some('"'), '\\') => _ = characters.next(),
-            (None, '\'' | '"') => quote = Some(character),
-            (Some(open), _) if open == character => quote = None,
-            (None, '&') if previous == '>' => {}
-            (None, '\n') if previous == '|' => {}
-            (None, ';' | '&' | '\n') => return false,
-            _ => {}
-        }
-        previous = character;
-    }
-    true
+fn on_path(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).map(|folder| folder.join(name)).find(|file| file.is_file())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
 
-    fn run(script: &str) -> (String, i32) {
-        let shell = Shell::Bash("bash".into());
-        let attempt = tempfile::tempdir().unwrap();
-        let work = tempfile::tempdir_in(&attempt).unwrap();
-        let mut command = std::process::Command::new(shell.program());
-        let output = command.args(["-c", &shell.wrap(script)]).current_dir(&work).output().unwrap();
-        (String::from_utf8(output.stdout).unwrap(), output.status.code().unwrap())
-    }
+/// A script that says why the real one is not run.
+fn refusal(shell: &Path) -> String {
+    let message = format!(
+        "launcher: {} has no `pipefail`, and this script's pipelines cannot be made out; check its syntax, write $(...) for backquotes, or install bash",
+        shell.display()
+    );
+    format!("echo {} >&2; exit 2\n", quoted(&message))
+}
 
-    #[test]
-    fn a_reader_that_has_seen_enough_is_no_failure() {
-        assert_eq!(run("yes | head -1"), ("y\n".into(), 0));
-        assert_eq!(run("yes | head -1\necho more"), ("y\nmore\n".into(), 0));
-        assert_eq!(run("x=$(yes | head -1); echo $x # comment"), ("y\n".into(), 0));
-        assert_eq!(run("set -u; false | true || true; if false; then :; fi"), (String::new(), 0));
+fn apply(script: &str, wrappings: &[Wrapping]) -> String {
+    // At one place, ends come before starts, an inner end before an outer, and an outer start before an inner.
+    let mut insertions = Vec::new();
+    for (index, wrapping) in wrappings.iter().enumerate() {
+        insertions.push((wrapping.range.end, false, index, Reverse(0), wrapping.after));
+        insertions.push((wrapping.range.start, true, 0, Reverse(index), wrapping.before));
     }
+    insertions.sort();
+    let mut rewritten = String::new();
+    let mut copied = 0;
+    for (place, .., text) in insertions {
+        rewritten += &script[copied..place];
+        rewritten += text;
+        copied = place;
+    }
+    rewritten + &script[copied..]
+}
 
-    #[test]
-    fn a_script_s_own_settings_hold() {
-        assert_eq!(run("set -euo pipefail; yes | head -0; echo on"), ("on\n".into(), 0));
-        assert_eq!(run("set +e; false; echo $? $LINENO"), ("1 1\n".into(), 0));
-    }
+/// The status with which a process substitution failed, in a script that ran in `work_folder`.
+pub fn failed_substitution(work_folder: &Path) -> Option<i32> {
+    let note = fs::read_to_string(work_folder.with_file_name("failed-substitution")).ok()?;
+    Some(note.trim().parse().unwrap_or(1))
+}
 
-    #[test]
-    fn a_failure_anywhere_stops_the_script() {
-        for (script, code) in [
-            ("(exit 3); echo on", 3),
-            ("(exit 4) | cat; echo on", 4),
-            ("(exit 5) | yes | head -0; echo on", 5),
-            ("f() { false; echo on; }; f", 1),
-            ("x=$(false; echo on); echo $x", 1),
-            ("echo 1 | while read x; do false; echo on; done", 1),
-            ("(exit 6) && echo on", 6),
-            ("yes | head -0 && echo on", 141),
-            ("[[ a = b ]]; echo on", 1),
-            ("yes | head -0; false; echo on", 1),
-            ("yes | head -0; (false; echo on)", 1),
-            ("trap : ERR; false; echo on", 1),
-            ("sh -c 'kill -PIPE $$'; echo on", 141),
-        ] {
-            assert_eq!(run(script), (String::new(), code), "{script}");
-        }
-    }
-
-    #[test]
-    fn sh_forgives_a_broken_pipe_only_at_the_end_of_the_script() {
-        assert!(Shell::Sh.forgives("awk '{a; b}' 2>&1 |\n head\n", BROKEN_PIPE));
-        assert!(!Shell::Sh.forgives("sort | head; echo more", BROKEN_PIPE));
-        assert!(!Shell::Sh.forgives("sort | head && echo more", BROKEN_PIPE));
-    }
+/// Whether this process's stdout is a pipe that nobody reads any more. A shell cannot ask that without writing to it.
+pub fn reader_has_left() -> io::Result<bool> {
+    let stdout = io::stdout();
+    let mut asked = [PollFd::new(&stdout, PollFlags::empty())];
+    rustix::event::poll(&mut asked, Some(&Timespec::default()))?;
+    Ok(asked[0].revents().contains(PollFlags::ERR))
 }

@@ -34,7 +34,8 @@ impl<'a> Stderr<'a> {
         };
         self.pending = masked.split_off(ready);
         let ready = String::from_utf8_lossy(&masked);
-        self.tail = text::tail(&(std::mem::take(&mut self.tail) + &ready), limits::KEPT_STDERR_BYTES);
+        // More is kept than is shown, so that a URL at the start of what is shown is whole.
+        self.tail = text::tail(&(std::mem::take(&mut self.tail) + &ready), 2 * limits::KEPT_STDERR_BYTES);
 
         let mut lines = Vec::new();
         for line in ready.lines() {
@@ -52,7 +53,7 @@ impl<'a> Stderr<'a> {
     }
 
     pub fn into_tail(self) -> String {
-        self.tail
+        text::tail(&text::without_credentials(&self.tail), limits::KEPT_STDERR_BYTES)
     }
 }
 
@@ -71,7 +72,9 @@ mod tests {
         let secrets = Secrets::load(
             folder.path(),
             &Plan { stages: vec![Stage { env, ..Stage::default() }], ..Plan::default() },
-        );
+            &Default::default(),
+        )
+        .unwrap();
 
         let mut stderr = Stderr::new(&secrets);
         let long = format!("{}hunt", "x".repeat(2 * LINE_BYTES));

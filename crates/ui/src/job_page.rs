@@ -135,13 +135,14 @@ fn failures(analysis: &Analysis<'_>) -> Markup {
 }
 
 fn failure(failure: &Failure, index: usize, is_open: bool, analysis: &Analysis<'_>) -> Markup {
-    let (Failure { stage, task, attempt, input, cause, stderr, .. }, status) =
+    let (Failure { stage, task, attempt, input, cause, stderr, stdout, .. }, status) =
         (failure, &analysis.record.status);
     html! {
         details .failure id={ "failure-" (index) } open[is_open] {
             summary { b { (stage) } ", task " (task) ", attempt " (attempt) " " (cause) }
             @if let Some(input) = input { p { span .muted { "Input " } code { (input) } } }
             @if stderr.is_empty() { p .muted { "It wrote nothing to stderr." } } @else { pre { (stderr) } }
+            @if !stdout.is_empty() { p .muted { "The end of its stdout" } pre { (stdout) } }
             @if status.flink.is_none() {
                 p .muted { code { "launcher logs " (status.id) " --stage " (stage) " --task " (task) " --attempt " (attempt) } }
             }

@@ -106,6 +106,25 @@ fn a_detached_job_reads_and_writes_a_volume() {
     assert_eq!(names(volume.path()), ["1.txt", "2.txt", "out"]);
 }
 
+#[test]
+fn a_file_on_a_volume_may_grow_under_a_job_but_not_be_rewritten() {
+    let user = User::with_job(
+        r#"
+params: {in: null, change: null}
+config: {taskmanager.count: 1, kubernetes.pod-template-file.default: pod.yaml}
+stages:
+  a: {read: '${in}', parallelism: 2, retries: 0, run: 'wc -l; [ $LAUNCHER_TASK = 1 ] || seq 9 | tee $change $in >&2'}"#,
+    );
+    let volume = shared_volume(&user);
+    let input = volume.path().join("in.txt");
+    std::fs::write(&input, "1\n2\n3\n4\n").unwrap();
+    std::fs::set_permissions(&input, std::fs::Permissions::from_mode(0o666)).unwrap();
+    let run = |change| user.launcher(&format!("run job.yaml --in {} --change={change}", input.display()));
+    run("-a").exits(0).prints("2\n2\n");
+    std::fs::write(&input, "5\n6\n7\n8\n").unwrap();
+    run("-i").exits(1).says("in.txt: the file has been replaced or rewritten");
+}
+
 pub fn names(folder: &Path) -> Vec<String> {
     sorted(std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()))
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use k8s_openapi::api::core::v1::Secret;
 use launcher_rpc::Credentials;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Ended, Running, eventually};
 
@@ -173,7 +173,10 @@ impl Place {
     }
 
     pub fn add_secret(&self, name: &str, key: &str, value: &str) {
-        self.kubectl(&format!("create secret generic {name} --from-literal={key}={value}"));
+        let metadata = json!({"name": name});
+        self.create(
+            &json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {key: value}}),
+        );
     }
 
     pub fn record(&self, id: &str) -> String {

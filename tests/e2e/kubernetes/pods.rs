@@ -256,3 +256,43 @@ fn fifty_jobs_end_in_every_way_and_leave_the_namespace_as_it_began() {
     }
     user.place.await_empty();
 }
+
+#[test]
+fn a_job_manager_that_stands_still_is_restarted() {
+    let user = User::with_job("stages: {a: {run: 'echo begun >&2; sleep 5; echo $LAUNCHER_ATTEMPT'}}");
+    // No signal from within can stop the first process of a namespace.
+    user.write("pod.yaml", "spec: {shareProcessNamespace: true, terminationGracePeriodSeconds: 1}");
+    let run = user.start(
+        "run --id j -Dheartbeat.timeout=10s -Dkubernetes.pod-template-file.jobmanager=pod.yaml job.yaml",
+    );
+    user.await_log("j", "begun");
+    user.place.kubectl("exec job/j -c launcher -- killall -STOP launcher");
+    run.wait().exits(0).prints("0\n");
+    assert_eq!(user.events("j", "jobmanager").len(), 2);
+}
+
+#[test]
+fn a_refused_watch_of_pods_is_shown() {
+    let user = User::with_job(HELLO);
+    user.place.kubectl("create serviceaccount blind");
+    user.place.kubectl("create role blind --verb=get,list,watch,patch --resource=configmaps,jobs");
+    user.place.kubectl(&format!(
+        "create rolebinding blind --role=blind --serviceaccount={}:blind",
+        user.place.namespace
+    ));
+    let options = "-Dkubernetes.jobmanager.service-account=blind -Dslot.request.timeout=15s";
+    user.launcher(&format!("run {options} job.yaml")).exits(1).says("the JobManager cannot list pods: ");
+}
+
+#[test]
+fn a_template_s_quantities_are_those_of_kubernetes() {
+    let user = User::with_job(HELLO);
+    user.write(
+        "../conf/config.yaml",
+        user.place.config().replace("taskmanager.memory.process.size: 256m\n", ""),
+    );
+    user.write("pod.yaml", "spec: {containers: [{name: launcher, resources: {limits: {memory: 1G}}}]}");
+    let objects = user.launcher("run --dry-run -Dkubernetes.pod-template-file.taskmanager=pod.yaml job.yaml");
+    let objects = objects.exits(0).stdout();
+    assert!(objects.contains("1000000000") && !objects.contains("1073741824"), "{objects}");
+}

@@ -70,11 +70,13 @@ impl Place {
         fs::read_to_string(self.folder(id).join("record.json")).unwrap()
     }
 
+    /// All but the printed result.
     pub fn all_stored(&self, id: &str) -> String {
         self.await_released(id);
-        fs::read_dir(self.folder(id))
-            .unwrap()
-            .map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap())
+        let files = fs::read_dir(self.folder(id)).unwrap().map(|entry| entry.unwrap().path());
+        files
+            .filter(|file| file.extension() != Some("zst".as_ref()))
+            .map(|file| fs::read_to_string(file).unwrap())
             .collect()
     }
 

@@ -133,9 +133,10 @@ stages:
 }
 
 #[test]
-fn a_daemon_that_keeps_a_task_s_output_open_does_not_hold_the_job_up() {
-    let user = User::with_job("stages: {a: {run: 'set -m; sleep 600 & echo $!'}}");
-    let pid = user.launcher("run -Dtask.cancellation.timeout=200ms job.yaml").exits(0).stdout();
+fn a_daemon_that_keeps_a_task_s_log_open_does_not_hold_the_job_up() {
+    let user = User::with_job("stages: {a: {run: 'setsid sleep 600 >/dev/null & echo $!', write: out}}");
+    user.launcher("run job.yaml").exits(0);
+    let pid = String::from_utf8(user.parts("out")).unwrap();
     kill_process(rustix::process::Pid::from_raw(pid.trim().parse().unwrap()).unwrap(), Signal::KILL).unwrap();
 }
 

@@ -61,8 +61,10 @@ fn a_change_runs_its_stage_again_and_all_that_follow() {
         job.ran()
     };
     assert_eq!(resume("--id other", "a\t1\nb\t2\n"), "last");
+    assert_eq!(resume("", "a\t1\nb\t2\n"), "last");
     assert_eq!(resume("-Dtaskmanager.memory.process.size=2g", "a\t1\nb\t2\n"), "");
-    job.0.write("in", "c\na\nb\n");
+    // The file keeps its size, and gets its time back.
+    job.0.script(&[], r"cp -p in old; printf 'c\na\nb\n' >in; touch -r old in").exits(0);
     assert_eq!(resume("", "a\t1\nb\t1\nc\t1\n"), "first last middle");
     job.0.write("first.sh", "head -1");
     assert_eq!(resume("", "c\t1\n"), "first last middle");
@@ -71,6 +73,20 @@ fn a_change_runs_its_stage_again_and_all_that_follow() {
     assert_eq!(resume("-p 1", "c\t1\n"), "last middle");
     job.run("--id j --rerun").exits(0);
     assert_eq!(job.ran(), "aside first last middle");
+}
+
+#[test]
+fn a_job_removes_only_its_own_checkpoints_and_kept_ones_are_found() {
+    let job = Job::failed_in_its_last_stage();
+    let of_the_first = job.0.names_in("saved/j.checkpoint");
+    job.run("--resume j --id trial").exits(0);
+    job.run("--resume j --id kept -Dcheckpoint.keep=true").exits(0);
+    assert_eq!(job.0.names_in("saved"), ["j.checkpoint", "kept.checkpoint"]);
+    assert_eq!(job.0.names_in("saved/j.checkpoint"), of_the_first);
+
+    job.ran();
+    job.run("--resume kept").exits(0).prints("a\t1\nb\t2\n");
+    assert_eq!((job.ran(), job.0.names_in("saved")), (String::new(), vec!["j.checkpoint".to_owned()]));
 }
 
 #[test]

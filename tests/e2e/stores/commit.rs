@@ -133,3 +133,71 @@ stages:
         .exits(1)
         .says("there is nothing to resume in s3://data/checkpoints/other");
 }
+
+#[test]
+fn of_two_jobs_that_write_one_prefix_one_fails_or_both_take_turns() {
+    let user = User::with_job(
+        "params: {tag: null, pause: 0}\nstages: {a: {parallelism: 2, run: 'sleep $pause; echo $tag', write: 's3://data/out'}}",
+    );
+    let server = Server::start(&user);
+    for (round, overwrite) in [("a", false), ("b", true)] {
+        let start = |id: &str, pause: u32| {
+            user.start(&format!(
+                "run --id {id}-{round} -Doutput.overwrite={overwrite} job.yaml --tag {id} --pause {pause}"
+            ))
+        };
+        // The first job is held in mid-commit until the second waits for it.
+        server.gate.refuse("x-amz-copy-source");
+        let (first, second) = (start("first", 0), start("second", 5));
+        first.await_output("still trying to commit");
+        second.await_output("to end its commit to s3://data/out");
+        server.gate.watch_for("x-amz-copy-source", None);
+
+        first.wait().exits(0);
+        let second = second.wait();
+        server.download(&user, "out");
+        if overwrite {
+            second.exits(0);
+            assert_eq!(user.parts("out"), b"second\nsecond\n");
+        } else {
+            second.exits(1).says("already exists");
+            assert_eq!(user.parts("out"), b"first\nfirst\n");
+        }
+        assert_eq!(server.keys(), ["out/_SUCCESS", "out/part-00000", "out/part-00001"]);
+    }
+}
+
+#[test]
+fn a_successor_that_finds_staged_files_gone_fails_the_job() {
+    let (user, server) = with_old_output("stages: {a: {run: printf new, write: 's3://data/out'}}");
+    server.gate.watch_for("x-amz-copy-source", Some(1));
+    let run = user.start("run --id j -Doutput.overwrite=true job.yaml");
+    server.gate.await_stop();
+    server.keys().iter().filter(|key| key.contains(".launcher-")).for_each(|key| server.delete(key));
+    user.place.kill_job_manager("j");
+    run.wait().exits(1).says("the job's files are gone");
+    assert!(!server.keys().contains(&"out/_SUCCESS".to_owned()));
+}
+
+#[test]
+fn a_prefix_that_cannot_be_written_or_locked_is_found_before_any_task_runs() {
+    let user = User::with_job("stages: {a: {run: echo new, write: 's3://data/out'}}");
+    let server = Server::start(&user);
+    server.gate.answer("PUT /data/out/", "HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n", usize::MAX);
+    user.launcher("run --id denied job.yaml").exits(1).says("cannot write s3://data/out");
+    server.gate.answer(
+        "if-none-match: *",
+        "HTTP/1.1 200 OK\r\nETag: \"0\"\r\nContent-Length: 0\r\n\r\n",
+        usize::MAX,
+    );
+    user.launcher("run --id careless job.yaml")
+        .exits(1)
+        .says("ignores the condition")
+        .says("AWS_CONDITIONAL_PUT=disabled");
+    for id in ["denied", "careless"] {
+        assert_eq!(user.transitions(id, "a"), ["WAITING 0", "CANCELED 0"]);
+    }
+
+    user.launcher("run -Dcontainerized.taskmanager.env.AWS_CONDITIONAL_PUT=disabled job.yaml").exits(0);
+    assert_eq!(server.keys(), ["out/_SUCCESS", "out/part-00000"]);
+}

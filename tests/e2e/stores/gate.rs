@@ -17,7 +17,8 @@ struct Watch {
     seen: usize,
     /// The one request with the mark that never arrives, counted from 1.
     stopped: Option<usize>,
-    refuses_all: bool,
+    /// What each request with the mark gets in place of the server's answer, and how many of them do.
+    answer: Option<(&'static str, usize)>,
 }
 
 impl Gate {
@@ -40,7 +41,16 @@ impl Gate {
 
     /// With an error that the client does not retry by itself.
     pub fn refuse(&self, mark: &'static str) {
-        *self.watch.lock().unwrap() = Watch { mark: Some(mark), refuses_all: true, ..Watch::default() };
+        self.answer(
+            mark,
+            "HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Length: 0\r\n\r\n",
+            usize::MAX,
+        );
+    }
+
+    pub fn answer(&self, mark: &'static str, answer: &'static str, times: usize) {
+        *self.watch.lock().unwrap() =
+            Watch { mark: Some(mark), answer: Some((answer, times)), ..Watch::default() };
     }
 
     pub fn seen(&self) -> usize {
@@ -64,6 +74,9 @@ fn relay(mut client: &TcpStream, server: SocketAddr, watch: &Mutex<Watch>) -> io
         let answer = watch.lock().unwrap().own_answer(&String::from_utf8_lossy(&buffer[..len.min(2_000)]));
         if let Some(answer) = answer {
             client.write_all(answer.as_bytes())?;
+            if !answer.is_empty() {
+                client.shutdown(Shutdown::Write)?;
+            }
             io::copy(&mut client, &mut io::sink())?;
             break;
         }
@@ -77,9 +90,9 @@ impl Watch {
     fn own_answer(&mut self, head: &str) -> Option<&'static str> {
         self.mark.filter(|mark| head.contains(mark))?;
         self.seen += 1;
-        match self.refuses_all {
-            true => Some("HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"),
-            false => (Some(self.seen) == self.stopped).then_some(""),
+        match self.answer {
+            Some((answer, times)) => (self.seen <= times).then_some(answer),
+            None => (Some(self.seen) == self.stopped).then_some(""),
         }
     }
 }

@@ -72,3 +72,14 @@ fn an_object_that_is_replaced_after_the_listing_fails_its_task() {
         .says("ran past its `timeout`")
         .says("s3://data/in/x: the object has been replaced since the job listed it");
 }
+
+#[test]
+fn a_listing_that_is_cut_short_is_asked_for_again() {
+    let user = User::with_job("stages: {a: {read: 's3://data/in/*'}}");
+    let server = Server::start(&user);
+    user.write("in/file", "line\n");
+    server.upload(&user, "in");
+    server.gate.answer("list-type=2", "HTTP/1.1 200 OK\r\nContent-Length: 500\r\n\r\n<ListBucketResult>", 2);
+    user.launcher("run job.yaml").exits(0).prints("line\n");
+    assert!(server.gate.seen() > 2);
+}

@@ -88,6 +88,10 @@ impl Server {
         self.rclone(&["copy", &format!("s3:data/{folder}"), user.path(folder).to_str().unwrap()]).exits(0);
     }
 
+    pub fn delete(&self, key: &str) {
+        self.rclone(&["deletefile", &format!("s3:data/{key}")]).exits(0);
+    }
+
     /// Of the whole bucket.
     pub fn keys(&self) -> Vec<String> {
         let listing = self.rclone(&["lsf", "--recursive", "--files-only", "s3:data"]).exits(0).stdout();

@@ -108,12 +108,24 @@ fn a_second_client_collects_the_output_when_the_first_was_killed() {
 }
 
 #[test]
-fn a_detached_job_s_record_keeps_the_start_of_long_output() {
-    let user = User::with_job("stages: {a: {run: seq 100000}}");
-    user.launcher("run -d --id j job.yaml").exits(0);
-    let logs = user.launcher("logs j --follow").exits(0).says("more than the 128 KiB").stdout();
-    assert!(logs.len() > 130_000 && logs.lines().zip(1..).all(|(line, number)| line == number.to_string()));
-    user.launcher("run --id j job.yaml").exits(1).prints("").says("printed more than its record keeps");
+fn reruns_that_arrive_together_leave_exactly_one_job() {
+    let user =
+        User::with_job("stages: {a: {run: 'sleep 3; head -c 9 /dev/urandom | od -An -tx1', write: out}}");
+    user.configure("output.overwrite: true\ntaskmanager.count: 1\n");
+    user.launcher("run --id j job.yaml").exits(0);
+    for _ in 0..2 {
+        let before = user.parts("out");
+        let clients = [(); 4].map(|()| user.start("run --id j --rerun job.yaml"));
+        clients.into_iter().for_each(|client| _ = client.wait().exits(0));
+        assert_ne!(user.parts("out"), before);
+        let task_managers = user.events("j", "taskmanager");
+        assert!(task_managers.iter().all(|event| event["state"] != "LOST"), "{task_managers:?}");
+        assert_eq!(
+            (user.events("j", "jobmanager").len(), user.names_in("")),
+            (1, vec!["job.yaml".into(), "out".into()])
+        );
+    }
+    user.place.await_released("j");
 }
 
 #[test]

@@ -7,5 +7,7 @@ mod failures;
 mod formats;
 mod lifecycle;
 mod observing;
+mod printed;
 mod programs;
 mod recovery;
+mod results;

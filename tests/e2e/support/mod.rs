@@ -5,8 +5,9 @@ mod process;
 pub mod programs;
 pub mod stranger;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -67,14 +68,36 @@ impl User {
         sorted(entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()))
     }
 
+    pub fn mode(&self, name: &str) -> u32 {
+        self.path(name).metadata().unwrap().permissions().mode() & 0o7777
+    }
+
+    pub fn set_mode(&self, name: &str, mode: u32) {
+        fs::set_permissions(self.path(name), fs::Permissions::from_mode(mode)).unwrap();
+    }
+
     pub fn parts(&self, folder: &str) -> Vec<u8> {
         read_parts(&self.path(folder))
     }
 
     /// The words of `line` are the arguments.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_launcher"));
-        command.args(line.split_whitespace()).current_dir(self.path("")).env("HOME", self.home.path());
+        let mut command = self.command_of(env!("CARGO_BIN_EXE_launcher"));
+        command.args(line.split_whitespace());
+        command
+    }
+
+    /// Runs a script of the user's, in which `$launcher` is the binary.
+    pub fn script(&self, wrapper: &[&str], script: &str) -> Ended {
+        let mut command = self.command_of("env");
+        command.args(wrapper).args(["bash", "-c", script]).env("launcher", env!("CARGO_BIN_EXE_launcher"));
+        Running::new(command).wait()
+    }
+
+    /// With this user's folders and variables.
+    pub fn command_of(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.path("")).env("HOME", self.home.path());
         for variable in [
             "KUBECONFIG",
             "KUBERNETES_SERVICE_HOST",
@@ -153,6 +176,11 @@ pub fn eventually<T>(what: &str, mut find: impl FnMut() -> Option<T>) -> T {
             (started.elapsed() / 5).clamp(Duration::from_millis(20), Duration::from_millis(300)),
         );
     }
+}
+
+/// What `seq` prints.
+pub fn numbers(last: u32) -> String {
+    (1..=last).map(|number| format!("{number}\n")).collect()
 }
 
 pub fn sorted<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {

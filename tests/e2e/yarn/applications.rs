@@ -1,5 +1,8 @@
 //! A job as YARN sees it: what it asks for, what it is refused, and how it ends.
 
+use std::path::PathBuf;
+
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::lab;
@@ -220,4 +223,24 @@ fn a_folder_that_another_user_made_is_not_trusted_with_the_job() {
     let mut command = user.command("run job.yaml");
     command.env("HADOOP_USER_NAME", "bob");
     Running::new(command).wait().exits(3).says(".launcher belongs to alice, not to bob");
+}
+
+#[test]
+fn a_job_manager_that_stands_still_is_replaced() {
+    let user = User::with_job("stages: {a: {run: 'echo begun >&2; sleep 5; echo $LAUNCHER_ATTEMPT'}}");
+    let run = user.start("run --id j -Dheartbeat.timeout=10s job.yaml");
+    user.await_log("j", "begun");
+    let container = format!("CONTAINER_ID={}", user.place.job_manager_container("j"));
+    let holds = |file: PathBuf, text: &str| {
+        std::fs::read(file).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(text))
+    };
+    for process in std::fs::read_dir("/proc").unwrap().flatten() {
+        let file = |name| process.path().join(name);
+        if holds(file("environ"), &container) && holds(file("cmdline"), "\0yarn-jobmanager") {
+            let pid = Pid::from_raw(process.file_name().to_str().unwrap().parse().unwrap());
+            kill_process(pid.unwrap(), Signal::STOP).unwrap();
+        }
+    }
+    run.wait().exits(0).prints("0\n");
+    assert_eq!(user.events("j", "jobmanager").len(), 2);
 }

@@ -86,3 +86,62 @@ fn output_is_replaced_only_on_request_and_never_over_the_input() {
     assert_eq!(lab::names_in(folder), ["alice", "empty", "one", "out", "two"]);
     user.launcher("run job.yaml --in job.yaml --out /tmp/out").exits(2).says("write to an hdfs:// URL");
 }
+
+#[test]
+fn a_file_may_grow_under_a_job_but_not_be_replaced() {
+    let user = User::with_job(
+        r#"
+params: {in: null, gate: null}
+config: {taskmanager.count: 1}
+stages:
+  a: {read: '${in}', parallelism: 2, retries: 0, run: 'cat; echo begun >&2; until [ -e $gate ]; do sleep 0.1; done'}"#,
+    );
+    let file = format!("{}/in.txt", user.place.folder);
+    let run_around = |id: &str, change: &dyn Fn()| {
+        lab::write(&file, "1\n2\n3\n4\n");
+        let gate = user.path(id);
+        let run = user.start(&format!("run --id {id} job.yaml --in hdfs://{file} --gate {}", gate.display()));
+        user.await_log(id, "begun");
+        change();
+        user.write(id, "");
+        run.wait()
+    };
+    run_around("appended", &|| _ = lab::web_hdfs("POST", &file, "APPEND", "5\n").exits(0))
+        .exits(0)
+        .prints("1\n2\n3\n4\n");
+    run_around("replaced", &|| lab::write(&file, "5\n6\n7\n8\n")).exits(1).says("in.txt: the file has been");
+    run_around("cut", &|| _ = lab::web_hdfs("POST", &file, "TRUNCATE&newlength=0", "").exits(0))
+        .exits(1)
+        .says("in.txt: the file has shrunk");
+}
+
+#[test]
+fn resume_notices_another_file_of_the_same_size_and_time() {
+    let user = User::with_job("params: {in: null}\nstages: {a: {read: '${in}', run: cat}}");
+    let (folder, file) = (&user.place.folder, format!("{}/in.txt", user.place.folder));
+    user.configure(&format!("checkpoint.dir: hdfs://{folder}/checkpoints\ncheckpoint.keep: true\n"));
+    for (flag, content, restored) in [("--id", "1\n", 0), ("--resume", "2\n", 0), ("--resume", "2\n", 1)] {
+        if restored == 0 {
+            lab::write(&file, content);
+            lab::web_hdfs("PUT", &file, "SETTIMES&modificationtime=1000000", "").exits(0);
+        }
+        user.launcher(&format!("run -t local {flag} j job.yaml --in hdfs://{file}")).exits(0).prints(content);
+        assert_eq!(user.events("j", "restored").len(), restored);
+    }
+}
+
+#[test]
+fn a_private_output_stays_private() {
+    let user = User::with_job(
+        "params: {out: null}\nstages: {a: {run: 'echo a; umask 77; echo key >$LAUNCHER_OUTPUT/key', write: '${out}'}}",
+    );
+    let out = format!("{}/out", user.place.folder);
+    lab::write(&format!("{out}/old"), "");
+    lab::web_hdfs("PUT", &out, "SETPERMISSION&permission=750", "").exits(0);
+    user.launcher(&format!("run -Doutput.overwrite=true job.yaml --out hdfs://{out}")).exits(0);
+    let mode = |name: &str| {
+        lab::web_hdfs("GET", &format!("{out}{name}"), "GETFILESTATUS", "").json()["FileStatus"]["permission"]
+            .take()
+    };
+    assert_eq!(["", "/part-00000", "/key"].map(mode), ["750", "640", "600"]);
+}

@@ -85,11 +85,13 @@ impl Place {
         Self::kill_container(&self.announcement(id, name).0);
     }
 
-    pub fn kill_job_manager(&self, id: &str) {
+    pub fn job_manager_container(&self, id: &str) -> String {
         let logs = self.application(id)["amContainerLogs"].take();
-        Self::kill_container(
-            logs.as_str().unwrap().split('/').find(|part| part.starts_with("container_")).unwrap(),
-        );
+        logs.as_str().unwrap().split('/').find(|part| part.starts_with("container_")).unwrap().to_owned()
+    }
+
+    pub fn kill_job_manager(&self, id: &str) {
+        Self::kill_container(&self.job_manager_container(id));
     }
 
     pub fn await_released(&self, id: &str) {
@@ -109,11 +111,14 @@ impl Place {
         lab::write(&format!("{}/secrets/{name}/{key}", self.home()), value);
     }
 
+    /// All but the printed result.
     pub fn all_stored(&self, id: &str) -> String {
         self.await_released(id);
         let folder = self.run_folder(id);
-        let files =
-            lab::names_in(&folder).into_iter().map(|name| lab::read(&format!("{folder}/{name}")).unwrap());
+        let files = lab::names_in(&folder)
+            .into_iter()
+            .filter(|name| !name.starts_with("printed-"))
+            .map(|name| lab::read(&format!("{folder}/{name}")).unwrap());
         files.chain([self.application(id).to_string(), self.container_logs(id)]).collect()
     }
 

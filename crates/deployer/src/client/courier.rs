@@ -1,12 +1,12 @@
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use launcher_model::{ClientRequest, Problem, Record, StageId};
 use launcher_rpc::{JobManagerClient, job_manager_client, proto, transfer};
-use launcher_storage::Staging;
+use launcher_storage::{Staging, commit_all};
 use tokio::task::block_in_place;
 use tokio::time::Instant;
 use tonic::Status;
@@ -22,14 +22,14 @@ const QUIET_SETBACKS: u32 = 5;
 pub struct Courier<'a> {
     client: &'a JobClient,
     submission: &'a Submission,
-    /// What the job printed, and under which ticket.
-    printed: Mutex<Option<(String, File)>>,
+    /// What the job printed, if it came from the JobManager.
+    printed: Mutex<Option<Collected>>,
 }
 
-pub enum PrintedOutput {
-    Collected(File),
-    /// See the record.
-    Recorded,
+struct Collected {
+    run: String,
+    ticket: String,
+    file: File,
 }
 
 enum Setback {
@@ -121,44 +121,72 @@ impl<'a> Courier<'a> {
             block_in_place(|| download.store(&chunk))?;
         }
         let printed = block_in_place(|| download.prepare(ticket, &record.status.stages))?;
-        *self.printed.lock().unwrap_or_else(PoisonError::into_inner) = Some((ticket.to_owned(), printed));
+        *self.printed.lock().unwrap_or_else(PoisonError::into_inner) =
+            Some(Collected { run: record.run.clone(), ticket: ticket.to_owned(), file: printed });
         job_manager.confirm(request).await?;
         Ok(())
     }
 
     /// Puts a finished job's folders in place. A later client on this machine can do it, if this one dies first.
-    pub async fn deliver(&self, record: &Record) -> Result<PrintedOutput, Error> {
-        let (ticket, stagings) = (record.ticket.as_deref().unwrap_or_default(), self.stagings(record));
-        for staging in stagings.values().filter(|_| !record.delivered) {
-            let was_prepared = staging.is_prepared(ticket).map_err(|error| undelivered(&error))?;
-            staging.complete(ticket, self.submission.spec.settings.overwrite).map_err(|error| {
-                Error::Delivery(
-                    Problem::new(error.to_string())
-                        .hint(format!("the output is kept in {}", staging.folder().display())),
-                )
-            })?;
-            if !was_prepared
-                && staging
-                    .published_at()
-                    .is_none_or(|time| time < SystemTime::from(record.status.submitted_at))
-            {
+    pub async fn deliver(&self, record: &Record) -> Result<(), Error> {
+        let stagings: Vec<_> = self.stagings(record).into_values().collect();
+        let Some(first) = stagings.first() else { return Ok(()) };
+        if let Some(lock) = first.lock_file() {
+            self.await_lock(&lock).await?;
+            // Another client on this machine may have delivered them while this one waited.
+            let latest = self.client.records.load().await.ok().flatten().map(|stored| stored.record);
+            let is_delivered = latest.is_some_and(|latest| latest.run == record.run && latest.delivered);
+            if !is_delivered && first.folder().exists() {
+                self.commit(record, &stagings).await?;
+            }
+            self.discard(record);
+        }
+        let submitted_at = SystemTime::from(record.status.submitted_at);
+        match stagings.iter().find(|staging| staging.published_at().is_none_or(|time| time < submitted_at)) {
+            None => Ok(()),
+            Some(missing) => {
                 let message = format!(
-                    "another client collected the job's output, and it is not in {}",
-                    staging.output().display()
+                    "a client has collected the job's output before, and it is not in {}",
+                    missing.output().display()
                 );
-                return Err(Error::Delivery(Problem::new(message).hint("add `--rerun` to make it again")));
+                Err(Error::Delivery(Problem::new(message).hint("add `--rerun` to make it again")))
             }
         }
-        if !stagings.is_empty() {
-            _ = self.client.change(|stored| stored.delivered |= stored.run == record.run).await;
-        }
-        let printed = self.printed.lock().unwrap_or_else(PoisonError::into_inner).take();
-        Ok(printed
-            .filter(|(its, _)| its == ticket)
-            .map_or(PrintedOutput::Recorded, |(_, file)| PrintedOutput::Collected(file)))
     }
 
-    /// Removes what was collected for a job that did not finish.
+    async fn await_lock(&self, lock: &File) -> Result<(), Error> {
+        let started = Instant::now();
+        // On a file system without locks, clients can only fail each other, so any other error is passed over.
+        while matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
+            if started.elapsed() > self.client.patience {
+                let problem = Problem::new("another client is still putting the job's output in place");
+                return Err(Error::Delivery(
+                    problem.hint("run the same command with this `--id` once it has ended"),
+                ));
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        Ok(())
+    }
+
+    async fn commit(&self, record: &Record, stagings: &[Staging]) -> Result<(), Error> {
+        let ticket = record.ticket.as_deref().unwrap_or_default();
+        block_in_place(|| {
+            commit_all(stagings, ticket, self.submission.spec.settings.overwrite)
+                .map_err(|failure| Error::Delivery(failure.withdraw(stagings, ticket)))
+        })?;
+        _ = self.client.change(|stored| stored.delivered |= stored.run == record.run).await;
+        Ok(())
+    }
+
+    /// What the finished job printed, if this client got it from the JobManager.
+    pub fn take_printed(&self, record: &Record) -> Option<File> {
+        let collected = self.printed.lock().unwrap_or_else(PoisonError::into_inner).take()?;
+        let counts = collected.run == record.run && Some(&collected.ticket) == record.ticket.as_ref();
+        (counts && !record.printed.is_on_target()).then_some(collected.file)
+    }
+
+    /// Removes the hidden folders, with whatever is still in them.
     pub fn discard(&self, record: &Record) {
         self.stagings(record).values().for_each(|staging| _ = staging.remove());
     }

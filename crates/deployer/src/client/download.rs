@@ -4,7 +4,7 @@ use std::io::{self, BufReader, Seek, Write};
 
 use launcher_model::{AttemptId, Plan, StageId, StageStatus};
 use launcher_rpc::proto::ResultChunk;
-use launcher_storage::{Part, Staging, archive};
+use launcher_storage::{Part, Staging, Winner, archive};
 
 /// One ticket's results on their way into this machine's staging folders. It outlasts a broken connection.
 pub struct Download<'a> {
@@ -16,6 +16,8 @@ pub struct Download<'a> {
     pub received: u64,
     printed: Option<File>,
     arriving: Option<(Origin, Target)>,
+    /// The digest of what is stored of each task.
+    staged: BTreeMap<(StageId, AttemptId), u64>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,7 +35,15 @@ enum Target {
 
 impl<'a> Download<'a> {
     pub fn new(plan: &'a Plan, stagings: BTreeMap<StageId, Staging>) -> Self {
-        Self { plan, stagings, serial: fastrand::u32(..), received: 0, printed: None, arriving: None }
+        Self {
+            plan,
+            stagings,
+            serial: fastrand::u32(..),
+            received: 0,
+            printed: None,
+            arriving: None,
+            staged: BTreeMap::new(),
+        }
     }
 
     pub fn begin(&self) -> io::Result<()> {
@@ -59,8 +69,11 @@ impl<'a> Download<'a> {
     pub fn prepare(&mut self, ticket: &str, stages: &[StageStatus]) -> io::Result<File> {
         self.finish_arriving()?;
         for (&stage, staging) in &self.stagings {
-            let winners: Vec<_> =
-                (0..stages[stage].tasks.total).map(|task| AttemptId::new(self.serial, task)).collect();
+            let winner = |task| {
+                let attempt = AttemptId::new(self.serial, task);
+                Winner { attempt, staged: self.staged.get(&(stage, attempt)).copied().unwrap_or_default() }
+            };
+            let winners: Vec<_> = (0..stages[stage].tasks.total).map(winner).collect();
             staging.prepare(ticket, &winners, self.plan.stages[stage].sink.compression())?;
         }
         self.printed()?.rewind()?;
@@ -88,16 +101,19 @@ impl<'a> Download<'a> {
     }
 
     fn finish_arriving(&mut self) -> io::Result<()> {
-        match self.arriving.take() {
-            None => Ok(()),
-            Some((_, Target::Part(part))) => part.finish(),
-            Some((Origin { stage, attempt, .. }, Target::Spool(mut spool))) => {
+        let Some((Origin { stage, attempt, .. }, target)) = self.arriving.take() else { return Ok(()) };
+        let staged = self.staged.entry((stage, attempt)).or_default();
+        match target {
+            Target::Part(part) => *staged = staged.wrapping_add(part.finish()?),
+            Target::Spool(mut spool) => {
                 spool.rewind()?;
-                let add = |name: &_, content: &mut dyn io::Read| {
-                    self.stagings[&stage].add_file(attempt, name, content)
-                };
-                archive::for_each_file(BufReader::new(spool), add)
+                archive::for_each_file(BufReader::new(spool), |name, mode, content| {
+                    *staged =
+                        staged.wrapping_add(self.stagings[&stage].add_file(attempt, name, mode, content)?);
+                    Ok(())
+                })?;
             }
         }
+        Ok(())
     }
 }

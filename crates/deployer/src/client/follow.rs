@@ -46,6 +46,10 @@ impl Follower {
                 // A watch may replay an earlier run under this id; only a poll can say that the run has changed.
                 Some(News::Watched(record)) if record.run != self.record.run => continue,
                 Some(News::Watched(record)) => (record, None),
+                // A rerun of the same job serves as well as the run that was followed, but another job does not.
+                Some(News::Polled(Ok(Some((record, _))))) if record.digest != self.record.digest => {
+                    return Err(self.unknown_outcome("a different job has taken its id"));
+                }
                 Some(News::Polled(Ok(Some(observed)))) => observed,
                 Some(News::Polled(Err(problem))) if self.heard.elapsed() < self.client.patience => {
                     return Ok(Update::Trouble(problem));

@@ -6,14 +6,14 @@ use k8s_openapi::DeepMerge;
 use k8s_openapi::api::core::v1::{Container, Pod, Toleration};
 use launcher_config::Config;
 use launcher_config::options::{self, Defaulted, Optional};
-use launcher_config::value::{OptionType, Pairs, Size};
-use launcher_model::Problem;
+use launcher_config::value::Pairs;
+use launcher_model::{OptionSecrets, Problem};
 use launcher_storage::STORE_VARIABLES;
 use serde_json::{Value, json};
 
 use super::objects::typed;
 use super::pods::CONTAINER;
-use super::template;
+use super::{quantity, template};
 
 /// The options of one kind of pod.
 pub struct Component {
@@ -160,7 +160,36 @@ pub fn template_memory(config: &Config) -> Result<Option<u64>, Problem> {
     let resources = our_container(&pod).and_then(|container| container.resources.clone()).unwrap_or_default();
     let mut sizes =
         resources.limits.iter().chain(&resources.requests).filter_map(|sizes| sizes.get("memory"));
-    Ok(sizes.next().and_then(|quantity| Size::parse(&quantity.0)).map(|size| size.0))
+    let Some(written) = sizes.next() else { return Ok(None) };
+    match quantity::value_of(written) {
+        Some(bytes @ 1e6..) => Ok(Some(bytes.ceil() as u64)),
+        _ => {
+            let problem =
+                Problem::new(format!("the pod template's memory `{}` is no usable quantity", written.0));
+            Err(problem
+                .hint("write it as Kubernetes does, such as `512Mi` or `4G`; there `m` means a thousandth"))
+        }
+    }
+}
+
+/// The variables and files that options and templates give TaskManagers from Secrets.
+pub fn mounted_secrets(config: &Config) -> Result<OptionSecrets, Problem> {
+    let pod = TASK_MANAGER.custom_pod(config)?;
+    let mut secrets = OptionSecrets::default();
+    let Some(container) = our_container(&pod) else { return Ok(secrets) };
+    for variable in container.env.iter().flatten() {
+        if variable.value_from.as_ref().is_some_and(|source| source.secret_key_ref.is_some()) {
+            secrets.variables.push(variable.name.clone());
+        }
+    }
+    for volume in pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten()) {
+        let mut projected = volume.projected.iter().flat_map(|it| it.sources.iter().flatten());
+        if volume.secret.is_some() || projected.any(|source| source.secret.is_some()) {
+            let mounts = container.volume_mounts.iter().flatten().filter(|mount| mount.name == volume.name);
+            secrets.paths.extend(mounts.map(|mount| PathBuf::from(&mount.mount_path)));
+        }
+    }
+    Ok(secrets)
 }
 
 /// Where both the JobManager and the TaskManagers mount a volume that outlasts them.

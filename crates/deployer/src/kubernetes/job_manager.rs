@@ -14,7 +14,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use kube::ResourceExt;
 use kube::api::DeleteParams;
-use launcher_jobmanager::{Exit, Host, Stdout};
+use launcher_jobmanager::{Exit, Host, LogPipe};
 use launcher_model::{JobId, JobSpec, JobState, Problem, between};
 use launcher_rpc::Credentials;
 use serde::de::DeserializeOwned;
@@ -23,38 +23,33 @@ use serde_json::{Value, json};
 use super::api::{ApiError, Cluster};
 use super::custom::JOB_MANAGER;
 use super::inquiry::Inquirer;
-use super::objects::{BUNDLE_FILE, Names, RUN_ANNOTATION, SPEC_FILE, TASK_MANAGERS_FILE, owner_reference};
+use super::objects::{BUNDLE_FILE, Names, RUN_LABEL, SPEC_FILE, TASK_MANAGERS_FILE, owner_reference};
 use super::platform::PodPlatform;
 use super::pods::{self, JOB_FOLDER, WORK_FOLDER};
+use super::printed::Pieces;
 use super::room::{self, ASIDE_ANNOTATION, Need};
+use super::run::{Run, delete_exactly, patch_job};
 use super::store::ConfigMapStore;
-use super::{delete_task_managers, fail_job};
-use crate::roles;
+use crate::{liveness, roles};
 
 pub async fn job_manager(adopt: bool) -> anyhow::Result<ExitCode> {
     let stop = roles::termination()?.shared();
+    liveness::start_beating(&Path::new(WORK_FOLDER).join(liveness::FILE))
+        .context("cannot write in the work folder")?;
     let folder = Path::new(JOB_FOLDER);
     let spec: JobSpec = read_json(&folder.join(SPEC_FILE))?;
     let (id, lease) = (spec.id.clone(), spec.settings.orphan_timeout);
     let cluster = Cluster::new(kube::Config::incluster()?, lease)?;
-    let job = cluster
-        .persist(|| cluster.get::<Job>(id.as_str()))
-        .await
-        .map_err(Problem::from)?
-        .context("the Job is gone")?;
+    let mut templates: Vec<Pod> = read_json(&folder.join(TASK_MANAGERS_FILE))?;
+    let run_name = templates[0].labels().get(RUN_LABEL).context("the pods name no run")?.clone();
+    let run = Run { cluster: &cluster, id: &id, name: &run_name };
+    let job = cluster.persist(|| run.job()).await.map_err(Problem::from)?.context("the Job is gone")?;
     let ownership = json!({"metadata": {"ownerReferences": [owner_reference(&job)]}});
     if adopt {
-        adopt_objects(
-            &cluster,
-            &id,
-            job.annotations().get(RUN_ANNOTATION).context("the Job names no run")?,
-            &ownership,
-        )
-        .await;
+        adopt_objects(&cluster, &id, run.name, &ownership).await;
     }
     let first_pods = Names(&id).first_task_managers(&spec);
     tokio::spawn(adopt_task_managers(cluster.clone(), first_pods.clone(), ownership));
-    let mut templates: Vec<Pod> = read_json(&folder.join(TASK_MANAGERS_FILE))?;
     templates.iter_mut().for_each(|pod| pod.metadata.owner_references = Some(vec![owner_reference(&job)]));
     let need = Arc::new(Need::default());
     let credentials = Credentials::read(folder).context("cannot read the job's credentials")?;
@@ -64,7 +59,8 @@ pub async fn job_manager(adopt: bool) -> anyhow::Result<ExitCode> {
         credentials,
         records: Arc::new(ConfigMapStore { cluster: cluster.clone(), name: Names(&id).record() }),
         platform: Arc::new(PodPlatform::new(cluster.clone(), id.clone(), templates, need.clone(), inquirer)),
-        log: Arc::new(Stdout),
+        log: Arc::new(LogPipe::new(std::io::stdout())),
+        printed: Arc::new(Pieces { cluster: cluster.clone(), job: job.clone() }),
         // Clients come through the API server's port forwarding, which ends on the pod's loopback.
         listener: TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
         metrics_host: std::env::var(pods::OWN_ADDRESS_VARIABLE).unwrap_or_default(),
@@ -84,16 +80,16 @@ pub async fn job_manager(adopt: bool) -> anyhow::Result<ExitCode> {
     renewal.abort();
     match exit {
         Exit::Ended(JobState::Finished) => {
-            cluster.persist(|| complete_job(&cluster, &id)).await.map_err(Problem::from)?;
+            cluster.persist(|| complete_job(run, &job)).await.map_err(Problem::from)?;
             return Ok(ExitCode::SUCCESS);
         }
         Exit::Ended(_) => {
-            cluster.persist(|| fail_job(&cluster, &id)).await.map_err(Problem::from)?;
+            cluster.persist(|| run.fail()).await.map_err(Problem::from)?;
         }
         Exit::Left => {
             let Some(earlier) = earlier_job else { return Ok(ExitCode::FAILURE) };
             tracing::info!("stepping aside for the earlier job {earlier}");
-            cluster.persist(|| step_aside(&cluster, &id, &job, &earlier)).await.map_err(Problem::from)?;
+            cluster.persist(|| step_aside(run, &job, &earlier)).await.map_err(Problem::from)?;
         }
     }
     // Leaving before Kubernetes deletes the pod would only restart the container.
@@ -116,13 +112,12 @@ fn deadline_seconds(job: &Job, lease: Duration) -> u64 {
 
 /// Keeps the Job's deadline one lease ahead. If no JobManager does, Kubernetes fails the Job.
 async fn renew_lease(cluster: Cluster, job: Job, lease: Duration) {
-    let name = job.name_any();
     loop {
         let patch = json!({
             "metadata": {"annotations": {ASIDE_ANNOTATION: null}},
             "spec": {"activeDeadlineSeconds": deadline_seconds(&job, lease + room::replacement_delay(&job))},
         });
-        if let Err(error) = cluster.persist(|| cluster.patch::<Job>(&name, &patch)).await {
+        if let Err(error) = cluster.persist(|| patch_job(&cluster, &job, patch.clone())).await {
             tracing::warn!("cannot move the Job's deadline: {}", error.problem);
         }
         tokio::time::sleep(lease / 10).await;
@@ -133,29 +128,30 @@ fn own_pod() -> String {
     std::env::var(pods::OWN_NAME_VARIABLE).unwrap_or_default()
 }
 
-async fn step_aside(cluster: &Cluster, id: &JobId, job: &Job, earlier: &str) -> Result<(), ApiError> {
+async fn step_aside(run: Run<'_>, job: &Job, earlier: &str) -> Result<(), ApiError> {
+    let cluster = run.cluster;
     room::announce_absence(cluster, job, earlier, deadline_seconds(job, cluster.patience)).await?;
-    delete_task_managers(cluster, id).await?;
+    run.delete_task_managers().await?;
     cluster.delete::<Pod>(&own_pod()).await
 }
 
 /// Deletes every pod, this one too, and still lets the Job count as complete.
-async fn complete_job(cluster: &Cluster, id: &JobId) -> Result<(), ApiError> {
-    let selector = Names(id).selector(&JOB_MANAGER);
-    let (pods, ()) = tokio::try_join!(cluster.list::<Pod>(&selector), delete_task_managers(cluster, id))?;
+async fn complete_job(run: Run<'_>, job: &Job) -> Result<(), ApiError> {
+    let cluster = run.cluster;
+    let (pods, ()) = tokio::try_join!(run.pods(&JOB_MANAGER), run.delete_task_managers())?;
     let (own, predecessors): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| pod.name_any() == own_pod());
     for pod in predecessors {
         // One on a dead node would keep the Job from ending.
-        cluster.delete_with::<Pod>(&pod.name_any(), &DeleteParams::background().grace_period(0)).await?;
+        delete_exactly(cluster, pod, DeleteParams::background().grace_period(0)).await?;
     }
     if own.iter().flat_map(|pod| &pod.spec).any(|spec| spec.containers.len() > 1) {
         // A sidecar that has to be killed fails its pod, so the Job must not need the pod to succeed.
         let nothing = json!({"spec": {"completions": 0, "parallelism": 0}});
-        return cluster.patch::<Job>(id.as_str(), &nothing).await.map(drop);
+        return patch_job(cluster, job, nothing).await;
     }
     // Under this policy a deleted pod counts by its exit code. It is set only now,
     // because until the end it would keep a pod on a dead node from being replaced.
-    cluster.patch::<Job>(id.as_str(), &json!({"spec": {"podReplacementPolicy": "Failed"}})).await?;
+    patch_job(cluster, job, json!({"spec": {"podReplacementPolicy": "Failed"}})).await?;
     cluster.delete::<Pod>(&own_pod()).await
 }
 

@@ -12,7 +12,7 @@ use kube::api::ListParams;
 use launcher_config::value::{OptionType, Pairs};
 use launcher_config::{Config, options};
 use launcher_jobmanager::task_manager_name;
-use launcher_model::{JobId, JobSpec, Problem, Record};
+use launcher_model::{JobId, JobSpec, Problem, Record, Sink};
 use launcher_rpc::Credentials;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -27,6 +27,8 @@ pub const JOB_ID_LABEL: &str = "launcher.dev/job-id";
 pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 pub const DIGEST_ANNOTATION: &str = "launcher.dev/digest";
 pub const RUN_ANNOTATION: &str = "launcher.dev/run";
+/// On pods, which are selected by it.
+pub const RUN_LABEL: &str = RUN_ANNOTATION;
 pub const SUBMITTED_ANNOTATION: &str = "launcher.dev/submitted-at";
 /// Ends the names of a job's own account and Secret.
 pub const PRIVATE_SUFFIX: &str = "-jobmanager";
@@ -120,7 +122,7 @@ impl Objects {
         let spec = &submission.spec;
         let names = Names(&spec.id);
         let metadata = |name: String| json!({"name": name, "labels": names.labels()});
-        let pods = Pods::new(submission, names.secret(run))?;
+        let pods = Pods::new(submission, run)?;
         let job_manager = pods.job_manager(adopt)?;
         let pools =
             spec.settings.pools.iter().map(|pool| pods.task_manager(pool)).collect::<Result<Vec<_>, _>>()?;
@@ -173,7 +175,8 @@ impl Objects {
                 "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": names.account()},
                 "subjects": [{"kind": "ServiceAccount", "name": names.account()}],
             });
-            let rules = rules(names, run, &first_names, inquires, adopt);
+            let mut rules = rules(names, run, &first_names, inquires, adopt);
+            rules.extend(printing_rule(submission));
             let role = json!({"metadata": metadata(names.account()), "rules": rules});
             (typed(json!({"metadata": metadata(names.account())})), typed(role), typed(binding))
         });
@@ -218,7 +221,14 @@ pub fn without_port_forward(role: &Role) -> Role {
     role
 }
 
-/// All that the JobManager may do.
+/// To keep a printed result that is not in the record. RBAC cannot narrow a creation by name.
+fn printing_rule(submission: &Submission) -> Option<Value> {
+    let stages = &submission.plan().stages;
+    let prints = stages.iter().any(|stage| stage.sink == Sink::Print);
+    prints.then(|| json!({"apiGroups": [""], "resources": ["configmaps", "secrets"], "verbs": ["create"]}))
+}
+
+/// What every JobManager may do.
 fn rules(names: Names<'_>, run: &str, first_pods: &[String], inquires: bool, adopt: bool) -> Vec<Value> {
     let rule = |group: &str, resource: &str, verbs: &[&str], only: &[String]| json!({"apiGroups": [group], "resources": [resource], "verbs": verbs, "resourceNames": (!only.is_empty()).then_some(only)});
     let mut rules = vec![

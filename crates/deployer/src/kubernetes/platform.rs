@@ -53,6 +53,23 @@ fn address(ip: IpAddr) -> String {
     SocketAddr::new(ip, pods::TASK_MANAGER_PORT).to_string()
 }
 
+/// `None` for a watch that has merely expired or broken off, which is routine.
+fn explain(error: &watcher::Error) -> Option<String> {
+    let (verb, cause) = match error {
+        watcher::Error::InitialListFailed(cause) => ("list", cause),
+        watcher::Error::WatchStartFailed(cause) => ("watch", cause),
+        watcher::Error::WatchError(status) if matches!(status.code, 401 | 403) => {
+            return Some(format!("the JobManager cannot watch pods: {}", status.message));
+        }
+        _ => return None,
+    };
+    let cause = match cause {
+        kube::Error::Api(status) => status.message.clone(),
+        other => launcher_rpc::describe(other),
+    };
+    Some(format!("the JobManager cannot {verb} pods: {cause}"))
+}
+
 /// The pods as last seen. A list that follows a gap replaces it whole, so a deletion in the gap shows.
 struct View {
     events: BoxStream<'static, Result<Event<Pod>, watcher::Error>>,
@@ -67,12 +84,15 @@ struct View {
 }
 
 impl View {
-    async fn changed(&mut self) -> Option<Vec<Instance>> {
+    async fn changed(&mut self) -> Option<Result<Vec<Instance>, String>> {
         loop {
             tokio::select! {
                 event = self.events.next() => match event? {
                     Ok(event) => self.apply(event),
-                    Err(_) => continue,
+                    Err(error) => match explain(&error) {
+                        Some(cause) => return Some(Err(cause)),
+                        None => continue,
+                    },
                 },
                 Some((name, ip)) = self.inquiries.next() => drop(self.told.insert(name, ip)),
             }
@@ -82,7 +102,7 @@ impl View {
                         instance.address.or_else(|| self.told.get(&instance.name)?.map(address));
                     instance
                 };
-                return Some(self.current.values().cloned().map(with_told).collect());
+                return Some(Ok(self.current.values().cloned().map(with_told).collect()));
             }
         }
     }
@@ -118,7 +138,7 @@ impl View {
 
 #[async_trait]
 impl Platform for PodPlatform {
-    fn watch(&self) -> BoxStream<'static, Vec<Instance>> {
+    fn watch(&self) -> BoxStream<'static, Result<Vec<Instance>, String>> {
         let labels = Names(&self.id).selector(&TASK_MANAGER).label_selector.unwrap_or_default();
         let view = View {
             events: self.cluster.watch(watcher::Config::default().labels(&labels)),

@@ -11,9 +11,9 @@ use launcher_rpc::Credentials;
 use serde_json::{Value, json};
 
 use super::custom::{JOB_MANAGER, TASK_MANAGER, our_container};
-use super::objects::{COMPONENT_LABEL, JOB_ID_LABEL, Names, SUBMITTED_ANNOTATION, typed};
+use super::objects::{COMPONENT_LABEL, JOB_ID_LABEL, Names, RUN_LABEL, SUBMITTED_ANNOTATION, typed};
 use super::sizing;
-use crate::{Submission, roles};
+use crate::{Submission, liveness, roles};
 
 pub const CONTAINER: &str = "launcher";
 pub const OWN_NAME_VARIABLE: &str = "LAUNCHER_POD";
@@ -30,13 +30,15 @@ const NODE_LOSS: Duration = Duration::from_secs(20);
 pub struct Pods<'a> {
     submission: &'a Submission,
     config: &'a Config,
+    run: &'a str,
     secret: String,
     launcher_image: String,
     pull_policy: &'static str,
 }
 
 impl<'a> Pods<'a> {
-    pub fn new(submission: &'a Submission, secret: String) -> Result<Self, Problem> {
+    pub fn new(submission: &'a Submission, run: &'a str) -> Result<Self, Problem> {
+        let secret = Names(&submission.spec.id).secret(run);
         let config = &submission.config;
         let launcher_image = config.find(&options::LAUNCHER_IMAGE).ok_or_else(|| {
             Problem::new("`kubernetes.launcher.image.ref` is not set").hint(
@@ -51,7 +53,7 @@ impl<'a> Pods<'a> {
                     Problem::new(format!("unknown pull policy `{wanted}`")).suggest(&wanted, policies),
                 )
             })?;
-        Ok(Self { submission, config, secret, launcher_image: launcher_image.0, pull_policy })
+        Ok(Self { submission, config, run, secret, launcher_image: launcher_image.0, pull_policy })
     }
 
     pub fn job_manager(&self, adopt: bool) -> Result<Pod, Problem> {
@@ -61,6 +63,8 @@ impl<'a> Pods<'a> {
             .into_iter()
             .chain(adopt.then_some("--adopt"))
             .collect();
+        let has_own_probe = our_container(&custom).is_some_and(|ours| ours.liveness_probe.is_some());
+        let probe = (!has_own_probe).then(|| self.liveness_probe());
         let required = json!({
             // A crash restarts the container at once; Kubernetes replaces a pod only after a pause.
             "restartPolicy": "OnFailure",
@@ -71,6 +75,7 @@ impl<'a> Pods<'a> {
                 "image": self.launcher_image,
                 "command": command,
                 "env": identity(OWN_NAME_VARIABLE),
+                "livenessProbe": probe,
                 "resources": sizing::job_manager(self.config, &custom),
                 "volumeMounts": [mount("job", JOB_FOLDER), mount("work", WORK_FOLDER)],
             }],
@@ -85,6 +90,19 @@ impl<'a> Pods<'a> {
             pod.merge_from(scraped_at(*ports.start()));
         }
         Ok(pod)
+    }
+
+    /// Has the kubelet restart a JobManager that stands still. It opens no port.
+    fn liveness_probe(&self) -> Value {
+        let period = liveness::SHORTEST_TIMEOUT.as_secs();
+        let timeout = liveness::timeout(&self.submission.spec.settings).as_secs();
+        json!({
+            "exec": {"command": ["launcher", "internal", "check-heartbeat", format!("{WORK_FOLDER}/{}", liveness::FILE)]},
+            "initialDelaySeconds": period,
+            "periodSeconds": period,
+            "timeoutSeconds": period,
+            "failureThreshold": (timeout / period).clamp(2, 1_000_000),
+        })
     }
 
     /// Without a name.
@@ -194,6 +212,7 @@ impl<'a> Pods<'a> {
         pod.merge_from(custom);
         let mut labels = Names(&spec.id).labels();
         labels.insert(COMPONENT_LABEL.to_owned(), component.to_owned());
+        labels.insert(RUN_LABEL.to_owned(), self.run.to_owned());
         let annotations = json!({SUBMITTED_ANNOTATION: self.submission.record.status.submitted_at});
         pod.merge_from(typed(
             json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": required}),

@@ -19,6 +19,7 @@ use super::api::{ApiError, Cluster};
 use super::custom::{JOB_MANAGER, TASK_MANAGER};
 use super::diagnosis;
 use super::objects::{COMPONENT_LABEL, JOB_ID_LABEL, SUBMITTED_ANNOTATION};
+use super::run::patch_job;
 
 /// On the Job while its JobManager is away: the job that it made room for.
 pub const ASIDE_ANNOTATION: &str = "launcher.dev/made-room-for";
@@ -119,7 +120,7 @@ pub async fn announce_absence(
         "metadata": {"annotations": {ASIDE_ANNOTATION: earlier}},
         "spec": {"backoffLimit": restarts + 1, "activeDeadlineSeconds": deadline + LONGEST_ABSENCE.as_secs()},
     });
-    cluster.patch::<Job>(&job.name_any(), &patch).await.map(drop)
+    patch_job(cluster, job, patch).await
 }
 
 #[cfg(test)]

@@ -2,11 +2,12 @@
 
 use k8s_openapi::api::core::v1::{Pod, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use launcher_config::value::{Cores, OptionType};
+
 use launcher_config::{Config, options};
 use launcher_model::Pool;
 
 use super::custom::our_container;
+use super::quantity;
 
 /// How much of one resource a container gets.
 struct Share {
@@ -102,7 +103,7 @@ fn apply(template: &Pod, shares: [Share; 2]) -> ResourceRequirements {
             requests.insert(name.to_owned(), Quantity(spell(request)));
             // The API server refuses a limit below the request.
             let is_exceeded =
-                limits.get(name).and_then(|limit| Cores::parse(&limit.0)).is_some_and(|it| it.0 < request);
+                limits.get(name).and_then(quantity::value_of).is_some_and(|limit| limit < request);
             let limit_factor = limit_factor.or(is_exceeded.then_some(1.0));
             limits.extend(limit_factor.map(|factor| (name.to_owned(), Quantity(spell(request * factor)))));
         }

@@ -15,9 +15,11 @@ use tokio::time::{Instant, sleep};
 use super::api::{ApiError, Cluster, Object};
 use super::custom::{JOB_MANAGER, TASK_MANAGER};
 use super::objects::{
-    DIGEST_ANNOTATION, Names, Objects, RUN_ANNOTATION, is_half_made, owner_reference, without_port_forward,
+    DIGEST_ANNOTATION, Names, Objects, RUN_ANNOTATION, RUN_LABEL, is_half_made, owner_reference,
+    without_port_forward,
 };
-use super::{diagnosis, room};
+use super::run::{Run, delete_exactly, patch_job};
+use super::{diagnosis, room, store};
 use crate::{Error, Submission};
 
 const JOB_MANAGER_POD_PATIENCE: Duration = Duration::from_millis(300);
@@ -28,7 +30,8 @@ pub async fn deploy(cluster: &Cluster, submission: &Submission) -> Result<(), Er
     // The owner comes first, but starts no pod before what that needs is there. Its deadline runs all the same.
     objects.job.spec.get_or_insert_default().parallelism = Some(0);
     let job = claim_id(cluster, id, &objects.job).await?;
-    if let Some(run) = job.annotations().get(RUN_ANNOTATION).filter(|&run| *run != submission.record.run) {
+    let run = job.annotations().get(RUN_ANNOTATION).unwrap_or(&submission.record.run);
+    if *run != submission.record.run {
         objects = Objects::new(submission, run, false).map_err(Error::Usage)?;
     }
     let owner = owner_reference(&job);
@@ -54,7 +57,7 @@ pub async fn deploy(cluster: &Cluster, submission: &Submission) -> Result<(), Er
     );
     let start = json!({"spec": {"parallelism": 1}});
     let started = match rights.and(secret).and(record) {
-        Ok(()) => cluster.persist(|| cluster.patch::<Job>(id.as_str(), &start)).await.map(drop),
+        Ok(()) => cluster.persist(|| patch_job(cluster, &job, start.clone())).await,
         refused => refused,
     };
     match started {
@@ -67,12 +70,12 @@ pub async fn deploy(cluster: &Cluster, submission: &Submission) -> Result<(), Er
             ));
         }
         Err(error) => {
-            _ = cluster.delete::<Job>(id.as_str()).await;
+            _ = delete_exactly(cluster, &job, DeleteParams::background()).await;
             return Err(Error::Cluster(error.problem));
         }
     }
     if !was_started {
-        start_task_managers(cluster, id, &objects.task_managers).await;
+        start_task_managers(Run { cluster, id, name: run }, &objects.task_managers).await;
     }
     Ok(())
 }
@@ -88,11 +91,11 @@ async fn claim_id(cluster: &Cluster, id: &JobId, wanted: &Job) -> Result<Job, Er
             continue;
         };
         let digest = job.annotations().get(DIGEST_ANNOTATION);
-        if digest.is_some()
+        if let Some(run) = job.annotations().get(RUN_ANNOTATION)
             && (job.metadata.deletion_timestamp.is_some()
                 || (is_half_made(&job) && diagnosis::failure(&job).is_some()))
         {
-            delete(cluster, id).await.map_err(Error::Cluster)?;
+            delete(Run { cluster, id, name: run }).await.map_err(Error::Cluster)?;
         } else if digest == wanted.annotations().get(DIGEST_ANNOTATION) {
             return Ok(job);
         } else {
@@ -129,11 +132,12 @@ async fn create<K: Object>(cluster: &Cluster, object: &K, owner: &OwnerReference
 ///
 /// Its pod must have a node first, or TaskManagers could take the last of the room and wait for it for ever.
 /// They belong to that pod until it runs, so none is left if it never does.
-async fn start_task_managers(cluster: &Cluster, id: &JobId, task_managers: &[Pod]) {
+async fn start_task_managers(Run { cluster, id, name: run }: Run<'_>, task_managers: &[Pod]) {
     let (started, selector) = (Instant::now(), Names(id).selector(&JOB_MANAGER).match_any());
     let owner = loop {
         let pods = cluster.list::<Pod>(&selector).await.unwrap_or_default();
-        if let Some(job_manager) = pods.iter().find(|pod| room::is_placed(pod)) {
+        let is_own = |pod: &Pod| pod.labels().get(RUN_LABEL).is_some_and(|its| its == run);
+        if let Some(job_manager) = pods.iter().find(|pod| is_own(pod) && room::is_placed(pod)) {
             break owner_reference(job_manager);
         }
         if started.elapsed() > JOB_MANAGER_POD_PATIENCE {
@@ -149,19 +153,24 @@ async fn start_task_managers(cluster: &Cluster, id: &JobId, task_managers: &[Pod
     join_all(task_managers.iter().map(create)).await;
 }
 
-/// Returns once nothing of the job is left that a new one with its id could mistake for its own.
-pub async fn delete(cluster: &Cluster, id: &JobId) -> Result<(), Problem> {
-    let names = Names(id);
-    cluster.delete::<Job>(id.as_str()).await?;
+/// Returns once nothing of the run is left that a new one with its id could mistake for its own.
+pub async fn delete(run: Run<'_>) -> Result<(), Problem> {
+    let Run { cluster, id, .. } = run;
+    if let Some(job) = run.job().await? {
+        delete_exactly(cluster, &job, DeleteParams::background()).await?;
+    }
     let started = Instant::now();
     loop {
-        let mut pods = cluster.list::<Pod>(&names.selector(&JOB_MANAGER)).await?;
-        pods.extend(cluster.list::<Pod>(&names.selector(&TASK_MANAGER)).await?);
+        let mut pods = run.pods(&JOB_MANAGER).await?;
+        pods.extend(run.pods(&TASK_MANAGER).await?);
         for pod in &pods {
             // Their job has ended, so one on a dead node need not be waited for.
-            cluster.delete_with::<Pod>(&pod.name_any(), &DeleteParams::background().grace_period(0)).await?;
+            delete_exactly(cluster, pod, DeleteParams::background().grace_period(0)).await?;
         }
-        if pods.is_empty() && cluster.get::<ConfigMap>(&names.record()).await?.is_none() {
+        let record = cluster.get::<ConfigMap>(&Names(id).record()).await?;
+        let has_record =
+            record.is_some_and(|map| store::read(&map).is_ok_and(|stored| stored.record.run == run.name));
+        if pods.is_empty() && !has_record {
             return Ok(());
         }
         if started.elapsed() > cluster.patience {

@@ -4,13 +4,21 @@
 //! however it ends, so a held lock also proves that a noted process id is still that process's.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use launcher_model::{JobId, JobSpec};
+use launcher_storage::{remove_tree, unless_missing};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
+
+use crate::liveness;
+
+/// Beyond the record's own size, the room that its next version may need.
+const SPARE_BYTES: u64 = 64 << 10;
+/// Longer than it takes by default until a JobManager that stands still is killed.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(45);
 
 #[derive(Clone, Debug)]
 pub struct JobFolder(pub PathBuf);
@@ -59,6 +67,10 @@ impl JobFolder {
         self.runtime().join("bundle.tar.zst")
     }
 
+    pub fn heartbeat(&self) -> PathBuf {
+        self.runtime().join(liveness::FILE)
+    }
+
     pub fn task_managers(&self) -> PathBuf {
         self.runtime().join("taskmanagers")
     }
@@ -67,14 +79,59 @@ impl JobFolder {
         Ok(serde_json::from_slice(&fs::read(self.spec())?)?)
     }
 
-    /// The id is free at once, even if the removal is cut short.
-    pub fn remove(&self) -> io::Result<()> {
-        let doomed = self.0.with_file_name(format!(".old-{}", fastrand::u64(..)));
-        match fs::rename(&self.0, &doomed) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            renamed => renamed.and_then(|()| fs::remove_dir_all(doomed)),
-        }
+    /// Whether the disk has no room for another version of the record. Only a write can tell of a quota.
+    pub fn is_full(&self) -> bool {
+        let needed = self.record().metadata().map_or(0, |record| record.len()) + SPARE_BYTES;
+        let trial = tempfile::tempfile_in(&self.0)
+            .and_then(|mut file| io::copy(&mut io::repeat(1).take(needed), &mut file));
+        trial.is_err_and(|error| is_out_of_space(&error))
     }
+
+    pub fn full_disk_reason(&self) -> String {
+        format!(
+            "the disk that holds {} is full; free some space, or set LAUNCHER_STATE_DIR to a larger disk",
+            self.0.display()
+        )
+    }
+
+    /// While the lock is held, the folder stays that run's. `None` if it is gone, or another run's by now.
+    pub async fn lock_run(&self, run: &str) -> io::Result<Option<File>> {
+        let Some(lock) = unless_missing(await_lock(&self.0.join("run.lock")).await)? else { return Ok(None) };
+        Ok(self.holds_run(run).then_some(lock))
+    }
+
+    pub fn holds_run(&self, run: &str) -> bool {
+        matches!(self.read_record(), Ok(Some(record)) if record.run == run)
+    }
+
+    /// The id is free at once, even if the removal is cut short.
+    pub async fn remove_run(&self, run: &str) -> io::Result<()> {
+        let Some(_lock) = self.lock_run(run).await? else { return Ok(()) };
+        let doomed = self.0.with_file_name(format!(".old-{}", fastrand::u64(..)));
+        fs::rename(&self.0, &doomed)?;
+        tokio::task::spawn_blocking(move || remove_tree(&doomed)).await?
+    }
+}
+
+pub fn is_out_of_space(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+}
+
+/// A process that stands still with the lock must not block the others for ever.
+pub async fn await_lock(file: &Path) -> io::Result<File> {
+    let started = Instant::now();
+    while started.elapsed() < LOCK_TIMEOUT {
+        if let Some(lock) = hold(file)? {
+            return Ok(lock);
+        }
+        tokio::time::sleep(next_pause(started)).await;
+    }
+    Err(io::Error::other(format!("another process holds {}", file.display())))
+}
+
+/// Short at first, when what is waited for is most likely to come.
+pub fn next_pause(started: Instant) -> Duration {
+    (started.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_millis(50))
 }
 
 /// Opens and locks a log, unless a process holds it.
@@ -98,10 +155,7 @@ pub async fn wait_until_free(log: &Path, patience: Duration) -> bool {
         if started.elapsed() > patience {
             return false;
         }
-        tokio::time::sleep(
-            (started.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_millis(50)),
-        )
-        .await;
+        tokio::time::sleep(next_pause(started)).await;
     }
     true
 }

@@ -87,7 +87,7 @@ fn instance(home: PathBuf) -> Option<Instance> {
 
 #[async_trait]
 impl Platform for Processes {
-    fn watch(&self) -> BoxStream<'static, Vec<Instance>> {
+    fn watch(&self) -> BoxStream<'static, Result<Vec<Instance>, String>> {
         let state = (self.folder.clone(), self.started.clone(), None);
         let changes = stream::unfold(state, async |(folder, started, last)| {
             loop {
@@ -102,7 +102,7 @@ impl Platform for Processes {
                 _ = tokio::time::timeout(pause, started.notified()).await;
             }
         });
-        changes.boxed()
+        changes.map(Ok).boxed()
     }
 
     async fn start(&self, name: &str, _: PoolId) -> Result<(), StartError> {
@@ -122,9 +122,7 @@ impl Platform for Processes {
                 wait_until_free(&log, patience).await;
             }
         }
-        match tokio::fs::remove_dir_all(home).await {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.to_string()),
-            _ => Ok(()),
-        }
+        tokio::task::block_in_place(|| launcher_storage::remove_tree(&home))
+            .map_err(|error| error.to_string())
     }
 }

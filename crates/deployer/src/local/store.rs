@@ -1,15 +1,20 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
-use launcher_jobmanager::{RecordStore, Stored};
-use launcher_model::{Problem, Record};
+use launcher_jobmanager::{PrintedStore, RecordStore, Stored};
+use launcher_model::{PrintedCopy, Problem, Record};
 use tokio::time::Instant;
 
-use super::folder::{JobFolder, hold};
+use super::folder::{JobFolder, await_lock, is_out_of_space};
+
+/// The supervisor ends a job whose disk is full within this time, which makes room.
+const FULL_DISK_TIMEOUT: Duration = Duration::from_secs(20);
+const FULL_DISK_PAUSE: Duration = Duration::from_millis(200);
 
 impl JobFolder {
     pub fn read_record(&self) -> Result<Option<Record>, Problem> {
@@ -22,26 +27,20 @@ impl JobFolder {
         }
     }
 
-    /// A writer that was stopped in mid-write must not block the others for ever.
-    async fn lock_record(&self) -> io::Result<File> {
-        for _ in 0..5_000 {
-            if let Some(lock) = hold(&self.0.join("record.lock"))? {
-                return Ok(lock);
-            }
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
-        Err(io::Error::other("another process holds its lock"))
-    }
-
     fn write_record(&self, record: &Record) -> io::Result<()> {
         let draft = self.0.join("record.new");
         let mut file = File::create(&draft)?;
         file.write_all(record.to_json().as_bytes())?;
         // These two are promises, which must outlast a power cut.
-        if record.committing || record.has_ended() {
+        let is_promise = record.committing || record.has_ended();
+        if is_promise {
             file.sync_data()?;
         }
-        fs::rename(draft, self.record())
+        fs::rename(draft, self.record())?;
+        if is_promise {
+            File::open(&self.0)?.sync_all()?;
+        }
+        Ok(())
     }
 
     fn trouble(&self, error: impl std::fmt::Display) -> Problem {
@@ -61,15 +60,23 @@ impl RecordStore for JobFolder {
     }
 
     async fn replace(&self, record: &Record, version: &str) -> Result<Option<String>, Problem> {
-        if !self.0.exists() {
-            return Ok(None);
+        let started = Instant::now();
+        loop {
+            let lock = match await_lock(&self.0.join("record.lock")).await {
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+                lock => lock.map_err(|error| self.trouble(error))?,
+            };
+            if self.read_record()?.is_none_or(|current| version_of(&current) != version) {
+                return Ok(None);
+            }
+            match self.write_record(record) {
+                Ok(()) => return Ok(Some(version_of(record))),
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+                Err(error) if is_out_of_space(&error) && started.elapsed() < FULL_DISK_TIMEOUT => drop(lock),
+                Err(error) => return Err(self.trouble(error)),
+            }
+            tokio::time::sleep(FULL_DISK_PAUSE).await;
         }
-        let _lock = self.lock_record().await.map_err(|error| self.trouble(error))?;
-        if self.read_record()?.is_none_or(|current| version_of(&current) != version) {
-            return Ok(None);
-        }
-        self.write_record(record).map_err(|error| self.trouble(error))?;
-        Ok(Some(version_of(record)))
     }
 
     /// Looks often while the record changes, and seldom while it does not.
@@ -94,5 +101,17 @@ impl RecordStore for JobFolder {
 
     fn write_interval(&self) -> Duration {
         Duration::from_millis(20)
+    }
+}
+
+#[async_trait]
+impl PrintedStore for JobFolder {
+    /// The file is within the job's folder already.
+    async fn store(&self, _: &Record, copy: &PrintedCopy, file: &Path) -> Result<(), Problem> {
+        let kept = self.0.join(copy.file_name());
+        let moved = tokio::task::block_in_place(|| {
+            File::open(file)?.sync_data().and_then(|()| fs::rename(file, &kept))
+        });
+        moved.map_err(|error| Problem::new(format!("{}: {error}", kept.display())))
     }
 }

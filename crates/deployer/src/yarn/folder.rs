@@ -4,6 +4,7 @@
 //! ID/head.RUN.VERSION             empty; its name says which record counts
 //! ID/RUN/record.VERSION.json
 //! ID/RUN/tasks.CONTAINER-N.jsonl  the task log and the trace, in segments from each JobManager
+//! ID/RUN/printed-DIGEST.zst       what the job printed, if the record does not hold all of that
 //! ID/RUN/runtime/                 all that goes when the job ends
 //! ```
 //!

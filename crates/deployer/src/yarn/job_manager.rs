@@ -1,5 +1,6 @@
 //! The JobManager's life as an ApplicationMaster: registering, and telling YARN how the job ended.
 
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,12 +21,13 @@ use super::platform::ContainerPlatform;
 use super::shipment::Surroundings;
 use super::store::HdfsStore;
 use super::{diagnosis, tracking};
-use crate::roles;
+use crate::{liveness, roles};
 
 pub async fn job_manager() -> anyhow::Result<ExitCode> {
     let terminated = roles::termination()?;
     let around = Arc::new(Surroundings::find()?);
     let (shipment, store) = (&around.shipment, HdfsStore::new(around.folder.clone()));
+    start_watchdog(liveness::timeout(&shipment.spec.settings)).context("cannot start the watchdog")?;
     let listener = around.listen(&shipment.containers.job_manager_ports)?;
     let tracking_port = tracking::serve(&around, store.clone())?;
 
@@ -84,6 +86,12 @@ pub async fn job_manager() -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// YARN itself would take ten minutes to notice a master that stands still.
+fn start_watchdog(timeout: Duration) -> std::io::Result<()> {
+    liveness::start_beating(Path::new(liveness::FILE))?;
+    roles::command("watchdog")?.args([liveness::FILE, &timeout.as_millis().to_string()]).spawn().map(drop)
+}
+
 /// Returns when the job has ended, or is a successor's business.
 async fn run(
     around: &Surroundings,
@@ -100,6 +108,7 @@ async fn run(
         records: Arc::new(store.clone()),
         platform: platform.clone(),
         log: HdfsLog::start(around.run_folder(), around.container.clone()),
+        printed: Arc::new(around.run_folder()),
         listener,
         metrics_host: around.host.clone(),
         bundle: Some(work_folder.join(BUNDLE_FILE)),

@@ -190,8 +190,8 @@ impl ContainerPlatform {
 
 #[async_trait]
 impl Platform for ContainerPlatform {
-    fn watch(&self) -> BoxStream<'static, Vec<Instance>> {
-        WatchStream::new(self.instances.subscribe()).filter_map(std::future::ready).boxed()
+    fn watch(&self) -> BoxStream<'static, Result<Vec<Instance>, String>> {
+        WatchStream::new(self.instances.subscribe()).filter_map(std::future::ready).map(Ok).boxed()
     }
 
     async fn start(&self, name: &str, pool: PoolId) -> Result<(), StartError> {

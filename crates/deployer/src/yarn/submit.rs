@@ -208,6 +208,7 @@ fn file_systems(submission: &Submission, shipment: &Shipment) -> Vec<HdfsUrl> {
         plan.stages.iter().filter_map(|stage| stage.source.files()).flat_map(|source| &source.unlisted);
     let paths = reads.map(Path::new).chain(plan.folders(Side::Cluster).map(|(_, path)| path.as_path()));
     let paths = paths.chain(submission.spec.settings.checkpoints.iter().map(|it| it.folder.as_path()));
+    let paths = paths.chain(submission.record.history.iter().map(|it| it.folder.as_path()));
     let secrets = plan.stages.iter().flat_map(Stage::secrets).next().map(|_| shipment.secrets.clone());
     // Tasks that call Hadoop's own tools expect the default one.
     let own = [shipment.folder.clone(), HdfsUrl::on_default("/")];

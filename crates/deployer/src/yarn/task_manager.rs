@@ -12,6 +12,7 @@ pub async fn task_manager(name: String) -> anyhow::Result<()> {
     let (listener, settings) = (around.listen(&[0..=0])?, &around.shipment.spec.settings);
     let options = launcher_taskmanager::Options {
         name: name.clone(),
+        binary: roles::own_binary()?,
         credentials: around.shipment.credentials()?,
         work_folder: std::env::current_dir()?.join("work"),
         secrets_folder: around.shipment.secrets.to_string().into(),

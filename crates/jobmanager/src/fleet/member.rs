@@ -22,7 +22,8 @@ pub struct Member {
     /// The version of each stage's locations that it has on this connection.
     pub located: HashMap<StageId, u64>,
     pub busy_at: Instant,
-    pub setting_up_since: Option<Instant>,
+    /// What its tasks wait for before they can start, and since when.
+    pub waiting_for: Option<(String, Instant)>,
 
     pub(super) started_at: Option<Instant>,
     pub(super) is_listed: bool,
@@ -46,7 +47,7 @@ impl Member {
             inventory: None,
             located: HashMap::new(),
             busy_at: Instant::now(),
-            setting_up_since: None,
+            waiting_for: None,
             started_at: None,
             is_listed: false,
             obstacle: None,
@@ -82,7 +83,7 @@ impl Member {
             requested: self.requested,
             ready: now.filter(|_| is_ready),
             end: now.filter(|_| !is_ready),
-            lost: reason.map(|reason| text::head(&text::printable(reason), limits::EVENT_TEXT_BYTES)),
+            lost: reason.map(|reason| text::head(&text::fit_to_show(reason), limits::EVENT_TEXT_BYTES)),
         }
     }
 
@@ -93,7 +94,7 @@ impl Member {
     }
 
     pub(super) fn disconnect(&mut self) {
-        (self.orders, self.inventory, self.setting_up_since) = (None, None, None);
+        (self.orders, self.inventory, self.waiting_for) = (None, None, None);
     }
 
     /// A full queue closes the session. The next one's inventory makes up for every order that was dropped.

@@ -85,6 +85,9 @@ impl Fleet<'_> {
     }
 
     fn obstacle(&self, pool: PoolId) -> &str {
+        if let Some(error) = &self.watch_error {
+            return error;
+        }
         match self.members_of(pool).find_map(|member| member.obstacle.as_deref()) {
             Some(obstacle) => obstacle,
             None if !self.is_surveyed => "the JobManager cannot list them yet",

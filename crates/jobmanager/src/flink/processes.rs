@@ -200,6 +200,6 @@ impl Processes {
 }
 
 pub fn failure(role: FlinkRole, task: u32, attempt: u32, error: TaskError) -> Failure {
-    let TaskError { cause, exit_code, stderr } = error;
-    Failure { stage: role.name().to_owned(), task, attempt, input: None, exit_code, cause, stderr }
+    let TaskError { cause, exit_code, stderr, stdout } = error;
+    Failure { stage: role.name().to_owned(), task, attempt, input: None, exit_code, cause, stderr, stdout }
 }

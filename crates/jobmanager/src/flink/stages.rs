@@ -118,6 +118,7 @@ fn add_failure(record: &mut Record, job: &Job, exception: &Exception, now: Times
         attempt: number(rest.rsplit('#').next()).unwrap_or(0),
         input: None,
         exit_code: None,
+        stdout: String::new(),
         cause: format!("threw {}", exception.root_cause()),
         stderr: text::head(exception.root_trace(), limits::KEPT_STDERR_BYTES),
     };

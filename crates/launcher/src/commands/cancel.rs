@@ -9,9 +9,9 @@ use crate::{Exit, flink_lines};
 /// Succeeds whenever the job has ended, so that a clean-up script can call it blindly.
 pub async fn cancel(arguments: Cancel) -> Result<Exit, Error> {
     let client = Lookup::new(&arguments.options)?.client(&arguments.id).await?;
-    let status = client.cancel().await?.status;
-    let state = status.state;
-    client.deployer.await_release(&client.id).await;
+    let record = client.cancel().await?;
+    client.deployer.await_release(&record).await;
+    let (state, status) = (record.status.state, record.status);
     match state {
         JobState::Canceled if status.flink.is_some() => print(flink_lines::cancelled(&status))?,
         JobState::Canceled => note(format!("Job {} is cancelled", client.id)),

@@ -4,17 +4,21 @@ use futures::StreamExt;
 use launcher_deployer::Error;
 use launcher_deployer::client::JobClient;
 use launcher_history::Stream;
-use launcher_model::{FlinkRole, LogLine, Problem, Record, limits, text};
+use launcher_model::{FlinkRole, JobState, LogLine, Problem, Record, text};
 
 use crate::arguments::Logs;
 use crate::lookup::{Found, Lookup};
-use crate::output::{note, print};
+use crate::output::{note, print, print_from};
+use crate::printed::{self, Printout};
 use crate::{Exit, report};
 
 pub async fn logs(arguments: Logs) -> Result<Exit, Error> {
     let mut found = Lookup::new(&arguments.options)?.find(&arguments.id).await?;
     found.remark.iter().for_each(|remark| note(format!("note: {remark}")));
     check_filter(&arguments, &found.record).map_err(Error::Usage)?;
+    if arguments.printed {
+        return print_result(found, arguments.follow).await;
+    }
     let mut printer = Printer { arguments: &arguments, source: String::new(), read: 0, last: None };
     while !printer.print_stored(&found).await? {
         let (record, Some(client)) = (&found.record, &found.client) else {
@@ -31,28 +35,47 @@ pub async fn logs(arguments: Logs) -> Result<Exit, Error> {
         tokio::time::sleep(Duration::from_millis(200)).await;
         found.record = client.status().await?;
     }
-    let record = found.record;
+    let record = &found.record;
     let is_filtered = arguments.task.or(arguments.attempt).is_some()
         || record.status.stages.iter().any(|stage| {
             let is_parent = record.status.stages.iter().any(|other| other.parents.contains(&stage.id));
             !is_parent && arguments.stage.as_ref().is_some_and(|wanted| *wanted != stage.name)
         });
-    if !is_filtered && !record.printed.encoded {
-        print_recorded(&record)?;
+    if !is_filtered && !record.printed.encoded && record.status.state == JobState::Finished {
+        match open_printed(&found).await {
+            Ok(printout) => print_from(printout)?,
+            // It was never kept, so the log is as whole as it can be.
+            Err(error) if record.printed.copy.is_none() => {
+                print(&record.printed.bytes)?;
+                note(format!("warning: this is only the start: {error}"));
+            }
+            Err(error) => return Err(error),
+        }
     }
     Ok(Exit::Success)
 }
 
-/// What the job printed, as far as its record keeps that.
-fn print_recorded(record: &Record) -> Result<(), Error> {
-    print(&record.printed.bytes)?;
-    if record.printed.truncated {
-        let limit = text::size(limits::KEPT_PRINTED_BYTES as u64);
-        note(format!(
-            "warning: the job printed more than the {limit} that its record keeps; run it attached, or use `write`"
-        ));
+async fn open_printed(found: &Found) -> Result<Printout, Error> {
+    printed::open(&found.record, found.client.as_ref(), found.history.as_ref().map(|it| &it.archive)).await
+}
+
+async fn print_result(mut found: Found, follow: bool) -> Result<Exit, Error> {
+    if let Some(client) = found.client.as_ref().filter(|_| follow) {
+        found.record = client.follow(found.record).into_end().await?;
     }
-    Ok(())
+    let status = &found.record.status;
+    let problem = match status.state {
+        JobState::Finished if found.record.printed.encoded => {
+            Problem::new(format!("job {} gave its result to a program", status.id))
+                .hint("run that again with this `--id`")
+        }
+        JobState::Finished => return print_from(open_printed(&found).await?).map(|()| Exit::Success),
+        JobState::Failed | JobState::Canceled => Problem::new(report::outcome(status)),
+        JobState::Created | JobState::Running => {
+            Problem::new(format!("job {} has no result yet", status.id)).hint("add `--follow` to wait for it")
+        }
+    };
+    Err(Error::Delivery(problem))
 }
 
 fn check_filter(arguments: &Logs, record: &Record) -> Result<(), Problem> {

@@ -29,8 +29,8 @@ async fn take(of: SavepointOf, folder: Option<String>, stop: bool, drain: bool) 
         .savepoint(SavepointRequest { trigger: random_flink_id(), folder, format, stop, drain })
         .await?;
     print(flink_lines::savepoint(&path))?;
-    if stop {
-        client.deployer.await_release(&client.id).await;
+    if stop && let Ok(record) = client.status().await {
+        client.deployer.await_release(&record).await;
     }
     Ok(Exit::Success)
 }

@@ -67,7 +67,7 @@ async fn follow(client: Option<&JobClient>, mut record: Record, arguments: &Stat
         print_json(&record.status)?;
     }
     if let Some(client) = client {
-        client.deployer.await_release(&client.id).await;
+        client.deployer.await_release(&record).await;
     }
     note(report::ending(&record.status));
     Ok(Exit::of_job(record.status.state))

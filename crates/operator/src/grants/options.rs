@@ -30,6 +30,7 @@ static OPEN: &[&Declaration] = &[
     &o::HEARTBEAT_INTERVAL.0,
     &o::HEARTBEAT_TIMEOUT.0,
     &o::KILL_GRACE.0,
+    &o::BACKGROUND_TIMEOUT.0,
     &o::CONSECUTIVE_STAGE_ATTEMPTS.0,
     &o::STAGE_ATTEMPTS.0,
     &o::SPECULATION.0,

@@ -8,9 +8,11 @@ use crate::resources::{LauncherJob, LauncherJobStatus, State};
 
 const OUTPUT_BYTES: usize = 4096;
 const FAILURES: usize = 3;
+const WITHHELD: &str = "[launcher: the output holds a secret; `launcher logs --printed` shows it]";
 
 impl LauncherJobStatus {
     pub fn refuse(&mut self, cause: &str, reason: &str) {
+        let reason = &text::without_credentials(reason);
         (self.state, self.reason) = (State::Pending, Some(reason.to_owned()));
         self.conditions.set(Kind::Accepted, false, cause, reason);
     }
@@ -43,8 +45,11 @@ impl LauncherJobStatus {
         self.stages.clone_from(&job.stages);
         self.failures = job.failures[job.failures.len().saturating_sub(FAILURES)..].to_vec();
         let printed = String::from_utf8_lossy(&record.printed.bytes);
-        self.output = (self.state == State::Finished && !printed.is_empty())
-            .then(|| text::head(&printed, OUTPUT_BYTES));
+        self.output = match self.state {
+            State::Finished if record.printed.holds_secret => Some(WITHHELD.to_owned()),
+            State::Finished if !printed.is_empty() => Some(text::head(&printed, OUTPUT_BYTES)),
+            _ => None,
+        };
         if self.state == State::Running {
             self.conditions.set(Kind::Running, true, "Started", "the job is running");
         }
@@ -54,7 +59,7 @@ impl LauncherJobStatus {
     }
 
     pub fn fail(&mut self, reason: &str) {
-        (self.state, self.reason) = (State::Failed, Some(reason.to_owned()));
+        (self.state, self.reason) = (State::Failed, Some(text::without_credentials(reason)));
         self.end(Timestamp::now());
     }
 

@@ -38,6 +38,8 @@ pub fn receipt(it: RunningAttempt, checksum: u64) -> Receipt {
         shares: Vec::new(),
         counters: Vec::new(),
         usage: Default::default(),
+        reads: Vec::new(),
+        staged: 0,
     }
 }
 

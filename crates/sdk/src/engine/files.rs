@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
@@ -12,12 +13,17 @@ use crate::graph::{Job, Origin};
 /// Each file's lines, with their ends.
 pub fn read_text(pattern: &str, has_header: bool) -> io::Result<Vec<Vec<u8>>> {
     let read = |file: &PathBuf| {
-        let (mut input, mut text) = (File::open(file)?, Vec::new());
+        let (opened, mut text) = (File::open(file)?, Vec::new());
+        let listed_len = opened.metadata()?.len();
+        let mut input = (&opened).take(listed_len);
         match file.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("gz") => MultiGzDecoder::new(input).read_to_end(&mut text)?,
             Some("zst") => return Err(needs_launcher("zstd")),
             _ => input.read_to_end(&mut text)?,
         };
+        if opened.metadata()?.len() < listed_len {
+            return Err(io::Error::other("the file shrank while it was read"));
+        }
         text.extend(text.last().filter(|&&last| last != b'\n').map(|_| b'\n'));
         let header = memchr::memchr(b'\n', &text).filter(|_| has_header);
         Ok(text.split_off(header.map_or(0, |end| end + 1)))
@@ -74,6 +80,11 @@ impl Folder {
                     "{text} exists; remove it, or set `output.overwrite` to replace output that the job does not read"
                 )));
             }
+            if path.exists() && holds_mount(&path)? {
+                return Err(io::Error::other(format!(
+                    "{text} is or holds a mount point; write to another folder"
+                )));
+            }
             folders.insert(position, Self(path));
         }
         Ok(folders)
@@ -82,7 +93,11 @@ impl Folder {
     pub fn write(&self, parts: &[Vec<u8>]) -> io::Result<()> {
         let write = || {
             let parent = self.0.parent().unwrap_or(&self.0);
-            let staging = fs::create_dir_all(parent).and_then(|()| tempfile::tempdir_in(parent))?;
+            fs::create_dir_all(parent)?;
+            let staging = tempfile::Builder::new()
+                .prefix(".")
+                .permissions(fs::Permissions::from_mode(0o700))
+                .tempdir_in(parent)?;
             let new = staging.path().join("new");
             fs::create_dir(&new)?;
             for (task, part) in parts.iter().enumerate() {
@@ -90,12 +105,23 @@ impl Folder {
             }
             fs::write(new.join("_SUCCESS"), "")?;
             if self.0.exists() {
+                let old = self.0.metadata()?;
+                let has_its_group = std::os::unix::fs::chown(&new, None, Some(old.gid())).is_ok();
+                let mode = if has_its_group { old.mode() } else { old.mode() & !0o070 };
+                fs::set_permissions(&new, fs::Permissions::from_mode(mode))?;
                 fs::rename(&self.0, staging.path().join("old"))?;
             }
             fs::rename(new, &self.0)
         };
         write().map_err(at(&self.0))
     }
+}
+
+fn holds_mount(folder: &Path) -> io::Result<bool> {
+    let folder = folder.canonicalize()?;
+    let table = fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
+    let mut mount_points = table.lines().filter_map(|line| line.split(' ').nth(4));
+    Ok(mount_points.any(|escaped| Path::new(&escaped.replace(r"\040", " ")).starts_with(&folder)))
 }
 
 fn is_read(job: &Job, folder: &Path) -> bool {

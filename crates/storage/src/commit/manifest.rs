@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 
 use launcher_model::{AttemptId, Compression};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub const SUCCESS: &str = "_SUCCESS";
 /// The names within an attempt's staging: its stdout, under another name if that was empty, and its files.
@@ -21,6 +22,32 @@ pub struct Move {
     pub len: u64,
 }
 
+/// The attempt whose output counts for a task.
+#[derive(Clone, Copy, Debug)]
+pub struct Winner {
+    pub attempt: AttemptId,
+    /// The wrapping sum of the digests of all that it staged.
+    pub staged: u64,
+}
+
+pub fn file_digest(staged_name: &str, len: u64) -> u64 {
+    xxh3_64_with_seed(staged_name.as_bytes(), len)
+}
+
+/// The first of the `wanted` names that `present` lacks, or has with another length.
+pub fn first_missing<'a>(
+    present: Vec<(String, u64)>,
+    wanted: impl IntoIterator<Item = (&'a str, u64)>,
+) -> Option<&'a str> {
+    let present: HashMap<_, _> = present.into_iter().collect();
+    wanted.into_iter().find(|&(name, len)| present.get(name) != Some(&len)).map(|(name, _)| name)
+}
+
+/// The name and length of each file in the output.
+pub fn targets(moves: &[Move]) -> impl Iterator<Item = (&str, u64)> {
+    moves.iter().map(|file| (file.to.as_str(), file.len))
+}
+
 pub fn staged_name(attempt: AttemptId, kind: &str) -> String {
     format!("attempt-{attempt}.{kind}")
 }
@@ -28,7 +55,7 @@ pub fn staged_name(attempt: AttemptId, kind: &str) -> String {
 /// Empty parts are left out beside tasks' own files, where a reader of Parquet would trip over them.
 pub fn moves(
     staged: Vec<(String, u64)>,
-    winners: &[AttemptId],
+    winners: &[Winner],
     compression: Option<Compression>,
 ) -> io::Result<Vec<Move>> {
     let mut by_top: HashMap<String, Vec<Move>> = HashMap::new();
@@ -36,22 +63,27 @@ pub fn moves(
         let (top, to) = from.split_once('/').unwrap_or((&from, ""));
         by_top.entry(top.to_owned()).or_default().push(Move { to: to.to_owned(), from, len });
     }
-    let has_files = winners.iter().any(|&attempt| by_top.contains_key(&staged_name(attempt, FILES)));
+    let has_files = winners.iter().any(|winner| by_top.contains_key(&staged_name(winner.attempt, FILES)));
     let mut chosen = BTreeMap::new();
-    for (task, &attempt) in winners.iter().enumerate() {
-        let mut take = |kind| by_top.remove(&staged_name(attempt, kind)).unwrap_or_default();
-        let part = match (take(STDOUT).pop(), take(EMPTY_STDOUT).pop()) {
-            (None, None) => {
-                return Err(io::Error::new(
-                    ErrorKind::NotFound,
-                    format!("the output of task {task} is gone"),
-                ));
-            }
-            (part, empty) => part.or(empty.filter(|_| !has_files)),
-        };
+    for (task, winner) in winners.iter().enumerate() {
+        let [mut stdout, mut empty, files] = [STDOUT, EMPTY_STDOUT, FILES]
+            .map(|kind| by_top.remove(&staged_name(winner.attempt, kind)).unwrap_or_default());
+        let digests = stdout.iter().chain(&empty).chain(&files).map(|file| file_digest(&file.from, file.len));
+        if digests.fold(0, u64::wrapping_add) != winner.staged {
+            return Err(io::Error::new(
+                ErrorKind::NotFound,
+                format!(
+                    "what task {task} wrote to the hidden folder beside it is gone or changed; leave that folder alone while the job runs"
+                ),
+            ));
+        }
+        if has_files {
+            empty.clear();
+        }
+        let part = stdout.pop().or(empty.pop());
         let to = format!("part-{task:05}{}", compression.map_or("", Compression::suffix));
         // Spark and Hadoop leave a marker of their own.
-        let files = take(FILES).into_iter().filter(|file| file.to != SUCCESS);
+        let files = files.into_iter().filter(|file| file.to != SUCCESS);
         for file in part.map(|part| Move { to, ..part }).into_iter().chain(files) {
             if let Some((other, file)) = chosen.insert(file.to.clone(), (task, file)) {
                 return Err(clash(&file.to, other, task));
@@ -84,10 +116,39 @@ fn clash(name: &str, first: usize, second: usize) -> io::Error {
 mod tests {
     use super::*;
 
+    fn staged(names: &str) -> Vec<(String, u64)> {
+        names.split(' ').map(|name| (format!("attempt-0-{name}"), 1)).collect()
+    }
+
     /// Attempts 0 and 1 win tasks 0 and 1.
-    fn names(staged: &str) -> Result<String, String> {
-        let staged = staged.split(' ').map(|name| (format!("attempt-0-{name}"), 1)).collect();
-        let moves = moves(staged, &[AttemptId(0), AttemptId(1)], None).map_err(|error| error.to_string())?;
+    fn winners(names: &str) -> [Winner; 2] {
+        [0, 1].map(|number| {
+            let own = staged(names)
+                .into_iter()
+                .filter(|(name, _)| name.starts_with(&format!("attempt-0-{number}")));
+            let staged = own.map(|(name, len)| file_digest(&name, len)).fold(0, u64::wrapping_add);
+            Winner { attempt: AttemptId(number), staged }
+        })
+    }
+
+    #[test]
+    fn a_file_that_is_gone_or_cut_or_foreign_is_noticed() {
+        let written = "0.stdout 1.stdout 1.files/a 1.files/b";
+        let mut cut = staged(written);
+        cut[1].1 = 0;
+        for found in [
+            staged("0.stdout 1.stdout 1.files/a"),
+            staged("0.stdout"),
+            staged(&format!("{written} 1.files/c")),
+            cut,
+        ] {
+            let error = moves(found, &winners(written), None).unwrap_err().to_string();
+            assert!(error.starts_with("what task 1 wrote"), "{error}");
+        }
+    }
+
+    fn names(written: &str) -> Result<String, String> {
+        let moves = moves(staged(written), &winners(written), None).map_err(|error| error.to_string())?;
         Ok(moves.iter().map(|file| file.to.as_str()).collect::<Vec<_>>().join(" "))
     }
 
@@ -103,7 +164,6 @@ mod tests {
             ("0.empty 1.empty 0.files/a 1.files/a", "tasks 0 and 1 both wrote `a`"),
             ("0.empty 1.empty 0.files/a/b 1.files/a", "tasks 1 and 0 both wrote `a`"),
             ("0.stdout 1.empty 0.files/part-00000", "task 0 left `part-00000`"),
-            ("0.stdout 2.stdout", "the output of task 1 is gone"),
         ] {
             assert!(names(staged).unwrap_err().starts_with(cause), "{staged}");
         }

@@ -1,13 +1,30 @@
-use std::fs::{self, File};
+//! A disk of this machine, or a volume that it mounts.
+
+mod reading;
+mod removal;
+mod replacing;
+
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use launcher_model::InputFile;
 use walkdir::WalkDir;
 
-use super::{NewFile, Renamer, Store};
+pub use self::reading::describe;
+pub use self::removal::remove_tree;
+use super::{InputReader, NewFile, Renamer, Store, within_folder_mode};
 use crate::unless_missing;
 
 pub struct OnDisk;
+
+/// The mode of the nearest folder above `path` that exists.
+fn mode_around(path: &Path) -> u32 {
+    let mut folders = path.ancestors().skip(1);
+    folders.find_map(|folder| folder.metadata().ok()).map_or(0o777, |folder| folder.mode())
+}
 
 impl Store for OnDisk {
     fn exists(&self, path: &Path) -> io::Result<bool> {
@@ -43,12 +60,27 @@ impl Store for OnDisk {
         Ok((Box::new(file), length))
     }
 
-    fn create(&self, file: &Path) -> io::Result<Box<dyn NewFile>> {
-        Ok(Box::new(File::create(file)?))
+    fn open_input(
+        &self,
+        path: &Path,
+        listed: &InputFile,
+        wanted: Range<u64>,
+    ) -> io::Result<Box<dyn InputReader>> {
+        Ok(Box::new(reading::Reader::open(path, listed, wanted.start)?))
+    }
+
+    fn create_with_mode(&self, file: &Path, mode: u32) -> io::Result<Box<dyn NewFile>> {
+        let mode = within_folder_mode(mode, mode_around(file));
+        Ok(Box::new(File::options().write(true).create(true).truncate(true).mode(mode).open(file)?))
     }
 
     fn make_folders(&self, folder: &Path) -> io::Result<()> {
-        fs::create_dir_all(folder)
+        DirBuilder::new().recursive(true).mode(within_folder_mode(0o777, mode_around(folder))).create(folder)
+    }
+
+    fn make_private_folder(&self, folder: &Path) -> io::Result<()> {
+        self.make_folders(folder.parent().unwrap_or(folder))?;
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)
     }
 
     fn remove_file(&self, file: &Path) -> io::Result<()> {
@@ -56,7 +88,7 @@ impl Store for OnDisk {
     }
 
     fn remove_folder(&self, folder: &Path) -> io::Result<()> {
-        fs::remove_dir_all(folder)
+        remove_tree(folder)
     }
 
     fn renamer(&self) -> Option<&dyn Renamer> {
@@ -65,6 +97,14 @@ impl Store for OnDisk {
 }
 
 impl Renamer for OnDisk {
+    fn check_replaceable(&self, folder: &Path) -> io::Result<()> {
+        replacing::check_replaceable(folder)
+    }
+
+    fn copy_access(&self, from: &Path, to: &Path) -> io::Result<()> {
+        replacing::copy_access(from, to)
+    }
+
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         fs::rename(from, to)
     }

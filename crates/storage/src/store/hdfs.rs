@@ -1,16 +1,18 @@
 mod listing;
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use launcher_hadoop::{Context, HadoopConfig, Hdfs, HdfsReader, HdfsUrl, HdfsWriter};
-use launcher_model::Problem;
+use launcher_model::{InputFile, Problem};
 
 pub use self::listing::list_on_hdfs;
-use super::{NewFile, Renamer, Store, hdfs_url, wait};
+use super::{InputReader, NewFile, Renamer, STICKY, Store, hdfs_url, wait, within_folder_mode};
+use crate::versions::changed;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -35,12 +37,23 @@ fn locate(path: &Path) -> io::Result<(Hdfs, HdfsUrl)> {
     found.map_err(|problem| io::Error::other(problem.to_reason()))
 }
 
-/// Applies the cluster's umask. One that is not in octal leaves everything private.
-fn permitted(mode: u32) -> u32 {
+/// The mode for a new entry: `mode` within that of the nearest folder above, less the cluster's umask.
+fn permitted(hdfs: &Hdfs, url: &HdfsUrl, mode: u32) -> io::Result<u32> {
+    // A umask that is not in octal leaves everything private.
     let umask = |context: Arc<Context>| {
         u32::from_str_radix(context.config.get("fs.permissions.umask-mode").unwrap_or("022"), 8).ok()
     };
-    mode & !context().ok().and_then(umask).unwrap_or(0o077)
+    let mode = mode & !context().ok().and_then(umask).unwrap_or(0o077);
+    for folder in Path::new(&url.path).ancestors().skip(1) {
+        if let Some(found) = crate::unless_missing(wait(hdfs.status(&folder.to_string_lossy())))? {
+            return Ok(within_folder_mode(mode, found.permission.into()));
+        }
+    }
+    Ok(mode)
+}
+
+fn nanoseconds(milliseconds: u64) -> i64 {
+    (milliseconds as i64).wrapping_mul(1_000_000)
 }
 
 pub struct OnHdfs;
@@ -82,22 +95,57 @@ impl Store for OnHdfs {
         let (hdfs, url) = locate(file)?;
         let file = wait(hdfs.open(&url.path, offset))?;
         let length = file.length;
-        Ok((Box::new(Reader { file, chunk: Bytes::new() }), length))
+        Ok((Box::new(Reader { file, chunk: Bytes::new(), has_changed: false }), length))
     }
 
-    fn create(&self, file: &Path) -> io::Result<Box<dyn NewFile>> {
+    fn open_input(
+        &self,
+        path: &Path,
+        listed: &InputFile,
+        wanted: Range<u64>,
+    ) -> io::Result<Box<dyn InputReader>> {
+        let (hdfs, url) = locate(path)?;
+        let stamp = listed.stamp.unwrap_or_default();
+        // A replacement is another inode, so this path never leads to one. A snapshot cannot change,
+        // and its files have the inodes of the live ones.
+        let path = if url.path.contains("/.snapshot/") {
+            url.path
+        } else {
+            format!("/.reserved/.inodes/{}", stamp.inode)
+        };
+        let opened = wait(async { Ok((hdfs.open(&path, wanted.start).await?, hdfs.status(&path).await?)) });
+        let (file, status) =
+            crate::unless_missing(opened)?.ok_or_else(|| changed("been replaced or removed"))?;
+        if file.length < listed.len {
+            return Err(changed("shrunk"));
+        }
+        let has_changed =
+            (status.length as u64, nanoseconds(status.modification_time)) != (listed.len, stamp.modified_ns);
+        Ok(Box::new(Reader { file, chunk: Bytes::new(), has_changed }))
+    }
+
+    fn create_with_mode(&self, file: &Path, mode: u32) -> io::Result<Box<dyn NewFile>> {
         let (hdfs, url) = locate(file)?;
-        Ok(Box::new(Writer(wait(hdfs.create(&url.path, permitted(0o666)))?)))
+        let mode = permitted(&hdfs, &url, mode)?;
+        Ok(Box::new(Writer(wait(hdfs.create(&url.path, mode))?)))
     }
 
     fn write(&self, file: &Path, content: &[u8]) -> io::Result<()> {
         let (hdfs, url) = locate(file)?;
-        wait(hdfs.write(&url.path, permitted(0o666), content))
+        let mode = permitted(&hdfs, &url, 0o666)?;
+        wait(hdfs.write(&url.path, mode, content))
     }
 
     fn make_folders(&self, folder: &Path) -> io::Result<()> {
         let (hdfs, url) = locate(folder)?;
-        wait(hdfs.make_folders(&url.path, permitted(0o777)))
+        let mode = permitted(&hdfs, &url, 0o777)?;
+        wait(hdfs.make_folders(&url.path, mode))
+    }
+
+    fn make_private_folder(&self, folder: &Path) -> io::Result<()> {
+        self.make_folders(folder.parent().unwrap_or(folder))?;
+        let (hdfs, url) = locate(folder)?;
+        wait(hdfs.make_folders(&url.path, 0o700))
     }
 
     fn remove_file(&self, file: &Path) -> io::Result<()> {
@@ -115,6 +163,23 @@ impl Store for OnHdfs {
 }
 
 impl Renamer for OnHdfs {
+    /// Making the staging folder tries the right to write beside it, and a rename needs only this besides.
+    fn check_replaceable(&self, folder: &Path) -> io::Result<()> {
+        let (hdfs, url) = locate(folder)?;
+        let Some(existing) = crate::unless_missing(wait(hdfs.status(&url.path)))? else { return Ok(()) };
+        let around = wait(hdfs.status(&url.join("..").path))?;
+        let user = context().map_err(io::Error::other)?.user.clone();
+        if u32::from(around.permission) & STICKY != 0 && ![around.owner, existing.owner].contains(&user) {
+            return Err(io::Error::new(ErrorKind::PermissionDenied, "only its owner may replace it"));
+        }
+        Ok(())
+    }
+
+    fn copy_access(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let ((hdfs, from), (_, to)) = (locate(from)?, locate(to)?);
+        wait(hdfs.copy_access(&from.path, &to.path))
+    }
+
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let ((hdfs, from), (_, to)) = (locate(from)?, locate(to)?);
         wait(hdfs.rename(&from.path, &to.path))
@@ -128,6 +193,14 @@ impl Renamer for OnHdfs {
 struct Reader {
     file: HdfsReader,
     chunk: Bytes,
+    /// As of the opening, when the reader learnt which blocks it would read.
+    has_changed: bool,
+}
+
+impl InputReader for Reader {
+    fn has_changed(&self) -> bool {
+        self.has_changed
+    }
 }
 
 impl Read for Reader {

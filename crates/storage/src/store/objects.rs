@@ -1,5 +1,6 @@
 //! S3, Google Cloud Storage and Azure Blob Storage. A folder is the keys that start with its name and a slash.
 
+mod conditional;
 mod connect;
 mod download;
 mod listing;
@@ -18,18 +19,23 @@ use object_store::multipart::MultipartStore;
 use object_store::path::Path as Key;
 use object_store::{ObjectStore, ObjectStoreExt};
 
+pub use self::conditional::Versioned;
 pub use self::connect::STORE_VARIABLES;
 use self::download::Download;
 pub use self::listing::list_objects;
 use self::upload::Upload;
 pub use self::url::ObjectUrl;
-use super::{NewFile, Renamer, Store, wait};
+use super::{InputReader, NewFile, Renamer, Store, wait};
 use crate::unless_missing;
 
 /// Requests that one listing, commit or removal has under way.
 const REQUESTS_AT_ONCE: usize = 16;
 /// S3 copies nothing larger in one request.
 const LARGEST_COPY: u64 = 5 << 30;
+
+/// A copy is made in steps of so many objects, or so many bytes of a large one.
+const OBJECTS_PER_STEP: usize = 4 * REQUESTS_AT_ONCE;
+const BYTES_PER_STEP: u64 = 64 << 20;
 
 trait Api: ObjectStore + MultipartStore + PaginatedListStore {}
 
@@ -67,17 +73,29 @@ impl Bucket {
         Ok(locate(path)?.0)
     }
 
-    /// Copies objects of this bucket, given with their lengths.
-    pub fn copy_all(&self, copies: impl Iterator<Item = (PathBuf, PathBuf, u64)>) -> io::Result<()> {
+    /// Copies objects of this bucket, given with their lengths. An error from `before_step` ends it.
+    pub fn copy_all(
+        &self,
+        copies: impl Iterator<Item = (PathBuf, PathBuf, u64)>,
+        mut before_step: impl FnMut() -> io::Result<()>,
+    ) -> io::Result<()> {
         let (large, small): (Vec<_>, Vec<_>) = copies.partition(|&(.., len)| len > LARGEST_COPY);
-        let copy = async |(from, to, _): (PathBuf, PathBuf, u64)| {
-            self.0.copy(&locate(&from)?.1, &locate(&to)?.1).await.map_err(explain)
+        let copy = async |(from, to, _): &(PathBuf, PathBuf, u64)| {
+            self.0.copy(&locate(from)?.1, &locate(to)?.1).await.map_err(explain)
         };
-        wait(stream::iter(small).map(copy).buffer_unordered(REQUESTS_AT_ONCE).try_collect::<()>())?;
-        large.into_iter().try_for_each(|(from, to, _)| {
+        for step in small.chunks(OBJECTS_PER_STEP) {
+            before_step()?;
+            wait(stream::iter(step).map(copy).buffer_unordered(REQUESTS_AT_ONCE).try_collect::<()>())?;
+        }
+        for (from, to, _) in large {
             let mut upload = Box::new(Upload::new(self.clone(), locate(&to)?.1, locate(&from)?.1));
-            io::copy(&mut InBucket.open(&from, 0)?.0, &mut upload).and_then(|_| upload.finish())
-        })
+            let (mut download, _) = InBucket.open(&from, 0)?;
+            while io::copy(&mut (&mut download).take(BYTES_PER_STEP), &mut upload)? > 0 {
+                before_step()?;
+            }
+            upload.finish()?;
+        }
+        Ok(())
     }
 
     pub fn remove_all(&self, files: impl Iterator<Item = PathBuf>) -> io::Result<()> {
@@ -100,7 +118,13 @@ impl Store for InBucket {
         if wait(bucket.literal(&key))?.is_some() {
             return Err(ErrorKind::NotADirectory.into());
         }
-        Ok(wait(bucket.objects_in(&key).try_next())?.is_none())
+        let mut objects = bucket.objects_in(&key);
+        while let Some((name, _)) = wait(objects.try_next())? {
+            if !name.starts_with(conditional::PROBE) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn canonical(&self, path: &Path) -> io::Result<PathBuf> {
@@ -118,17 +142,26 @@ impl Store for InBucket {
         Ok((Box::new(Download::start(bucket, key, found.e_tag, offset..found.size, found.size)), found.size))
     }
 
-    fn open_input(&self, path: &Path, listed: &InputFile, wanted: Range<u64>) -> io::Result<Box<dyn Read>> {
+    fn open_input(
+        &self,
+        path: &Path,
+        listed: &InputFile,
+        wanted: Range<u64>,
+    ) -> io::Result<Box<dyn InputReader>> {
         let (bucket, key) = locate(path)?;
         Ok(Box::new(Download::start(bucket, key, listed.version.clone(), wanted, listed.len)))
     }
 
-    fn create(&self, file: &Path) -> io::Result<Box<dyn NewFile>> {
+    fn create_with_mode(&self, file: &Path, _: u32) -> io::Result<Box<dyn NewFile>> {
         let (bucket, key) = locate(file)?;
         Ok(Box::new(Upload::new(bucket, key.clone(), key)))
     }
 
     fn make_folders(&self, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn make_private_folder(&self, _: &Path) -> io::Result<()> {
         Ok(())
     }
 

@@ -8,12 +8,14 @@ use std::{fs, io};
 use launcher_model::{Command, EnvValue, Source, TaskError};
 use launcher_scheduler::Outcome;
 use launcher_storage::bundle;
-use tokio::task::block_in_place;
+
 use tokio_util::sync::CancellationToken;
 use walkdir::{DirEntry, WalkDir};
 
 use super::output::Output;
+use super::supervision::Wanted;
 use super::{Attempt, STARTING};
+use crate::brief::blocking_unless;
 use crate::feed::Feed;
 
 /// Only some tasks get these, and none may inherit them from a task that runs the launcher.
@@ -34,8 +36,9 @@ impl Attempt {
         }
         let mut invocation = self.invocation(command, script, &work_folder);
         self.add_task_variables(&mut invocation)?;
-        let is_wanted = self.job.demands[self.running.stage].stdout;
-        self.execute(command, invocation, stdin, is_wanted.then_some(output), over).await
+        let demand = self.job.demands[self.running.stage];
+        let wanted = Wanted { stdout: demand.stdout.then_some(output), files: demand.takes_files() };
+        self.execute(command, invocation, stdin, wanted, over).await
     }
 
     async fn make_folders(&self) -> io::Result<()> {
@@ -44,7 +47,8 @@ impl Attempt {
             Some(_) => self.node.setup_folder(),
             None => bundle::files_folder(&self.node.unpacked_folder()),
         };
-        link_files(&files, made.as_deref().unwrap_or_default(), &self.work_folder())?;
+        let link = || link_files(&files, made.as_deref().unwrap_or_default(), &self.work_folder());
+        blocking_unless(!files.exists(), link)?;
         self.make_output_folder(self.job.demands[self.running.stage].partitions)
     }
 
@@ -83,8 +87,8 @@ impl Attempt {
             match value {
                 EnvValue::Text(text) => invocation.env(variable, text),
                 EnvValue::Secret { name, key } => {
-                    let value = job
-                        .secrets
+                    let value = self
+                        .secrets()
                         .value(name, key)
                         .map_err(|cause| Outcome::Fatal(TaskError::new(cause)))?;
                     invocation.env(variable, value)
@@ -116,7 +120,7 @@ pub fn link_files(files: &Path, shared: &[OsString], work_folder: &Path) -> io::
         if entry.file_type().is_dir() {
             fs::create_dir(target)?;
         } else if entry.file_type().is_file() && rustix::process::geteuid().is_root() {
-            block_in_place(|| fs::copy(entry.path(), target))?;
+            fs::copy(entry.path(), target)?;
         } else {
             fs::hard_link(entry.path(), target)?;
         }

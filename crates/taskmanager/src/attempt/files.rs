@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use launcher_model::limits;
@@ -26,9 +27,16 @@ impl Attempt {
         let folder = self.output_folder();
         let mut files = Vec::new();
         let walk = WalkDir::new(&folder).follow_links(true).sort_by_file_name();
+        // For the folder at each depth, the permissions that a file in it can have in effect.
+        let mut allowed: Vec<u32> = Vec::new();
         for entry in folder.exists().then_some(walk).into_iter().flatten() {
             let entry = entry?;
+            let metadata = entry.metadata()?;
+            allowed.truncate(entry.depth());
+            let (mode, allowed_here) =
+                (metadata.permissions().mode(), allowed.last().copied().unwrap_or(0o777));
             if entry.file_type().is_dir() {
+                allowed.push(allowed_here & permissions_within(mode));
                 continue;
             }
             let name = entry.path().strip_prefix(&folder).map_err(io::Error::other)?.to_owned();
@@ -44,17 +52,26 @@ impl Attempt {
                     files.len()
                 )));
             }
-            files.push(Entry { name, len: Some(entry.metadata()?.len()), source: entry.into_path() });
+            let mode = Some((mode & allowed_here) | 0o600);
+            files.push(Entry {
+                name,
+                len: Some(metadata.len()),
+                source: entry.into_path(),
+                mode,
+                listed: None,
+            });
         }
         Ok(files)
     }
 
+    /// Returns the digest of those that went to the staging folder.
     pub(super) fn store_files(
         &self,
         files: &[Entry],
         shuffle: &mut Writer,
         over: &CancellationToken,
-    ) -> io::Result<()> {
+    ) -> io::Result<u64> {
+        let mut staged: u64 = 0;
         let demand = self.job.demands[self.running.stage];
         let staging = self.staging();
         let is_relayed = self.job.plan.relay_of(self.running.stage).is_some();
@@ -72,14 +89,28 @@ impl Attempt {
                 (None, None) => archives.entry(None).or_default().push(file.clone()),
                 (None, Some(staging)) => {
                     let input = File::open(&file.source).map_err(at(file.source.display()))?;
-                    staging.add_file(self.running.attempt, &file.name, &mut Stoppable { input, over })?
+                    let (mode, mut content) = (file.mode.unwrap_or(0o666), Stoppable { input, over });
+                    staged = staged.wrapping_add(staging.add_file(
+                        self.running.attempt,
+                        &file.name,
+                        mode,
+                        &mut content,
+                    )?);
                 }
             }
         }
-        archives.into_iter().try_for_each(|(partition, entries)| {
-            archive::write(&entries, Until { output: shuffle.archive(partition), over })
-        })
+        for (partition, entries) in archives {
+            archive::write(&entries, Until { output: shuffle.archive(partition), over })?;
+        }
+        Ok(staged)
     }
+}
+
+/// A group or others who cannot enter a folder can do nothing with its files.
+fn permissions_within(folder_mode: u32) -> u32 {
+    let group = if folder_mode & 0o010 == 0 { 0 } else { 0o070 };
+    let others = if folder_mode & 0o001 == 0 { 0 } else { 0o007 };
+    0o700 | group | others
 }
 
 /// The task whose folder a file is in, and its name there.

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use walkdir::WalkDir;
 
 use super::command::link_files;
+use super::supervision::Wanted;
 use super::{Attempt, STARTING};
 use crate::feed::Feed;
 
@@ -39,7 +40,7 @@ impl Attempt {
         }
         let invocation =
             block_in_place(|| self.prepare_flink(job, role, &home)).map_err(self.failed(STARTING))?;
-        self.execute(&Command::Flink(role), invocation, Feed::default(), None, over).await
+        self.execute(&Command::Flink(role), invocation, Feed::default(), Wanted::default(), over).await
     }
 
     fn flink_home(&self) -> PathBuf {

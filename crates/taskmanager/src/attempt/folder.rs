@@ -6,13 +6,12 @@ use std::mem::MaybeUninit;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use launcher_storage::remove_tree;
 use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::process::Pid;
 
 use super::Attempt;
-
-/// Past this, looking at them all costs more than new folders.
-const MOST_LATER_PROCESSES: i32 = 64;
+use crate::leftovers;
 
 impl Attempt {
     pub(super) fn folder(&self) -> PathBuf {
@@ -50,7 +49,7 @@ impl Attempt {
         {
             next.has_folders = true;
         } else {
-            self.node.attempts.spawn_blocking(|| fs::remove_dir_all(folder));
+            self.node.attempts.spawn_blocking(move || remove_tree(&folder));
         }
     }
 
@@ -65,15 +64,12 @@ impl Attempt {
     }
 }
 
-/// Whether it is sure that no daemon has stayed in these folders. All that a command started has a later id.
+/// Whether it is sure that no daemon has stayed in these folders. Looking at many processes costs more than new folders.
 fn have_all_left(first: Pid, folders: &[Metadata]) -> bool {
-    let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
-    let latest = load.split_whitespace().next_back().and_then(|id| id.parse().ok()).unwrap_or(0);
     let is_ours =
         |place: Metadata| folders.iter().any(|ours| (ours.dev(), ours.ino()) == (place.dev(), place.ino()));
-    let first = first.as_raw_pid();
-    (0..MOST_LATER_PROCESSES).contains(&(latest - first))
-        && !(first + 1..=latest).any(|id| fs::metadata(format!("/proc/{id}/cwd")).is_ok_and(is_ours))
+    let is_inside = |id: i32| fs::metadata(format!("/proc/{id}/cwd")).is_ok_and(is_ours);
+    leftovers::few_ids_after(first).is_some_and(|mut ids| !ids.any(is_inside))
 }
 
 /// Unlike `read_dir`, it allocates nothing.

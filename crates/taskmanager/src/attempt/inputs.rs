@@ -58,7 +58,7 @@ impl Attempt {
                 inputs.stdin.lines = format!("{}\n", items[task as usize]).into()
             }
             Source::Files(source) => {
-                let own = TaskInput::new(source, task, &self.node.unpacked_folder());
+                let own = TaskInput::new(source, task, &self.node.unpacked_folder(), &self.reads);
                 match source.reading {
                     Reading::Lines { .. } => inputs.stdin.add_splits(own),
                     Reading::Whole { .. } => inputs.batch = Some(own),
@@ -68,20 +68,30 @@ impl Attempt {
         }
 
         let streams = stage.inputs.len() + usize::from(stage.source.files().is_some());
+        // `rebalance` deals in turn across all parents.
+        let mut records_dealt = 0;
         for (index, (&input, locations)) in stage.inputs.iter().zip(&self.locations).enumerate() {
             let (parent, all) = (&plan.stages[input.parent], 0..locations.outputs.len());
-            let (folder, block) = (self.folder(), self.job.layouts[input.parent].block_for(id, task));
+            let folder = self.folder();
+            let mut blocks = Vec::new();
+            for output in all.clone() {
+                blocks.push(self.job.layouts[input.parent].block_for(id, task, records_dealt));
+                if input.exchange == Exchange::Rebalance {
+                    records_dealt += locations.records[output];
+                }
+            }
             let fetch = Fetch {
                 node: &self.node,
                 own_address: &self.job.order.address,
                 locations,
-                block,
+                blocks: &blocks,
                 folder: &folder,
             };
             let fetched = Box::pin(fetch.run(all)).await?;
             if stage.is_relay && self.job.demands[input.parent].takes_files() {
                 let own = if input.exchange == Exchange::Forward { 0 } else { task as usize };
-                let files = Box::pin(Fetch { block: Layout::FILES, ..fetch }.run(own..own + 1)).await?;
+                let blocks = vec![Layout::FILES; locations.outputs.len()];
+                let files = Box::pin(Fetch { blocks: &blocks, ..fetch }.run(own..own + 1)).await?;
                 inputs.archives.push((self.output_folder(), files.concat()));
             }
             let place = self.inputs_folder().join(&parent.name);

@@ -26,6 +26,8 @@ pub struct Output {
 
 pub struct Produced {
     pub written: Written,
+    /// A digest of all that is in the staging folder.
+    pub staged: u64,
     pub counters: Vec<i64>,
 }
 
@@ -76,12 +78,18 @@ impl Output {
         reading.usage.records_out += u64::from(self.is_within_line);
         reading.usage.bytes_out += files.iter().filter_map(|file| file.len).sum::<u64>();
         drop(reading);
-        attempt.store_files(files, &mut self.shuffle, over)?;
-        self.part.map_or(Ok(()), Part::finish)?;
+        let mut staged = attempt.store_files(files, &mut self.shuffle, over)?;
+        if let Some(part) = self.part {
+            staged = staged.wrapping_add(part.finish()?);
+        }
         let written = self.shuffle.finish()?;
-        self.recording
-            .map_or(Ok(()), |recording| recording.finish(files))
-            .map(|()| Produced { written, counters: self.counters })
+        // A checkpoint stands for the listed version of the input, which this attempt may not have read.
+        if let Some(recording) = self.recording
+            && !attempt.reads.reads().iter().any(|read| read.saw_change)
+        {
+            recording.finish(files)?;
+        }
+        Ok(Produced { written, staged, counters: self.counters })
     }
 
     pub fn discard(attempt: &Attempt) {

@@ -5,12 +5,13 @@ use std::pin::pin;
 use std::{fs, io};
 
 use launcher_model::Command;
-use launcher_rpc::proto::report;
+
 use launcher_scheduler::Outcome;
-use launcher_storage::{bundle, unless_missing};
+use launcher_storage::{bundle, remove_tree};
 use tokio::task::block_in_place;
 
 use super::command::link_files;
+use super::supervision::Wanted;
 use super::{Attempt, STARTING, within};
 use crate::feed::Feed;
 
@@ -38,21 +39,20 @@ impl Attempt {
         // What surrounds a working directory is the shell's to use.
         let home = folder.parent().unwrap_or(&folder);
         let shipped = bundle::files_folder(&self.node.unpacked_folder());
-        block_in_place(|| unless_missing(fs::remove_dir_all(home)).and_then(|_| fs::create_dir(home)))
-            .and_then(|()| link_files(&shipped, &[], &folder))
+        block_in_place(|| remove_tree(home).and_then(|()| link_files(&shipped, &[], &folder)))
             .map_err(self.failed(STARTING))?;
         self.log(vec![format!("[launcher: `setup` starts on {}]", self.node.options.name)]).await;
-        self.node.report(report::Kind::SettingUp(true)).await;
+        self.node.say_waiting_for("`setup`").await;
         let over = self.killed.child_token();
         let work = self.execute(
             command,
             self.invocation(command, self.node.setup_script(), &folder),
             Feed::default(),
-            None,
+            Wanted::default(),
             &over,
         );
         let ended = within("setup.timeout", self.job.spec.settings.setup_timeout, &over, pin!(work)).await;
-        self.node.report(report::Kind::SettingUp(false)).await;
+        self.node.end_waiting().await;
         ended?;
         self.log(vec!["[launcher: `setup` has finished]".to_owned()]).await;
         let names = fs::read_dir(&folder)

@@ -15,6 +15,7 @@ use super::{Attempt, READING, STARTING, STORING};
 use crate::feed::Feed;
 use crate::process::{Process, read_pipe};
 use crate::stderr::Stderr;
+use crate::stdout_tail::StdoutTail;
 use crate::{memory, shell};
 
 /// Our ends of a command's standard streams.
@@ -24,36 +25,66 @@ struct Pipes {
     stderr: Receiver,
 }
 
+/// What counts as a command's output.
+#[derive(Default)]
+pub(super) struct Wanted<'a> {
+    /// Without one, stdout goes to the log.
+    pub stdout: Option<&'a mut Output>,
+    /// Whether what it leaves in `$LAUNCHER_OUTPUT` does.
+    pub files: bool,
+}
+
+/// What a command has printed, for the log and for the report of a failure.
+struct Transcript<'a> {
+    stderr: Stderr<'a>,
+    stdout: StdoutTail<'a>,
+}
+
 impl Attempt {
-    /// Without an `output`, stdout goes to the log.
     pub(super) async fn execute(
         &self,
         command: &Command,
         mut invocation: tokio::process::Command,
         stdin: Feed,
-        output: Option<&mut Output>,
+        wanted: Wanted<'_>,
         over: &CancellationToken,
     ) -> Result<(), Outcome> {
-        let pipes = connect(&mut invocation, &stdin, output.is_some()).map_err(self.failed(STARTING))?;
+        let pipes =
+            connect(&mut invocation, &stdin, wanted.stdout.is_some()).map_err(self.failed(STARTING))?;
         let memory_kills = self.memory_kills();
         let program = invocation.as_std().get_program().to_string_lossy().into_owned();
+        let work_folder = invocation.as_std().get_current_dir().map(ToOwned::to_owned).unwrap_or_default();
         let process = Process::spawn(invocation, self.node.options.guardian.as_ref())
             .map_err(|error| self.node.failure(&format!("{STARTING} `{program}`"), &error))?;
         self.first_process.get_or_init(|| process.id());
 
-        let mut stderr = Stderr::new(&self.job.secrets);
+        let mut transcript =
+            Transcript { stderr: Stderr::new(self.secrets()), stdout: StdoutTail::new(self.secrets()) };
         // Such a process lasts as long as its job, whose own limit applies.
-        stderr.is_bounded = !matches!(command, Command::Flink(_));
-        let ended = self.supervise(process, pipes, stdin, output, &mut stderr, over).await;
-        self.log(stderr.push(&[])).await;
-        let mut error = match ended {
-            Ok(status) if self.is_success(command, status) => return Ok(()),
-            Ok(status) => self.explain(status, self.memory_kills() > memory_kills),
-            Err(Outcome::Failed(error)) => error,
-            Err(other) => return Err(other),
+        transcript.stderr.is_bounded = !matches!(command, Command::Flink(_));
+        let ended = self.supervise(process, pipes, stdin, wanted, &mut transcript, over).await;
+        self.log(transcript.stderr.push(&[])).await;
+
+        let is_script = matches!(command, Command::Script(_));
+        let mut outcome = match ended {
+            Ok(status) if !status.success() => {
+                Outcome::Failed(self.explain(status, self.memory_kills() > memory_kills))
+            }
+            Ok(_) if !is_script => return Ok(()),
+            Ok(_) => match shell::failed_substitution(&work_folder) {
+                Some(code) => Outcome::Failed(substitution_error(code)),
+                None => return Ok(()),
+            },
+            Err(outcome) => outcome,
         };
-        error.stderr = stderr.into_tail();
-        Err(Outcome::Failed(error))
+        if let Outcome::Failed(error) | Outcome::Fatal(error) = &mut outcome {
+            error.stderr = transcript.stderr.into_tail();
+            error.stdout = transcript.stdout.into_text();
+            if is_script && is_about_broken_pipe(error) {
+                error.cause += ", after a broken pipe; if that command may be cut short, write `{ COMMAND || true; }` in its place";
+            }
+        }
+        Err(outcome)
     }
 
     async fn supervise(
@@ -61,19 +92,18 @@ impl Attempt {
         mut process: Process,
         mut pipes: Pipes,
         stdin: Feed,
-        mut output: Option<&mut Output>,
-        stderr: &mut Stderr<'_>,
+        wanted: Wanted<'_>,
+        transcript: &mut Transcript<'_>,
         over: &CancellationToken,
     ) -> Result<ExitStatus, Outcome> {
+        let (Wanted { stdout: mut output, files }, Transcript { stderr, stdout: tail }) =
+            (wanted, transcript);
         let grace = self.job.spec.settings.kill_grace;
         let (exited, stdout_closed) = (CancellationToken::new(), CancellationToken::new());
         let wait = async {
             let status = process.wait().await.map_err(self.failed("was lost"))?;
-            // Output may still be on its way through a background process, as in `tee >(sort)`.
-            if status.success() && tokio::time::timeout(grace, stdout_closed.cancelled()).await.is_err() {
-                let note =
-                    "[launcher: stdout is cut off here: a background process held it open; `wait` for it]";
-                self.log(vec![note.to_owned()]).await;
+            if status.success() {
+                self.await_background(process.id(), &stdout_closed, files).await?;
             }
             process.kill_leftovers();
             exited.cancel();
@@ -88,6 +118,7 @@ impl Attempt {
                 if chunk.is_empty() {
                     return Ok(());
                 }
+                tail.push(&chunk);
                 output.store(&chunk).map_err(self.failed(STORING))?;
             }
         };
@@ -118,29 +149,32 @@ impl Attempt {
         self.node.options.cgroup.as_deref().map_or(0, memory::kills)
     }
 
-    fn is_success(&self, command: &Command, status: ExitStatus) -> bool {
-        let forgiven =
-            |code| matches!(command, Command::Script(script) if self.job.shell.forgives(script, code));
-        status.success() || status.code().is_some_and(forgiven)
-    }
-
     pub(super) fn explain(&self, status: ExitStatus, out_of_memory: bool) -> TaskError {
         let cause = match (status.code(), status.signal()) {
             _ if out_of_memory => self.job.pool_of(self.running.stage).out_of_memory(),
-            (Some(code @ shell::BROKEN_PIPE), _) => {
-                format!(
-                    "exited with code {code}, a broken pipe; end a pipeline that may be cut short with `|| true`"
-                )
-            }
             (Some(code), _) => format!("exited with code {code}"),
             (None, signal) => format!("was killed by signal {}", signal.unwrap_or_default()),
         };
         TaskError {
             cause,
             exit_code: status.code().or(status.signal().map(|signal| 128 + signal)),
-            stderr: String::new(),
+            ..TaskError::default()
         }
     }
+}
+
+fn substitution_error(code: i32) -> TaskError {
+    let cause = format!(
+        "has a process substitution that exited with code {code}; if that is fine, end it with `|| true`"
+    );
+    TaskError { exit_code: Some(code), ..TaskError::new(cause) }
+}
+
+/// Some programs, Python among them, report a broken pipe as an ordinary error.
+fn is_about_broken_pipe(error: &TaskError) -> bool {
+    let last_line = error.stderr.lines().next_back().unwrap_or_default();
+    error.exit_code == Some(shell::BROKEN_PIPE)
+        || (error.exit_code.is_some() && last_line.contains("Broken pipe"))
 }
 
 /// On an error the pipe comes back open, lest the command take the end of it for the end of its input.

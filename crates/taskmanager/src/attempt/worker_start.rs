@@ -9,7 +9,7 @@ use launcher_program::{
     Connection, Receiver, Setback, check_platform, find_libraries, first_difference, outline,
 };
 use launcher_protocol::{Message, unexpected};
-use launcher_rpc::proto::report;
+
 use launcher_scheduler::Outcome;
 use launcher_storage::bundle;
 use tokio::task::block_in_place;
@@ -43,7 +43,7 @@ impl Attempt {
             self.dismiss(worker).await;
         }
         let worker = block_in_place(|| self.spawn_worker(program, command))?;
-        self.node.report(report::Kind::SettingUp(true)).await;
+        self.node.say_waiting_for("the program's `main` to reach its job").await;
         let (over, mut has_spoken) = (self.killed.child_token(), false);
         let talk = async |connection: &Connection| {
             connection.greet(program.entry.as_deref(), Some(program.request)).await?;
@@ -52,7 +52,7 @@ impl Attempt {
         };
         let limit = self.job.spec.settings.setup_timeout;
         let started = within("setup.timeout", limit, &over, pin!(self.attend(worker, &over, talk))).await;
-        self.node.report(report::Kind::SettingUp(false)).await;
+        self.node.end_waiting().await;
         started.map(|(worker, ())| worker).map_err(|outcome| match outcome {
             Outcome::Failed(error) => {
                 let hint = if has_spoken { CLIENT_ONLY } else { OTHER_SYSTEM };
@@ -104,7 +104,7 @@ impl Attempt {
             let id = match connection.receive(Receiver::message).await? {
                 Message::Recall { id } => id,
                 Message::Execute(request) => {
-                    return first_difference(&program.outline, &outline(&request))
+                    return first_difference(&program.outline, &outline(&request, true))
                         .map_or(Ok(()), |[there, here]| {
                             Err(differs(format!("{there} there, but {here} here")))
                         });

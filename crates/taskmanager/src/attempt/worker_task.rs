@@ -100,7 +100,7 @@ impl Attempt {
         over: &CancellationToken,
         talk: impl AsyncFnOnce(&Connection) -> Result<T, Trouble>,
     ) -> Result<(Worker, T), Outcome> {
-        let (mut stderr, memory_kills) = (Stderr::new(&self.job.secrets), self.memory_kills());
+        let (mut stderr, memory_kills) = (Stderr::new(self.secrets()), self.memory_kills());
         let mut chunk = std::mem::take(&mut worker.log_buffer);
         let talked = {
             let (mut talk, mut is_running) = (pin!(talk(&worker.connection)), true);
@@ -152,7 +152,7 @@ impl Attempt {
         worker.process.stop(self.job.spec.settings.kill_grace).await;
         // Waits for the thread that stores output, which must not write after that is discarded.
         _ = worker.connection.receive(|_| Ok(())).await;
-        _ = tokio::fs::remove_dir_all(&worker.folder).await;
+        _ = tokio::task::block_in_place(|| launcher_storage::remove_tree(&worker.folder));
     }
 }
 

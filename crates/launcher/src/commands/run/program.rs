@@ -11,10 +11,11 @@ use launcher_model::{JobId, JobState, Problem};
 use launcher_protocol::{Message, Request};
 use tokio::signal::unix::SignalKind;
 
-use super::session::{Deployed, Interrupt, Printout, deploy, show};
+use super::session::{Deployed, Interrupt, deploy, show};
 use super::{describe, prepare};
 use crate::arguments::Run;
 use crate::output::{note, print_json};
+use crate::printed::Printout;
 use crate::program::{self, Main, Next};
 use crate::{Exit, configuration, report};
 
@@ -110,7 +111,8 @@ impl Jobs<'_> {
     }
 
     fn prepare(&self, main: &Main<'_>, request: &Request) -> Result<(Target, Submission), Problem> {
-        let (target, submission) = prepare(self.arguments, main.job(request)?, self.next_id()?)?;
+        let (target, mut submission) = prepare(self.arguments, main.job(request)?, self.next_id()?)?;
+        submission.record.ignores_printed = self.arguments.format.is_json() && !request.collect;
         if self.submitted > 0 && self.allows_only_one {
             return Err(Problem::new(
                 "the program executes a second job, which `program.single-job` forbids",

@@ -1,22 +1,22 @@
 //! One job from its deployment until the client is done with it.
 
 use std::cell::Cell;
-use std::io::{Cursor, Read};
+
 use std::pin::{Pin, pin};
 
 use futures::future::{Fuse, FutureExt};
 use launcher_config::options;
-use launcher_deployer::client::{Courier, JobClient, PrintedOutput, Update};
+use launcher_deployer::client::{Courier, JobClient, Update};
 use launcher_deployer::{Error, Submission, Target, roles};
+use launcher_history::Archive;
 use launcher_model::{JobState, Problem, Record};
 
 use crate::output::{note, print, print_from};
+use crate::printed::{self, Printout};
 use crate::progress::Progress;
 use crate::{flink_lines, report, sites};
 
 pub type Interrupt = Pin<Box<dyn Future<Output = ()>>>;
-/// All that a job printed.
-pub type Printout = Box<dyn Read + Send>;
 
 /// A job that has ended or, detached, no longer needs this client.
 pub struct Deployed {
@@ -29,7 +29,7 @@ pub fn interrupt() -> Result<Interrupt, Error> {
     Ok(Box::pin(roles::termination().map_err(|error| Error::Usage(Problem::new(error.to_string())))?))
 }
 
-/// Returns `None` on an interrupt. `take_result` gets the printout if the job is attached and has finished.
+/// Returns `None` on an interrupt. `take_result` gets the printout if the job has finished and this client is its reader.
 pub async fn deploy(
     target: Target,
     submission: &Submission,
@@ -167,32 +167,27 @@ impl Session<'_> {
             }
             return Ok(None);
         }
-        let printed: Result<Printout, _> = match self.courier.deliver(record).await? {
-            PrintedOutput::Collected(file) => Ok(Box::new(file)),
-            PrintedOutput::Recorded if record.printed.truncated => {
-                let problem = Problem::new(format!(
-                    "job {} finished without this client, and printed more than its record keeps",
-                    record.status.id
-                ));
-                Err(Error::Delivery(
-                    problem.hint("`launcher logs` shows the start; `--rerun` makes all of it again"),
-                ))
-            }
-            PrintedOutput::Recorded => Ok(Box::new(Cursor::new(record.printed.bytes.clone()))),
-        };
-        Ok(self.is_attached().then_some(printed))
+        self.courier.deliver(record).await?;
+        if !self.submission.record.has_reader() {
+            return Ok(None);
+        }
+        if let Some(file) = self.courier.take_printed(record) {
+            return Ok(Some(Ok(Box::new(file))));
+        }
+        let history = record.history.as_ref().map(|history| Archive(history.folder.clone()));
+        Ok(Some(printed::open(record, Some(self.client), history.as_ref()).await))
     }
 
     async fn conclude(&self, record: &Record) {
         let status = &record.status;
         if record.has_ended() {
-            self.client.deployer.await_release(&status.id).await;
+            self.client.deployer.await_release(record).await;
             report::summary(record).iter().for_each(|summary| note(format!("\n{summary}")));
             report::history_warning(record).iter().for_each(note);
             note(report::ending(status));
         }
         let checkpoints = self.submission.spec.settings.checkpoints.as_ref();
-        if checkpoints.is_some_and(|it| !it.resume)
+        if checkpoints.is_some_and(|it| it.resumed.is_none())
             && !status.failures.is_empty()
             && status.state == JobState::Failed
         {
@@ -233,7 +228,7 @@ impl Session<'_> {
         } else {
             self.courier.discard(&record);
         }
-        self.client.deployer.await_release(id).await;
+        self.client.deployer.await_release(&record).await;
         note(report::ending(&record.status));
         Ok(())
     }

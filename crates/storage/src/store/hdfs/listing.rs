@@ -1,13 +1,13 @@
 //! Files, folders and globs on HDFS.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::path::Path;
 
 use launcher_hadoop::{FileStatus, Hdfs, HdfsUrl};
-use launcher_model::{InputFile, Problem, limits};
+use launcher_model::{InputFile, Problem, Stamp, limits};
 
-use super::{locate, wait};
+use super::{context, locate, nanoseconds, wait};
 use crate::listing::{is_hidden, too_many_files};
 use crate::store::pattern::{Part, no_match};
 use crate::unless_missing;
@@ -16,7 +16,7 @@ use crate::unless_missing;
 pub fn list_on_hdfs(pattern: &str) -> Result<Vec<InputFile>, Problem> {
     let unlistable = |error| Problem::new(format!("cannot list {pattern}: {error}"));
     let (hdfs, url) = locate(Path::new(pattern)).map_err(unlistable)?;
-    let mut walk = Walk { hdfs, files: BTreeMap::new(), has_match: false };
+    let mut walk = Walk { hdfs, files: BTreeSet::new(), has_match: false };
     match unless_missing(wait(walk.hdfs.status(&url.path))).map_err(unlistable)? {
         Some(literal) => walk.take(literal),
         None => walk.follow("", &Part::parse_all(&url.path, pattern)?),
@@ -28,19 +28,43 @@ pub fn list_on_hdfs(pattern: &str) -> Result<Vec<InputFile>, Problem> {
     if walk.is_full() {
         return Err(too_many_files(pattern));
     }
-    let file = |(path, (len, modified)): (String, (u64, u64))| InputFile {
-        path: HdfsUrl { path, ..url.clone() }.to_string(),
-        len,
-        shipped: None,
-        version: Some(modified.to_string()),
+    stamp_all(&url, &walk.files)
+        .map_err(|problem| Problem::new(format!("cannot list {pattern}: {}", problem.to_reason())))
+}
+
+/// Looks up each file's inode, with one listing for each folder that holds several of them.
+fn stamp_all(url: &HdfsUrl, paths: &BTreeSet<String>) -> Result<Vec<InputFile>, Problem> {
+    let mut by_folder: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for path in paths {
+        let folder = Path::new(path).parent().and_then(Path::to_str).unwrap_or("/");
+        by_folder.entry(folder).or_default().push(path);
+    }
+    let mut lister = context()?.inode_lister(url)?;
+    let mut found = HashMap::new();
+    for (folder, files) in by_folder {
+        let listed = if let [only] = files[..] { only } else { folder };
+        let mut entries = wait(lister.list(listed))?;
+        found.extend(files.into_iter().filter_map(|path| entries.remove_entry(path)));
+    }
+    let stamped = |path: &String| {
+        let file = found.get(path).ok_or_else(|| Problem::new(format!("{path} was removed meanwhile")))?;
+        Ok(InputFile {
+            path: HdfsUrl { path: path.clone(), ..url.clone() }.to_string(),
+            len: file.length,
+            stamp: Some(Stamp {
+                inode: file.inode,
+                modified_ns: nanoseconds(file.modified_ms),
+                ..Stamp::default()
+            }),
+            ..InputFile::default()
+        })
     };
-    Ok(walk.files.into_iter().map(file).collect())
+    paths.iter().map(stamped).collect()
 }
 
 struct Walk {
     hdfs: Hdfs,
-    /// With their lengths and times.
-    files: BTreeMap<String, (u64, u64)>,
+    files: BTreeSet<String>,
     has_match: bool,
 }
 
@@ -75,7 +99,7 @@ impl Walk {
     fn take(&mut self, found: FileStatus) -> io::Result<()> {
         self.has_match = true;
         if !found.isdir {
-            self.files.insert(found.path, (found.length as u64, found.modification_time));
+            self.files.insert(found.path);
         } else if !self.is_full() {
             let children = self.children(&found.path, |name| !is_hidden(name))?;
             children.into_iter().try_for_each(|child| self.take(child))?;

@@ -19,7 +19,7 @@ use crate::at;
 /// The variables that say where a store is and who uses it, which a JobManager gets if its TaskManagers do.
 ///
 /// None names a file. One that did would let a job's author have the JobManager send out its own token.
-pub const STORE_VARIABLES: [&str; 21] = [
+pub const STORE_VARIABLES: [&str; 22] = [
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
@@ -30,6 +30,7 @@ pub const STORE_VARIABLES: [&str; 21] = [
     "AWS_ENDPOINT_URL_S3",
     "AWS_SKIP_SIGNATURE",
     "AWS_REQUEST_PAYER",
+    "AWS_CONDITIONAL_PUT",
     "AWS_SERVER_SIDE_ENCRYPTION",
     "AWS_SSE_KMS_KEY_ID",
     "GOOGLE_SERVICE_ACCOUNT_KEY",

@@ -8,6 +8,7 @@ use object_store::path::Path as Key;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Bucket, explain, wait};
+use crate::store::InputReader;
 
 const RANGE_BYTES: u64 = 4 << 20;
 const RANGES_AT_ONCE: usize = 4;
@@ -58,6 +59,13 @@ impl Download {
             let get = async move { bucket.0.get_opts(&key, options).await?.bytes().await };
             self.under_way.push_back(AbortOnDropHandle::new(tokio::spawn(get)));
         }
+    }
+}
+
+impl InputReader for Download {
+    /// A changed object fails the read instead.
+    fn has_changed(&self) -> bool {
+        false
     }
 }
 

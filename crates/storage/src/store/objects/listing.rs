@@ -3,16 +3,23 @@
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use launcher_model::{InputFile, Problem, limits};
-use object_store::list::PaginatedListOptions;
+use object_store::list::{PaginatedListOptions, PaginatedListResult};
 use object_store::path::Path as Key;
 use object_store::{ListResult, ObjectMeta, ObjectStoreExt};
 
 use super::{Bucket, ObjectUrl, REQUESTS_AT_ONCE, explain, locate, wait};
 use crate::listing::too_many_files;
 use crate::store::pattern::{Part, covers, no_match};
+
+/// A page whose body breaks off is asked for again after each of these.
+const RETRY_PAUSES: [Duration; 4] =
+    [Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(1), Duration::from_secs(2)];
+/// A request that took longer to fail has been retried by the library already.
+const QUICK_FAILURE: Duration = Duration::from_secs(15);
 
 /// The objects that a URL stands for, in name order.
 pub fn list_objects(url: &ObjectUrl) -> Result<Vec<InputFile>, Problem> {
@@ -42,8 +49,8 @@ pub fn list_objects(url: &ObjectUrl) -> Result<Vec<InputFile>, Problem> {
     let file = |object: &ObjectMeta| InputFile {
         path: url.with_key(object.location.as_ref()).to_string(),
         len: object.size,
-        shipped: None,
         version: object.e_tag.clone(),
+        ..InputFile::default()
     };
     Ok(found.values().filter(|object| !marks_folder(object)).map(file).collect())
 }
@@ -52,11 +59,13 @@ impl Bucket {
     /// At any depth, with their names within the folder.
     pub(super) fn objects_in(&self, folder: &Key) -> BoxStream<'static, io::Result<(String, ObjectMeta)>> {
         let prefix = with_slash(folder);
+        let pages = self.pages(prefix.clone(), None);
         let named = move |object: ObjectMeta| {
             let name = object.location.as_ref().strip_prefix(&prefix).map(str::to_owned);
             std::future::ready(Ok(name.map(|name| (name, object))))
         };
-        self.0.list(Some(folder)).map_err(explain).try_filter_map(named).boxed()
+        let objects = pages.map_ok(|page| stream::iter(page.objects).map(io::Result::Ok)).try_flatten();
+        objects.try_filter_map(named).boxed()
     }
 
     /// A user who may not list can still read an object by its name. An empty one may stand for a folder.
@@ -114,16 +123,46 @@ impl Bucket {
 
     /// The objects and folders right in `folder` whose names begin with `start`, page by page.
     fn level(&self, folder: String, start: &str) -> BoxStream<'static, io::Result<ListResult>> {
-        let first = Some((self.clone(), format!("{folder}{start}"), folder, None));
-        let pages = stream::try_unfold(first, async |state| {
-            let Some((bucket, prefix, folder, page_token)) = state else { return Ok(None) };
-            let options =
-                PaginatedListOptions { delimiter: Some("/".into()), page_token, ..Default::default() };
-            let mut page = bucket.0.list_paginated(Some(&prefix), options).await.map_err(explain)?;
-            page.result.objects.retain(|object| object.location.as_ref().starts_with(&folder));
-            Ok(Some((page.result, page.page_token.map(|token| (bucket, prefix, folder, Some(token))))))
+        let pages = self.pages(format!("{folder}{start}"), Some("/"));
+        let without_marker = move |mut page: ListResult| {
+            page.objects.retain(|object| object.location.as_ref().starts_with(&folder));
+            page
+        };
+        pages.map_ok(without_marker).boxed()
+    }
+
+    fn pages(
+        &self,
+        prefix: String,
+        delimiter: Option<&'static str>,
+    ) -> BoxStream<'static, io::Result<ListResult>> {
+        let options = PaginatedListOptions { delimiter: delimiter.map(Into::into), ..Default::default() };
+        let pages = stream::try_unfold(Some((self.clone(), prefix, options)), async |state| {
+            let Some((bucket, prefix, options)) = state else { return Ok(None) };
+            let page = bucket.page(&prefix, &options).await?;
+            let next = page
+                .page_token
+                .map(|token| (bucket, prefix, PaginatedListOptions { page_token: Some(token), ..options }));
+            Ok(Some((page.result, next)))
         });
         pages.boxed()
+    }
+
+    /// The library retries a request that fails, but not one whose answer is cut short.
+    async fn page(&self, prefix: &str, options: &PaginatedListOptions) -> io::Result<PaginatedListResult> {
+        let mut pauses = RETRY_PAUSES.into_iter();
+        loop {
+            let started = Instant::now();
+            let error = match self.0.list_paginated(Some(prefix), options.clone()).await {
+                Ok(page) => return Ok(page),
+                Err(error) => explain(error),
+            };
+            let may_pass = error.kind() == ErrorKind::Other && started.elapsed() < QUICK_FAILURE;
+            match pauses.next() {
+                Some(pause) if may_pass => tokio::time::sleep(pause).await,
+                _ => return Err(error),
+            }
+        }
     }
 }
 

@@ -1,0 +1,36 @@
+//! Keeps what a process happened to inherit from its caller away from a job.
+
+#![allow(unsafe_code, reason = "signal dispositions and inherited descriptors have no safe interface")]
+
+use std::mem::MaybeUninit;
+
+const LAST_SIGNAL: i32 = 64;
+
+/// With SIGCHLD ignored, no child's status can be had.
+pub fn heed_children() {
+    // SAFETY: the default disposition runs no code of ours.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+}
+
+/// Must come before any thread or handler. SIGPIPE stays ignored, which Rust undoes for each child.
+pub fn reset_signals() {
+    let mut none = MaybeUninit::uninit();
+    // SAFETY: default dispositions run no code of ours, and `sigemptyset` initializes the set.
+    unsafe {
+        for signal in (1..=LAST_SIGNAL).filter(|&signal| signal != libc::SIGPIPE) {
+            libc::signal(signal, libc::SIG_DFL);
+        }
+        libc::sigemptyset(none.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, none.as_ptr(), std::ptr::null_mut());
+    }
+}
+
+/// From now on no child gets the caller's open files, such as a lock or a pipe that someone waits on.
+pub(crate) fn withhold_open_files() {
+    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let descriptors = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok());
+    for descriptor in descriptors.filter(|&descriptor| descriptor > libc::STDERR_FILENO) {
+        // SAFETY: it only sets a flag, which every descriptor of our own has already.
+        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+    }
+}

@@ -1,0 +1,56 @@
+//! The inode numbers of files on HDFS, which the HDFS library leaves out of its listings.
+
+use std::collections::HashMap;
+
+use launcher_model::Problem;
+
+use super::{AUTHENTICATION_KEY, Context, Login, NAME_NODE_PROTOCOL};
+use crate::ipc::{Channel, Proof};
+use crate::proto::listing_reply::File;
+use crate::proto::{ListingReply, ListingRequest};
+use crate::sasl::ServicePrincipal;
+use crate::{HdfsUrl, Tokens};
+
+/// Asks one file system's NameNode.
+pub struct InodeLister(Channel);
+
+impl Context {
+    pub fn inode_lister(&self, url: &HdfsUrl) -> Result<InodeLister, Problem> {
+        let authority = self.qualify(url)?.authority;
+        let (addresses, services) = self.name_nodes(&authority);
+        let needs_token =
+            matches!(self.login, Login::Container) && self.config.get(AUTHENTICATION_KEY) == Some("kerberos");
+        let proof = if needs_token {
+            let mut tokens = Tokens::of_this_container()?.0.into_iter();
+            let token = tokens.find(|token| services.contains(&token.service));
+            Proof::Token(token.ok_or_else(|| Problem::new(format!("the job has no token for {authority}")))?)
+        } else {
+            self.proof(ServicePrincipal::of_name_node(&self.config))
+        };
+        Ok(InodeLister(self.channel("the NameNode", NAME_NODE_PROTOCOL, addresses, proof)))
+    }
+}
+
+impl InodeLister {
+    /// The entries of a folder, or a file itself, by their paths. A missing path has none.
+    pub async fn list(&mut self, path: &str) -> Result<HashMap<String, File>, Problem> {
+        let mut request =
+            ListingRequest { path: path.to_owned(), start_after: Vec::new(), need_location: false };
+        let mut found = HashMap::new();
+        loop {
+            let reply: ListingReply = self.0.call("getListing", &request).await?;
+            let page = reply.page.unwrap_or_default();
+            for file in page.files {
+                request.start_after.clone_from(&file.name);
+                let file_path = match String::from_utf8_lossy(&file.name).as_ref() {
+                    "" => path.to_owned(),
+                    name => format!("{}/{name}", path.trim_end_matches('/')),
+                };
+                found.insert(file_path, file);
+            }
+            if page.remaining == 0 {
+                return Ok(found);
+            }
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! The end of a job's outputs: publishing or discarding them, each only once the record shows that this is still
+//! our decision.
+
+use std::time::{Duration, Instant};
+
+use launcher_model::{JobState, Record};
+use launcher_storage::{CommitError, Staging, checkpoint, commit_all};
+
+use crate::{Ending, Job, blocking};
+
+/// Earlier output in a bucket is already on its way out, so giving up is the last resort.
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
+
+impl Job {
+    /// Of the outputs on the cluster.
+    pub(crate) fn stagings(&self) -> Vec<Staging> {
+        self.journal
+            .read(|record| record.staged.iter().map(|output| Staging::new(output, &record.run)).collect())
+    }
+
+    /// Returns the state and the reason with which the job ends.
+    pub(crate) async fn settle(&self, ending: Ending) -> (JobState, Option<String>) {
+        let has_outputs = !self.stagings().is_empty();
+        let (state, reason) = match ending {
+            Ending::Succeeded(_) if !has_outputs => return (JobState::Finished, None),
+            Ending::Succeeded(ticket) if self.journal.decide().await => {
+                if let Err(reason) = self.commit(&ticket).await {
+                    return (JobState::Failed, Some(reason));
+                }
+                (JobState::Finished, None)
+            }
+            Ending::Succeeded(_) | Ending::Canceled => {
+                (JobState::Canceled, Some(Record::CANCELLED.to_owned()))
+            }
+            Ending::Failed(reason) => (JobState::Failed, Some(reason)),
+        };
+        if has_outputs {
+            self.journal.flush().await;
+        }
+        for staging in self.stagings() {
+            if let Err(error) = blocking(move || staging.remove()).await {
+                tracing::warn!("a staging folder is left: {error}");
+            }
+        }
+        (state, reason)
+    }
+
+    async fn commit(&self, ticket: &str) -> Result<(), String> {
+        let started = Instant::now();
+        let overwrite = self.host.spec.settings.overwrite;
+        while !self.journal.read(|record| record.published) {
+            let (stagings, own_ticket) = (self.stagings(), ticket.to_owned());
+            match blocking(move || commit_all(&stagings, &own_ticket, overwrite)).await {
+                Ok(()) => self.journal.edit(|record| record.published = true),
+                Err(CommitError { error, may_pass: true }) if started.elapsed() < COMMIT_TIMEOUT => {
+                    self.journal.set_waiting(Some(&format!("still trying to commit: {error}")));
+                    tokio::time::sleep(RETRY_PAUSE).await;
+                    // A successor may have taken over meanwhile.
+                    self.journal.flush().await;
+                }
+                Err(failure) => {
+                    self.journal.flush().await;
+                    let (stagings, ticket) = (self.stagings(), ticket.to_owned());
+                    return Err(blocking(move || failure.withdraw(&stagings, &ticket)).await.to_reason());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn remove_checkpoints(&self) {
+        let Some(checkpoints) = self.host.spec.settings.checkpoints.as_ref().filter(|it| !it.keep) else {
+            return;
+        };
+        // They may be a later run's, if this JobManager has been replaced.
+        self.journal.flush().await;
+        let folder = checkpoints.folder.clone();
+        if let Err(error) = blocking(move || checkpoint::remove(&folder)).await {
+            tracing::warn!("checkpoints are left in {}: {error}", checkpoints.folder.display());
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! What attempts write into a staging folder.
+//!
+//! Each finished file gives a digest of its name and length. An attempt's receipt holds their wrapping sum,
+//! by which the commit knows that all of them are still there.
+
+use std::io::{self, BufReader, Read, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use launcher_model::{AttemptId, Compression};
+
+use super::manifest::{EMPTY_STDOUT, FILES, STDOUT, file_digest, staged_name};
+use super::{IN_USE, Staging};
+use crate::compression::compressed;
+use crate::{NewFile, at};
+
+/// An attempt's stdout. Finishing it ends the attempt's writing.
+pub struct Part {
+    staging: Staging,
+    attempt: AttemptId,
+    compression: Option<Compression>,
+    file: Option<Box<dyn NewFile>>,
+    /// After compression.
+    stored_bytes: Arc<AtomicU64>,
+}
+
+impl Staging {
+    pub fn part(&self, attempt: AttemptId, compression: Option<Compression>) -> Part {
+        Part { staging: self.clone(), attempt, compression, file: None, stored_bytes: Arc::default() }
+    }
+
+    /// `name` is the file's path within the output. Returns its digest.
+    pub fn add_file(
+        &self,
+        attempt: AttemptId,
+        name: &Path,
+        mode: u32,
+        content: &mut dyn Read,
+    ) -> io::Result<u64> {
+        let mut add = || {
+            let name =
+                name.to_str().ok_or_else(|| io::Error::other("its name is not UTF-8; choose another"))?;
+            let staged = format!("{}/{name}", staged_name(attempt, FILES));
+            let path = self.folder.join(&staged);
+            self.store().make_folders(path.parent().unwrap_or(&self.folder))?;
+            let mut file = self.store().create_with_mode(&path, mode)?;
+            let len = io::copy(&mut BufReader::with_capacity(1 << 16, &mut *content), &mut file)?;
+            file.finish()?;
+            Ok(file_digest(&staged, len))
+        };
+        self.explain(add().map_err(at(name.display())))
+    }
+
+    /// Removes what an attempt that does not count has written.
+    pub fn discard(&self, attempt: AttemptId) {
+        let staged = |kind| self.folder.join(staged_name(attempt, kind));
+        if self.check_in_use().is_ok() {
+            _ = self.store().remove_file(&staged(STDOUT));
+            _ = self.store().remove_folder(&staged(FILES));
+        }
+    }
+
+    /// An attempt can outlive its job and write after the removal. Then it is the one to remove the folder again.
+    fn check_in_use(&self) -> io::Result<()> {
+        if self.store().exists(&self.folder.join(IN_USE))? {
+            return Ok(());
+        }
+        self.remove()?;
+        Err(io::Error::other(format!("{} has been removed", self.folder.display())))
+    }
+}
+
+impl Part {
+    fn take_file(&mut self, kind: &str) -> io::Result<Box<dyn NewFile>> {
+        if let Some(file) = self.file.take() {
+            return Ok(file);
+        }
+        let file = self.staging.store().create(&self.staging.folder.join(staged_name(self.attempt, kind)))?;
+        compressed(Box::new(Counted { file, bytes: self.stored_bytes.clone() }), self.compression)
+    }
+
+    /// Returns its digest.
+    pub fn finish(mut self) -> io::Result<u64> {
+        let kind = if self.file.is_some() { STDOUT } else { EMPTY_STDOUT };
+        let finished = self.take_file(kind).and_then(NewFile::finish);
+        self.staging.explain(finished.and_then(|()| self.staging.check_in_use()))?;
+        Ok(file_digest(&staged_name(self.attempt, kind), self.stored_bytes.load(Ordering::Relaxed)))
+    }
+}
+
+impl Write for Part {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.take_file(STDOUT).and_then(|file| self.file.insert(file).write(bytes));
+        self.staging.explain(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct Counted {
+    file: Box<dyn NewFile>,
+    bytes: Arc<AtomicU64>,
+}
+
+impl Write for Counted {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let len = self.file.write(bytes)?;
+        self.bytes.fetch_add(len as u64, Ordering::Relaxed);
+        Ok(len)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+impl NewFile for Counted {
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        self.file.finish()
+    }
+}

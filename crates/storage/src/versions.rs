@@ -1,0 +1,194 @@
+//! Makes sure that a job reads one version of each file.
+//!
+//! A bucket guarantees that by ETag. On a file system, a reader refuses a file that is plainly another by now.
+//! Any other change may be a harmless append, which only the content can tell. So each task notes a digest of
+//! what it read, and if any task saw the file change, all those digests are compared with the file at the end.
+
+use std::collections::HashSet;
+use std::io::{self, BufReader, Read, Write};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use launcher_model::{InputFile, RangeRead};
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::store::InputReader;
+use crate::{at, store_of};
+
+/// `how` is a verb such as "shrunk".
+pub(crate) fn changed(how: &str) -> io::Error {
+    io::Error::other(format!(
+        "the file has {how} since the job listed it; run the job once nothing rewrites it"
+    ))
+}
+
+/// What one attempt has read so far, on any of its threads.
+#[derive(Clone, Default)]
+pub struct ReadLog(Arc<Mutex<Vec<RangeRead>>>);
+
+impl ReadLog {
+    pub fn reads(&self) -> Vec<RangeRead> {
+        self.lock().clone()
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Vec<RangeRead>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Reads from the start of `wanted` up to the listed length. `index` is the file's place in its stage.
+    pub(crate) fn open(
+        &self,
+        path: &Path,
+        listed: &InputFile,
+        index: usize,
+        wanted: Range<u64>,
+    ) -> io::Result<Box<dyn Read>> {
+        let start = wanted.start;
+        let file = store_of(path).open_input(path, listed, wanted)?;
+        let mut entry = None;
+        if listed.stamp.is_some() {
+            let mut reads = self.lock();
+            entry = Some(reads.len());
+            reads.push(RangeRead {
+                file: index,
+                start,
+                end: start,
+                digest: Some(Xxh3::new().digest()),
+                saw_change: file.has_changed(),
+            });
+        }
+        Ok(Box::new(LoggedReader {
+            file,
+            left: listed.len - start,
+            hasher: Xxh3::new(),
+            log: self.clone(),
+            entry,
+        }))
+    }
+}
+
+struct LoggedReader {
+    file: Box<dyn InputReader>,
+    left: u64,
+    hasher: Xxh3,
+    log: ReadLog,
+    /// Its index in the log, if the file can change.
+    entry: Option<usize>,
+}
+
+impl Read for LoggedReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let room = self.left.min(buffer.len() as u64) as usize;
+        if room == 0 {
+            return Ok(0);
+        }
+        let len = self.file.read(&mut buffer[..room])?;
+        if len == 0 {
+            return Err(changed("shrunk"));
+        }
+        self.left -= len as u64;
+        // The bytes are logged before they are handed on, since a command may end as soon as it has them.
+        if let Some(entry) = self.entry {
+            self.hasher.update(&buffer[..len]);
+            let read = &mut self.log.lock()[entry];
+            read.end += len as u64;
+            read.digest = Some(self.hasher.digest());
+            read.saw_change = self.file.has_changed();
+        }
+        Ok(len)
+    }
+}
+
+/// Takes every read of a job's tasks, each with its file. Only files that changed are read again.
+pub fn check_one_version(reads: &[(InputFile, RangeRead)]) -> io::Result<()> {
+    let changed_files: HashSet<_> =
+        reads.iter().filter(|(_, read)| read.saw_change).map(|(file, _)| &file.path).collect();
+    for (file, read) in reads {
+        if changed_files.contains(&file.path) {
+            check_still_there(Path::new(&file.path), file, read).map_err(at(&file.path))?;
+        }
+    }
+    Ok(())
+}
+
+/// Fails unless the file still holds the bytes that were read.
+pub(crate) fn check_still_there(path: &Path, listed: &InputFile, read: &RangeRead) -> io::Result<()> {
+    let Some(digest) = read.digest else {
+        return Err(changed("changed, and part of it came from checkpoints,"));
+    };
+    let file = store_of(path).open_input(path, listed, read.start..read.end)?;
+    let mut hasher = Hasher(Xxh3::new());
+    io::copy(&mut BufReader::with_capacity(1 << 16, file.take(read.end - read.start)), &mut hasher)?;
+    if hasher.0.digest() != digest {
+        return Err(changed("been rewritten"));
+    }
+    Ok(())
+}
+
+struct Hasher(Xxh3);
+
+impl Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, File};
+    use std::os::unix::fs::FileExt;
+
+    use super::*;
+
+    const LEN: u64 = 100_000;
+
+    /// One task reads the first half. Then the file changes, and another reads the rest.
+    fn read_around(change: fn(&Path, File) -> io::Result<()>) -> io::Result<()> {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("in");
+        fs::write(&path, [b'a'; LEN as usize]).unwrap();
+        let listed = crate::list_input(folder.path(), "in").unwrap().remove(0);
+        let log = ReadLog::default();
+        log.open(&path, &listed, 0, 0..LEN / 2)?.read_exact(&mut [0; LEN as usize / 2])?;
+        // Older kernels stamp files by a clock that ticks every few milliseconds.
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        change(&path, File::options().write(true).open(&path).unwrap()).unwrap();
+        let rest = io::copy(&mut log.open(&path, &listed, 0, LEN / 2..LEN)?, &mut io::sink())?;
+        assert_eq!(rest, LEN / 2);
+        check_one_version(&log.reads().into_iter().map(|read| (listed.clone(), read)).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn appending_and_touching_are_harmless() {
+        read_around(|_, file| file.write_all_at(b"more", LEN)).unwrap();
+        read_around(|_, file| file.set_modified(std::time::UNIX_EPOCH)).unwrap();
+    }
+
+    #[test]
+    fn any_other_change_is_named() {
+        let cause = |change| read_around(change).unwrap_err().to_string();
+        assert!(cause(|_, file| file.set_len(LEN - 1)).contains("has shrunk"));
+        assert!(
+            cause(|path, _| fs::write(path, [b'b'; 2 * LEN as usize])).contains("been replaced or rewritten")
+        );
+
+        let edit_in_the_middle_and_append = |_: &Path, file: File| {
+            file.write_all_at(b"b", LEN / 4)?;
+            file.write_all_at(b"more", LEN)
+        };
+        assert!(cause(edit_in_the_middle_and_append).contains("in: the file has been rewritten"));
+
+        let edit_and_set_the_time_back = |_: &Path, file: File| {
+            let time = file.metadata()?.modified()?;
+            file.write_all_at(b"b", LEN / 4)?;
+            file.set_modified(time)
+        };
+        assert!(cause(edit_and_set_the_time_back).contains("been rewritten"));
+    }
+}

@@ -1,0 +1,53 @@
+//! Finding the processes that a command has left running.
+
+use std::fs;
+use std::ops::RangeInclusive;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::process::{Pid, getsid};
+
+use crate::groups::{self, Process};
+
+/// Past this many ids, listing all processes is cheaper than asking for each.
+const FEW: i32 = 64;
+
+/// All that a command started has a later id than its own. These are those ids, if they are few.
+pub fn few_ids_after(command: Pid) -> Option<RangeInclusive<i32>> {
+    let load = fs::read_to_string("/proc/loadavg").ok()?;
+    let latest: i32 = load.split_whitespace().next_back()?.parse().ok()?;
+    let first = command.as_raw_pid();
+    (0..FEW).contains(&(latest - first)).then(|| first + 1..=latest)
+}
+
+/// The name of a process of the command's that may still write into its output folder.
+///
+/// Any may, but for a daemon, which has a session of its own. That counts only while it has a file open there.
+pub fn find_writer(command: Pid, output_folder: &Path) -> Option<String> {
+    let own_session = getsid(None).ok();
+    let may_write = |process: &Process| {
+        if process.is_zombie || !(process.group == command || has_inherited(process, output_folder)) {
+            return false;
+        }
+        process.session == own_session || has_file_open_in(process, output_folder)
+    };
+    let writer = match few_ids_after(command) {
+        Some(ids) => ids.filter_map(groups::look_up).find(may_write),
+        None => tokio::task::block_in_place(|| groups::all_processes().into_iter().find(may_write)),
+    };
+    Some(writer?.name)
+}
+
+/// `timeout` and `set -m` put processes in other groups, but those still have the attempt's variables.
+fn has_inherited(process: &Process, output_folder: &Path) -> bool {
+    let wanted = [b"LAUNCHER_OUTPUT=", output_folder.as_os_str().as_bytes()].concat();
+    let variables = fs::read(format!("/proc/{}/environ", process.id.as_raw_pid())).unwrap_or_default();
+    variables.split(|&byte| byte == 0).any(|variable| variable == wanted)
+}
+
+fn has_file_open_in(process: &Process, folder: &Path) -> bool {
+    let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    let mut files =
+        fs::read_dir(format!("/proc/{}/fd", process.id.as_raw_pid())).into_iter().flatten().flatten();
+    files.any(|file| fs::read_link(file.path()).is_ok_and(|target| target.starts_with(&folder)))
+}
