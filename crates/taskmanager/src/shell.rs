@@ -118,6 +118,14 @@ impl Shell {
             let before = " { __launcher_substitution && :; } 2>/dev/null; ( ";
             wrappings.push(Wrapping { range, before, after: " ) " });
         }
+        // BusyBox turns `set -e` off within a substitution, and leaves no sign of whether it was on.
+        let turns_errexit_off = script.contains("set +e") || script.contains("+o errexit");
+        if matches!(self, Self::Sh { has_pipefail: true, .. }) && !turns_errexit_off {
+            for start in structure.inner_lists {
+                let before = " { __launcher_errexit && :; } 2>/dev/null; ";
+                wrappings.push(Wrapping { range: start..start, before, after: "" });
+            }
+        }
         wrappings
     }
 }

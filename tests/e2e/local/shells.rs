@@ -9,7 +9,9 @@ use crate::support::User;
 const TOOLS: [&str; 9] = ["cat", "grep", "head", "seq", "sleep", "sort", "tee", "wc", "yes"];
 
 /// Each with what it prints.
-const SUCCEEDING: [(&str, &str); 15] = [
+const SUCCEEDING: [(&str, &str); 17] = [
+    ("false || echo $(echo $?)$()", "1"),
+    ("set +e; echo $(false; echo on)", "on"),
     ("yes | head -n 1; echo on", "y on"),
     ("yes | cat | head -n 2 | wc -l", "2"),
     ("x=$(yes | head -n 1) y=`yes b | head -n 1`; echo $x $y # | comment", "y b"),
@@ -28,7 +30,9 @@ const SUCCEEDING: [(&str, &str); 15] = [
 ];
 
 /// Each with its exit code.
-const FAILING: [(&str, i32); 12] = [
+const FAILING: [(&str, i32); 14] = [
+    ("x=$(false; echo on); echo $x", 1),
+    ("x=`false | cat; echo on`; echo $x", 1),
     ("(exit 4) | cat; echo on", 4),
     ("(exit 5) | yes | head -n 1; echo on", 5),
     ("true | (exit 6); echo on", 6),
@@ -95,7 +99,6 @@ fn bash_fails_for_any_part_and_forgives_only_a_reader_that_left() {
         ("seq 100000 | tee >(head -n 1 >&2) | wc -l", 141),
         ("sort <(echo half; exit 7)", 7),
         ("echo a | tee >(cat; exit 8) >/dev/null", 8),
-        ("x=$(false; echo on); echo $x", 1),
         ("[[ a = b ]]; echo on", 1),
     ];
     check("bash", &succeeding, &failing);

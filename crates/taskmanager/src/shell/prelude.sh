@@ -39,6 +39,11 @@ __launcher_end() {
   return "$1";
 };
 
+__launcher_errexit() {
+  set -e -- "$?";
+  return "$1";
+};
+
 # Starts the subshell around a process substitution, whose status the shell itself drops.
 __launcher_substitution() {
   set -- "$?";

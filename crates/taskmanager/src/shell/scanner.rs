@@ -14,6 +14,8 @@ pub struct Structure {
     pub pipelines: Vec<Vec<Part>>,
     /// What is within each `<(…)` and `>(…)`.
     pub substitutions: Vec<Range<usize>>,
+    /// Where the commands of each substitution begin, be it of that kind, `$(…)` or in backquotes.
+    pub inner_lists: Vec<usize>,
     /// Whether there may be one between backquotes, where backslashes keep it from being found.
     pub hides_pipeline: bool,
 }

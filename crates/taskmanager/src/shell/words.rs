@@ -97,6 +97,7 @@ impl<'a> Scanner<'a> {
 
     /// A line end within a word starts no here-document of the command around it.
     fn inner_list(&mut self) -> Option<()> {
+        self.found.inner_lists.push(self.at);
         let outer = std::mem::take(&mut self.here_documents);
         let scanned = self.list();
         self.here_documents = outer;
