@@ -5,6 +5,7 @@ mod url;
 mod writer;
 
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -110,6 +111,18 @@ impl Hdfs {
             content.extend_from_slice(&chunk);
         }
         Ok(content)
+    }
+
+    /// Gives less if the file ends earlier.
+    pub async fn read_range(&self, path: &str, range: Range<u64>) -> io::Result<Bytes> {
+        let read = |client: Client, _| async move {
+            let file = self.0.ask(client.read(path)).await?;
+            match (range.end as usize).min(file.file_length()).checked_sub(range.start as usize) {
+                Some(len @ 1..) => self.0.ask(file.read_range(range.start as usize, len)).await,
+                _ => Ok(Bytes::new()),
+            }
+        };
+        self.0.persist(read).await
     }
 
     /// Replaces a file, and never makes a folder.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use launcher_history::Entry;
-use launcher_model::{Event, Exchange, Failure, Plan, Sink, StageId, StageState, limits};
+use launcher_model::{Event, Exchange, Failure, Plan, Receipt, Sink, StageId, StageState, limits};
 use launcher_rpc::proto::{self, order};
 use launcher_scheduler::{Action, Input, Launch, Notice, Scheduler, WorkerId};
 use tokio::time::Instant;
@@ -14,6 +14,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::attempts::Attempts;
 use crate::fleet::{Fleet, FleetEvent};
+use crate::input_check::InputCheck;
 use crate::results::HeldStage;
 use crate::task_log::TaskLog;
 use crate::{Fatal, Job, printed};
@@ -27,6 +28,7 @@ pub struct Driver<'a> {
     pub plan: Plan,
     pub scheduler: Scheduler,
     pub fleet: Fleet<'a>,
+    pub input_check: InputCheck,
     log: &'a mut TaskLog,
     attempts: Attempts<'a>,
     started: Instant,
@@ -59,6 +61,7 @@ impl<'a> Driver<'a> {
             plan,
             scheduler,
             fleet,
+            input_check: InputCheck::default(),
             log,
             attempts,
             started,
@@ -77,6 +80,9 @@ impl<'a> Driver<'a> {
         while !self.scheduler.is_complete() || self.awaits_holder() {
             let event = self.fleet.next().await?;
             self.on_event(event)?;
+            if self.input_check.is_due {
+                self.check_input().await?;
+            }
             if self.counted_at.elapsed() >= self.job.journal.write_interval() * PROGRESS_PER_WRITE {
                 self.store_counts();
                 self.check_printed().await?;
@@ -85,6 +91,11 @@ impl<'a> Driver<'a> {
         self.job.journal.set_waiting(None);
         self.store_counts();
         Ok(())
+    }
+
+    /// Of the stage's finished tasks.
+    pub fn receipts(&self, stage: StageId) -> impl Iterator<Item = &Receipt> {
+        (0..self.plan.stages[stage].tasks).filter_map(move |task| Some(self.scheduler.output(stage, task)?.0))
     }
 
     /// Fails the job as soon as it is clear that nobody would get what it prints.
@@ -256,6 +267,8 @@ impl<'a> Driver<'a> {
         match notice {
             Notice::TaskFinished { .. } => self.fleet.note_progress(),
             Notice::Stage { stage, state, attempt } => {
+                self.input_check.is_due |=
+                    state == StageState::Finished && self.plan.stages[stage].source.files().is_some();
                 let Some(shown) = self.plan.shown_id(stage) else {
                     self.hidden_work.remove(&stage);
                     self.hidden_work.extend((state == StageState::Running).then(|| (stage, Instant::now())));

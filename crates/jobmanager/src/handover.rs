@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use launcher_model::{ClientRequest, InputFile, Printed, RangeRead, Receipt, Side, Sink, StageId, text};
+use launcher_model::{ClientRequest, Printed, Receipt, Side, Sink, StageId, text};
 use launcher_scheduler::Input;
 use launcher_shuffle::Layout;
-use launcher_storage::{Staging, Turn, Winner, check_one_version, check_output};
+use launcher_storage::{Staging, Turn, Winner, check_output};
 
 use crate::driver::Driver;
 use crate::printed::{self, Kept};
@@ -28,7 +28,7 @@ struct ClientNeed<'a> {
 pub async fn hand_over(driver: &mut Driver<'_>) -> Result<Option<String>, Fatal> {
     let job = driver.job;
     let ticket = ticket(driver);
-    check_input(driver).await?;
+    driver.check_input().await?;
 
     let (printing, folders): (Vec<_>, Vec<_>) = held_stages(driver)
         .map(|stage| HeldStage::locate(driver, stage))
@@ -73,33 +73,11 @@ pub async fn hand_over(driver: &mut Driver<'_>) -> Result<Option<String>, Fatal>
     Ok(Some(ticket))
 }
 
-fn receipts<'a>(driver: &'a Driver<'_>, stage: StageId) -> impl Iterator<Item = &'a Receipt> {
-    (0..driver.plan.stages[stage].tasks).filter_map(move |task| Some(driver.scheduler.output(stage, task)?.0))
-}
-
-/// Fails if the tasks did not all read the same version of each file.
-async fn check_input(driver: &Driver<'_>) -> Result<(), Fatal> {
-    let all_reads = || {
-        driver.plan.stages.iter().enumerate().flat_map(|(id, stage)| {
-            let reads = receipts(driver, id).flat_map(|receipt| &receipt.reads);
-            reads.filter_map(|read| Some((stage.source.files()?.files.get(read.file)?, read)))
-        })
-    };
-    if !all_reads().any(|(_, read)| read.saw_change) {
-        return Ok(());
-    }
-    driver.job.journal.set_waiting(Some("checking that changed input was only appended to"));
-    let reads: Vec<(InputFile, RangeRead)> = all_reads().map(|(file, read)| (file.clone(), *read)).collect();
-    blocking(move || check_one_version(&reads)).await?;
-    driver.job.journal.set_waiting(None);
-    Ok(())
-}
-
 /// Each task has one receipt, so it counts once however often it ran.
 fn count(driver: &Driver<'_>) -> impl Iterator<Item = (String, i64)> {
     let names = driver.plan.program.iter().flat_map(|program| &program.counters);
     names.enumerate().map(move |(index, name)| {
-        let all = (0..driver.plan.stages.len()).flat_map(|stage| receipts(driver, stage));
+        let all = (0..driver.plan.stages.len()).flat_map(|stage| driver.receipts(stage));
         let added = all.filter_map(|receipt| receipt.counters.get(index).copied());
         (name.clone(), added.fold(0, i64::wrapping_add))
     })
@@ -169,7 +147,7 @@ async fn prepare_folders(driver: &Driver<'_>, ticket: &str) -> Result<(), Fatal>
     await_turns(job).await?;
     for (stage, output) in driver.plan.folders(Side::Cluster) {
         let winner = |receipt: &Receipt| Winner { attempt: receipt.attempt, staged: receipt.staged };
-        let winners: Vec<_> = receipts(driver, stage).map(winner).collect();
+        let winners: Vec<_> = driver.receipts(stage).map(winner).collect();
         assert_eq!(
             winners.len(),
             driver.plan.stages[stage].tasks as usize,

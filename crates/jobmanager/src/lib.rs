@@ -7,6 +7,7 @@ mod driver;
 mod fleet;
 mod flink;
 mod handover;
+mod input_check;
 mod journal;
 mod link;
 mod log_pipe;

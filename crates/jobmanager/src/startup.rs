@@ -171,6 +171,22 @@ fn make_plan(journal: &Journal, settings: &Settings, bundle: &Path) -> Result<(P
     Ok((plan, json))
 }
 
+/// The client has checked that too, but it cannot see the links on a volume.
+fn check_apart(outputs: &[PathBuf], kept: &[PathBuf]) -> Result<(), String> {
+    let kept: Vec<_> = kept.iter().filter(|folder| !is_url(folder)).map(|folder| normalize(folder)).collect();
+    for (index, output) in outputs.iter().enumerate() {
+        let mut others = outputs[..index].iter().chain(&outputs[index + 1..]).chain(&kept);
+        if let Some(other) = others.find(|other| other.starts_with(output)) {
+            return Err(format!(
+                "once links are followed, the output {} is or holds {}, which the job also writes; give each a folder of its own",
+                output.display(),
+                other.display()
+            ));
+        }
+    }
+    Ok(())
+}
+
 /// The record names each staging folder before it exists, so that whoever ends the job can remove it.
 async fn stage_outputs(job: &Job, plan: &Plan) -> Result<(), Fatal> {
     let outputs: Vec<_> = plan.folders(Side::Cluster).map(|(_, path)| path.clone()).collect();
@@ -184,8 +200,13 @@ async fn stage_outputs(job: &Job, plan: &Plan) -> Result<(), Fatal> {
     job.journal.flush().await;
     let in_place = plan.input_files().filter(|file| file.shipped.is_none());
     let inputs: Vec<PathBuf> = in_place.map(|file| file.path.clone().into()).collect();
-    let (stagings, overwrite) = (job.stagings(), job.host.spec.settings.overwrite);
+    let settings = &job.host.spec.settings;
+    let history = job.journal.read(|record| record.history.as_ref().map(|history| history.folder.clone()));
+    let kept: Vec<_> =
+        history.into_iter().chain(settings.checkpoints.as_ref().map(|it| it.folder.clone())).collect();
+    let (stagings, overwrite) = (job.stagings(), settings.overwrite);
     blocking(move || {
+        check_apart(&outputs, &kept)?;
         for staging in &stagings {
             let output = staging.output();
             check_overlap(output, inputs.iter().map(PathBuf::as_path))

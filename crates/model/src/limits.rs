@@ -15,6 +15,8 @@ pub const NAME_CHARS: usize = 63;
 pub const ARGUMENT_BYTES: usize = 127 * KIB;
 pub const RECORD_BYTES: usize = 64 * MIB;
 pub const HEADER_BYTES: usize = MIB;
+/// So many of a listing's newest files on HDFS may be appended to while a job reads them.
+pub const GROWING_HDFS_FILES: usize = 256;
 /// All the text that a job's parameters expand to.
 pub const EXPANDED_BYTES: usize = 4 * YAML_FILE_BYTES;
 /// The most that a job can print with no client to take it.

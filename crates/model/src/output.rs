@@ -1,3 +1,5 @@
+use serde::{Deserialize, Serialize};
+
 use crate::{AttemptId, StageId, Usage};
 
 /// Proof that a task finished. TaskManagers keep receipts, so that a new JobManager can go on.
@@ -24,14 +26,14 @@ pub struct Receipt {
 }
 
 /// The bytes that a task read from one input file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct RangeRead {
     /// Its index in the stage's files.
     pub file: usize,
     pub start: u64,
     pub end: u64,
-    /// `None` if the task's output came from a checkpoint.
-    pub digest: Option<u64>,
+    pub digest: u64,
     /// Whether the file's stamp differed from the listed one, as it does after an append.
     pub saw_change: bool,
 }

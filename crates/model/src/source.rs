@@ -76,8 +76,8 @@ pub struct Stamp {
     pub modified_ns: i64,
     /// The time of the inode's last change, which no program can set back. HDFS has none.
     pub changed_ns: i64,
-    /// A digest of the file's first and last bytes, which appending leaves in place. HDFS needs none.
-    pub edges: u64,
+    /// A digest of bytes at the file's ends, which appending leaves in place. Without one, any change is refused.
+    pub edges: Option<u64>,
 }
 
 /// The lines of a file that begin in `start..end`.

@@ -2,11 +2,12 @@
 //!
 //! A job's folder holds the empty file `format-1`, and a zstd file for each task: its stdout in chunks, each after
 //! its length as a little-endian 32-bit number, then a length of 0, then a tar archive of the files that it left.
+//! If the task read files that can change, a JSON array of what it read follows the archive's closing zeros.
 
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use launcher_model::{Checkpoints, Compression, Exchange, Plan, Problem, Source, StageId, Stamp};
+use launcher_model::{Checkpoints, Compression, Exchange, Plan, Problem, RangeRead, Source, StageId, Stamp};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::archive::{self, Entry};
@@ -52,7 +53,7 @@ pub fn complete_fingerprints(plan: &mut Plan) -> io::Result<()> {
         if let Source::Files(source) = &mut plan.stages[id].source {
             for file in &mut source.files {
                 if let Some(Stamp { inode, modified_ns, changed_ns, edges }) = file.stamp {
-                    file.version = Some(format!("{inode} {modified_ns} {changed_ns} {edges}"));
+                    file.version = Some(format!("{inode} {modified_ns} {changed_ns} {}", edges.unwrap_or(0)));
                 }
             }
         }
@@ -126,8 +127,9 @@ impl Checkpoint {
         Ok(Recording { output: compressed(output, Some(Compression::Zstd))?, draft, file })
     }
 
-    /// If one of the job's own cannot be read it is removed, so that the next attempt runs the command.
-    pub fn restore(&self, stdout: &mut dyn Write, files: &Path) -> io::Result<()> {
+    /// Returns what the task read. If one of the job's own cannot be read it is removed, so that the next attempt
+    /// runs the command.
+    pub fn restore(&self, stdout: &mut dyn Write, files: &Path) -> io::Result<Vec<RangeRead>> {
         let mut input = Watched {
             input: decompressed(store_of(&self.file).open(&self.file, 0)?.0, Compression::Zstd)?,
             has_failed: false,
@@ -142,7 +144,12 @@ impl Checkpoint {
             }
             archive::unpack(&mut input, files)?;
             // The checksum is at the very end.
-            io::copy(&mut input, &mut io::sink()).map(drop)
+            let mut rest = String::new();
+            input.read_to_string(&mut rest)?;
+            match rest.trim_start_matches('\0') {
+                "" => Ok(Vec::new()),
+                reads => Ok(serde_json::from_str(reads)?),
+            }
         })();
         if input.has_failed && self.is_own {
             _ = store_of(&self.file).remove_file(&self.file);
@@ -171,10 +178,13 @@ impl Recording {
         Ok(())
     }
 
-    pub fn finish(mut self, files: &[Entry]) -> io::Result<()> {
+    pub fn finish(mut self, files: &[Entry], reads: &[RangeRead]) -> io::Result<()> {
         let finished = (|| {
             self.output.write_all(&[0; 4])?;
             archive::write(files, &mut self.output)?;
+            if !reads.is_empty() {
+                self.output.write_all(&serde_json::to_vec(reads)?)?;
+            }
             self.output.finish()?;
             let rename = store_of(&self.file).renamer().zip(self.draft.as_ref());
             rename.map_or(Ok(()), |(store, draft)| store.rename(&draft.0, &self.file))

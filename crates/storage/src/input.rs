@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use launcher_model::{Compression, FileSource, Header, InputFile, RangeRead, Reading, Split, limits, text};
+use launcher_model::{Compression, FileSource, Header, InputFile, Reading, Split, limits, text};
 
 use crate::compression::decompressed;
 use crate::{ReadLog, at, bundle};
@@ -58,20 +58,6 @@ impl TaskInput {
             Reading::Whole { .. } => input.root = common_folder(&source.files),
         }
         input
-    }
-
-    /// Notes that the task's output comes from a checkpoint, so that what it read cannot be checked.
-    pub fn note_restored(&self) {
-        for piece in self.pieces.iter().filter(|piece| piece.file.stamp.is_some()) {
-            let Range { start, end } = piece.range;
-            piece.log.lock().push(RangeRead {
-                file: piece.index,
-                start,
-                end,
-                digest: None,
-                saw_change: false,
-            });
-        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -20,7 +20,8 @@ pub use input::TaskInput;
 pub use listing::{Listed, list, list_input, normalize};
 pub use splits::{resolve, share_lines};
 pub use store::{
-    NewFile, ObjectUrl, STORE_VARIABLES, Store, hdfs_url, is_url, remove_tree, store_of, use_hadoop,
+    NewFile, ObjectUrl, STORE_VARIABLES, Store, hdfs_url, is_url, remove_tree, store_of, sync_folder,
+    use_hadoop,
 };
 pub use versions::{ReadLog, check_one_version};
 

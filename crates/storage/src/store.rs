@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use launcher_hadoop::HdfsUrl;
 use launcher_model::InputFile;
 
-pub use self::disk::{describe as describe_on_disk, remove_tree};
+pub use self::disk::{describe as describe_on_disk, remove_tree, sync_folder};
 pub use self::hdfs::{list_on_hdfs, use_hadoop};
 pub use self::objects::{Bucket, ObjectUrl, STORE_VARIABLES, Versioned, list_objects};
 pub use self::pattern::Part;
@@ -85,7 +85,7 @@ pub trait Store: Sync {
 /// A store that can rename a folder in one step.
 pub trait Renamer: Store {
     /// Fails if it is known already that no new folder can be renamed to this path.
-    fn check_replaceable(&self, folder: &Path) -> io::Result<()>;
+    fn check_replaceable(&self, folder: &Path, overwrite: bool) -> io::Result<()>;
 
     /// Gives the folder `to` the group, the ACLs and the mode of `from`, and never more readers than that has.
     fn copy_access(&self, from: &Path, to: &Path) -> io::Result<()>;

@@ -2,9 +2,8 @@
 //!
 //! A bucket guarantees that by ETag. On a file system, a reader refuses a file that is plainly another by now.
 //! Any other change may be a harmless append, which only the content can tell. So each task notes a digest of
-//! what it read, and if any task saw the file change, all those digests are compared with the file at the end.
+//! what it read, and if any task saw the file change, all those digests are compared with the file.
 
-use std::collections::HashSet;
 use std::io::{self, BufReader, Read, Write};
 use std::ops::Range;
 use std::path::Path;
@@ -15,6 +14,9 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::store::InputReader;
 use crate::{at, store_of};
+
+/// How much of a file's end goes into its stamp.
+pub(crate) const EDGE_BYTES: u64 = 4 << 10;
 
 /// `how` is a verb such as "shrunk".
 pub(crate) fn changed(how: &str) -> io::Error {
@@ -32,7 +34,12 @@ impl ReadLog {
         self.lock().clone()
     }
 
-    pub(crate) fn lock(&self) -> MutexGuard<'_, Vec<RangeRead>> {
+    /// Adds what an earlier attempt read, whose output this one takes over.
+    pub fn extend(&self, reads: Vec<RangeRead>) {
+        self.lock().extend(reads);
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Vec<RangeRead>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -54,7 +61,7 @@ impl ReadLog {
                 file: index,
                 start,
                 end: start,
-                digest: Some(Xxh3::new().digest()),
+                digest: Xxh3::new().digest(),
                 saw_change: file.has_changed(),
             });
         }
@@ -93,34 +100,27 @@ impl Read for LoggedReader {
             self.hasher.update(&buffer[..len]);
             let read = &mut self.log.lock()[entry];
             read.end += len as u64;
-            read.digest = Some(self.hasher.digest());
+            read.digest = self.hasher.digest();
             read.saw_change = self.file.has_changed();
         }
         Ok(len)
     }
 }
 
-/// Takes every read of a job's tasks, each with its file. Only files that changed are read again.
+/// Takes every read of one file that has changed.
 pub fn check_one_version(reads: &[(InputFile, RangeRead)]) -> io::Result<()> {
-    let changed_files: HashSet<_> =
-        reads.iter().filter(|(_, read)| read.saw_change).map(|(file, _)| &file.path).collect();
     for (file, read) in reads {
-        if changed_files.contains(&file.path) {
-            check_still_there(Path::new(&file.path), file, read).map_err(at(&file.path))?;
-        }
+        check_still_there(Path::new(&file.path), file, read).map_err(at(&file.path))?;
     }
     Ok(())
 }
 
 /// Fails unless the file still holds the bytes that were read.
 pub(crate) fn check_still_there(path: &Path, listed: &InputFile, read: &RangeRead) -> io::Result<()> {
-    let Some(digest) = read.digest else {
-        return Err(changed("changed, and part of it came from checkpoints,"));
-    };
     let file = store_of(path).open_input(path, listed, read.start..read.end)?;
     let mut hasher = Hasher(Xxh3::new());
     io::copy(&mut BufReader::with_capacity(1 << 16, file.take(read.end - read.start)), &mut hasher)?;
-    if hasher.0.digest() != digest {
+    if hasher.0.digest() != read.digest {
         return Err(changed("been rewritten"));
     }
     Ok(())
@@ -161,6 +161,7 @@ mod tests {
         change(&path, File::options().write(true).open(&path).unwrap()).unwrap();
         let rest = io::copy(&mut log.open(&path, &listed, 0, LEN / 2..LEN)?, &mut io::sink())?;
         assert_eq!(rest, LEN / 2);
+        assert!(log.reads()[1].saw_change);
         check_one_version(&log.reads().into_iter().map(|read| (listed.clone(), read)).collect::<Vec<_>>())
     }
 

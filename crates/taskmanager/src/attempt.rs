@@ -23,7 +23,7 @@ use launcher_rpc::proto::{self, report};
 use launcher_scheduler::{Outcome, RunningAttempt};
 use launcher_shuffle::{Bounds, Sorter, Written, read_segments, write_bounds};
 use launcher_storage::checkpoint::Checkpoint;
-use launcher_storage::{ReadLog, TaskInput};
+use launcher_storage::{ReadLog};
 use rustix::process::Pid;
 use tokio::task::{block_in_place, spawn_blocking};
 use tokio::time::Instant;
@@ -163,15 +163,11 @@ impl Attempt {
 
     /// Also stores it as `copy`, so that this job can be resumed in its turn.
     async fn restore(&self, checkpoint: &Checkpoint, copy: Option<&Checkpoint>) -> Result<Produced, Outcome> {
-        if let Some(source) = self.stage().source.files() {
-            TaskInput::new(source, self.running.task, &self.node.unpacked_folder(), &self.reads)
-                .note_restored();
-        }
         let restore = || {
             let recording = copy.map(Checkpoint::record).transpose()?;
             let mut stdout =
                 Until { output: Output::new(self, Bounds::default(), recording), over: &self.killed };
-            checkpoint.restore(&mut stdout, &self.output_folder())?;
+            self.reads.extend(checkpoint.restore(&mut stdout, &self.output_folder())?);
             stdout.output.finish(self, &self.killed)
         };
         let written = block_in_place(restore).map_err(self.failed("could not restore its checkpoint"))?;

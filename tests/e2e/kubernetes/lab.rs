@@ -1,7 +1,7 @@
 //! Tests that need the lab's own levers: its nodes, its network, its API server and its shared folder.
 //! They disturb the whole cluster, so they run one at a time.
 
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -123,6 +123,46 @@ stages:
     run("-a").exits(0).prints("2\n2\n");
     std::fs::write(&input, "5\n6\n7\n8\n").unwrap();
     run("-i").exits(1).says("in.txt: the file has been replaced or rewritten");
+}
+
+#[test]
+fn two_outputs_that_a_link_on_a_volume_makes_one_are_refused() {
+    let user = User::with_job(
+        "params: {at: null}\nstages: {a: {run: echo a, write: '${at}/v2'}, b: {run: echo b, write: '${at}/latest'}}",
+    );
+    // The client must not see the link, so the volume is mounted at a path that only pods have.
+    let volume = shared_volume(&user);
+    let pod = std::fs::read_to_string(user.path("pod.yaml")).unwrap();
+    user.write(
+        "pod.yaml",
+        pod.replace(&format!("\"mountPath\":{}", json!(volume.path())), r#""mountPath":"/data""#),
+    );
+    std::fs::create_dir(volume.path().join("v2")).unwrap();
+    std::os::unix::fs::symlink("v2", volume.path().join("latest")).unwrap();
+    user.launcher("run -Dkubernetes.pod-template-file.default=pod.yaml job.yaml --at /data")
+        .exits(1)
+        .says("once links are followed, the output /data/v2");
+}
+
+#[test]
+fn the_group_of_a_closed_folder_can_read_the_output_in_it() {
+    let user = User::with_job("params: {at: null}\nstages: {a: {run: echo a, write: '${at}/day/out'}}");
+    let volume = shared_volume(&user);
+    std::os::unix::fs::chown(&volume, None, Some(4242)).unwrap();
+    std::fs::set_permissions(&volume, std::fs::Permissions::from_mode(0o770)).unwrap();
+    let mut pod: Value = serde_json::from_slice(&std::fs::read(user.path("pod.yaml")).unwrap()).unwrap();
+    pod["spec"]["securityContext"] = json!({"supplementalGroups": [4242]});
+    user.write("pod.yaml", pod.to_string());
+    user.launcher(&format!(
+        "run -Dkubernetes.pod-template-file.default=pod.yaml job.yaml --at {}",
+        volume.path().display()
+    ))
+    .exits(0);
+    let access = |name| volume.path().join(name).metadata().map(|it| (it.gid(), it.mode() & 0o777)).unwrap();
+    assert_eq!(
+        ["day", "day/out", "day/out/part-00000"].map(access),
+        [(4242, 0o750), (4242, 0o750), (4242, 0o640)]
+    );
 }
 
 pub fn names(folder: &Path) -> Vec<String> {

@@ -33,6 +33,15 @@ fn a_protected_output_is_refused_before_another_is_replaced() {
 }
 
 #[test]
+fn an_empty_folder_is_replaced_without_the_right_to_write_in_it() {
+    let user = User::with_job("stages: {a: {run: echo a, write: out}}");
+    std::fs::create_dir(user.path("out")).unwrap();
+    user.set_mode("out", 0o555);
+    unprivileged(&user, "run job.yaml").exits(0);
+    assert_eq!(user.parts("out"), b"a\n");
+}
+
+#[test]
 fn read_only_folders_keep_neither_the_job_s_keys_nor_old_output_from_being_removed() {
     let user = User::with_job(
         "stages: {a: {run: 'mkdir -p d/e; touch d/e/f; chmod 0 d/e; chmod a-w d .', write: out}}",

@@ -110,6 +110,11 @@ stages:
         .exits(0)
         .prints("1\n2\n3\n4\n");
     run_around("replaced", &|| lab::write(&file, "5\n6\n7\n8\n")).exits(1).says("in.txt: the file has been");
+    let refill = || {
+        lab::web_hdfs("POST", &file, "TRUNCATE&newlength=0", "").exits(0);
+        lab::web_hdfs("POST", &file, "APPEND", "1\n2\n30\n40\n").exits(0);
+    };
+    run_around("refilled", &refill).exits(1).says("in.txt: the file has been rewritten");
     run_around("cut", &|| _ = lab::web_hdfs("POST", &file, "TRUNCATE&newlength=0", "").exits(0))
         .exits(1)
         .says("in.txt: the file has shrunk");

@@ -136,10 +136,16 @@ impl<'a> Courier<'a> {
             // Another client on this machine may have delivered them while this one waited.
             let latest = self.client.records.load().await.ok().flatten().map(|stored| stored.record);
             let is_delivered = latest.is_some_and(|latest| latest.run == record.run && latest.delivered);
-            if !is_delivered && first.folder().exists() {
+            let is_ours = !is_delivered && first.folder().exists();
+            if is_ours {
                 self.commit(record, &stagings).await?;
             }
+            // On NFS a folder cannot be removed while a file in it is open.
+            drop(lock);
             self.discard(record);
+            if is_ours {
+                return Ok(());
+            }
         }
         let submitted_at = SystemTime::from(record.status.submitted_at);
         match stagings.iter().find(|staging| staging.published_at().is_none_or(|time| time < submitted_at)) {

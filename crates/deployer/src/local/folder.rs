@@ -106,9 +106,11 @@ impl JobFolder {
 
     /// The id is free at once, even if the removal is cut short.
     pub async fn remove_run(&self, run: &str) -> io::Result<()> {
-        let Some(_lock) = self.lock_run(run).await? else { return Ok(()) };
+        let Some(lock) = self.lock_run(run).await? else { return Ok(()) };
         let doomed = self.0.with_file_name(format!(".old-{}", fastrand::u64(..)));
         fs::rename(&self.0, &doomed)?;
+        // On NFS a folder cannot be removed while a file in it is open.
+        drop(lock);
         tokio::task::spawn_blocking(move || remove_tree(&doomed)).await?
     }
 }

@@ -38,7 +38,7 @@ impl JobFolder {
         }
         fs::rename(draft, self.record())?;
         if is_promise {
-            File::open(&self.0)?.sync_all()?;
+            launcher_storage::sync_folder(&self.0)?;
         }
         Ok(())
     }

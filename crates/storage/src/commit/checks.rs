@@ -20,7 +20,7 @@ pub fn check_output(output: &Path, overwrite: bool) -> Result<(), Problem> {
         Err(error) => return Err(unusable(error)),
     };
     if let Some(file_system) = store.renamer() {
-        file_system.check_replaceable(output).map_err(unusable)?;
+        file_system.check_replaceable(output, overwrite).map_err(unusable)?;
     }
     if is_free || overwrite {
         return Ok(());

@@ -1,11 +1,12 @@
 //! A disk of this machine, or a volume that it mounts.
 
+mod access;
 mod reading;
 mod removal;
 mod replacing;
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -19,12 +20,6 @@ use super::{InputReader, NewFile, Renamer, Store, within_folder_mode};
 use crate::unless_missing;
 
 pub struct OnDisk;
-
-/// The mode of the nearest folder above `path` that exists.
-fn mode_around(path: &Path) -> u32 {
-    let mut folders = path.ancestors().skip(1);
-    folders.find_map(|folder| folder.metadata().ok()).map_or(0o777, |folder| folder.mode())
-}
 
 impl Store for OnDisk {
     fn exists(&self, path: &Path) -> io::Result<bool> {
@@ -70,12 +65,19 @@ impl Store for OnDisk {
     }
 
     fn create_with_mode(&self, file: &Path, mode: u32) -> io::Result<Box<dyn NewFile>> {
-        let mode = within_folder_mode(mode, mode_around(file));
-        Ok(Box::new(File::options().write(true).create(true).truncate(true).mode(mode).open(file)?))
+        let around = access::folder_around(file)?;
+        let permitted = within_folder_mode(mode, around.mode());
+        let created = File::options().write(true).create(true).truncate(true).mode(permitted).open(file)?;
+        access::keep_readers(file, mode, &around);
+        Ok(Box::new(created))
     }
 
     fn make_folders(&self, folder: &Path) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(within_folder_mode(0o777, mode_around(folder))).create(folder)
+        let around = access::folder_around(folder)?;
+        let missing: Vec<_> = folder.ancestors().take_while(|outer| !outer.exists()).collect();
+        DirBuilder::new().recursive(true).mode(within_folder_mode(0o777, around.mode())).create(folder)?;
+        missing.iter().for_each(|made| access::keep_readers(made, 0o777, &around));
+        Ok(())
     }
 
     fn make_private_folder(&self, folder: &Path) -> io::Result<()> {
@@ -97,12 +99,12 @@ impl Store for OnDisk {
 }
 
 impl Renamer for OnDisk {
-    fn check_replaceable(&self, folder: &Path) -> io::Result<()> {
-        replacing::check_replaceable(folder)
+    fn check_replaceable(&self, folder: &Path, overwrite: bool) -> io::Result<()> {
+        replacing::check_replaceable(folder, overwrite)
     }
 
     fn copy_access(&self, from: &Path, to: &Path) -> io::Result<()> {
-        replacing::copy_access(from, to)
+        access::copy_access(from, to)
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -110,7 +112,15 @@ impl Renamer for OnDisk {
     }
 
     fn sync_folder(&self, folder: &Path) -> io::Result<()> {
-        File::open(folder)?.sync_all()
+        sync_folder(folder)
+    }
+}
+
+/// Makes the names in a folder outlast a power cut, on the file systems that offer that.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    match File::open(folder)?.sync_all() {
+        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
+        synced => synced,
     }
 }
 

@@ -9,10 +9,11 @@ use std::time::Duration;
 use bytes::{Buf, Bytes};
 use launcher_hadoop::{Context, HadoopConfig, Hdfs, HdfsReader, HdfsUrl, HdfsWriter};
 use launcher_model::{InputFile, Problem};
+use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::listing::list_on_hdfs;
 use super::{InputReader, NewFile, Renamer, STICKY, Store, hdfs_url, wait, within_folder_mode};
-use crate::versions::changed;
+use crate::versions::{EDGE_BYTES, changed};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -54,6 +55,12 @@ fn permitted(hdfs: &Hdfs, url: &HdfsUrl, mode: u32) -> io::Result<u32> {
 
 fn nanoseconds(milliseconds: u64) -> i64 {
     (milliseconds as i64).wrapping_mul(1_000_000)
+}
+
+/// Of the bytes just before `len`.
+async fn tail_digest(hdfs: &Hdfs, path: &str, len: u64) -> io::Result<u64> {
+    let start = len.saturating_sub(EDGE_BYTES);
+    Ok(xxh3_64(&hdfs.read_range(path, start..len).await?))
 }
 
 pub struct OnHdfs;
@@ -121,6 +128,10 @@ impl Store for OnHdfs {
         }
         let has_changed =
             (status.length as u64, nanoseconds(status.modification_time)) != (listed.len, stamp.modified_ns);
+        // A file that is cut and filled again keeps its inode.
+        if has_changed && Some(wait(tail_digest(&hdfs, &path, listed.len))?) != stamp.edges {
+            return Err(changed(if stamp.edges.is_some() { "been rewritten" } else { "changed" }));
+        }
         Ok(Box::new(Reader { file, chunk: Bytes::new(), has_changed }))
     }
 
@@ -164,7 +175,7 @@ impl Store for OnHdfs {
 
 impl Renamer for OnHdfs {
     /// Making the staging folder tries the right to write beside it, and a rename needs only this besides.
-    fn check_replaceable(&self, folder: &Path) -> io::Result<()> {
+    fn check_replaceable(&self, folder: &Path, _overwrite: bool) -> io::Result<()> {
         let (hdfs, url) = locate(folder)?;
         let Some(existing) = crate::unless_missing(wait(hdfs.status(&url.path)))? else { return Ok(()) };
         let around = wait(hdfs.status(&url.join("..").path))?;

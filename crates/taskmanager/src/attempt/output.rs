@@ -84,10 +84,11 @@ impl Output {
         }
         let written = self.shuffle.finish()?;
         // A checkpoint stands for the listed version of the input, which this attempt may not have read.
+        let reads = attempt.reads.reads();
         if let Some(recording) = self.recording
-            && !attempt.reads.reads().iter().any(|read| read.saw_change)
+            && !reads.iter().any(|read| read.saw_change)
         {
-            recording.finish(files)?;
+            recording.finish(files, &reads)?;
         }
         Ok(Produced { written, staged, counters: self.counters })
     }

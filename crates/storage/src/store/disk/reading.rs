@@ -10,9 +10,8 @@ use rustix::fs::{Mode, OFlags};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::store::InputReader;
-use crate::versions::changed;
+use crate::versions::{EDGE_BYTES, changed};
 
-const EDGE_BYTES: u64 = 4 << 10;
 /// FUSE, CIFS and SMB2, on which each machine may number the files in its own way.
 const WITHOUT_SHARED_INODES: [u32; 3] = [0x6573_5546, 0xff53_4d42, 0xfe53_4d42];
 
@@ -20,7 +19,7 @@ const WITHOUT_SHARED_INODES: [u32; 3] = [0x6573_5546, 0xff53_4d42, 0xfe53_4d42];
 pub fn describe(path: &Path) -> io::Result<InputFile> {
     let opened = Opened::new(path)?;
     let metadata = opened.file.metadata()?;
-    let stamp = opened.stamp(&metadata, opened.edges(metadata.len())?);
+    let stamp = opened.stamp(&metadata, Some(opened.edges(metadata.len())?));
     let path = path.to_string_lossy().into_owned();
     Ok(InputFile { path, len: metadata.len(), stamp: Some(stamp), ..InputFile::default() })
 }
@@ -39,7 +38,7 @@ impl Opened {
         Ok(Self { file: file.into(), has_shared_inodes: !WITHOUT_SHARED_INODES.contains(&file_system) })
     }
 
-    fn stamp(&self, metadata: &Metadata, edges: u64) -> Stamp {
+    fn stamp(&self, metadata: &Metadata, edges: Option<u64>) -> Stamp {
         let nanoseconds = |seconds: i64, rest| seconds.wrapping_mul(1_000_000_000).wrapping_add(rest);
         Stamp {
             inode: if self.has_shared_inodes { metadata.ino() } else { 0 },
@@ -93,7 +92,7 @@ impl Reader {
         if metadata.len() < self.listed_len {
             return Err(changed("shrunk"));
         }
-        if self.opened.edges(self.listed_len)? != stamp.edges {
+        if Some(self.opened.edges(self.listed_len)?) != stamp.edges {
             return Err(changed("been replaced or rewritten"));
         }
         self.accepted = Some(current);

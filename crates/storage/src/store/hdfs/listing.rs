@@ -1,16 +1,20 @@
 //! Files, folders and globs on HDFS.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::path::Path;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use launcher_hadoop::{FileStatus, Hdfs, HdfsUrl};
 use launcher_model::{InputFile, Problem, Stamp, limits};
 
-use super::{context, locate, nanoseconds, wait};
+use super::{context, locate, nanoseconds, tail_digest, wait};
 use crate::listing::{is_hidden, too_many_files};
 use crate::store::pattern::{Part, no_match};
-use crate::unless_missing;
+use crate::{at, unless_missing};
+
+const TAILS_AT_ONCE: usize = 16;
 
 /// The files that a URL stands for, in name order.
 pub fn list_on_hdfs(pattern: &str) -> Result<Vec<InputFile>, Problem> {
@@ -28,8 +32,26 @@ pub fn list_on_hdfs(pattern: &str) -> Result<Vec<InputFile>, Problem> {
     if walk.is_full() {
         return Err(too_many_files(pattern));
     }
-    stamp_all(&url, &walk.files)
-        .map_err(|problem| Problem::new(format!("cannot list {pattern}: {}", problem.to_reason())))
+    let mut files = stamp_all(&url, &walk.files)
+        .map_err(|problem| Problem::new(format!("cannot list {pattern}: {}", problem.to_reason())))?;
+    wait(note_tails(&walk.hdfs, walk.files.iter().zip(&mut files).collect())).map_err(unlistable)?;
+    Ok(files)
+}
+
+/// Each takes a request to a DataNode, so only the files that may well still grow get one.
+async fn note_tails(hdfs: &Hdfs, mut files: Vec<(&String, &mut InputFile)>) -> io::Result<()> {
+    files.sort_by_key(|(_, file)| Reverse(file.stamp.map(|stamp| stamp.modified_ns)));
+    let note = async |(path, file): (&String, &mut InputFile)| {
+        let digest = tail_digest(hdfs, path, file.len).await.map_err(at(path))?;
+        file.stamp = file.stamp.map(|stamp| Stamp { edges: Some(digest), ..stamp });
+        Ok(())
+    };
+    stream::iter(files)
+        .take(limits::GROWING_HDFS_FILES)
+        .map(note)
+        .buffer_unordered(TAILS_AT_ONCE)
+        .try_collect()
+        .await
 }
 
 /// Looks up each file's inode, with one listing for each folder that holds several of them.
