@@ -8,6 +8,7 @@ pub struct Layout {
     pub(crate) combine: Option<Combine>,
     pub(crate) holds_lines: bool,
     pub(crate) holds_bytes: bool,
+    pub(crate) is_printed: bool,
     /// The most ranges that a sample of its keys must serve.
     pub(crate) sampled_ranges: Option<u32>,
 }
@@ -25,7 +26,7 @@ pub(crate) struct Route {
 }
 
 impl Layout {
-    /// The whole output, with its last line ended.
+    /// The whole output, with its last line ended unless it is printed and binary.
     pub const LINES: u32 = 0;
     /// The whole output, byte for byte.
     pub const BYTES: u32 = 1;
@@ -61,7 +62,15 @@ impl Layout {
                 || routes.iter().any(|route| route.whole == Some(block))
         };
         let (holds_lines, holds_bytes) = (holds(Self::LINES), holds(Self::BYTES));
-        Self { routes, tasks: stage.tasks, combine: stage.combine, holds_lines, holds_bytes, sampled_ranges }
+        Self {
+            routes,
+            tasks: stage.tasks,
+            combine: stage.combine,
+            holds_lines,
+            holds_bytes,
+            is_printed: stage.sink == Sink::Print,
+            sampled_ranges,
+        }
     }
 
     /// The block that a task of `reader` takes from an output.

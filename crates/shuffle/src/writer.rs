@@ -36,6 +36,8 @@ struct Router {
     splitter: RecordSplitter,
     records: u64,
     ends_in_newline: bool,
+    /// A NUL byte shows that, as it does to Git and grep. A line end that is added would damage such output.
+    prints_binary: bool,
     blocks: Blocks,
 }
 
@@ -53,6 +55,7 @@ impl Writer {
             splitter: RecordSplitter::default(),
             records: 0,
             ends_in_newline: true,
+            prints_binary: false,
             blocks: Blocks::new(layout.blocks(), file, budget),
             layout,
         };
@@ -109,6 +112,7 @@ impl Write for Archive<'_> {
 impl Write for Router {
     fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
         self.ends_in_newline = chunk.last().map_or(self.ends_in_newline, |&last| last == b'\n');
+        self.prints_binary |= self.layout.is_printed && memchr::memchr(0, chunk).is_some();
         if self.layout.holds_lines {
             self.blocks.append(Layout::LINES, chunk)?;
         }
@@ -149,7 +153,7 @@ impl Router {
 
     fn finish(mut self) -> io::Result<(Index, Vec<Share>)> {
         std::mem::take(&mut self.splitter).finish(|record| self.partition(record))?;
-        if self.layout.holds_lines && !self.ends_in_newline {
+        if self.layout.holds_lines && !self.ends_in_newline && !self.prints_binary {
             self.blocks.append(Layout::LINES, b"\n")?;
         }
         if let Some(sampler) = self.sampler {

@@ -203,7 +203,7 @@ fn a_mistake_or_a_missing_grant_or_right_is_named_and_creates_nothing() {
     replace_role(&role.replace("\"secrets\"", "\"services\""));
     user.place.add_secret("team-a", "k", "four");
     user.apply_job("j", &with_secret("team-a"));
-    user.await_reason("ljob/j", "the right to create secrets");
+    user.await_reason("ljob/j", r#"Resources:["secrets"], Verbs:["create"]"#);
     replace_role(&role);
     assert_eq!(user.await_condition("ljob/j", "Complete")["output"], "4\n");
 }

@@ -287,12 +287,20 @@ fn a_refused_watch_of_pods_is_shown() {
 #[test]
 fn a_template_s_quantities_are_those_of_kubernetes() {
     let user = User::with_job(HELLO);
+    let run_with = |memory: &str| {
+        user.write(
+            "pod.yaml",
+            format!(
+                "spec: {{containers: [{{name: launcher, resources: {{limits: {{memory: {memory}}}}}}}]}}"
+            ),
+        );
+        user.launcher("run -Dkubernetes.pod-template-file.taskmanager=pod.yaml job.yaml")
+    };
+    // This limit is below the request of 256 MiB, so the API server refuses the pod unless it is raised.
+    run_with("260M").exits(0).prints("hello\n");
     user.write(
         "../conf/config.yaml",
         user.place.config().replace("taskmanager.memory.process.size: 256m\n", ""),
     );
-    user.write("pod.yaml", "spec: {containers: [{name: launcher, resources: {limits: {memory: 1G}}}]}");
-    let objects = user.launcher("run --dry-run -Dkubernetes.pod-template-file.taskmanager=pod.yaml job.yaml");
-    let objects = objects.exits(0).stdout();
-    assert!(objects.contains("1000000000") && !objects.contains("1073741824"), "{objects}");
+    run_with("512m").exits(2).says("there `m` means a thousandth");
 }

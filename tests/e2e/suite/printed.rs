@@ -24,6 +24,12 @@ fn a_long_result_is_kept_whoever_was_attached() {
 }
 
 #[test]
+fn only_text_gets_its_last_line_ended() {
+    let user = User::with_job(r"stages: {a: {each: [text, 'bin\0ary', more], run: 'printf $LAUNCHER_ITEM'}}");
+    user.launcher("run job.yaml").exits(0).prints("text\nbin\0arymore\n");
+}
+
+#[test]
 fn a_job_without_a_result_prints_none() {
     let user =
         User::with_job("stages: {a: {parallelism: 2, retries: 0, run: 'echo half; [ $LAUNCHER_TASK = 0 ]'}}");
