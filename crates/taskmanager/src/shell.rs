@@ -3,6 +3,8 @@
 //! The script is rewritten: each part of a pipeline that feeds another gets a subshell around it, which judges how
 //! the part ended. `prelude.sh` has the functions that do so.
 
+mod commands;
+mod compounds;
 mod scanner;
 mod words;
 
@@ -14,7 +16,7 @@ use std::{fs, io};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use self::scanner::Structure;
+use self::scanner::{Pipeline, Structure};
 
 /// The status of a command that wrote to a pipe with no reader.
 pub const BROKEN_PIPE: i32 = 141;
@@ -32,7 +34,7 @@ pub enum Shell {
 /// Text to put around a piece of the script.
 struct Wrapping {
     range: Range<usize>,
-    before: &'static str,
+    before: String,
     after: &'static str,
 }
 
@@ -90,7 +92,9 @@ impl Shell {
     /// Of two that begin or end together, the inner one comes first.
     fn wrappings(&self, script: &str, structure: Structure) -> Vec<Wrapping> {
         let mut wrappings = Vec::new();
-        for parts in structure.pipelines {
+        let line_ends: Vec<_> = script.match_indices('\n').map(|(at, _)| at).collect();
+        let line_of = |at: usize| line_ends.partition_point(|&end| end < at) + 1;
+        for Pipeline { parts, is_dropped, .. } in structure.pipelines {
             let (last, feeders) = parts.split_last().expect("a pipeline has parts");
             for part in feeders {
                 // These show the state of the shell that runs them, which a further subshell lacks.
@@ -99,35 +103,38 @@ impl Shell {
                 if needs_own_shell && self.has_pipefail() {
                     continue;
                 }
-                // When a broken pipe ends `tee`, its other outputs are cut short too.
-                let before = match part.has_tee {
-                    true => "{ { __launcher_part strict && :; } 2>/dev/null; ( ",
-                    false => "{ { __launcher_part && :; } 2>/dev/null; ( ",
-                };
+                let manner = if part.writes_files { "strict" } else { "lenient" };
+                let line = if is_dropped { line_of(part.range.start) } else { 0 };
+                let before = format!("{{ {} ( ", call(&format!("part {manner} {line}")));
                 wrappings.push(Wrapping { range: part.range.clone(), before, after: " ); }" });
             }
             if !self.has_pipefail() {
                 wrappings.push(Wrapping {
                     range: parts[0].range.start..last.range.end,
-                    before: "{ { __launcher_begin && :; } 2>/dev/null; ",
+                    before: format!("{{ {} ", call("begin")),
                     after: "; { __launcher_end $?; } 2>/dev/null; }",
                 });
             }
         }
         for range in structure.substitutions {
-            let before = " { __launcher_substitution && :; } 2>/dev/null; ( ";
+            let before = format!(" {} ( ", call(&format!("substitution {}", line_of(range.start))));
             wrappings.push(Wrapping { range, before, after: " ) " });
         }
         // BusyBox turns `set -e` off within a substitution, and leaves no sign of whether it was on.
         let turns_errexit_off = script.contains("set +e") || script.contains("+o errexit");
         if matches!(self, Self::Sh { has_pipefail: true, .. }) && !turns_errexit_off {
             for start in structure.inner_lists {
-                let before = " { __launcher_errexit && :; } 2>/dev/null; ";
+                let before = format!(" {} ", call("errexit"));
                 wrappings.push(Wrapping { range: start..start, before, after: "" });
             }
         }
         wrappings
     }
+}
+
+/// A call of one of the prelude's functions, which neither `set -e` nor `set -x` notices.
+fn call(function: &str) -> String {
+    format!("{{ __launcher_{function} && :; }} 2>/dev/null;")
 }
 
 fn on_path(name: &str) -> Option<PathBuf> {
@@ -153,7 +160,7 @@ fn apply(script: &str, wrappings: &[Wrapping]) -> String {
     let mut insertions = Vec::new();
     for (index, wrapping) in wrappings.iter().enumerate() {
         insertions.push((wrapping.range.end, false, index, Reverse(0), wrapping.after));
-        insertions.push((wrapping.range.start, true, 0, Reverse(index), wrapping.before));
+        insertions.push((wrapping.range.start, true, 0, Reverse(index), wrapping.before.as_str()));
     }
     insertions.sort();
     let mut rewritten = String::new();
@@ -166,10 +173,17 @@ fn apply(script: &str, wrappings: &[Wrapping]) -> String {
     rewritten + &script[copied..]
 }
 
-/// The status with which a process substitution failed, in a script that ran in `work_folder`.
-pub fn failed_substitution(work_folder: &Path) -> Option<i32> {
+/// A failure whose status the shell dropped.
+pub struct FailedSubstitution {
+    pub code: i32,
+    pub line: u32,
+}
+
+/// Of a script that ran in `work_folder`.
+pub fn failed_substitution(work_folder: &Path) -> Option<FailedSubstitution> {
     let note = fs::read_to_string(work_folder.with_file_name("failed-substitution")).ok()?;
-    Some(note.trim().parse().unwrap_or(1))
+    let (code, line) = note.trim().split_once(' ').unwrap_or_default();
+    Some(FailedSubstitution { code: code.parse().unwrap_or(1), line: line.parse().unwrap_or(1) })
 }
 
 /// Whether this process's stdout is a pipe that nobody reads any more. A shell cannot ask that without writing to it.

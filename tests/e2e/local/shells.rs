@@ -9,7 +9,11 @@ use crate::support::User;
 const TOOLS: [&str; 9] = ["cat", "grep", "head", "seq", "sleep", "sort", "tee", "wc", "yes"];
 
 /// Each with what it prints.
-const SUCCEEDING: [(&str, &str); 17] = [
+const SUCCEEDING: [(&str, &str); 21] = [
+    ("if [ -z \"$(false | cat)\" ]; then echo empty; fi; echo $(false | cat) a || :", "empty a"),
+    ("f() { x=$(false | cat); }; f || echo failed $(false | cat || echo too) $(false)", "failed too"),
+    ("echo $(yes | head -n 1) $(echo a | grep b)", "y"),
+    ("set +e; echo a $(false | cat)", "a"),
     ("false || echo $(echo $?)$()", "1"),
     ("set +e; echo $(false; echo on)", "on"),
     ("yes | head -n 1; echo on", "y on"),
@@ -30,7 +34,11 @@ const SUCCEEDING: [(&str, &str); 17] = [
 ];
 
 /// Each with its exit code.
-const FAILING: [(&str, i32); 14] = [
+const FAILING: [(&str, i32); 18] = [
+    ("echo \"rows=$( (exit 9) | wc -l)\"", 9),
+    ("for x in $( (exit 9) | sort); do :; done", 9),
+    ("f() { tee copy; }; seq 100000 | f | head -n 1", 141),
+    ("while :; do echo y >>copy; echo y; done | head -n 1", 141),
     ("x=$(false; echo on); echo $x", 1),
     ("x=`false | cat; echo on`; echo $x", 1),
     ("(exit 4) | cat; echo on", 4),
@@ -93,6 +101,9 @@ fn bash_fails_for_any_part_and_forgives_only_a_reader_that_left() {
         ("seq 2 | tee >(sleep 1; sort -r) >/dev/null", "2 1"),
         ("set +e; (exit 3) | true; echo ${PIPESTATUS[@]} | cat; cat <(false)\necho $LINENO", "3 0 2"),
         ("[[ b =~ ^(a|b)$ ]] && echo $((1 | 2)) |& cat", "3"),
+        ("exec 3< <(echo ready; exec sleep 600); read a <&3; kill $!; echo $a", "ready"),
+        ("mapfile < <(exit 4); wait $! || echo handled", "handled"),
+        ("if cat <(false); then echo a; fi; cat < <(false) || true; echo b 2> >(grep x >&2)", "a b"),
         ("f() { echo a | cat; }; export -f f; bash -c f", "a"),
     ];
     let failing = [
@@ -100,6 +111,7 @@ fn bash_fails_for_any_part_and_forgives_only_a_reader_that_left() {
         ("sort <(echo half; exit 7)", 7),
         ("echo a | tee >(cat; exit 8) >/dev/null", 8),
         ("[[ a = b ]]; echo on", 1),
+        ("sleep 9 & cat < <(exit 4); kill $!", 4),
     ];
     check("bash", &succeeding, &failing);
 }

@@ -72,7 +72,7 @@ impl Attempt {
             }
             Ok(_) if !is_script => return Ok(()),
             Ok(_) => match shell::failed_substitution(&work_folder) {
-                Some(code) => Outcome::Failed(substitution_error(code)),
+                Some(failed) => Outcome::Failed(substitution_error(failed)),
                 None => return Ok(()),
             },
             Err(outcome) => outcome,
@@ -163,9 +163,9 @@ impl Attempt {
     }
 }
 
-fn substitution_error(code: i32) -> TaskError {
+fn substitution_error(shell::FailedSubstitution { code, line }: shell::FailedSubstitution) -> TaskError {
     let cause = format!(
-        "has a process substitution that exited with code {code}; if that is fine, end it with `|| true`"
+        "has a command that exited with code {code} within a substitution, in line {line} of its script; if that is fine, write `{{ COMMAND || true; }}` in its place"
     );
     TaskError { exit_code: Some(code), ..TaskError::new(cause) }
 }

@@ -8,16 +8,19 @@ set -e;
 __launcher_notes=${PWD%/*}/failed;
 
 # Starts the subshell around a part of a pipeline. With `strict`, no broken pipe is forgiven.
+# The second argument is the part's line if the shell will drop the pipeline's status, and otherwise 0.
 __launcher_part() {
-  set -- "$?" "${1-}";
-  trap "{ __launcher_part_ended \$? $2; } 2>/dev/null" EXIT;
+  set -- "$?" "$1" "$2";
+  case $- in *e*) ;; *) set -- "$1" "$2" 0 ;; esac;
+  trap "{ __launcher_part_ended \$? $2 $3; } 2>/dev/null" EXIT;
   return "$1";
 };
 
 # This subshell still holds the pipe open, so its reader has not seen the end of its input.
 # If the reader has left all the same, it did so by choice.
 __launcher_part_ended() {
-  if [ "$1" = 141 ] && [ "${2-}" != strict ] && "$__launcher" internal reader-has-left; then exit 0; fi;
+  if [ "$1" = 141 ] && [ "$2" != strict ] && "$__launcher" internal reader-has-left; then exit 0; fi;
+  if [ "$1" != 0 ] && [ "$3" != 0 ]; then __launcher_note "$1" "$3"; fi;
   if [ "$1" != 0 ] && ! "$__launcher_has_pipefail"; then
     echo "$1" >|"$__launcher_notes-$__launcher_pipeline" || kill $$;
   fi;
@@ -44,15 +47,18 @@ __launcher_errexit() {
   return "$1";
 };
 
-# Starts the subshell around a process substitution, whose status the shell itself drops.
+# Starts the subshell around a process substitution, whose status the shell itself drops. It takes the line.
 __launcher_substitution() {
-  set -- "$?";
-  case $- in *e*) trap '{ __launcher_substitution_ended $?; } 2>/dev/null' EXIT ;; esac;
+  set -- "$?" "$1";
+  case $- in *e*) trap "{ __launcher_substitution_ended \$? $2; } 2>/dev/null" EXIT ;; esac;
   return "$1";
 };
 
 __launcher_substitution_ended() {
-  if [ "$1" != 0 ] && ! "$__launcher" internal reader-has-left; then
-    echo "$1" >|"$__launcher_notes-substitution" || kill $$;
-  fi;
+  if [ "$1" != 0 ] && ! "$__launcher" internal reader-has-left; then __launcher_note "$1" "$2"; fi;
+};
+
+# Tells the TaskManager a status and its line.
+__launcher_note() {
+  echo "$1 $2" >|"$__launcher_notes-substitution" || kill $$;
 };

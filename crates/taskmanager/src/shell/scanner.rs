@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use super::commands;
+
 /// Bounds the scanner's own stack.
 const MAX_DEPTH: usize = 100;
 /// At the start of a command, these end the list that came before.
@@ -11,8 +13,8 @@ const CLOSERS: [&str; 8] = ["}", "then", "elif", "else", "fi", "do", "done", "es
 #[derive(Default)]
 pub struct Structure {
     /// Those of two or more parts, at any depth.
-    pub pipelines: Vec<Vec<Part>>,
-    /// What is within each `<(…)` and `>(…)`.
+    pub pipelines: Vec<Pipeline>,
+    /// What is within each `<(…)` and `>(…)` whose failure the script would never hear of.
     pub substitutions: Vec<Range<usize>>,
     /// Where the commands of each substitution begin, be it of that kind, `$(…)` or in backquotes.
     pub inner_lists: Vec<usize>,
@@ -20,9 +22,25 @@ pub struct Structure {
     pub hides_pipeline: bool,
 }
 
+pub struct Pipeline {
+    pub parts: Vec<Part>,
+    /// Whether the shell drops its status, as in `echo "$(a | b)"`.
+    pub is_dropped: bool,
+    /// Whether it may fail, as in a condition.
+    is_tested: bool,
+}
+
 pub struct Part {
     pub range: Range<usize>,
-    pub has_tee: bool,
+    /// Whether it plainly writes files, which a broken pipe would cut short.
+    pub writes_files: bool,
+}
+
+/// How much had been found at some place, to tell what was found after it.
+#[derive(Clone, Copy)]
+pub(super) struct Mark {
+    pipelines: usize,
+    substitutions: usize,
 }
 
 pub(super) struct HereDocument {
@@ -37,7 +55,12 @@ pub(super) struct Scanner<'a> {
     pub found: Structure,
     /// Their bodies begin after the next line end.
     pub here_documents: Vec<HereDocument>,
-    tees: usize,
+    /// Counts the commands and redirections so far that write files.
+    file_writers: usize,
+    /// The script's functions that have one.
+    writing_functions: Vec<&'a str>,
+    /// Where the process substitution begins that `$!` stands for, if it is not a background command.
+    pub last_started: Option<usize>,
     depth: usize,
 }
 
@@ -48,7 +71,9 @@ pub fn scan(script: &str, is_bash: bool) -> Option<Structure> {
         is_bash,
         found: Structure::default(),
         here_documents: Vec::new(),
-        tees: 0,
+        file_writers: 0,
+        writing_functions: Vec::new(),
+        last_started: None,
         depth: 0,
     };
     scanner.list()?;
@@ -87,16 +112,16 @@ impl<'a> Scanner<'a> {
     }
 
     /// Up to the next blank or operator. Only an unquoted word can be a keyword, so that is enough to tell one.
-    fn next_word(&self) -> &'a str {
+    pub fn next_word(&self) -> &'a str {
         self.rest().split(ends_word).next().unwrap_or_default()
     }
 
-    fn take_keyword(&mut self, keyword: &str) -> bool {
+    pub fn take_keyword(&mut self, keyword: &str) -> bool {
         self.next_word() == keyword && self.take(keyword)
     }
 
     /// Also skips a comment, up to its line end.
-    fn skip_blanks(&mut self) {
+    pub fn skip_blanks(&mut self) {
         while self.take(" ") || self.take("\t") || self.take("\\\n") {}
         if self.rest().starts_with('#') {
             self.at += self.rest().find('\n').unwrap_or(self.rest().len());
@@ -123,6 +148,28 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    pub fn mark(&self) -> Mark {
+        Mark { pipelines: self.found.pipelines.len(), substitutions: self.found.substitutions.len() }
+    }
+
+    /// The script itself deals with a failure of whatever was found after `mark`.
+    pub fn note_tested(&mut self, mark: Mark) {
+        self.found.substitutions.truncate(mark.substitutions);
+        for pipeline in &mut self.found.pipelines[mark.pipelines..] {
+            (pipeline.is_tested, pipeline.is_dropped) = (true, false);
+        }
+    }
+
+    /// A word whose substitutions have no say in the status of its command.
+    pub fn argument(&mut self) -> Option<&'a str> {
+        let mark = self.mark();
+        let word = self.word()?;
+        for pipeline in &mut self.found.pipelines[mark.pipelines..] {
+            pipeline.is_dropped = !pipeline.is_tested;
+        }
+        Some(word)
+    }
+
     /// Commands with their separators, up to whatever closes them.
     pub fn list(&mut self) -> Option<()> {
         loop {
@@ -132,9 +179,24 @@ impl<'a> Scanner<'a> {
             if is_closed || CLOSERS.contains(&self.next_word()) {
                 return Some(());
             }
-            if !(self.take("&&") || self.take("||") || self.take(";") || self.take("&")) {
-                self.pipeline()?;
+            if self.take("&") {
+                self.last_started = None;
+            } else if !self.take(";") {
+                self.and_or_list()?;
             }
+        }
+    }
+
+    fn and_or_list(&mut self) -> Option<()> {
+        let mark = self.mark();
+        loop {
+            self.pipeline()?;
+            if self.take("||") {
+                self.note_tested(mark);
+            } else if !self.take("&&") {
+                return Some(());
+            }
+            self.skip_lines();
         }
     }
 
@@ -146,36 +208,38 @@ impl<'a> Scanner<'a> {
         }
         let mut parts = Vec::new();
         loop {
-            let (start, tees_before) = (self.at, self.tees);
+            let (start, writers_before) = (self.at, self.file_writers);
             let mut end = start;
             self.nested(|scanner| scanner.command(&mut end))?;
-            parts.push(Part { range: start..end, has_tee: self.tees > tees_before });
+            parts.push(Part { range: start..end, writes_files: self.file_writers > writers_before });
             if self.rest().starts_with("||") || !(self.take("|&") || self.take("|")) {
                 break;
             }
             self.skip_lines();
         }
         if parts.len() > 1 {
-            self.found.pipelines.push(parts);
+            self.found.pipelines.push(Pipeline { parts, is_dropped: false, is_tested: false });
         }
         Some(())
     }
 
     /// Sets `end` to the end of the command's last word, and stops at what follows the command.
     fn command(&mut self, end: &mut usize) -> Option<()> {
-        let start = self.at;
+        let (start, mark) = (self.at, self.mark());
         if self.take_keyword("function") {
             self.skip_blanks();
-            self.word()?;
+            let name = self.word()?;
             self.skip_blanks();
-            return self.function_body(end);
+            return self.function_body(name, end);
         }
         let is_compound = self.compound()?;
+        // The command's name and arguments, without the assignments before them.
+        let mut words: Vec<&str> = Vec::new();
         loop {
             *end = self.at;
             self.skip_blanks();
             if self.rest().starts_with('(') && !is_compound {
-                return self.function_body(end);
+                return self.function_body(words.first()?, end);
             }
             if is_compound && CLOSERS.contains(&self.next_word()) {
                 return Some(());
@@ -183,17 +247,30 @@ impl<'a> Scanner<'a> {
             if self.redirection()? {
                 continue;
             }
-            let word = self.word()?;
-            if word.is_empty() {
-                return (*end > start).then_some(());
+            if words.is_empty() && commands::is_assignment(self.next_word()) {
+                self.word()?;
+                continue;
             }
-            if word == "tee" || word.ends_with("/tee") {
-                self.tees += 1;
+            match self.argument()? {
+                "" => break,
+                word => words.push(word),
             }
         }
+        let name = words.first().copied().unwrap_or_default();
+        if commands::writes_files(&words) || self.writing_functions.contains(&name) {
+            self.file_writers += 1;
+        }
+        // For another program the shell redirects in a child process, and `$!` keeps its earlier meaning.
+        if !matches!(name, "" | "exec" | "mapfile" | "read" | "readarray") {
+            self.last_started.take_if(|started| *started > start);
+        }
+        if matches!(name, "[" | "test") {
+            self.note_tested(mark);
+        }
+        (*end > start).then_some(())
     }
 
-    fn function_body(&mut self, end: &mut usize) -> Option<()> {
+    fn function_body(&mut self, name: &'a str, end: &mut usize) -> Option<()> {
         let before = self.at;
         let has_parentheses = self.take("(") && {
             self.skip_blanks();
@@ -203,7 +280,12 @@ impl<'a> Scanner<'a> {
             self.at = before;
         }
         self.skip_lines();
-        self.nested(|scanner| scanner.command(end))
+        let writers_before = self.file_writers;
+        self.nested(|scanner| scanner.command(end))?;
+        if self.file_writers > writers_before {
+            self.writing_functions.push(name);
+        }
+        Some(())
     }
 
     /// False if none comes next.
@@ -211,114 +293,25 @@ impl<'a> Scanner<'a> {
         if self.rest().starts_with("<(") || self.rest().starts_with(">(") {
             return Some(false);
         }
+        let mark = self.mark();
+        let is_of_stderr = self.rest().starts_with("2>") && self.take("2");
         let operators = ["<<<", "<<-", "<<", "&>>", "&>", ">>", ">&", "<&", ">|", "<>", ">", "<"];
         let Some(operator) = operators.into_iter().find(|operator| self.take(operator)) else {
             return Some(false);
         };
         self.skip_blanks();
-        let target = self.word().filter(|word| !word.is_empty())?;
+        let target = self.argument().filter(|word| !word.is_empty())?;
+        if is_of_stderr {
+            // What becomes of the log is no part of the result.
+            self.note_tested(mark);
+        } else if matches!(operator, ">" | ">>" | ">|" | "&>" | "&>>") && !target.starts_with("/dev/") {
+            self.file_writers += 1;
+        }
         if matches!(operator, "<<" | "<<-") {
             let delimiter = target.replace(['\'', '"', '\\'], "");
             self.here_documents.push(HereDocument { delimiter, strips_tabs: operator == "<<-" });
         }
         Some(true)
-    }
-
-    /// False if a simple command comes next.
-    fn compound(&mut self) -> Option<bool> {
-        if self.is_bash && self.arithmetic()? {
-            return Some(true);
-        }
-        if self.take("(") {
-            self.list()?;
-            self.expect(")")?;
-        } else if self.take_keyword("{") {
-            self.lists_until("}", &[])?;
-        } else if self.take_keyword("if") {
-            self.lists_until("fi", &["then", "elif", "else"])?;
-        } else if self.take_keyword("while") || self.take_keyword("until") {
-            self.lists_until("done", &["do"])?;
-        } else if self.take_keyword("for") || (self.is_bash && self.take_keyword("select")) {
-            self.for_loop()?;
-        } else if self.take_keyword("case") {
-            self.case()?;
-        } else if self.is_bash && self.take_keyword("[[") {
-            self.condition()?;
-        } else if self.next_word() == "coproc" {
-            return None;
-        } else {
-            return Some(false);
-        }
-        Some(true)
-    }
-
-    fn lists_until(&mut self, last: &str, between: &[&str]) -> Option<()> {
-        loop {
-            self.list()?;
-            if self.take_keyword(last) {
-                return Some(());
-            }
-            between.iter().find(|keyword| self.take_keyword(keyword))?;
-        }
-    }
-
-    fn for_loop(&mut self) -> Option<()> {
-        self.skip_blanks();
-        if !self.arithmetic()? {
-            self.word()?;
-            self.skip_lines();
-            if self.take_keyword("in") {
-                self.skip_blanks();
-                while !self.word()?.is_empty() {
-                    self.skip_blanks();
-                }
-            }
-        }
-        self.skip_blanks();
-        self.take(";");
-        self.skip_lines();
-        if self.take_keyword("do") { self.lists_until("done", &[]) } else { self.compound()?.then_some(()) }
-    }
-
-    fn case(&mut self) -> Option<()> {
-        self.skip_blanks();
-        self.word()?;
-        self.skip_lines();
-        self.expect("in")?;
-        loop {
-            self.skip_lines();
-            if self.take_keyword("esac") {
-                return Some(());
-            }
-            self.take("(");
-            loop {
-                self.skip_blanks();
-                self.word()?;
-                self.skip_blanks();
-                if !self.take("|") {
-                    break;
-                }
-            }
-            self.expect(")")?;
-            self.list()?;
-            _ = self.take(";;&") || self.take(";;") || self.take(";&");
-        }
-    }
-
-    /// Within `[[ … ]]`, operators are part of the test or of a pattern.
-    fn condition(&mut self) -> Option<()> {
-        loop {
-            self.skip_lines();
-            if self.take_keyword("]]") {
-                return Some(());
-            }
-            // An operator and the word after it are taken together, so that a `#` there starts no comment.
-            let start = self.at;
-            while ["|", "&", "(", ")", "<", ">", ";"].iter().any(|operator| self.take(operator)) {}
-            if self.next_word() != "]]" && self.word()?.is_empty() && self.at == start {
-                return None;
-            }
-        }
     }
 }
 
@@ -328,8 +321,8 @@ mod tests {
 
     /// Each pipeline, with its parts between brackets.
     fn pipelines(script: &str) -> Option<String> {
-        let shown = |parts: &Vec<Part>| {
-            parts.iter().map(|part| format!("[{}]", &script[part.range.clone()])).collect::<String>()
+        let shown = |pipeline: &Pipeline| {
+            pipeline.parts.iter().map(|part| format!("[{}]", &script[part.range.clone()])).collect::<String>()
         };
         Some(scan(script, true)?.pipelines.iter().map(shown).collect::<Vec<_>>().join(" "))
     }
@@ -347,6 +340,31 @@ mod tests {
             ("((a | b) | c); time d < <(e | f)", "[a][b] [(a | b)][c] [e][f]"),
         ] {
             assert_eq!(pipelines(script).as_deref(), Some(found), "{script}");
+        }
+    }
+
+    #[test]
+    fn a_part_that_plainly_writes_files_is_known() {
+        let writes =
+            |script: &str| scan(script, true).unwrap().pipelines.pop().unwrap().parts[0].writes_files;
+        for script in [
+            "sudo /bin/tee f | h",
+            "f() { tee g; }; f | h",
+            "A=1 cp -rv d e | h",
+            "tar -czvf a d | h",
+            "{ a >>f; b; } | h",
+            r#"awk '{print > "f"; print}' | h"#,
+        ] {
+            assert!(writes(script), "{script}");
+        }
+        for script in [
+            "grep cp f 2>log | h",
+            "tar tvf a | h",
+            "tar xOf a v | h",
+            "a >/dev/null 2>&1 | h",
+            "awk '$1 > 2' | h",
+        ] {
+            assert!(!writes(script), "{script}");
         }
     }
 
@@ -387,7 +405,10 @@ mod tests {
         for _ in 0..20_000 {
             let script: String =
                 (0..random.usize(..12)).map(|_| tokens[random.usize(..tokens.len())]).collect();
-            let parts = scan(&script, random.bool()).into_iter().flat_map(|found| found.pipelines).flatten();
+            let parts = scan(&script, random.bool())
+                .into_iter()
+                .flat_map(|found| found.pipelines)
+                .flat_map(|pipeline| pipeline.parts);
             parts.for_each(|part| assert!(!script[part.range].is_empty(), "{script}"));
         }
     }

@@ -20,7 +20,12 @@ impl<'a> Scanner<'a> {
                 self.piece(false)?;
             }
         }
-        Some(&self.text[start..self.at])
+        let word = &self.text[start..self.at];
+        // The script waits for that substitution or kills it, so it must have the process to itself.
+        if word.contains("$!") || word.contains("${!}") {
+            self.found.substitutions.pop_if(|range| Some(range.start) == self.last_started);
+        }
+        Some(word)
     }
 
     /// One character, or all of a quotation or an expansion.
@@ -91,6 +96,7 @@ impl<'a> Scanner<'a> {
         self.nested(Self::inner_list)?;
         if !self.text[start..self.at].trim().is_empty() {
             self.found.substitutions.push(start..self.at);
+            self.last_started = Some(start);
         }
         self.expect(")")
     }
