@@ -116,9 +116,9 @@ impl Shell {
                 });
             }
         }
-        for range in structure.substitutions {
-            let before = format!(" {} ( ", call(&format!("substitution {}", line_of(range.start))));
-            wrappings.push(Wrapping { range, before, after: " ) " });
+        for range in structure.unheard {
+            let before = format!(" {{ {} ( ", call(&format!("unheard {}", line_of(range.start))));
+            wrappings.push(Wrapping { range, before, after: " ); } " });
         }
         // BusyBox turns `set -e` off within a substitution, and leaves no sign of whether it was on.
         let turns_errexit_off = script.contains("set +e") || script.contains("+o errexit");
@@ -174,16 +174,16 @@ fn apply(script: &str, wrappings: &[Wrapping]) -> String {
 }
 
 /// A failure whose status the shell dropped.
-pub struct FailedSubstitution {
+pub struct UnheardFailure {
     pub code: i32,
     pub line: u32,
 }
 
 /// Of a script that ran in `work_folder`.
-pub fn failed_substitution(work_folder: &Path) -> Option<FailedSubstitution> {
-    let note = fs::read_to_string(work_folder.with_file_name("failed-substitution")).ok()?;
+pub fn unheard_failure(work_folder: &Path) -> Option<UnheardFailure> {
+    let note = fs::read_to_string(work_folder.with_file_name("failed-unheard")).ok()?;
     let (code, line) = note.trim().split_once(' ').unwrap_or_default();
-    Some(FailedSubstitution { code: code.parse().unwrap_or(1), line: line.parse().unwrap_or(1) })
+    Some(UnheardFailure { code: code.parse().unwrap_or(1), line: line.parse().unwrap_or(1) })
 }
 
 /// Whether this process's stdout is a pipe that nobody reads any more. A shell cannot ask that without writing to it.

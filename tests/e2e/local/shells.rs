@@ -9,7 +9,10 @@ use crate::support::User;
 const TOOLS: [&str; 9] = ["cat", "grep", "head", "seq", "sleep", "sort", "tee", "wc", "yes"];
 
 /// Each with what it prints.
-const SUCCEEDING: [(&str, &str); 21] = [
+const SUCCEEDING: [(&str, &str); 24] = [
+    ("false & p=$!; cat <<E &\na\nE\nwait; echo $?", "a 0"),
+    ("(sleep 600 >/dev/null &); false & wait || :; echo on", "on"),
+    ("set +e; false & wait; echo on", "on"),
     ("if [ -z \"$(false | cat)\" ]; then echo empty; fi; echo $(false | cat) a || :", "empty a"),
     ("f() { x=$(false | cat); }; f || echo failed $(false | cat || echo too) $(false)", "failed too"),
     ("echo $(yes | head -n 1) $(echo a | grep b)", "y"),
@@ -34,7 +37,9 @@ const SUCCEEDING: [(&str, &str); 21] = [
 ];
 
 /// Each with its exit code.
-const FAILING: [(&str, i32); 18] = [
+const FAILING: [(&str, i32); 20] = [
+    ("for n in 0 3 0; do (exit $n) & done; wait; echo on", 3),
+    ("true && (exit 4) | cat &\nwait", 4),
     ("echo \"rows=$( (exit 9) | wc -l)\"", 9),
     ("for x in $( (exit 9) | sort); do :; done", 9),
     ("f() { tee copy; }; seq 100000 | f | head -n 1", 141),

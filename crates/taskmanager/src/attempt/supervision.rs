@@ -71,8 +71,8 @@ impl Attempt {
                 Outcome::Failed(self.explain(status, self.memory_kills() > memory_kills))
             }
             Ok(_) if !is_script => return Ok(()),
-            Ok(_) => match shell::failed_substitution(&work_folder) {
-                Some(failed) => Outcome::Failed(substitution_error(failed)),
+            Ok(_) => match shell::unheard_failure(&work_folder) {
+                Some(failed) => Outcome::Failed(unheard_error(failed)),
                 None => return Ok(()),
             },
             Err(outcome) => outcome,
@@ -163,9 +163,9 @@ impl Attempt {
     }
 }
 
-fn substitution_error(shell::FailedSubstitution { code, line }: shell::FailedSubstitution) -> TaskError {
+fn unheard_error(shell::UnheardFailure { code, line }: shell::UnheardFailure) -> TaskError {
     let cause = format!(
-        "has a command that exited with code {code} within a substitution, in line {line} of its script; if that is fine, write `{{ COMMAND || true; }}` in its place"
+        "has a command that exited with code {code} in a substitution or in the background, in line {line} of its script; if that is fine, write `{{ COMMAND || true; }}` in its place"
     );
     TaskError { exit_code: Some(code), ..TaskError::new(cause) }
 }

@@ -9,7 +9,7 @@ impl Scanner<'_> {
             return Some(true);
         }
         if self.take("(") {
-            self.list()?;
+            self.subshell_list()?;
             self.expect(")")?;
         } else if self.take_keyword("{") {
             self.lists_until("}", &[])?;

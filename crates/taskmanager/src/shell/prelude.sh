@@ -47,18 +47,19 @@ __launcher_errexit() {
   return "$1";
 };
 
-# Starts the subshell around a process substitution, whose status the shell itself drops. It takes the line.
-__launcher_substitution() {
+# Starts the subshell around a process substitution or a background command, whose status the shell drops.
+# It takes the line.
+__launcher_unheard() {
   set -- "$?" "$1";
-  case $- in *e*) trap "{ __launcher_substitution_ended \$? $2; } 2>/dev/null" EXIT ;; esac;
+  case $- in *e*) trap "{ __launcher_unheard_ended \$? $2; } 2>/dev/null" EXIT ;; esac;
   return "$1";
 };
 
-__launcher_substitution_ended() {
+__launcher_unheard_ended() {
   if [ "$1" != 0 ] && ! "$__launcher" internal reader-has-left; then __launcher_note "$1" "$2"; fi;
 };
 
 # Tells the TaskManager a status and its line.
 __launcher_note() {
-  echo "$1 $2" >|"$__launcher_notes-substitution" || kill $$;
+  echo "$1 $2" >|"$__launcher_notes-unheard" || kill $$;
 };

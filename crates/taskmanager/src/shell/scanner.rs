@@ -14,9 +14,10 @@ const CLOSERS: [&str; 8] = ["}", "then", "elif", "else", "fi", "do", "done", "es
 pub struct Structure {
     /// Those of two or more parts, at any depth.
     pub pipelines: Vec<Pipeline>,
-    /// What is within each `<(…)` and `>(…)` whose failure the script would never hear of.
-    pub substitutions: Vec<Range<usize>>,
-    /// Where the commands of each substitution begin, be it of that kind, `$(…)` or in backquotes.
+    /// Commands of whose failure the script would never hear: those within `<(…)` and `>(…)`, and those in the
+    /// background that a plain `wait` collects.
+    pub unheard: Vec<Range<usize>>,
+    /// Where the commands of each substitution begin, of any kind.
     pub inner_lists: Vec<usize>,
     /// Whether there may be one between backquotes, where backslashes keep it from being found.
     pub hides_pipeline: bool,
@@ -40,7 +41,7 @@ pub struct Part {
 #[derive(Clone, Copy)]
 pub(super) struct Mark {
     pipelines: usize,
-    substitutions: usize,
+    unheard: usize,
 }
 
 pub(super) struct HereDocument {
@@ -59,7 +60,9 @@ pub(super) struct Scanner<'a> {
     file_writers: usize,
     /// The script's functions that have one.
     writing_functions: Vec<&'a str>,
-    /// Where the process substitution begins that `$!` stands for, if it is not a background command.
+    /// The background commands of the current shell that nothing has waited for yet.
+    pub background: Vec<Range<usize>>,
+    /// Where the background command or process substitution begins that `$!` stands for.
     pub last_started: Option<usize>,
     depth: usize,
 }
@@ -73,6 +76,7 @@ pub fn scan(script: &str, is_bash: bool) -> Option<Structure> {
         here_documents: Vec::new(),
         file_writers: 0,
         writing_functions: Vec::new(),
+        background: Vec::new(),
         last_started: None,
         depth: 0,
     };
@@ -149,12 +153,12 @@ impl<'a> Scanner<'a> {
     }
 
     pub fn mark(&self) -> Mark {
-        Mark { pipelines: self.found.pipelines.len(), substitutions: self.found.substitutions.len() }
+        Mark { pipelines: self.found.pipelines.len(), unheard: self.found.unheard.len() }
     }
 
     /// The script itself deals with a failure of whatever was found after `mark`.
     pub fn note_tested(&mut self, mark: Mark) {
-        self.found.substitutions.truncate(mark.substitutions);
+        self.found.unheard.truncate(mark.unheard);
         for pipeline in &mut self.found.pipelines[mark.pipelines..] {
             (pipeline.is_tested, pipeline.is_dropped) = (true, false);
         }
@@ -179,12 +183,25 @@ impl<'a> Scanner<'a> {
             if is_closed || CLOSERS.contains(&self.next_word()) {
                 return Some(());
             }
+            if self.take(";") {
+                continue;
+            }
+            let start = self.at;
+            self.and_or_list()?;
+            let end = self.at;
             if self.take("&") {
-                self.last_started = None;
-            } else if !self.take(";") {
-                self.and_or_list()?;
+                self.background.push(start..end);
+                self.last_started = Some(start);
             }
         }
+    }
+
+    /// What a subshell starts in the background, only it can wait for.
+    pub fn subshell_list(&mut self) -> Option<()> {
+        let outer = std::mem::take(&mut self.background);
+        let scanned = self.list();
+        self.background = outer;
+        scanned
     }
 
     fn and_or_list(&mut self) -> Option<()> {
@@ -218,6 +235,7 @@ impl<'a> Scanner<'a> {
             self.skip_lines();
         }
         if parts.len() > 1 {
+            self.background.retain(|command| command.start < parts[0].range.start);
             self.found.pipelines.push(Pipeline { parts, is_dropped: false, is_tested: false });
         }
         Some(())
@@ -263,6 +281,10 @@ impl<'a> Scanner<'a> {
         // For another program the shell redirects in a child process, and `$!` keeps its earlier meaning.
         if !matches!(name, "" | "exec" | "mapfile" | "read" | "readarray") {
             self.last_started.take_if(|started| *started > start);
+        }
+        // A script that signals its background commands needs them to be the processes that it started.
+        if words == ["wait"] && !["kill", "disown"].iter().any(|command| self.text.contains(command)) {
+            self.found.unheard.append(&mut self.background);
         }
         if matches!(name, "[" | "test") {
             self.note_tested(mark);

@@ -1,5 +1,7 @@
 //! The scanner's way through a word: quotes, expansions, and the commands within them.
 
+use std::ops::Range;
+
 use super::scanner::{Scanner, ends_word};
 
 impl<'a> Scanner<'a> {
@@ -21,9 +23,11 @@ impl<'a> Scanner<'a> {
             }
         }
         let word = &self.text[start..self.at];
-        // The script waits for that substitution or kills it, so it must have the process to itself.
+        // The script waits for that process or kills it, so it is left to the script.
         if word.contains("$!") || word.contains("${!}") {
-            self.found.substitutions.pop_if(|range| Some(range.start) == self.last_started);
+            let is_meant = |command: &mut Range<usize>| Some(command.start) == self.last_started;
+            self.found.unheard.pop_if(is_meant);
+            self.background.pop_if(is_meant);
         }
         Some(word)
     }
@@ -95,7 +99,7 @@ impl<'a> Scanner<'a> {
         let start = self.at;
         self.nested(Self::inner_list)?;
         if !self.text[start..self.at].trim().is_empty() {
-            self.found.substitutions.push(start..self.at);
+            self.found.unheard.push(start..self.at);
             self.last_started = Some(start);
         }
         self.expect(")")
@@ -105,7 +109,7 @@ impl<'a> Scanner<'a> {
     fn inner_list(&mut self) -> Option<()> {
         self.found.inner_lists.push(self.at);
         let outer = std::mem::take(&mut self.here_documents);
-        let scanned = self.list();
+        let scanned = self.subshell_list();
         self.here_documents = outer;
         scanned
     }
