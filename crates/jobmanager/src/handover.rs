@@ -50,7 +50,11 @@ pub async fn hand_over(driver: &mut Driver<'_>) -> Result<Option<String>, Fatal>
     offered.extend(folders.iter().cloned());
     offered.extend(folders.into_iter().map(|held| HeldStage { block: Layout::FILES, ..held }));
     if !offered.is_empty() {
-        job.desk.offer(Some(Arc::new(Offer { ticket: ticket.clone(), held: offered })));
+        job.desk.offer(Some(Arc::new(Offer {
+            ticket: ticket.clone(),
+            held: offered,
+            needs_reader: obstacle.is_some(),
+        })));
         job.journal
             .edit(|record| record.request = Some(ClientRequest::CollectResults { ticket: ticket.clone() }));
         let verdict = await_client(driver, &ticket, need).await?;

@@ -34,6 +34,8 @@ struct State {
 pub struct Offer {
     pub ticket: String,
     pub held: Vec<HeldStage>,
+    /// Whether it has a printed result that is stored nowhere.
+    pub needs_reader: bool,
 }
 
 pub enum Verdict {
@@ -175,7 +177,11 @@ impl JobManager for Service {
     }
 
     async fn confirm(&self, request: Request<proto::Ticket>) -> Result<Response<proto::Empty>, Status> {
-        self.0.judge(&request.get_ref().ticket, Verdict::Collected)?;
+        let proto::Ticket { ticket, is_reader, .. } = request.into_inner();
+        let offer = self.0.state().offer_under(&ticket)?;
+        if is_reader || !offer.needs_reader {
+            self.0.judge(&ticket, Verdict::Collected)?;
+        }
         Ok(Response::new(proto::Empty {}))
     }
 }

@@ -114,7 +114,11 @@ impl<'a> Courier<'a> {
         ticket: &str,
         download: &mut Download<'_>,
     ) -> Result<(), Setback> {
-        let request = proto::Ticket { ticket: ticket.to_owned(), received: download.received };
+        let request = proto::Ticket {
+            ticket: ticket.to_owned(),
+            received: download.received,
+            is_reader: self.submission.record.has_reader(),
+        };
         download.begin()?;
         let mut chunks = job_manager.collect(request.clone()).await?.into_inner();
         while let Some(chunk) = chunks.message().await? {
