@@ -156,7 +156,7 @@ impl Deployer for Local {
         if folder.is_full() {
             return Ok(Health::Gone(folder.full_disk_reason()));
         }
-        if record.committing && folder.spec().exists() {
+        if record.committing && folder.read_spec().is_ok() {
             Self::start_supervisor(&folder, None).map_err(|error| self.trouble(error))?;
             return Ok(Health::Running);
         }

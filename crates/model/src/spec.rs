@@ -32,8 +32,10 @@ pub struct Settings {
     pub heartbeat_interval: Duration,
     pub heartbeat_timeout: Duration,
     pub kill_grace: Duration,
+    #[serde(default)]
     pub background_timeout: Duration,
     /// What options give tasks beside the stages' own secrets, to be masked like those.
+    #[serde(default)]
     pub option_secrets: OptionSecrets,
     pub max_job_manager_restarts: u32,
     pub max_consecutive_stage_attempts: u32,
