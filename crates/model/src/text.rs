@@ -37,25 +37,37 @@ pub fn without_credentials(text: &str) -> String {
     let mut clean = String::with_capacity(text.len());
     for piece in text.split_inclusive(ends_word) {
         let word = piece.trim_end_matches(ends_word);
-        clean += &without_query(&without_user(word));
+        clean += &url_without_credentials(word);
         clean += &piece[word.len()..];
     }
     clean
 }
 
-fn without_user(word: &str) -> String {
-    let Some((scheme, rest)) = word.split_once("://") else { return word.to_owned() };
+pub fn url_without_credentials(url: &str) -> String {
+    without_query(&without_user(url))
+}
+
+/// People leave any character of a password unescaped, so in doubt this removes too much.
+fn without_user(url: &str) -> String {
+    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
+    let Some((before, after)) = rest.rsplit_once('@') else { return url.to_owned() };
     let authority = rest.split(['/', '?']).next().unwrap_or_default();
-    // What follows a colon is a port, or else a password, which people often leave with its slashes unescaped.
-    let has_password = authority.rsplit_once(':').is_some_and(|(_, after)| {
-        !after.starts_with(|c: char| c.is_ascii_digit()) && !authority.contains('@')
-    });
-    let user_end = if has_password { rest.find('@') } else { authority.rfind('@') };
+    let is_plain_host = authority.rsplit_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_ok());
+    let is_in_path =
+        is_plain_host && (before.ends_with('/') || ["hdfs", "s3", "s3a", "gs"].contains(&scheme));
+    if before.contains(':') && !is_in_path {
+        // That `@` may belong to a query, whose rest would then show.
+        return if before.contains('?') {
+            format!("{scheme}://…")
+        } else {
+            format!("{scheme}://…@{after}")
+        };
+    }
     // Azure's URLs have the container in the user's place.
-    let is_azure = ["az", "abfs", "abfss"].contains(&scheme) && !authority.contains(':');
-    match user_end {
+    let is_azure = ["az", "abfs", "abfss"].contains(&scheme);
+    match authority.rfind('@') {
         Some(end) if !is_azure => format!("{scheme}://…{}", &rest[end..]),
-        _ => word.to_owned(),
+        _ => url.to_owned(),
     }
 }
 
@@ -138,9 +150,32 @@ mod tests {
         ] {
             assert_eq!(without_credentials(text), clean);
         }
-        for text in ["s3://b/part-?.txt", "az://c@account/x", "http://h:80/@scope/a; why? a=b", "x?y=1:2 é"]
-        {
+        for text in [
+            "s3://b/part-?.txt",
+            "hdfs://nn:8020/a@2x.png",
+            "az://c@account/x",
+            "http://h:80/@scope/a; why? a=b",
+            "x?y=1:2 é",
+        ] {
             assert_eq!(without_credentials(text), text);
+        }
+    }
+
+    #[test]
+    fn no_character_of_a_password_or_a_path_lets_a_secret_through() {
+        for url in [
+            "https://bob:9xSECRET/ab@h/f",
+            "https://bob:it's SECRET@h/f",
+            "https://bob:p@SECRET/z@h/f",
+            "https://bob:SECRET?z@h/f",
+            "ftp://bob@corp.test:SECRET/x@h/f",
+            "https://a/x,https://bob:SECRET@b/y",
+            "https://h/o'brien 2.csv?sig=SECRET",
+            "https://h:8443/a?from=a@b&sig=SECRET",
+            "https://bob:a/SECRET@h/@scope/a",
+            "s3a://key:SECRET/@bucket/a",
+        ] {
+            assert!(!url_without_credentials(url).contains("SECRET"), "{url}");
         }
     }
 

@@ -14,6 +14,8 @@ use walkdir::WalkDir;
 
 /// A line of a longer secret with fewer letters and digits, such as a brace of JSON, gives nothing away.
 const TELLING_CHARACTERS: usize = 4;
+/// Unless it is this long, as a password of symbols is.
+const TELLING_BYTES: usize = 6;
 /// A shorter value under a name such as `USE_TOKEN` is a switch or a number.
 const SHORTEST_LIKELY_SECRET: usize = 6;
 
@@ -102,7 +104,7 @@ fn given_by_options(sources: &OptionSecrets) -> Vec<Vec<u8>> {
 fn telling_lines(secret: &[u8]) -> Vec<Vec<u8>> {
     let is_telling = |line: &&[u8]| {
         let characters = String::from_utf8_lossy(line).chars().filter(|c| c.is_alphanumeric()).count();
-        characters >= TELLING_CHARACTERS
+        characters >= TELLING_CHARACTERS || line.len() >= TELLING_BYTES
     };
     secret.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(is_telling).map(Vec::from).collect()
 }

@@ -304,3 +304,15 @@ fn a_template_s_quantities_are_those_of_kubernetes() {
     );
     run_with("512m").exits(2).says("there `m` means a thousandth");
 }
+
+#[test]
+fn a_secret_from_env_from_is_masked() {
+    let user = User::with_job("stages: {a: {run: 'echo $DB_WORD >&2'}}");
+    user.place.add_secret("db", "WORD", "hunter2");
+    user.write(
+        "pod.yaml",
+        "spec: {containers: [{name: launcher, envFrom: [{prefix: DB_, secretRef: {name: db}}]}]}",
+    );
+    user.launcher("run --id j -Dkubernetes.pod-template-file.taskmanager=pod.yaml job.yaml").exits(0);
+    user.launcher("logs j").exits(0).prints("[a 0] ******\n");
+}

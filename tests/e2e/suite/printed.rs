@@ -51,12 +51,14 @@ stages:
       echo "{\"rows\": 42} $DB_PASSWORD"
       exit $code"#,
     );
-    user.place.add_secret("cloud", "key", "{\n\"private_key\":\"abcdef0123\"\n}\n");
+    user.place.add_secret("cloud", "key", "{\n\"private_key\":\"abcdef0123\"\n#$k9!%&*Z\n}\n");
     user.configure(&user.place.secret_variables(&[("DB_PASSWORD", "hunter2")]));
 
     user.launcher("run -d --id j job.yaml").exits(0);
     user.launcher("logs j --printed --follow").exits(0).prints("{\"rows\": 42} hunter2\n");
-    user.launcher("logs j --task 0").exits(0).prints("[a 0] {\n[a 0] ******\n[a 0] }\n[a 0]  ******\n");
+    user.launcher("logs j --task 0")
+        .exits(0)
+        .prints("[a 0] {\n[a 0] ******\n[a 0] ******\n[a 0] }\n[a 0]  ******\n");
     user.launcher("run --id failed job.yaml --code 3")
         .exits(1)
         .says("  the end of its stdout:\n  > {\"rows\": 42} ******\n");
@@ -70,7 +72,7 @@ stages:
 #[test]
 fn a_url_s_password_and_signature_are_in_no_status_or_page() {
     let user = User::with_job(
-        "stages: {a: {each: ['https://me:hunter2@files.test/a?sig=hunter3'], retries: 0, run: 'echo $LAUNCHER_ITEM; echo no $LAUNCHER_ITEM >&2; false'}}",
+        "stages: {a: {each: ['https://me:9/hunter2@files.test/a?sig=hunter3'], retries: 0, run: 'echo $LAUNCHER_ITEM; echo no $LAUNCHER_ITEM >&2; false'}}",
     );
     let run = user.launcher("run --id j job.yaml").exits(1).says("input: https://…@files.test/a?…");
     user.launcher("ui j --export page.html").exits(0);

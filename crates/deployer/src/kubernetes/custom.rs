@@ -189,7 +189,16 @@ pub fn mounted_secrets(config: &Config) -> Result<OptionSecrets, Problem> {
             secrets.paths.extend(mounts.map(|mount| PathBuf::from(&mount.mount_path)));
         }
     }
+    secrets.paths.extend(env_from_secrets(&pod).into_iter().map(|(_, path)| path.into()));
     Ok(secrets)
+}
+
+/// The Secrets of `envFrom`, each with the path at which it is mounted too. A TaskManager has no other way to tell
+/// which of its variables they gave.
+pub fn env_from_secrets(pod: &Pod) -> Vec<(String, String)> {
+    let sources = our_container(pod).into_iter().flat_map(|container| container.env_from.iter().flatten());
+    let names = sources.filter_map(|source| Some(source.secret_ref.as_ref()?.name.clone()));
+    names.enumerate().map(|(number, name)| (name, format!("/launcher/env-from/{number}"))).collect()
 }
 
 /// Where both the JobManager and the TaskManagers mount a volume that outlasts them.

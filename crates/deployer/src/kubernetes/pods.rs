@@ -10,7 +10,7 @@ use launcher_model::{Pool, Problem};
 use launcher_rpc::Credentials;
 use serde_json::{Value, json};
 
-use super::custom::{JOB_MANAGER, TASK_MANAGER, our_container};
+use super::custom::{JOB_MANAGER, TASK_MANAGER, env_from_secrets, our_container};
 use super::objects::{COMPONENT_LABEL, JOB_ID_LABEL, Names, RUN_LABEL, SUBMITTED_ANNOTATION, typed};
 use super::sizing;
 use crate::{Submission, liveness, roles};
@@ -124,6 +124,10 @@ impl<'a> Pods<'a> {
         if let Some(secrets) = self.secrets_volume() {
             mounts.push(mount("secrets", SECRETS_FOLDER));
             volumes.push(secrets);
+        }
+        for (number, (secret, path)) in env_from_secrets(&custom).into_iter().enumerate() {
+            mounts.push(mount(&format!("env-from-{number}"), &path));
+            volumes.push(json!({"name": format!("launcher-env-from-{number}"), "secret": {"secretName": secret, "optional": true}}));
         }
         let (mut binary, mut init_containers) = ("launcher".to_owned(), None);
         let resources = sizing::task_manager(self.config, &custom, pool);
