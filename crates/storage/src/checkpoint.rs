@@ -2,7 +2,7 @@
 //!
 //! A job's folder holds the empty file `format-1`, and a zstd file for each task: its stdout in chunks, each after
 //! its length as a little-endian 32-bit number, then a length of 0, then a tar archive of the files that it left.
-//! If the task read files that can change, a JSON array of what it read follows the archive's closing zeros.
+//! If the task read files that can change, a JSON array of what it read follows after a block of zeros.
 
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -15,6 +15,8 @@ use crate::compression::{compressed, decompressed};
 use crate::{NewFile, at, store_of, unless_missing};
 
 const MARKER: &str = "format-1";
+/// A tar reader stops at this block, which an archive of no files would lack.
+const END_OF_ARCHIVE: [u8; 512] = [0; 512];
 
 /// Readies the folder of a job that has not run any task yet.
 pub fn begin(checkpoints: &Checkpoints) -> Result<(), Problem> {
@@ -183,6 +185,7 @@ impl Recording {
             self.output.write_all(&[0; 4])?;
             archive::write(files, &mut self.output)?;
             if !reads.is_empty() {
+                self.output.write_all(&END_OF_ARCHIVE)?;
                 self.output.write_all(&serde_json::to_vec(reads)?)?;
             }
             self.output.finish()?;
