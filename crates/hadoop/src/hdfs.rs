@@ -52,7 +52,9 @@ impl Hdfs {
         let copy = |client: Client, _| async move {
             let model = self.0.ask(client.get_file_info(from)).await?;
             let mut mode = u32::from(model.permission) | 0o700;
-            if self.0.ask(client.set_owner(to, None, Some(&model.group))).await.is_err() {
+            // HDFS refuses a group that the user is not in, even if the folder has it already.
+            let has_group = self.0.ask(client.get_file_info(to)).await?.group == model.group;
+            if !has_group && self.0.ask(client.set_owner(to, None, Some(&model.group))).await.is_err() {
                 // The folder stays in another group, which must get no more than everyone does.
                 mode &= !0o070 | (mode << 3);
             }
