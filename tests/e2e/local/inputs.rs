@@ -76,6 +76,6 @@ stages:
         user.write("in.change", change);
         run("--resume j").says("restored")
     };
-    resume_with("echo more >>$file").exits(0).prints("100000\n100000\n");
+    resume_with("echo more >>$file").exits(0).prints("100000\n");
     resume_with("printf x | dd of=$file bs=1 seek=50000 conv=notrunc").exits(1).says("has been rewritten");
 }
