@@ -128,6 +128,7 @@ impl Spool {
     /// Stops at the first obstacle to keeping the result, and returns that too.
     async fn read(job: &Job, stages: &[HeldStage]) -> Result<(Self, Option<String>), Unreadable> {
         let mut spool = Self { start: Vec::new(), bytes: 0, holds_secret: false, encoder: None };
+        let limit = compressed_limit(job);
         let is_too_long = stages.iter().map(|held| held.bytes).sum::<u64>() > limits::PRINTED_BYTES;
         for held in stages {
             let mut reader = held.read(true);
@@ -136,9 +137,7 @@ impl Spool {
                 let obstacle = match spool.push(&chunk.data, &job.host.work_folder) {
                     Err(error) => cannot_keep(&error),
                     Ok(_) if is_too_long && spool.is_past_record() => too_long(),
-                    Ok(compressed_bytes) if compressed_bytes > compressed_limit(job) => {
-                        past_target_limit(job)
-                    }
+                    Ok(compressed_bytes) if compressed_bytes > limit => past_target_limit(job),
                     Ok(_) => continue,
                 };
                 return Ok((spool, Some(obstacle)));

@@ -127,11 +127,8 @@ impl Source {
     pub fn describe(&self, task: u32) -> Option<String> {
         match self {
             Self::None => None,
-            Self::Items(items) =>
             // An item is taken as one URL, even if it has blanks or quotes.
-            {
-                items.get(task as usize).map(|item| text::url_without_credentials(item))
-            }
+            Self::Items(items) => items.get(task as usize).map(|item| text::url_without_credentials(item)),
             Self::Files(source) => {
                 let (first, others) = source.splits.get(task as usize)?.split_first()?;
                 let file = &source.files[first.file];
