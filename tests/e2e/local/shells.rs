@@ -9,7 +9,9 @@ use crate::support::User;
 const TOOLS: [&str; 9] = ["cat", "grep", "head", "seq", "sleep", "sort", "tee", "wc", "yes"];
 
 /// Each with what it prints.
-const SUCCEEDING: [(&str, &str); 24] = [
+const SUCCEEDING: [(&str, &str); 26] = [
+    ("{ false || true; } & (sleep 1; echo late) &", "late"),
+    ("sleep 600 >/dev/null & echo on", "on"),
     ("false & p=$!; cat <<E &\na\nE\nwait; echo $?", "a 0"),
     ("(sleep 600 >/dev/null &); false & wait || :; echo on", "on"),
     ("set +e; false & wait; echo on", "on"),
@@ -37,7 +39,9 @@ const SUCCEEDING: [(&str, &str); 24] = [
 ];
 
 /// Each with its exit code.
-const FAILING: [(&str, i32); 20] = [
+const FAILING: [(&str, i32); 22] = [
+    ("(echo half; exit 5) &", 5),
+    ("(sleep 1; exit 6) >$LAUNCHER_OUTPUT/f &", 6),
     ("for n in 0 3 0; do (exit $n) & done; wait; echo on", 3),
     ("true && (exit 4) | cat &\nwait", 4),
     ("echo \"rows=$( (exit 9) | wc -l)\"", 9),

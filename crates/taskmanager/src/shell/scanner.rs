@@ -15,7 +15,7 @@ pub struct Structure {
     /// Those of two or more parts, at any depth.
     pub pipelines: Vec<Pipeline>,
     /// Commands of whose failure the script would never hear: those within `<(…)` and `>(…)`, and those in the
-    /// background that a plain `wait` collects.
+    /// background that a plain `wait` collects or that add to the output.
     pub unheard: Vec<Range<usize>>,
     /// Where the commands of each substitution begin, of any kind.
     pub inner_lists: Vec<usize>,
@@ -81,7 +81,22 @@ pub fn scan(script: &str, is_bash: bool) -> Option<Structure> {
         depth: 0,
     };
     scanner.list()?;
+    // The task waits for a background command that adds to its output, so its failure counts too. Any other may be
+    // a helper that is meant to outlast the script, which a subshell around it would hold up.
+    if !script.contains("wait") && !signals_processes(script) {
+        scanner.background.retain(|command| adds_to_output(&script[command.clone()]));
+        scanner.found.unheard.append(&mut scanner.background);
+    }
     scanner.rest().is_empty().then_some(scanner.found)
+}
+
+/// Such a script needs its background commands to be the very processes that it started.
+fn signals_processes(script: &str) -> bool {
+    script.contains("kill") || script.contains("disown")
+}
+
+fn adds_to_output(command: &str) -> bool {
+    !command.contains('>') || command.contains("LAUNCHER_OUTPUT")
 }
 
 pub(super) fn ends_word(character: char) -> bool {
@@ -282,8 +297,7 @@ impl<'a> Scanner<'a> {
         if !matches!(name, "" | "exec" | "mapfile" | "read" | "readarray") {
             self.last_started.take_if(|started| *started > start);
         }
-        // A script that signals its background commands needs them to be the processes that it started.
-        if words == ["wait"] && !["kill", "disown"].iter().any(|command| self.text.contains(command)) {
+        if words == ["wait"] && !signals_processes(self.text) {
             self.found.unheard.append(&mut self.background);
         }
         if matches!(name, "[" | "test") {
