@@ -4,12 +4,10 @@
 
 use std::time::{Duration, Instant};
 
-use launcher_model::{Exchange, Plan, Receipt, Share, Stage};
-use launcher_scheduler::{
-    Action, Input, Inventory, Notice, Outcome, Policy, RunningAttempt, Scheduler, WorkerId,
-};
+use launcher_model::{Exchange, Inventory, Outcome, Plan, Receipt, RunningAttempt, Share, Stage};
+use launcher_scheduler::{Action, Input, Notice, Policy, Scheduler, TaskManagerId};
 
-const WORKERS: u32 = 1_000;
+const TASK_MANAGERS: u32 = 1_000;
 /// As many as a TaskManager reports of an output.
 const SHARES: usize = 8;
 
@@ -30,13 +28,15 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 fn run(plan: &Plan) -> u64 {
     let policy = Policy { max_consecutive_stage_attempts: 4, max_stage_attempts: 50, speculation: None };
     let (mut scheduler, mut random) = (Scheduler::new(plan, 0, 1, policy), fastrand::Rng::with_seed(1));
-    let (mut absent, mut running, mut finished, mut now) = (0..WORKERS, Vec::new(), 0, Duration::ZERO);
+    let (mut absent, mut running, mut finished, mut now) = (0..TASK_MANAGERS, Vec::new(), 0, Duration::ZERO);
     while !scheduler.is_complete() {
-        let input = match absent.next().map(WorkerId) {
-            Some(worker) => Input::WorkerReady { worker, pool: 0, slots: 1, inventory: Inventory::default() },
+        let input = match absent.next().map(TaskManagerId) {
+            Some(task_manager) => {
+                Input::TaskManagerReady { task_manager, pool: 0, slots: 1, inventory: Inventory::default() }
+            }
             None => success(running.swap_remove(random.usize(..running.len())), plan, &mut random),
         };
-        now += Duration::from_secs(1) / WORKERS;
+        now += Duration::from_secs(1) / TASK_MANAGERS;
         scheduler.handle(input, now);
         while let Some(action) = scheduler.poll_action() {
             match action {

@@ -23,7 +23,6 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::{AsyncBufReadExt, StreamExt};
-
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
 use kube::ResourceExt;
 use kube::api::{ListParams, LogParams};
@@ -31,7 +30,6 @@ use launcher_config::{Config, options};
 use launcher_jobmanager::RecordStore;
 use launcher_model::{JobId, PrintedCopy, Problem, Record};
 use launcher_rpc::Credentials;
-
 use tonic::transport::Channel;
 
 pub use self::api::{ApiError, Cluster, Object};

@@ -22,6 +22,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
+pub use launcher_jobmanager::LogPipe;
 use launcher_jobmanager::RecordStore;
 use launcher_model::{JobId, PrintedCopy, Problem, Record};
 use tonic::transport::Channel;
@@ -29,7 +30,6 @@ use tonic::transport::Channel;
 pub use crate::package::{CANNOT_PACKAGE, Planned, Submission, random_flink_id};
 pub use crate::paths::FileSystem;
 pub use crate::target::Target;
-pub use launcher_jobmanager::LogPipe;
 
 #[async_trait]
 pub trait Deployer: Send + Sync {

@@ -8,7 +8,6 @@ mod master;
 pub use self::client::YarnClient;
 pub use self::launch::is_variable_name;
 pub use self::master::{Heard, Master, start_container};
-
 use crate::proto::Resource;
 
 impl Resource {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use launcher_history::{Attempt, Edge, Entry, Outcome};
-use launcher_model::{AttemptId, Plan, StageId, Usage, limits, text};
+use launcher_model::{AttemptId, Plan, RunningAttempt, StageId, Usage, limits, text};
 use launcher_rpc::proto;
-use launcher_scheduler::{self as scheduler, Input, RunningAttempt, Scheduler, WorkerId};
+use launcher_scheduler::{Input, Scheduler, TaskManagerId};
 
 use crate::Job;
 use crate::fleet::Fleet;
@@ -21,14 +21,14 @@ pub struct Attempts<'a> {
     job: &'a Job,
     running: HashMap<AttemptId, Running>,
     /// Those of them that wait in line.
-    waiting: BTreeSet<(WorkerId, AttemptId)>,
+    waiting: BTreeSet<(TaskManagerId, AttemptId)>,
     stages: Vec<Stage>,
 }
 
 struct Running {
     entry: Attempt,
     stage: StageId,
-    worker: WorkerId,
+    task_manager: TaskManagerId,
     is_traced: bool,
     is_killed: bool,
     /// In a line, reports come in batches, so only the TaskManager knows how long it took.
@@ -68,13 +68,13 @@ impl<'a> Attempts<'a> {
     pub fn start(
         &mut self,
         attempt: RunningAttempt,
-        worker: WorkerId,
+        task_manager: TaskManagerId,
         waits: bool,
         plan: &Plan,
         fleet: &Fleet<'_>,
     ) {
         let RunningAttempt { attempt: id, stage, task, number, .. } = attempt;
-        let (Some(planned), Some(member)) = (plan.stages.get(stage), fleet.members.get(&worker)) else {
+        let (Some(planned), Some(member)) = (plan.stages.get(stage), fleet.members.get(&task_manager)) else {
             return;
         };
         let entry = Attempt {
@@ -94,13 +94,13 @@ impl<'a> Attempts<'a> {
         self.running.entry(id).or_insert(Running {
             entry,
             stage,
-            worker,
+            task_manager,
             is_traced: false,
             is_killed: false,
             is_from_line: waits,
             ran: None,
         });
-        self.waiting.extend(waits.then_some((worker, id)));
+        self.waiting.extend(waits.then_some((task_manager, id)));
     }
 
     pub fn kill(&mut self, attempt: AttemptId) {
@@ -119,25 +119,27 @@ impl<'a> Attempts<'a> {
         match input {
             Input::AttemptEnded { attempt, outcome } => {
                 let outcome = match outcome {
-                    scheduler::Outcome::Succeeded(_) => Outcome::Succeeded,
-                    scheduler::Outcome::Failed(_) | scheduler::Outcome::Fatal(_) => Outcome::Failed,
-                    scheduler::Outcome::FetchFailed { .. } | scheduler::Outcome::Aborted => Outcome::Lost,
-                    scheduler::Outcome::Declined => return self.forget(*attempt),
+                    launcher_model::Outcome::Succeeded(_) => Outcome::Succeeded,
+                    launcher_model::Outcome::Failed(_) | launcher_model::Outcome::Fatal(_) => Outcome::Failed,
+                    launcher_model::Outcome::FetchFailed { .. } | launcher_model::Outcome::Aborted => {
+                        Outcome::Lost
+                    }
+                    launcher_model::Outcome::Declined => return self.forget(*attempt),
                 };
                 self.end(*attempt, outcome, plan);
             }
-            Input::WorkerLost { worker, blame } => {
-                let line: Vec<_> = self.line_of(*worker).collect();
+            Input::TaskManagerLost { task_manager, blame } => {
+                let line: Vec<_> = self.line_of(*task_manager).collect();
                 let outcome =
                     if blame.is_some() && line.is_empty() { Outcome::Failed } else { Outcome::Lost };
                 line.into_iter().for_each(|id| self.forget(id));
-                self.on_worker(*worker).into_iter().for_each(|id| self.end(id, outcome, plan));
+                self.on_task_manager(*task_manager).into_iter().for_each(|id| self.end(id, outcome, plan));
             }
-            Input::WorkerReady { worker, inventory, .. } => {
-                let mut unreported = self.on_worker(*worker);
+            Input::TaskManagerReady { task_manager, inventory, .. } => {
+                let mut unreported = self.on_task_manager(*task_manager);
                 for &running in &inventory.running {
                     unreported.remove(&running.attempt);
-                    self.start(running, *worker, false, plan, fleet);
+                    self.start(running, *task_manager, false, plan, fleet);
                 }
                 for receipt in inventory.outputs.iter().filter(|receipt| unreported.remove(&receipt.attempt))
                 {
@@ -146,34 +148,40 @@ impl<'a> Attempts<'a> {
                 }
                 unreported.into_iter().for_each(|id| self.end(id, Outcome::Lost, plan));
             }
-            Input::WorkerUnreachable { .. }
+            Input::TaskManagerUnreachable { .. }
             | Input::OutputUnreadable { .. }
             | Input::Cancel
             | Input::Tick => {}
         }
     }
 
-    fn on_worker(&self, worker: WorkerId) -> HashSet<AttemptId> {
-        self.running.iter().filter(|(_, running)| running.worker == worker).map(|(&id, _)| id).collect()
+    fn on_task_manager(&self, task_manager: TaskManagerId) -> HashSet<AttemptId> {
+        self.running
+            .iter()
+            .filter(|(_, running)| running.task_manager == task_manager)
+            .map(|(&id, _)| id)
+            .collect()
     }
 
-    fn line_of(&self, worker: WorkerId) -> impl Iterator<Item = AttemptId> {
-        self.waiting.range((worker, AttemptId(0))..=(worker, AttemptId(u64::MAX))).map(|&(_, id)| id)
+    fn line_of(&self, task_manager: TaskManagerId) -> impl Iterator<Item = AttemptId> {
+        self.waiting
+            .range((task_manager, AttemptId(0))..=(task_manager, AttemptId(u64::MAX)))
+            .map(|&(_, id)| id)
     }
 
     /// One that never started has no place in the trace.
     fn forget(&mut self, id: AttemptId) {
-        self.running.remove(&id).inspect(|running| _ = self.waiting.remove(&(running.worker, id)));
+        self.running.remove(&id).inspect(|running| _ = self.waiting.remove(&(running.task_manager, id)));
     }
 
     /// Gives the attempt's slot to the next in line, and returns when that was.
     fn vacate(&mut self, id: AttemptId, ended: &Running) -> Timestamp {
-        let was_waiting = self.waiting.remove(&(ended.worker, id));
-        let next = self.line_of(ended.worker).next().filter(|_| !was_waiting);
+        let was_waiting = self.waiting.remove(&(ended.task_manager, id));
+        let next = self.line_of(ended.task_manager).next().filter(|_| !was_waiting);
         let (now, ran) = (Timestamp::now(), ended.ran.filter(|_| ended.is_from_line || next.is_some()));
         let end = ran.and_then(|ran| ended.entry.start.checked_add(ran).ok()).map_or(now, |end| end.min(now));
         if let Some(next) = next {
-            self.waiting.remove(&(ended.worker, next));
+            self.waiting.remove(&(ended.task_manager, next));
             self.running.entry(next).and_modify(|next| next.entry.start = next.entry.start.max(end));
         }
         end
@@ -203,7 +211,7 @@ impl<'a> Attempts<'a> {
     fn trace_running(&mut self, older_than: Duration) {
         let now = Timestamp::now();
         let started =
-            self.running.values_mut().filter(|it| !self.waiting.contains(&(it.worker, it.entry.id)));
+            self.running.values_mut().filter(|it| !self.waiting.contains(&(it.task_manager, it.entry.id)));
         for running in started.filter(|it| !it.is_traced && it.entry.duration(now) >= older_than) {
             running.is_traced = true;
             self.job.trace.add(Entry::Attempt(running.entry.clone()));

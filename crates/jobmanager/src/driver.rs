@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use launcher_history::Entry;
 use launcher_model::{Event, Exchange, Failure, Plan, Receipt, Sink, StageId, StageState, limits};
 use launcher_rpc::proto::{self, order};
-use launcher_scheduler::{Action, Input, Launch, Notice, Scheduler, WorkerId};
+use launcher_scheduler::{Action, Input, Launch, Notice, Scheduler, TaskManagerId};
 use tokio::time::Instant;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -135,7 +135,7 @@ impl<'a> Driver<'a> {
     pub fn on_event(&mut self, event: FleetEvent) -> Result<(), Fatal> {
         match event {
             FleetEvent::Input(input) => {
-                if matches!(input, Input::WorkerReady { .. }) {
+                if matches!(input, Input::TaskManagerReady { .. }) {
                     self.say_why_waiting();
                 }
                 self.handle(input)
@@ -180,42 +180,45 @@ impl<'a> Driver<'a> {
 
     fn scale(&mut self) -> Result<(), Fatal> {
         let released = self.fleet.scale(&self.scheduler);
-        released.map_or(Ok(()), |worker| self.handle(Input::WorkerLost { worker, blame: None }))
+        released
+            .map_or(Ok(()), |task_manager| self.handle(Input::TaskManagerLost { task_manager, blame: None }))
     }
 
     pub fn handle(&mut self, input: Input) -> Result<(), Fatal> {
         self.attempts.observe(&input, &self.plan, &self.fleet);
         self.scheduler.handle(input, self.started.elapsed());
-        let mut discards: BTreeMap<WorkerId, Vec<u64>> = BTreeMap::new();
+        let mut discards: BTreeMap<TaskManagerId, Vec<u64>> = BTreeMap::new();
         while let Some(action) = self.scheduler.poll_action() {
             match action {
                 Action::Launch(launch) => self.launch(launch),
-                Action::Kill { worker, attempt } => {
+                Action::Kill { task_manager, attempt } => {
                     self.attempts.kill(attempt);
-                    self.send(worker, order::Kind::Kill(attempt.0));
+                    self.send(task_manager, order::Kind::Kill(attempt.0));
                 }
-                Action::Discard { worker, attempt } => discards.entry(worker).or_default().push(attempt.0),
-                Action::Entrust { worker, receipts } => {
+                Action::Discard { task_manager, attempt } => {
+                    discards.entry(task_manager).or_default().push(attempt.0)
+                }
+                Action::Entrust { task_manager, receipts } => {
                     let receipts = receipts.into_iter().map(Into::into).collect();
-                    self.send(worker, order::Kind::Entrust(proto::Receipts { receipts }));
+                    self.send(task_manager, order::Kind::Entrust(proto::Receipts { receipts }));
                 }
                 Action::Notify(notice) => self.on_notice(notice)?,
             }
         }
-        for (worker, attempts) in discards {
-            self.send(worker, order::Kind::Discard(proto::Discard { attempts }));
+        for (task_manager, attempts) in discards {
+            self.send(task_manager, order::Kind::Discard(proto::Discard { attempts }));
         }
         Ok(())
     }
 
-    fn send(&mut self, worker: WorkerId, order: order::Kind) {
-        if let Some(member) = self.fleet.members.get_mut(&worker) {
+    fn send(&mut self, task_manager: TaskManagerId, order: order::Kind) {
+        if let Some(member) = self.fleet.members.get_mut(&task_manager) {
             member.send(order);
         }
     }
 
-    fn launch(&mut self, Launch { worker, attempt, waits }: Launch) {
-        self.attempts.start(attempt, worker, waits, &self.plan, &self.fleet);
+    fn launch(&mut self, Launch { task_manager, attempt, waits }: Launch) {
+        self.attempts.start(attempt, task_manager, waits, &self.plan, &self.fleet);
         let mut forwarded = Vec::new();
         for input in self.plan.stages[attempt.stage].inputs.clone() {
             if input.exchange == Exchange::Forward {
@@ -223,14 +226,14 @@ impl<'a> Driver<'a> {
                 continue;
             }
             let version = self.scheduler.outputs_version(input.parent);
-            let Some(member) = self.fleet.members.get_mut(&worker) else { return };
+            let Some(member) = self.fleet.members.get_mut(&task_manager) else { return };
             if member.located.insert(input.parent, version) != Some(version) {
                 let locations = self.locations(input.parent, 0..self.plan.stages[input.parent].tasks);
-                self.send(worker, order::Kind::Locations(locations));
+                self.send(task_manager, order::Kind::Locations(locations));
             }
         }
         self.send(
-            worker,
+            task_manager,
             order::Kind::Launch(proto::Launch {
                 attempt: Some(attempt.into()),
                 forwarded,

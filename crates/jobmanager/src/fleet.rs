@@ -13,7 +13,7 @@ use futures::stream::{BoxStream, StreamExt};
 use launcher_history::Entry;
 use launcher_model::{JobId, PoolId, Settings, TaskError, TaskManagerState, text};
 use launcher_rpc::proto;
-use launcher_scheduler::{Input, WorkerId};
+use launcher_scheduler::{Input, TaskManagerId};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
@@ -56,14 +56,14 @@ pub enum FleetEvent {
 pub struct Fleet<'a> {
     job: &'a Job,
     hello: proto::Hello,
-    pub members: BTreeMap<WorkerId, Member>,
+    pub members: BTreeMap<TaskManagerId, Member>,
     /// Names that were given up, for as long as the platform may still list them.
     dismissed: HashSet<String>,
     /// Whether the platform has said what exists.
     pub is_surveyed: bool,
     /// Why it cannot say so now.
     pub watch_error: Option<String>,
-    next_worker: u32,
+    next_task_manager: u32,
     next_serial: u32,
     pools: Vec<PoolState>,
     /// Whether no task runs.
@@ -73,9 +73,9 @@ pub struct Fleet<'a> {
     package: watch::Sender<Option<Arc<Package>>>,
     events: VecDeque<FleetEvent>,
     instances: BoxStream<'static, Result<Vec<Instance>, String>>,
-    signals: mpsc::Receiver<(WorkerId, Signal)>,
-    signal_sender: mpsc::Sender<(WorkerId, Signal)>,
-    requests: JoinSet<Option<(WorkerId, Result<(), StartError>)>>,
+    signals: mpsc::Receiver<(TaskManagerId, Signal)>,
+    signal_sender: mpsc::Sender<(TaskManagerId, Signal)>,
+    requests: JoinSet<Option<(TaskManagerId, Result<(), StartError>)>>,
     checks: Interval,
 }
 
@@ -94,7 +94,7 @@ impl<'a> Fleet<'a> {
             dismissed: HashSet::new(),
             is_surveyed: false,
             watch_error: None,
-            next_worker: 0,
+            next_task_manager: 0,
             next_serial: 0,
             pools,
             is_idle: true,
@@ -126,12 +126,12 @@ impl<'a> Fleet<'a> {
                 return Ok(event);
             }
             tokio::select! {
-                Some((worker, signal)) = self.signals.recv() => self.on_signal(worker, signal),
+                Some((task_manager, signal)) = self.signals.recv() => self.on_signal(task_manager, signal),
                 Some(seen) = self.instances.next() => match seen {
                     Ok(instances) => self.on_instances(instances)?,
                     Err(error) => self.watch_error = Some(error),
                 },
-                Some(Ok(answer)) = self.requests.join_next() => answer.map_or(Ok(()), |(worker, result)| self.on_started(worker, result))?,
+                Some(Ok(answer)) = self.requests.join_next() => answer.map_or(Ok(()), |(task_manager, result)| self.on_started(task_manager, result))?,
                 _ = self.checks.tick() => {
                     self.job.trace.send();
                     self.check()?;
@@ -140,20 +140,20 @@ impl<'a> Fleet<'a> {
         }
     }
 
-    fn add_member(&mut self, name: String) -> WorkerId {
-        self.next_worker += 1;
+    fn add_member(&mut self, name: String) -> TaskManagerId {
+        self.next_task_manager += 1;
         let pool = pool_in_name(&name).min(self.pools.len() - 1);
         let member = Member::new(name, pool);
         self.job.trace.add(Entry::TaskManager(member.entry(None, None)));
-        self.members.insert(WorkerId(self.next_worker), member);
-        WorkerId(self.next_worker)
+        self.members.insert(TaskManagerId(self.next_task_manager), member);
+        TaskManagerId(self.next_task_manager)
     }
 
     fn on_instances(&mut self, instances: Vec<Instance>) -> Result<(), Fatal> {
         self.is_surveyed = true;
         self.watch_error = None;
         let mut unlisted: BTreeMap<_, _> =
-            self.members.iter().map(|(&worker, member)| (member.name.clone(), worker)).collect();
+            self.members.iter().map(|(&task_manager, member)| (member.name.clone(), task_manager)).collect();
         // Those of an earlier list are forgotten; one that was never listed may still turn up.
         let mut still_dismissed = HashSet::new();
         for instance in instances {
@@ -161,24 +161,24 @@ impl<'a> Fleet<'a> {
                 still_dismissed.insert(instance.name);
                 continue;
             }
-            let worker =
+            let task_manager =
                 unlisted.remove(&instance.name).unwrap_or_else(|| self.add_member(instance.name.clone()));
-            self.on_instance(worker, instance)?;
+            self.on_instance(task_manager, instance)?;
         }
         if self.dismissed.len() > still_dismissed.len() + 1_000 {
             self.dismissed = still_dismissed;
         }
-        for worker in unlisted.into_values() {
-            if self.members[&worker].is_listed {
-                self.lose(worker, "it was deleted", None);
+        for task_manager in unlisted.into_values() {
+            if self.members[&task_manager].is_listed {
+                self.lose(task_manager, "it was deleted", None);
             }
         }
         self.events.push_back(FleetEvent::Check);
         Ok(())
     }
 
-    fn on_instance(&mut self, worker: WorkerId, instance: Instance) -> Result<(), Fatal> {
-        let Some(member) = self.members.get_mut(&worker) else { return Ok(()) };
+    fn on_instance(&mut self, task_manager: TaskManagerId, instance: Instance) -> Result<(), Fatal> {
+        let Some(member) = self.members.get_mut(&task_manager) else { return Ok(()) };
         (member.is_listed, member.host) = (true, instance.host);
         match instance.state {
             InstanceState::Starting { obstacle } => member.obstacle = obstacle,
@@ -187,7 +187,7 @@ impl<'a> Fleet<'a> {
                 member.running_since.get_or_insert_with(Instant::now);
             }
             InstanceState::Ended { cause, exhausted } => {
-                self.lose(worker, &cause, exhausted);
+                self.lose(task_manager, &cause, exhausted);
                 return Ok(());
             }
         }
@@ -202,15 +202,15 @@ impl<'a> Fleet<'a> {
             let (package, signals) = (self.package.subscribe(), self.signal_sender.clone());
             let hello = proto::Hello { name: member.name.clone(), ..self.hello.clone() };
             let slots = settings.pools[member.pool].slots;
-            let link = Link { worker, address, client, hello, slots, settings, package, signals };
+            let link = Link { task_manager, address, client, hello, slots, settings, package, signals };
             member.link = Some(AbortOnDropHandle::new(tokio::spawn(link.run())));
         }
         Ok(())
     }
 
-    fn on_signal(&mut self, worker: WorkerId, signal: Signal) {
+    fn on_signal(&mut self, task_manager: TaskManagerId, signal: Signal) {
         let settings = self.settings();
-        let Some(member) = self.members.get_mut(&worker) else { return };
+        let Some(member) = self.members.get_mut(&task_manager) else { return };
         let event = match signal {
             Signal::Greeted(inventory) => {
                 (member.inventory, member.has_answered) = (Some(inventory), true);
@@ -226,7 +226,7 @@ impl<'a> Fleet<'a> {
                 }
                 let inventory = member.connect(orders).into();
                 let (pool, slots) = (member.pool, settings.pools[member.pool].slots);
-                FleetEvent::Input(Input::WorkerReady { worker, pool, slots, inventory })
+                FleetEvent::Input(Input::TaskManagerReady { task_manager, pool, slots, inventory })
             }
             Signal::Ended(ended) => {
                 member.busy_at = Instant::now();
@@ -245,13 +245,13 @@ impl<'a> Fleet<'a> {
             }
             Signal::Broken => {
                 member.disconnect();
-                FleetEvent::Input(Input::WorkerUnreachable { worker })
+                FleetEvent::Input(Input::TaskManagerUnreachable { task_manager })
             }
             Signal::Silent(cause) => {
                 let limit = settings.heartbeat_timeout;
                 if member.has_answered || member.running_since.is_some_and(|since| since.elapsed() >= limit) {
                     self.lose(
-                        worker,
+                        task_manager,
                         &format!("it gave no heartbeat for {}: {cause}", text::duration(limit)),
                         None,
                     );
@@ -263,8 +263,8 @@ impl<'a> Fleet<'a> {
         self.events.push_back(event);
     }
 
-    fn lose(&mut self, worker: WorkerId, cause: &str, exhausted: Option<Exhausted>) {
-        let Some(member) = self.dismiss(worker, TaskManagerState::Lost, Some(cause)) else { return };
+    fn lose(&mut self, task_manager: TaskManagerId, cause: &str, exhausted: Option<Exhausted>) {
+        let Some(member) = self.dismiss(task_manager, TaskManagerState::Lost, Some(cause)) else { return };
         // One that an earlier JobManager started may well have worked for it.
         let ours = task_manager_name(&self.job.host.spec.id, self.hello.epoch, 0, 0);
         self.pools[member.pool].failed_starts +=
@@ -284,16 +284,23 @@ impl<'a> Fleet<'a> {
             Some(blame) => format!("{}, whose work {blame}", member.name),
             None => format!("{}: {cause}", member.name),
         };
-        self.events
-            .push_back(FleetEvent::Input(Input::WorkerLost { worker, blame: blame.map(TaskError::new) }));
+        self.events.push_back(FleetEvent::Input(Input::TaskManagerLost {
+            task_manager,
+            blame: blame.map(TaskError::new),
+        }));
     }
 
     fn members_of(&self, pool: PoolId) -> impl Iterator<Item = &Member> {
         self.members.values().filter(move |member| member.pool == pool)
     }
 
-    fn dismiss(&mut self, worker: WorkerId, state: TaskManagerState, reason: Option<&str>) -> Option<Member> {
-        let member = self.members.remove(&worker)?;
+    fn dismiss(
+        &mut self,
+        task_manager: TaskManagerId,
+        state: TaskManagerState,
+        reason: Option<&str>,
+    ) -> Option<Member> {
+        let member = self.members.remove(&task_manager)?;
         self.dismissed.insert(member.name.clone());
         announce(self.job, &member, state, reason);
         self.request_stop(member.name.clone());

@@ -88,10 +88,13 @@ pub async fn execute(job: &Job, fleet: Fleet<'_>, plan: &Plan, log: &mut TaskLog
 
 impl Watcher<'_> {
     fn poll(&self, pause: Duration) -> BoxFuture<'static, Option<Observation>> {
-        let holder =
-            self.processes.job_manager().and_then(|worker| Some((worker, self.fleet.members.get(&worker)?)));
-        let rest =
-            holder.and_then(|(worker, member)| Some(Rest::new(worker, member.client.clone()?, &self.job_id)));
+        let holder = self
+            .processes
+            .job_manager()
+            .and_then(|task_manager| Some((task_manager, self.fleet.members.get(&task_manager)?)));
+        let rest = holder.and_then(|(task_manager, member)| {
+            Some(Rest::new(task_manager, member.client.clone()?, &self.job_id))
+        });
         let (cancel, savepoint) =
             (self.job.journal.is_cancelled(), self.job.journal.open_savepoint_request());
         async move {

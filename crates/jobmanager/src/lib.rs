@@ -32,7 +32,6 @@ use launcher_history::Entry;
 use launcher_model::{JobSpec, JobState, Record, between, text};
 use launcher_rpc::Credentials;
 use launcher_rpc::proto::job_manager_server::JobManagerServer;
-
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 

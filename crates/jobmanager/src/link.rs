@@ -8,7 +8,7 @@ use bytes::Bytes;
 use launcher_model::Settings;
 use launcher_rpc::proto::{self, order, report};
 use launcher_rpc::{MAX_MESSAGE_BYTES, TaskManagerClient, transfer};
-use launcher_scheduler::WorkerId;
+use launcher_scheduler::TaskManagerId;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout};
 use tokio_stream::wrappers::ReceiverStream;
@@ -39,14 +39,14 @@ pub enum Signal {
 }
 
 pub struct Link {
-    pub worker: WorkerId,
+    pub task_manager: TaskManagerId,
     pub address: String,
     pub client: TaskManagerClient,
     pub hello: proto::Hello,
     pub slots: u32,
     pub settings: Settings,
     pub package: watch::Receiver<Option<Arc<Package>>>,
-    pub signals: mpsc::Sender<(WorkerId, Signal)>,
+    pub signals: mpsc::Sender<(TaskManagerId, Signal)>,
 }
 
 impl Link {
@@ -149,7 +149,7 @@ impl Link {
     }
 
     async fn signal(&self, signal: Signal) {
-        _ = self.signals.send((self.worker, signal)).await;
+        _ = self.signals.send((self.task_manager, signal)).await;
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use launcher_model::{AttemptId, StageId};
 use launcher_rpc::{TaskManagerClient, proto};
-use launcher_scheduler::WorkerId;
+use launcher_scheduler::TaskManagerId;
 use launcher_shuffle::Layout;
 use tonic::Streaming;
 
@@ -15,8 +15,8 @@ pub struct HeldStage {
     pub stage: StageId,
     pub block: u32,
     /// In task order.
-    pub outputs: Vec<(AttemptId, WorkerId)>,
-    pub holders: BTreeMap<WorkerId, TaskManagerClient>,
+    pub outputs: Vec<(AttemptId, TaskManagerId)>,
+    pub holders: BTreeMap<TaskManagerId, TaskManagerClient>,
     /// What their tasks wrote.
     pub bytes: u64,
 }
@@ -33,7 +33,7 @@ pub struct ResultReader<'a> {
     looks_for_secrets: bool,
     pub has_seen_secret: bool,
     task: usize,
-    streams: BTreeMap<WorkerId, Streaming<proto::Chunk>>,
+    streams: BTreeMap<TaskManagerId, Streaming<proto::Chunk>>,
 }
 
 impl HeldStage {
@@ -43,7 +43,7 @@ impl HeldStage {
             .fleet
             .members
             .iter()
-            .filter_map(|(&worker, member)| Some((worker, member.client.clone()?)));
+            .filter_map(|(&task_manager, member)| Some((task_manager, member.client.clone()?)));
         let block = Layout::result_block(&driver.plan.stages[stage].sink);
         let mut held = Self { stage, block, outputs: Vec::new(), holders: holders.collect(), bytes: 0 };
         for task in 0..driver.plan.stages[stage].tasks {
@@ -82,7 +82,7 @@ impl ResultReader<'_> {
         }))
     }
 
-    async fn chunk_from(&mut self, holder: WorkerId) -> Option<proto::Chunk> {
+    async fn chunk_from(&mut self, holder: TaskManagerId) -> Option<proto::Chunk> {
         if !self.streams.contains_key(&holder) {
             let its_own = self.held.outputs.iter().filter(|(_, other)| *other == holder);
             let outputs: Vec<_> = its_own.map(|(output, _)| output.0).collect();

@@ -9,7 +9,6 @@ use launcher_model::{ClientRequest, JobState, Plan, Settings, Side, Sink, Stage,
 use launcher_rpc::{proto, transfer};
 use launcher_scheduler::{Policy, Scheduler};
 use launcher_storage::{bundle, check_output, check_overlap, checkpoint, is_url, normalize};
-
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::driver::Driver;
@@ -69,8 +68,10 @@ pub async fn schedule<'a>(
     };
     let mut scheduler =
         Scheduler::new(&plan, xxh3_64(&package.plan), job.journal.read(|record| record.epoch), policy);
-    let inventories =
-        fleet.members.iter().filter_map(|(&worker, member)| Some((worker, member.inventory.clone()?.into())));
+    let inventories = fleet
+        .members
+        .iter()
+        .filter_map(|(&task_manager, member)| Some((task_manager, member.inventory.clone()?.into())));
     let mut recorded = StageStatus::all_waiting(&plan);
     for stage in job.journal.read(|record| record.status.stages.clone()) {
         let id = plan.working_stage(stage.id);

@@ -1,5 +1,6 @@
 //! The stage graph, ids, status and events: plain data that every other crate shares.
 
+mod attempt;
 mod event;
 mod flink;
 mod hidden;
@@ -19,6 +20,7 @@ mod status;
 pub mod text;
 mod usage;
 
+pub use attempt::{Inventory, Outcome, RunningAttempt};
 pub use event::{Event, EventLog, LogLine, Stamped, TaskManagerState};
 pub use flink::{FlinkJob, FlinkProgress, FlinkRole, FlinkStatus, Savepoint, SavepointRequest, is_flink_id};
 pub use hidden::RangeStep;

@@ -16,7 +16,6 @@ mod timetable;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;

@@ -3,11 +3,10 @@
 mod receiver;
 mod sender;
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
 pub use receiver::{Receiver, unexpected};
 pub use sender::Sender;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 pub const VERSION: u32 = 1;
 /// Holds the number of the descriptor on which a program finds its socket.

@@ -1,7 +1,8 @@
 //! Between the messages on the wire and the scheduler's types.
 
-use launcher_model::{AttemptId, RangeRead, Receipt, Share, TaskError, Usage};
-use launcher_scheduler::{Inventory, Outcome, RunningAttempt};
+use launcher_model::{
+    AttemptId, Inventory, Outcome, RangeRead, Receipt, RunningAttempt, Share, TaskError, Usage,
+};
 
 use crate::proto::{self, ended, order, report};
 

@@ -1,22 +1,22 @@
 //! What the end of an attempt means, and how often a task may be tried.
 
-use launcher_model::{AttemptId, StageId, TaskError, text};
+use launcher_model::{AttemptId, Outcome, StageId, TaskError, text};
 
 use crate::stage::Phase;
-use crate::{Action, Attempt, Notice, Outcome, Scheduler, WorkerId};
+use crate::{Action, Attempt, Notice, Scheduler, TaskManagerId};
 
 /// Bounds the reruns of a task that never fails itself, but never gets to finish either.
 const MAX_INTERRUPTIONS: u32 = 50;
 
 impl Scheduler {
     pub(crate) fn on_attempt_ended(&mut self, id: AttemptId, outcome: Outcome) {
-        // Reports that are repeated, or that come from a worker given up for lost, change nothing.
+        // Reports that are repeated, or that come from a TaskManager given up for lost, change nothing.
         let Some(attempt) = self.attempts.remove(&id) else { return };
-        self.workers.change(attempt.worker, |worker| worker.remove_attempt(id));
+        self.task_managers.change(attempt.task_manager, |task_manager| task_manager.remove_attempt(id));
         self.adjust_line(&attempt, &outcome);
         if attempt.killed {
             if matches!(outcome, Outcome::Succeeded(_)) {
-                self.actions.push_back(Action::Discard { worker: attempt.worker, attempt: id });
+                self.actions.push_back(Action::Discard { task_manager: attempt.task_manager, attempt: id });
             }
             return;
         }
@@ -24,7 +24,7 @@ impl Scheduler {
         match outcome {
             Outcome::Succeeded(receipt) => {
                 self.stages[attempt.stage].durations.push(self.now.saturating_sub(attempt.started));
-                return self.accept(*receipt, attempt.worker);
+                return self.accept(*receipt, attempt.task_manager);
             }
             Outcome::Failed(error) => self.on_failure(&attempt, error, self.stages[attempt.stage].retries),
             Outcome::Fatal(error) => self.on_failure(&attempt, error, 0),
@@ -93,16 +93,16 @@ impl Scheduler {
         self.resubmit_later(attempt.stage);
     }
 
-    pub(crate) fn on_worker_lost(&mut self, id: WorkerId, blame: Option<TaskError>) {
+    pub(crate) fn on_task_manager_lost(&mut self, id: TaskManagerId, blame: Option<TaskError>) {
         self.drop_outputs_of(id);
-        let Some(worker) = self.workers.remove(id) else { return };
+        let Some(task_manager) = self.task_managers.remove(id) else { return };
         // Reports from a line lag, so the culprit is unknown. Its rerun does not wait in one.
-        let blame = blame.filter(|_| worker.waiting().len() == 0);
-        for &(stage, task) in &worker.kept {
+        let blame = blame.filter(|_| task_manager.waiting().len() == 0);
+        for &(stage, task) in &task_manager.kept {
             self.stages[stage].tasks[task as usize].keeper = None;
         }
-        self.unkept.extend(worker.kept);
-        for attempt in worker.attempts {
+        self.unkept.extend(task_manager.kept);
+        for attempt in task_manager.attempts {
             self.on_attempt_ended(attempt, blame.clone().map_or(Outcome::Aborted, Outcome::Failed));
         }
     }
@@ -110,9 +110,9 @@ impl Scheduler {
     pub(crate) fn kill(&mut self, id: AttemptId) {
         let Some(attempt) = self.attempts.get_mut(&id).filter(|attempt| !attempt.killed) else { return };
         attempt.killed = true;
-        let (stage, task, worker) = (attempt.stage, attempt.task, attempt.worker);
+        let (stage, task, task_manager) = (attempt.stage, attempt.task, attempt.task_manager);
         self.detach(stage, task, id);
-        self.actions.push_back(Action::Kill { worker, attempt: id });
+        self.actions.push_back(Action::Kill { task_manager, attempt: id });
     }
 
     pub(crate) fn kill_attempts_of(&mut self, stage: StageId, task: u32) {

@@ -11,7 +11,7 @@ mod recovery;
 mod speculation;
 mod stage;
 mod submission;
-mod workers;
+mod task_managers;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
@@ -19,9 +19,9 @@ use std::time::Duration;
 use launcher_model::{AttemptId, Plan, PoolId, Receipt, Speculation, StageId, TaskCounts};
 use rustc_hash::FxHashMap;
 
-pub use crate::messages::{Action, Input, Inventory, Launch, Notice, Outcome, RunningAttempt, WorkerId};
+pub use crate::messages::{Action, Input, Launch, Notice, TaskManagerId};
 use crate::stage::Stage;
-use crate::workers::Workers;
+use crate::task_managers::TaskManagers;
 
 #[derive(Clone, Debug)]
 pub struct Policy {
@@ -36,7 +36,7 @@ struct Attempt {
     task: u32,
     number: u32,
     stage_attempt: u32,
-    worker: WorkerId,
+    task_manager: TaskManagerId,
     started: Duration,
     /// It keeps its slot until it reports, but nothing that it reports counts.
     killed: bool,
@@ -54,12 +54,12 @@ pub struct Scheduler {
     /// Parents before children.
     order: Vec<StageId>,
     running_stages: BTreeSet<StageId>,
-    workers: Workers,
+    task_managers: TaskManagers,
     attempts: FxHashMap<AttemptId, Attempt>,
     launched: u32,
-    /// The worker that has just reported.
-    line_to_fill: Option<WorkerId>,
-    /// Tasks whose receipt no worker keeps.
+    /// The TaskManager that has just reported.
+    line_to_fill: Option<TaskManagerId>,
+    /// Tasks whose receipt no TaskManager keeps.
     unkept: Vec<(StageId, u32)>,
     now: Duration,
     resubmit_at: Option<Duration>,
@@ -85,7 +85,7 @@ impl Scheduler {
             goals,
             order: plan.order().expect("job files with a cycle are refused"),
             running_stages: BTreeSet::new(),
-            workers: Workers::default(),
+            task_managers: TaskManagers::default(),
             attempts: FxHashMap::default(),
             launched: 0,
             line_to_fill: None,
@@ -107,11 +107,13 @@ impl Scheduler {
         }
         self.now = now;
         match input {
-            Input::WorkerReady { worker, pool, slots, inventory } => {
-                self.on_worker_ready(worker, pool, slots, inventory)
+            Input::TaskManagerReady { task_manager, pool, slots, inventory } => {
+                self.on_task_manager_ready(task_manager, pool, slots, inventory)
             }
-            Input::WorkerUnreachable { worker } => self.workers.set_reachable(worker, false),
-            Input::WorkerLost { worker, blame } => self.on_worker_lost(worker, blame),
+            Input::TaskManagerUnreachable { task_manager } => {
+                self.task_managers.set_reachable(task_manager, false)
+            }
+            Input::TaskManagerLost { task_manager, blame } => self.on_task_manager_lost(task_manager, blame),
             Input::AttemptEnded { attempt, outcome } => self.on_attempt_ended(attempt, outcome),
             Input::OutputUnreadable { stage, output } => self.on_output_unreadable(stage, output),
             Input::Cancel => self.stop(),
@@ -124,7 +126,7 @@ impl Scheduler {
         if !self.stopped {
             self.entrust_receipts();
             self.place_tasks();
-            self.line_to_fill.take().into_iter().for_each(|worker| self.fill_line(worker));
+            self.line_to_fill.take().into_iter().for_each(|task_manager| self.fill_line(task_manager));
             self.speculate_if_due();
         }
     }
@@ -143,8 +145,8 @@ impl Scheduler {
         self.complete && !self.stopped
     }
 
-    /// The receipt that counts for a task, and the worker that has its data.
-    pub fn output(&self, stage: StageId, task: u32) -> Option<(&Receipt, Option<WorkerId>)> {
+    /// The receipt that counts for a task, and the TaskManager that has its data.
+    pub fn output(&self, stage: StageId, task: u32) -> Option<(&Receipt, Option<TaskManagerId>)> {
         let task = &self.stages[stage].tasks[task as usize];
         Some((task.receipt.as_ref()?, task.holder))
     }

@@ -6,7 +6,7 @@ use launcher_model::{AttemptId, Exchange, Receipt, StageId};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::stage::Phase;
-use crate::{Action, Notice, Scheduler, WorkerId};
+use crate::{Action, Notice, Scheduler, TaskManagerId};
 
 impl Scheduler {
     /// A digest of the input that the task would read now, if all of that input has a receipt.
@@ -22,11 +22,11 @@ impl Scheduler {
     }
 
     /// The first success of a task wins; its other attempts are killed.
-    pub(crate) fn accept(&mut self, receipt: Receipt, worker: WorkerId) {
+    pub(crate) fn accept(&mut self, receipt: Receipt, task_manager: TaskManagerId) {
         let Receipt { stage, task, checksum, .. } = receipt;
         self.kill_attempts_of(stage, task);
         let old = self.forget(stage, task);
-        self.register(receipt, worker, true);
+        self.register(receipt, task_manager, true);
         let state = &mut self.stages[stage].tasks[task as usize];
         (state.failures, state.interruptions) = (0, 0);
         self.notify(Notice::TaskFinished { stage, task });
@@ -36,7 +36,7 @@ impl Scheduler {
         self.finish_if_available(stage);
     }
 
-    pub(crate) fn register(&mut self, receipt: Receipt, keeper: WorkerId, has_data: bool) {
+    pub(crate) fn register(&mut self, receipt: Receipt, keeper: TaskManagerId, has_data: bool) {
         let Receipt { stage: id, task, .. } = receipt;
         let stage = &mut self.stages[id];
         let holder = (has_data && stage.keeps_data()).then_some(keeper);
@@ -45,11 +45,11 @@ impl Scheduler {
     }
 
     /// The task has no keeper yet.
-    fn keep(&mut self, stage: StageId, task: u32, keeper: WorkerId) {
+    fn keep(&mut self, stage: StageId, task: u32, keeper: TaskManagerId) {
         let state = &mut self.stages[stage].tasks[task as usize];
-        self.workers.change(keeper, |worker| {
-            (state.keeper, state.kept_at) = (Some(keeper), worker.kept.len() as u32);
-            worker.kept.push((stage, task));
+        self.task_managers.change(keeper, |task_manager| {
+            (state.keeper, state.kept_at) = (Some(keeper), task_manager.kept.len() as u32);
+            task_manager.kept.push((stage, task));
         });
     }
 
@@ -58,13 +58,13 @@ impl Scheduler {
         let old = self.stages[stage].set_output(task, None, None)?;
         if let Some(keeper) = self.stages[stage].tasks[task as usize].keeper.take() {
             let place = self.stages[stage].tasks[task as usize].kept_at;
-            self.workers.change(keeper, |worker| {
-                worker.kept.swap_remove(place as usize);
-                if let Some(&(stage, moved)) = worker.kept.get(place as usize) {
+            self.task_managers.change(keeper, |task_manager| {
+                task_manager.kept.swap_remove(place as usize);
+                if let Some(&(stage, moved)) = task_manager.kept.get(place as usize) {
                     self.stages[stage].tasks[moved as usize].kept_at = place;
                 }
             });
-            self.actions.push_back(Action::Discard { worker: keeper, attempt: old.attempt });
+            self.actions.push_back(Action::Discard { task_manager: keeper, attempt: old.attempt });
         }
         Some(old)
     }
@@ -103,7 +103,7 @@ impl Scheduler {
         true
     }
 
-    pub(crate) fn holder_of(&self, stage: StageId, output: AttemptId) -> Option<WorkerId> {
+    pub(crate) fn holder_of(&self, stage: StageId, output: AttemptId) -> Option<TaskManagerId> {
         let tasks = &self.stages.get(stage)?.tasks;
         tasks
             .iter()
@@ -118,9 +118,9 @@ impl Scheduler {
     }
 
     /// The receipts stay. Nothing reruns before a task that needs the data has to start.
-    pub(crate) fn drop_outputs_of(&mut self, id: WorkerId) {
-        let Some(worker) = self.workers.get(id) else { return };
-        for &(stage, task) in &worker.kept {
+    pub(crate) fn drop_outputs_of(&mut self, id: TaskManagerId) {
+        let Some(task_manager) = self.task_managers.get(id) else { return };
+        for &(stage, task) in &task_manager.kept {
             let stage = &mut self.stages[stage];
             if stage.tasks[task as usize].holder == Some(id) {
                 stage.set_holder(task, None);
@@ -130,28 +130,28 @@ impl Scheduler {
         self.needs_submission = true;
     }
 
-    /// Hands the receipts of departed workers to one that stays, for a later JobManager to find.
+    /// Hands the receipts of departed TaskManagers to one that stays, for a later JobManager to find.
     pub(crate) fn entrust_receipts(&mut self) {
         if self.unkept.is_empty() {
             return;
         }
-        let Some(worker) = self.workers.any_reachable() else { return };
+        let Some(task_manager) = self.task_managers.any_reachable() else { return };
         let mut receipts = Vec::new();
         for (stage, task) in std::mem::take(&mut self.unkept) {
             let state = &self.stages[stage].tasks[task as usize];
             if let Some(receipt) = state.receipt.as_ref().filter(|_| state.keeper.is_none()) {
                 receipts.push(receipt.clone());
-                self.keep(stage, task, worker);
+                self.keep(stage, task, task_manager);
             }
         }
         if !receipts.is_empty() {
-            self.actions.push_back(Action::Entrust { worker, receipts });
+            self.actions.push_back(Action::Entrust { task_manager, receipts });
         }
     }
 
-    /// Whether the worker runs nothing, and holds nothing that the job still has to read.
-    pub fn can_release(&self, id: WorkerId) -> bool {
-        let Some(worker) = self.workers.get(id) else { return true };
+    /// Whether the TaskManager runs nothing, and holds nothing that the job still has to read.
+    pub fn can_release(&self, id: TaskManagerId) -> bool {
+        let Some(task_manager) = self.task_managers.get(id) else { return true };
         let is_unfinished = |&(reader, _): &(StageId, Exchange)| {
             let reader = &self.stages[reader];
             !reader.has_all_receipts() || reader.phase != Phase::Idle
@@ -161,6 +161,6 @@ impl Scheduler {
             stage.tasks[task as usize].holder == Some(id)
                 && (stage.holds_result || stage.readers.iter().any(is_unfinished))
         };
-        worker.attempts.is_empty() && !worker.kept.iter().any(is_needed)
+        task_manager.attempts.is_empty() && !task_manager.kept.iter().any(is_needed)
     }
 }

@@ -1,15 +1,15 @@
-//! Learning what workers have: after a broken connection, and after a JobManager's death.
+//! Learning what TaskManagers have: after a broken connection, and after a JobManager's death.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use launcher_model::{PoolId, Receipt, StageId, StageState, StageStatus};
+use launcher_model::{Inventory, Outcome, PoolId, Receipt, StageId, StageState, StageStatus};
 
-use crate::{Action, Inventory, Outcome, Scheduler, WorkerId};
+use crate::{Action, Scheduler, TaskManagerId};
 
 struct Candidate {
     receipt: Receipt,
-    keeper: WorkerId,
+    keeper: TaskManagerId,
     has_data: bool,
 }
 
@@ -18,10 +18,10 @@ impl Scheduler {
     ///
     /// An output counts only if it was made from the very inputs that count. All else is left
     /// for [`Input::WorkerReady`](crate::Input::WorkerReady) to clear away.
-    pub fn recover(&mut self, recorded: &[StageStatus], inventories: &[(WorkerId, Inventory)]) {
+    pub fn recover(&mut self, recorded: &[StageStatus], inventories: &[(TaskManagerId, Inventory)]) {
         let mut candidates: Vec<Vec<Candidate>> = self.stages.iter().map(|_| Vec::new()).collect();
         for &(keeper, ref inventory) in inventories {
-            self.workers.add(keeper);
+            self.task_managers.add(keeper);
             let held = inventory.outputs.iter().map(|receipt| (receipt, true));
             for (receipt, has_data) in held.chain(inventory.entrusted.iter().map(|receipt| (receipt, false)))
             {
@@ -34,13 +34,13 @@ impl Scheduler {
             self.recover_outputs(id, std::mem::take(&mut candidates[id]));
             self.recover_state(id, &recorded[id]);
         }
-        for (worker, inventory) in inventories {
+        for (task_manager, inventory) in inventories {
             for &running in &inventory.running {
                 if self.has_task(running.stage, running.task)
                     && self.stages[running.stage].is_missing(running.task)
                     && self.lineage(running.stage, running.task) == Some(running.lineage)
                 {
-                    self.track(running, *worker);
+                    self.track(running, *task_manager);
                 }
             }
         }
@@ -76,29 +76,37 @@ impl Scheduler {
     }
 
     /// Brings both sides in line, since orders and reports may have been lost on the way.
-    pub(crate) fn on_worker_ready(&mut self, id: WorkerId, pool: PoolId, slots: u32, inventory: Inventory) {
-        self.workers.add(id);
-        self.workers.change(id, |worker| (worker.pool, worker.slots, worker.reachable) = (pool, slots, true));
+    pub(crate) fn on_task_manager_ready(
+        &mut self,
+        id: TaskManagerId,
+        pool: PoolId,
+        slots: u32,
+        inventory: Inventory,
+    ) {
+        self.task_managers.add(id);
+        self.task_managers.change(id, |task_manager| {
+            (task_manager.pool, task_manager.slots, task_manager.reachable) = (pool, slots, true)
+        });
         let running: BTreeSet<_> = inventory.running.iter().map(|running| running.attempt).collect();
         let mut outputs: BTreeMap<_, _> =
             inventory.outputs.into_iter().map(|output| (output.attempt, output)).collect();
         let mut entrusted: BTreeSet<_> = inventory.entrusted.iter().map(|receipt| receipt.attempt).collect();
-        let Some(worker) = self.workers.get(id) else { return };
-        let expected: BTreeSet<_> = worker.attempts.iter().copied().collect();
+        let Some(task_manager) = self.task_managers.get(id) else { return };
+        let expected: BTreeSet<_> = task_manager.attempts.iter().copied().collect();
 
         let mut unsent = Vec::new();
-        for &(stage, task) in &worker.kept {
+        for &(stage, task) in &task_manager.kept {
             let Some(receipt) = &self.stages[stage].tasks[task as usize].receipt else { continue };
             if outputs.remove(&receipt.attempt).is_none() && !entrusted.remove(&receipt.attempt) {
                 unsent.push(receipt.clone());
             }
         }
         if !unsent.is_empty() {
-            self.actions.push_back(Action::Entrust { worker: id, receipts: unsent });
+            self.actions.push_back(Action::Entrust { task_manager: id, receipts: unsent });
         }
         for &attempt in &running {
             if self.attempts.get(&attempt).is_none_or(|known| known.killed) {
-                self.actions.push_back(Action::Kill { worker: id, attempt });
+                self.actions.push_back(Action::Kill { task_manager: id, attempt });
             }
         }
         for &attempt in expected.difference(&running) {
@@ -108,6 +116,6 @@ impl Scheduler {
             );
         }
         let unwanted = outputs.into_keys().chain(entrusted);
-        self.actions.extend(unwanted.map(|attempt| Action::Discard { worker: id, attempt }));
+        self.actions.extend(unwanted.map(|attempt| Action::Discard { task_manager: id, attempt }));
     }
 }

@@ -31,14 +31,14 @@ impl Scheduler {
             let is_alone = || self.stages[id].tasks[attempt.task as usize].attempts.len() == 1;
             attempt.stage == id && !attempt.killed && self.now - attempt.started > threshold && is_alone()
         });
-        for (task, busy) in slow.map(|attempt| (attempt.task, attempt.worker)).collect::<Vec<_>>() {
+        for (task, busy) in slow.map(|attempt| (attempt.task, attempt.task_manager)).collect::<Vec<_>>() {
             let stage = &self.stages[id];
             if stage.tasks[task as usize].failures > stage.retries {
                 continue;
             }
-            let other = self.workers.free(stage.pool).find(|&worker| worker != busy);
+            let other = self.task_managers.free(stage.pool).find(|&task_manager| task_manager != busy);
             match other {
-                Some(worker) => self.launch(id, task, worker),
+                Some(task_manager) => self.launch(id, task, task_manager),
                 None => self.stages[id].stragglers += 1,
             }
         }

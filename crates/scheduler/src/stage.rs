@@ -6,7 +6,7 @@ use launcher_model::{
 };
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::WorkerId;
+use crate::TaskManagerId;
 
 /// Spark's three sets of stages, and being in none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,15 +22,15 @@ pub enum Phase {
 pub struct Task {
     /// The result that counts. It outlives its data, so that a rerun can be compared with it.
     pub receipt: Option<Receipt>,
-    /// The worker that has the data.
-    pub holder: Option<WorkerId>,
-    /// The worker that has the receipt.
-    pub keeper: Option<WorkerId>,
+    /// The TaskManager that has the data.
+    pub holder: Option<TaskManagerId>,
+    /// The TaskManager that has the receipt.
+    pub keeper: Option<TaskManagerId>,
     /// Its place in the keeper's `kept`.
     pub kept_at: u32,
     /// Running attempts that have not been killed.
     pub attempts: Vec<AttemptId>,
-    pub preferred: Option<WorkerId>,
+    pub preferred: Option<TaskManagerId>,
     pub queued: bool,
     pub launches: u32,
     pub failures: u32,
@@ -59,7 +59,7 @@ pub struct Stage {
 
     /// Both queues may hold tasks that have left; `Task::queued` decides.
     queue: VecDeque<u32>,
-    pub local_queues: BTreeMap<WorkerId, VecDeque<u32>>,
+    pub local_queues: BTreeMap<TaskManagerId, VecDeque<u32>>,
     pub queued: u32,
     pub running: u32,
     pub failed_attempts: u32,
@@ -115,7 +115,7 @@ impl Stage {
         self.attempts_started.saturating_sub(1)
     }
 
-    /// Whether its tasks leave data on their workers.
+    /// Whether its tasks leave data on their TaskManagers.
     pub fn keeps_data(&self) -> bool {
         self.holds_result || !self.readers.is_empty()
     }
@@ -152,7 +152,7 @@ impl Stage {
         &mut self,
         task: u32,
         receipt: Option<Receipt>,
-        holder: Option<WorkerId>,
+        holder: Option<TaskManagerId>,
     ) -> Option<Receipt> {
         self.set_holder(task, holder);
         let term = |receipt: &Receipt| xxh3_64_with_seed(&receipt.checksum.to_le_bytes(), task.into());
@@ -166,7 +166,7 @@ impl Stage {
         Some(old)
     }
 
-    pub fn set_holder(&mut self, task: u32, holder: Option<WorkerId>) {
+    pub fn set_holder(&mut self, task: u32, holder: Option<TaskManagerId>) {
         let old = std::mem::replace(&mut self.tasks[task as usize].holder, holder);
         self.held = self.held + u32::from(holder.is_some()) - u32::from(old.is_some());
         self.outputs_version += 1;
@@ -182,8 +182,8 @@ impl Stage {
         {
             return;
         }
-        if let Some(worker) = state.preferred {
-            self.local_queues.entry(worker).or_default().push_back(task);
+        if let Some(task_manager) = state.preferred {
+            self.local_queues.entry(task_manager).or_default().push_back(task);
         }
         if front {
             self.queue.push_front(task);
@@ -194,10 +194,10 @@ impl Stage {
         self.queued += 1;
     }
 
-    /// Takes the next task that prefers `worker`, or with `None` the next of all.
-    pub fn dequeue(&mut self, worker: Option<WorkerId>) -> Option<u32> {
-        let queue = match worker {
-            Some(worker) => self.local_queues.get_mut(&worker)?,
+    /// Takes the next task that prefers `TaskManager`, or with `None` the next of all.
+    pub fn dequeue(&mut self, task_manager: Option<TaskManagerId>) -> Option<u32> {
+        let queue = match task_manager {
+            Some(task_manager) => self.local_queues.get_mut(&task_manager)?,
             None => &mut self.queue,
         };
         let task = std::iter::from_fn(|| queue.pop_front()).find(|&task| self.tasks[task as usize].queued)?;

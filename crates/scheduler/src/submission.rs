@@ -65,7 +65,7 @@ impl Scheduler {
         }
         self.suspend(id, Phase::Running);
         self.running_stages.insert(id);
-        self.find_preferred_workers(id);
+        self.find_preferred_task_managers(id);
         let stage = &mut self.stages[id];
         stage.attempts_started += 1;
         (0..stage.total()).for_each(|task| stage.enqueue(task, false));

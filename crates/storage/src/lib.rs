@@ -15,7 +15,6 @@ use std::fmt::Display;
 use std::io;
 
 pub use commit::{CommitError, Part, Staging, Turn, Winner, check_output, check_overlap, commit_all};
-
 pub use input::TaskInput;
 pub use listing::{Listed, list, list_input, normalize};
 pub use splits::{resolve, share_lines};

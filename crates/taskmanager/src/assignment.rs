@@ -5,7 +5,6 @@ use launcher_rpc::proto;
 use launcher_shuffle::Layout;
 
 use crate::node::Node;
-
 use crate::shell::Shell;
 
 /// The job, with all that is worked out once for its tasks.

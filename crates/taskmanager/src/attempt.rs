@@ -18,9 +18,8 @@ use std::pin::{Pin, pin};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use launcher_model::{Command, RangeStep, Receipt, Stage, TaskError, text};
+use launcher_model::{Command, Outcome, RangeStep, Receipt, RunningAttempt, Stage, TaskError, text};
 use launcher_rpc::proto::{self, report};
-use launcher_scheduler::{Outcome, RunningAttempt};
 use launcher_shuffle::{Bounds, Sorter, Written, read_segments, write_bounds};
 use launcher_storage::ReadLog;
 use launcher_storage::checkpoint::Checkpoint;

@@ -8,9 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use launcher_model::AttemptId;
+use launcher_model::{AttemptId, Outcome};
 use launcher_rpc::proto;
-use launcher_scheduler::Outcome;
 use launcher_shuffle::{Data, Segment};
 use tokio::io::{AsyncWriteExt, BufWriter};
 use tonic::{Code, Status};

@@ -5,10 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fs, io};
 
-use launcher_model::{AttemptId, FlinkJob, JobSpec, Receipt, StageId, TaskError};
+use launcher_model::{AttemptId, FlinkJob, JobSpec, Outcome, Receipt, RunningAttempt, StageId, TaskError};
 use launcher_rpc::proto::{self, report};
 use launcher_rpc::{TaskManagerClient, task_manager_client};
-use launcher_scheduler::{Outcome, RunningAttempt};
 use launcher_shuffle::{Index, Segment};
 use tokio::sync::{OnceCell, mpsc};
 use tokio::time::Instant;

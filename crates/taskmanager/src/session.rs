@@ -3,9 +3,8 @@
 use std::sync::{Arc, OnceLock};
 
 use futures::{Stream, stream};
-use launcher_model::{AttemptId, JobSpec, Receipt};
+use launcher_model::{AttemptId, JobSpec, Receipt, RunningAttempt};
 use launcher_rpc::proto::{self, order, report};
-use launcher_scheduler::RunningAttempt;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;

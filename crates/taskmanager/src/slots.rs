@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use launcher_scheduler::Outcome;
+use launcher_model::Outcome;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 

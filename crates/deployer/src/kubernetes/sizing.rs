@@ -2,7 +2,6 @@
 
 use k8s_openapi::api::core::v1::{Pod, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-
 use launcher_config::{Config, options};
 use launcher_model::Pool;
 

@@ -1,10 +1,9 @@
-use std::fs;
-use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};

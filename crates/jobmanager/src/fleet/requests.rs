@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use launcher_scheduler::WorkerId;
+use launcher_scheduler::TaskManagerId;
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
@@ -13,14 +13,14 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const STOP_TRIES: usize = 60;
 
 impl Fleet<'_> {
-    pub(super) fn request_start(&mut self, worker: WorkerId, pause: Duration) {
-        let (platform, member) = (self.job.host.platform.clone(), &self.members[&worker]);
+    pub(super) fn request_start(&mut self, task_manager: TaskManagerId, pause: Duration) {
+        let (platform, member) = (self.job.host.platform.clone(), &self.members[&task_manager]);
         let (name, pool) = (member.name.clone(), member.pool);
         self.requests.spawn(async move {
             if !pause.is_zero() {
                 sleep(pause).await;
             }
-            Some((worker, platform.start(&name, pool).await))
+            Some((task_manager, platform.start(&name, pool).await))
         });
     }
 
@@ -43,10 +43,10 @@ impl Fleet<'_> {
 
     pub(super) fn on_started(
         &mut self,
-        worker: WorkerId,
+        task_manager: TaskManagerId,
         result: Result<(), StartError>,
     ) -> Result<(), Fatal> {
-        let Some(member) = self.members.get_mut(&worker) else { return Ok(()) };
+        let Some(member) = self.members.get_mut(&task_manager) else { return Ok(()) };
         match result {
             Ok(()) => member.started_at = Some(Instant::now()),
             Err(StartError::Refused(cause)) => {
@@ -55,7 +55,7 @@ impl Fleet<'_> {
             Err(StartError::Delayed(_)) if member.is_listed => {}
             Err(StartError::Delayed(cause)) => {
                 member.obstacle = Some(cause);
-                self.request_start(worker, RETRY_PAUSE);
+                self.request_start(task_manager, RETRY_PAUSE);
             }
         }
         Ok(())

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use launcher_model::{PoolId, TaskManagerState};
-use launcher_scheduler::{Scheduler, WorkerId};
+use launcher_scheduler::{Scheduler, TaskManagerId};
 
 use super::starvation::MAX_FAILED_STARTS;
 use super::{Fleet, Member, task_manager_name};
@@ -13,7 +13,7 @@ const SHORT_IDLE: Duration = Duration::from_millis(500);
 
 impl Fleet<'_> {
     /// Follows the scheduler's demand. The caller tells the scheduler of the one that was released, if any.
-    pub fn scale(&mut self, scheduler: &Scheduler) -> Option<WorkerId> {
+    pub fn scale(&mut self, scheduler: &Scheduler) -> Option<TaskManagerId> {
         self.is_idle = scheduler.is_idle();
         for (id, pool) in self.settings().pools.iter().enumerate() {
             // One of pool 0 always stays, for the receipts and the files.
@@ -26,9 +26,9 @@ impl Fleet<'_> {
                 self.grow_to(id, self.pools[id].wanted.min(most));
             }
         }
-        let worker = self.find_spare(scheduler).or_else(|| self.find_blocker())?;
-        self.dismiss(worker, TaskManagerState::Released, None);
-        Some(worker)
+        let task_manager = self.find_spare(scheduler).or_else(|| self.find_blocker())?;
+        self.dismiss(task_manager, TaskManagerState::Released, None);
+        Some(task_manager)
     }
 
     /// For an engine that gives none back.
@@ -48,8 +48,8 @@ impl Fleet<'_> {
             let name = task_manager_name(&self.job.host.spec.id, self.hello.epoch, self.next_serial, pool);
             // The client starts the first ones under the names that the first JobManager would give them.
             if !self.dismissed.contains(&name) && self.members.values().all(|member| member.name != name) {
-                let worker = self.add_member(name);
-                self.request_start(worker, Duration::ZERO);
+                let task_manager = self.add_member(name);
+                self.request_start(task_manager, Duration::ZERO);
                 missing -= 1;
             }
         }
@@ -62,7 +62,7 @@ impl Fleet<'_> {
         (settings.share_of_task_managers() as usize).saturating_sub(same_side).min(in_all)
     }
 
-    fn find_spare(&self, scheduler: &Scheduler) -> Option<WorkerId> {
+    fn find_spare(&self, scheduler: &Scheduler) -> Option<TaskManagerId> {
         // For each pool, its members and those of them that are ready.
         let mut counts = vec![(0, 0); self.pools.len()];
         for member in self.members.values() {
@@ -70,7 +70,7 @@ impl Fleet<'_> {
             counts[member.pool].1 += usize::from(member.is_ready());
         }
         let is_waited_on = (1..self.pools.len()).any(|pool| counts[pool].1 < self.pools[pool].wanted);
-        let is_spare = |&(&worker, member): &(&WorkerId, &Member)| {
+        let is_spare = |&(&task_manager, member): &(&TaskManagerId, &Member)| {
             let (all, ready) = counts[member.pool];
             // Only ready ones can stand in for a ready one.
             let others = if member.is_ready() { ready } else { all } - 1;
@@ -78,16 +78,16 @@ impl Fleet<'_> {
                 if member.pool != 0 || is_waited_on { SHORT_IDLE } else { self.settings().idle_timeout };
             others >= self.pools[member.pool].wanted
                 && member.busy_at.elapsed() >= patience
-                && scheduler.can_release(worker)
+                && scheduler.can_release(task_manager)
                 // Its receipts need somewhere to go.
                 && (counts[0].1 > 0 || !member.has_worked)
         };
-        self.members.iter().rev().find(is_spare).map(|(&worker, _)| worker)
+        self.members.iter().rev().find(is_spare).map(|(&task_manager, _)| task_manager)
     }
 
     /// After a loss, one pool can fill the job's limit with output that waits for a rerun in another.
     /// Some of that output has to go, and is made again.
-    fn find_blocker(&self) -> Option<WorkerId> {
+    fn find_blocker(&self) -> Option<TaskManagerId> {
         let is_wanted = |pool: PoolId| self.pools[pool].wanted > 0;
         let is_shut_out =
             |pool| is_wanted(pool) && self.members_of(pool).next().is_none() && self.room_for(pool) == 0;
@@ -98,6 +98,6 @@ impl Fleet<'_> {
                 .values()
                 .all(|member| member.is_ready() && member.busy_at.elapsed() >= 2 * SHORT_IDLE);
         let blocker = self.members.iter().rev().find(|(_, member)| !is_wanted(member.pool));
-        blocker.map(|(&worker, _)| worker).filter(|_| is_stuck)
+        blocker.map(|(&task_manager, _)| task_manager).filter(|_| is_stuck)
     }
 }

@@ -26,8 +26,8 @@ impl Fleet<'_> {
             .members
             .iter()
             .filter(|(_, member)| !member.is_listed && member.started_at.is_some_and(is_overdue));
-        for worker in vanished.map(|(&worker, _)| worker).collect::<Vec<_>>() {
-            self.lose(worker, "it vanished as it was starting", None);
+        for task_manager in vanished.map(|(&task_manager, _)| task_manager).collect::<Vec<_>>() {
+            self.lose(task_manager, "it vanished as it was starting", None);
         }
         (0..self.pools.len()).try_for_each(|pool| self.check_pool(pool))?;
         if self.losses_without_progress >= settings.max_task_managers + MAX_LOSSES_WITHOUT_PROGRESS {

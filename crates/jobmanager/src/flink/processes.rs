@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use launcher_model::{AttemptId, Failure, FlinkRole, Plan, TaskError};
+use launcher_model::{AttemptId, Failure, FlinkRole, Outcome, Plan, RunningAttempt, TaskError};
 use launcher_rpc::proto::{self, order};
-use launcher_scheduler::{Input, Outcome, RunningAttempt, WorkerId};
+use launcher_scheduler::{Input, TaskManagerId};
 use tokio::time::Instant;
 
 use crate::fleet::Fleet;
@@ -23,7 +23,7 @@ pub enum Exit {
 }
 
 pub struct Processes {
-    holders: BTreeMap<WorkerId, Holder>,
+    holders: BTreeMap<TaskManagerId, Holder>,
     launch: proto::FlinkLaunch,
     /// Whether Flink's JobManager can go on where an earlier one stopped.
     is_highly_available: bool,
@@ -64,14 +64,14 @@ impl Processes {
         }
     }
 
-    pub fn job_manager(&self) -> Option<WorkerId> {
+    pub fn job_manager(&self) -> Option<TaskManagerId> {
         self.holders
             .iter()
             .find(|(_, holder)| holder.role == FlinkRole::JobManager)
-            .map(|(&worker, _)| worker)
+            .map(|(&task_manager, _)| task_manager)
     }
 
-    pub fn locate_job_manager(&mut self, holder: WorkerId, address: &str, port: u32) {
+    pub fn locate_job_manager(&mut self, holder: TaskManagerId, address: &str, port: u32) {
         if let Some((host, _)) = address.rsplit_once(':').filter(|_| self.job_manager() == Some(holder)) {
             self.launch.job_manager = format!("{host}:{port}");
         }
@@ -83,20 +83,24 @@ impl Processes {
 
     pub fn handle(&mut self, input: Input, job: &Job) -> Result<(), Fatal> {
         match input {
-            Input::WorkerReady { worker, pool, inventory, .. } => {
+            Input::TaskManagerReady { task_manager, pool, inventory, .. } => {
                 let (role, running) = (FlinkRole::ALL[pool], inventory.running.first());
                 let new_task = if role == FlinkRole::TaskManager { self.next_task } else { 0 };
                 let task = running.map_or(new_task, |running| running.task);
-                let holder =
-                    self.holders.entry(worker).or_insert(Holder { role, task, starts: 0, running: None });
+                let holder = self.holders.entry(task_manager).or_insert(Holder {
+                    role,
+                    task,
+                    starts: 0,
+                    running: None,
+                });
                 holder.starts = running.map_or(holder.starts, |running| running.number + 1);
                 holder.running = running.map(|running| (running.attempt, Instant::now()));
                 if role == FlinkRole::TaskManager {
                     self.next_task = self.next_task.max(holder.task + 1);
                 }
             }
-            Input::WorkerLost { worker, blame } => {
-                let lost = self.holders.remove(&worker);
+            Input::TaskManagerLost { task_manager, blame } => {
+                let lost = self.holders.remove(&task_manager);
                 if lost.is_some_and(|holder| holder.role == FlinkRole::JobManager && holder.starts > 0) {
                     self.lose_job_manager(blame.unwrap_or_else(|| TaskError::new("was lost")), job);
                 }
@@ -164,8 +168,8 @@ impl Processes {
         fleet.want(FlinkRole::JobManager.stage(), 1);
         fleet.want(FlinkRole::TaskManager.stage(), self.wanted_slots.div_ceil(self.slots_each) as usize);
         let may_start_job_manager = self.may_start_job_manager(job);
-        for (worker, holder) in self.holders.iter_mut().filter(|(_, holder)| holder.running.is_none()) {
-            let Some(member) = fleet.members.get_mut(worker).filter(|member| member.is_ready()) else {
+        for (task_manager, holder) in self.holders.iter_mut().filter(|(_, holder)| holder.running.is_none()) {
+            let Some(member) = fleet.members.get_mut(task_manager).filter(|member| member.is_ready()) else {
                 continue;
             };
             match holder.role {

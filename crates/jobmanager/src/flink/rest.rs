@@ -6,7 +6,7 @@ use std::time::Duration;
 use launcher_model::{Savepoint, SavepointRequest};
 use launcher_rpc::TaskManagerClient;
 use launcher_rpc::proto::{FlinkReply, FlinkRequest};
-use launcher_scheduler::WorkerId;
+use launcher_scheduler::TaskManagerId;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -15,13 +15,13 @@ pub const CAUSE: &str = "Caused by: ";
 const PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct Rest {
-    holder: WorkerId,
+    holder: TaskManagerId,
     client: TaskManagerClient,
     job_path: String,
 }
 
 pub struct Observation {
-    pub holder: WorkerId,
+    pub holder: TaskManagerId,
     pub rpc_port: u32,
     pub rest_port: u32,
     pub job: Option<Job>,
@@ -66,7 +66,7 @@ pub struct Exception {
 }
 
 impl Rest {
-    pub fn new(holder: WorkerId, client: TaskManagerClient, job_id: &str) -> Self {
+    pub fn new(holder: TaskManagerId, client: TaskManagerClient, job_id: &str) -> Self {
         Self { holder, client, job_path: format!("/jobs/{job_id}") }
     }
 

@@ -1,15 +1,16 @@
-//! A scheduler with workers whose every move the test decides.
+//! A scheduler with TaskManagers whose every move the test decides.
 
 use std::time::Duration;
 
-use launcher_model::{Exchange, Input as Edge, Plan, Receipt, Sink, Stage, StageId, StageState, TaskError};
-use launcher_scheduler::{
-    Action, Input, Inventory, Launch, Notice, Outcome, Policy, RunningAttempt, Scheduler, WorkerId,
+use launcher_model::{
+    Exchange, Input as Edge, Inventory, Outcome, Plan, Receipt, RunningAttempt, Sink, Stage, StageId,
+    StageState, TaskError,
 };
+use launcher_scheduler::{Action, Input, Launch, Notice, Policy, Scheduler, TaskManagerId};
 
-pub const A: WorkerId = WorkerId(0);
-pub const B: WorkerId = WorkerId(1);
-pub const C: WorkerId = WorkerId(2);
+pub const A: TaskManagerId = TaskManagerId(0);
+pub const B: TaskManagerId = TaskManagerId(1);
+pub const C: TaskManagerId = TaskManagerId(2);
 
 pub const POLICY: Policy =
     Policy { max_consecutive_stage_attempts: 4, max_stage_attempts: 50, speculation: None };
@@ -54,12 +55,12 @@ pub struct Bench {
 }
 
 impl Bench {
-    /// With workers A and B, which have room for every task and get them in turn.
+    /// With TaskManagers A and B, which have room for every task and get them in turn.
     pub fn new(stages: &[(u32, &[StageId])]) -> Self {
         Self::start(Scheduler::new(&plan(stages), 0, 1, POLICY), &[A, B], 8)
     }
 
-    pub fn start(scheduler: Scheduler, workers: &[WorkerId], slots: u32) -> Self {
+    pub fn start(scheduler: Scheduler, task_managers: &[TaskManagerId], slots: u32) -> Self {
         let mut bench = Self {
             scheduler,
             now: Duration::ZERO,
@@ -68,13 +69,17 @@ impl Bench {
             killed: vec![],
             notices: vec![],
         };
-        // One slot each at first, or the worker that comes first would take every task.
+        // One slot each at first, or the TaskManager that comes first would take every task.
         for slots in 0..=slots {
-            for &worker in workers {
-                let running =
-                    bench.running.iter().filter(|it| it.worker == worker).map(|it| it.attempt).collect();
-                bench.handle(Input::WorkerReady {
-                    worker,
+            for &task_manager in task_managers {
+                let running = bench
+                    .running
+                    .iter()
+                    .filter(|it| it.task_manager == task_manager)
+                    .map(|it| it.attempt)
+                    .collect();
+                bench.handle(Input::TaskManagerReady {
+                    task_manager,
                     pool: 0,
                     slots,
                     inventory: Inventory { running, ..Inventory::default() },
@@ -153,9 +158,9 @@ impl Bench {
         self.pass(200);
     }
 
-    pub fn lose(&mut self, worker: WorkerId) {
-        self.running.retain(|it| it.worker != worker);
-        self.handle(Input::WorkerLost { worker, blame: None });
+    pub fn lose(&mut self, task_manager: TaskManagerId) {
+        self.running.retain(|it| it.task_manager != task_manager);
+        self.handle(Input::TaskManagerLost { task_manager, blame: None });
     }
 
     #[track_caller]

@@ -1,11 +1,11 @@
-//! Brief tasks that wait in line at a worker.
+//! Brief tasks that wait in line at a TaskManager.
 
-use launcher_model::TaskError;
-use launcher_scheduler::{Input, Launch, Notice, Outcome, Scheduler};
+use launcher_model::{Outcome, TaskError};
+use launcher_scheduler::{Input, Launch, Notice, Scheduler};
 
 use crate::bench::{A, B, Bench, POLICY, plan};
 
-/// Two workers of one slot, after A has ended `ended` tasks of `millis` each.
+/// Two TaskManagers of one slot, after A has ended `ended` tasks of `millis` each.
 fn after(tasks: u32, ended: usize, millis: u64) -> Bench {
     let mut bench = Bench::start(Scheduler::new(&plan(&[(tasks, &[])]), 0, 1, POLICY), &[A, B], 1);
     for _ in 0..ended {
@@ -16,7 +16,7 @@ fn after(tasks: u32, ended: usize, millis: u64) -> Bench {
 }
 
 fn on_a(bench: &Bench) -> Vec<Launch> {
-    bench.running.iter().copied().filter(|it| it.worker == A).collect()
+    bench.running.iter().copied().filter(|it| it.task_manager == A).collect()
 }
 
 #[test]
@@ -42,14 +42,17 @@ fn a_declined_task_goes_to_the_next_free_slot_as_its_first_attempt() {
     assert_eq!(on_a(&bench).len(), 1);
     bench.succeed(0, 1);
     let again = bench.attempt(0, declined.attempt.task);
-    assert_eq!((again.worker, again.attempt.number, again.waits), (B, 0, false));
+    assert_eq!((again.task_manager, again.attempt.number, again.waits), (B, 0, false));
 }
 
 #[test]
-fn no_task_is_blamed_for_the_end_of_a_worker_with_a_line_and_no_rerun_waits_in_one() {
+fn no_task_is_blamed_for_the_end_of_a_task_manager_with_a_line_and_no_rerun_waits_in_one() {
     let mut bench = after(100, 3, 0);
-    bench.running.retain(|it| it.worker != A);
-    bench.handle(Input::WorkerLost { worker: A, blame: Some(TaskError::new("exceeded its memory")) });
+    bench.running.retain(|it| it.task_manager != A);
+    bench.handle(Input::TaskManagerLost {
+        task_manager: A,
+        blame: Some(TaskError::new("exceeded its memory")),
+    });
     assert!(!bench.notices.iter().any(|notice| matches!(notice, Notice::TaskFailed { .. })));
     while let Some(next) = bench.running.first() {
         bench.succeed(0, next.attempt.task);

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use launcher_model::StageState::Running;
-use launcher_model::{Exchange, Receipt, Share, Sink, Speculation, TaskError};
-use launcher_scheduler::{Input, Inventory, Outcome, Policy, Scheduler, WorkerId};
+use launcher_model::{Exchange, Inventory, Outcome, Receipt, Share, Sink, Speculation, TaskError};
+use launcher_scheduler::{Input, Policy, Scheduler, TaskManagerId};
 
 use crate::bench::{A, B, Bench, C, POLICY, plan, receipt};
 
@@ -31,23 +31,31 @@ fn a_retry_goes_first_and_the_last_failure_ends_the_job() {
 }
 
 #[test]
-fn a_lost_worker_counts_against_a_task_only_if_the_task_is_to_blame() {
+fn a_lost_task_manager_counts_against_a_task_only_if_the_task_is_to_blame() {
     let mut plan = plan(&[(1, &[])]);
     plan.stages[0].retries = 0;
     let mut bench = Bench::start(Scheduler::new(&plan, 0, 1, POLICY), &[A, B], 1);
     bench.lose(A);
     assert_eq!(bench.failure(), None);
-    bench.handle(Input::WorkerLost { worker: B, blame: Some(TaskError::new("exceeded its memory")) });
+    bench.handle(Input::TaskManagerLost {
+        task_manager: B,
+        blame: Some(TaskError::new("exceeded its memory")),
+    });
     assert_eq!(bench.failure(), Some("task 0 of stage s0 exceeded its memory (1 failed attempt)"));
 }
 
 #[test]
 fn losses_that_count_against_nothing_are_bounded_too() {
     let mut bench = Bench::start(Scheduler::new(&plan(&[(1, &[])]), 0, 1, POLICY), &[], 0);
-    for worker in (0..50).map(WorkerId) {
+    for task_manager in (0..50).map(TaskManagerId) {
         assert_eq!(bench.failure(), None);
-        bench.handle(Input::WorkerReady { worker, pool: 0, slots: 1, inventory: Inventory::default() });
-        bench.lose(worker);
+        bench.handle(Input::TaskManagerReady {
+            task_manager,
+            pool: 0,
+            slots: 1,
+            inventory: Inventory::default(),
+        });
+        bench.lose(task_manager);
     }
     assert!(bench.failure().unwrap().contains("50 times"));
 }
@@ -77,7 +85,7 @@ fn a_task_goes_where_most_of_its_input_is() {
         let shares = (0..3).map(|task| Share { stage: 1, task, bytes: sizes[task as usize] }).collect();
         bench.end(launch, Outcome::Succeeded(Box::new(Receipt { shares, ..receipt(launch.attempt, 0) })));
     }
-    assert_eq!([0, 1, 2].map(|task| bench.attempt(1, task).worker), [C, A, B]);
+    assert_eq!([0, 1, 2].map(|task| bench.attempt(1, task).task_manager), [C, A, B]);
 }
 
 #[test]
@@ -107,7 +115,7 @@ fn a_straggler_gets_one_twin_elsewhere_and_the_first_to_finish_wins() {
     bench.assert_running(&[(0, 1)]);
     (0..5).for_each(|_| bench.pass(100));
     bench.assert_running(&[(0, 1), (0, 1)]);
-    assert_ne!(bench.attempt(0, 1).worker, slow.worker);
+    assert_ne!(bench.attempt(0, 1).task_manager, slow.task_manager);
 
     bench.succeed_with(0, 1, 7);
     assert_eq!(bench.killed, [slow]);
@@ -116,13 +124,13 @@ fn a_straggler_gets_one_twin_elsewhere_and_the_first_to_finish_wins() {
 }
 
 #[test]
-fn a_worker_is_needed_while_it_runs_a_task_or_holds_unread_output() {
+fn a_task_manager_is_needed_while_it_runs_a_task_or_holds_unread_output() {
     let mut bench = Bench::new(&[(2, &[]), (1, &[0]), (1, &[1])]);
     assert!(!bench.scheduler.can_release(B));
     bench.finish(0);
     assert!(!bench.scheduler.can_release(B));
     bench.finish(1);
-    assert_eq!([A, B].map(|worker| bench.scheduler.can_release(worker)), [false, true]);
+    assert_eq!([A, B].map(|task_manager| bench.scheduler.can_release(task_manager)), [false, true]);
 }
 
 #[test]

@@ -3,16 +3,18 @@
 //! `SIMULATION_SCHEDULES` sets how many schedules run, and `SIMULATION_SEED` the first seed.
 
 mod graph;
-mod worker;
+mod task_manager;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
-use launcher_model::{AttemptId, Exchange, Plan, PoolId, Sink, Speculation, StageId, StageKind, StageStatus};
-use launcher_scheduler::{Action, Input, Launch, Notice, Outcome, Policy, Scheduler, WorkerId};
+use launcher_model::{
+    AttemptId, Exchange, Outcome, Plan, PoolId, Sink, Speculation, StageId, StageKind, StageStatus,
+};
+use launcher_scheduler::{Action, Input, Launch, Notice, Policy, Scheduler, TaskManagerId};
 
-use self::worker::{Data, Order, Worker};
+use self::task_manager::{Data, Order, TaskManager};
 
 const MAX_STEPS: usize = 100_000;
 const POOLS: usize = 3;
@@ -51,7 +53,7 @@ struct World {
     scheduler: Scheduler,
     recorded: Vec<StageStatus>,
     failure: Option<String>,
-    workers: BTreeMap<WorkerId, Worker>,
+    task_managers: BTreeMap<TaskManagerId, TaskManager>,
     hired: u32,
     waits: u64,
     /// What each attempt that ever succeeded made.
@@ -78,7 +80,7 @@ impl World {
             scheduler: Scheduler::new(&plan, 0, 1, policy.clone()),
             recorded: StageStatus::all_waiting(&plan),
             failure: None,
-            workers: BTreeMap::new(),
+            task_managers: BTreeMap::new(),
             hired: 0,
             waits: 0,
             made: BTreeMap::new(),
@@ -98,17 +100,19 @@ impl World {
                 return self.check_result();
             }
             let unstaffed = (0..POOLS).find(|&pool| {
-                self.scheduler.demand(pool) > 0 && self.workers.keys().all(|&id| self.pool_of(id) != pool)
+                self.scheduler.demand(pool) > 0
+                    && self.task_managers.keys().all(|&id| self.pool_of(id) != pool)
             });
-            if let Some(pool) = unstaffed.or((self.workers.len() < size).then_some(0)) {
+            if let Some(pool) = unstaffed.or((self.task_managers.len() < size).then_some(0)) {
                 self.hired += POOLS as u32;
-                self.workers.insert(WorkerId(self.hired + pool as u32), Worker::new(self.random.u32(1..4)));
+                self.task_managers
+                    .insert(TaskManagerId(self.hired + pool as u32), TaskManager::new(self.random.u32(1..4)));
             }
             self.now += Duration::from_millis(self.random.u64(..if self.is_brisk { 2 } else { 40 }));
             if self.scheduler.next_deadline().is_some_and(|deadline| deadline <= self.now) {
                 self.handle(Input::Tick);
             }
-            let id = *self.random.choice(self.workers.keys()).unwrap();
+            let id = *self.random.choice(self.task_managers.keys()).unwrap();
             if self.faults_left > 0 && self.random.u8(..20) == 0 {
                 self.faults_left -= 1;
                 self.strike(id);
@@ -119,53 +123,58 @@ impl World {
         panic!("the job does not end");
     }
 
-    fn pool_of(&self, id: WorkerId) -> PoolId {
+    fn pool_of(&self, id: TaskManagerId) -> PoolId {
         id.0 as usize % POOLS
     }
 
-    /// One step of one worker, or of the network between it and the JobManager.
-    fn advance(&mut self, id: WorkerId) {
-        let worker = self.workers.get_mut(&id).unwrap();
+    /// One step of one TaskManager, or of the network between it and the JobManager.
+    fn advance(&mut self, id: TaskManagerId) {
+        let task_manager = self.task_managers.get_mut(&id).unwrap();
         match self.random.u8(..6) {
-            0 if worker.is_dead => self.give_up_on(id),
-            _ if !worker.is_connected && !worker.is_dead => {
-                worker.is_connected = true;
-                let (slots, inventory) = (worker.slots, worker.inventory());
-                self.handle(Input::WorkerReady { worker: id, pool: self.pool_of(id), slots, inventory });
+            0 if task_manager.is_dead => self.give_up_on(id),
+            _ if !task_manager.is_connected && !task_manager.is_dead => {
+                task_manager.is_connected = true;
+                let (slots, inventory) = (task_manager.slots, task_manager.inventory());
+                self.handle(Input::TaskManagerReady {
+                    task_manager: id,
+                    pool: self.pool_of(id),
+                    slots,
+                    inventory,
+                });
             }
             1 | 2 => {
-                if let Some((attempt, outcome)) = worker.reports.pop_front() {
+                if let Some((attempt, outcome)) = task_manager.reports.pop_front() {
                     self.report(attempt, outcome);
                 }
             }
-            _ if worker.is_dead => {}
-            3 if self.random.u8(..10) == 0 => worker.decline_line(),
-            3 | 4 => worker.obey_next(),
+            _ if task_manager.is_dead => {}
+            3 if self.random.u8(..10) == 0 => task_manager.decline_line(),
+            3 | 4 => task_manager.obey_next(),
             _ => self.end_an_attempt(id),
         }
     }
 
-    fn strike(&mut self, id: WorkerId) {
-        let worker = self.workers.get_mut(&id).unwrap();
+    fn strike(&mut self, id: TaskManagerId) {
+        let task_manager = self.task_managers.get_mut(&id).unwrap();
         match self.random.u8(..if self.is_gentle { 3 } else { 8 }) {
             0 => self.replace_job_manager(),
             1 => {
-                worker.disconnect();
-                self.handle(Input::WorkerUnreachable { worker: id });
+                task_manager.disconnect();
+                self.handle(Input::TaskManagerUnreachable { task_manager: id });
             }
             2 if self.is_gentle => {}
             2 if self.scheduler.can_release(id) => self.give_up_on(id),
-            2..=4 => worker.is_dead = true,
+            2..=4 => task_manager.is_dead = true,
             5 => self.give_up_on(id),
-            6 => worker.lose_disk(),
-            _ => worker.fail_any(),
+            6 => task_manager.lose_disk(),
+            _ => task_manager.fail_any(),
         }
     }
 
-    fn give_up_on(&mut self, id: WorkerId) {
-        let mut worker = self.workers.remove(&id).unwrap();
-        self.handle(Input::WorkerLost { worker: id, blame: None });
-        if let Some((attempt, outcome)) = worker.reports.pop_front() {
+    fn give_up_on(&mut self, id: TaskManagerId) {
+        let mut task_manager = self.task_managers.remove(&id).unwrap();
+        self.handle(Input::TaskManagerLost { task_manager: id, blame: None });
+        if let Some((attempt, outcome)) = task_manager.reports.pop_front() {
             self.report(attempt, outcome);
         }
     }
@@ -173,19 +182,19 @@ impl World {
     fn replace_job_manager(&mut self) {
         self.epoch += 1;
         self.scheduler = Scheduler::new(&self.plan, 0, self.epoch, self.policy.clone());
-        self.workers.values_mut().for_each(Worker::disconnect);
-        // A worker may answer too late to be part of the recovery.
+        self.task_managers.values_mut().for_each(TaskManager::disconnect);
+        // A TaskManager may answer too late to be part of the recovery.
         let in_time = self
-            .workers
+            .task_managers
             .iter()
-            .filter(|(_, worker)| !worker.is_dead && (self.is_gentle || self.random.u8(..8) > 0));
-        let inventories: Vec<_> = in_time.map(|(&id, worker)| (id, worker.inventory())).collect();
+            .filter(|(_, task_manager)| !task_manager.is_dead && (self.is_gentle || self.random.u8(..8) > 0));
+        let inventories: Vec<_> = in_time.map(|(&id, task_manager)| (id, task_manager.inventory())).collect();
         self.scheduler.recover(&self.recorded, &inventories);
         self.handle(Input::Tick);
     }
 
-    fn end_an_attempt(&mut self, id: WorkerId) {
-        let Some(job) = self.random.choice(self.workers[&id].running.values()).cloned() else { return };
+    fn end_an_attempt(&mut self, id: TaskManagerId) {
+        let Some(job) = self.random.choice(self.task_managers[&id].running.values()).cloned() else { return };
         let (stage, task) = (job.attempt.stage, job.attempt.task);
         // An attempt may have fetched its input before that was lost.
         let missing = job
@@ -193,23 +202,23 @@ impl World {
             .iter()
             .find(|&&(_, output, holder)| !self.can_fetch(holder, output))
             .filter(|_| self.random.u8(..4) > 0);
-        let worker = self.workers.get_mut(&id).unwrap();
+        let task_manager = self.task_managers.get_mut(&id).unwrap();
         if let Some(&(stage, output, _)) = missing {
-            return worker
+            return task_manager
                 .end(job.attempt.attempt, Outcome::FetchFailed { stage, output, cause: "gone".into() });
         }
         if self.doomed == Some((stage, task)) {
-            return worker.fail(job.attempt.attempt);
+            return task_manager.fail(job.attempt.attempt);
         }
         let noise = if self.is_random[stage] { self.random.u64(..) } else { 0 };
         let data =
             Data::make((stage, task), noise, job.inputs.iter().map(|(_, output, _)| &self.made[output]));
-        worker.succeed(job.attempt, data.checksum);
+        task_manager.succeed(job.attempt, data.checksum);
         self.made.insert(job.attempt.attempt, data);
     }
 
-    fn can_fetch(&self, holder: WorkerId, output: AttemptId) -> bool {
-        self.workers.get(&holder).is_some_and(|worker| worker.can_serve(output))
+    fn can_fetch(&self, holder: TaskManagerId, output: AttemptId) -> bool {
+        self.task_managers.get(&holder).is_some_and(|task_manager| task_manager.can_serve(output))
     }
 
     fn report(&mut self, attempt: AttemptId, outcome: Outcome) {
@@ -234,25 +243,27 @@ impl World {
         self.scheduler.handle(input, self.now);
         while let Some(action) = self.scheduler.poll_action() {
             self.waits += u64::from(matches!(action, Action::Launch(Launch { waits: true, .. })));
-            let (worker, order) = match action {
+            let (task_manager, order) = match action {
                 Action::Launch(launch) => (
-                    launch.worker,
-                    Order::Run(worker::Job {
+                    launch.task_manager,
+                    Order::Run(task_manager::Job {
                         attempt: launch.attempt,
                         waits: launch.waits,
                         inputs: self.inputs_of(launch),
                     }),
                 ),
-                Action::Kill { worker, attempt } => (worker, Order::Kill(attempt)),
-                Action::Discard { worker, attempt } => (worker, Order::Discard(attempt)),
-                Action::Entrust { worker, receipts } => (worker, Order::Entrust(receipts)),
+                Action::Kill { task_manager, attempt } => (task_manager, Order::Kill(attempt)),
+                Action::Discard { task_manager, attempt } => (task_manager, Order::Discard(attempt)),
+                Action::Entrust { task_manager, receipts } => (task_manager, Order::Entrust(receipts)),
                 Action::Notify(notice) => {
                     self.hear(notice);
                     continue;
                 }
             };
-            if let Some(worker) = self.workers.get_mut(&worker).filter(|worker| worker.is_connected) {
-                worker.orders.push_back(order);
+            if let Some(task_manager) =
+                self.task_managers.get_mut(&task_manager).filter(|task_manager| task_manager.is_connected)
+            {
+                task_manager.orders.push_back(order);
             }
         }
     }
@@ -268,11 +279,14 @@ impl World {
         }
     }
 
-    fn inputs_of(&self, launch: Launch) -> Vec<(StageId, AttemptId, WorkerId)> {
+    fn inputs_of(&self, launch: Launch) -> Vec<(StageId, AttemptId, TaskManagerId)> {
         const EARLY: &str = "a task starts before its input exists";
-        assert!(self.workers[&launch.worker].is_connected, "a task goes to an unreachable worker");
+        assert!(
+            self.task_managers[&launch.task_manager].is_connected,
+            "a task goes to an unreachable task_manager"
+        );
         let stage = &self.plan.stages[launch.attempt.stage];
-        assert_eq!(self.pool_of(launch.worker), stage.pool, "a task goes to the wrong pool");
+        assert_eq!(self.pool_of(launch.task_manager), stage.pool, "a task goes to the wrong pool");
         for &parent in &stage.after {
             assert!(
                 (0..self.plan.stages[parent].tasks).all(|task| self.scheduler.output(parent, task).is_some()),
@@ -287,7 +301,7 @@ impl World {
                 inputs.push((
                     input.parent,
                     receipt.attempt,
-                    holder.filter(|id| self.workers.contains_key(id)).expect(EARLY),
+                    holder.filter(|id| self.task_managers.contains_key(id)).expect(EARLY),
                 ));
             }
         }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use launcher_model::StageState::{Canceled, Failed, Resubmitting, Running};
-use launcher_model::{Speculation, TaskError};
-use launcher_scheduler::{Input, Outcome, Policy, Scheduler};
+use launcher_model::{Outcome, Speculation, TaskError};
+use launcher_scheduler::{Input, Policy, Scheduler};
 
 use crate::bench::{A, B, Bench, POLICY, plan, receipt};
 
@@ -152,7 +152,7 @@ fn a_fetch_failure_from_an_old_stage_attempt_removes_no_output() {
 }
 
 #[test]
-fn a_fetch_failure_drops_the_worker_s_outputs_in_every_stage() {
+fn a_fetch_failure_drops_the_task_manager_s_outputs_in_every_stage() {
     let mut bench = Bench::new(&[(2, &[]), (2, &[0]), (1, &[1])]);
     bench.finish(0);
     bench.finish(1);
@@ -165,7 +165,7 @@ fn a_fetch_failure_drops_the_worker_s_outputs_in_every_stage() {
 }
 
 #[test]
-fn a_success_from_a_lost_worker_is_ignored_and_the_reducer_waits() {
+fn a_success_from_a_lost_task_manager_is_ignored_and_the_reducer_waits() {
     let mut bench = Bench::new(&[(2, &[]), (1, &[0])]);
     let on_a = bench.attempt(0, 0);
     bench.lose(A);
@@ -202,7 +202,7 @@ fn outputs_of_two_stage_attempts_complete_a_stage_together() {
 }
 
 #[test]
-fn an_old_attempt_s_output_on_a_lost_worker_never_completes_a_stage() {
+fn an_old_attempt_s_output_on_a_lost_task_manager_never_completes_a_stage() {
     let mut bench = Bench::new(&[(2, &[]), (2, &[0]), (1, &[1])]);
     bench.finish(0);
     let on_a = bench.attempt(1, 0);
@@ -216,7 +216,7 @@ fn an_old_attempt_s_output_on_a_lost_worker_never_completes_a_stage() {
 }
 
 #[test]
-fn a_lost_worker_takes_its_shuffle_data_but_not_what_it_wrote_to_storage() {
+fn a_lost_task_manager_takes_its_shuffle_data_but_not_what_it_wrote_to_storage() {
     let mut bench = reducing();
     bench.succeed(1, 0);
     bench.lose(A);

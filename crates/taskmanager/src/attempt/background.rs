@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use launcher_model::{TaskError, text};
-use launcher_scheduler::Outcome;
+use launcher_model::{Outcome, TaskError, text};
 use rustix::process::Pid;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;

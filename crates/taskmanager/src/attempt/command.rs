@@ -5,10 +5,8 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use launcher_model::{Command, EnvValue, Source, TaskError};
-use launcher_scheduler::Outcome;
+use launcher_model::{Command, EnvValue, Outcome, Source, TaskError};
 use launcher_storage::bundle;
-
 use tokio_util::sync::CancellationToken;
 use walkdir::{DirEntry, WalkDir};
 

@@ -5,8 +5,7 @@ use std::{fs, io};
 
 use launcher_config::value::{OptionType, Pairs};
 use launcher_config::{Config, options};
-use launcher_model::{Command, EnvValue, FlinkJob, FlinkRole, TaskError};
-use launcher_scheduler::Outcome;
+use launcher_model::{Command, EnvValue, FlinkJob, FlinkRole, Outcome, TaskError};
 use launcher_storage::{at, bundle};
 use reqwest::Url;
 use tokio::task::block_in_place;

@@ -3,8 +3,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use launcher_model::{Exchange, RangeStep, Reading, Source};
-use launcher_scheduler::Outcome;
+use launcher_model::{Exchange, Outcome, RangeStep, Reading, Source};
 use launcher_shuffle::{Bounds, Layout, Segment, read_segments};
 use launcher_storage::{TaskInput, archive, at, store_of};
 use tokio::task::spawn_blocking;

@@ -3,8 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use launcher_model::{Stage, TaskError, text};
-use launcher_scheduler::Outcome;
+use launcher_model::{Outcome, Stage, TaskError, text};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 

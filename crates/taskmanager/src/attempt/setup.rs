@@ -4,9 +4,7 @@ use std::ffi::OsString;
 use std::pin::pin;
 use std::{fs, io};
 
-use launcher_model::Command;
-
-use launcher_scheduler::Outcome;
+use launcher_model::{Command, Outcome};
 use launcher_storage::{bundle, remove_tree};
 use tokio::task::block_in_place;
 

@@ -4,8 +4,7 @@ use std::io::{self, ErrorKind, PipeReader, PipeWriter, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
 
-use launcher_model::{Command, TaskError};
-use launcher_scheduler::Outcome;
+use launcher_model::{Command, Outcome, TaskError};
 use tokio::net::unix::pipe::Receiver;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;

@@ -4,13 +4,11 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::pin::pin;
 
-use launcher_model::{Command, Problem, Program, TaskError};
+use launcher_model::{Command, Outcome, Problem, Program, TaskError};
 use launcher_program::{
     Connection, Receiver, Setback, check_platform, find_libraries, first_difference, outline,
 };
 use launcher_protocol::{Message, unexpected};
-
-use launcher_scheduler::Outcome;
 use launcher_storage::bundle;
 use tokio::task::block_in_place;
 

@@ -3,10 +3,9 @@
 use std::io::{self, BufRead, Write};
 use std::pin::pin;
 
-use launcher_model::TaskError;
+use launcher_model::{Outcome, TaskError};
 use launcher_program::{Connection, Receiver, Setback};
 use launcher_protocol::{Message, Sender, Task, unexpected};
-use launcher_scheduler::Outcome;
 use rustix::buffer::spare_capacity;
 use tokio::io::AsyncReadExt;
 use tokio_util::sync::CancellationToken;

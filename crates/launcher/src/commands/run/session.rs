@@ -1,7 +1,6 @@
 //! One job from its deployment until the client is done with it.
 
 use std::cell::Cell;
-
 use std::pin::{Pin, pin};
 
 use futures::future::{Fuse, FutureExt};

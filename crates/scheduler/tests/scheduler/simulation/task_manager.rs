@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use launcher_model::{AttemptId, Receipt, StageId, TaskError};
-use launcher_scheduler::{Inventory, Outcome, RunningAttempt, WorkerId};
+use launcher_model::{AttemptId, Inventory, Outcome, Receipt, RunningAttempt, StageId, TaskError};
+use launcher_scheduler::TaskManagerId;
 
 /// An output, with the version of every output that went into it, its own included.
 pub struct Data {
@@ -34,7 +34,7 @@ impl Data {
 pub struct Job {
     pub attempt: RunningAttempt,
     pub waits: bool,
-    pub inputs: Vec<(StageId, AttemptId, WorkerId)>,
+    pub inputs: Vec<(StageId, AttemptId, TaskManagerId)>,
 }
 
 pub enum Order {
@@ -45,7 +45,7 @@ pub enum Order {
 }
 
 #[derive(Default)]
-pub struct Worker {
+pub struct TaskManager {
     pub slots: u32,
     pub is_connected: bool,
     /// The scheduler hears of it some time later.
@@ -59,7 +59,7 @@ pub struct Worker {
     damaged: BTreeSet<AttemptId>,
 }
 
-impl Worker {
+impl TaskManager {
     pub fn new(slots: u32) -> Self {
         Self { slots, ..Self::default() }
     }
@@ -86,7 +86,7 @@ impl Worker {
             }
             Some(Order::Run(job)) => {
                 self.running.insert(job.attempt.attempt, job);
-                assert!(self.running.len() as u32 <= self.slots, "a worker has more tasks than slots");
+                assert!(self.running.len() as u32 <= self.slots, "a task_manager has more tasks than slots");
             }
             Some(Order::Kill(attempt)) if self.inventory().running.iter().any(|it| it.attempt == attempt) => {
                 self.end(attempt, Outcome::Aborted)

@@ -1,0 +1,40 @@
+//! What a TaskManager reports about its attempts.
+
+use crate::{AttemptId, Receipt, StageId, TaskError};
+
+/// What a TaskManager says that it has.
+#[derive(Clone, Debug, Default)]
+pub struct Inventory {
+    /// Finished attempts whose data it holds.
+    pub outputs: Vec<Receipt>,
+    /// Receipts that it keeps for TaskManagers that are gone.
+    pub entrusted: Vec<Receipt>,
+    pub running: Vec<RunningAttempt>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RunningAttempt {
+    pub attempt: AttemptId,
+    pub stage: StageId,
+    pub task: u32,
+    pub number: u32,
+    pub lineage: u64,
+}
+
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    Succeeded(Box<Receipt>),
+    Failed(TaskError),
+    /// Failed in a way that no retry can mend.
+    Fatal(TaskError),
+    /// The `output` of a task of `stage` could not be read.
+    FetchFailed {
+        stage: StageId,
+        output: AttemptId,
+        cause: String,
+    },
+    /// Stopped, through no fault of its own.
+    Aborted,
+    /// It waited in line for long, and was given back without a start.
+    Declined,
+}
