@@ -20,7 +20,7 @@ pub use self::follow::{Follower, Update};
 use crate::{Deployer, Error, Health, Submission};
 
 /// How long a JobManager gets to cancel its job before the client does it.
-const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct JobClient {
@@ -28,38 +28,38 @@ pub struct JobClient {
     pub deployer: Arc<dyn Deployer>,
     records: Arc<dyn RecordStore>,
     /// How long the cluster may be silent.
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl JobClient {
-    pub fn new(deployer: Arc<dyn Deployer>, id: JobId, patience: Duration) -> Self {
-        Self { records: deployer.records(&id), id, deployer, patience }
+    pub fn new(deployer: Arc<dyn Deployer>, id: JobId, timeout: Duration) -> Self {
+        Self { records: deployer.records(&id), id, deployer, timeout }
     }
 
     /// For the job that the cluster itself knows by this name.
     pub async fn of_application(
         deployer: Arc<dyn Deployer>,
         name: &str,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Self, Error> {
         let id = deployer
             .job_of(name)
             .await
             .map_err(Error::Cluster)?
             .ok_or_else(|| unknown_job(&*deployer, name))?;
-        Ok(Self::new(deployer, id, patience))
+        Ok(Self::new(deployer, id, timeout))
     }
 
     /// A Flink job with an id of the user's has Flink's id as well.
-    pub async fn by_any_id(deployer: Arc<dyn Deployer>, id: JobId, patience: Duration) -> Self {
-        let client = Self::new(deployer.clone(), id, patience);
+    pub async fn by_any_id(deployer: Arc<dyn Deployer>, id: JobId, timeout: Duration) -> Self {
+        let client = Self::new(deployer.clone(), id, timeout);
         if !is_flink_id(client.id.as_str()) || !matches!(client.records.load().await, Ok(None)) {
             return client;
         }
         let mut jobs = deployer.list().await.unwrap_or_default().into_iter().map(|record| record.status);
         let found =
             jobs.find(|job| job.flink.as_ref().is_some_and(|flink| flink.job_id == client.id.as_str()));
-        found.map_or(client, |job| Self::new(deployer, job.id, patience))
+        found.map_or(client, |job| Self::new(deployer, job.id, timeout))
     }
 
     /// Starts the job, or joins the one that has its id. Either way there is one cluster at most.
@@ -202,7 +202,7 @@ impl JobClient {
                 .records
                 .watch()
                 .filter(|seen| std::future::ready(seen.has_ended() && seen.run == record.run));
-            if let Ok(Some(ended)) = tokio::time::timeout(CANCEL_PATIENCE, ends.next()).await {
+            if let Ok(Some(ended)) = tokio::time::timeout(CANCEL_TIMEOUT, ends.next()).await {
                 return Ok(ended);
             }
         }

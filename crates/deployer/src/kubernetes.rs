@@ -96,7 +96,7 @@ impl Deployer for Kubernetes {
         Ok(diagnosis::health(&self.cluster, record, pod).await?)
     }
 
-    async fn connect(&self, record: &Record, patience: Duration) -> Result<Channel, Problem> {
+    async fn connect(&self, record: &Record, timeout: Duration) -> Result<Channel, Problem> {
         let (id, port) = (&record.status.id, record.job_manager_port.unwrap_or_default());
         let name = Names(id).secret(&record.run);
         let (secret, pod) = tokio::try_join!(self.cluster.get::<Secret>(&name), self.job_manager_pod(id))?;
@@ -106,7 +106,7 @@ impl Deployer for Kubernetes {
             files.remove(file).map(|bytes| bytes.0).ok_or_else(|| missing(file))
         })?;
         let pod = pod.ok_or_else(|| missing("JobManager pod"))?.name_any();
-        Ok(forward(&self.cluster, &pod, port, &credentials, patience).await?)
+        Ok(forward(&self.cluster, &pod, port, &credentials, timeout).await?)
     }
 
     async fn log(&self, id: &JobId, follow: bool) -> Result<Option<Log>, Problem> {
@@ -147,12 +147,12 @@ async fn forward(
     pod: &str,
     port: u16,
     credentials: &Credentials,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<Channel, ApiError> {
     let pods = cluster.api::<Pod>();
     let mut forwarder = cluster.call("get and create", PORT_FORWARD, pods.portforward(pod, &[port])).await?;
     let stream = forwarder.take_stream(port).ok_or_else(|| Problem::new("the job has no forwarded port"))?;
-    let channel = credentials.connect_over(stream, patience).await;
+    let channel = credentials.connect_over(stream, timeout).await;
     Ok(channel.map_err(|error| Problem::new(launcher_rpc::describe(&*error)))?)
 }
 

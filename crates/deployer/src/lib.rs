@@ -3,7 +3,7 @@
 pub mod client;
 mod fingerprint;
 mod flink;
-pub mod inheritance;
+
 pub mod kubernetes;
 mod liveness;
 mod local;
@@ -22,7 +22,6 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-pub use launcher_jobmanager::LogPipe;
 use launcher_jobmanager::RecordStore;
 use launcher_model::{JobId, PrintedCopy, Problem, Record};
 use tonic::transport::Channel;
@@ -51,7 +50,7 @@ pub trait Deployer: Send + Sync {
     /// How the JobManager of a job that has not ended is doing.
     async fn health(&self, record: &Record) -> Result<Health, Problem>;
 
-    async fn connect(&self, record: &Record, patience: Duration) -> Result<Channel, Problem>;
+    async fn connect(&self, record: &Record, timeout: Duration) -> Result<Channel, Problem>;
 
     /// The JobManager's output, if the target still has it.
     async fn log(&self, id: &JobId, follow: bool) -> Result<Option<Log>, Problem>;

@@ -19,20 +19,19 @@ use launcher_config::options;
 use launcher_jobmanager::{RecordStore, task_manager_name};
 use launcher_model::{JobId, PrintedCopy, Problem, Record};
 use launcher_rpc::Credentials;
+use launcher_runtime::inheritance;
+use launcher_runtime::process::role_command;
 use launcher_storage::ObjectUrl;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::time::Instant;
 use tonic::transport::Channel;
 
-use self::folder::{JobFolder, LocalSpec, hold, is_held, next_pause};
+use self::folder::{JobFolder, LocalSpec, file_polling, hold, is_held};
 pub use self::processes::{job_manager, supervise};
-use crate::{
-    Deployer, Error, Health, Log, Submission, Target, cannot_fetch_printed, inheritance, roles, yarn,
-};
+use crate::{Deployer, Error, Health, Log, Submission, Target, cannot_fetch_printed, yarn};
 
 /// Longer than any process of an ended job takes to go, at the default grace.
-const RELEASE_PATIENCE: Duration = Duration::from_secs(20);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Local {
     jobs: PathBuf,
@@ -96,7 +95,7 @@ impl Local {
         };
         let task_log = File::options().create(true).append(true).open(folder.task_log())?;
         inheritance::withhold_open_files();
-        let mut supervisor = roles::command("supervisor")?;
+        let mut supervisor = role_command("supervisor")?;
         supervisor
             .arg(&folder.0)
             .envs(folder.read_spec().map(|spec| spec.job_manager_env).unwrap_or_default())
@@ -109,12 +108,12 @@ impl Local {
     }
 
     async fn await_processes_gone(folder: &JobFolder, run: &str) {
-        let started = Instant::now();
+        let backoff = file_polling();
         while is_held(&folder.job_manager_log())
             && folder.holds_run(run)
-            && started.elapsed() < RELEASE_PATIENCE
+            && backoff.elapsed() < RELEASE_TIMEOUT
         {
-            tokio::time::sleep(next_pause(started)).await;
+            backoff.sleep().await;
         }
     }
 
@@ -167,11 +166,11 @@ impl Deployer for Local {
         )))
     }
 
-    async fn connect(&self, record: &Record, patience: Duration) -> Result<Channel, Problem> {
+    async fn connect(&self, record: &Record, timeout: Duration) -> Result<Channel, Problem> {
         let credentials = Credentials::read(&self.folder(&record.status.id).runtime())
             .map_err(|error| self.trouble(error))?;
         let address = format!("127.0.0.1:{}", record.job_manager_port.unwrap_or_default());
-        credentials.dial(&address, patience).map_err(|error| self.trouble(error))
+        credentials.dial(&address, timeout).map_err(|error| self.trouble(error))
     }
 
     async fn log(&self, id: &JobId, follow: bool) -> Result<Option<Log>, Problem> {

@@ -3,15 +3,15 @@
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
 use clap::{Args, Subcommand};
 use launcher_model::Settings;
 use launcher_rpc::Credentials;
+use launcher_runtime::process::{own_binary, role_command, termination};
 use launcher_taskmanager::guardian::{self, Guardian};
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{kubernetes, liveness, local, yarn};
 
@@ -122,36 +122,12 @@ impl Role {
     }
 }
 
-/// By the path that it was started with, which an upgrade leaves valid.
-pub(crate) fn own_binary() -> std::io::Result<PathBuf> {
-    let binary = std::env::current_exe()?;
-    Ok(binary.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(binary.clone(), PathBuf::from))
-}
-
-/// This binary in a role.
-pub(crate) fn command(role: &str) -> std::io::Result<Command> {
-    let mut command = Command::new(own_binary()?);
-    command.args(["internal", role]);
-    Ok(command)
-}
-
 /// The arguments that every target gives a TaskManager.
 pub(crate) fn timeout_arguments(settings: &Settings) -> [String; 2] {
     [
         format!("--heartbeat-timeout-ms={}", settings.heartbeat_timeout.as_millis()),
         format!("--orphan-timeout-ms={}", settings.orphan_timeout.as_millis()),
     ]
-}
-
-/// Resolves on SIGTERM or SIGINT. Both are caught from this call on.
-pub fn termination() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
 }
 
 async fn task_manager(args: TaskManagerArgs) -> anyhow::Result<()> {
@@ -170,7 +146,7 @@ async fn task_manager(args: TaskManagerArgs) -> anyhow::Result<()> {
         }
         None => (
             std::io::stdin().as_fd().try_clone_to_owned()?.into(),
-            Some(Guardian::spawn(command("guardian")?)?),
+            Some(Guardian::spawn(role_command("guardian")?)?),
         ),
     };
     let options = launcher_taskmanager::Options {

@@ -26,6 +26,7 @@ use launcher_hadoop::proto::ApplicationId;
 use launcher_hadoop::yarn::YarnClient;
 use launcher_jobmanager::{RecordStore, update};
 use launcher_model::{JobId, JobState, PrintedCopy, Problem, Record};
+use launcher_runtime::blocking::block_in_place;
 use launcher_storage::{Staging, hdfs_url};
 use tonic::transport::Channel;
 
@@ -47,7 +48,7 @@ pub struct Yarn {
 
 impl Yarn {
     pub fn connect(config: &Config) -> Result<Self, Problem> {
-        let cluster = tokio::task::block_in_place(|| Cluster::from_config(config))?;
+        let cluster = block_in_place(|| Cluster::from_config(config))?;
         Ok(Self { client: YarnClient::new(&cluster.context)?, cluster })
     }
 
@@ -113,7 +114,7 @@ impl Deployer for Yarn {
         diagnosis::health(self, record).await
     }
 
-    async fn connect(&self, record: &Record, patience: Duration) -> Result<Channel, Problem> {
+    async fn connect(&self, record: &Record, timeout: Duration) -> Result<Channel, Problem> {
         let folder = self.cluster.job_folder(&record.status.id).run(&record.run);
         let (shipment, report) = tokio::join!(folder.shipment(), self.client.report(application_of(record)?));
         let (Some(shipment), Some(report)) = (shipment?, report?) else {
@@ -122,7 +123,7 @@ impl Deployer for Yarn {
         let address = format!("{}:{}", report.host, record.job_manager_port.unwrap_or_default());
         shipment
             .credentials()?
-            .dial(&address, patience)
+            .dial(&address, timeout)
             .map_err(|error| Problem::new(format!("{address}: {error}")))
     }
 

@@ -1,10 +1,11 @@
 //! Copies the job's record, trace and task log to `history.dir`. Only the job's end waits for that, and nothing fails for it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use launcher_history::{Archive, Stream};
 use launcher_model::{Problem, Record, limits, text};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -13,7 +14,7 @@ use crate::journal::Journal;
 const INTERVAL: Duration = Duration::from_secs(3);
 const RECORD_INTERVAL: Duration = Duration::from_secs(30);
 /// How long the job's end waits for a store that does not answer.
-const LAST_PATIENCE: Duration = Duration::from_secs(8);
+const LAST_TIMEOUT: Duration = Duration::from_secs(8);
 const SEGMENT_BYTES: usize = 1 << 20;
 const MAX_PENDING_BYTES: usize = 32 << 20;
 
@@ -52,7 +53,7 @@ impl Archiver {
     }
 
     fn pending(&self) -> MutexGuard<'_, [Pending; 2]> {
-        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+        self.pending.lock()
     }
 
     pub fn append(&self, stream: Stream, lines: &str) {
@@ -81,8 +82,8 @@ impl Archiver {
         // An error that passed is of no interest to one who has read this very record.
         record.history.iter_mut().for_each(|history| history.error = self.gap());
         let silence =
-            || Err(Problem::new(format!("`history.dir` took over {}", text::duration(LAST_PATIENCE))));
-        self.note(timeout(LAST_PATIENCE, self.store(Some(record))).await.unwrap_or_else(|_| silence()));
+            || Err(Problem::new(format!("`history.dir` took over {}", text::duration(LAST_TIMEOUT))));
+        self.note(timeout(LAST_TIMEOUT, self.store(Some(record))).await.unwrap_or_else(|_| silence()));
     }
 
     async fn store(self: &Arc<Self>, ended: Option<Record>) -> Result<(), Problem> {

@@ -4,9 +4,10 @@
 use std::time::{Duration, Instant};
 
 use launcher_model::{JobState, Record};
+use launcher_runtime::blocking::on_thread;
 use launcher_storage::{CommitError, Staging, checkpoint, commit_all};
 
-use crate::{Ending, Job, blocking};
+use crate::{Ending, Job};
 
 /// Earlier output in a bucket is already on its way out, so giving up is the last resort.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
@@ -39,7 +40,7 @@ impl Job {
             self.journal.flush().await;
         }
         for staging in self.stagings() {
-            if let Err(error) = blocking(move || staging.remove()).await {
+            if let Err(error) = on_thread(move || staging.remove()).await {
                 tracing::warn!("a staging folder is left: {error}");
             }
         }
@@ -51,7 +52,7 @@ impl Job {
         let overwrite = self.host.spec.settings.overwrite;
         while !self.journal.read(|record| record.published) {
             let (stagings, own_ticket) = (self.stagings(), ticket.to_owned());
-            match blocking(move || commit_all(&stagings, &own_ticket, overwrite)).await {
+            match on_thread(move || commit_all(&stagings, &own_ticket, overwrite)).await {
                 Ok(()) => self.journal.edit(|record| record.published = true),
                 Err(CommitError { error, may_pass: true }) if started.elapsed() < COMMIT_TIMEOUT => {
                     self.journal.set_waiting(Some(&format!("still trying to commit: {error}")));
@@ -62,7 +63,7 @@ impl Job {
                 Err(failure) => {
                     self.journal.flush().await;
                     let (stagings, ticket) = (self.stagings(), ticket.to_owned());
-                    return Err(blocking(move || failure.withdraw(&stagings, &ticket)).await.to_reason());
+                    return Err(on_thread(move || failure.withdraw(&stagings, &ticket)).await.to_reason());
                 }
             }
         }
@@ -76,7 +77,7 @@ impl Job {
         // They may be a later run's, if this JobManager has been replaced.
         self.journal.flush().await;
         let folder = checkpoints.folder.clone();
-        if let Err(error) = blocking(move || checkpoint::remove(&folder)).await {
+        if let Err(error) = on_thread(move || checkpoint::remove(&folder)).await {
             tracing::warn!("checkpoints are left in {}: {error}", checkpoints.folder.display());
         }
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use launcher_model::{ClientRequest, Printed, Receipt, Side, Sink, StageId, text};
+use launcher_runtime::blocking::on_thread;
 use launcher_scheduler::Input;
 use launcher_shuffle::Layout;
 use launcher_storage::{Staging, Turn, Winner, check_output};
@@ -12,7 +13,7 @@ use crate::driver::Driver;
 use crate::printed::{self, Kept};
 use crate::results::{HeldStage, Unreadable};
 use crate::service::{Offer, Verdict};
-use crate::{Fatal, Job, blocking};
+use crate::{Fatal, Job};
 
 const TURN_PAUSE: Duration = Duration::from_millis(500);
 
@@ -159,7 +160,7 @@ async fn prepare_folders(driver: &Driver<'_>, ticket: &str) -> Result<(), Fatal>
         );
         let (staging, ticket) = (Staging::new(output, &run), ticket.to_owned());
         let compression = driver.plan.stages[stage].sink.compression();
-        blocking(move || -> Result<(), Fatal> {
+        on_thread(move || -> Result<(), Fatal> {
             check_output(staging.output(), overwrite).map_err(|problem| problem.to_reason())?;
             Ok(staging.prepare(&ticket, &winners, compression)?)
         })
@@ -175,7 +176,7 @@ async fn await_turns(job: &Job) -> Result<(), Fatal> {
     'all: loop {
         for staging in &stagings {
             let asking = staging.clone();
-            if let Turn::Taken(other) = blocking(move || asking.take_turn()).await? {
+            if let Turn::Taken(other) = on_thread(move || asking.take_turn()).await? {
                 let output = staging.output().display();
                 job.journal.set_waiting(Some(&format!("waiting for {other} to end its commit to {output}")));
                 tokio::time::sleep(TURN_PAUSE).await;

@@ -5,10 +5,11 @@
 use std::collections::{BTreeMap, HashSet};
 
 use launcher_model::{InputFile, RangeRead};
+use launcher_runtime::blocking::on_thread;
 use launcher_storage::check_one_version;
 
+use crate::Fatal;
 use crate::driver::Driver;
-use crate::{Fatal, blocking};
 
 #[derive(Default)]
 pub struct InputCheck {
@@ -27,7 +28,7 @@ impl Driver<'_> {
                 continue;
             }
             self.job.journal.set_waiting(Some("checking that changed input was only appended to"));
-            blocking(move || check_one_version(&reads)).await?;
+            on_thread(move || check_one_version(&reads)).await?;
             self.job.journal.set_waiting(None);
             self.input_check.passed.insert(file, ranges);
         }

@@ -1,12 +1,13 @@
 //! The JobManager's copy of the job's record, and the task that stores it.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use futures::StreamExt;
 use jiff::Timestamp;
 use launcher_model::{Event, Record, SavepointRequest};
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
@@ -37,7 +38,7 @@ impl Journal {
     pub async fn claim(
         store: Arc<dyn RecordStore>,
         port: u16,
-        patience: Duration,
+        timeout: Duration,
     ) -> anyhow::Result<(Arc<Self>, AbortOnDropHandle<()>)> {
         let take_over = |record: &mut Record| {
             if !record.has_ended() {
@@ -51,7 +52,7 @@ impl Journal {
             match update(&*store, take_over).await {
                 Ok(Some(stored)) => break stored,
                 Ok(None) if started.elapsed() > RETRY_PAUSE * 20 => bail!("the job has no record"),
-                Err(problem) if started.elapsed() > patience => return Err(anyhow!(problem)),
+                Err(problem) if started.elapsed() > timeout => return Err(anyhow!(problem)),
                 Err(problem) => tracing::warn!("cannot claim the job: {problem}"),
                 Ok(None) => {}
             }
@@ -67,19 +68,19 @@ impl Journal {
         });
         let writer = journal.clone();
         let task = tokio::spawn(
-            async move { _ = tokio::join!(writer.keep_writing(stored, patience), writer.keep_watching()) }
+            async move { _ = tokio::join!(writer.keep_writing(stored, timeout), writer.keep_watching()) }
                 .in_current_span(),
         );
         Ok((journal, AbortOnDropHandle::new(task)))
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Record) -> T) -> T {
-        read(&self.wanted.lock().unwrap_or_else(PoisonError::into_inner).0)
+        read(&self.wanted.lock().0)
     }
 
     /// The edit is stored soon; [`flush`](Self::flush) waits for that.
     pub fn edit(&self, edit: impl FnOnce(&mut Record)) {
-        let mut wanted = self.wanted.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut wanted = self.wanted.lock();
         edit(&mut wanted.0);
         wanted.1 += 1;
         self.edited.notify_one();
@@ -98,7 +99,7 @@ impl Journal {
     /// Writes the record, which proves that no successor has claimed it. Never returns once one has.
     pub async fn flush(&self) -> Record {
         self.edit(|_| {});
-        let edits = self.wanted.lock().unwrap_or_else(PoisonError::into_inner).1;
+        let edits = self.wanted.lock().1;
         self.hurry.notify_one();
         self.once(|known| (known.edits >= edits && known.deposed.is_none()).then(|| known.record.clone()))
             .await
@@ -164,13 +165,13 @@ impl Journal {
         }
     }
 
-    async fn keep_writing(&self, mut stored: Stored, patience: Duration) {
+    async fn keep_writing(&self, mut stored: Stored, timeout: Duration) {
         loop {
             self.edited.notified().await;
             let started = Instant::now();
             while let Err(problem) = self.write(&mut stored).await {
                 tracing::warn!("cannot store the job's record: {problem}");
-                if started.elapsed() > patience {
+                if started.elapsed() > timeout {
                     return self.depose(problem.to_reason());
                 }
                 sleep(RETRY_PAUSE).await;
@@ -181,7 +182,7 @@ impl Journal {
 
     async fn write(&self, stored: &mut Stored) -> Result<(), launcher_model::Problem> {
         while self.known.borrow().deposed.is_none() {
-            let (mut record, edits) = self.wanted.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            let (mut record, edits) = self.wanted.lock().clone();
             let base = &stored.record;
             (record.revision, record.attached, record.cancel_requested) =
                 (base.revision + 1, base.attached, base.cancel_requested);

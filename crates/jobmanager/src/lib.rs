@@ -10,7 +10,7 @@ mod handover;
 mod input_check;
 mod journal;
 mod link;
-mod log_pipe;
+
 mod metrics;
 mod platform;
 mod printed;
@@ -38,7 +38,6 @@ use tracing::Instrument;
 use crate::archiver::Archiver;
 pub use crate::fleet::task_manager_name;
 use crate::journal::Journal;
-pub use crate::log_pipe::LogPipe;
 use crate::metrics::Metrics;
 pub use crate::platform::{Exhausted, Instance, InstanceState, Platform, StartError};
 pub use crate::printed::PrintedStore;
@@ -96,16 +95,6 @@ enum Ending {
     Succeeded(String),
     Failed(String),
     Canceled,
-}
-
-/// Runs work that may block on a thread of its own, so that `cancel` and `job.timeout` are heard meanwhile.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(result) => result,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        // The process is ending.
-        Err(_) => std::future::pending().await,
-    }
 }
 
 /// Claims the job and drives it to its end, unless `stop` or a successor comes first.

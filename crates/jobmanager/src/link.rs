@@ -8,6 +8,7 @@ use bytes::Bytes;
 use launcher_model::Settings;
 use launcher_rpc::proto::{self, order, report};
 use launcher_rpc::{MAX_MESSAGE_BYTES, TaskManagerClient, transfer};
+use launcher_runtime::Backoff;
 use launcher_scheduler::TaskManagerId;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout};
@@ -51,6 +52,8 @@ pub struct Link {
 
 impl Link {
     pub async fn run(mut self) {
+        // A TaskManager that is just starting is worth asking often.
+        let backoff = Backoff::eager(Duration::from_millis(10), Duration::from_millis(500));
         let mut heard = Instant::now();
         loop {
             let error = match self.greet().await {
@@ -73,11 +76,7 @@ impl Link {
             if heard.elapsed() >= self.settings.heartbeat_timeout {
                 self.signal(Signal::Silent(cause)).await;
             }
-            // A TaskManager that is just starting is worth asking often.
-            tokio::time::sleep(
-                (heard.elapsed() / 20).clamp(Duration::from_millis(10), Duration::from_millis(500)),
-            )
-            .await;
+            tokio::time::sleep(backoff.pause_after(heard.elapsed())).await;
         }
     }
 

@@ -6,12 +6,12 @@ use std::path::Path;
 use async_trait::async_trait;
 use launcher_history::Archive;
 use launcher_model::{Printed, PrintedCopy, Problem, Record, limits, text};
+use launcher_runtime::blocking::{block_in_place, on_thread};
 use launcher_storage::bundle;
 use tempfile::NamedTempFile;
-use tokio::task::block_in_place;
 
 use crate::results::{HeldStage, Unreadable};
-use crate::{Fatal, Job, blocking};
+use crate::{Fatal, Job};
 
 /// Where a target keeps a printed result that is not in the record, for as long as it keeps the record.
 #[async_trait]
@@ -92,7 +92,7 @@ async fn store(
     printed: &Printed,
     encoder: zstd::Encoder<'static, NamedTempFile>,
 ) -> Result<PrintedCopy, String> {
-    let finished = blocking(move || {
+    let finished = on_thread(move || {
         let file = encoder.finish()?;
         io::Result::Ok((file.as_file().metadata()?.len(), bundle::digest(file.path())?, file))
     });
@@ -104,7 +104,7 @@ async fn store(
     if let Some(history) = &record.history {
         let archive = Archive(history.folder.clone());
         let (record, described, source) = (record.clone(), copy.clone(), file.path().to_owned());
-        match blocking(move || archive.store_printed(&record, &described, &source)).await {
+        match on_thread(move || archive.store_printed(&record, &described, &source)).await {
             Ok(()) => copy.in_history = true,
             Err(problem) => obstacles.push(cannot_keep(&problem.message)),
         }

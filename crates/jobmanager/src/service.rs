@@ -1,13 +1,15 @@
 //! What a client can ask of the JobManager: to take the job's files, and to hand out its results.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::{BoxStream, StreamExt};
 use launcher_rpc::proto::job_manager_server::JobManager;
 use launcher_rpc::{proto, transfer};
+use launcher_runtime::blocking::block_in_place;
 use launcher_storage::bundle;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::Instant;
 use tokio_stream::wrappers::ReceiverStream;
@@ -71,7 +73,7 @@ impl Desk {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     pub fn bundle_file(&self) -> PathBuf {
@@ -79,7 +81,7 @@ impl Desk {
     }
 
     pub fn accept_bundle(&self, received: &Path) -> Result<(), Status> {
-        if tokio::task::block_in_place(|| bundle::digest(received))? != self.bundle_digest {
+        if block_in_place(|| bundle::digest(received))? != self.bundle_digest {
             return Err(Status::data_loss("the job's files were damaged on the way"));
         }
         std::fs::rename(received, self.bundle_file())?;

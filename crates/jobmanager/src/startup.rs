@@ -7,6 +7,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use launcher_model::{ClientRequest, JobState, Plan, Settings, Side, Sink, Stage, StageStatus, text};
 use launcher_rpc::{proto, transfer};
+use launcher_runtime::blocking::on_thread;
 use launcher_scheduler::{Policy, Scheduler};
 use launcher_storage::{bundle, check_output, check_overlap, checkpoint, is_url, normalize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -16,7 +17,7 @@ use crate::fleet::Fleet;
 use crate::journal::Journal;
 use crate::link::Package;
 use crate::task_log::TaskLog;
-use crate::{Fatal, Job, blocking};
+use crate::{Fatal, Job};
 
 /// What either engine needs.
 pub async fn gather(job: &Job) -> Result<(Fleet<'_>, Plan, Package), Fatal> {
@@ -39,7 +40,7 @@ pub async fn gather(job: &Job) -> Result<(Fleet<'_>, Plan, Package), Fatal> {
         None => {
             let (journal, settings, bundle) =
                 (job.journal.clone(), job.host.spec.settings.clone(), bundle.clone());
-            blocking(move || make_plan(&journal, &settings, &bundle)).await?
+            on_thread(move || make_plan(&journal, &settings, &bundle)).await?
         }
     };
     Ok((fleet, plan, Package { bundle, plan: plan_json, run }))
@@ -59,7 +60,7 @@ pub async fn schedule<'a>(
         && job.journal.read(|record| record.status.state == JobState::Created)
     {
         let checkpoints = checkpoints.clone();
-        blocking(move || checkpoint::begin(&checkpoints)).await.map_err(|problem| problem.to_reason())?;
+        on_thread(move || checkpoint::begin(&checkpoints)).await.map_err(|problem| problem.to_reason())?;
     }
     let policy = Policy {
         max_consecutive_stage_attempts: settings.max_consecutive_stage_attempts,
@@ -206,7 +207,7 @@ async fn stage_outputs(job: &Job, plan: &Plan) -> Result<(), Fatal> {
     let kept: Vec<_> =
         history.into_iter().chain(settings.checkpoints.as_ref().map(|it| it.folder.clone())).collect();
     let (stagings, overwrite) = (job.stagings(), settings.overwrite);
-    blocking(move || {
+    on_thread(move || {
         check_apart(&outputs, &kept)?;
         for staging in &stagings {
             let output = staging.output();

@@ -5,9 +5,10 @@ use async_trait::async_trait;
 use launcher_history::Stream;
 use launcher_model::{LogLine, Plan, limits, text};
 use launcher_rpc::proto;
+use launcher_runtime::LogPipe;
+use launcher_runtime::blocking::on_thread;
 
 use crate::archiver::Archiver;
-use crate::{LogPipe, blocking};
 
 /// Where a target keeps a job's task log and its trace, as lines of one log.
 #[async_trait]
@@ -28,7 +29,7 @@ impl LogStore for LogPipe {
 
     async fn flush(&self) {
         let pipe = self.clone();
-        blocking(move || pipe.drain()).await;
+        on_thread(move || pipe.drain()).await;
     }
 }
 

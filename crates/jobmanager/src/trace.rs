@@ -1,9 +1,10 @@
 //! The job's trace on its way out: to the target's log, to `history.dir`, and in part to the record.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use launcher_history::{Entry, Profile, Stream};
 use launcher_model::{Record, limits};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::LogStore;
 use crate::archiver::Archiver;
@@ -35,7 +36,7 @@ impl Trace {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     /// It waits for the next [`send`](Self::send), so that short tasks do not cost a write each.

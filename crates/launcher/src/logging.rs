@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use launcher_config::value::{LogFormat, OptionType};
-use launcher_deployer::LogPipe;
+use launcher_runtime::LogPipe;
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::layer::SubscriberExt;

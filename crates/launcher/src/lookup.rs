@@ -38,7 +38,7 @@ pub struct Found {
 #[derive(Clone)]
 pub struct History {
     pub archive: Archive,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Lookup {
@@ -73,7 +73,7 @@ impl Lookup {
     pub async fn find(&self, name: &JobName) -> Result<Found, Error> {
         let config = self.config_for(name);
         Target::choose(&config).map_err(Error::Usage)?;
-        let (history, patience) = (History::configured(&config), config.get(&options::CLIENT_TIMEOUT));
+        let (history, timeout) = (History::configured(&config), config.get(&options::CLIENT_TIMEOUT));
         let on_target = async {
             let client = client_at(&config, name).await?;
             Ok::<_, Error>((client.find().await.map_err(Error::Cluster)?, client))
@@ -83,7 +83,7 @@ impl Lookup {
                 let own = record
                     .history
                     .as_ref()
-                    .map(|it| History { archive: Archive(it.folder.clone()), patience });
+                    .map(|it| History { archive: Archive(it.folder.clone()), timeout });
                 // A volume may have another path here, but a URL is the same everywhere.
                 let history = own.clone().filter(|it| is_url(&it.archive.0)).or(history).or(own);
                 return Ok(Found {
@@ -134,10 +134,10 @@ async fn connect(config: &Config) -> Result<Arc<dyn Deployer>, Error> {
 }
 
 async fn client_at(config: &Config, name: &JobName) -> Result<JobClient, Error> {
-    let (deployer, patience) = (connect(config).await?, config.get(&options::CLIENT_TIMEOUT));
+    let (deployer, timeout) = (connect(config).await?, config.get(&options::CLIENT_TIMEOUT));
     match name {
-        JobName::Id(id) => Ok(JobClient::by_any_id(deployer, id.clone(), patience).await),
-        JobName::Application(name) => JobClient::of_application(deployer, name, patience).await,
+        JobName::Id(id) => Ok(JobClient::by_any_id(deployer, id.clone(), timeout).await),
+        JobName::Application(name) => JobClient::of_application(deployer, name, timeout).await,
     }
 }
 
@@ -169,7 +169,7 @@ impl History {
     pub fn configured(config: &Config) -> Option<Self> {
         let url = config.find(&options::HISTORY_DIR).filter(|path| is_url(path));
         let archive = Archive(url.or(config.path(&options::HISTORY_DIR))?);
-        Some(Self { archive, patience: config.get(&options::CLIENT_TIMEOUT) })
+        Some(Self { archive, timeout: config.get(&options::CLIENT_TIMEOUT) })
     }
 
     pub async fn ask<T: Send + 'static>(
@@ -178,10 +178,10 @@ impl History {
     ) -> Result<T, Problem> {
         let archive = self.archive.clone();
         let answer =
-            tokio::time::timeout(self.patience, tokio::task::spawn_blocking(move || call(&archive))).await;
+            tokio::time::timeout(self.timeout, tokio::task::spawn_blocking(move || call(&archive))).await;
         let silence = |_| {
-            let (folder, patience) = (self.archive.0.display(), text::duration(self.patience));
-            Problem::new(format!("the history in {folder} gave no answer for {patience}"))
+            let (folder, timeout) = (self.archive.0.display(), text::duration(self.timeout));
+            Problem::new(format!("the history in {folder} gave no answer for {timeout}"))
                 .hint("check the access to it")
         };
         answer.map_err(silence)?.map_err(|panic| Problem::new(panic.to_string()))?

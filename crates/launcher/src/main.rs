@@ -16,9 +16,10 @@ mod sites;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
+use launcher_deployer::Error;
 use launcher_deployer::roles::Role;
-use launcher_deployer::{Error, inheritance};
 use launcher_model::{JobState, Problem};
+use launcher_runtime::inheritance;
 
 use crate::arguments::{Arguments, Command};
 use crate::output::{note, print};

@@ -7,6 +7,7 @@ use launcher_deployer::Error;
 use launcher_deployer::client::JobClient;
 use launcher_history::Archive;
 use launcher_model::{PrintedCopy, Problem, Record};
+use launcher_runtime::blocking::block_in_place;
 
 /// All that a job printed.
 pub type Printout = Box<dyn Read + Send>;
@@ -30,7 +31,7 @@ pub async fn open(
             fetched = client.deployer.printed(record, copy).await;
         }
         if let Some(archive) = history.filter(|_| copy.in_history && fetched.is_err()) {
-            fetched = tokio::task::block_in_place(|| fetch_from_history(archive, record, copy));
+            fetched = block_in_place(|| fetch_from_history(archive, record, copy));
         }
         // A file that is cut short would show only after its start had been printed.
         if fetched.as_ref().is_ok_and(|file| !file.metadata().is_ok_and(|found| found.len() == copy.len)) {

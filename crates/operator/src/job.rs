@@ -15,6 +15,7 @@ use launcher_deployer::Error;
 use launcher_deployer::client::{Courier, JobClient, Update};
 use launcher_deployer::kubernetes::{ApiError, Cluster, Kubernetes, RUN_ANNOTATION, is_half_made};
 use launcher_model::{ClientRequest, JobState, Problem, Record, between};
+use launcher_runtime::Backoff;
 
 use crate::conditions::Kind;
 use crate::context::Context;
@@ -39,7 +40,7 @@ pub async fn reconcile(context: &Context, resource: LauncherJob) -> Result<Actio
     let cluster = context.cluster_of(&resource);
     let id =
         resource.name_any().parse().map_err(|hint: String| Problem::new("the name is no id").hint(hint))?;
-    let client = JobClient::new(Arc::new(Kubernetes::at(cluster.clone())), id, cluster.patience);
+    let client = JobClient::new(Arc::new(Kubernetes::at(cluster.clone())), id, cluster.timeout);
     let status = resource.status.clone().unwrap_or_default();
     let mut step = Step { context, cluster, client, resource, status };
     let action = step.advance().await?;
@@ -133,10 +134,11 @@ impl Step<'_> {
     fn refuse(&mut self, refusal: Refusal) -> Action {
         let created = self.resource.creation_timestamp().map(|time| time.0).unwrap_or_default();
         let age = between(created, Timestamp::now());
-        let (cause, problem, patience, action) = match refusal {
+        let (cause, problem, timeout, action) = match refusal {
             Refusal::Invalid(problem) => ("Invalid", problem, Duration::ZERO, Action::await_change()),
             Refusal::Unavailable(problem) => {
-                let retry = Action::requeue((age / 2).clamp(Duration::from_secs(1), LONGEST_RETRY));
+                let retry =
+                    Action::requeue(Backoff::gentle(Duration::from_secs(1), LONGEST_RETRY).pause_after(age));
                 ("Unavailable", problem, self.context.config.get(&options::START_TIMEOUT), retry)
             }
         };
@@ -147,7 +149,7 @@ impl Step<'_> {
             .owner_references()
             .iter()
             .any(|owner| owner.kind == ScheduledLauncherJob::kind(&()));
-        if is_scheduled && age >= patience {
+        if is_scheduled && age >= timeout {
             self.status.fail(&problem.to_reason());
         }
         action

@@ -1,11 +1,12 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use command_fds::{CommandFdExt, FdMapping};
 use launcher_model::{Problem, text};
 use launcher_protocol::{CHANNEL_VARIABLE, Message, Sender, VERSION, unexpected};
+use parking_lot::Mutex;
 use rustix::net::{RecvFlags, SendFlags};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -102,7 +103,7 @@ impl Connection {
         mut work: impl FnMut(&mut Receiver) -> io::Result<T>,
     ) -> io::Result<T> {
         let mut try_once = || {
-            let mut receiver = self.receiver.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut receiver = self.receiver.lock();
             receiver.socket().flags = RecvFlags::DONTWAIT;
             let result = work(&mut receiver);
             receiver.socket().flags = RecvFlags::empty();
@@ -147,8 +148,7 @@ async fn on_thread<Half: Send + 'static, T: Send + 'static>(
     half: Arc<Mutex<Half>>,
     work: impl FnOnce(&mut Half) -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    tokio::task::spawn_blocking(move || work(&mut half.lock().unwrap_or_else(PoisonError::into_inner)))
-        .await?
+    tokio::task::spawn_blocking(move || work(&mut half.lock())).await?
 }
 
 fn check_version(protocol: u32, sdk: &str) -> Result<(), Problem> {

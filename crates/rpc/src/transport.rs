@@ -31,25 +31,25 @@ pub fn incoming(listener: std::net::TcpListener) -> io::Result<TcpIncoming> {
     Ok(TcpIncoming::from(tokio::net::TcpListener::from_std(listener)?).with_nodelay(Some(true)))
 }
 
-/// On every connection, a peer that leaves pings unanswered for about `patience` is cut off.
+/// On every connection, a peer that leaves pings unanswered for about `timeout` is cut off.
 impl Credentials {
-    pub fn server(&self, patience: Duration) -> anyhow::Result<Server> {
+    pub fn server(&self, timeout: Duration) -> anyhow::Result<Server> {
         Ok(Server::builder()
             .tls_config(self.server_tls().timeout(HANDSHAKE_TIMEOUT))?
-            .http2_keepalive_interval(Some(patience / 4))
-            .http2_keepalive_timeout(Some(patience / 2))
+            .http2_keepalive_interval(Some(timeout / 4))
+            .http2_keepalive_timeout(Some(timeout / 2))
             .initial_stream_window_size(STREAM_WINDOW_BYTES)
             .initial_connection_window_size(8 * STREAM_WINDOW_BYTES)
             .max_frame_size(FRAME_BYTES))
     }
 
     /// The channel connects on first use, and again whenever it has to.
-    pub fn dial(&self, address: &str, patience: Duration) -> anyhow::Result<Channel> {
-        Ok(self.endpoint(address, patience)?.connect_lazy())
+    pub fn dial(&self, address: &str, timeout: Duration) -> anyhow::Result<Channel> {
+        Ok(self.endpoint(address, timeout)?.connect_lazy())
     }
 
     /// A channel over a stream that is already open, such as a forwarded port.
-    pub async fn connect_over<S>(&self, stream: S, patience: Duration) -> anyhow::Result<Channel>
+    pub async fn connect_over<S>(&self, stream: S, timeout: Duration) -> anyhow::Result<Channel>
     where
         S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
     {
@@ -57,15 +57,15 @@ impl Credentials {
         let connector = tower::service_fn(move |_| {
             std::future::ready(stream.take().ok_or_else(|| io::Error::other("the connection was closed")))
         });
-        Ok(self.endpoint("jobmanager", patience)?.connect_with_connector(connector).await?)
+        Ok(self.endpoint("jobmanager", timeout)?.connect_with_connector(connector).await?)
     }
 
-    fn endpoint(&self, address: &str, patience: Duration) -> anyhow::Result<Endpoint> {
+    fn endpoint(&self, address: &str, timeout: Duration) -> anyhow::Result<Endpoint> {
         Ok(Endpoint::from_shared(format!("https://{address}"))?
             .tls_config(self.client_tls().timeout(HANDSHAKE_TIMEOUT))?
             .connect_timeout(HANDSHAKE_TIMEOUT)
-            .http2_keep_alive_interval(patience / 4)
-            .keep_alive_timeout(patience / 2)
+            .http2_keep_alive_interval(timeout / 4)
+            .keep_alive_timeout(timeout / 2)
             .initial_stream_window_size(STREAM_WINDOW_BYTES)
             .initial_connection_window_size(8 * STREAM_WINDOW_BYTES)
             .max_frame_size(FRAME_BYTES))

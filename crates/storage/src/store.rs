@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use launcher_hadoop::HdfsUrl;
 use launcher_model::InputFile;
+use launcher_runtime::blocking::block_in_place;
 
 pub use self::disk::{describe as describe_on_disk, remove_tree, sync_folder};
 pub use self::hdfs::{list_on_hdfs, use_hadoop};
@@ -132,7 +133,7 @@ pub fn is_url(path: &Path) -> bool {
 
 /// Tokio's own `block_on` would swallow a wake-up meant for the main future, if that is the caller.
 fn wait<T>(call: impl Future<Output = T>) -> T {
-    tokio::task::block_in_place(|| futures::executor::block_on(call))
+    block_in_place(|| futures::executor::block_on(call))
 }
 
 #[cfg(test)]

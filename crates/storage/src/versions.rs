@@ -7,9 +7,10 @@
 use std::io::{self, BufReader, Read, Write};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use launcher_model::{InputFile, RangeRead};
+use parking_lot::{Mutex, MutexGuard};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::store::InputReader;
@@ -40,7 +41,7 @@ impl ReadLog {
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<RangeRead>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     /// Reads from the start of `wanted` up to the listed length. `index` is the file's place in its stage.

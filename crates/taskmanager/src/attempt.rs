@@ -20,11 +20,12 @@ use std::time::Duration;
 
 use launcher_model::{Command, Outcome, RangeStep, Receipt, RunningAttempt, Stage, TaskError, text};
 use launcher_rpc::proto::{self, report};
+use launcher_runtime::blocking::block_in_place;
 use launcher_shuffle::{Bounds, Sorter, Written, read_segments, write_bounds};
 use launcher_storage::ReadLog;
 use launcher_storage::checkpoint::Checkpoint;
 use rustix::process::Pid;
-use tokio::task::{block_in_place, spawn_blocking};
+use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 

@@ -1,8 +1,10 @@
 //! Moving work to a thread costs more than all of a tiny task, so what is sure to be quick is done in place.
 
+use launcher_runtime::blocking::block_in_place;
+
 /// An input or output up to this size is brief. Any pipe holds as much.
 pub const BYTES: usize = 4 << 10;
 
 pub fn blocking_unless<T>(is_brief: bool, work: impl FnOnce() -> T) -> T {
-    if is_brief { work() } else { tokio::task::block_in_place(work) }
+    if is_brief { work() } else { block_in_place(work) }
 }

@@ -7,10 +7,11 @@ use std::{fs, io};
 
 use launcher_model::FlinkJob;
 use launcher_rpc::proto::{FlinkReply, FlinkRequest};
+use launcher_runtime::blocking::block_in_place;
 use serde_json::Value;
 use walkdir::WalkDir;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const REPLY_BYTES: usize = 16 << 20;
 
 pub struct Endpoint {
@@ -28,7 +29,7 @@ impl Endpoint {
         let listeners =
             [TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?];
         let chosen = job.config.get("rest.bind-port").and_then(|port| port.parse().ok());
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build();
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build();
         Ok(Self {
             rpc_port: listeners[0].local_addr()?.port(),
             rest_port: chosen.filter(|&port| port != 0).unwrap_or(listeners[1].local_addr()?.port()),
@@ -41,8 +42,7 @@ impl Endpoint {
     pub async fn call(&self, request: &FlinkRequest) -> FlinkReply {
         let (status, body) = match self.ask_flink(request).await {
             Some(reply) => reply,
-            None => tokio::task::block_in_place(|| self.archived(request))
-                .map_or((0, Vec::new()), |body| (200, body)),
+            None => block_in_place(|| self.archived(request)).map_or((0, Vec::new()), |body| (200, body)),
         };
         FlinkReply {
             status,

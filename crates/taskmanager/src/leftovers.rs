@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use launcher_runtime::blocking::block_in_place;
 use rustix::process::{Pid, getsid};
 
 use crate::groups::{self, Process};
@@ -33,7 +34,7 @@ pub fn find_writer(command: Pid, output_folder: &Path) -> Option<String> {
     };
     let writer = match few_ids_after(command) {
         Some(ids) => ids.filter_map(groups::look_up).find(may_write),
-        None => tokio::task::block_in_place(|| groups::all_processes().into_iter().find(may_write)),
+        None => block_in_place(|| groups::all_processes().into_iter().find(may_write)),
     };
     Some(writer?.name)
 }

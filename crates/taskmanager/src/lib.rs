@@ -31,6 +31,7 @@ use anyhow::{Context, anyhow};
 use launcher_model::text;
 use launcher_rpc::proto::task_manager_server::TaskManagerServer;
 use launcher_rpc::{Credentials, MAX_MESSAGE_BYTES};
+use launcher_runtime::blocking::block_in_place;
 
 use crate::guardian::Guardian;
 use crate::node::Node;
@@ -75,6 +76,6 @@ pub async fn run(
         () = node.orphaned() => Err(anyhow!("no JobManager has connected for {}", text::duration(*orphan_timeout))),
     };
     node.shut_down().await;
-    _ = tokio::task::block_in_place(|| launcher_storage::remove_tree(work_folder));
+    _ = block_in_place(|| launcher_storage::remove_tree(work_folder));
     result
 }

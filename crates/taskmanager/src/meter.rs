@@ -1,9 +1,10 @@
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use launcher_model::{AttemptId, Usage};
 use launcher_rpc::proto;
+use parking_lot::{Mutex, MutexGuard};
 
 /// Counts what goes through one attempt, from any of its threads.
 #[derive(Clone, Default)]
@@ -17,7 +18,7 @@ pub struct Reading {
 
 impl Meter {
     pub fn lock(&self) -> MutexGuard<'_, Reading> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub fn count_input(&self, chunk: &[u8]) {

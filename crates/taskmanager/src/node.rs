@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
@@ -9,6 +9,7 @@ use launcher_model::{AttemptId, FlinkJob, JobSpec, Outcome, Receipt, RunningAtte
 use launcher_rpc::proto::{self, report};
 use launcher_rpc::{TaskManagerClient, task_manager_client};
 use launcher_shuffle::{Index, Segment};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{OnceCell, mpsc};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -86,7 +87,7 @@ impl Node {
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     pub fn attempt_folder(&self, attempt: AttemptId) -> PathBuf {

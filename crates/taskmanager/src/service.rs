@@ -6,6 +6,7 @@ use launcher_model::AttemptId;
 use launcher_rpc::proto::task_manager_server::TaskManager;
 use launcher_rpc::proto::{self, Chunk, order};
 use launcher_rpc::transfer::{self, CHUNK_BYTES};
+use launcher_runtime::blocking::block_in_place;
 use launcher_shuffle::{Segment, SegmentReader, read_segments};
 use launcher_storage::bundle;
 use tonic::{Request, Response, Status, Streaming};
@@ -64,7 +65,7 @@ impl TaskManager for Service {
                 bundle::unpack(&received, &node.unpacked_folder())?;
                 Ok(std::fs::rename(&received, node.bundle_file())?)
             };
-            node.bundle.get_or_try_init(async || tokio::task::block_in_place(unpack)).await.copied()
+            node.bundle.get_or_try_init(async || block_in_place(unpack)).await.copied()
         };
         tokio::spawn(install).await.map_err(|error| Status::internal(error.to_string()))??;
         Ok(Response::new(proto::Empty {}))

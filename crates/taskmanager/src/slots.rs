@@ -12,7 +12,7 @@ use crate::attempt::Attempt;
 use crate::node::Node;
 
 /// Then a task ahead was not brief after all, and the line may be better off on other TaskManagers.
-const PATIENCE: Duration = Duration::from_millis(200);
+const TIMEOUT: Duration = Duration::from_millis(200);
 /// While the line has work, reports gather for this long, or until they are so many, and travel together.
 const REPORT_PAUSE: Duration = Duration::from_millis(20);
 const REPORTS_AT_ONCE: usize = 128;
@@ -79,7 +79,7 @@ async fn decline_overdue(node: Arc<Node>) {
     loop {
         let (deadline, declined) = {
             let slots = &mut node.state().slots;
-            let Some(deadline) = slots.line.front().map(|first| first.since + PATIENCE) else {
+            let Some(deadline) = slots.line.front().map(|first| first.since + TIMEOUT) else {
                 slots.is_watched = false;
                 return;
             };

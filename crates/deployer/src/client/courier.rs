@@ -1,13 +1,14 @@
 use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};
 use std::io;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use launcher_model::{ClientRequest, Problem, Record, StageId};
 use launcher_rpc::{JobManagerClient, job_manager_client, proto, transfer};
+use launcher_runtime::Backoff;
+use launcher_runtime::blocking::block_in_place;
 use launcher_storage::{Staging, commit_all};
-use tokio::task::block_in_place;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 use tonic::Status;
 
@@ -64,7 +65,7 @@ impl<'a> Courier<'a> {
         loop {
             let (received, mut connected) = (download.received, false);
             let served = async {
-                let channel = self.client.deployer.connect(&record, self.client.patience).await;
+                let channel = self.client.deployer.connect(&record, self.client.timeout).await;
                 let mut job_manager =
                     job_manager_client(channel.map_err(|problem| Setback::Connection(problem.to_reason()))?);
                 connected = true;
@@ -92,9 +93,7 @@ impl<'a> Courier<'a> {
             if setbacks == QUIET_SETBACKS {
                 tracing::warn!("cannot exchange files with the JobManager: {cause}; still trying");
             }
-            if connected
-                && setbacks > 2 * QUIET_SETBACKS
-                && progressed_at.elapsed() > 2 * self.client.patience
+            if connected && setbacks > 2 * QUIET_SETBACKS && progressed_at.elapsed() > 2 * self.client.timeout
             {
                 let problem = Problem::new(format!(
                     "the exchange of files with the JobManager keeps breaking: {cause}"
@@ -125,7 +124,7 @@ impl<'a> Courier<'a> {
             block_in_place(|| download.store(&chunk))?;
         }
         let printed = block_in_place(|| download.prepare(ticket, &record.status.stages))?;
-        *self.printed.lock().unwrap_or_else(PoisonError::into_inner) =
+        *self.printed.lock() =
             Some(Collected { run: record.run.clone(), ticket: ticket.to_owned(), file: printed });
         job_manager.confirm(request).await?;
         Ok(())
@@ -165,16 +164,16 @@ impl<'a> Courier<'a> {
     }
 
     async fn await_lock(&self, lock: &File) -> Result<(), Error> {
-        let started = Instant::now();
+        let backoff = Backoff::eager(Duration::from_millis(20), Duration::from_millis(500));
         // On a file system without locks, clients can only fail each other, so any other error is passed over.
         while matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
-            if started.elapsed() > self.client.patience {
+            if backoff.elapsed() > self.client.timeout {
                 let problem = Problem::new("another client is still putting the job's output in place");
                 return Err(Error::Delivery(
                     problem.hint("run the same command with this `--id` once it has ended"),
                 ));
             }
-            tokio::time::sleep(Duration::from_millis(20)).await;
+            backoff.sleep().await;
         }
         Ok(())
     }
@@ -191,7 +190,7 @@ impl<'a> Courier<'a> {
 
     /// What the finished job printed, if this client got it from the JobManager.
     pub fn take_printed(&self, record: &Record) -> Option<File> {
-        let collected = self.printed.lock().unwrap_or_else(PoisonError::into_inner).take()?;
+        let collected = self.printed.lock().take()?;
         let counts = collected.run == record.run && Some(&collected.ticket) == record.ticket.as_ref();
         (counts && !record.printed.is_on_target()).then_some(collected.file)
     }

@@ -51,7 +51,7 @@ impl Follower {
                     return Err(self.unknown_outcome("a different job has taken its id"));
                 }
                 Some(News::Polled(Ok(Some(observed)))) => observed,
-                Some(News::Polled(Err(problem))) if self.heard.elapsed() < self.client.patience => {
+                Some(News::Polled(Err(problem))) if self.heard.elapsed() < self.client.timeout => {
                     return Ok(Update::Trouble(problem));
                 }
                 Some(News::Polled(Err(problem))) => return Err(self.unknown_outcome(&problem.message)),

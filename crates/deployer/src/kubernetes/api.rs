@@ -3,14 +3,15 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
-use futures::stream::{BoxStream, StreamExt};
+use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::runtime::watcher;
+use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource};
 use launcher_config::{Config, options};
 use launcher_model::{Problem, text};
+use launcher_runtime::Backoff;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -51,7 +52,7 @@ pub struct Cluster {
     client: Client,
     url: String,
     namespace: String,
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 #[derive(Debug)]
@@ -135,10 +136,10 @@ impl Cluster {
         Ok((cluster, site))
     }
 
-    pub fn new(mut settings: kube::Config, patience: Duration) -> Result<Self, kube::Error> {
+    pub fn new(mut settings: kube::Config, timeout: Duration) -> Result<Self, kube::Error> {
         settings.connect_timeout = Some(CONNECT_TIMEOUT);
         let (url, namespace) = (settings.cluster_url.to_string(), settings.default_namespace.clone());
-        Ok(Self { client: Client::try_from(settings)?, url, namespace, patience })
+        Ok(Self { client: Client::try_from(settings)?, url, namespace, timeout })
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Self {
@@ -163,7 +164,7 @@ impl Cluster {
         resource: &str,
         call: impl Future<Output = kube::Result<T>>,
     ) -> Result<T, ApiError> {
-        let limit = CALL_TIMEOUT.min(self.patience);
+        let limit = CALL_TIMEOUT.min(self.timeout);
         let unreachable = |cause: String| {
             let problem = Problem::new(format!("cannot reach the cluster at {}: {cause}", self.url));
             ApiError {
@@ -238,42 +239,33 @@ impl Cluster {
             .map(drop)
     }
 
-    /// Repeats a call that is safe to repeat while the server is away, for as long as the patience lasts.
+    /// Repeats a call that is safe to repeat while the server is away, for as long as the timeout lasts.
     pub async fn persist<T, F: Future<Output = Result<T, ApiError>>>(
         &self,
         mut call: impl FnMut() -> F,
     ) -> Result<T, ApiError> {
-        let started = tokio::time::Instant::now();
+        let backoff = Backoff::gentle(Duration::from_millis(100), Duration::from_secs(3));
         loop {
             match call().await {
                 Err(error)
                     if (error.is_transient() || error.code == Some(409))
-                        && started.elapsed() < self.patience =>
+                        && backoff.elapsed() < self.timeout =>
                 {
                     tracing::warn!("{}; trying again", error.problem.message);
-                    tokio::time::sleep(
-                        (started.elapsed() / 2).clamp(Duration::from_millis(100), Duration::from_secs(3)),
-                    )
-                    .await;
+                    backoff.sleep().await;
                 }
                 settled => return settled,
             }
         }
     }
 
-    /// Never ends: after an error or an expired watch, it lists again.
+    /// The stream never ends. After an error or an expired watch it lists again, with growing pauses.
     pub fn watch<K: Object>(
         &self,
         selection: watcher::Config,
     ) -> BoxStream<'static, Result<watcher::Event<K>, watcher::Error>> {
-        let pause_after_error = async |event: Result<_, watcher::Error>| {
-            if let Err(error) = &event {
-                tracing::debug!("a watch broke: {error}");
-                tokio::time::sleep(Duration::from_millis(250)).await;
-            }
-            event
-        };
-        watcher(self.api::<K>(), selection.timeout(WATCH_SECONDS)).then(pause_after_error).boxed()
+        let events = watcher(self.api::<K>(), selection.timeout(WATCH_SECONDS)).default_backoff();
+        events.inspect_err(|error| tracing::debug!("a watch broke: {error}")).boxed()
     }
 }
 

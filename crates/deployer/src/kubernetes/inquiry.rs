@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use launcher_rpc::{Credentials, proto};
-use tokio::time::{Instant, sleep, timeout};
+use launcher_runtime::Backoff;
+use tokio::time::timeout;
 use tonic::transport::Channel;
 
 use super::api::Cluster;
@@ -16,7 +17,7 @@ use super::{forward, room};
 
 /// A pod that takes longer waits for an image, a volume or a busy node. A second hardly counts beside that,
 /// and each try adds to the node's load.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Inquirer {
     pub cluster: Cluster,
@@ -27,7 +28,7 @@ pub struct Inquirer {
 
 impl Inquirer {
     pub fn should_ask(&self, pod: &Pod) -> bool {
-        let is_new = pod.creation_timestamp().is_some_and(|created| Timestamp::now() - PATIENCE < created.0);
+        let is_new = pod.creation_timestamp().is_some_and(|created| Timestamp::now() - TIMEOUT < created.0);
         is_new
             && self.pods.contains(&pod.name_any())
             && room::is_placed(pod)
@@ -40,20 +41,20 @@ impl Inquirer {
             let mut task_manager = launcher_rpc::task_manager_client(self.reach(pod).await?);
             task_manager.get_own_ip(proto::Empty {}).await.ok()?.into_inner().ip.parse().ok()
         };
-        let ip = timeout(PATIENCE, inquiry).await.ok()??;
+        let ip = timeout(TIMEOUT, inquiry).await.ok()??;
         tracing::debug!("{pod} has told its IP");
         Some(ip)
     }
 
     async fn reach(&self, pod: &str) -> Option<Channel> {
-        let started = Instant::now();
+        let backoff = Backoff::gentle(Duration::from_millis(20), Duration::from_secs(1));
         loop {
-            match forward(&self.cluster, pod, TASK_MANAGER_PORT, &self.credentials, PATIENCE).await {
+            match forward(&self.cluster, pod, TASK_MANAGER_PORT, &self.credentials, TIMEOUT).await {
                 Ok(channel) => return Some(channel),
                 Err(error) if matches!(error.code, Some(401 | 403)) => return None,
                 Err(error) => tracing::debug!("{pod} does not answer yet: {}", error.problem.message),
             }
-            sleep((started.elapsed() / 4).max(Duration::from_millis(20))).await;
+            backoff.sleep().await;
         }
     }
 }

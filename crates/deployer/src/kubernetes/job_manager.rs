@@ -14,9 +14,11 @@ use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use kube::ResourceExt;
 use kube::api::DeleteParams;
-use launcher_jobmanager::{Exit, Host, LogPipe};
+use launcher_jobmanager::{Exit, Host};
 use launcher_model::{JobId, JobSpec, JobState, Problem, between};
 use launcher_rpc::Credentials;
+use launcher_runtime::LogPipe;
+use launcher_runtime::process::termination;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -30,10 +32,10 @@ use super::printed::Pieces;
 use super::room::{self, ASIDE_ANNOTATION, Need};
 use super::run::{Run, delete_exactly, patch_job};
 use super::store::ConfigMapStore;
-use crate::{liveness, roles};
+use crate::liveness;
 
 pub async fn job_manager(adopt: bool) -> anyhow::Result<ExitCode> {
-    let stop = roles::termination()?.shared();
+    let stop = termination()?.shared();
     liveness::start_beating(&Path::new(WORK_FOLDER).join(liveness::FILE))
         .context("cannot write in the work folder")?;
     let folder = Path::new(JOB_FOLDER);
@@ -130,7 +132,7 @@ fn own_pod() -> String {
 
 async fn step_aside(run: Run<'_>, job: &Job, earlier: &str) -> Result<(), ApiError> {
     let cluster = run.cluster;
-    room::announce_absence(cluster, job, earlier, deadline_seconds(job, cluster.patience)).await?;
+    room::announce_absence(cluster, job, earlier, deadline_seconds(job, cluster.timeout)).await?;
     run.delete_task_managers().await?;
     cluster.delete::<Pod>(&own_pod()).await
 }

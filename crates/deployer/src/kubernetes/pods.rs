@@ -24,7 +24,7 @@ pub const WORK_FOLDER: &str = "/launcher/work";
 const BINARY_FOLDER: &str = "/launcher/bin";
 const SECRETS_FOLDER: &str = "/launcher/secrets";
 const USER: i64 = 9999;
-/// Kubernetes' own five minutes would outlast the job's patience.
+/// Kubernetes' own five minutes would outlast the job's timeout.
 const NODE_LOSS: Duration = Duration::from_secs(20);
 
 pub struct Pods<'a> {

@@ -9,8 +9,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use kube::api::DeleteParams;
 use launcher_model::{JobId, Problem, text};
+use launcher_runtime::Backoff;
 use serde_json::json;
-use tokio::time::{Instant, sleep};
 
 use super::api::{ApiError, Cluster, Object};
 use super::custom::{JOB_MANAGER, TASK_MANAGER};
@@ -22,7 +22,7 @@ use super::run::{Run, delete_exactly, patch_job};
 use super::{diagnosis, room, store};
 use crate::{Error, Submission};
 
-const JOB_MANAGER_POD_PATIENCE: Duration = Duration::from_millis(300);
+const JOB_MANAGER_POD_TIMEOUT: Duration = Duration::from_millis(300);
 
 pub async fn deploy(cluster: &Cluster, submission: &Submission) -> Result<(), Error> {
     let id = &submission.spec.id;
@@ -133,17 +133,18 @@ async fn create<K: Object>(cluster: &Cluster, object: &K, owner: &OwnerReference
 /// Its pod must have a node first, or TaskManagers could take the last of the room and wait for it for ever.
 /// They belong to that pod until it runs, so none is left if it never does.
 async fn start_task_managers(Run { cluster, id, name: run }: Run<'_>, task_managers: &[Pod]) {
-    let (started, selector) = (Instant::now(), Names(id).selector(&JOB_MANAGER).match_any());
+    let selector = Names(id).selector(&JOB_MANAGER).match_any();
+    let backoff = Backoff::gentle(Duration::from_millis(10), Duration::from_millis(100));
     let owner = loop {
         let pods = cluster.list::<Pod>(&selector).await.unwrap_or_default();
         let is_own = |pod: &Pod| pod.labels().get(RUN_LABEL).is_some_and(|its| its == run);
         if let Some(job_manager) = pods.iter().find(|pod| is_own(pod) && room::is_placed(pod)) {
             break owner_reference(job_manager);
         }
-        if started.elapsed() > JOB_MANAGER_POD_PATIENCE {
+        if backoff.elapsed() > JOB_MANAGER_POD_TIMEOUT {
             return;
         }
-        sleep((started.elapsed() / 3).max(Duration::from_millis(10))).await;
+        backoff.sleep().await;
     };
     let create = async |pod: &Pod| {
         let mut pod = pod.clone();
@@ -159,7 +160,7 @@ pub async fn delete(run: Run<'_>) -> Result<(), Problem> {
     if let Some(job) = run.job().await? {
         delete_exactly(cluster, &job, DeleteParams::background()).await?;
     }
-    let started = Instant::now();
+    let backoff = Backoff::eager(Duration::from_millis(100), Duration::from_secs(1));
     loop {
         let mut pods = run.pods(&JOB_MANAGER).await?;
         pods.extend(run.pods(&TASK_MANAGER).await?);
@@ -173,13 +174,13 @@ pub async fn delete(run: Run<'_>) -> Result<(), Problem> {
         if pods.is_empty() && !has_record {
             return Ok(());
         }
-        if started.elapsed() > cluster.patience {
+        if backoff.elapsed() > cluster.timeout {
             let message = format!(
                 "objects of the earlier job {id} are still there after {}",
-                text::duration(cluster.patience)
+                text::duration(cluster.timeout)
             );
             return Err(Problem::new(message).hint("choose another `--id`"));
         }
-        sleep(Duration::from_millis(100)).await;
+        backoff.sleep().await;
     }
 }

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use launcher_model::{JobId, JobSpec};
+use launcher_runtime::Backoff;
 use launcher_storage::{remove_tree, unless_missing};
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
 
 use crate::liveness;
 
@@ -121,19 +121,19 @@ pub fn is_out_of_space(error: &io::Error) -> bool {
 
 /// A process that stands still with the lock must not block the others for ever.
 pub async fn await_lock(file: &Path) -> io::Result<File> {
-    let started = Instant::now();
-    while started.elapsed() < LOCK_TIMEOUT {
+    let backoff = file_polling();
+    while backoff.elapsed() < LOCK_TIMEOUT {
         if let Some(lock) = hold(file)? {
             return Ok(lock);
         }
-        tokio::time::sleep(next_pause(started)).await;
+        backoff.sleep().await;
     }
     Err(io::Error::other(format!("another process holds {}", file.display())))
 }
 
-/// Short at first, when what is waited for is most likely to come.
-pub fn next_pause(started: Instant) -> Duration {
-    (started.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_millis(50))
+/// The pauses between looks at a job's files and locks.
+pub fn file_polling() -> Backoff {
+    Backoff::eager(Duration::from_millis(1), Duration::from_millis(50))
 }
 
 /// Opens and locks a log, unless a process holds it.
@@ -150,14 +150,14 @@ pub fn is_held(log: &Path) -> bool {
     File::open(log).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
-/// False if it is still held after `patience`.
-pub async fn wait_until_free(log: &Path, patience: Duration) -> bool {
-    let started = Instant::now();
+/// False if it is still held after `timeout`.
+pub async fn wait_until_free(log: &Path, timeout: Duration) -> bool {
+    let backoff = file_polling();
     while is_held(log) {
-        if started.elapsed() > patience {
+        if backoff.elapsed() > timeout {
             return false;
         }
-        tokio::time::sleep(next_pause(started)).await;
+        backoff.sleep().await;
     }
     true
 }

@@ -9,6 +9,8 @@ use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
 use launcher_jobmanager::{Instance, InstanceState, Platform, StartError};
 use launcher_model::{PoolId, limits, text};
+use launcher_runtime::blocking::block_in_place;
+use launcher_runtime::process::role_command;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::sync::Notify;
 
@@ -36,7 +38,7 @@ impl Processes {
         // Listening before the process exists lets the JobManager connect at once.
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let address = listener.local_addr()?;
-        let mut command = tokio::process::Command::from(roles::command("taskmanager")?);
+        let mut command = tokio::process::Command::from(role_command("taskmanager")?);
         command.arg("--credentials").arg(self.folder.runtime()).arg("--work").arg(home.join("work"));
         command
             .arg("--secrets")
@@ -105,7 +107,7 @@ impl Platform for Processes {
     }
 
     async fn start(&self, name: &str, _: PoolId) -> Result<(), StartError> {
-        let spawned = tokio::task::block_in_place(|| self.spawn(name));
+        let spawned = block_in_place(|| self.spawn(name));
         self.started.notify_one();
         spawned.map_err(|error| {
             StartError::Refused(format!("{error}; if this machine is at a limit, lower `taskmanager.count`"))
@@ -114,14 +116,13 @@ impl Platform for Processes {
 
     async fn stop(&self, name: &str) -> Result<(), String> {
         let home = self.folder.task_managers().join(name);
-        let (log, patience) = (home.join("log"), self.spec.job.settings.kill_grace + Duration::from_secs(1));
+        let (log, timeout) = (home.join("log"), self.spec.job.settings.kill_grace + Duration::from_secs(1));
         for signal in [Signal::TERM, Signal::KILL] {
             if let Some((pid, _)) = read_process(&home).filter(|_| is_held(&log)) {
                 _ = kill_process(pid, signal);
-                wait_until_free(&log, patience).await;
+                wait_until_free(&log, timeout).await;
             }
         }
-        tokio::task::block_in_place(|| launcher_storage::remove_tree(&home))
-            .map_err(|error| error.to_string())
+        block_in_place(|| launcher_storage::remove_tree(&home)).map_err(|error| error.to_string())
     }
 }

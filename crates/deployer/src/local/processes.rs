@@ -9,21 +9,23 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::StreamExt;
 use jiff::Timestamp;
-use launcher_jobmanager::{Exit, Host, LogPipe, RecordStore, update};
+use launcher_jobmanager::{Exit, Host, RecordStore, update};
 use launcher_model::{Record, text};
 use launcher_rpc::Credentials;
+use launcher_runtime::LogPipe;
+use launcher_runtime::blocking::block_in_place;
+use launcher_runtime::process::{role_command, termination};
 use launcher_storage::{Staging, remove_tree};
-use tokio::task::block_in_place;
 
 use super::folder::{JobFolder, is_held};
 use super::platform::Processes;
-use crate::{liveness, roles};
+use crate::liveness;
 
 /// A task that has met a full disk gives its own files back at once, so it takes several looks in a row.
 const FULL_DISK_LOOKS: u32 = 3;
 
 pub async fn job_manager(folder: PathBuf) -> anyhow::Result<ExitCode> {
-    let stop = roles::termination()?;
+    let stop = termination()?;
     let folder = JobFolder(folder);
     let spec = folder.read_spec().context("cannot read the job")?;
     liveness::start_beating(&folder.heartbeat()).context("cannot write in the job's folder")?;
@@ -52,7 +54,7 @@ pub async fn job_manager(folder: PathBuf) -> anyhow::Result<ExitCode> {
 pub async fn supervise(folder: PathBuf) -> anyhow::Result<()> {
     // Out of the terminal's reach: the client decides what Ctrl-C means.
     _ = rustix::process::setsid();
-    let stop = roles::termination()?;
+    let stop = termination()?;
     let folder = JobFolder(folder);
     let jobs = folder.0.parent().map(Path::to_owned).unwrap_or_default();
     let runtime = tokio::runtime::Handle::current();
@@ -95,7 +97,7 @@ async fn keep_job_manager(folder: &JobFolder) -> anyhow::Result<String> {
     let settings = &spec.job.settings;
     let mut last_exit = String::new();
     for _ in 0..=settings.max_job_manager_restarts {
-        let mut command = tokio::process::Command::from(roles::command("local-jobmanager")?);
+        let mut command = tokio::process::Command::from(role_command("local-jobmanager")?);
         let mut child = command.arg(&folder.0).kill_on_drop(true).spawn()?;
         let overstays = async {
             folder.watch().any(|record| std::future::ready(record.has_ended())).await;

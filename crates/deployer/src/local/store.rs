@@ -8,9 +8,11 @@ use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
 use launcher_jobmanager::{PrintedStore, RecordStore, Stored};
 use launcher_model::{PrintedCopy, Problem, Record};
+use launcher_runtime::blocking::block_in_place;
 use tokio::time::Instant;
 
 use super::folder::{JobFolder, await_lock, is_out_of_space};
+use crate::local::file_polling;
 
 /// The supervisor ends a job whose disk is full within this time, which makes room.
 const FULL_DISK_TIMEOUT: Duration = Duration::from_secs(20);
@@ -82,7 +84,7 @@ impl RecordStore for JobFolder {
     /// Looks often while the record changes, and seldom while it does not.
     fn watch(&self) -> BoxStream<'static, Record> {
         let changes = stream::unfold((self.clone(), None), async |(folder, seen)| {
-            let started = Instant::now();
+            let backoff = file_polling();
             loop {
                 let stamp = fs::metadata(folder.record())
                     .ok()
@@ -90,10 +92,7 @@ impl RecordStore for JobFolder {
                 if let Some(record) = (stamp != seen).then(|| folder.read_record().ok()?).flatten() {
                     return Some((record, (folder, stamp)));
                 }
-                tokio::time::sleep(
-                    (started.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(50)),
-                )
-                .await;
+                backoff.sleep().await;
             }
         });
         changes.boxed()
@@ -109,9 +108,7 @@ impl PrintedStore for JobFolder {
     /// The file is within the job's folder already.
     async fn store(&self, _: &Record, copy: &PrintedCopy, file: &Path) -> Result<(), Problem> {
         let kept = self.0.join(copy.file_name());
-        let moved = tokio::task::block_in_place(|| {
-            File::open(file)?.sync_data().and_then(|()| fs::rename(file, &kept))
-        });
+        let moved = block_in_place(|| File::open(file)?.sync_data().and_then(|()| fs::rename(file, &kept)));
         moved.map_err(|error| Problem::new(format!("{}: {error}", kept.display())))
     }
 }

@@ -13,6 +13,7 @@ use launcher_hadoop::yarn::{Heard, Master};
 use launcher_hadoop::{Error, Tokens};
 use launcher_jobmanager::{Host, RecordStore, update};
 use launcher_model::{JobState, Record};
+use launcher_runtime::process::{role_command, termination};
 use tokio_util::sync::CancellationToken;
 
 use super::folder::BUNDLE_FILE;
@@ -21,10 +22,10 @@ use super::platform::ContainerPlatform;
 use super::shipment::Surroundings;
 use super::store::HdfsStore;
 use super::{diagnosis, tracking};
-use crate::{liveness, roles};
+use crate::liveness;
 
 pub async fn job_manager() -> anyhow::Result<ExitCode> {
-    let terminated = roles::termination()?;
+    let terminated = termination()?;
     let around = Arc::new(Surroundings::find()?);
     let (shipment, store) = (&around.shipment, HdfsStore::new(around.folder.clone()));
     start_watchdog(liveness::timeout(&shipment.spec.settings)).context("cannot start the watchdog")?;
@@ -77,8 +78,8 @@ pub async fn job_manager() -> anyhow::Result<ExitCode> {
                 JobState::Canceled => (FinalStatus::Killed, status.reason.unwrap_or_default()),
             },
         };
-    let patience = shipment.spec.settings.orphan_timeout;
-    tokio::time::timeout(patience, finish(&mut master, status, &diagnostics))
+    let timeout = shipment.spec.settings.orphan_timeout;
+    tokio::time::timeout(timeout, finish(&mut master, status, &diagnostics))
         .await
         .context("no ResourceManager answers")??;
     // Only now: another attempt would have needed the files to report the outcome.
@@ -89,7 +90,7 @@ pub async fn job_manager() -> anyhow::Result<ExitCode> {
 /// YARN itself would take ten minutes to notice a master that stands still.
 fn start_watchdog(timeout: Duration) -> std::io::Result<()> {
     liveness::start_beating(Path::new(liveness::FILE))?;
-    roles::command("watchdog")?.args([liveness::FILE, &timeout.as_millis().to_string()]).spawn().map(drop)
+    role_command("watchdog")?.args([liveness::FILE, &timeout.as_millis().to_string()]).spawn().map(drop)
 }
 
 /// Returns when the job has ended, or is a successor's business.

@@ -17,7 +17,7 @@ use super::folder::Announcement;
 /// An ask that is younger needs no explanation.
 const ORDINARY_WAIT: Duration = Duration::from_secs(3);
 /// After this long, the avoided nodes may be the only ones with the label or the GPU that an ask needs.
-const AVOIDANCE_PATIENCE: Duration = Duration::from_secs(30);
+const AVOIDANCE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Ledger {
@@ -128,7 +128,7 @@ impl Ledger {
         if self
             .entries
             .values()
-            .any(|entry| matches!(entry, Entry::Asked { since, .. } if now - *since > AVOIDANCE_PATIENCE))
+            .any(|entry| matches!(entry, Entry::Asked { since, .. } if now - *since > AVOIDANCE_TIMEOUT))
         {
             self.pardoned.extend(take(&mut self.avoided).into_keys());
         }

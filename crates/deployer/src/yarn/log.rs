@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,6 +11,7 @@ use futures::stream::{self, StreamExt};
 use futures::{FutureExt, SinkExt};
 use launcher_jobmanager::{LogStore, RecordStore};
 use launcher_model::Problem;
+use parking_lot::Mutex;
 
 use super::folder::{PRIVATE_FILE, RunFolder, trouble};
 use super::store::HdfsStore;
@@ -69,7 +70,7 @@ impl HdfsLog {
 #[async_trait]
 impl LogStore for HdfsLog {
     fn append(&self, lines: &str) {
-        let mut pending = self.pending.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pending = self.pending.lock();
         if pending.len() < MAX_PENDING_BYTES {
             pending.push_str(lines);
             if pending.len() >= MAX_PENDING_BYTES {
@@ -83,7 +84,7 @@ impl LogStore for HdfsLog {
         let stored = async {
             // What failed last time comes first, so that a segment does not grow while HDFS is away.
             self.store(segment).await?;
-            let lines = std::mem::take(&mut *self.pending.lock().unwrap_or_else(PoisonError::into_inner));
+            let lines = std::mem::take(&mut *self.pending.lock());
             segment.is_stored &= lines.is_empty();
             segment.lines += &lines;
             self.store(segment).await

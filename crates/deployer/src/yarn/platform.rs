@@ -1,7 +1,7 @@
 //! TaskManagers as containers: the heartbeat with the ResourceManager, and all else that the ledger needs done.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -11,6 +11,8 @@ use launcher_hadoop::yarn::{Heard, Master, start_container};
 use launcher_hadoop::{Error, Tokens};
 use launcher_jobmanager::{Instance, Platform, StartError};
 use launcher_model::{PoolId, Problem, text};
+use launcher_runtime::Backoff;
+use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_stream::wrappers::WatchStream;
@@ -90,6 +92,7 @@ impl ContainerPlatform {
 
     async fn keep_heartbeat(self: &Arc<Self>, master: &mut Master, progress: impl Fn() -> f32) -> Error {
         let start_limit = self.around.shipment.spec.settings.start_timeout / 2;
+        let backoff = Backoff::eager(SHORTEST_PAUSE, IDLE_HEARTBEAT);
         let mut unanswered = None;
         loop {
             let request =
@@ -130,7 +133,7 @@ impl ContainerPlatform {
             }
             // A grant comes only in reply to a heartbeat, so they are frequent while an ask is young.
             let wait = self.change(|ledger| ledger.shortest_wait(Instant::now()));
-            let pause = wait.map_or(IDLE_HEARTBEAT, |wait| (wait / 20).clamp(SHORTEST_PAUSE, IDLE_HEARTBEAT));
+            let pause = wait.map_or(IDLE_HEARTBEAT, |wait| backoff.pause_after(wait));
             _ = timeout(pause, self.has_news.notified()).await;
         }
     }
@@ -145,7 +148,7 @@ impl ContainerPlatform {
 
     /// A node's token comes only with the first container on it, and again when it rolls over.
     fn keep_tokens(&self, tokens: Vec<NodeToken>) {
-        let mut known = self.node_tokens.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.node_tokens.lock();
         known.extend(tokens.into_iter().map(|NodeToken { node, token }| (node, token)));
     }
 
@@ -153,8 +156,7 @@ impl ContainerPlatform {
         let _permit = self.starts.acquire().await;
         let (id, mut launch) = (container.id, self.template.clone());
         launch.add_variable(roles::NAME_VARIABLE, &name);
-        let token =
-            self.node_tokens.lock().unwrap_or_else(PoisonError::into_inner).get(&container.node).cloned();
+        let token = self.node_tokens.lock().get(&container.node).cloned();
         tracing::info!(name, %id, node = %container.node, "starting a container");
         if let Err(error) =
             start_container(&self.around.context, container, token.unwrap_or_default(), launch).await
@@ -166,13 +168,13 @@ impl ContainerPlatform {
     async fn collect_announcements(&self) -> std::convert::Infallible {
         let folder = self.around.run_folder();
         loop {
-            let started = Instant::now();
+            let backoff = Backoff::eager(SHORTEST_PAUSE, IDLE_HEARTBEAT);
             while self.change(|ledger| ledger.awaits_announcements()) {
                 match folder.announcements().await {
                     Ok(announcements) => self.change(|ledger| ledger.on_announcements(&announcements)),
                     Err(problem) => tracing::warn!("{problem}"),
                 }
-                sleep((started.elapsed() / 20).clamp(SHORTEST_PAUSE, IDLE_HEARTBEAT)).await;
+                backoff.sleep().await;
             }
             self.has_started.notified().await;
         }
@@ -180,7 +182,7 @@ impl ContainerPlatform {
 
     /// Tells the JobManager of whatever follows from it.
     fn change<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
-        let mut ledger = self.ledger.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut ledger = self.ledger.lock();
         let result = change(&mut ledger);
         let instances = ledger.instances(Instant::now());
         self.instances.send_if_modified(|told| std::mem::replace(told, instances) != *told);

@@ -17,7 +17,7 @@ use super::application::Containers;
 use super::folder::{BINARY_FILE, JobFolder, RunFolder, SHIPMENT_FILE, trouble};
 
 /// How long a container waits for a silent server.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Serialize, Deserialize)]
 pub struct Shipment {
@@ -80,7 +80,7 @@ impl Surroundings {
     pub fn find() -> anyhow::Result<Self> {
         let shipment = Shipment::from_json(&std::fs::read(SHIPMENT_FILE)?)?;
         let config = HadoopConfig(shipment.hadoop.clone());
-        let context = Arc::new(Context::in_container(config, shipment.user.clone(), PATIENCE)?);
+        let context = Arc::new(Context::in_container(config, shipment.user.clone(), TIMEOUT)?);
         launcher_storage::use_hadoop(context.clone());
         let folder = JobFolder { hdfs: context.hdfs(&shipment.folder)?, url: shipment.folder.clone() };
         let (container, host) = (std::env::var("CONTAINER_ID")?, std::env::var("NM_HOST")?);

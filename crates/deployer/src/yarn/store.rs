@@ -2,7 +2,7 @@
 //! Only one can rename a given head, and no head's name is used twice.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,8 +11,9 @@ use jiff::Timestamp;
 use launcher_hadoop::HdfsUrl;
 use launcher_jobmanager::{RecordStore, Stored};
 use launcher_model::{JobId, Problem, Record};
+use launcher_runtime::Backoff;
 use launcher_storage::unless_missing;
-use tokio::time::Instant;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::folder::{JobFolder, PRIVATE_FILE, names_in, trouble};
 
@@ -93,7 +94,7 @@ impl HdfsStore {
     }
 
     fn latest(&self) -> MutexGuard<'_, Option<Stored>> {
-        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+        self.latest.lock()
     }
 
     fn head(&self, version: &str) -> HdfsUrl {
@@ -168,10 +169,9 @@ impl RecordStore for HdfsStore {
     /// Looks often while the record changes, and seldom while it does not.
     fn watch(&self) -> BoxStream<'static, Record> {
         let changes = stream::unfold((self.clone(), String::new()), async |(store, seen)| {
-            let started = Instant::now();
+            let backoff = Backoff::eager(Duration::from_millis(40), Duration::from_secs(1));
             loop {
-                let pause = (started.elapsed() / 10).clamp(Duration::from_millis(40), Duration::from_secs(1));
-                tokio::time::sleep(pause).await;
+                backoff.sleep().await;
                 if let Some(Stored { record, version }) =
                     store.load().await.ok().flatten().filter(|it| it.version != seen)
                 {

@@ -12,8 +12,9 @@ use launcher_hadoop::{HadoopConfig, HdfsUrl};
 use launcher_jobmanager::RecordStore;
 use launcher_model::{Problem, Record, Side, Stage};
 use launcher_rpc::Credentials;
+use launcher_runtime::Backoff;
+use launcher_runtime::process::own_binary;
 use launcher_storage::hdfs_url;
-use tokio::time::{Instant, sleep};
 
 use super::application::{Containers, application};
 use super::cluster::hdfs_option;
@@ -23,7 +24,7 @@ use super::folder::{
 use super::shipment::Shipment;
 use super::store::{DRAFT, HdfsStore};
 use super::{Yarn, application_of};
-use crate::{Error, Submission, roles};
+use crate::{Error, Submission};
 
 pub async fn deploy(yarn: &Yarn, submission: &Submission) -> Result<(), Error> {
     let (id, store) = (&submission.spec.id, yarn.store(&submission.spec.id));
@@ -80,7 +81,7 @@ fn pack(yarn: &Yarn, submission: &Submission) -> Result<(Shipment, Option<PathBu
     let (cluster, config) = (&yarn.cluster, &submission.config);
     let shared_binary = config.find(&options::YARN_BINARY).and_then(|path| hdfs_url(&path));
     let binary = || {
-        let file = config.path(&options::YARN_BINARY).map_or_else(roles::own_binary, Ok)?;
+        let file = config.path(&options::YARN_BINARY).map_or_else(own_binary, Ok)?;
         std::fs::File::open(&file)
             .map(|_| file.clone())
             .map_err(|error| io::Error::other(format!("{}: {error}", file.display())))
@@ -176,8 +177,9 @@ async fn submit(
             problem.hint(format!("run the same command with `--id {id}`, which completes or joins it")),
         )
     };
-    let (started, mut is_known) = (Instant::now(), false);
-    while started.elapsed() < submission.spec.settings.client_timeout {
+    let backoff = Backoff::gentle(Duration::from_millis(5), Duration::from_millis(500));
+    let mut is_known = false;
+    while backoff.elapsed() < submission.spec.settings.client_timeout {
         // A ResourceManager that takes over may not have heard of it.
         if !is_known {
             yarn.client.submit(application.clone()).await.map_err(|error| match error {
@@ -196,7 +198,7 @@ async fn submit(
             Some((State::Failed, diagnostics)) => return Err(refused(&tidy_diagnostics(&diagnostics))),
             Some(_) => return Ok(()),
         }
-        sleep((started.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(500))).await;
+        backoff.sleep().await;
     }
     Err(in_doubt(&format!("no queue has accepted {application_id} yet")))
 }

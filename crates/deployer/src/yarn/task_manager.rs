@@ -1,25 +1,25 @@
 //! A TaskManager in a container.
 
+use launcher_runtime::process::{own_binary, role_command, termination};
 use launcher_taskmanager::guardian::Guardian;
 
 use super::folder::Announcement;
 use super::shipment::Surroundings;
-use crate::roles;
 
 pub async fn task_manager(name: String) -> anyhow::Result<()> {
-    let stop = roles::termination()?;
+    let stop = termination()?;
     let around = Surroundings::find()?;
     let (listener, settings) = (around.listen(&[0..=0])?, &around.shipment.spec.settings);
     let options = launcher_taskmanager::Options {
         name: name.clone(),
-        binary: roles::own_binary()?,
+        binary: own_binary()?,
         credentials: around.shipment.credentials()?,
         work_folder: std::env::current_dir()?.join("work"),
         secrets_folder: around.shipment.secrets.to_string().into(),
         heartbeat_timeout: settings.heartbeat_timeout,
         orphan_timeout: settings.orphan_timeout,
         // A NodeManager kills only our process group, and each task has its own.
-        guardian: Some(Guardian::spawn(roles::command("guardian")?)?),
+        guardian: Some(Guardian::spawn(role_command("guardian")?)?),
         cgroup: own_cgroup(&around.container),
         own_ip: None,
     };

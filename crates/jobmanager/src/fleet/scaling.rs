@@ -74,10 +74,10 @@ impl Fleet<'_> {
             let (all, ready) = counts[member.pool];
             // Only ready ones can stand in for a ready one.
             let others = if member.is_ready() { ready } else { all } - 1;
-            let patience =
+            let timeout =
                 if member.pool != 0 || is_waited_on { SHORT_IDLE } else { self.settings().idle_timeout };
             others >= self.pools[member.pool].wanted
-                && member.busy_at.elapsed() >= patience
+                && member.busy_at.elapsed() >= timeout
                 && scheduler.can_release(task_manager)
                 // Its receipts need somewhere to go.
                 && (counts[0].1 > 0 || !member.has_worked)

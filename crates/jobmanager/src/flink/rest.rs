@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 /// Begins each inner exception of a Java stack trace.
 pub const CAUSE: &str = "Caused by: ";
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Rest {
     holder: TaskManagerId,
@@ -128,7 +128,7 @@ impl Rest {
             path: format!("{}{rest_of_path}", self.job_path),
             body: body.map(|body| body.to_string()).unwrap_or_default(),
         };
-        Some(tokio::time::timeout(PATIENCE, self.client.flink(request)).await.ok()?.ok()?.into_inner())
+        Some(tokio::time::timeout(TIMEOUT, self.client.flink(request)).await.ok()?.ok()?.into_inner())
     }
 }
 

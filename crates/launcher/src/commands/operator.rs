@@ -1,6 +1,7 @@
-use launcher_deployer::{Error, roles};
+use launcher_deployer::Error;
 use launcher_model::Problem;
 use launcher_operator::Settings;
+use launcher_runtime::process::termination;
 
 use crate::arguments::Operator;
 use crate::output::{print, yaml_document};
@@ -10,7 +11,7 @@ pub async fn operator(arguments: Operator) -> Result<Exit, Error> {
     if arguments.print_crds {
         return print(launcher_operator::definitions().map(yaml_document).concat()).map(|()| Exit::Success);
     }
-    let stop = roles::termination().map_err(|error| Error::Usage(Problem::new(error.to_string())))?;
+    let stop = termination().map_err(|error| Error::Usage(Problem::new(error.to_string())))?;
     let mut config = configuration::load().map_err(Error::Usage)?;
     arguments.defines.iter().try_for_each(|assignment| config.define(assignment)).map_err(Error::Usage)?;
     configuration::warn_of_unknown_keys(&config);

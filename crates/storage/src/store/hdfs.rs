@@ -15,7 +15,7 @@ pub use self::listing::list_on_hdfs;
 use super::{InputReader, NewFile, Renamer, STICKY, Store, hdfs_url, wait, within_folder_mode};
 use crate::versions::{EDGE_BYTES, changed};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 static CONTEXT: OnceLock<Result<Arc<Context>, Problem>> = OnceLock::new();
 
@@ -27,7 +27,7 @@ pub fn use_hadoop(context: Arc<Context>) {
 fn context() -> Result<Arc<Context>, Problem> {
     let from_environment = || {
         let config = HadoopConfig::find_directory().map(|directory| HadoopConfig::load(&directory, &[]));
-        Context::log_in(config.transpose()?.unwrap_or_default(), None, PATIENCE).map(Arc::new)
+        Context::log_in(config.transpose()?.unwrap_or_default(), None, TIMEOUT).map(Arc::new)
     };
     CONTEXT.get_or_init(from_environment).clone()
 }

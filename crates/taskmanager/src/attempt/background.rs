@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use launcher_model::{Outcome, TaskError, text};
+use launcher_runtime::Backoff;
 use rustix::process::Pid;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -23,8 +24,9 @@ impl Attempt {
         let limit = self.job.spec.settings.background_timeout;
         // Only the pauses count, and not the time for which a slow store holds this task up.
         let mut waited = Duration::ZERO;
+        let backoff = Backoff::gentle(Duration::from_millis(5), Duration::from_millis(200));
         loop {
-            let pause = (waited / 4).clamp(Duration::from_millis(5), Duration::from_millis(200));
+            let pause = backoff.pause_after(waited);
             let (what, remedy) = if timeout(pause, stdout_closed.cancelled()).await.is_err() {
                 ("that holds its stdout open".to_owned(), "redirect its stdout")
             } else if takes_files && let Some(name) = leftovers::find_writer(command, &self.output_folder()) {

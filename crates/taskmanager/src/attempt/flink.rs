@@ -6,9 +6,9 @@ use std::{fs, io};
 use launcher_config::value::{OptionType, Pairs};
 use launcher_config::{Config, options};
 use launcher_model::{Command, EnvValue, FlinkJob, FlinkRole, Outcome, TaskError};
+use launcher_runtime::blocking::block_in_place;
 use launcher_storage::{at, bundle};
 use reqwest::Url;
-use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 use walkdir::WalkDir;
 

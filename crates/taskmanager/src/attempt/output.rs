@@ -2,11 +2,11 @@ use std::fs;
 use std::io::{self, Write};
 
 use launcher_model::{Side, Sink};
+use launcher_runtime::blocking::block_in_place;
 use launcher_shuffle::{Bounds, Writer, Written};
 use launcher_storage::archive::Entry;
 use launcher_storage::checkpoint::Recording;
 use launcher_storage::{Part, Staging};
-use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
 use super::Attempt;

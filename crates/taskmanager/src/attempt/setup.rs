@@ -5,8 +5,8 @@ use std::pin::pin;
 use std::{fs, io};
 
 use launcher_model::{Command, Outcome};
+use launcher_runtime::blocking::block_in_place;
 use launcher_storage::{bundle, remove_tree};
-use tokio::task::block_in_place;
 
 use super::command::link_files;
 use super::supervision::Wanted;

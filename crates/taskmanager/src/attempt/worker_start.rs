@@ -9,8 +9,8 @@ use launcher_program::{
     Connection, Receiver, Setback, check_platform, find_libraries, first_difference, outline,
 };
 use launcher_protocol::{Message, unexpected};
+use launcher_runtime::blocking::block_in_place;
 use launcher_storage::bundle;
-use tokio::task::block_in_place;
 
 use super::command::link_files;
 use super::worker_task::Trouble;

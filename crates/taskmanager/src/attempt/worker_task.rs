@@ -6,6 +6,7 @@ use std::pin::pin;
 use launcher_model::{Outcome, TaskError};
 use launcher_program::{Connection, Receiver, Setback};
 use launcher_protocol::{Message, Sender, Task, unexpected};
+use launcher_runtime::blocking::block_in_place;
 use rustix::buffer::spare_capacity;
 use tokio::io::AsyncReadExt;
 use tokio_util::sync::CancellationToken;
@@ -151,7 +152,7 @@ impl Attempt {
         worker.process.stop(self.job.spec.settings.kill_grace).await;
         // Waits for the thread that stores output, which must not write after that is discarded.
         _ = worker.connection.receive(|_| Ok(())).await;
-        _ = tokio::task::block_in_place(|| launcher_storage::remove_tree(&worker.folder));
+        _ = block_in_place(|| launcher_storage::remove_tree(&worker.folder));
     }
 }
 

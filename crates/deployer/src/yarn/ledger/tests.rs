@@ -81,6 +81,6 @@ fn nodes_that_start_nothing_are_avoided_up_to_a_third_of_them_and_until_an_ask_s
     );
 
     ledger.ask("d", Resource::default(), None, Instant::now());
-    ledger.on_reply(AllocateReply::default(), Instant::now() + 2 * AVOIDANCE_PATIENCE);
+    ledger.on_reply(AllocateReply::default(), Instant::now() + 2 * AVOIDANCE_TIMEOUT);
     assert_eq!(ledger.next_request(0.0).blacklist.removals, ["host7", "host8"]);
 }

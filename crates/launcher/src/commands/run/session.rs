@@ -6,9 +6,10 @@ use std::pin::{Pin, pin};
 use futures::future::{Fuse, FutureExt};
 use launcher_config::options;
 use launcher_deployer::client::{Courier, JobClient, Update};
-use launcher_deployer::{Error, Submission, Target, roles};
+use launcher_deployer::{Error, Submission, Target};
 use launcher_history::Archive;
 use launcher_model::{JobState, Problem, Record};
+use launcher_runtime::process::termination;
 
 use crate::output::{note, print, print_from};
 use crate::printed::{self, Printout};
@@ -25,7 +26,7 @@ pub struct Deployed {
 
 /// Ctrl-C or SIGTERM, from now on.
 pub fn interrupt() -> Result<Interrupt, Error> {
-    Ok(Box::pin(roles::termination().map_err(|error| Error::Usage(Problem::new(error.to_string())))?))
+    Ok(Box::pin(termination().map_err(|error| Error::Usage(Problem::new(error.to_string())))?))
 }
 
 /// Returns `None` on an interrupt. `take_result` gets the printout if the job has finished and this client is its reader.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use ini::Ini;
@@ -11,6 +11,7 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::{BackoffConfig, Certificate, ClientOptions, RetryConfig};
+use parking_lot::Mutex;
 
 use super::url::Cloud;
 use super::{Api, Bucket, ObjectUrl, explain};
@@ -51,7 +52,7 @@ const SILENCE_TIMEOUT: Duration = Duration::from_secs(2 * 60);
 static BUCKETS: LazyLock<Mutex<HashMap<(Cloud, String), Bucket>>> = LazyLock::new(Mutex::default);
 
 pub fn bucket(url: &ObjectUrl) -> io::Result<Bucket> {
-    let mut buckets = BUCKETS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut buckets = BUCKETS.lock();
     let name = (url.cloud, url.bucket.clone());
     if let Some(bucket) = buckets.get(&name) {
         return Ok(bucket.clone());

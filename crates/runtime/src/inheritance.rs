@@ -26,7 +26,7 @@ pub fn reset_signals() {
 }
 
 /// From now on no child gets the caller's open files, such as a lock or a pipe that someone waits on.
-pub(crate) fn withhold_open_files() {
+pub fn withhold_open_files() {
     let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
     let descriptors = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok());
     for descriptor in descriptors.filter(|&descriptor| descriptor > libc::STDERR_FILENO) {

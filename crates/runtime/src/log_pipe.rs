@@ -1,8 +1,10 @@
 //! Writing a log to a pipe whose reader may stall.
 
 use std::io::{self, Write};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 const MAX_PENDING_BYTES: usize = 16 << 20;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -38,15 +40,14 @@ impl LogPipe {
     }
 
     fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.0.queue.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.queue.lock()
     }
 
     fn take_pending(&self) -> Vec<u8> {
         let mut queue = self.queue();
         queue.is_writing = false;
         self.0.changed.notify_all();
-        let filled = self.0.changed.wait_while(queue, |queue| queue.pending.is_empty());
-        let mut queue = filled.unwrap_or_else(PoisonError::into_inner);
+        self.0.changed.wait_while(&mut queue, |queue| queue.pending.is_empty());
         queue.is_writing = true;
         std::mem::take(&mut queue.pending)
     }
@@ -64,7 +65,7 @@ impl LogPipe {
     /// Blocks until all is written, but not for long.
     pub fn drain(&self) {
         let has_work = |queue: &mut Queue| queue.is_writing || !queue.pending.is_empty();
-        drop(self.0.changed.wait_timeout_while(self.queue(), FLUSH_TIMEOUT, has_work));
+        self.0.changed.wait_while_for(&mut self.queue(), has_work, FLUSH_TIMEOUT);
     }
 }
 

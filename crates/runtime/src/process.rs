@@ -1,0 +1,36 @@
+//! This process: its binary, which plays every role in a job, and the signals that stop it.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::Command;
+
+use tokio::signal::unix::{SignalKind, signal};
+
+/// The path that this binary was started from. After an upgrade, the new binary is there.
+pub fn own_binary() -> io::Result<PathBuf> {
+    let binary = std::env::current_exe()?;
+    // Linux adds this suffix once the file has been replaced.
+    match binary.to_str().and_then(|path| path.strip_suffix(" (deleted)")) {
+        Some(original) => Ok(PathBuf::from(original)),
+        None => Ok(binary),
+    }
+}
+
+/// The command `launcher internal ROLE`.
+pub fn role_command(role: &str) -> io::Result<Command> {
+    let mut command = Command::new(own_binary()?);
+    command.args(["internal", role]);
+    Ok(command)
+}
+
+/// Resolves on SIGTERM or SIGINT. Both are caught from this call on.
+pub fn termination() -> io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
