@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use launcher_config::options;
 use launcher_config::value::OptionType;
 use launcher_jobmanager::{RecordStore, update};
-use launcher_model::{JobId, JobState, Problem, Record, is_flink_id};
+use launcher_model::{JobId, JobState, Problem, Record, Wait, is_flink_id};
 
 pub use self::courier::Courier;
 pub use self::follow::{Follower, Update};
@@ -103,9 +103,9 @@ impl JobClient {
     async fn join(&self, submission: &Submission, known: &Record) -> Result<Record, Error> {
         let ours = &submission.record;
         let attach = |record: &mut Record| {
-            if ours.attached && record.digest == ours.digest {
-                record.ignores_printed = ours.ignores_printed && !record.has_reader();
-                record.attached = true;
+            if ours.client.attached && record.digest == ours.digest {
+                record.client.ignores_printed = ours.client.ignores_printed && !record.client.has_reader();
+                record.client.attached = true;
             }
         };
         match self.change(attach).await {
@@ -135,20 +135,20 @@ impl JobClient {
         Ok(Some(match self.deployer.health(&record).await? {
             Health::Running => (record, None),
             Health::Held(obstacle) if record.epoch == 0 => {
-                let reason = format!("waiting for the JobManager: {obstacle}");
+                let wait = Wait::JobManagerHeld { obstacle };
                 let note = |record: &mut Record| {
                     if record.epoch == 0 {
-                        record.set_waiting(Some(&reason), Timestamp::now());
+                        record.set_waiting(Some(wait.clone()), Timestamp::now());
                     }
                 };
                 (self.change_or_pretend(record, note).await, None)
             }
-            Health::Held(obstacle) => (record, Some(format!("waiting for a new JobManager: {obstacle}"))),
+            Health::Held(obstacle) => (record, Some(obstacle)),
             Health::Gone(reason) => {
                 return self.bury(record, |record| record.abandon(&reason, Timestamp::now())).await;
             }
             Health::Killed(reason) => {
-                let end = |record: &mut Record| match record.committing {
+                let end = |record: &mut Record| match record.commit.is_decided() {
                     true => record.abandon(&reason, Timestamp::now()),
                     false => record.end(JobState::Canceled, Some(&reason), Timestamp::now()),
                 };
@@ -189,12 +189,14 @@ impl JobClient {
     /// Returns the ended job, which has finished if the decision to commit came first.
     pub async fn cancel(&self) -> Result<Record, Error> {
         let record = self
-            .change(|record| record.cancel_requested |= !record.has_ended() && !record.committing)
+            .change(|record| {
+                record.client.cancel_requested |= !record.has_ended() && !record.commit.is_decided()
+            })
             .await?;
         if record.has_ended() {
             return self.released(record).await;
         }
-        if record.committing {
+        if record.commit.is_decided() {
             return self.follow(record).into_end().await;
         }
         if record.epoch > 0 && matches!(self.deployer.health(&record).await, Ok(Health::Running)) {
@@ -233,7 +235,7 @@ impl JobClient {
 
     /// Tells the job not to wait for this client.
     pub async fn detach(&self) -> Result<Record, Error> {
-        self.change(|record| record.attached = false).await
+        self.change(|record| record.client.attached = false).await
     }
 
     async fn change(&self, change: impl FnMut(&mut Record) + Send) -> Result<Record, Error> {
@@ -270,9 +272,14 @@ fn unknown_job(deployer: &dyn Deployer, name: &str) -> Error {
     Error::Cluster(problem.hint("`launcher list` shows the jobs; `-t` and `-D` say where else to look"))
 }
 
+/// No JobManager is there to record the wait for its successor, so it is added to the copy that is shown.
 fn with_obstacle(mut record: Record, obstacle: Option<String>) -> Record {
-    if obstacle.is_some() && !record.has_ended() {
-        record.status.reason = obstacle;
+    if let Some(obstacle) = obstacle
+        && !record.has_ended()
+    {
+        let wait = Wait::SuccessorHeld { obstacle };
+        record.status.reason = Some(wait.to_string());
+        record.wait = Some(wait);
     }
     record
 }

@@ -26,7 +26,7 @@ use launcher_jobmanager::RecordStore;
 use launcher_model::{JobId, PrintedCopy, Problem, Record};
 use tonic::transport::Channel;
 
-pub use crate::package::{CANNOT_PACKAGE, Planned, Submission, random_flink_id};
+pub use crate::package::{Planned, Submission, cannot_package, random_flink_id};
 pub use crate::paths::FileSystem;
 pub use crate::target::Target;
 

@@ -155,7 +155,7 @@ impl Deployer for Local {
         if folder.is_full() {
             return Ok(Health::Gone(folder.full_disk_reason()));
         }
-        if record.committing && folder.read_spec().is_ok() {
+        if record.commit.is_decided() && folder.read_spec().is_ok() {
             Self::start_supervisor(&folder, None).map_err(|error| self.trouble(error))?;
             return Ok(Health::Running);
         }

@@ -7,8 +7,8 @@ use launcher_config::value::LogFormat;
 use launcher_config::{Config, Origin, options};
 use launcher_jobfile::Job;
 use launcher_model::{
-    Checkpoints, FlinkStatus, History, JobId, JobSpec, Plan, Problem, Record, Settings, Side, Sink, Source,
-    StageId, is_flink_id, text,
+    Checkpoints, ClientFields, FlinkStatus, History, JobId, JobSpec, Plan, Problem, ProblemKind, Record,
+    Settings, Side, Sink, Source, StageId, is_flink_id, text,
 };
 use launcher_storage::archive::Entry;
 use launcher_storage::{bundle, check_output, check_overlap, checkpoint, is_url, normalize};
@@ -16,9 +16,6 @@ use tempfile::NamedTempFile;
 
 use crate::paths::Paths;
 use crate::{FileSystem, Target, fingerprint, flink, settings, shown_config};
-
-/// Starts the message of a problem that lies with this machine, and not with the job.
-pub const CANNOT_PACKAGE: &str = "cannot package the job";
 
 /// A job whose paths are resolved for a target, and whose tasks are counted as far as the client can.
 pub struct Planned {
@@ -133,7 +130,7 @@ impl Planned {
             }
             let file = NamedTempFile::new()?;
             bundle::write(&self.job.plan, &self.entries, file.as_file())?;
-            Ok((bundle::digest(file.path())?, file))
+            std::io::Result::Ok((bundle::digest(file.path())?, file))
         };
         let (digest, bundle) = write_bundle().map_err(cannot_package)?;
 
@@ -153,7 +150,7 @@ impl Planned {
             digest: digest.clone(),
             run: random_name(10),
             retention_seconds: config.get(&options::RETENTION).as_secs().max(1),
-            attached,
+            client: ClientFields { attached, ..ClientFields::default() },
             config: shown_config::for_record(&config, self.target),
             history: self.history_dir.clone().map(|folder| History { folder, error: None }),
             ..Record::new(id.clone(), self.target.name(), &self.job.plan, Timestamp::now())
@@ -246,8 +243,10 @@ impl Submission {
     }
 }
 
-fn cannot_package(error: std::io::Error) -> Problem {
-    Problem::new(format!("{CANNOT_PACKAGE}: {error}")).hint("check the file, and the free space in $TMPDIR")
+pub fn cannot_package(error: impl std::fmt::Display) -> Problem {
+    Problem::new(format!("cannot package the job: {error}"))
+        .kind(ProblemKind::MachineFault)
+        .hint("check the file, and the free space in $TMPDIR")
 }
 
 pub fn random_flink_id() -> String {

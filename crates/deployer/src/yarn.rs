@@ -147,10 +147,11 @@ impl Deployer for Yarn {
         }
         // A master that YARN has given up may still run. A higher epoch keeps it from deciding to commit.
         let fence = |stored: &mut Record| {
-            stored.epoch += u32::from(stored.run == record.run && !stored.has_ended() && !stored.committing);
+            stored.epoch +=
+                u32::from(stored.run == record.run && !stored.has_ended() && !stored.commit.is_decided());
         };
         let stored = update(&self.store(&record.status.id), fence).await?.map(|stored| stored.record);
-        let discarded = stored.filter(|stored| stored.run == record.run && !stored.committing);
+        let discarded = stored.filter(|stored| stored.run == record.run && !stored.commit.is_decided());
         for output in discarded.iter().flat_map(|stored| &stored.staged) {
             let Some(staging) = hdfs_url(Staging::new(output, &record.run).folder()) else { continue };
             _ = self.cluster.context.hdfs(&staging)?.remove_all(&staging.path).await;

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use launcher_config::yaml::Node;
-use launcher_model::{Problem, limits, text};
+use launcher_model::{Problem, ProblemKind, limits, text};
 
 use crate::{JobPath, fields};
 
@@ -38,7 +38,9 @@ impl Params {
                 Some(value) => Param { value: value.to_owned(), from_command_line: true },
                 None if default.is_null() => {
                     let problem = default.problem(format!("the parameter `{name}` is required"));
-                    return Err(problem.hint(format!("add `--{name} VALUE` after the job file")));
+                    return Err(problem
+                        .kind(ProblemKind::MissingParameter)
+                        .hint(format!("add `--{name} VALUE` after the job file")));
                 }
                 None => Param { value: fields::argument(default)?.to_owned(), from_command_line: false },
             };
@@ -155,7 +157,8 @@ fn parse_arguments<'a>(
             option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value)));
         let find = |wanted: &str| declared.iter().copied().find(|&name| name == wanted);
         let name = find(spelling).or_else(|| find(&spelling.replace('-', "_"))).ok_or_else(|| {
-            let problem = Problem::new(format!("the job has no parameter `{spelling}`"));
+            let problem = Problem::new(format!("the job has no parameter `{spelling}`"))
+                .kind(ProblemKind::UnknownParameter);
             let general = "declare it under `params`; the launcher's own options go before the job file";
             match launcher_model::nearest(spelling, declared.iter().copied()) {
                 Some(meant) => problem.hint(format!("did you mean `--{meant}`?")),

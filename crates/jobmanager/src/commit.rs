@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use launcher_model::{JobState, Record};
+use launcher_model::{Commit, JobState, Record, Wait};
 use launcher_runtime::blocking::on_thread;
 use launcher_storage::{CommitError, Staging, checkpoint, commit_all};
 
@@ -50,12 +50,14 @@ impl Job {
     async fn commit(&self, ticket: &str) -> Result<(), String> {
         let started = Instant::now();
         let overwrite = self.host.spec.settings.overwrite;
-        while !self.journal.read(|record| record.published) {
+        while !self.journal.read(|record| record.commit.is_published()) {
             let (stagings, own_ticket) = (self.stagings(), ticket.to_owned());
             match on_thread(move || commit_all(&stagings, &own_ticket, overwrite)).await {
-                Ok(()) => self.journal.edit(|record| record.published = true),
+                Ok(()) => self
+                    .journal
+                    .edit(|record| record.commit = Commit::Published { ticket: ticket.to_owned() }),
                 Err(CommitError { error, may_pass: true }) if started.elapsed() < COMMIT_TIMEOUT => {
-                    self.journal.set_waiting(Some(&format!("still trying to commit: {error}")));
+                    self.journal.set_waiting(Some(Wait::CommitRetry { error: error.to_string() }));
                     tokio::time::sleep(RETRY_PAUSE).await;
                     // A successor may have taken over meanwhile.
                     self.journal.flush().await;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use launcher_history::Entry;
-use launcher_model::{Event, Exchange, Failure, Plan, Receipt, Sink, StageId, StageState, limits};
+use launcher_model::{Event, Exchange, Failure, Plan, Receipt, Sink, StageId, StageState, Wait, limits};
 use launcher_rpc::proto::{self, order};
 use launcher_scheduler::{Action, Input, Launch, Notice, Scheduler, TaskManagerId};
 use tokio::time::Instant;
@@ -171,11 +171,14 @@ impl<'a> Driver<'a> {
         let lasts = |since: &Instant| since.elapsed() > UNEXPLAINED_PAUSE;
         let setup = || {
             let mut waits = self.fleet.members.values().filter_map(|member| member.waiting_for.as_ref());
-            waits.find(|(_, since)| lasts(since)).map(|(what, _)| format!("waiting for {what}"))
+            waits
+                .find(|(_, since)| lasts(since))
+                .map(|(what, _)| Wait::TaskPreparation { what: what.clone() })
         };
         let mut lasting = self.hidden_work.iter().filter(|(_, since)| lasts(since));
-        let hidden = || lasting.find_map(|(&stage, _)| self.plan.stages[stage].hidden_work());
-        self.job.journal.set_waiting(self.fleet.waiting_reason().or_else(setup).or_else(hidden).as_deref());
+        let hidden =
+            || lasting.find_map(|(&stage, _)| self.plan.stages[stage].hidden_work()).map(Wait::own_work);
+        self.job.journal.set_waiting(self.fleet.waiting_reason().or_else(setup).or_else(hidden));
     }
 
     fn scale(&mut self) -> Result<(), Fatal> {
@@ -202,7 +205,9 @@ impl<'a> Driver<'a> {
                     let receipts = receipts.into_iter().map(Into::into).collect();
                     self.send(task_manager, order::Kind::Entrust(proto::Receipts { receipts }));
                 }
-                Action::Notify(notice) => self.on_notice(notice)?,
+                Action::Notify(notice) => {
+                    self.on_notice(notice)?
+                }
             }
         }
         for (task_manager, attempts) in discards {
@@ -317,7 +322,12 @@ impl<'a> Driver<'a> {
                 tracing::warn!(stage, task, "a rerun gave different output");
                 self.job.journal.event(Event::Rollback { stage, task });
             }
-            Notice::JobFailed { reason } => {
+            Notice::JobFailed { reason, cause } => {
+                if cause == FailureCause::Task {
+                    self.job
+                        .journal
+                        .edit(|record| record.fatal_failure = record.status.failures.len().checked_sub(1));
+                }
                 self.store_counts();
                 return Err(Fatal(reason));
             }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use futures::future::{BoxFuture, FutureExt};
 use jiff::Timestamp;
-use launcher_model::{FlinkRole, Plan, Savepoint, limits, text};
+use launcher_model::{FlinkRole, Plan, Savepoint, Wait, limits, text};
 use launcher_rpc::proto;
 
 use self::processes::{Exit, Processes};
@@ -150,16 +150,24 @@ impl Watcher<'_> {
     fn say_why_waiting(&self) {
         let (slots, most) = (self.seen.as_ref().map_or(0, rest::Job::slots), self.processes.most_slots());
         let own = match &self.seen {
-            None => Some("waiting for Flink's JobManager and the jar's `main` to start".to_owned()),
-            Some(job) if job.state == "RESTARTING" => Some("Flink is restarting the job".to_owned()),
-            Some(job) if !job.is_batch() && slots > most && !job.is_working() => {
-                Some(format!("the job needs {slots} slots, and `taskmanager.count` allows {most}"))
+            None => Some(Wait::EngineStarting {
+                reason: "waiting for Flink's JobManager and the jar's `main` to start".to_owned(),
+            }),
+            Some(job) if job.state == "RESTARTING" => {
+                Some(Wait::Engine { reason: "Flink is restarting the job".to_owned() })
             }
+            Some(job) if !job.is_batch() && slots > most && !job.is_working() => Some(Wait::Engine {
+                reason: format!("the job needs {slots} slots, and `taskmanager.count` allows {most}"),
+            }),
             Some(_) => None,
         };
-        let savepoint =
-            || self.job.journal.open_savepoint_request().map(|_| "waiting for a savepoint".to_owned());
-        self.job.journal.set_waiting(self.fleet.waiting_reason().or(own).or_else(savepoint).as_deref());
+        let savepoint = || {
+            self.job
+                .journal
+                .open_savepoint_request()
+                .map(|_| Wait::Engine { reason: "waiting for a savepoint".to_owned() })
+        };
+        self.job.journal.set_waiting(self.fleet.waiting_reason().or(own).or_else(savepoint));
     }
 
     fn conclude(self, exit: Exit) -> Ending {

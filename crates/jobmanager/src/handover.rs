@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use launcher_model::{ClientRequest, Printed, Receipt, Side, Sink, StageId, text};
+use launcher_model::{ClientRequest, Commit, Printed, Receipt, Side, Sink, StageId, Wait, text};
 use launcher_runtime::blocking::on_thread;
 use launcher_scheduler::Input;
 use launcher_shuffle::Layout;
@@ -71,10 +71,11 @@ pub async fn hand_over(driver: &mut Driver<'_>) -> Result<Option<String>, Fatal>
     let encoded = driver.plan.program.as_ref().is_some_and(|program| program.collects);
     job.journal.edit(|record| {
         record.printed = Printed { encoded, ..printed };
-        record.ticket = Some(ticket.clone());
+
         record.status.counters = count(driver).collect();
     });
     prepare_folders(driver, &ticket).await?;
+    job.journal.edit(|record| record.commit = Commit::Prepared { ticket: ticket.clone() });
     Ok(Some(ticket))
 }
 
@@ -176,9 +177,9 @@ async fn await_turns(job: &Job) -> Result<(), Fatal> {
     'all: loop {
         for staging in &stagings {
             let asking = staging.clone();
-            if let Turn::Taken(other) = on_thread(move || asking.take_turn()).await? {
-                let output = staging.output().display();
-                job.journal.set_waiting(Some(&format!("waiting for {other} to end its commit to {output}")));
+            if let Turn::Taken(holder) = on_thread(move || asking.take_turn()).await? {
+                let output = staging.output().display().to_string();
+                job.journal.set_waiting(Some(Wait::CommitTurn { holder, output }));
                 tokio::time::sleep(TURN_PAUSE).await;
                 continue 'all;
             }

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use launcher_model::{InputFile, RangeRead};
+use launcher_model::{InputFile, RangeRead, Wait};
 use launcher_runtime::blocking::on_thread;
 use launcher_storage::check_one_version;
 
@@ -27,7 +27,9 @@ impl Driver<'_> {
             if self.input_check.passed.get(&file) == Some(&ranges) {
                 continue;
             }
-            self.job.journal.set_waiting(Some("checking that changed input was only appended to"));
+            self.job
+                .journal
+                .set_waiting(Some(Wait::own_work("checking that changed input was only appended to")));
             on_thread(move || check_one_version(&reads)).await?;
             self.job.journal.set_waiting(None);
             self.input_check.passed.insert(file, ranges);

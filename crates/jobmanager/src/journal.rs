@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{anyhow, bail};
 use futures::StreamExt;
 use jiff::Timestamp;
-use launcher_model::{Event, Record, SavepointRequest};
+use launcher_model::{Event, Record, SavepointRequest, Wait};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
@@ -90,9 +90,10 @@ impl Journal {
         self.edit(|record| record.events.push(Timestamp::now(), event));
     }
 
-    pub fn set_waiting(&self, reason: Option<&str>) {
-        if self.read(|record| record.status.reason.as_deref() != reason) {
-            self.edit(|record| record.set_waiting(reason, Timestamp::now()));
+    pub fn set_waiting(&self, wait: Option<Wait>) {
+        let reason = wait.as_ref().map(Wait::to_string);
+        if self.read(|record| record.status.reason != reason) {
+            self.edit(|record| record.set_waiting(wait, Timestamp::now()));
         }
     }
 
@@ -107,16 +108,17 @@ impl Journal {
 
     /// Records the decision to commit. False if a cancellation got there first.
     pub async fn decide(&self) -> bool {
-        self.edit(|record| record.committing = true);
-        self.flush().await.committing
+        self.edit(|record| record.commit.decide());
+        self.flush().await.commit.is_decided()
     }
 
     pub async fn cancelled(&self) {
-        self.once(|known| (known.record.cancel_requested || known.record.has_ended()).then_some(())).await;
+        self.once(|known| (known.record.client.cancel_requested || known.record.has_ended()).then_some(()))
+            .await;
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.known.borrow().record.cancel_requested
+        self.known.borrow().record.client.cancel_requested
     }
 
     pub fn open_savepoint_request(&self) -> Option<SavepointRequest> {
@@ -124,7 +126,7 @@ impl Journal {
     }
 
     pub fn has_reader(&self) -> bool {
-        self.known.borrow().record.has_reader()
+        self.known.borrow().record.client.has_reader()
     }
 
     pub async fn deposed(&self) -> String {
@@ -184,12 +186,10 @@ impl Journal {
         while self.known.borrow().deposed.is_none() {
             let (mut record, edits) = self.wanted.lock().clone();
             let base = &stored.record;
-            (record.revision, record.attached, record.cancel_requested) =
-                (base.revision + 1, base.attached, base.cancel_requested);
-            record.ignores_printed = base.ignores_printed;
-            record.savepoint_request.clone_from(&base.savepoint_request);
-            if base.cancel_requested && !base.committing {
-                record.committing = false;
+            record.revision = base.revision + 1;
+            record.client = base.client.clone();
+            if base.client.cancel_requested && !base.commit.is_decided() {
+                record.commit.retract_decision();
             }
             if !base.has_ended() {
                 let Some(version) = self.store.replace(&record, &stored.version).await? else {

@@ -29,7 +29,7 @@ use std::time::Duration;
 use anyhow::Context;
 use jiff::Timestamp;
 use launcher_history::Entry;
-use launcher_model::{JobSpec, JobState, Record, between, text};
+use launcher_model::{Commit, JobSpec, JobState, Record, between, text};
 use launcher_rpc::Credentials;
 use launcher_rpc::proto::job_manager_server::JobManagerServer;
 use tokio_util::task::AbortOnDropHandle;
@@ -139,9 +139,9 @@ impl Job {
         let archiving =
             AbortOnDropHandle::new(tokio::spawn(self.archiver.clone().keep_storing().in_current_span()));
         let mut log = TaskLog::new(self.host.log.clone(), self.archiver.clone());
-        let ending = match record.ticket.clone().filter(|_| record.committing) {
-            Some(ticket) => Ending::Succeeded(ticket),
-            None => tokio::select! {
+        let ending = match &record.commit {
+            Commit::Decided { ticket } | Commit::Published { ticket } => Ending::Succeeded(ticket.clone()),
+            Commit::Open | Commit::Prepared { .. } => tokio::select! {
                 biased;
                 () = self.cancellation(&record) => Ending::Canceled,
                 reason = self.deadline(record.status.submitted_at) => Ending::Failed(reason),

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use launcher_history::Archive;
-use launcher_model::{Printed, PrintedCopy, Problem, Record, limits, text};
+use launcher_model::{Printed, PrintedCopy, Problem, Record, Wait, limits, text};
 use launcher_runtime::blocking::{block_in_place, on_thread};
 use launcher_storage::bundle;
 use tempfile::NamedTempFile;
@@ -78,7 +78,7 @@ pub async fn keep(job: &Job, stages: &[HeldStage]) -> Result<Kept, Unreadable> {
     let Some(encoder) = spool.encoder.filter(|_| obstacle.is_none()) else {
         return Ok(Kept { printed, obstacle });
     };
-    job.journal.set_waiting(Some("storing what the job printed"));
+    job.journal.set_waiting(Some(Wait::own_work("storing what the job printed")));
     let stored = store(job, &printed, encoder).await;
     job.journal.set_waiting(None);
     Ok(match stored {

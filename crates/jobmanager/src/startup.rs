@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use launcher_model::{ClientRequest, JobState, Plan, Settings, Side, Sink, Stage, StageStatus, text};
+use launcher_model::{ClientRequest, JobState, Plan, Settings, Side, Sink, Stage, StageStatus, Wait, text};
 use launcher_rpc::{proto, transfer};
 use launcher_runtime::blocking::on_thread;
 use launcher_scheduler::{Policy, Scheduler};
@@ -25,9 +25,9 @@ pub async fn gather(job: &Job) -> Result<(Fleet<'_>, Plan, Package), Fatal> {
     let (epoch, run) = job.journal.read(|record| (record.epoch, record.run.clone()));
     while !fleet.is_surveyed || (epoch > 1 && fleet.members.values().any(|member| member.owes_inventory())) {
         if let Some(error) = &fleet.watch_error {
-            job.journal.set_waiting(Some(&format!("waiting for a list of the TaskManagers: {error}")));
+            job.journal.set_waiting(Some(Wait::TaskManagerList { error: error.clone() }));
         } else if epoch > 1 {
-            job.journal.set_waiting(Some("a new JobManager is asking the TaskManagers what they hold"));
+            job.journal.set_waiting(Some(Wait::Takeover));
         }
         fleet.next().await?;
     }
@@ -105,7 +105,7 @@ async fn obtain_bundle(job: &Job, fleet: &mut Fleet<'_>, epoch: u32) -> Result<P
     job.journal.edit(|record| {
         (record.request, record.holds_files) = (Some(ClientRequest::SendFiles { epoch }), false)
     });
-    job.journal.set_waiting(Some("waiting for the client to send the job's files"));
+    job.journal.set_waiting(Some(Wait::ClientFiles));
     job.desk.note_activity();
     while !job.desk.bundle_file().exists() {
         let limit = job.host.spec.settings.client_timeout;
@@ -153,7 +153,7 @@ fn make_plan(journal: &Journal, settings: &Settings, bundle: &Path) -> Result<(P
         bundle::read_plan(bundle).map_err(|error| format!("the job's bundle is damaged: {error}"))?;
     let is_unlisted = |stage: &Stage| stage.source.files().is_some_and(|source| !source.unlisted.is_empty());
     if plan.stages.iter().any(is_unlisted) {
-        journal.set_waiting(Some("listing the job's input"));
+        journal.set_waiting(Some(Wait::own_work("listing the job's input")));
     }
     launcher_storage::resolve(&mut plan, settings.split_bytes, settings.default_parallelism, true)
         .map_err(|(stage, problem)| format!("stage {}: {}", plan.stages[stage].name, problem.to_reason()))?;
@@ -196,7 +196,7 @@ async fn stage_outputs(job: &Job, plan: &Plan) -> Result<(), Fatal> {
         return Ok(());
     }
     if outputs.iter().any(|output| is_url(output)) {
-        job.journal.set_waiting(Some("checking the job's output"));
+        job.journal.set_waiting(Some(Wait::own_work("checking the job's output")));
     }
     job.journal.edit(|record| record.staged.clone_from(&outputs));
     job.journal.flush().await;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use jiff::Timestamp;
-use launcher_model::{Event, Pace, Problem, Record, StageState, StageStatus};
+use launcher_model::{Event, Pace, Problem, Record, StageState, StageStatus, Wait};
 
 use crate::output::note;
 use crate::report;
@@ -67,10 +67,12 @@ impl Progress {
         let reason = record.status.reason.clone().filter(|_| !record.has_ended());
         if reason != self.reason {
             // A headline is cut to the terminal's width, so an obstacle gets a line of its own too.
-            let is_routine = reason
-                .as_deref()
-                .is_none_or(|reason| reason.ends_with("start") || reason.ends_with("starting"));
-            reason.as_ref().filter(|_| self.bars.is_none() || !is_routine).inspect(|reason| self.say(reason));
+            let is_routine = record.wait.as_ref().is_some_and(Wait::is_routine);
+            if let Some(reason) = &reason
+                && (self.bars.is_none() || !is_routine)
+            {
+                self.say(reason);
+            }
             self.reason = reason;
         }
         let stages: Vec<_> = record.status.stages.iter().zip(record.paces(Timestamp::now())).collect();

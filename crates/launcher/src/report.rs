@@ -97,16 +97,14 @@ pub fn failure(failure: &Failure) -> String {
 }
 
 /// How the job ended, with the failure that ended it.
-pub fn ending(status: &JobStatus) -> String {
+pub fn ending(record: &Record) -> String {
+    let status = &record.status;
     let mut outcome = outcome(status);
     if status.state != JobState::Failed {
         outcome[..1].make_ascii_uppercase();
         return outcome;
     }
-    let reason = status.reason.as_deref().unwrap_or_default();
-    let decisive =
-        status.failures.iter().rfind(|it| reason.contains(&it.cause) || it.cause.ends_with(reason));
-    format!("{}error: {outcome}", decisive.map(failure).unwrap_or_default())
+    format!("{}error: {outcome}", record.fatal_failure().map(failure).unwrap_or_default())
 }
 
 pub fn outcome(status: &JobStatus) -> String {

@@ -1,12 +1,30 @@
+//! Errors that people read.
+
 use std::fmt;
 use std::path::PathBuf;
 
 /// An error for a person: where it is, its cause, and what to do next.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
+    pub kind: ProblemKind,
     pub message: String,
     pub place: Option<Box<Place>>,
     pub hint: Option<String>,
+}
+
+/// The kinds that some caller treats in a way of its own. No caller goes by a problem's words.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ProblemKind {
+    #[default]
+    General,
+    /// A path or a glob stands for no file.
+    NoSuchFile,
+    /// A value was given for a parameter that the job does not declare.
+    UnknownParameter,
+    /// A parameter with no default was given no value.
+    MissingParameter,
+    /// The job is sound, but this machine failed, as with a full disk. Another try may succeed.
+    MachineFault,
 }
 
 /// Lines and columns count from 1. Line 0 means that `file` names a field of a resource.
@@ -19,7 +37,11 @@ pub struct Place {
 
 impl Problem {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), place: None, hint: None }
+        Self { kind: ProblemKind::General, message: message.into(), place: None, hint: None }
+    }
+
+    pub fn kind(self, kind: ProblemKind) -> Self {
+        Self { kind, ..self }
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {

@@ -1,9 +1,20 @@
+//! The record: the one stored document in which a job's clients and JobManagers meet.
+
+mod client;
+mod commit;
+#[cfg(test)]
+mod tests;
+mod wait;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use self::client::{ClientFields, ClientRequest};
+pub use self::commit::Commit;
+pub use self::wait::Wait;
 use crate::plan::is_default;
 use crate::text::fit_to_show;
 use crate::{
@@ -11,7 +22,10 @@ use crate::{
     SavepointRequest, StageId, StageState, StageStatus, Usage, limits, text,
 };
 
-/// All that is stored about a job. Clients and JobManagers change it by compare-and-swap only.
+/// All that is stored about a job. It changes only by compare-and-swap.
+///
+/// Clients write [`client`](Self::client), and the JobManager writes the rest. A client writes the rest only
+/// while there is no JobManager: to create the record, to say what holds one up, and to end the job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
@@ -24,6 +38,12 @@ pub struct Record {
     pub run: String,
     pub retention_seconds: u64,
     pub status: JobStatus,
+    /// The cause of the status's `reason`, until the job ends.
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "Wait::deserialize_if_known")]
+    pub wait: Option<Wait>,
+    /// Which of the status's `failures` ended the job, if one did.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fatal_failure: Option<usize>,
     pub events: EventLog,
 
     /// The number of JobManagers that have claimed the job. Only the last may act.
@@ -34,13 +54,8 @@ pub struct Record {
     pub holds_files: bool,
     /// Output folders on the cluster that have a staging folder beside them.
     pub staged: Vec<PathBuf>,
-    /// Names the version of the results that is ready to be committed.
-    pub ticket: Option<String>,
-    /// The decision to commit that version: a successor completes it, and `cancel` cannot undo it.
-    pub committing: bool,
-    /// Whether every output is in place. Until this is on record, the staging folders are the proof of that.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub published: bool,
+    #[serde(flatten)]
+    pub commit: Commit,
     pub printed: Printed,
     pub log_tail: Vec<LogLine>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -56,16 +71,8 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "is_default")]
     pub history: Option<History>,
 
-    // Clients set the rest.
-    pub attached: bool,
-    /// Whether the attached clients all leave the printed result alone, as with `-o json`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub ignores_printed: bool,
-    pub cancel_requested: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub savepoint_request: Option<SavepointRequest>,
-    /// Whether a client has put the folders that it collected in place.
-    pub delivered: bool,
+    #[serde(flatten)]
+    pub client: ClientFields,
 }
 
 /// An option as the job had it, with any secret masked.
@@ -86,14 +93,6 @@ pub struct History {
     pub error: Option<String>,
 }
 
-/// What the JobManager needs from an attached client.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "camelCase")]
-pub enum ClientRequest {
-    SendFiles { epoch: u32 },
-    CollectResults { ticket: String },
-}
-
 impl Record {
     pub const FORMAT_VERSION: u32 = 1;
     pub const CANCELLED: &str = "cancelled on request";
@@ -111,7 +110,7 @@ impl Record {
                 target: target.to_owned(),
                 application_id: None,
                 state: JobState::Created,
-                reason: Some("waiting for the JobManager to start".to_owned()),
+                reason: Some(Wait::JobManagerStarting.to_string()),
                 submitted_at: now,
                 ended_at: None,
                 stages: StageStatus::all_waiting(plan),
@@ -120,27 +119,24 @@ impl Record {
                 flink: None,
                 metrics: None,
             },
+            wait: Some(Wait::JobManagerStarting),
+            fatal_failure: None,
             events: EventLog::default(),
             epoch: 0,
             job_manager_port: None,
             request: None,
             holds_files: false,
             staged: Vec::new(),
-            ticket: None,
-            committing: false,
-            published: false,
-            ignores_printed: false,
+            commit: Commit::Open,
             printed: Printed::default(),
             log_tail: Vec::new(),
-            attached: false,
+
             flink: FlinkProgress::default(),
             usage: Vec::new(),
             config: Vec::new(),
             profile: Vec::new(),
             history: None,
-            cancel_requested: false,
-            savepoint_request: None,
-            delivered: false,
+            client: ClientFields::default(),
         };
         let reason = record.status.reason.clone();
         record.events.push(now, Event::Job { state: JobState::Created, reason });
@@ -174,14 +170,10 @@ impl Record {
         self.status.state.has_ended()
     }
 
-    /// Whether a client waits to hand the printed result to its user.
-    pub fn has_reader(&self) -> bool {
-        self.attached && !self.ignores_printed
-    }
-
     pub fn open_savepoint_request(&self) -> Option<&SavepointRequest> {
         let answered = self.status.flink.as_ref()?.savepoint.as_ref();
-        self.savepoint_request
+        self.client
+            .savepoint_request
             .as_ref()
             .filter(|request| answered.is_none_or(|it| it.trigger != request.trigger))
     }
@@ -192,15 +184,25 @@ impl Record {
     }
 
     /// Says why the job waits, or with `None` that it no longer does.
-    pub fn set_waiting(&mut self, reason: Option<&str>, now: Timestamp) {
-        let reason = reason.map(bounded_reason);
-        if self.has_ended() || self.status.reason == reason {
+    pub fn set_waiting(&mut self, mut wait: Option<Wait>, now: Timestamp) {
+        if self.has_ended() {
             return;
         }
-        if let Some(reason) = reason.clone() {
-            self.events.push(now, Event::Waiting { reason });
+        let reason = wait.as_ref().map(|wait| bounded_reason(&wait.to_string()));
+        if let Some(reason) = &reason
+            && self.status.reason.as_ref() != Some(reason)
+        {
+            self.events.push(now, Event::Waiting { reason: reason.clone() });
+        }
+        for text in wait.iter_mut().flat_map(Wait::foreign_texts) {
+            *text = bounded_reason(text);
         }
         self.status.reason = reason;
+        self.wait = wait;
+    }
+
+    pub fn fatal_failure(&self) -> Option<&Failure> {
+        self.status.failures.get(self.fatal_failure?)
     }
 
     pub fn set_running(&mut self, now: Timestamp) {
@@ -233,9 +235,9 @@ impl Record {
 
     /// Ends a job that will never have a JobManager again.
     pub fn abandon(&mut self, reason: &str, now: Timestamp) {
-        if self.cancel_requested {
+        if self.client.cancel_requested {
             self.end(JobState::Canceled, Some(Self::CANCELLED), now);
-        } else if self.committing {
+        } else if self.commit.is_decided() {
             let reason =
                 format!("{reason}; output that was not yet in place is kept in a hidden folder beside it");
             self.end(JobState::Failed, Some(&reason), now);
@@ -257,7 +259,9 @@ impl Record {
                 self.set_stage(id, StageState::Canceled, attempt, now);
             }
         }
-        (self.request, self.status.metrics) = (None, None);
+        self.request = None;
+        self.wait = None;
+        self.status.metrics = None;
         self.status.state = state;
         self.status.reason = reason.map(bounded_reason);
         self.status.ended_at = Some(now);
@@ -279,74 +283,5 @@ pub(crate) mod as_base64 {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
         BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{Stage, TaskManagerState};
-
-    fn record_of(stages: Vec<Stage>) -> Record {
-        let plan = Plan { name: "job".into(), stages, ..Plan::default() };
-        Record::new("job".parse().unwrap(), "local", &plan, Timestamp::now())
-    }
-
-    #[test]
-    fn the_largest_record_fits_in_one_kubernetes_object() {
-        let name = "s".repeat(limits::NAME_CHARS);
-        let after: Vec<_> = (0..limits::STAGE_LINKS / limits::STAGES).map(|n| 400 + n).collect();
-        let stage = Stage { name: name.clone(), after, tasks: 100_000, ..Stage::default() };
-        let mut record = record_of(vec![stage; limits::STAGES]);
-        let (now, quotes) = (Timestamp::now(), "\"".repeat(3_000));
-        let failure = |stderr: String| Failure {
-            stage: name.clone(),
-            task: 99_999,
-            attempt: 99,
-            input: Some(quotes.clone()),
-            exit_code: Some(1),
-            cause: quotes.clone(),
-            stdout: quotes.clone(),
-            stderr,
-        };
-        for _ in 0..2 * limits::KEPT_FAILURES {
-            record.add_failure(failure("\"".repeat(10_000)), now);
-        }
-        record.add_failure(failure("\x01".repeat(10 << 20)), now);
-        for n in 0..5_000 {
-            record.set_stage(n % limits::STAGES, StageState::Resubmitting, n as u32, now);
-            let (host, reason) = (Some(name.clone()), Some(quotes[..400].to_owned()));
-            let lost = Event::TaskManager { name: name.clone(), state: TaskManagerState::Lost, host, reason };
-            record.events.push(now, lost);
-        }
-        record.status.counters =
-            (0..limits::COUNTERS).map(|n| (format!("{n}{}", &quotes[..61]), i64::MIN)).collect();
-        record.printed.bytes = vec![0; limits::KEPT_PRINTED_BYTES];
-        record.end(JobState::Failed, Some(&quotes), now);
-
-        let (records_in, bytes_in, records_out, bytes_out) = (1 << 40, 1 << 46, 1 << 40, 1 << 46);
-        let usage = Usage { records_in, bytes_in, records_out, bytes_out, bytes_spilled: 1 << 46 };
-        record.usage = vec![usage; limits::STAGES];
-
-        let size = record.to_json().len() + limits::KEPT_LOG_BYTES + limits::KEPT_CONFIG_BYTES;
-        assert!(size < limits::STORED_RECORD_BYTES, "{size} bytes");
-    }
-
-    #[test]
-    fn an_ended_job_never_changes() {
-        let mut record = record_of(vec![Stage::default()]);
-        record.end(JobState::Canceled, Some("cancelled"), Timestamp::now());
-        let ended = record.clone();
-        record.end(JobState::Finished, None, Timestamp::now());
-        record.set_waiting(Some("waiting"), Timestamp::now());
-        record.set_running(Timestamp::now());
-        assert_eq!(record, ended);
-        assert_eq!(record.status.stages[0].state, StageState::Canceled);
-    }
-
-    #[test]
-    fn a_record_from_a_later_release_is_refused_by_name() {
-        let problem = Record::from_json(br#"{"formatVersion": 2, "status": 7}"#).unwrap_err();
-        assert_eq!(problem.hint.as_deref(), Some("upgrade this launcher"));
     }
 }

@@ -13,9 +13,9 @@ use launcher_config::yaml::Document;
 use launcher_config::{Config, Origin, options};
 use launcher_deployer::kubernetes::custom::{Component, JOB_MANAGER, TASK_MANAGER, our_container};
 use launcher_deployer::kubernetes::template;
-use launcher_deployer::{CANNOT_PACKAGE, Planned, Submission, Target};
+use launcher_deployer::{Planned, Submission, Target};
 use launcher_jobfile::{Job, JobPath};
-use launcher_model::{JobId, Place, Problem, text};
+use launcher_model::{JobId, Place, Problem, ProblemKind, text};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -78,9 +78,9 @@ pub async fn prepare(context: &Context, resource: &LauncherJob, id: JobId) -> Re
     let packaged = tokio::task::spawn_blocking(package)
         .await
         .unwrap_or_else(|error| Err(Problem::new(error.to_string())));
-    let submission = packaged.map_err(|problem| match problem.message.starts_with(CANNOT_PACKAGE) {
-        true => Refusal::Unavailable(problem),
-        false => Refusal::Invalid(as_authors_see(problem, &folder)),
+    let submission = packaged.map_err(|problem| match problem.kind {
+        ProblemKind::MachineFault => Refusal::Unavailable(problem),
+        _ => Refusal::Invalid(as_authors_see(problem, &folder)),
     })?;
     Ok(Prepared { submission, _scratch: scratch })
 }
@@ -132,22 +132,20 @@ fn read_job(spec: &LauncherJobSpec, name: &str) -> Result<Job, Problem> {
 
 /// The reader's hints on parameters are about the command line.
 fn about_params(problem: Problem) -> Problem {
-    if problem.message.starts_with("the job has no parameter") {
-        problem
+    match problem.kind {
+        ProblemKind::UnknownParameter => problem
             .at(Place::of_field("spec.params"))
-            .hint("declare it under `job.params`, with a default, since `kubectl apply` drops a null")
-    } else if problem.message.ends_with("is required") {
-        problem.hint("give it a value under `spec.params`")
-    } else {
-        problem
+            .hint("declare it under `job.params`, with a default, since `kubectl apply` drops a null"),
+        ProblemKind::MissingParameter => problem.hint("give it a value under `spec.params`"),
+        _ => problem,
     }
 }
 
 fn as_authors_see(problem: Problem, folder: &Path) -> Problem {
     let message = problem.message.replace(&format!("{}/", folder.display()), "");
-    let is_missing = message.ends_with("does not exist") || message.starts_with("nothing matches");
+
     let problem = Problem { message, ..problem };
-    if is_missing { problem.hint("add it to `spec.files`") } else { problem }
+    if problem.kind == ProblemKind::NoSuchFile { problem.hint("add it to `spec.files`") } else { problem }
 }
 
 /// The path is part of the job's digest, so it must be the same whenever this resource is prepared.

@@ -3,7 +3,7 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use launcher_model::{InputFile, Problem, limits};
+use launcher_model::{InputFile, Problem, ProblemKind, limits};
 use walkdir::WalkDir;
 
 use crate::store::{Part, describe_on_disk, list_objects, list_on_hdfs};
@@ -61,15 +61,15 @@ fn matches(base: &Path, pattern: &str, skip: &dyn Fn(&OsStr) -> bool) -> Result<
     walked.map_err(|error| Problem::new(error.to_string()).hint("check its permissions"))?;
     // A slash at the end asks for folders.
     walk.found.retain(|path| !pattern.ends_with('/') || path.is_dir());
-    match walk.found {
-        none if none.is_empty() && has_wildcard(pattern) => {
-            Err(Problem::new(format!("nothing matches {}", literal.display())).hint(WHERE_PATHS_START))
-        }
-        none if none.is_empty() => {
-            Err(Problem::new(format!("{} does not exist", literal.display())).hint(WHERE_PATHS_START))
-        }
-        found => Ok(found),
+    if walk.found.is_empty() {
+        let what = if has_wildcard(pattern) {
+            format!("nothing matches {}", literal.display())
+        } else {
+            format!("{} does not exist", literal.display())
+        };
+        return Err(Problem::new(what).kind(ProblemKind::NoSuchFile).hint(WHERE_PATHS_START));
     }
+    Ok(walk.found)
 }
 
 /// The `glob` crate's own walk passes in silence over names that are not UTF-8.

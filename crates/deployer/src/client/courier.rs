@@ -116,7 +116,7 @@ impl<'a> Courier<'a> {
         let request = proto::Ticket {
             ticket: ticket.to_owned(),
             received: download.received,
-            is_reader: self.submission.record.has_reader(),
+            is_reader: self.submission.record.client.has_reader(),
         };
         download.begin()?;
         let mut chunks = job_manager.collect(request.clone()).await?.into_inner();
@@ -138,7 +138,8 @@ impl<'a> Courier<'a> {
             self.await_lock(&lock).await?;
             // Another client on this machine may have delivered them while this one waited.
             let latest = self.client.records.load().await.ok().flatten().map(|stored| stored.record);
-            let is_delivered = latest.is_some_and(|latest| latest.run == record.run && latest.delivered);
+            let is_delivered =
+                latest.is_some_and(|latest| latest.run == record.run && latest.client.delivered);
             let is_ours = !is_delivered && first.folder().exists();
             if is_ours {
                 self.commit(record, &stagings).await?;
@@ -179,19 +180,19 @@ impl<'a> Courier<'a> {
     }
 
     async fn commit(&self, record: &Record, stagings: &[Staging]) -> Result<(), Error> {
-        let ticket = record.ticket.as_deref().unwrap_or_default();
+        let ticket = record.commit.ticket().unwrap_or_default();
         block_in_place(|| {
             commit_all(stagings, ticket, self.submission.spec.settings.overwrite)
                 .map_err(|failure| Error::Delivery(failure.withdraw(stagings, ticket)))
         })?;
-        _ = self.client.change(|stored| stored.delivered |= stored.run == record.run).await;
+        _ = self.client.change(|stored| stored.client.delivered |= stored.run == record.run).await;
         Ok(())
     }
 
     /// What the finished job printed, if this client got it from the JobManager.
     pub fn take_printed(&self, record: &Record) -> Option<File> {
         let collected = self.printed.lock().take()?;
-        let counts = collected.run == record.run && Some(&collected.ticket) == record.ticket.as_ref();
+        let counts = collected.run == record.run && record.commit.ticket() == Some(&collected.ticket);
         (counts && !record.printed.is_on_target()).then_some(collected.file)
     }
 

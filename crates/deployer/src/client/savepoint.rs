@@ -15,7 +15,7 @@ impl JobClient {
         }
         let ask = |record: &mut Record| {
             if !record.has_ended() && record.open_savepoint_request().is_none() {
-                record.savepoint_request = Some(request.clone());
+                record.client.savepoint_request = Some(request.clone());
             }
         };
         let mut record = self.change(ask).await?;
@@ -30,7 +30,7 @@ impl JobClient {
                     Problem::new(format!("job {id} is {}, and took no savepoint", record.status.state));
                 return Err(Error::Delivery(problem.hint(format!("see `launcher status {id}`"))));
             }
-            if !record.savepoint_request.as_ref().is_some_and(|open| is_ours(&open.trigger)) {
+            if !record.client.savepoint_request.as_ref().is_some_and(|open| is_ours(&open.trigger)) {
                 let problem = Problem::new(format!("another savepoint of job {id} is under way"));
                 return Err(Error::Delivery(problem.hint("try again once `launcher status` shows it")));
             }

@@ -59,10 +59,35 @@ pub struct Cluster {
 pub struct ApiError {
     /// `None` if the server gave no answer, so the call may or may not have taken effect.
     pub code: Option<u16>,
+    pub refusal: Option<Refusal>,
     pub problem: Problem,
 }
 
+/// The refusals that callers handle in a way of their own.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Refusal {
+    AlreadyExists,
+    /// `figures` follows the words "exceeded quota" in the server's message.
+    QuotaExceeded {
+        figures: String,
+    },
+}
+
+impl Refusal {
+    fn of(status: &kube::core::Status) -> Option<Self> {
+        if status.reason == "AlreadyExists" {
+            return Some(Self::AlreadyExists);
+        }
+        // The API has no reason of its own for a full quota.
+        let (_, figures) = status.message.split_once("exceeded quota")?;
+        Some(Self::QuotaExceeded { figures: figures.to_owned() })
+    }
+}
+
 impl ApiError {
+    pub fn with_code(code: u16, problem: Problem) -> Self {
+        Self { code: Some(code), refusal: None, problem }
+    }
     pub fn is_transient(&self) -> bool {
         self.code.is_none_or(|code| code == 429 || code >= 500)
     }
@@ -76,7 +101,7 @@ impl From<ApiError> for Problem {
 
 impl From<Problem> for ApiError {
     fn from(problem: Problem) -> Self {
-        Self { code: None, problem }
+        Self { code: None, refusal: None, problem }
     }
 }
 
@@ -167,16 +192,13 @@ impl Cluster {
         let limit = CALL_TIMEOUT.min(self.timeout);
         let unreachable = |cause: String| {
             let problem = Problem::new(format!("cannot reach the cluster at {}: {cause}", self.url));
-            ApiError {
-                code: None,
-                problem: problem.hint("check the network, and that `kubectl get pods` works"),
-            }
+            ApiError::from(problem.hint("check the network, and that `kubectl get pods` works"))
         };
-        let (code, message) = match tokio::time::timeout(limit, call).await {
+        let (code, refusal, message) = match tokio::time::timeout(limit, call).await {
             Ok(Ok(value)) => return Ok(value),
-            Ok(Err(kube::Error::Api(status))) => (status.code, status.message),
+            Ok(Err(kube::Error::Api(status))) => (status.code, Refusal::of(&status), status.message),
             Ok(Err(error @ kube::Error::UpgradeConnection(_))) if error.to_string().contains("403") => {
-                (403, "it cannot be done".to_owned())
+                (403, None, "it cannot be done".to_owned())
             }
             Ok(Err(error)) => return Err(unreachable(launcher_rpc::describe(&error))),
             Err(_) => return Err(unreachable(format!("no answer in {}", text::duration(limit)))),
@@ -192,7 +214,7 @@ impl Cluster {
                     "ask for those rights in the namespace `{namespace}`; the job's JobManager needs them"
                 )
             }
-            403 if message.contains("exceeded quota") => {
+            403 if matches!(refusal, Some(Refusal::QuotaExceeded { .. })) => {
                 "delete ended jobs, or ask for a larger quota".to_owned()
             }
             404 => format!("check that the namespace `{namespace}` exists, or set `kubernetes.namespace`"),
@@ -200,7 +222,7 @@ impl Cluster {
             _ => "try again".to_owned(),
         };
         let problem = Problem::new(format!("the cluster refused to {verb} {resource}: {message}")).hint(hint);
-        Err(ApiError { code: Some(code), problem })
+        Err(ApiError { code: Some(code), refusal, problem })
     }
 
     pub async fn get<K: Object>(&self, name: &str) -> Result<Option<K>, ApiError> {
@@ -217,9 +239,7 @@ impl Cluster {
             .call("create", &K::plural(&()), self.api::<K>().create(&PostParams::default(), object))
             .await
         {
-            Err(error) if error.code == Some(409) && error.problem.message.contains("already exists") => {
-                Ok(None)
-            }
+            Err(error) if error.refusal == Some(Refusal::AlreadyExists) => Ok(None),
             created => created.map(Some),
         }
     }

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Even
 use kube::ResourceExt;
 use kube::api::ListParams;
 use launcher_jobmanager::{Exhausted, InstanceState};
-use launcher_model::{Record, limits, text};
+use launcher_model::{Record, Wait, limits, text};
 
 use super::api::{ApiError, Cluster};
 use super::objects::is_half_made;
@@ -18,6 +18,9 @@ use crate::Health;
 
 /// A start that is no slower is not worth a search of the events, which reads all that the namespace has.
 const ORDINARY_START: Duration = Duration::from_secs(3);
+
+/// The most that a kubelet keeps of a container's log as its termination message.
+const TERMINATION_MESSAGE_BYTES: usize = 2048;
 
 /// By name, since a sidecar may have been put before it.
 pub fn main_container(pod: &Pod) -> Option<&ContainerStatus> {
@@ -66,10 +69,15 @@ pub fn instance_state(pod: &Pod) -> InstanceState {
 }
 
 fn describe_exit(exit: &ContainerStateTerminated) -> String {
-    // The end of a JobManager's log has lines of its trace too. An attempt's is known by its end, if it is cut short.
-    let lines = exit.message.iter().flat_map(|message| message.lines());
+    let log = exit.message.as_deref().unwrap_or_default();
+    let mut lines: Vec<_> = log.lines().collect();
+    if log.len() >= TERMINATION_MESSAGE_BYTES && lines.len() > 1 {
+        // The kubelet has cut the first line short.
+        lines.remove(0);
+    }
+    // A JobManager's log has the job's trace in it too.
     let own: Vec<_> =
-        lines.filter(|line| !line.starts_with(r#"{"event":"#) && !line.ends_with("}}")).collect();
+        lines.into_iter().filter(|line| launcher_history::Entry::parse(line).is_none()).collect();
     let output = text::tail(own.join("\n").trim(), limits::REASON_BYTES / 2);
     let reason =
         exit.reason.as_deref().filter(|&reason| reason != "Error").map(|reason| format!(" ({reason})"));
@@ -168,10 +176,8 @@ pub async fn health(
 
 /// The JobManager's pod is gone by now. What a client saw and the events are what is left.
 async fn last_cause(cluster: &Cluster, record: &Record, job: &Job) -> Option<String> {
-    if let Some(seen) =
-        record.status.reason.as_deref().and_then(|reason| reason.strip_prefix("waiting for the JobManager: "))
-    {
-        return Some(seen.to_owned());
+    if let Some(Wait::JobManagerHeld { obstacle }) = &record.wait {
+        return Some(obstacle.clone());
     }
     last_warning(cluster, job, None).await
 }

@@ -21,7 +21,7 @@ use super::api::Object;
 use super::custom::{self, Component};
 use super::pods::{self, Pods};
 use super::store::RECORD_KEY;
-use crate::{CANNOT_PACKAGE, Submission};
+use crate::{Submission, cannot_package};
 
 pub const JOB_ID_LABEL: &str = "launcher.dev/job-id";
 pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
@@ -127,8 +127,7 @@ impl Objects {
         let pools =
             spec.settings.pools.iter().map(|pool| pods.task_manager(pool)).collect::<Result<Vec<_>, _>>()?;
 
-        let trouble = |error: &dyn std::fmt::Display| Problem::new(format!("{CANNOT_PACKAGE}: {error}"));
-        let credentials = Credentials::generate().map_err(|error| trouble(&error))?;
+        let credentials = Credentials::generate().map_err(cannot_package)?;
         let mut files: BTreeMap<_, _> =
             credentials.files().map(|(name, content)| (name, ByteString(content.into()))).collect();
         files.insert(SPEC_FILE, ByteString(json!(spec).to_string().into()));
@@ -142,15 +141,14 @@ impl Objects {
         if holds_files {
             files.insert(
                 BUNDLE_FILE,
-                ByteString(std::fs::read(submission.bundle.path()).map_err(|error| trouble(&error))?),
+                ByteString(std::fs::read(submission.bundle.path()).map_err(cannot_package)?),
             );
         }
-        let record = Record {
-            run: run.to_owned(),
-            holds_files,
-            attached: submission.record.attached && !adopt,
-            ..submission.record.clone()
-        };
+        let mut record = Record { run: run.to_owned(), holds_files, ..submission.record.clone() };
+        if adopt {
+            // The objects of a dry run are applied later, with no client to wait for them.
+            record.client.attached = false;
+        }
 
         let mut job_metadata = metadata(spec.id.to_string());
         job_metadata["annotations"] = json!({DIGEST_ANNOTATION: record.digest, RUN_ANNOTATION: run});

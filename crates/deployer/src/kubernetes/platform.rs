@@ -18,6 +18,7 @@ use super::inquiry::Inquirer;
 use super::objects::{Names, named};
 use super::room::Need;
 use super::{diagnosis, pods};
+use crate::kubernetes::api::Refusal;
 
 /// TaskManagers as pods.
 pub struct PodPlatform {
@@ -157,17 +158,13 @@ impl Platform for PodPlatform {
         let Err(error) = self.cluster.create(&named(&self.templates[pool], name.to_owned())).await else {
             return Ok(());
         };
-        if error.is_transient() || error.code == Some(409) || error.problem.message.contains("exceeded quota")
-        {
+        if let Some(Refusal::QuotaExceeded { figures }) = &error.refusal {
+            self.need.note_refusal();
             // Without the pod's name, the reason stays the same from one pod to the next.
-            let message = error.problem.message;
-            let quota = message
-                .split_once("exceeded quota")
-                .map(|(_, figures)| format!("the namespace's quota is full{figures}"));
-            if quota.is_some() {
-                self.need.note_refusal();
-            }
-            return Err(StartError::Delayed(quota.unwrap_or(message)));
+            return Err(StartError::Delayed(format!("the namespace's quota is full{figures}")));
+        }
+        if error.is_transient() || error.code == Some(409) {
+            return Err(StartError::Delayed(error.problem.message));
         }
         Err(StartError::Refused(error.problem.to_reason()))
     }

@@ -120,9 +120,9 @@ async fn create<K: Object>(cluster: &Cluster, object: &K, owner: &OwnerReference
         match owners {
             Some(owners) if owners.contains(owner) => Ok(()),
             Some(owners) if owners.iter().all(|other| other.name != owner.name) => {
-                Err(ApiError { code: Some(422), problem })
+                Err(ApiError::with_code(422, problem))
             }
-            _ => Err(ApiError { code: Some(409), problem }),
+            _ => Err(ApiError::with_code(409, problem)),
         }
     };
     cluster.persist(create_or_find).await

@@ -64,7 +64,7 @@ pub async fn supervise(folder: PathBuf) -> anyhow::Result<()> {
         () = await_full_disk(&folder) => folder.full_disk_reason(),
         () = stop => match folder.read_record()? {
             // The next command that looks at the job starts a JobManager, which completes the commit.
-            Some(record) if record.committing && !record.has_ended() => return Ok(()),
+            Some(record) if record.commit.is_decided() && !record.has_ended() => return Ok(()),
             _ => "the job's supervisor was told to stop, as at a shutdown of the machine".to_owned(),
         },
     };
@@ -134,7 +134,7 @@ pub async fn release(folder: &JobFolder, record: &Record) {
     if let Ok(spec) = folder.read_spec() {
         Processes::new(folder.clone(), spec).stop_all().await;
     }
-    if !record.committing {
+    if !record.commit.is_decided() {
         record.staged.iter().for_each(|output| _ = Staging::new(output, &record.run).remove());
     }
     if let Err(error) = block_in_place(|| remove_tree(&folder.runtime())) {

@@ -34,7 +34,7 @@ impl JobFolder {
         let mut file = File::create(&draft)?;
         file.write_all(record.to_json().as_bytes())?;
         // These two are promises, which must outlast a power cut.
-        let is_promise = record.committing || record.has_ended();
+        let is_promise = record.commit.is_decided() || record.has_ended();
         if is_promise {
             file.sync_data()?;
         }

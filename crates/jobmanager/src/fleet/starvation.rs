@@ -1,6 +1,6 @@
 //! Saying why a job has no TaskManager, and giving up when none can be had.
 
-use launcher_model::{PoolId, text};
+use launcher_model::{PoolId, Wait, text};
 use tokio::time::Instant;
 
 use super::{Fleet, FleetEvent};
@@ -54,7 +54,11 @@ impl Fleet<'_> {
         if is_served || self.pools[pool].wanted == 0 || !self.is_idle {
             self.pools[pool].starved_since = None;
         } else if self.pools[pool].starved_since.get_or_insert_with(Instant::now).elapsed() >= limit {
-            let (purpose, limit, cause) = (self.purpose(pool), text::duration(limit), self.obstacle(pool));
+            let (purpose, limit, cause) = (
+                self.purpose(pool),
+                text::duration(limit),
+                self.obstacle(pool).unwrap_or("they are starting"),
+            );
             let advice = match self.members.values().filter(|member| member.is_ready()).count() {
                 0 | 1 => String::new(),
                 others => {
@@ -69,11 +73,15 @@ impl Fleet<'_> {
     }
 
     /// Why tasks cannot run, if some cannot.
-    pub fn waiting_reason(&self) -> Option<String> {
+    pub fn waiting_reason(&self) -> Option<Wait> {
         let is_starved =
             |&pool: &PoolId| self.pools[pool].wanted > 0 && !self.members_of(pool).any(|it| it.is_ready());
         let pool = (0..self.pools.len()).find(is_starved)?;
-        Some(format!("waiting for a TaskManager{}: {}", self.purpose(pool), self.obstacle(pool)))
+        let purpose = self.purpose(pool);
+        Some(match self.obstacle(pool) {
+            Some(obstacle) => Wait::TaskManagersHeld { purpose, obstacle: obstacle.to_owned() },
+            None => Wait::TaskManagersStarting { purpose },
+        })
     }
 
     fn purpose(&self, pool: PoolId) -> String {
@@ -84,11 +92,11 @@ impl Fleet<'_> {
         stage.map(|stage| format!(" for stage {stage}")).unwrap_or_default()
     }
 
-    fn obstacle(&self, pool: PoolId) -> &str {
+    fn obstacle(&self, pool: PoolId) -> Option<&str> {
         if let Some(error) = &self.watch_error {
-            return error;
+            return Some(error);
         }
-        match self.members_of(pool).find_map(|member| member.obstacle.as_deref()) {
+        Some(match self.members_of(pool).find_map(|member| member.obstacle.as_deref()) {
             Some(obstacle) => obstacle,
             None if !self.is_surveyed => "the JobManager cannot list them yet",
             None if self.members_of(pool).any(|member| member.has_worked) => {
@@ -97,7 +105,7 @@ impl Fleet<'_> {
             None if pool != 0 && self.members_of(pool).next().is_none() => {
                 "other stages use all of `taskmanager.count`"
             }
-            None => "they are starting",
-        }
+            None => return None,
+        })
     }
 }

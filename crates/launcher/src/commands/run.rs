@@ -23,7 +23,7 @@ pub async fn run(arguments: Run) -> Result<Exit, Error> {
     let (id, as_json) = (arguments.id.clone().or(arguments.resume.clone()), arguments.format.is_json());
     let job = configuration::read_job(&arguments.job);
     let (target, mut submission) = job.and_then(|job| prepare(&arguments, job, id)).map_err(Error::Usage)?;
-    submission.record.ignores_printed = as_json;
+    submission.record.client.ignores_printed = as_json;
     if arguments.dry_run {
         return describe(target, &submission, as_json);
     }

@@ -1,6 +1,6 @@
 use launcher_deployer::Error;
 use launcher_deployer::client::{JobClient, Update};
-use launcher_model::{Event, Problem, Record, Stamped, text};
+use launcher_model::{Problem, Record, Stamped, Wait, text};
 
 use crate::arguments::Status;
 use crate::lookup::{Found, Lookup};
@@ -52,10 +52,10 @@ async fn follow(client: Option<&JobClient>, mut record: Record, arguments: &Stat
             Update::Changed(changed) => {
                 record = *changed;
                 // A wait for a new JobManager is no event, for there is none to record it.
-                let is_logged = |reason: &String| {
-                    record.events.since(0).iter().any(|stamped| is_about(&stamped.event, reason))
-                };
-                record.status.reason.clone().filter(|reason| !record.has_ended() && !is_logged(reason))
+                match &record.wait {
+                    Some(wait @ Wait::SuccessorHeld { .. }) => Some(wait.to_string()),
+                    _ => None,
+                }
             }
         };
         if news != told {
@@ -69,17 +69,13 @@ async fn follow(client: Option<&JobClient>, mut record: Record, arguments: &Stat
     if let Some(client) = client {
         client.deployer.await_release(&record).await;
     }
-    note(report::ending(&record.status));
+    note(report::ending(&record));
     Ok(Exit::of_job(record.status.state))
 }
 
 fn unknown_outcome(record: &Record, cause: &str) -> Error {
     let problem = Problem::new(format!("the outcome of job {} is unknown: {cause}", record.status.id));
     Error::UnknownOutcome(problem.hint("if it still runs, `-t` and `-D` say where"))
-}
-
-fn is_about(event: &Event, whole: &str) -> bool {
-    matches!(event, Event::Waiting { reason } | Event::Job { reason: Some(reason), .. } if whole.starts_with(reason.trim_end_matches('…')))
 }
 
 fn json_line(event: &Stamped) -> String {

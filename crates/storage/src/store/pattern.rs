@@ -1,6 +1,6 @@
 //! Globs, by the same rules in every store.
 
-use launcher_model::Problem;
+use launcher_model::{Problem, ProblemKind};
 
 use crate::listing::{has_wildcard, invalid_glob, is_hidden};
 
@@ -66,4 +66,5 @@ pub fn no_match(pattern: &str) -> Problem {
         true => format!("nothing matches {pattern}"),
         false => format!("{pattern} does not exist"),
     })
+    .kind(ProblemKind::NoSuchFile)
 }

@@ -99,7 +99,7 @@ impl Jobs<'_> {
         let status = &deployed.record.status;
         let message = match status.state {
             JobState::Failed | JobState::Canceled => Message::Error { message: report::outcome(status) },
-            _ if !submission.record.attached => Message::Submitted { job: status.id.to_string() },
+            _ if !submission.record.client.attached => Message::Submitted { job: status.id.to_string() },
             _ => Message::Finished {
                 job: status.id.to_string(),
                 counters: status.counters.values().copied().collect(),
@@ -112,14 +112,14 @@ impl Jobs<'_> {
 
     fn prepare(&self, main: &Main<'_>, request: &Request) -> Result<(Target, Submission), Problem> {
         let (target, mut submission) = prepare(self.arguments, main.job(request)?, self.next_id()?)?;
-        submission.record.ignores_printed = self.arguments.format.is_json() && !request.collect;
+        submission.record.client.ignores_printed = self.arguments.format.is_json() && !request.collect;
         if self.submitted > 0 && self.allows_only_one {
             return Err(Problem::new(
                 "the program executes a second job, which `program.single-job` forbids",
             )
             .hint("put all its `write`s before one `execute`, or unset the option"));
         }
-        if request.collect && !submission.record.attached {
+        if request.collect && !submission.record.client.attached {
             return Err(Problem::new(
                 "a detached job cannot give its result to the program, as `collect` and `count` need",
             )
@@ -142,7 +142,7 @@ impl Jobs<'_> {
 
     async fn await_detached(&mut self) -> Result<(), Error> {
         let Some(Deployed { client, record }) = &mut self.last else { return Ok(()) };
-        if record.has_ended() && record.attached {
+        if record.has_ended() && record.client.attached {
             return Ok(());
         }
         note(format!("Waiting for job {} to end, since the program executes another", client.id));

@@ -65,7 +65,7 @@ pub fn show(
     match printed {
         Some(_) if record.status.flink.is_some() => print(flink_lines::finished(&record.status)),
         Some(printed) => print_from(printed?),
-        None if submission.record.attached => Ok(()),
+        None if submission.record.client.attached => Ok(()),
         None => print(flink_lines::submitted(&record.status)),
     }
 }
@@ -80,7 +80,7 @@ struct Session<'a> {
 
 impl Session<'_> {
     fn is_attached(&self) -> bool {
-        self.submission.record.attached
+        self.submission.record.client.attached
     }
 
     fn remember(&self, name: &str, record: &Record) {
@@ -168,7 +168,7 @@ impl Session<'_> {
             return Ok(None);
         }
         self.courier.deliver(record).await?;
-        if !self.submission.record.has_reader() {
+        if !self.submission.record.client.has_reader() {
             return Ok(None);
         }
         if let Some(file) = self.courier.take_printed(record) {
@@ -184,7 +184,7 @@ impl Session<'_> {
             self.client.deployer.await_release(record).await;
             report::summary(record).iter().for_each(|summary| note(format!("\n{summary}")));
             report::history_warning(record).iter().for_each(note);
-            note(report::ending(status));
+            note(report::ending(record));
         }
         let checkpoints = self.submission.spec.settings.checkpoints.as_ref();
         if checkpoints.is_some_and(|it| it.resumed.is_none())
@@ -229,7 +229,7 @@ impl Session<'_> {
             self.courier.discard(&record);
         }
         self.client.deployer.await_release(&record).await;
-        note(report::ending(&record.status));
+        note(report::ending(&record));
         Ok(())
     }
 }

@@ -1,0 +1,123 @@
+//! What a job waits for. People see it as the status's `reason`, and code goes by the variant.
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+/// A `purpose` completes "a TaskManager…", as ` for stage train` does. It may be empty.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub enum Wait {
+    JobManagerStarting,
+    /// Something keeps the first JobManager from starting.
+    JobManagerHeld {
+        obstacle: String,
+    },
+    /// A JobManager was lost, and something keeps its successor from starting.
+    SuccessorHeld {
+        obstacle: String,
+    },
+    /// The platform cannot say which TaskManagers exist.
+    TaskManagerList {
+        error: String,
+    },
+    /// A successor is finding out what its predecessor had done.
+    Takeover,
+    ClientFiles,
+    TaskManagersStarting {
+        purpose: String,
+    },
+    TaskManagersHeld {
+        purpose: String,
+        obstacle: String,
+    },
+    /// Tasks cannot start before their TaskManager is done with this, such as `setup`.
+    TaskPreparation {
+        what: String,
+    },
+    /// The launcher is at a step of its own, such as listing the input.
+    OwnWork {
+        activity: String,
+    },
+    /// Another job is committing to one of this job's outputs.
+    CommitTurn {
+        holder: String,
+        output: String,
+    },
+    CommitRetry {
+        error: String,
+    },
+    /// Another engine's processes are starting, in the engine's words.
+    EngineStarting {
+        reason: String,
+    },
+    Engine {
+        reason: String,
+    },
+}
+
+impl Wait {
+    pub fn own_work(activity: impl Into<String>) -> Self {
+        Self::OwnWork { activity: activity.into() }
+    }
+
+    /// Whether every job waits like this, so that it is no sign of trouble.
+    pub fn is_routine(&self) -> bool {
+        matches!(
+            self,
+            Self::JobManagerStarting | Self::TaskManagersStarting { .. } | Self::EngineStarting { .. }
+        )
+    }
+
+    /// The texts that may come from outside the launcher, and so may be long or hold credentials.
+    pub(super) fn foreign_texts(&mut self) -> Vec<&mut String> {
+        match self {
+            Self::JobManagerStarting
+            | Self::Takeover
+            | Self::ClientFiles
+            | Self::TaskManagersStarting { .. } => Vec::new(),
+            Self::JobManagerHeld { obstacle }
+            | Self::SuccessorHeld { obstacle }
+            | Self::TaskManagersHeld { obstacle, .. } => vec![obstacle],
+            Self::TaskManagerList { error } | Self::CommitRetry { error } => vec![error],
+            Self::TaskPreparation { what } => vec![what],
+            Self::OwnWork { activity } => vec![activity],
+            Self::CommitTurn { holder, output } => vec![holder, output],
+            Self::EngineStarting { reason } | Self::Engine { reason } => vec![reason],
+        }
+    }
+
+    /// A later release may store a kind that this one does not know. The record must open all the same.
+    pub(super) fn deserialize_if_known<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Option<Self>, D::Error> {
+        let stored = serde_json::Value::deserialize(deserializer)?;
+        Ok(serde_json::from_value(stored).ok())
+    }
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::JobManagerStarting => f.write_str("waiting for the JobManager to start"),
+            Self::JobManagerHeld { obstacle } => write!(f, "waiting for the JobManager: {obstacle}"),
+            Self::SuccessorHeld { obstacle } => write!(f, "waiting for a new JobManager: {obstacle}"),
+            Self::TaskManagerList { error } => write!(f, "waiting for a list of the TaskManagers: {error}"),
+            Self::Takeover => f.write_str("a new JobManager is asking the TaskManagers what they hold"),
+            Self::ClientFiles => f.write_str("waiting for the client to send the job's files"),
+            Self::TaskManagersStarting { purpose } => {
+                write!(f, "waiting for a TaskManager{purpose}: they are starting")
+            }
+            Self::TaskManagersHeld { purpose, obstacle } => {
+                write!(f, "waiting for a TaskManager{purpose}: {obstacle}")
+            }
+            Self::TaskPreparation { what } => write!(f, "waiting for {what}"),
+            Self::OwnWork { activity } => f.write_str(activity),
+            Self::CommitTurn { holder, output } => {
+                write!(f, "waiting for {holder} to end its commit to {output}")
+            }
+            Self::CommitRetry { error } => write!(f, "still trying to commit: {error}"),
+            Self::EngineStarting { reason } | Self::Engine { reason } => f.write_str(reason),
+        }
+    }
+}
