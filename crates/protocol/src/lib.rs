@@ -9,77 +9,74 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub const VERSION: u32 = 1;
-/// Holds the number of the descriptor on which a program finds its socket.
+/// The environment variable that tells a program which file descriptor is its socket.
 pub const CHANNEL_VARIABLE: &str = "LAUNCHER_CHANNEL";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Message {
-    // Both ways.
-    Data {
-        bytes: u64,
-    },
+    // Both sides send these.
+    /// This many raw bytes follow the message's line.
+    Data { bytes: u64 },
+    /// The data is complete.
     End,
 
-    // From the program.
-    /// Its `protocol` and `sdk` are the same in every version.
+    // The program sends these.
+    /// The program's first message. Every version of the protocol keeps the fields `protocol` and `sdk`.
     Hello {
         protocol: u32,
         sdk: String,
         #[serde(default)]
         entries: Vec<String>,
     },
-    Records {
-        id: u32,
-    },
-    Keep {
-        id: u32,
-    },
-    Recall {
-        id: u32,
-    },
+    /// The data that follows is lines that a stage can read.
+    Records { id: u32 },
+    /// The data that follows is a value that the workers of later jobs can recall.
+    Keep { id: u32 },
+    /// A worker asks for a value that the client has kept.
+    Recall { id: u32 },
+    /// A client asks for this job to run. A worker says that it is ready for the job's tasks.
     Execute(Request),
+    /// A worker's task has succeeded, and has added these amounts to the counters.
     Done {
         #[serde(default)]
         counters: Vec<i64>,
     },
-    Failed {
-        cause: String,
-    },
+    /// A worker's task has failed.
+    Failed { cause: String },
 
-    // From the launcher.
+    // The launcher sends these.
+    /// The answer to `Hello`.
     Start {
         entry: Option<String>,
-        /// On a TaskManager, the `id` of the request whose tasks it is to run.
+        /// For a worker, the `id` of the request whose tasks it is to run.
         serve: Option<u32>,
     },
-    Finished {
-        job: String,
-        counters: Vec<i64>,
-    },
-    Submitted {
-        job: String,
-    },
-    Error {
-        message: String,
-    },
+    /// The job has succeeded.
+    Finished { job: String, counters: Vec<i64> },
+    /// The job was started detached, so its result is not known.
+    Submitted { job: String },
+    /// The job was refused or has failed.
+    Error { message: String },
+    /// A worker must run this task. The data that follows is its input.
     Task(Task),
 }
 
+/// A job, as a program describes it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     pub id: u32,
-    /// Much like a job file.
+    /// The job's name, options and stages, in much the same form as in a job file.
     pub job: Value,
     /// Whether what the job prints goes to the program, and not to the user.
     #[serde(default)]
     pub collect: bool,
     #[serde(default)]
     pub counters: Vec<String>,
-    /// Whatever else must be the same on the client and on a worker, in words for the message if it is not.
+    /// Further facts that must be the same on the client and on a worker. They are text, so that an error can quote them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub details: Vec<String>,
-    /// Like `details`, but it is compared only if both run the same build of the program.
+    /// A digest that must match too, but only if the client and the worker run the same build of the program.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub build_digest: Option<String>,
 }
@@ -89,13 +86,13 @@ pub struct Request {
 pub struct Task {
     /// The stage's name.
     pub stage: String,
-    /// Its number in the stage, from 0.
+    /// The task's number in the stage, from 0.
     pub index: u32,
     /// How many tasks the stage has.
     pub count: u32,
     /// How many attempts came before.
     pub attempt: u32,
-    /// How many bytes it should buffer at most.
+    /// How many bytes the task should buffer at most.
     pub memory: u64,
 }
 

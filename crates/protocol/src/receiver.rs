@@ -1,18 +1,22 @@
+//! Reading messages, and the data between them, from a socket.
+
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::os::unix::net::UnixStream;
 
 use crate::Message;
 
-const MESSAGE_BYTES: u64 = 4 << 20;
+const MAX_MESSAGE_BYTES: u64 = 4 << 20;
 
-/// Reads as one stream all `data` up to the next other message.
+/// Receives messages. As a reader, it joins consecutive `data` messages into one stream, which any other message ends.
 ///
 /// A closed socket is `UnexpectedEof`, and a breach of the protocol is `InvalidData`.
 pub struct Receiver<Socket = UnixStream> {
     socket: BufReader<Socket>,
-    /// As far as it has come, so that any call can be repeated after `WouldBlock`.
+    /// The part of a message's line that has arrived. It is kept so that any call can be repeated after `WouldBlock`.
     line: Vec<u8>,
+    /// How many bytes of the current `data` message are still to be read.
     unread_data: u64,
+    /// The message that ended the data, until [`Self::message`] takes it.
     next: Option<Message>,
 }
 
@@ -30,7 +34,7 @@ impl<Socket: Read> Receiver<Socket> {
         self.socket.get_mut()
     }
 
-    /// Skips any data before it.
+    /// Returns the next message that is not `data`, and skips any unread data before it.
     pub fn message(&mut self) -> io::Result<Message> {
         loop {
             let skipped = self.fill_buf()?.len();
@@ -48,14 +52,16 @@ impl<Socket: Read> Receiver<Socket> {
         }
     }
 
-    fn read_line(&mut self) -> io::Result<Message> {
-        (&mut self.socket).take(MESSAGE_BYTES - self.line.len() as u64).read_until(b'\n', &mut self.line)?;
+    fn read_message(&mut self) -> io::Result<Message> {
+        let room = MAX_MESSAGE_BYTES - self.line.len() as u64;
+        (&mut self.socket).take(room).read_until(b'\n', &mut self.line)?;
         let line = std::mem::take(&mut self.line);
-        match line.len() as u64 {
-            _ if line.ends_with(b"\n") => serde_json::from_slice(&line)
-                .map_err(|error| invalid(format!("a message is not valid: {error}"))),
-            MESSAGE_BYTES => Err(invalid(format!("a message is longer than {} MiB", MESSAGE_BYTES >> 20))),
-            _ => Err(closed()),
+        if line.ends_with(b"\n") {
+            serde_json::from_slice(&line).map_err(|error| invalid(format!("a message is not valid: {error}")))
+        } else if line.len() as u64 == MAX_MESSAGE_BYTES {
+            Err(invalid(format!("a message is longer than {} MiB", MAX_MESSAGE_BYTES >> 20)))
+        } else {
+            Err(closed())
         }
     }
 }
@@ -66,7 +72,7 @@ impl<Socket: Read> BufRead for Receiver<Socket> {
             if self.next.is_some() {
                 return Ok(&[]);
             }
-            match self.read_line()? {
+            match self.read_message()? {
                 Message::Data { bytes } => self.unread_data = bytes,
                 other => self.next = Some(other),
             }
@@ -91,6 +97,7 @@ impl<Socket: Read> Read for Receiver<Socket> {
     }
 }
 
+/// The error for a valid message that the protocol does not allow at this point.
 pub fn unexpected(message: &Message) -> io::Error {
     invalid(format!("the message {} came out of turn", serde_json::json!(message)["type"]))
 }
@@ -113,10 +120,13 @@ mod tests {
     #[test]
     fn a_read_that_would_block_at_any_byte_loses_nothing() {
         let mut sender = Sender::new(Vec::new());
-        sender.write_all(b"one\ntwo\n").and_then(|()| sender.send(&Message::Recall { id: 7 })).unwrap();
+        sender.write_all(b"one\ntwo\n").unwrap();
+        sender.send(&Message::Recall { id: 7 }).unwrap();
         let (mut theirs, ours) = UnixStream::pair().unwrap();
         ours.set_nonblocking(true).unwrap();
-        let (mut receiver, mut data, mut ends) = (Receiver::new(ours), Vec::new(), Vec::new());
+        let mut receiver = Receiver::new(ours);
+        let mut data = Vec::new();
+        let mut ends = Vec::new();
         for &byte in &*sender.socket() {
             theirs.write_all(&[byte]).unwrap();
             ends.push(receiver.read_to_end(&mut data).map(drop).map_err(|error| error.kind()));

@@ -1,3 +1,5 @@
+//! Writing messages, and the data between them, to a socket.
+
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 
@@ -5,11 +7,11 @@ use crate::Message;
 
 const CHUNK_BYTES: usize = 1 << 16;
 
-/// Sends messages, and as `data` all that is written to it.
+/// Sends messages. As a writer, it buffers bytes and sends them as `data` messages.
 pub struct Sender<Socket = UnixStream> {
     socket: Socket,
     data: Vec<u8>,
-    /// Goes out in one write, since each may wake the other side.
+    /// Buffered data and the next message are joined here and sent in one write, since each write may wake the peer.
     outgoing: Vec<u8>,
 }
 
@@ -32,7 +34,9 @@ impl<Socket: Write> Sender<Socket> {
             self.add_line(&Message::Data { bytes: self.data.len() as u64 })?;
             self.outgoing.append(&mut self.data);
         }
-        message.map_or(Ok(()), |message| self.add_line(message))?;
+        if let Some(message) = message {
+            self.add_line(message)?;
+        }
         self.socket.write_all(&self.outgoing)
     }
 
