@@ -1,4 +1,4 @@
-//! One data file and an index, for any number of blocks.
+//! Stores any number of blocks in one data file, with an index of where each lies.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -10,33 +10,35 @@ use crate::{Data, Segment};
 
 /// An output up to this size stays in memory, where it takes about as much as its receipt.
 const MEMORY_BYTES: usize = 256;
-/// The file's pages cost the kernel less when they come many at a time.
+/// The size of the file's write buffer. Large writes cost the kernel less for each page.
 const WRITE_BYTES: usize = 4 * FRAME_BYTES;
 
-/// Blocks grow in memory and are appended to the file, one when it is large and all when they fill the budget
-/// together. So each byte is written once, whatever the skew.
+/// The blocks of an output that is being written.
+///
+/// Each block grows in a buffer. A large buffer is appended to the file alone, and all are when together they exceed
+/// the budget. So each byte is written once, whatever the skew.
 pub struct Blocks {
     buffers: Vec<Vec<u8>>,
-    /// What has left each buffer, before compression.
+    /// How many bytes of each block have gone to the file, counted before compression.
     sizes: Vec<u64>,
-    /// The buffers' capacity.
+    /// The total capacity of the buffers.
     reserved: usize,
     budget: usize,
     path: Arc<Path>,
     file: Option<FrameWriter<BufWriter<File>>>,
-    entries: Vec<Entry>,
+    entries: Vec<IndexEntry>,
 }
 
 /// Where each block lies. Empty blocks take no room.
 #[derive(Debug)]
 pub struct Index {
     data: Data,
-    /// In block order, then in the order of the data.
-    entries: Vec<Entry>,
+    /// The entries are sorted by block, and within a block by offset.
+    entries: Vec<IndexEntry>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Entry {
+struct IndexEntry {
     block: u32,
     offset: u64,
     len: u64,
@@ -44,8 +46,15 @@ struct Entry {
 
 impl Blocks {
     pub fn new(count: u32, file: &Path, budget: usize) -> Self {
-        let (buffers, sizes) = (vec![Vec::new(); count as usize], vec![0; count as usize]);
-        Self { buffers, sizes, reserved: 0, budget, path: file.into(), file: None, entries: Vec::new() }
+        Self {
+            buffers: vec![Vec::new(); count as usize],
+            sizes: vec![0; count as usize],
+            reserved: 0,
+            budget,
+            path: file.into(),
+            file: None,
+            entries: Vec::new(),
+        }
     }
 
     pub fn append(&mut self, block: u32, bytes: &[u8]) -> io::Result<()> {
@@ -60,6 +69,7 @@ impl Blocks {
         Ok(())
     }
 
+    /// The block's buffer, with room for `bytes` more.
     #[inline]
     fn room(&mut self, block: u32, bytes: usize) -> io::Result<&mut Vec<u8>> {
         let buffer = &self.buffers[block as usize];
@@ -70,13 +80,16 @@ impl Blocks {
     }
 
     fn make_room(&mut self, block: usize, bytes: usize) -> io::Result<()> {
-        // Small buffers that are used again stay in the processor's cache. Growing with the block keeps the index short.
-        if self.buffers[block].capacity() as u64 >= (self.sizes[block] / 8).max(FRAME_BYTES as u64) {
+        // A small buffer that is reused stays in the processor's cache. But each write adds an index entry, so the
+        // buffer may grow to an eighth of what the block has already written.
+        let max_capacity = (self.sizes[block] / 8).max(FRAME_BYTES as u64);
+        if self.buffers[block].capacity() as u64 >= max_capacity {
             self.write_out(block)?;
         }
         let wanted = |buffer: &Vec<u8>| (buffer.len() + bytes).next_power_of_two().max(buffer.capacity());
-        if self.reserved + wanted(&self.buffers[block]) - self.buffers[block].capacity() > self.budget {
-            (0..self.buffers.len()).try_for_each(|block| self.write_out(block))?;
+        let growth = wanted(&self.buffers[block]) - self.buffers[block].capacity();
+        if self.reserved + growth > self.budget {
+            self.write_out_all()?;
             self.buffers.fill_with(Vec::new);
             self.reserved = 0;
         }
@@ -87,59 +100,77 @@ impl Blocks {
         Ok(())
     }
 
+    fn write_out_all(&mut self) -> io::Result<()> {
+        for block in 0..self.buffers.len() {
+            self.write_out(block)?;
+        }
+        Ok(())
+    }
+
     fn write_out(&mut self, block: usize) -> io::Result<()> {
         if self.buffers[block].is_empty() {
             return Ok(());
         }
         let file = match &mut self.file {
             Some(file) => file,
-            absent => absent
-                .insert(FrameWriter::new(BufWriter::with_capacity(WRITE_BYTES, File::create(&self.path)?))),
+            None => {
+                let buffered = BufWriter::with_capacity(WRITE_BYTES, File::create(&self.path)?);
+                self.file.insert(FrameWriter::new(buffered))
+            }
         };
         self.sizes[block] += self.buffers[block].len() as u64;
         self.entries.push(drain(block, &mut self.buffers[block], file)?);
         Ok(())
     }
 
-    /// Also returns each block's size.
+    /// Returns the index, and each block's size before compression.
     pub fn finish(mut self) -> io::Result<(Index, Vec<u64>)> {
-        if self.file.is_none() && self.buffers.iter().map(Vec::len).sum::<usize>() <= MEMORY_BYTES {
-            let (sizes, mut frames) = (
-                self.buffers.iter().map(|buffer| buffer.len() as u64).collect(),
-                FrameWriter::new(Vec::new()),
-            );
-            let filled = self.buffers.iter_mut().enumerate().filter(|(_, buffer)| !buffer.is_empty());
-            let entries =
-                filled.map(|(block, buffer)| drain(block, buffer, &mut frames)).collect::<io::Result<_>>()?;
-            return Ok((Index { data: Data::Memory(frames.into_inner().into()), entries }, sizes));
+        let buffered_bytes: usize = self.buffers.iter().map(Vec::len).sum();
+        if self.file.is_none() && buffered_bytes <= MEMORY_BYTES {
+            return self.finish_in_memory();
         }
-        (0..self.buffers.len()).try_for_each(|block| self.write_out(block))?;
-        self.file.as_mut().map_or(Ok(()), Write::flush)?;
+        self.write_out_all()?;
+        if let Some(file) = &mut self.file {
+            file.flush()?;
+        }
         self.entries.sort_by_key(|entry| entry.block);
         Ok((Index { data: Data::File(self.path), entries: self.entries }, self.sizes))
     }
+
+    fn finish_in_memory(mut self) -> io::Result<(Index, Vec<u64>)> {
+        let mut frames = FrameWriter::new(Vec::new());
+        for (block, buffer) in self.buffers.iter_mut().enumerate() {
+            if !buffer.is_empty() {
+                self.sizes[block] = buffer.len() as u64;
+                self.entries.push(drain(block, buffer, &mut frames)?);
+            }
+        }
+        let data = Data::Memory(frames.into_inner().into());
+        Ok((Index { data, entries: self.entries }, self.sizes))
+    }
 }
 
-fn drain(block: usize, buffer: &mut Vec<u8>, frames: &mut FrameWriter<impl Write>) -> io::Result<Entry> {
+fn drain(block: usize, buffer: &mut Vec<u8>, frames: &mut FrameWriter<impl Write>) -> io::Result<IndexEntry> {
     let offset = frames.stored;
     frames.write_all(buffer)?;
     buffer.clear();
-    Ok(Entry { block: block as u32, offset, len: frames.stored - offset })
+    Ok(IndexEntry { block: block as u32, offset, len: frames.stored - offset })
 }
 
 impl Index {
     pub fn segments(&self, block: u32) -> Vec<Segment> {
-        let entries = &self.entries[self.entries.partition_point(|entry| entry.block < block)..];
+        let first = self.entries.partition_point(|entry| entry.block < block);
+        let entries = &self.entries[first..];
         let segment =
-            |entry: &Entry| Segment { data: self.data.clone(), offset: entry.offset, len: entry.len };
+            |entry: &IndexEntry| Segment { data: self.data.clone(), offset: entry.offset, len: entry.len };
         entries.iter().take_while(|entry| entry.block == block).map(segment).collect()
     }
 
     /// Whether the data file still holds all that was written to it.
     pub fn is_intact(&self) -> bool {
         let Data::File(file) = &self.data else { return true };
-        file.metadata()
-            .is_ok_and(|file| file.len() == self.entries.iter().map(|entry| entry.len).sum::<u64>())
+        let written: u64 = self.entries.iter().map(|entry| entry.len).sum();
+        file.metadata().is_ok_and(|metadata| metadata.len() == written)
     }
 
     pub fn discard(&self) {

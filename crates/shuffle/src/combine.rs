@@ -1,4 +1,4 @@
-//! `combine`: partial results where records are made, and totals where a key's records meet.
+//! A stage's `combine`: the writing task folds its records into partial results, and the reading task totals them.
 
 use std::io::{self, Write};
 
@@ -10,13 +10,13 @@ use crate::RecordSplitter;
 use crate::number::Number;
 use crate::records::split_key;
 
-/// What a key costs beside its bytes, with the table's spare room.
+/// The memory that a key takes in addition to its own bytes, including the table's spare capacity.
 const ENTRY_BYTES: usize = 128;
 
 /// Folds records by key, as far as its memory budget allows.
 pub struct Combiner {
     combine: Combine,
-    /// In the order of arrival, so that the same records give the same bytes.
+    /// The map keeps the order of arrival, so that the same records give the same bytes.
     partials: IndexMap<Box<[u8]>, Number, Xxh3DefaultBuilder>,
     used: usize,
     budget: usize,
@@ -44,7 +44,10 @@ impl Combiner {
 
     pub fn drain(&mut self, output: &mut dyn Write) -> io::Result<()> {
         self.used = 0;
-        self.partials.drain(..).try_for_each(|(key, number)| write_record(&key, number, output))
+        for (key, number) in self.partials.drain(..) {
+            write_record(&key, number, output)?;
+        }
+        Ok(())
     }
 }
 
@@ -63,8 +66,11 @@ impl<W: Write> Totals<W> {
     }
 
     fn add(&mut self, record: &[u8]) -> io::Result<()> {
-        let (key, number) = (split_key(record).0, number_of(record, self.combine)?);
-        if let Some(total) = self.total.as_mut().filter(|_| self.key == key) {
+        let key = split_key(record).0;
+        let number = number_of(record, self.combine)?;
+        if let Some(total) = &mut self.total
+            && self.key == key
+        {
             return fold(self.combine, key, total, number);
         }
         self.end_key()?;
@@ -74,11 +80,15 @@ impl<W: Write> Totals<W> {
     }
 
     fn end_key(&mut self) -> io::Result<()> {
-        self.total.take().map_or(Ok(()), |total| write_record(&self.key, total, &mut self.output))
+        if let Some(total) = self.total.take() {
+            write_record(&self.key, total, &mut self.output)?;
+        }
+        Ok(())
     }
 
     pub fn finish(mut self) -> io::Result<()> {
-        self.end_key().and_then(|()| self.output.flush())
+        self.end_key()?;
+        self.output.flush()
     }
 }
 
@@ -96,8 +106,10 @@ impl<W: Write> Write for Totals<W> {
 }
 
 fn number_of(record: &[u8], combine: Combine) -> io::Result<Number> {
-    str::from_utf8(split_key(record).1.trim_ascii()).ok().and_then(Number::parse).ok_or_else(|| {
-        let (name, record) = (combine.name(), excerpt(record));
+    let (_, value) = split_key(record);
+    str::from_utf8(value.trim_ascii()).ok().and_then(Number::parse).ok_or_else(|| {
+        let name = combine.name();
+        let record = excerpt(record);
         io::Error::other(format!(
             "`combine: {name}` needs a key, a tab and a number of up to 28 digits, but got `{record}`"
         ))
@@ -132,14 +144,17 @@ mod tests {
 
     fn combined(combine: Combine, input: &str, budget: usize) -> io::Result<String> {
         let directory = tempfile::tempdir()?;
-        let (mut combiner, mut sorter) =
-            (Combiner::new(combine, budget), Sorter::new(directory.path(), 1 << 20));
-        input.split('\n').try_for_each(|record| combiner.add(record.as_bytes(), &mut sorter))?;
+        let mut combiner = Combiner::new(combine, budget);
+        let mut sorter = Sorter::new(directory.path(), 1 << 20);
+        for record in input.split('\n') {
+            combiner.add(record.as_bytes(), &mut sorter)?;
+        }
         combiner.drain(&mut sorter)?;
         let mut output = Vec::new();
         let mut totals = Totals::new(combine, &mut output);
         sorter.finish(&mut totals)?;
-        totals.finish().map(|()| String::from_utf8(output).unwrap())
+        totals.finish()?;
+        Ok(String::from_utf8(output).unwrap())
     }
 
     #[test]
@@ -167,7 +182,7 @@ mod tests {
     }
 
     #[test]
-    fn what_is_no_number_is_quoted() {
+    fn an_error_quotes_the_record_or_key_at_fault() {
         for value in ["", "NaN", "1,5", "1\t2", "1e999", ".", &"9".repeat(30)] {
             let error = combined(Combine::Sum, &format!("k\t{value}"), 100).unwrap_err().to_string();
             assert!(error.contains("got `k<TAB>"), "{error}");

@@ -7,7 +7,9 @@ use std::io::{self, BufRead, Read, Write};
 
 pub const FRAME_BYTES: usize = 1 << 16;
 const HEADER_BYTES: usize = 8;
-const LEAST_COMPRESSED_BYTES: usize = 256;
+/// A shorter frame is not worth compressing.
+const MIN_COMPRESSED_BYTES: usize = 256;
+/// After a frame that barely shrinks, this many are stored uncompressed, since they are likely no better.
 const FRAMES_BETWEEN_TRIES: u32 = 15;
 
 pub struct FrameWriter<W> {
@@ -15,13 +17,13 @@ pub struct FrameWriter<W> {
     frame: Vec<u8>,
     /// The bytes that have gone to `output`.
     pub stored: u64,
-    /// How many more frames are stored as they are, since the last try did not pay.
-    unpromising: u32,
+    /// How many more frames are stored without trying to compress them.
+    frames_to_skip: u32,
 }
 
 impl<W: Write> FrameWriter<W> {
     pub fn new(output: W) -> Self {
-        Self { output, frame: Vec::new(), stored: 0, unpromising: 0 }
+        Self { output, frame: Vec::new(), stored: 0, frames_to_skip: 0 }
     }
 
     pub fn into_inner(self) -> W {
@@ -34,16 +36,20 @@ impl<W: Write> Write for FrameWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let raw = &bytes[..bytes.len().min(FRAME_BYTES)];
         let mut body = raw;
-        if self.unpromising > 0 {
-            self.unpromising -= 1;
-        } else if raw.len() >= LEAST_COMPRESSED_BYTES {
-            self.frame.resize(self.frame.len().max(lz4_flex::block::get_maximum_output_size(raw.len())), 0);
-            match lz4_flex::block::compress_into(raw, &mut self.frame).map_err(io::Error::other)? {
-                len if len < raw.len() - raw.len() / 16 => body = &self.frame[..len],
-                _ => self.unpromising = FRAMES_BETWEEN_TRIES,
+        if self.frames_to_skip > 0 {
+            self.frames_to_skip -= 1;
+        } else if raw.len() >= MIN_COMPRESSED_BYTES {
+            let max_len = lz4_flex::block::get_maximum_output_size(raw.len());
+            self.frame.resize(self.frame.len().max(max_len), 0);
+            let len = lz4_flex::block::compress_into(raw, &mut self.frame).map_err(io::Error::other)?;
+            if len < raw.len() - raw.len() / 16 {
+                body = &self.frame[..len];
+            } else {
+                self.frames_to_skip = FRAMES_BETWEEN_TRIES;
             }
         }
-        self.output.write_all(&((raw.len() as u64) << 32 | body.len() as u64).to_le_bytes())?;
+        let lengths = (raw.len() as u64) << 32 | body.len() as u64;
+        self.output.write_all(&lengths.to_le_bytes())?;
         self.output.write_all(body)?;
         self.stored += (HEADER_BYTES + body.len()) as u64;
         Ok(raw.len())
@@ -71,7 +77,8 @@ impl<R: BufRead> FrameReader<R> {
         let mut header = [0; HEADER_BYTES];
         self.input.read_exact(&mut header)?;
         let lengths = u64::from_le_bytes(header);
-        let (stored, raw) = (lengths as u32 as usize, (lengths >> 32) as usize);
+        let stored = lengths as u32 as usize;
+        let raw = (lengths >> 32) as usize;
         if stored > raw || raw > FRAME_BYTES {
             return Err(damaged());
         }
@@ -119,7 +126,8 @@ mod tests {
         for (raw, most) in [(b"one more line\n".repeat(20_000), 3_000), (noise, 200_032)] {
             let mut writer = FrameWriter::new(Vec::new());
             writer.write_all(&raw).unwrap();
-            let (stored, mut read) = (writer.into_inner(), Vec::new());
+            let stored = writer.into_inner();
+            let mut read = Vec::new();
             FrameReader::new(&stored[..]).read_to_end(&mut read).unwrap();
             assert!(read == raw && stored.len() <= most, "{} bytes", stored.len());
             assert!(FrameReader::new(&stored[..stored.len() - 1]).read_to_end(&mut read).is_err());

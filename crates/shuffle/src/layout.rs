@@ -1,3 +1,5 @@
+//! Which blocks a stage's output has, and which of them each reading task takes.
+
 use launcher_model::{Combine, Exchange, Plan, RangeStep, Sink, StageId};
 
 /// Numbers the blocks of a stage's output: one for each task that reads a part, and a few for the whole.
@@ -6,13 +8,16 @@ pub struct Layout {
     pub(crate) routes: Vec<Route>,
     pub(crate) tasks: u32,
     pub(crate) combine: Option<Combine>,
+    /// Whether anything reads the block [`Self::LINES`].
     pub(crate) holds_lines: bool,
+    /// Whether anything reads the block [`Self::BYTES`].
     pub(crate) holds_bytes: bool,
     pub(crate) is_printed: bool,
-    /// The most ranges that a sample of its keys must serve.
+    /// If a `range` exchange needs a sample of the keys, the largest number of ranges that it must serve.
     pub(crate) sampled_ranges: Option<u32>,
 }
 
+/// How the output reaches one reading stage.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Route {
     pub reader: StageId,
@@ -26,16 +31,18 @@ pub(crate) struct Route {
 }
 
 impl Layout {
-    /// The whole output, with its last line ended unless it is printed and binary.
+    /// The whole output. A missing last newline is added, unless the output is printed and binary.
     pub const LINES: u32 = 0;
     /// The whole output, byte for byte.
     pub const BYTES: u32 = 1;
     /// An archive of the task's files, for the client or a relay.
     pub const FILES: u32 = 2;
+    /// A sample of the keys, from which the bounds of a `range` exchange are chosen.
     pub(crate) const SAMPLE: u32 = 3;
 
     pub fn of(plan: &Plan, id: StageId) -> Self {
-        let (mut routes, mut sampled_ranges) = (Vec::new(), None);
+        let mut routes = Vec::new();
+        let mut sampled_ranges = None;
         let mut first_block = Self::SAMPLE + 1;
         for (reader, exchange) in plan.readers(id) {
             let stage = &plan.stages[reader];
@@ -49,19 +56,24 @@ impl Layout {
                 _ => None,
             };
             let is_alike = |route: &&Route| route.exchange == Exchange::Hash && route.tasks == stage.tasks;
-            if let Some(&first) = routes.iter().find(is_alike).filter(|_| exchange == Exchange::Hash) {
+            if exchange == Exchange::Hash
+                && let Some(&first) = routes.iter().find(is_alike)
+            {
                 routes.push(Route { reader, is_shared: true, ..first });
                 continue;
             }
             routes.push(Route { reader, exchange, tasks: stage.tasks, first_block, whole, is_shared: false });
-            first_block += if whole.is_none() { stage.tasks } else { 0 };
+            if whole.is_none() {
+                first_block += stage.tasks;
+            }
         }
         let stage = &plan.stages[id];
         let holds = |block| {
             (stage.sink.is_held() && Self::result_block(&stage.sink) == block)
                 || routes.iter().any(|route| route.whole == Some(block))
         };
-        let (holds_lines, holds_bytes) = (holds(Self::LINES), holds(Self::BYTES));
+        let holds_lines = holds(Self::LINES);
+        let holds_bytes = holds(Self::BYTES);
         Self {
             routes,
             tasks: stage.tasks,
@@ -75,8 +87,9 @@ impl Layout {
 
     /// The block that a task of `reader` takes from an output.
     ///
-    /// For `rebalance`, each output deals its records out from its first block on. The reader's tasks take those blocks
-    /// in an order that goes on from the `records_before` of earlier outputs, so their shares differ by one at most.
+    /// For `rebalance`, every output deals its records round-robin, starting at its first block. So that the extra
+    /// records do not all go to the first tasks, the blocks are rotated by `records_before`, the number of records in
+    /// earlier outputs. The tasks' shares then differ by one record at most.
     pub fn block_for(&self, reader: StageId, task: u32, records_before: u64) -> u32 {
         let Some(route) = self.routes.iter().find(|route| route.reader == reader) else { return Self::LINES };
         if let Some(whole) = route.whole {
@@ -89,16 +102,18 @@ impl Layout {
         route.first_block + (task + route.tasks - first_reader) % route.tasks
     }
 
+    /// The block that holds the result for this sink.
     pub fn result_block(sink: &Sink) -> u32 {
         if *sink == Sink::Print { Self::LINES } else { Self::BYTES }
     }
 
-    pub(crate) fn blocks(&self) -> u32 {
+    pub(crate) fn block_count(&self) -> u32 {
         let last = self.routes.iter().rfind(|route| route.whole.is_none() && !route.is_shared);
         last.map_or(Self::SAMPLE + 1, |route| route.first_block + route.tasks)
     }
 
-    pub(crate) fn looks_at_records(&self) -> bool {
+    /// Whether the output must be split into records, to partition or to sample them.
+    pub(crate) fn needs_records(&self) -> bool {
         let partitions = |route: &Route| route.whole.is_none() && route.exchange != Exchange::Files;
         self.sampled_ranges.is_some() || self.routes.iter().any(partitions)
     }

@@ -1,4 +1,8 @@
-//! Partition, sort, spill, merge. A record is a line, and its key is what precedes the first tab.
+//! Partitions, stores and sorts the data that passes from one stage to the next.
+//!
+//! A *record* is a line, and its *key* is what precedes the first tab. A [`Writer`] divides a task's output into
+//! *blocks*, which the [`Layout`] assigns to the tasks that read it. A block is stored as one or more [`Segment`]s,
+//! each a sequence of compressed *frames*.
 
 mod blocks;
 mod combine;

@@ -1,9 +1,11 @@
+//! The numbers that `combine` adds and compares.
+
 use std::fmt;
 
 use rust_decimal::Decimal;
 use rust_decimal::prelude::ToPrimitive;
 
-/// Decimal where 28 digits can hold it, so that a sum is exact and does not depend on how its terms were grouped.
+/// A number is a decimal if 28 digits can hold it, so that a sum is exact however its terms were grouped.
 #[derive(Clone, Copy)]
 pub enum Number {
     Exact(Decimal),
@@ -20,12 +22,15 @@ impl Number {
         } else {
             Decimal::from_str_exact(text)
         };
-        let float = || Self::finite(text.parse().ok().filter(|_| text.contains(['.', 'e', 'E']))?);
-        exact.ok().map(Self::Exact).or_else(float)
+        match exact {
+            Ok(exact) => Some(Self::Exact(exact)),
+            Err(_) if text.contains(['.', 'e', 'E']) => Self::finite(text.parse().ok()?),
+            Err(_) => None,
+        }
     }
 
     fn finite(float: f64) -> Option<Self> {
-        float.is_finite().then_some(Self::Float(float))
+        if float.is_finite() { Some(Self::Float(float)) } else { None }
     }
 
     fn to_float(self) -> f64 {

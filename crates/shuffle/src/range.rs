@@ -8,9 +8,9 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::records::{prefix, split_key};
 use crate::{RecordSplitter, Sorter};
 
-/// With so many, ranges differ in size by a few percent.
+/// With this many sampled keys for each range, the ranges differ in size by only a few percent.
 const KEYS_PER_RANGE: u64 = 1_000;
-/// Any prefix of a key is a valid bound, so this limits only how finely keys can be told apart.
+/// Sampled keys are cut to this length. Any prefix of a key is a valid bound, so the order stays correct.
 const KEY_BYTES: usize = 256;
 
 /// A uniform sample of keys. The same records give the same sample, so a rerun gives the same bounds.
@@ -18,30 +18,30 @@ pub struct Sampler {
     size: usize,
     seed: u64,
     records: u64,
-    /// The keys that drew the lowest lots.
+    /// Each key gets a pseudo-random priority, and the sample is the keys with the lowest.
     kept: BinaryHeap<(u64, Box<[u8]>)>,
 }
 
 impl Sampler {
-    /// For one of `tasks` that are sampled together.
+    /// Samples one task's output. The stage's `tasks` tasks each contribute an equal part of the whole sample.
     pub fn new(task: u32, tasks: u32, ranges: u32) -> Self {
         let size = (KEYS_PER_RANGE * u64::from(ranges) / u64::from(tasks)).clamp(16, 50_000) as usize;
         Self { size, seed: task.into(), records: 0, kept: BinaryHeap::new() }
     }
 
     pub fn add(&mut self, key: &[u8]) {
-        let lot = xxh3_64_with_seed(&self.records.to_le_bytes(), self.seed);
+        let priority = xxh3_64_with_seed(&self.records.to_le_bytes(), self.seed);
         self.records += 1;
         if self.kept.len() == self.size {
-            if self.kept.peek().is_some_and(|(highest, _)| *highest < lot) {
+            if self.kept.peek().is_some_and(|(highest, _)| *highest < priority) {
                 return;
             }
             self.kept.pop();
         }
-        self.kept.push((lot, key[..key.len().min(KEY_BYTES)].into()));
+        self.kept.push((priority, key[..key.len().min(KEY_BYTES)].into()));
     }
 
-    /// Each key with the number of records that it stands for.
+    /// Returns a line for each key, with its weight: the number of records that it stands for.
     pub fn into_lines(self) -> Vec<u8> {
         let weight = format!("\t{}\n", self.records as f64 / self.kept.len() as f64);
         self.kept.iter().flat_map(|(_, key)| [key, weight.as_bytes()]).collect::<Vec<_>>().concat()
@@ -61,43 +61,50 @@ pub fn write_bounds(
         weight_left += weight_of(&line);
         sorter.write_all(&[&line[..], b"\n"].concat())?;
     }
-    let splitter = RecordSplitter::default();
-    sorter.finish(Cutter { output, splitter, ranges_left: ranges, weight_left, filled: 0.0, key: Vec::new() })
+    sorter.finish(BoundsWriter {
+        output,
+        splitter: RecordSplitter::default(),
+        ranges_left: ranges,
+        weight_left,
+        filled: 0.0,
+        previous_key: Vec::new(),
+    })
 }
 
 fn weight_of(sample: &[u8]) -> f64 {
-    str::from_utf8(split_key(sample).1.trim_ascii()).ok().and_then(|text| text.parse().ok()).unwrap_or(1.0)
+    let (_, weight) = split_key(sample);
+    str::from_utf8(weight.trim_ascii()).ok().and_then(|text| text.parse().ok()).unwrap_or(1.0)
 }
 
 /// Takes samples in order, and gives each range an equal share of what the earlier ones left.
-struct Cutter<W> {
+struct BoundsWriter<W> {
     output: W,
     splitter: RecordSplitter,
-    /// Both include the range that is being filled.
+    /// This and `weight_left` include the range that is being filled.
     ranges_left: u32,
     weight_left: f64,
+    /// The weight of the range that is being filled.
     filled: f64,
-    key: Vec<u8>,
+    previous_key: Vec<u8>,
 }
 
-impl<W: Write> Cutter<W> {
+impl<W: Write> BoundsWriter<W> {
     fn add(&mut self, sample: &[u8]) -> io::Result<()> {
         let key = split_key(sample).0;
-        if key != self.key
-            && self.ranges_left > 1
-            && self.filled >= self.weight_left / f64::from(self.ranges_left)
-        {
+        let is_full = self.filled >= self.weight_left / f64::from(self.ranges_left);
+        if is_full && self.ranges_left > 1 && key != self.previous_key {
             self.output.write_all(&[key, b"\n"].concat())?;
-            self.weight_left -= std::mem::take(&mut self.filled);
+            self.weight_left -= self.filled;
+            self.filled = 0.0;
             self.ranges_left -= 1;
         }
-        key.clone_into(&mut self.key);
+        key.clone_into(&mut self.previous_key);
         self.filled += weight_of(sample);
         Ok(())
     }
 }
 
-impl<W: Write> Write for Cutter<W> {
+impl<W: Write> Write for BoundsWriter<W> {
     fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
         let mut splitter = std::mem::take(&mut self.splitter);
         splitter.push(chunk, |sample| self.add(sample))?;
@@ -110,10 +117,11 @@ impl<W: Write> Write for Cutter<W> {
     }
 }
 
-/// With none, every key is in range 0.
+/// The first key of each range but the first. With no bounds, every key is in range 0.
 #[derive(Default)]
 pub struct Bounds {
     keys: Vec<Vec<u8>>,
+    /// The [`prefix`] of each key, which settles most lookups without comparing keys.
     prefixes: Vec<u64>,
 }
 
@@ -142,15 +150,22 @@ mod tests {
     use super::*;
 
     fn range_sizes(tasks: &[Vec<String>], ranges: u32) -> Vec<usize> {
-        let (directory, mut samples, mut bounds) = (tempfile::tempdir().unwrap(), Vec::new(), Vec::new());
+        let directory = tempfile::tempdir().unwrap();
+        let mut samples = Vec::new();
         for (task, keys) in tasks.iter().enumerate() {
             let mut sampler = Sampler::new(task as u32, tasks.len() as u32, ranges);
-            keys.iter().for_each(|key| sampler.add(key.as_bytes()));
+            for key in keys {
+                sampler.add(key.as_bytes());
+            }
             samples.extend(sampler.into_lines());
         }
+        let mut bounds = Vec::new();
         write_bounds(&samples[..], ranges, Sorter::new(directory.path(), 1 << 14), &mut bounds).unwrap();
-        let (bounds, mut sizes) = (Bounds::read(&bounds[..]).unwrap(), vec![0; ranges as usize]);
-        tasks.iter().flatten().for_each(|key| sizes[bounds.range_of(key.as_bytes()) as usize] += 1);
+        let bounds = Bounds::read(bounds.as_slice()).unwrap();
+        let mut sizes = vec![0; ranges as usize];
+        for key in tasks.iter().flatten() {
+            sizes[bounds.range_of(key.as_bytes()) as usize] += 1;
+        }
         sizes
     }
 

@@ -1,3 +1,5 @@
+//! Splitting a stream into records, and a record into its key and the rest.
+
 use std::io;
 
 use launcher_model::{limits, text};
@@ -7,7 +9,7 @@ pub fn split_key(record: &[u8]) -> (&[u8], &[u8]) {
     record.split_at(memchr::memchr(b'\t', record).unwrap_or(record.len()))
 }
 
-/// A key's first bytes as a number. Where two differ, they are in the order of their keys.
+/// A key's first eight bytes as a number. If two keys have different prefixes, those compare as the keys do.
 pub fn prefix(key: &[u8]) -> u64 {
     let padded = || std::array::from_fn(|index| key.get(index).copied().unwrap_or(0));
     u64::from_be_bytes(key.first_chunk().copied().unwrap_or_else(padded))
@@ -16,7 +18,9 @@ pub fn prefix(key: &[u8]) -> u64 {
 /// Cuts a stream of chunks into records, which it passes on without their line ends.
 #[derive(Default)]
 pub struct RecordSplitter {
+    /// The start of a record whose end has not yet arrived.
     partial: Vec<u8>,
+    /// How many records have been passed on, so that an error can name the next one.
     passed: u64,
 }
 

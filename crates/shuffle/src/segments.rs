@@ -1,3 +1,5 @@
+//! Reading the stored pieces of a block, from files or from memory.
+
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::FileExt;
@@ -13,7 +15,7 @@ pub enum Data {
     Memory(Arc<[u8]>),
 }
 
-/// A range that holds whole frames.
+/// A piece of a block: a byte range that holds whole frames.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Segment {
     pub data: Data,
@@ -21,16 +23,16 @@ pub struct Segment {
     pub len: u64,
 }
 
-/// The bytes that were written to these segments.
+/// Reads these segments in order, and decompresses them.
 pub fn read_segments(segments: Vec<Segment>) -> impl BufRead + Send {
-    // A large frame bypasses the buffer.
+    // The buffer can be small, since reads of large frames bypass it.
     let capacity = segments.iter().map(|segment| segment.len).sum::<u64>().clamp(1, 4 << 10);
     FrameReader::new(BufReader::with_capacity(capacity as usize, SegmentReader::new(segments)))
 }
 
 /// Reads segments as they are stored, with one file open at a time.
 pub struct SegmentReader {
-    /// What is left of them, last first.
+    /// The unread parts of the segments, in reverse order so that the next one can be popped.
     segments: Vec<Segment>,
     open: Option<(Arc<Path>, File)>,
 }
@@ -44,23 +46,28 @@ impl SegmentReader {
 
 impl Read for SegmentReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.segments.pop_if(|segment| segment.len == 0).is_some() {}
+        while self.segments.last().is_some_and(|segment| segment.len == 0) {
+            self.segments.pop();
+        }
         let Some(Segment { data, offset, len }) = self.segments.last_mut() else { return Ok(0) };
         let wanted = (*len).min(buffer.len() as u64) as usize;
         let read = match data {
             Data::Memory(bytes) => (&bytes[*offset as usize..]).read(&mut buffer[..wanted])?,
             Data::File(path) => {
-                let open = match self.open.take().filter(|(open, _)| Arc::ptr_eq(open, path)) {
+                // The previous file is closed before the next one is opened.
+                let open = match self.open.take().filter(|(open_path, _)| Arc::ptr_eq(open_path, path)) {
                     Some(open) => open,
                     None => (path.clone(), File::open(path)?),
                 };
-                self.open.insert(open).1.read_at(&mut buffer[..wanted], *offset)?
+                let (_, file) = self.open.insert(open);
+                file.read_at(&mut buffer[..wanted], *offset)?
             }
         };
         if read == 0 && wanted > 0 {
             return Err(io::Error::other("a shuffle file is shorter than its index"));
         }
-        (*offset, *len) = (*offset + read as u64, *len - read as u64);
+        *offset += read as u64;
+        *len -= read as u64;
         Ok(read)
     }
 }

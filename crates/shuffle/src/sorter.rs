@@ -1,3 +1,5 @@
+//! An external merge sort: records that exceed the memory budget are spilled as sorted runs, and then merged.
+
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
@@ -9,7 +11,7 @@ use crate::RecordSplitter;
 use crate::frames::{FRAME_BYTES, FrameReader, FrameWriter};
 use crate::records::{prefix, split_key};
 
-/// Bounds open files and their buffers.
+/// The most runs that are merged at once. It bounds the open files and their buffers.
 const MAX_FAN_IN: usize = 64;
 
 /// Sorts what is written to it by key, then by the rest of the record, within a memory budget.
@@ -18,15 +20,16 @@ pub struct Sorter {
     budget: usize,
     splitter: RecordSplitter,
     bytes: Vec<u8>,
-    entries: Vec<Entry>,
+    entries: Vec<SortEntry>,
     longest_record: usize,
     written: u64,
     /// Sorted runs on disk, by how many merges they have been through.
     levels: Vec<Vec<File>>,
 }
 
-struct Entry {
-    /// It settles most comparisons without a look at the record.
+/// Where one record lies in [`Sorter::bytes`].
+struct SortEntry {
+    /// The key's [`prefix`], which settles most comparisons without reading the record.
     prefix: u64,
     start: u32,
     len: u32,
@@ -53,20 +56,22 @@ impl Sorter {
     }
 
     fn add(&mut self, record: &[u8]) -> io::Result<()> {
+        // The prefix has eight bytes, so a later tab does not matter.
         let key_len = record.iter().take(8).position(|&byte| byte == b'\t').unwrap_or(record.len());
-        let (start, len) = (self.bytes.len() as u32, record.len() as u32);
-        self.entries.push(Entry { prefix: prefix(&record[..key_len]), start, len });
+        let start = self.bytes.len() as u32;
+        let len = record.len() as u32;
+        self.entries.push(SortEntry { prefix: prefix(&record[..key_len]), start, len });
         self.bytes.extend_from_slice(record);
         self.longest_record = self.longest_record.max(record.len());
-        if self.bytes.len() + self.entries.len() * size_of::<Entry>() >= self.budget {
-            self.spill()
-        } else {
-            Ok(())
+        let used = self.bytes.len() + self.entries.len() * size_of::<SortEntry>();
+        if used >= self.budget {
+            self.spill()?;
         }
+        Ok(())
     }
 
     fn drain_sorted(&mut self, output: &mut impl Write) -> io::Result<()> {
-        let record = |entry: &Entry| &self.bytes[entry.start as usize..][..entry.len as usize];
+        let record = |entry: &SortEntry| &self.bytes[entry.start as usize..][..entry.len as usize];
         self.entries
             .sort_unstable_by(|a, b| a.prefix.cmp(&b.prefix).then_with(|| compare(record(a), record(b))));
         for entry in self.entries.drain(..) {
@@ -82,6 +87,7 @@ impl Sorter {
         (self.budget / self.longest_record.max(1)).clamp(2, MAX_FAN_IN)
     }
 
+    /// Writes the buffered records as a run. A level that fills up is merged into one run of the next level.
     fn spill(&mut self) -> io::Result<()> {
         let directory = self.directory.clone();
         let mut run = write_run(&directory, |output| self.drain_sorted(output))?;
@@ -100,15 +106,19 @@ impl Sorter {
 
     /// Merges the first runs until one more merge can take all that are left.
     fn merge_down(&mut self, mut runs: Vec<File>) -> io::Result<Vec<File>> {
-        (self.bytes, self.entries) = (Vec::new(), Vec::new());
-        while runs.len() > self.fan_in() {
-            let first = runs.drain(..self.fan_in().min(runs.len() - self.fan_in() + 1)).collect();
+        // The buffers are freed, since the merge needs the budget.
+        self.bytes = Vec::new();
+        self.entries = Vec::new();
+        let fan_in = self.fan_in();
+        while runs.len() > fan_in {
+            let count = fan_in.min(runs.len() - fan_in + 1);
+            let first = runs.drain(..count).collect();
             runs.push(write_run(&self.directory, |output| merge(first, output))?);
         }
         Ok(runs)
     }
 
-    /// How many of the bytes so far go by way of the disk: none or all.
+    /// How many of the bytes written so far will pass through the disk. After the first spill, all of them do.
     pub fn bytes_to_spill(&self) -> u64 {
         if self.levels.is_empty() { 0 } else { self.written }
     }
@@ -153,13 +163,14 @@ fn write_run(
     Ok(run)
 }
 
-/// A run and its next line; the least record is the greatest, for the sake of a max-heap.
-struct Head {
+/// A run and its next line. Cursors compare in reverse, so that the max-heap yields the least record first.
+struct RunCursor {
     line: Vec<u8>,
     run: FrameReader<BufReader<File>>,
 }
 
-impl Head {
+impl RunCursor {
+    /// Reads the next line. Returns false at the end of the run.
     fn advance(&mut self) -> io::Result<bool> {
         self.line.clear();
         Ok(self.run.read_until(b'\n', &mut self.line)? > 0)
@@ -170,35 +181,35 @@ impl Head {
     }
 }
 
-impl Ord for Head {
+impl Ord for RunCursor {
     fn cmp(&self, other: &Self) -> Ordering {
         compare(other.record(), self.record())
     }
 }
 
-impl PartialOrd for Head {
+impl PartialOrd for RunCursor {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Head {
+impl PartialEq for RunCursor {
     fn eq(&self, other: &Self) -> bool {
         self.line == other.line
     }
 }
 
-impl Eq for Head {}
+impl Eq for RunCursor {}
 
 fn merge(runs: Vec<File>, output: &mut impl Write) -> io::Result<()> {
-    let mut heads = BinaryHeap::new();
+    let mut cursors = BinaryHeap::new();
     for run in runs {
-        let mut head = Head { line: Vec::new(), run: FrameReader::new(BufReader::new(run)) };
-        if head.advance()? {
-            heads.push(head);
+        let mut cursor = RunCursor { line: Vec::new(), run: FrameReader::new(BufReader::new(run)) };
+        if cursor.advance()? {
+            cursors.push(cursor);
         }
     }
-    while let Some(mut least) = heads.peek_mut() {
+    while let Some(mut least) = cursors.peek_mut() {
         output.write_all(&least.line)?;
         if !least.advance()? {
             PeekMut::pop(least);
@@ -214,7 +225,9 @@ mod tests {
     fn sort(input: &[u8], budget: usize) -> Vec<u8> {
         let directory = tempfile::tempdir().unwrap();
         let mut sorter = Sorter::new(directory.path(), budget);
-        input.chunks(61).for_each(|chunk| sorter.write_all(chunk).unwrap());
+        for chunk in input.chunks(61) {
+            sorter.write_all(chunk).unwrap();
+        }
         let mut output = Vec::new();
         assert_eq!(sorter.bytes_to_spill(), if budget < input.len() { input.len() as u64 } else { 0 });
         sorter.finish(&mut output).unwrap();
@@ -222,7 +235,7 @@ mod tests {
     }
 
     #[test]
-    fn a_key_s_records_stay_together_even_beside_bytes_below_tab() {
+    fn records_of_one_key_stay_together_even_beside_bytes_below_tab() {
         assert_eq!(sort(b"a\x01\na\t2\na\0\na\na\t1", 1 << 20), b"a\na\t1\na\t2\na\0\na\x01\n");
     }
 

@@ -1,3 +1,5 @@
+//! Writing a task's output: combining its records, and routing them to blocks.
+
 use std::cmp::Reverse;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -11,23 +13,25 @@ use crate::range::Sampler;
 use crate::records::split_key;
 use crate::{Bounds, Index, Layout, RecordSplitter};
 
-/// How many of an output's largest blocks the scheduler hears of.
-const SHARES: usize = 8;
+/// Only this many of an output's largest blocks are reported to the scheduler, which places readers by them.
+const MAX_SHARES: usize = 8;
 
 /// Turns a task's output into the blocks that its readers take.
 pub struct Writer {
-    /// Taken before `combine`, whose partial results depend on the budget.
+    /// The checksum covers the output before `combine`, whose partial results depend on the memory budget.
     checksum: Xxh3,
     combiner: Option<(RecordSplitter, Combiner)>,
     router: Router,
 }
 
+/// A task's finished output.
 pub struct Written {
     pub index: Index,
     pub checksum: u64,
     pub shares: Vec<Share>,
 }
 
+/// Appends what is written to it to the blocks that the layout calls for.
 struct Router {
     layout: Layout,
     task: u32,
@@ -36,7 +40,8 @@ struct Router {
     splitter: RecordSplitter,
     records: u64,
     ends_in_newline: bool,
-    /// A NUL byte shows that, as it does to Git and grep. A line end that is added would damage such output.
+    /// Whether printed output has a NUL byte, which is how Git and grep detect binary data. An added newline would
+    /// damage such output.
     prints_binary: bool,
     blocks: Blocks,
 }
@@ -46,7 +51,7 @@ impl Writer {
         let budget = if layout.combine.is_some() { budget / 2 } else { budget };
         let combiner =
             layout.combine.map(|combine| (RecordSplitter::default(), Combiner::new(combine, budget)));
-        // The same records under other bounds are another output.
+        // Other bounds put the same records in other blocks, so they must change the checksum.
         let checksum = Xxh3::with_seed(bounds.digest());
         let router = Router {
             task,
@@ -56,7 +61,7 @@ impl Writer {
             records: 0,
             ends_in_newline: true,
             prints_binary: false,
-            blocks: Blocks::new(layout.blocks(), file, budget),
+            blocks: Blocks::new(layout.block_count(), file, budget),
             layout,
         };
         Self { checksum, combiner, router }
@@ -74,26 +79,28 @@ impl Writer {
     pub fn archive(&mut self, partition: Option<u32>) -> impl Write {
         self.checksum.update(&partition.unwrap_or(u32::MAX).to_le_bytes());
         let routes = self.router.layout.routes.iter().filter(|route| route.exchange == Exchange::Files);
-        let numbers = match partition {
+        let block_numbers = match partition {
             Some(task) => routes.map(|route| route.first_block + task).collect(),
             None => vec![Layout::FILES],
         };
-        Archive { numbers, blocks: &mut self.router.blocks, checksum: &mut self.checksum }
+        Archive { block_numbers, blocks: &mut self.router.blocks, checksum: &mut self.checksum }
     }
 
     pub fn finish(mut self) -> io::Result<Written> {
         if let Some((mut splitter, mut combiner)) = self.combiner {
             let mut partials = BufWriter::new(&mut self.router);
             splitter.finish(|record| combiner.add(record, &mut partials))?;
-            combiner.drain(&mut partials).and_then(|()| partials.flush())?;
+            combiner.drain(&mut partials)?;
+            partials.flush()?;
         }
         let (index, shares) = self.router.finish()?;
         Ok(Written { index, checksum: self.checksum.digest(), shares })
     }
 }
 
+/// Appends the same bytes to each of several blocks.
 struct Archive<'a> {
-    numbers: Vec<u32>,
+    block_numbers: Vec<u32>,
     blocks: &'a mut Blocks,
     checksum: &'a mut Xxh3,
 }
@@ -101,7 +108,10 @@ struct Archive<'a> {
 impl Write for Archive<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.checksum.update(bytes);
-        self.numbers.iter().try_for_each(|&block| self.blocks.append(block, bytes)).map(|()| bytes.len())
+        for &block in &self.block_numbers {
+            self.blocks.append(block, bytes)?;
+        }
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -111,15 +121,19 @@ impl Write for Archive<'_> {
 
 impl Write for Router {
     fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
-        self.ends_in_newline = chunk.last().map_or(self.ends_in_newline, |&last| last == b'\n');
-        self.prints_binary |= self.layout.is_printed && memchr::memchr(0, chunk).is_some();
+        if let Some(&last) = chunk.last() {
+            self.ends_in_newline = last == b'\n';
+        }
+        if self.layout.is_printed && memchr::memchr(0, chunk).is_some() {
+            self.prints_binary = true;
+        }
         if self.layout.holds_lines {
             self.blocks.append(Layout::LINES, chunk)?;
         }
         if self.layout.holds_bytes {
             self.blocks.append(Layout::BYTES, chunk)?;
         }
-        if self.layout.looks_at_records() {
+        if self.layout.needs_records() {
             let mut splitter = std::mem::take(&mut self.splitter);
             splitter.push(chunk, |record| self.partition(record))?;
             self.splitter = splitter;
@@ -135,12 +149,14 @@ impl Write for Router {
 impl Router {
     fn partition(&mut self, record: &[u8]) -> io::Result<()> {
         let key = split_key(record).0;
-        self.sampler.iter_mut().for_each(|sampler| sampler.add(key));
+        if let Some(sampler) = &mut self.sampler {
+            sampler.add(key);
+        }
         for route in self.layout.routes.iter().filter(|route| !route.is_shared) {
             let number = match route.exchange {
                 Exchange::Hash => xxh3_64(key),
                 Exchange::Range => self.bounds.range_of(key).into(),
-                // Readers make up for where earlier outputs left off; see `Layout::block_for`.
+                // Every output starts at its first block. `Layout::block_for` evens that out for the readers.
                 Exchange::Rebalance => self.records,
                 Exchange::Forward | Exchange::Broadcast | Exchange::Files => continue,
             };
@@ -169,7 +185,7 @@ fn largest_shares(layout: &Layout, own_task: u32, sizes: &[u64]) -> Vec<Share> {
     for route in &layout.routes {
         let tasks = match route.exchange {
             Exchange::Forward => own_task..own_task + 1,
-            // Each reader gets as much as any other.
+            // Every task reads the same amount, so the sizes say nothing about where to place it.
             Exchange::Broadcast | Exchange::Rebalance => continue,
             _ => 0..route.tasks,
         };
@@ -177,7 +193,7 @@ fn largest_shares(layout: &Layout, own_task: u32, sizes: &[u64]) -> Vec<Share> {
         shares.extend(tasks.map(|task| Share { stage: route.reader, task, bytes: size(task) }));
     }
     shares.sort_by_key(|share| Reverse(share.bytes));
-    shares.iter().take(SHARES).take_while(|share| share.bytes > 0).copied().collect()
+    shares.iter().take(MAX_SHARES).take_while(|share| share.bytes > 0).copied().collect()
 }
 
 #[cfg(test)]
@@ -194,18 +210,20 @@ mod tests {
     fn write(chunks: &[&[u8]], budget: usize, directory: &Path) -> (Layout, Written) {
         let reader =
             |exchange| Stage { inputs: vec![Input { parent: 0, exchange }], tasks: 3, ..Stage::default() };
-        let writer = Stage {
+        let producer = Stage {
             sink: Sink::Folder { path: "out".into(), side: Side::Client, compression: None },
             ..Stage::default()
         };
-        let stages = [writer]
+        let stages = [producer]
             .into_iter()
             .chain([Exchange::Hash, Exchange::Rebalance, Exchange::Broadcast, Exchange::Hash].map(reader))
             .collect();
         let layout = Layout::of(&Plan { stages, ..Plan::default() }, 0);
         let mut writer =
             Writer::new(layout.clone(), 1, Bounds::default(), &directory.join(budget.to_string()), budget);
-        chunks.iter().for_each(|chunk| writer.push(chunk).unwrap());
+        for chunk in chunks {
+            writer.push(chunk).unwrap();
+        }
         (layout, writer.finish().unwrap())
     }
 
@@ -239,7 +257,9 @@ mod tests {
         let (_, whole) = write(&[&bytes], 1 << 20, directory.path());
         let (_, spilled) = write(&bytes.chunks(37).collect::<Vec<_>>(), 100, directory.path());
         assert_eq!((whole.checksum, &whole.shares), (spilled.checksum, &spilled.shares));
-        (0..8).for_each(|number| assert_eq!(block(&whole, number), block(&spilled, number)));
+        for number in 0..8 {
+            assert_eq!(block(&whole, number), block(&spilled, number));
+        }
     }
 
     #[test]
