@@ -1,6 +1,6 @@
 //! Typed records as the lines that the launcher shuffles: `VALUE` or `KEY<TAB>VALUE`.
 //!
-//! Tabs and line ends are escaped so that the order of bytes stays, which lets the launcher sort by a key.
+//! Tabs and line ends are escaped in a way that preserves byte order, so the launcher can sort by the escaped key.
 
 use std::any::type_name;
 use std::io::{self, BufRead, Read, Write};
@@ -19,10 +19,10 @@ pub trait Data: Serialize + DeserializeOwned + 'static {}
 
 impl<T: Serialize + DeserializeOwned + 'static> Data for T {}
 
-/// The byte after tab and line end.
+/// Starts an escape. It directly follows tab and newline in ASCII, so an escaped byte keeps its place in the order.
 const ESCAPE: u8 = 0x0b;
-/// The launcher's limit.
-const LINE_BYTES: usize = 64 << 20;
+/// The launcher refuses longer records.
+const MAX_LINE_BYTES: usize = 64 << 20;
 
 /// Builds one line after another.
 #[derive(Default)]
@@ -57,7 +57,7 @@ impl Encoder {
     }
 
     pub fn end_line(&mut self, output: &mut dyn Write) -> io::Result<()> {
-        if self.line.len() > LINE_BYTES {
+        if self.line.len() > MAX_LINE_BYTES {
             return Err(too_long());
         }
         self.line.push(b'\n');
@@ -67,10 +67,10 @@ impl Encoder {
     }
 }
 
-/// Encodes, without escapes.
+/// Appends the value's encoding, without escaping it.
 #[inline]
 pub fn append<T: Serialize>(value: &T, bytes: &mut Vec<u8>) -> io::Result<()> {
-    postcard::serialize_with_flavor(value, Appending(bytes)).map_err(unfit::<T>)
+    postcard::serialize_with_flavor(value, Appending(bytes)).map_err(encoding_error::<T>)
 }
 
 struct Appending<'a>(&'a mut Vec<u8>);
@@ -87,7 +87,7 @@ impl Flavor for Appending<'_> {
     #[inline]
     fn try_extend(&mut self, piece: &[u8]) -> postcard::Result<()> {
         match piece {
-            // Most numbers and lengths, which are not worth a call to copy.
+            // Most numbers and lengths are one byte, which is cheaper to push than to copy.
             &[byte] => self.0.push(byte),
             _ => self.0.extend_from_slice(piece),
         }
@@ -115,22 +115,22 @@ pub fn decode<T: Data>(escaped: &[u8]) -> io::Result<T> {
 }
 
 pub fn to_bytes<T: Serialize>(value: &T) -> io::Result<Vec<u8>> {
-    postcard::to_stdvec(value).map_err(unfit::<T>)
+    postcard::to_stdvec(value).map_err(encoding_error::<T>)
 }
 
 pub fn from_bytes<T: Data>(bytes: &[u8]) -> io::Result<T> {
-    match postcard::take_from_bytes(bytes).map_err(unfit::<T>)? {
+    match postcard::take_from_bytes(bytes).map_err(encoding_error::<T>)? {
         (value, []) => Ok(value),
-        _ => Err(unfit::<T>("bytes are left over")),
+        _ => Err(encoding_error::<T>("bytes are left over")),
     }
 }
 
-/// For use within a task.
-pub fn decoded<T: Data>(escaped: &[u8]) -> T {
+/// Like [`decode`], but an error fails the running task.
+pub fn decode_or_fail<T: Data>(escaped: &[u8]) -> T {
     decode(escaped).unwrap_or_else(|error| fail(error))
 }
 
-fn unfit<T>(cause: impl ToString) -> io::Error {
+fn encoding_error<T>(cause: impl ToString) -> io::Error {
     io::Error::other(format!(
         "{} does not survive its encoding ({}); avoid `serde_json::Value`, and serde's `flatten`, `tag`, `untagged` and `skip_serializing_if`",
         type_name::<T>(),
@@ -139,65 +139,83 @@ fn unfit<T>(cause: impl ToString) -> io::Error {
 }
 
 fn too_long() -> io::Error {
-    io::Error::other(format!("a record is longer than {} MiB; split it", LINE_BYTES >> 20))
+    io::Error::other(format!("a record is longer than {} MiB; split it", MAX_LINE_BYTES >> 20))
 }
 
-/// Replaces `line`, and leaves out its end. False when there are no more.
+/// Replaces `line` with the next line, without its newline. Returns false at the end of the input.
 pub fn read_line(input: &Input, line: &mut Vec<u8>) -> bool {
     line.clear();
-    let read = (&mut *input.borrow_mut()).take(LINE_BYTES as u64 + 1).read_until(b'\n', line);
+    let read = (&mut *input.borrow_mut()).take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', line);
     let read = read.unwrap_or_else(|error| fail(error));
-    if line.pop_if(|last| *last == b'\n').is_none() && read > LINE_BYTES {
+    if line.last() == Some(&b'\n') {
+        line.pop();
+    } else if read > MAX_LINE_BYTES {
         fail(too_long());
     }
     read > 0
 }
 
-/// Without a tab, a line is all value.
+/// Splits a line into its key and its value. A line without a tab is all value.
 pub fn split_key(line: &[u8]) -> (&[u8], &[u8]) {
-    memchr::memchr(b'\t', line).map_or((&[], line), |tab| (&line[..tab], &line[tab + 1..]))
+    match memchr::memchr(b'\t', line) {
+        Some(tab) => (&line[..tab], &line[tab + 1..]),
+        None => (&[], line),
+    }
 }
 
 pub fn values<T: Data>(input: Input) -> impl Iterator<Item = T> {
     let mut line = Vec::new();
-    std::iter::from_fn(move || read_line(&input, &mut line).then(|| decoded(split_key(&line).1)))
+    std::iter::from_fn(move || {
+        if read_line(&input, &mut line) { Some(decode_or_fail(split_key(&line).1)) } else { None }
+    })
 }
 
-/// Lines that are sorted by key, one key at a time.
+/// Reads lines that are sorted by key, one key at a time.
 pub struct Groups {
     input: Input,
     key: Option<Vec<u8>>,
     line: Vec<u8>,
     /// Whether `line` is read, but not yet handed out.
-    is_waiting: bool,
+    has_peeked: bool,
 }
 
 impl Groups {
     pub fn new(input: Input) -> Self {
-        Self { input, key: None, line: Vec::new(), is_waiting: false }
+        Self { input, key: None, line: Vec::new(), has_peeked: false }
     }
 
-    /// The values of the key before it must all have been taken.
+    /// Moves on to the next key. All values of the previous key must have been taken.
     pub fn next_key<K: Data>(&mut self) -> Option<K> {
-        self.peek()?;
+        if !self.peek() {
+            return None;
+        }
         let key = self.key.get_or_insert_default();
         split_key(&self.line).0.clone_into(key);
-        Some(decoded(key))
+        Some(decode_or_fail(key))
     }
 
+    /// The current key's next value, still escaped.
     pub fn next_value(&mut self) -> Option<&[u8]> {
-        self.peek()?;
+        if !self.peek() {
+            return None;
+        }
         let (key, value) = split_key(&self.line);
-        self.is_waiting = self.key.as_deref() != Some(key);
-        (!self.is_waiting).then_some(value)
+        if self.key.as_deref() != Some(key) {
+            return None;
+        }
+        self.has_peeked = false;
+        Some(value)
     }
 
     pub fn values<V: Data>(&mut self) -> impl Iterator<Item = V> {
-        std::iter::from_fn(|| self.next_value().map(decoded))
+        std::iter::from_fn(|| self.next_value().map(decode_or_fail))
     }
 
-    fn peek(&mut self) -> Option<()> {
-        self.is_waiting = self.is_waiting || read_line(&self.input, &mut self.line);
-        self.is_waiting.then_some(())
+    /// Makes `line` the next line that is not yet handed out. Returns false at the end of the input.
+    fn peek(&mut self) -> bool {
+        if !self.has_peeked {
+            self.has_peeked = read_line(&self.input, &mut self.line);
+        }
+        self.has_peeked
     }
 }

@@ -11,47 +11,54 @@ use postcard::ser_flavors::Flavor;
 use self::table::Table;
 use crate::codec::{Data, Encoder};
 
+/// How many values are measured to estimate the size of all.
 const SAMPLES: usize = 64;
+/// A guess at the bytes that each piece of an encoding, such as a string, takes in memory beside its content.
 const PIECE_OVERHEAD: usize = 28;
 
-/// Writes a key again each time that the table has outgrown `budget`. The same pairs give the same bytes.
+/// Reduces the values of each key, and writes a line for it. The same pairs always give the same bytes.
+///
+/// The table is written out whenever it outgrows `budget`, so a key may be written more than once.
 pub fn combine<K: Data, V: Data>(
     pairs: impl Iterator<Item = (K, V)>,
     reduce: impl Fn(V, V) -> V,
     budget: usize,
     output: &mut dyn Write,
 ) -> io::Result<()> {
-    let (mut table, mut added) = (Table::new(reduce), 0);
-    // Values cannot be measured cheaply, so that is done whenever keys or additions have grown by an eighth.
-    let mut measured = (0, 0);
+    let mut table = Table::new(reduce);
+    let mut added = 0;
+    // Measuring the values is costly, so it is done only when the keys or the additions have grown by an eighth.
+    let mut measured_keys = 0;
+    let mut measured_added = 0;
     for (key, value) in pairs {
         table.add(&key, value)?;
         added += 1;
-        if table.len() > measured.0 + measured.0 / 8 || added > measured.1 + measured.1 / 8 {
-            if table.bytes() + bytes_on_heap(&table)? > budget {
+        if table.len() > measured_keys + measured_keys / 8 || added > measured_added + measured_added / 8 {
+            if table.bytes() + estimate_heap_bytes(&table)? > budget {
                 drain(&mut table, output)?;
                 added = 0;
             }
-            measured = (table.len(), added);
+            measured_keys = table.len();
+            measured_added = added;
         }
     }
     drain(&mut table, output)
 }
 
-fn bytes_on_heap<V: Data>(table: &Table<V, impl Fn(V, V) -> V>) -> io::Result<usize> {
+fn estimate_heap_bytes<V: Data>(table: &Table<V, impl Fn(V, V) -> V>) -> io::Result<usize> {
     if !std::mem::needs_drop::<V>() {
         return Ok(0);
     }
-    // The table's order is as good as random.
-    let weigh = |value| postcard::serialize_with_flavor(value, Weight(0)).map_err(io::Error::other);
+    // The table is in hash order, so its first values are a fair sample.
+    let weigh = |value| postcard::serialize_with_flavor(value, SizeEstimate(0)).map_err(io::Error::other);
     let sizes = table.values().take(SAMPLES).map(weigh).collect::<io::Result<Vec<_>>>()?;
     Ok(table.len() * sizes.iter().sum::<usize>() / sizes.len())
 }
 
 /// Guesses a value's memory from the pieces of its encoding. Short texts take many times their bytes.
-struct Weight(usize);
+struct SizeEstimate(usize);
 
-impl Flavor for Weight {
+impl Flavor for SizeEstimate {
     type Output = usize;
 
     fn try_push(&mut self, _: u8) -> postcard::Result<()> {
@@ -106,7 +113,9 @@ mod tests {
             || (0..random.usize(..40)).map(|_| if random.u8(..20) == 0 { b'\t' } else { 0 }).collect();
         let keys: Vec<Vec<u8>> = (0..20_000).map(|_| key()).collect();
         let mut expected = BTreeMap::<_, u32>::new();
-        keys.iter().for_each(|key| *expected.entry(key.clone()).or_default() += 1);
+        for key in &keys {
+            *expected.entry(key.clone()).or_default() += 1;
+        }
 
         let mut lines = Vec::new();
         combine(keys.into_iter().map(|key| (key, 1)), |a: u32, b| a + b, 1 << 24, &mut lines).unwrap();

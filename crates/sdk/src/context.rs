@@ -1,3 +1,5 @@
+//! The context, which makes datasets, runs jobs, and gives workers the same values as the client.
+
 use std::cell::{Cell, RefCell};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -5,7 +7,7 @@ use std::rc::Rc;
 
 use crate::codec::{self, Data, Encoder};
 use crate::engine::{Engine, InProcess, Outcome};
-use crate::graph::{Job, Origin, Settings, Stage, Step};
+use crate::graph::{FusedStage, JobGraph, Origin, Settings, Step};
 use crate::shared::captured_handles;
 use crate::task::{Input, fail};
 use crate::{Counter, Dataset, Error, Result, Shared, current_task};
@@ -17,15 +19,17 @@ pub struct Context(Rc<Inner>);
 struct Inner {
     engine: Box<dyn Engine>,
     settings: RefCell<Settings>,
-    writes: RefCell<Vec<Rc<Stage>>>,
-    /// From a method that returns a dataset. The next action reports it.
-    delayed_error: RefCell<Option<Error>>,
-    /// Numbers jobs and the client's values, alike on the client and on workers.
+    /// The stages that end in a `write`, which the next job will run.
+    writes: RefCell<Vec<Rc<FusedStage>>>,
+    /// The first error of a method that cannot return one. Every later action fails with it.
+    deferred_error: RefCell<Option<Error>>,
+    /// The id of the next job or kept value. Workers make the same calls as the client, so they count alike.
     next_id: Cell<u32>,
-    next_records: Cell<u32>,
+    next_records_id: Cell<u32>,
+    /// Whether code is running that workers skip.
     is_on_client: Cell<bool>,
-    /// Where the launcher takes relative paths to start.
-    first_folder: Option<PathBuf>,
+    /// The working directory at the start, against which the launcher resolves relative paths.
+    initial_directory: Option<PathBuf>,
 }
 
 impl Context {
@@ -39,11 +43,11 @@ impl Context {
             engine: Box::new(engine),
             settings: RefCell::default(),
             writes: RefCell::default(),
-            delayed_error: RefCell::default(),
+            deferred_error: RefCell::default(),
             next_id: Cell::default(),
-            next_records: Cell::default(),
+            next_records_id: Cell::default(),
             is_on_client: Cell::default(),
-            first_folder: std::env::current_dir().ok(),
+            initial_directory: std::env::current_dir().ok(),
         }))
     }
 
@@ -83,29 +87,38 @@ impl Context {
         step: Step,
         parse: fn(Vec<u8>) -> T,
     ) -> Dataset<T> {
-        let reaches = |folder: &&String| may_reach(path, Path::new(folder));
-        if let Some(folder) =
-            self.0.writes.borrow().iter().flat_map(|stage| &stage.description.write).find(reaches)
-        {
-            self.delay(Error::new(format!(
+        if let Some(folder) = self.unwritten_folder_in(path) {
+            self.defer_error(Error::new(format!(
                 "{step} would miss what is yet to be written to {folder}; call `execute` first"
             )));
         }
-        Dataset::new(self, Origin::Text { path: self.spell(path), has_header }, step, move |input: Input| {
+        let origin = Origin::Text { path: self.checked_path(path), has_header };
+        Dataset::new(self, origin, step, move |input: Input| {
             let mut line = Vec::new();
-            std::iter::from_fn(move || codec::read_line(&input, &mut line).then(|| parse(line.clone())))
+            std::iter::from_fn(move || {
+                if codec::read_line(&input, &mut line) { Some(parse(line.clone())) } else { None }
+            })
         })
+    }
+
+    /// A folder that `pattern` may reach, and that a `write` has yet to fill.
+    fn unwritten_folder_in(&self, pattern: &Path) -> Option<String> {
+        let writes = self.0.writes.borrow();
+        let mut folders = writes.iter().filter_map(|stage| stage.description.write.as_ref());
+        folders.find(|folder| may_reach(pattern, Path::new(folder))).cloned()
     }
 
     /// Records from the client's memory, shared evenly and in order among the tasks. Workers leave `records` unread.
     #[track_caller]
     pub fn parallelize<T: Data>(&self, records: impl IntoIterator<Item = T>) -> Dataset<T> {
-        let id = self.0.next_records.replace(self.0.next_records.get() + 1);
-        let (mut records, mut encoder) = (records.into_iter(), Encoder::default());
+        let id = self.0.next_records_id.get();
+        self.0.next_records_id.set(id + 1);
+        let mut records = records.into_iter();
+        let mut encoder = Encoder::default();
         let mut write =
             |output: &mut dyn Write| records.try_for_each(|record| encoder.value(&record)?.end_line(output));
         if let Err(error) = self.as_client(|| self.0.engine.store_records(id, &mut write)) {
-            self.delay(Error::new(format!("cannot hand over records: {error}")));
+            self.defer_error(Error::new(format!("cannot hand over records: {error}")));
         }
         Dataset::new(self, Origin::Records(id), Step::here("parallelize"), codec::values)
     }
@@ -114,8 +127,11 @@ impl Context {
     ///
     /// Use it for local files, the time, random numbers, and anything that must happen once.
     pub fn on_client<T: Data>(&self, work: impl FnOnce() -> Result<T>) -> Result<T, Error> {
-        self.once(self.next_id()?, || {
-            work().map_err(|error| error.downcast().map_or_else(Error::new, |error| *error))
+        self.compute_or_recall(self.next_id()?, || {
+            work().map_err(|error| match error.downcast::<Error>() {
+                Ok(sdk_error) => *sdk_error,
+                Err(other) => Error::new(other),
+            })
         })
     }
 
@@ -124,7 +140,7 @@ impl Context {
     /// Each copy of a `HashMap` has an order of its own, so loop over a `BTreeMap` to build datasets or jobs.
     pub fn broadcast<T: Data>(&self, value: T) -> Result<Shared<T>, Error> {
         let id = self.next_id()?;
-        let value = self.once(id, || Ok(value))?;
+        let value = self.compute_or_recall(id, || Ok(value))?;
         Ok(Shared::new(format!("value {id}"), move || value))
     }
 
@@ -137,29 +153,31 @@ impl Context {
         Shared::new(self.step("per_worker", &make).identity(), make)
     }
 
-    /// A step that runs the user's closure on workers. If that may compute with another value there, the next action fails.
+    /// A step that runs the user's closure on workers. If the closure captures a plain value, the next action fails.
     #[track_caller]
     pub(crate) fn step<F: Clone + 'static>(&self, operator: &'static str, closure: &F) -> Step {
         let step = Step::here(operator);
-        let handles = captured_handles(closure).unwrap_or_else(|| {
-            self.delay(Error::new(format!(
+        let Some(handles) = captured_handles(closure) else {
+            self.defer_error(Error::new(format!(
                 "the closure of {step} captures a value that may be different on a worker, where `main` runs again; write `let value = context.broadcast(value)?;` before it and `*value` within, or use `context.per_worker` for what cannot be sent"
             )));
-            Vec::new()
-        });
+            return step.with_closure::<F>(&[]);
+        };
         step.with_closure::<F>(&handles)
     }
 
     /// The same name gives the same counter. `launcher status` shows it too.
     pub fn counter(&self, name: &str) -> Counter {
         let counters = &mut self.0.settings.borrow_mut().counters;
-        counters.iter().find(|counter| counter.name() == name).cloned().unwrap_or_else(|| {
-            if current_task().is_some() {
-                fail(format!("the counter `{name}` is first named within a task; make it before the action"));
-            }
-            counters.push(Counter::new(name));
-            counters[counters.len() - 1].clone()
-        })
+        if let Some(counter) = counters.iter().find(|counter| counter.name() == name) {
+            return counter.clone();
+        }
+        if current_task().is_some() {
+            fail(format!("the counter `{name}` is first named within a task; make it before the action"));
+        }
+        let counter = Counter::new(name);
+        counters.push(counter.clone());
+        counter
     }
 
     /// Runs, as one job, every [`write`](Dataset::write) since the last job. Returns the job's id.
@@ -170,7 +188,7 @@ impl Context {
         self.run_job(Vec::new(), false).map(|outcome| outcome.job)
     }
 
-    pub(crate) fn add_write(&self, stage: Rc<Stage>) {
+    pub(crate) fn add_write(&self, stage: Rc<FusedStage>) {
         self.0.writes.borrow_mut().push(stage);
     }
 
@@ -178,13 +196,19 @@ impl Context {
         self.0.writes.borrow().first()?.description.steps.last().copied()
     }
 
-    /// The waiting `write`s are part of the job.
-    pub(crate) fn run_job(&self, printing: Vec<Rc<Stage>>, collects: bool) -> Result<Outcome, Error> {
-        let (id, last_stages) = (self.next_id()?, [self.0.writes.take(), printing].concat());
-        let job = Job::new(id, &last_stages, collects, self.0.settings.borrow().clone());
+    /// Runs the `printing` stages and all pending `write`s as one job.
+    ///
+    /// With `collects`, what the stages print comes back in the outcome, and does not go to the user.
+    pub(crate) fn run_job(&self, printing: Vec<Rc<FusedStage>>, collects: bool) -> Result<Outcome, Error> {
+        let id = self.next_id()?;
+        let last_stages = [self.0.writes.take(), printing].concat();
+        let job = JobGraph::new(id, &last_stages, collects, self.0.settings.borrow().clone());
         self.0.engine.serve_if_wanted(&job);
-        let delayed_error = self.0.delayed_error.borrow().clone();
-        let outcome = self.once(id, || delayed_error.map_or_else(|| self.0.engine.execute(&job), Err))?;
+        let deferred_error = self.0.deferred_error.borrow().clone();
+        let outcome = self.compute_or_recall(id, || match deferred_error {
+            Some(error) => Err(error),
+            None => self.0.engine.execute(&job),
+        })?;
         for (index, counter) in job.settings.counters.iter().enumerate() {
             counter.add_job(outcome.counters.as_ref().and_then(|sums| sums.get(index).copied()));
         }
@@ -197,20 +221,27 @@ impl Context {
                 "actions, `broadcast` and `on_client` cannot be used within a task, `parallelize` or `on_client`",
             ));
         }
-        Ok(self.0.next_id.replace(self.0.next_id.get() + 1))
+        let id = self.0.next_id.get();
+        self.0.next_id.set(id + 1);
+        Ok(id)
     }
 
-    fn once<T: Data>(&self, id: u32, work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    /// The client runs `work` and keeps its result under `id`. A worker recalls that result instead.
+    fn compute_or_recall<T: Data>(
+        &self,
+        id: u32,
+        work: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<T, Error> {
         if let Some(bytes) = self.0.engine.recall(id) {
-            return codec::from_bytes(&bytes.map_err(Error::of_channel)?).map_err(Error::new)?;
+            return codec::from_bytes(&bytes.map_err(Error::from_channel)?).map_err(Error::new)?;
         }
         let bytes = codec::to_bytes(&self.as_client(work)).map_err(Error::new)?;
-        self.0.engine.keep(id, &bytes).map_err(Error::of_channel)?;
-        // The client goes on with just what workers will get.
+        self.0.engine.keep(id, &bytes).map_err(Error::from_channel)?;
+        // The client uses the decoded value too, so that it cannot differ from what workers get.
         codec::from_bytes(&bytes).map_err(Error::new)?
     }
 
-    /// For work that workers skip, and that must therefore take no id.
+    /// Runs work that workers skip. It may take no id, or the client's ids would get ahead of the workers'.
     fn as_client<T>(&self, work: impl FnOnce() -> T) -> T {
         let outer = self.0.is_on_client.replace(true);
         let result = work();
@@ -218,15 +249,16 @@ impl Context {
         result
     }
 
-    pub(crate) fn spell(&self, path: &Path) -> String {
+    /// The path as text for a request. If the launcher would take it for another path, the next action fails.
+    pub(crate) fn checked_path(&self, path: &Path) -> String {
         if path.to_str().is_none() {
-            self.delay(Error::new(format!("the path {} is not UTF-8; rename it", path.display())));
+            self.defer_error(Error::new(format!("the path {} is not UTF-8; rename it", path.display())));
         }
         if path.is_relative()
             && !path.to_string_lossy().contains("://")
-            && std::env::current_dir().ok() != self.0.first_folder
+            && std::env::current_dir().ok() != self.0.initial_directory
         {
-            self.delay(Error::new(format!(
+            self.defer_error(Error::new(format!(
                 "the working directory has changed; make the path {} absolute",
                 path.display()
             )));
@@ -234,14 +266,15 @@ impl Context {
         path.to_string_lossy().into_owned()
     }
 
-    fn delay(&self, error: Error) {
-        self.0.delayed_error.borrow_mut().get_or_insert(error);
+    fn defer_error(&self, error: Error) {
+        self.0.deferred_error.borrow_mut().get_or_insert(error);
     }
 }
 
 /// Whether a path or glob is the folder, or above it or below it.
 fn may_reach(pattern: &Path, folder: &Path) -> bool {
-    let [pattern, folder] = [pattern, folder].map(|path| std::path::absolute(path).unwrap_or_default());
+    let pattern = std::path::absolute(pattern).unwrap_or_default();
+    let folder = std::path::absolute(folder).unwrap_or_default();
     pattern.iter().zip(&folder).all(|(part, name)| {
         part == name
             || glob::Pattern::new(&part.to_string_lossy()).is_ok_and(|glob| glob.matches_path(name.as_ref()))
@@ -250,7 +283,9 @@ fn may_reach(pattern: &Path, folder: &Path) -> bool {
 
 fn text_line(mut line: Vec<u8>) -> String {
     const BOM: &[u8] = b"\xef\xbb\xbf";
-    line.pop_if(|last| *last == b'\r');
+    if line.last() == Some(&b'\r') {
+        line.pop();
+    }
     if line.starts_with(BOM) {
         line.drain(..BOM.len());
     }

@@ -1,3 +1,5 @@
+//! Counters, which tasks add to and the client reads.
+
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -19,9 +21,9 @@ impl Clone for Counter {
 #[derive(Debug)]
 struct Inner {
     name: String,
-    /// By the running task.
+    /// What the running task has added so far.
     added: AtomicI64,
-    /// `None` once a job was detached.
+    /// The sum over all finished jobs. It is `None` after a detached job, whose sum the client never learns.
     total: Mutex<Option<i64>>,
 }
 
@@ -30,7 +32,7 @@ impl Counter {
         Self(Arc::new(Inner { name: name.to_owned(), added: AtomicI64::new(0), total: Mutex::new(Some(0)) }))
     }
 
-    /// Outside a task it has no effect.
+    /// Adds to the counter. Outside a task this has no effect.
     pub fn add(&self, amount: i64) {
         self.0.added.fetch_add(amount, Relaxed);
     }
@@ -49,12 +51,23 @@ impl Counter {
         &self.0.name
     }
 
+    /// Forgets what was added outside a task, or by one that failed.
+    pub(crate) fn reset_added(counters: &[Self]) {
+        for counter in counters {
+            counter.0.added.store(0, Relaxed);
+        }
+    }
+
     pub(crate) fn take_added(counters: &[Self]) -> Vec<i64> {
         counters.iter().map(|counter| counter.0.added.swap(0, Relaxed)).collect()
     }
 
+    /// Adds a job's sum to the total. The sum of a detached job is `None`.
     pub(crate) fn add_job(&self, sum: Option<i64>) {
         let mut total = self.0.total.lock().unwrap_or_else(PoisonError::into_inner);
-        *total = total.zip(sum).map(|(total, sum)| total.wrapping_add(sum));
+        *total = match (*total, sum) {
+            (Some(total), Some(sum)) => Some(total.wrapping_add(sum)),
+            _ => None,
+        };
     }
 }

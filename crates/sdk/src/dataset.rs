@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::Context;
-use crate::graph::{Description, Origin, Stage, Step};
+use crate::graph::{Description, FusedStage, Origin, Step};
 use crate::task::{Input, fail};
 
 /// The records of one partition.
@@ -27,15 +27,16 @@ pub type Records<T> = Box<dyn Iterator<Item = T>>;
 #[must_use = "a dataset does nothing without an action"]
 pub struct Dataset<T> {
     context: Context,
-    /// Several after a union.
+    /// A dataset has one branch, or several after a union.
     branches: Vec<Branch<T>>,
-    /// The stages that deal it out for the left and the right side of a join, which all its joins share.
-    join_sides: [OnceCell<Vec<Rc<Stage>>>; 2],
+    /// The stages that partition this dataset as the right and as the left side of a join. All its joins share them.
+    join_sides: [OnceCell<Vec<Rc<FusedStage>>>; 2],
 }
 
-/// A stage that is not yet closed.
+/// A stage to which steps can still be added.
 struct Branch<T> {
     description: Description,
+    /// Turns a task's input into the records that come out of the steps so far.
     open: Rc<dyn Fn(Input) -> Records<T>>,
 }
 
@@ -81,7 +82,7 @@ impl<T: 'static> Dataset<T> {
     /// Turns each record into another.
     #[track_caller]
     pub fn map<U: 'static>(&self, f: impl Fn(T) -> U + Clone + 'static) -> Dataset<U> {
-        self.then(self.context.step("map", &f), f, |records, f| records.map(move |record| f(record)))
+        self.add_step(self.context.step("map", &f), f, |records, f| records.map(move |record| f(record)))
     }
 
     /// Like [`map`](Self::map), but an error fails the task with its message.
@@ -91,7 +92,7 @@ impl<T: 'static> Dataset<T> {
         f: impl Fn(T) -> Result<U, E> + Clone + 'static,
     ) -> Dataset<U> {
         let step = self.context.step("try_map", &f);
-        self.then(step, f, move |records, f| {
+        self.add_step(step, f, move |records, f| {
             records.map(move |record| f(record).unwrap_or_else(|error| fail(format!("{step}: {error:#}"))))
         })
     }
@@ -99,7 +100,9 @@ impl<T: 'static> Dataset<T> {
     /// Keeps the records for which `f` holds.
     #[track_caller]
     pub fn filter(&self, f: impl Fn(&T) -> bool + Clone + 'static) -> Self {
-        self.then(self.context.step("filter", &f), f, |records, f| records.filter(move |record| f(record)))
+        self.add_step(self.context.step("filter", &f), f, |records, f| {
+            records.filter(move |record| f(record))
+        })
     }
 
     /// Turns each record into any number of others. An `Option` will do.
@@ -108,7 +111,7 @@ impl<T: 'static> Dataset<T> {
         &self,
         f: impl Fn(T) -> I + Clone + 'static,
     ) -> Dataset<I::Item> {
-        self.then(self.context.step("flat_map", &f), f, |records, f| {
+        self.add_step(self.context.step("flat_map", &f), f, |records, f| {
             records.flat_map(move |record| f(record))
         })
     }
@@ -119,13 +122,13 @@ impl<T: 'static> Dataset<T> {
         &self,
         f: impl Fn(Records<T>) -> I + Clone + 'static,
     ) -> Dataset<I::Item> {
-        self.then(self.context.step("map_partitions", &f), f, |records, f| f(records).into_iter())
+        self.add_step(self.context.step("map_partitions", &f), f, |records, f| f(records).into_iter())
     }
 
     /// Pairs each record with its key.
     #[track_caller]
     pub fn key_by<K: 'static>(&self, f: impl Fn(&T) -> K + Clone + 'static) -> Dataset<(K, T)> {
-        self.then(self.context.step("key_by", &f), f, |records, f| {
+        self.add_step(self.context.step("key_by", &f), f, |records, f| {
             records.map(move |record| (f(&record), record))
         })
     }
@@ -137,12 +140,12 @@ impl<T: 'static> Dataset<T> {
 
     /// Sets how many tasks the stage has, back to its source or shuffle.
     pub fn parallelism(&self, tasks: u32) -> Self {
-        self.described(|stage| stage.parallelism = Some(tasks))
+        self.with_description(|stage| stage.parallelism = Some(tasks))
     }
 
     /// Names the stage, in letters, digits, `_`, `-` and `.`.
     pub fn named(&self, name: &str) -> Self {
-        self.described(|stage| stage.name = Some(name.to_owned()))
+        self.with_description(|stage| stage.name = Some(name.to_owned()))
     }
 
     /// Sets how often a failed task of the stage is run again. The default is 3.
@@ -161,12 +164,16 @@ impl<T: 'static> Dataset<T> {
     }
 
     fn with_option(&self, key: &str, value: impl Serialize) -> Self {
-        self.described(|stage| _ = stage.options.insert(key.to_owned(), json!(value)))
+        self.with_description(|stage| {
+            stage.options.insert(key.to_owned(), json!(value));
+        })
     }
 
-    fn described(&self, change: impl Fn(&mut Description)) -> Self {
+    fn with_description(&self, change: impl Fn(&mut Description)) -> Self {
         let mut changed = self.with_branches(self.branches.iter().cloned());
-        changed.branches.iter_mut().for_each(|branch| change(&mut branch.description));
+        for branch in &mut changed.branches {
+            change(&mut branch.description);
+        }
         changed
     }
 
@@ -178,32 +185,37 @@ impl<T: 'static> Dataset<T> {
         }
     }
 
-    /// `apply` gets a handle on the user's `f`, which its iterator can own.
-    fn then<F: 'static, I: Iterator + 'static>(
+    /// Appends a narrow step to each branch. `apply` gets the user's `f` in an `Rc`, so that its iterator can own it.
+    fn add_step<F: 'static, I: Iterator + 'static>(
         &self,
         step: Step,
         f: F,
         apply: impl Fn(Records<T>, Rc<F>) -> I + 'static,
     ) -> Dataset<I::Item> {
-        let (f, apply) = (Rc::new(f), Rc::new(apply));
+        let f = Rc::new(f);
+        let apply = Rc::new(apply);
         self.with_branches(self.branches.iter().cloned().map(|Branch { mut description, open }| {
-            let (f, apply) = (f.clone(), apply.clone());
+            let f = f.clone();
+            let apply = apply.clone();
             description.steps.push(step);
             Branch { description, open: Rc::new(move |input| Box::new(apply(open(input), f.clone()))) }
         }))
     }
 
-    /// Ends a stage for each branch.
+    /// Turns each branch into a finished stage, whose last step passes the records to `write`.
     fn close(
         &self,
         step: Step,
         write: impl Fn(Records<T>, &mut dyn Write) -> io::Result<()> + 'static,
-    ) -> Vec<Rc<Stage>> {
+    ) -> Vec<Rc<FusedStage>> {
         let write = Rc::new(write);
         let close = |Branch { mut description, open }| {
             let write = write.clone();
             description.steps.push(step);
-            Rc::new(Stage { description, run: Box::new(move |input, output| write(open(input), output)) })
+            Rc::new(FusedStage {
+                description,
+                run: Box::new(move |input, output| write(open(input), output)),
+            })
         };
         self.branches.iter().cloned().map(close).collect()
     }

@@ -1,4 +1,4 @@
-//! What a program's process is: the launcher's client, a worker, or on its own.
+//! What runs a program's jobs: the launcher, for which this process is a client or a worker, or the process itself.
 
 mod files;
 mod in_process;
@@ -11,33 +11,34 @@ use serde::{Deserialize, Serialize};
 pub use self::in_process::InProcess;
 pub use self::launcher::Launcher;
 use crate::Error;
-use crate::graph::Job;
+use crate::graph::JobGraph;
 
 pub type WriteRecords<'a> = &'a mut dyn FnMut(&mut dyn Write) -> io::Result<()>;
 
 pub trait Engine {
+    /// Stores the lines that `write` produces, for stages whose origin is `Records(id)`.
     fn store_records(&self, id: u32, write: WriteRecords<'_>) -> io::Result<()>;
 
-    fn execute(&self, job: &Job) -> Result<Outcome, Error>;
+    fn execute(&self, job: &JobGraph) -> Result<Outcome, Error>;
 
     /// Keeps one of the client's values for the workers of later jobs.
     fn keep(&self, _id: u32, _value: &[u8]) -> io::Result<()> {
         Ok(())
     }
 
-    /// `None` unless this is a worker.
+    /// On a worker, fetches a value that the client has kept. Anywhere else it returns `None`.
     fn recall(&self, _id: u32) -> Option<io::Result<Vec<u8>>> {
         None
     }
 
-    /// Never returns if this is a worker for that job.
-    fn serve_if_wanted(&self, _job: &Job) {}
+    /// If this process is a worker for the job, runs its tasks and never returns.
+    fn serve_if_wanted(&self, _job: &JobGraph) {}
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Outcome {
     pub job: String,
-    /// `None` if it is detached.
+    /// The sum of each counter, or `None` if the job is detached.
     pub counters: Option<Vec<i64>>,
     pub collected: Vec<u8>,
 }

@@ -1,4 +1,4 @@
-//! From `main` to an entry point.
+//! What a program's `main` calls: it connects to the launcher, runs an entry point and reports its error.
 
 use std::process::ExitCode;
 
@@ -22,33 +22,38 @@ pub fn run(entry: impl FnOnce(&Context) -> Result) -> ExitCode {
 pub fn run_one_of(entries: &[EntryPoint]) -> ExitCode {
     let names: Vec<_> = entries.iter().map(|(name, _)| (*name).to_owned()).collect();
     start(names.clone(), |context, wanted| {
-        let chosen = entries.iter().find(|(name, _)| wanted.as_ref().is_none_or(|wanted| wanted == name));
-        let (_, entry) = chosen.ok_or_else(|| {
-            format!(
-                "the program has no entry point `{}`; choose from {}",
-                wanted.unwrap_or_default(),
-                names.join(", ")
-            )
-        })?;
+        let chosen = match &wanted {
+            Some(wanted) => entries.iter().find(|(name, _)| name == wanted),
+            None => entries.first(),
+        };
+        let Some((_, entry)) = chosen else {
+            let wanted = wanted.unwrap_or_default();
+            let choices = names.join(", ");
+            return Err(format!("the program has no entry point `{wanted}`; choose from {choices}").into());
+        };
         entry(context)
     })
 }
 
 fn start(names: Vec<String>, enter: impl FnOnce(&Context, Option<String>) -> Result) -> ExitCode {
-    let work = || {
-        let (context, wanted) = match Launcher::greet(names).map_err(Error::of_channel)? {
-            Some((launcher, wanted)) => (Context::new(launcher), wanted),
-            None => (Context::local(), std::env::var("LAUNCHER_ENTRY").ok()),
-        };
-        enter(&context, wanted)?;
-        let forgotten =
-            |step| Err(format!("{step} was never executed; call `execute` on the context after it").into());
-        context.unexecuted_write().map_or(Ok(()), forgotten)
-    };
-    let Err(error): Result = work() else { return ExitCode::SUCCESS };
-    if !error.downcast_ref().is_some_and(|error: &Error| error.is_reported) {
+    let Err(error) = connect_and_enter(names, enter) else { return ExitCode::SUCCESS };
+    let is_reported = error.downcast_ref::<Error>().is_some_and(|error| error.is_reported);
+    if !is_reported {
         let causes = std::iter::successors(error.source(), |cause| cause.source());
-        eprintln!("error: {error}{}", causes.map(|cause| format!(": {cause}")).collect::<String>());
+        let causes: String = causes.map(|cause| format!(": {cause}")).collect();
+        eprintln!("error: {error}{causes}");
     }
     ExitCode::FAILURE
+}
+
+fn connect_and_enter(names: Vec<String>, enter: impl FnOnce(&Context, Option<String>) -> Result) -> Result {
+    let (context, wanted) = match Launcher::connect(names).map_err(Error::from_channel)? {
+        Some((launcher, wanted)) => (Context::new(launcher), wanted),
+        None => (Context::local(), std::env::var("LAUNCHER_ENTRY").ok()),
+    };
+    enter(&context, wanted)?;
+    if let Some(step) = context.unexecuted_write() {
+        return Err(format!("{step} was never executed; call `execute` on the context after it").into());
+    }
+    Ok(())
 }

@@ -1,8 +1,10 @@
+//! The SDK's error and result types.
+
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
-/// By default it takes any error, so that `?` works on all that an entry point calls.
+/// A result that by default takes any error, so that `?` works on all that an entry point calls.
 pub type Result<T = (), E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
 
 /// Why a job was refused or failed.
@@ -22,7 +24,7 @@ impl Error {
         Self { message, is_reported: true }
     }
 
-    pub(crate) fn of_channel(error: io::Error) -> Self {
+    pub(crate) fn from_channel(error: io::Error) -> Self {
         Self::new(format!("cannot talk to the launcher: {error}"))
     }
 }
@@ -33,7 +35,7 @@ impl fmt::Display for Error {
     }
 }
 
-/// It is what `unwrap` shows.
+/// Shows the plain message, since this is what a user sees after `unwrap`.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)

@@ -17,12 +17,13 @@ use crate::task::Input;
 
 pub type Run = Box<dyn Fn(Input, &mut dyn Write) -> io::Result<()>>;
 
-/// Narrow steps, fused: lines in, lines out.
-pub struct Stage {
+/// The steps between two shuffles, fused into one function that reads lines and writes lines.
+pub struct FusedStage {
     pub description: Description,
     pub run: Run,
 }
 
+/// What the launcher is told about a stage.
 #[derive(Clone)]
 pub struct Description {
     pub origin: Origin,
@@ -34,22 +35,23 @@ pub struct Description {
     pub options: Map<String, Value>,
 }
 
+/// Where a stage's input comes from.
 #[derive(Clone)]
 pub enum Origin {
     Text { path: String, has_header: bool },
     Records(u32),
-    Stages(Vec<Rc<Stage>>, Exchange),
+    Stages(Vec<Rc<FusedStage>>, Exchange),
 }
 
+/// How records reach the next stage. `Hash` and `Range` deliver them sorted by key, and then by value.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Exchange {
-    /// Both deliver in order of key, then of value.
     Hash,
     Range,
     Rebalance,
 }
 
-/// An operator, where the program calls it, and with which closure.
+/// One call of an operator: its name, its place in the program's source, and its closure.
 #[derive(Clone, Copy)]
 pub struct Step {
     operator: &'static str,
@@ -73,13 +75,13 @@ impl Step {
         Self { captures, closure: Some(TypeId::of::<F>()), ..self }
     }
 
-    /// All that tells it from another step in any build of the program.
+    /// Text that tells this step from others, and that is the same in every build of the program.
     pub fn identity(&self) -> String {
         format!("{self}:{} [{:x}]", self.place.column(), self.captures)
     }
 }
 
-/// Without the folder, which may differ between two builds of one program.
+/// Leaves out the source file's folder, which may differ between two builds of one program.
 impl std::fmt::Display for Step {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let file = Path::new(self.place.file()).file_name().unwrap_or_default();
@@ -101,61 +103,67 @@ pub struct Settings {
     pub counters: Vec<Counter>,
 }
 
-pub struct Job {
+/// One job: all the stages that an action needs.
+pub struct JobGraph {
     pub id: u32,
-    /// Parents first.
-    pub stages: Vec<Placed>,
+    /// Parents come before their children.
+    pub vertices: Vec<Vertex>,
     pub collects: bool,
     pub settings: Settings,
 }
 
-pub struct Placed {
+/// A stage in one job. The same stage can be part of several jobs, under different names.
+pub struct Vertex {
     pub name: String,
+    /// The parents' positions in [`JobGraph::vertices`].
     pub parents: Vec<usize>,
-    pub stage: Rc<Stage>,
+    pub stage: Rc<FusedStage>,
 }
 
 /// Visits each stage once, however many others read it.
 #[derive(Default)]
-struct Walk {
-    placed: Vec<Placed>,
-    positions: HashMap<*const Stage, usize>,
+struct GraphBuilder {
+    vertices: Vec<Vertex>,
+    positions: HashMap<*const FusedStage, usize>,
     names: HashSet<String>,
 }
 
-impl Walk {
-    fn place(&mut self, stage: &Rc<Stage>) -> usize {
+impl GraphBuilder {
+    /// Adds a stage after its ancestors, unless it is there already. Returns its position.
+    fn add(&mut self, stage: &Rc<FusedStage>) -> usize {
         if let Some(&position) = self.positions.get(&Rc::as_ptr(stage)) {
             return position;
         }
         let Description { origin, name, steps, .. } = &stage.description;
         let parents = match origin {
-            Origin::Stages(parents, _) => parents.iter().map(|parent| self.place(parent)).collect(),
+            Origin::Stages(parents, _) => parents.iter().map(|parent| self.add(parent)).collect(),
             _ => Vec::new(),
         };
-        let position = self.placed.len();
+        let position = self.vertices.len();
         let mut unique = name.clone().unwrap_or_else(|| format!("{}-{position}", steps[0].operator));
         while !self.names.insert(unique.clone()) {
             unique += &format!("-{position}");
         }
         self.positions.insert(Rc::as_ptr(stage), position);
-        self.placed.push(Placed { name: unique, parents, stage: stage.clone() });
+        self.vertices.push(Vertex { name: unique, parents, stage: stage.clone() });
         position
     }
 }
 
-impl Job {
-    pub fn new(id: u32, last_stages: &[Rc<Stage>], collects: bool, settings: Settings) -> Self {
-        let mut walk = Walk::default();
-        last_stages.iter().for_each(|stage| _ = walk.place(stage));
-        Self { id, stages: walk.placed, collects, settings }
+impl JobGraph {
+    pub fn new(id: u32, last_stages: &[Rc<FusedStage>], collects: bool, settings: Settings) -> Self {
+        let mut builder = GraphBuilder::default();
+        for stage in last_stages {
+            builder.add(stage);
+        }
+        Self { id, vertices: builder.vertices, collects, settings }
     }
 
     pub fn request(&self) -> Request {
         let Settings { name, config, counters } = &self.settings;
         let stages: Map<_, _> =
-            self.stages.iter().map(|placed| (placed.name.clone(), self.describe(placed))).collect();
-        let steps = || self.stages.iter().flat_map(|placed| &placed.stage.description.steps);
+            self.vertices.iter().map(|vertex| (vertex.name.clone(), self.describe(vertex))).collect();
+        let steps = || self.vertices.iter().flat_map(|vertex| &vertex.stage.description.steps);
         let closures: Vec<_> = steps().map(|step| step.closure).collect();
         Request {
             id: self.id,
@@ -167,15 +175,18 @@ impl Job {
         }
     }
 
-    fn describe(&self, placed: &Placed) -> Value {
-        let Description { origin, steps, parallelism, write, options, .. } = &placed.stage.description;
+    fn describe(&self, vertex: &Vertex) -> Value {
+        let Description { origin, steps, parallelism, write, options, .. } = &vertex.stage.description;
         let mut keys = Value::Object(options.clone());
         keys["steps"] = steps.iter().map(Step::to_string).collect();
         keys["parallelism"] = json!(parallelism);
-        write.iter().for_each(|path| keys["write"] = json!(path));
+        if let Some(path) = write {
+            keys["write"] = json!(path);
+        }
         match origin {
             Origin::Text { path, has_header } => {
-                keys["read"] = json!({"path": path, "header": has_header.then_some("skip")})
+                let header = if *has_header { Some("skip") } else { None };
+                keys["read"] = json!({"path": path, "header": header});
             }
             Origin::Records(id) => keys["records"] = json!(id),
             Origin::Stages(_, exchange) => {
@@ -184,10 +195,9 @@ impl Job {
                     Exchange::Range => "range",
                     Exchange::Rebalance => "rebalance",
                 };
-                placed
-                    .parents
-                    .iter()
-                    .for_each(|&parent| keys["from"][&self.stages[parent].name] = json!(name));
+                for &parent in &vertex.parents {
+                    keys["from"][&self.vertices[parent].name] = json!(name);
+                }
                 keys["sorted"] = json!(*exchange != Exchange::Rebalance);
             }
         }

@@ -15,7 +15,7 @@ use std::rc::Rc;
 pub struct Shared<T>(Rc<Inner<T>>);
 
 struct Inner<T> {
-    /// Says where the value comes from, alike on the client and on workers.
+    /// Where the value comes from. The text is the same on the client and on workers.
     origin: String,
     value: LazyCell<T, Box<dyn FnOnce() -> T>>,
 }
@@ -67,10 +67,8 @@ thread_local! {
 pub fn note_handle<H>(handle: &H, origin: &str) {
     CLONED.with_borrow_mut(|cloned| {
         if let Some(cloned) = cloned {
-            cloned.insert(
-                std::ptr::from_ref(handle).addr(),
-                Handle { size: size_of::<H>(), origin: origin.to_owned() },
-            );
+            let address = std::ptr::from_ref(handle).addr();
+            cloned.insert(address, Handle { size: size_of::<H>(), origin: origin.to_owned() });
         }
     });
 }
@@ -95,11 +93,14 @@ mod tests {
     #[test]
     fn only_a_closure_of_nothing_but_handles_passes() {
         let shared = |origin: &str| Shared::new(origin.to_owned(), || 1_u64);
-        let (a, b) = (shared("a"), shared("b"));
+        let a = shared("a");
+        let b = shared("b");
         assert_eq!(captured_handles(&|n: u64| n + 1), Some(Vec::new()));
         assert_eq!(captured_handles(&move || *a + *b), Some(vec!["a".to_owned(), "b".to_owned()]));
 
-        let (plain, flag, c) = (7_u64, true, shared("c"));
+        let plain = 7_u64;
+        let flag = true;
+        let c = shared("c");
         assert_eq!(captured_handles(&move || plain), None);
         assert_eq!(captured_handles(&move || flag.then(|| *c)), None);
         // These four handles are as large as the closure, but lie outside of it.

@@ -1,3 +1,5 @@
+//! Encodes sort keys as bytes in the same order, since the launcher sorts only bytes.
+
 use std::cmp::Reverse;
 
 /// What [`sort_by_key`](crate::Dataset::sort_by_key) can order by: numbers, text, and tuples, lists, options and
@@ -13,6 +15,7 @@ macro_rules! integers {
     ($($type:ty)*) => {$(
         impl SortKey for $type {
             fn append_to(&self, bytes: &mut Vec<u8>) {
+                // This flips the sign bit of a signed type, so that negative numbers come first.
                 bytes.extend((self ^ <$type>::MIN).to_be_bytes());
             }
         }
@@ -20,7 +23,8 @@ macro_rules! integers {
 }
 integers!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
 
-macro_rules! by_way_of {
+/// Implements the trait by converting the key to a type that already has it.
+macro_rules! by_conversion {
     ($($type:ty: |$key:ident| $other:expr;)*) => {$(
         impl SortKey for $type {
             fn append_to(&self, bytes: &mut Vec<u8>) {
@@ -30,7 +34,7 @@ macro_rules! by_way_of {
         }
     )*};
 }
-by_way_of! {
+by_conversion! {
     bool: |key| u8::from(*key);
     char: |key| u32::from(*key);
     f64: |key| if key.is_sign_negative() { !key.to_bits() } else { key.to_bits() | 1 << 63 };
@@ -52,7 +56,7 @@ tuples!((A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4
 
 impl SortKey for str {
     fn append_to(&self, bytes: &mut Vec<u8>) {
-        // UTF-8 never uses 255, which frees 0 for the end.
+        // UTF-8 never has the byte 255, so adding 1 to each byte frees 0 to mark the end.
         bytes.extend(self.bytes().map(|byte| byte + 1).chain([0]));
     }
 }
@@ -89,6 +93,8 @@ impl<K: SortKey> SortKey for Reverse<K> {
     fn append_to(&self, bytes: &mut Vec<u8>) {
         let start = bytes.len();
         self.0.append_to(bytes);
-        bytes[start..].iter_mut().for_each(|byte| *byte = !*byte);
+        for byte in &mut bytes[start..] {
+            *byte = !*byte;
+        }
     }
 }

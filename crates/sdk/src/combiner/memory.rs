@@ -12,7 +12,7 @@ pub fn prefetch<T>(_place: &T) {
     }
 }
 
-/// With small pages, most lookups in a table of some megabytes first miss the processor's cache of addresses.
+/// Asks the kernel for huge pages. With small pages, most lookups in a table of some megabytes miss the TLB.
 pub fn prefer_huge_pages<T>(memory: &mut [MaybeUninit<T>]) {
     const HUGE_PAGE_BYTES: usize = 2 << 20;
     let start = memory.as_mut_ptr().cast::<u8>();

@@ -1,11 +1,15 @@
-//! Encoding a short key straight into a number. A processor stalls when it reads back as one what it has just written in pieces.
+//! Encodes a short key straight into a number.
+//!
+//! Going through a byte buffer is slower, since a processor stalls when one wide load reads several recent stores.
 
 use postcard::ser_flavors::Flavor;
 use serde::Serialize;
 
 pub const MAX_BYTES: usize = 15;
 
-/// From the lowest byte up: the encoding, zeros, and last its length. `None` if it is longer, or has none.
+/// Puts the key's encoding in the low bytes and its length in the highest byte, with zeros between.
+///
+/// Returns `None` if the encoding is longer than [`MAX_BYTES`], or if the key cannot be encoded.
 #[inline]
 pub fn pack(key: &impl Serialize) -> Option<u128> {
     postcard::serialize_with_flavor(key, Packing { bits: 0, len: 0 }).ok()
@@ -40,7 +44,7 @@ impl Flavor for Packing {
     }
 }
 
-/// Reads overlap, since a branch for each length would mostly be guessed wrong.
+/// The bytes as a little-endian number. The reads overlap, since a branch on each length would be mispredicted.
 #[inline]
 fn number(piece: &[u8]) -> u128 {
     if piece.len() >= 4 {
@@ -52,15 +56,17 @@ fn number(piece: &[u8]) -> u128 {
     }
 }
 
-/// For one to four times `N` bytes.
+/// Reads a piece of `N` to `4 * N` bytes as four chunks of `N`, which overlap if the piece is shorter.
 #[inline]
 fn overlapping<const N: usize>(piece: &[u8]) -> u128 {
-    (0..4).fold(0, |bits, index| {
+    let mut bits = 0;
+    for index in 0..4 {
         let start = (index * N).min(piece.len() - N);
         let mut chunk = [0; 4];
         chunk[..N].copy_from_slice(&piece[start..start + N]);
-        bits | u128::from(u32::from_le_bytes(chunk)) << (8 * start)
-    })
+        bits |= u128::from(u32::from_le_bytes(chunk)) << (8 * start);
+    }
+    bits
 }
 
 #[cfg(test)]
@@ -87,7 +93,9 @@ mod tests {
         for first in (0..letters.len()).map(|len| &letters[..len]) {
             assert_packs_as_encoded(&first);
             assert_packs_as_encoded(&(u32::MAX, first, -1.5_f32));
-            (0..letters.len()).for_each(|start| assert_packs_as_encoded(&(first, &letters[start..])));
+            for start in 0..letters.len() {
+                assert_packs_as_encoded(&(first, &letters[start..]));
+            }
         }
     }
 }

@@ -12,34 +12,48 @@ use super::memory::{prefer_huge_pages, prefetch};
 use super::short_key;
 use crate::codec;
 
+/// How many pairs wait while their slots are prefetched.
 const PENDING_PAIRS: usize = 16;
-/// In place of a short key's length.
+/// Marks a long key. It takes the highest byte, where a short key has its length.
 const LONG: u64 = 0xff << 56;
 
 pub struct Table<V, Reduce> {
     reduce: Reduce,
-    /// Their number is a power of two, and a key takes the first free one from where its hash points.
+    /// The table uses linear probing. The number of slots is a power of two.
     slots: Vec<Slot<V>>,
     len: usize,
-    /// Each with its length before it.
+    /// The keys that do not fit in a slot, one after another, each preceded by its length.
     long_keys: Vec<u8>,
-    pending: VecDeque<(Word, usize, V)>,
+    pending: VecDeque<ShortPair<V>>,
     scratch: Vec<u8>,
 }
 
 struct Slot<V> {
-    key: Word,
+    key: PackedKey,
     value: Option<V>,
 }
 
-/// A [short key](short_key::pack). Or a long one's hash, and its place with [`LONG`].
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Word(u64, u64);
+/// A pair with a short key, on its way into the table.
+struct ShortPair<V> {
+    key: PackedKey,
+    hash: usize,
+    value: V,
+}
 
-impl Word {
+/// A key as a slot holds it.
+///
+/// For a [short key](short_key::pack), these are its two halves. For a long key, `low` is its hash, and `high` is
+/// [`LONG`] plus its offset in `long_keys`.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct PackedKey {
+    low: u64,
+    high: u64,
+}
+
+impl PackedKey {
     #[inline]
     fn is_long(self) -> bool {
-        self.1 >= LONG
+        self.high >= LONG
     }
 
     #[inline]
@@ -48,12 +62,13 @@ impl Word {
             let product = u128::from(number) * 0x9e37_79b9_7f4a_7c15;
             product as u64 ^ (product >> 64) as u64
         };
-        mix(mix(self.0) ^ self.1.min(LONG)) as usize
+        // A long key's offset is left out, since a lookup does not know it.
+        mix(mix(self.low) ^ self.high.min(LONG)) as usize
     }
 
     fn long_key(self, long_keys: &[u8]) -> &[u8] {
-        let (len, rest) =
-            long_keys[(self.1 - LONG) as usize..].split_first_chunk().expect("a length comes first");
+        let offset = (self.high - LONG) as usize;
+        let (len, rest) = long_keys[offset..].split_first_chunk().expect("a length comes first");
         &rest[..usize::from_le_bytes(*len)]
     }
 }
@@ -74,7 +89,7 @@ impl<V, Reduce: Fn(V, V) -> V> Table<V, Reduce> {
         self.len
     }
 
-    /// With what it will take after growing by an eighth.
+    /// The memory that the table will take with an eighth more keys, which is when it is next measured.
     pub fn bytes(&self) -> usize {
         slots_for(self.len + self.len / 8) * size_of::<Slot<V>>() + self.long_keys.capacity()
     }
@@ -93,26 +108,28 @@ impl<V, Reduce: Fn(V, V) -> V> Table<V, Reduce> {
             self.scratch = encoded;
             return Ok(());
         };
-        let word = Word(short as u64, (short >> 64) as u64);
-        let hash = word.hash();
-        // A value that owns memory may be large, so it must not escape being counted.
+        let packed = PackedKey { low: short as u64, high: (short >> 64) as u64 };
+        let hash = packed.hash();
+        // Pending values are not measured, so one that owns memory, and may be large, goes in at once.
         if std::mem::needs_drop::<V>() {
-            self.add_short((word, hash, value));
+            self.add_short(ShortPair { key: packed, hash, value });
             return Ok(());
         }
         // A slot may lie across two cache lines, and a search may go on to the next slot.
         for index in [hash, hash.wrapping_add(1)] {
             prefetch(&self.slots[index & (self.slots.len() - 1)]);
         }
-        self.pending.push_back((word, hash, value));
-        if self.pending.len() == PENDING_PAIRS {
-            self.pending.pop_front().into_iter().for_each(|pair| self.add_short(pair));
+        self.pending.push_back(ShortPair { key: packed, hash, value });
+        if self.pending.len() == PENDING_PAIRS
+            && let Some(oldest) = self.pending.pop_front()
+        {
+            self.add_short(oldest);
         }
         Ok(())
     }
 
     #[inline]
-    fn add_short(&mut self, (key, hash, value): (Word, usize, V)) {
+    fn add_short(&mut self, ShortPair { key, hash, value }: ShortPair<V>) {
         let index = find(&self.slots, hash, |other| other == key);
         self.add_at(index, key, value);
     }
@@ -120,19 +137,20 @@ impl<V, Reduce: Fn(V, V) -> V> Table<V, Reduce> {
     fn add_long(&mut self, key: &[u8], value: V) {
         let mut hasher = FxBuildHasher.build_hasher();
         hasher.write(key);
-        let word = Word(hasher.finish(), LONG + self.long_keys.len() as u64);
-        let is_same =
-            |other: Word| other.is_long() && other.0 == word.0 && other.long_key(&self.long_keys) == key;
-        let index = find(&self.slots, word.hash(), is_same);
+        let packed = PackedKey { low: hasher.finish(), high: LONG + self.long_keys.len() as u64 };
+        let is_same = |other: PackedKey| {
+            other.is_long() && other.low == packed.low && other.long_key(&self.long_keys) == key
+        };
+        let index = find(&self.slots, packed.hash(), is_same);
         if self.slots[index].value.is_none() {
             self.long_keys.extend(key.len().to_le_bytes());
             self.long_keys.extend_from_slice(key);
         }
-        self.add_at(index, word, value);
+        self.add_at(index, packed, value);
     }
 
     #[inline]
-    fn add_at(&mut self, index: usize, key: Word, value: V) {
+    fn add_at(&mut self, index: usize, key: PackedKey, value: V) {
         let slot = &mut self.slots[index];
         match slot.value.take() {
             Some(earlier) => slot.value = Some((self.reduce)(earlier, value)),
@@ -162,7 +180,7 @@ impl<V, Reduce: Fn(V, V) -> V> Table<V, Reduce> {
         let long_keys = std::mem::take(&mut self.long_keys);
         self.len = 0;
         for Slot { key, value } in std::mem::replace(&mut self.slots, free_slots(0)) {
-            let short = (u128::from(key.1) << 64 | u128::from(key.0)).to_le_bytes();
+            let short = (u128::from(key.high) << 64 | u128::from(key.low)).to_le_bytes();
             match value {
                 Some(value) if key.is_long() => each(key.long_key(&long_keys), value)?,
                 Some(value) => each(&short[..usize::from(short[short_key::MAX_BYTES])], value)?,
@@ -173,7 +191,7 @@ impl<V, Reduce: Fn(V, V) -> V> Table<V, Reduce> {
     }
 }
 
-/// At most five in eight are taken, which keeps searches short.
+/// How many slots `len` keys need. At most five in eight are taken, which keeps searches short.
 fn slots_for(len: usize) -> usize {
     (len * 8 / 5 + 2).next_power_of_two()
 }
@@ -181,13 +199,13 @@ fn slots_for(len: usize) -> usize {
 fn free_slots<V>(len: usize) -> Vec<Slot<V>> {
     let mut slots = Vec::with_capacity(slots_for(len));
     prefer_huge_pages(slots.spare_capacity_mut());
-    slots.resize_with(slots_for(len), || Slot { key: Word::default(), value: None });
+    slots.resize_with(slots_for(len), || Slot { key: PackedKey::default(), value: None });
     slots
 }
 
 /// The key's slot, or else the free one that it would get.
 #[inline]
-fn find<V>(slots: &[Slot<V>], hash: usize, is_same: impl Fn(Word) -> bool) -> usize {
+fn find<V>(slots: &[Slot<V>], hash: usize, is_same: impl Fn(PackedKey) -> bool) -> usize {
     let mask = slots.len() - 1;
     let mut index = hash & mask;
     while slots[index].value.is_some() && !is_same(slots[index].key) {

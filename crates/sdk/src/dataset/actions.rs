@@ -1,4 +1,4 @@
-//! What ends a job.
+//! The actions, which run a job or add an output to the next one.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -9,7 +9,7 @@ use super::shuffles::write_values;
 use super::{Dataset, Records};
 use crate::Error;
 use crate::codec::{self, Data};
-use crate::graph::{Exchange, Origin, Stage, Step};
+use crate::graph::{Exchange, FusedStage, Origin, Step};
 
 impl<T: 'static> Dataset<T> {
     /// Runs a job, and brings all records to the client's memory, in the order of their partitions.
@@ -47,22 +47,25 @@ impl<T: 'static> Dataset<T> {
     where
         T: Display,
     {
-        let (step, folder) = (Step::here("write"), self.context.spell(folder.as_ref()));
+        let step = Step::here("write");
+        let folder = self.context.checked_path(folder.as_ref());
         let stages = if self.branches.len() == 1 {
-            self.described(|stage| stage.write = Some(folder.clone())).close(step, write_text)
+            self.with_description(|stage| stage.write = Some(folder.clone())).close(step, write_text)
         } else {
-            // A folder is one stage's, so the branches of a union must meet first.
+            // Only one stage can write to a folder, so the branches of a union are first shuffled into one.
             let parents = self.close(step, |records, output| {
                 write_values(Box::new(records.map(|record| record.to_string())), output)
             });
             let origin = Origin::Stages(parents, Exchange::Rebalance);
             let lines = Dataset::new(&self.context, origin, step, codec::values::<String>);
-            lines.described(|stage| stage.write = Some(folder.clone())).close(step, write_text)
+            lines.with_description(|stage| stage.write = Some(folder.clone())).close(step, write_text)
         };
-        stages.into_iter().for_each(|stage| self.context.add_write(stage));
+        for stage in stages {
+            self.context.add_write(stage);
+        }
     }
 
-    fn gather<U: Data>(&self, stages: Vec<Rc<Stage>>) -> Result<Vec<U>, Error> {
+    fn gather<U: Data>(&self, stages: Vec<Rc<FusedStage>>) -> Result<Vec<U>, Error> {
         let lines = self.context.run_job(stages, true)?.collected;
         let lines = lines.split_inclusive(|&byte| byte == b'\n').map(|line| &line[..line.len() - 1]);
         lines.map(|line| codec::decode(line).map_err(Error::new)).collect()

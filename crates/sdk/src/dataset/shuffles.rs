@@ -5,9 +5,10 @@ use std::io::{self, Write};
 use std::rc::Rc;
 
 use super::{Dataset, Records};
-use crate::codec::{self, Data, Encoder, Groups, decoded};
+use crate::codec::{self, Data, Encoder, Groups, decode_or_fail};
 use crate::combiner::combine;
-use crate::graph::{Exchange, Origin, Stage, Step};
+use crate::graph::{Exchange, FusedStage, Origin, Step};
+use crate::task::Input;
 use crate::{SortKey, current_task};
 
 /// The first byte of a value in a join. The right side sorts first, so only it must be held in memory.
@@ -28,7 +29,8 @@ impl<T: Data> Dataset<T> {
     pub fn sort_by_key<K: SortKey>(&self, key_of: impl Fn(&T) -> K + Clone + 'static) -> Self {
         let step = self.context.step("sort_by_key", &key_of);
         let parents = self.close(step, move |mut records, output| {
-            let (mut encoder, mut key) = (Encoder::default(), Vec::new());
+            let mut encoder = Encoder::default();
+            let mut key = Vec::new();
             records.try_for_each(|record| {
                 key.clear();
                 key_of(&record).append_to(&mut key);
@@ -48,7 +50,12 @@ impl<T: Data> Dataset<T> {
         let parents = self.close(step, |records, output| {
             combine(records.map(|record| (record, ())), |(), ()| (), task_memory(), output)
         });
-        self.by_key(step, parents, |groups| groups.next_key().inspect(|_| groups.values().for_each(|()| ())))
+        self.by_key(step, parents, |groups| {
+            let record = groups.next_key()?;
+            // The values are all `()`, but they must be read to reach the next key.
+            for () in groups.values() {}
+            Some(record)
+        })
     }
 }
 
@@ -57,9 +64,11 @@ impl<K: Data + Hash + Eq, V: Data> Dataset<(K, V)> {
     /// One value for each key. It is applied before the shuffle too, so `reduce` must be associative and commutative.
     #[track_caller]
     pub fn reduce_by_key(&self, reduce: impl Fn(V, V) -> V + Clone + 'static) -> Self {
-        let (step, reduce) = (self.context.step("reduce_by_key", &reduce), Rc::new(reduce));
-        let before = reduce.clone();
-        let parents = self.close(step, move |pairs, output| combine(pairs, &*before, task_memory(), output));
+        let step = self.context.step("reduce_by_key", &reduce);
+        let reduce = Rc::new(reduce);
+        let map_side_reduce = reduce.clone();
+        let parents =
+            self.close(step, move |pairs, output| combine(pairs, &*map_side_reduce, task_memory(), output));
         self.by_key(step, parents, move |groups| {
             Some((groups.next_key()?, groups.values().reduce(&*reduce)?))
         })
@@ -90,13 +99,12 @@ impl<K: Data + Hash + Eq, V: Data> Dataset<(K, V)> {
         K: Clone,
         V: Clone,
     {
-        self.pair_with(other, Step::here("left_join"), |right| match right.len() {
-            0 => vec![None],
-            _ => right.into_iter().map(Some).collect(),
+        self.pair_with(other, Step::here("left_join"), |right| {
+            if right.is_empty() { vec![None] } else { right.into_iter().map(Some).collect() }
         })
     }
 
-    /// `partners` turns a key's values in `other` into what each of its own is paired with.
+    /// Joins with `other`. `partners` turns a key's right values into those that each left value is paired with.
     fn pair_with<W: Data, P: Clone + 'static>(
         &self,
         other: &Dataset<(K, W)>,
@@ -109,29 +117,16 @@ impl<K: Data + Hash + Eq, V: Data> Dataset<(K, V)> {
     {
         let parents = [self.join_side(LEFT, step), other.join_side(RIGHT, step)].concat();
         Dataset::new(&self.context, Origin::Stages(parents, Exchange::Hash), step, move |input| {
-            let (mut groups, mut key, mut right, mut paired) =
-                (Groups::new(input), None::<K>, Vec::new(), None);
-            let left_records = std::iter::from_fn(move || {
-                loop {
-                    match groups.next_value() {
-                        None => (key, right, paired) = (Some(groups.next_key()?), Vec::new(), None),
-                        Some([RIGHT, value @ ..]) => right.push(decoded(value)),
-                        Some(tagged) => {
-                            let all =
-                                paired.get_or_insert_with(|| Rc::new(partners(std::mem::take(&mut right))));
-                            return Some((key.clone()?, decoded::<V>(&tagged[1..]), Rc::clone(all)));
-                        }
-                    }
-                }
-            });
-            left_records.flat_map(|(key, value, all)| {
-                let copies = std::iter::repeat_n((key, value), all.len()).enumerate();
-                copies.map(move |(index, (key, value))| (key, (value, all[index].clone())))
-            })
+            match_left_records::<K, V, W, P>(input, partners).flat_map(
+                |LeftRecord { key, value, partners }| {
+                    let copies = std::iter::repeat_n((key, value), partners.len()).enumerate();
+                    copies.map(move |(index, (key, value))| (key, (value, partners[index].clone())))
+                },
+            )
         })
     }
 
-    fn join_side(&self, side: u8, step: Step) -> &[Rc<Stage>] {
+    fn join_side(&self, side: u8, step: Step) -> &[Rc<FusedStage>] {
         self.join_sides[usize::from(side)]
             .get_or_init(|| self.close(step, move |pairs, output| write_pairs(pairs, &[side], output)))
     }
@@ -141,25 +136,65 @@ impl<K: 'static, V: 'static> Dataset<(K, V)> {
     /// Turns each value into another, and keeps its key.
     #[track_caller]
     pub fn map_values<W: 'static>(&self, f: impl Fn(V) -> W + Clone + 'static) -> Dataset<(K, W)> {
-        self.then(self.context.step("map_values", &f), f, |pairs, f| {
+        self.add_step(self.context.step("map_values", &f), f, |pairs, f| {
             pairs.map(move |(key, value)| (key, f(value)))
         })
     }
 }
 
 impl<T> Dataset<T> {
-    /// A record for each key, which `next` makes of all its values.
+    /// Shuffles `parents` by hash. Each call of `next` reads one key with all its values, and makes one record.
     fn by_key<U: 'static>(
         &self,
         step: Step,
-        parents: Vec<Rc<Stage>>,
+        parents: Vec<Rc<FusedStage>>,
         next: impl Fn(&mut Groups) -> Option<U> + Clone + 'static,
     ) -> Dataset<U> {
         Dataset::new(&self.context, Origin::Stages(parents, Exchange::Hash), step, move |input| {
-            let (mut groups, next) = (Groups::new(input), next.clone());
+            let mut groups = Groups::new(input);
+            let next = next.clone();
             std::iter::from_fn(move || next(&mut groups))
         })
     }
+}
+
+/// A record from the left side of a join, with the values that it is to be paired with.
+struct LeftRecord<K, V, P> {
+    key: K,
+    value: V,
+    partners: Rc<Vec<P>>,
+}
+
+/// Reads a join's sorted input, in which each key's right values come before its left values.
+fn match_left_records<K: Data + Clone, V: Data, W: Data, P>(
+    input: Input,
+    partners_of: fn(Vec<W>) -> Vec<P>,
+) -> impl Iterator<Item = LeftRecord<K, V, P>> {
+    let mut groups = Groups::new(input);
+    let mut key: Option<K> = None;
+    let mut right_values = Vec::new();
+    let mut partners = None;
+    std::iter::from_fn(move || {
+        loop {
+            match groups.next_value() {
+                None => {
+                    key = Some(groups.next_key()?);
+                    right_values = Vec::new();
+                    partners = None;
+                }
+                Some([RIGHT, value @ ..]) => right_values.push(decode_or_fail(value)),
+                Some(tagged) => {
+                    let partners = partners
+                        .get_or_insert_with(|| Rc::new(partners_of(std::mem::take(&mut right_values))));
+                    return Some(LeftRecord {
+                        key: key.clone()?,
+                        value: decode_or_fail(&tagged[1..]),
+                        partners: Rc::clone(partners),
+                    });
+                }
+            }
+        }
+    })
 }
 
 pub(super) fn write_values<T: Data>(mut records: Records<T>, output: &mut dyn Write) -> io::Result<()> {

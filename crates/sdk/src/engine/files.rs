@@ -1,4 +1,4 @@
-//! Input and output on this machine, for a program with no launcher.
+//! Reading and writing local files, for a program with no launcher.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -8,44 +8,54 @@ use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
 
-use crate::graph::{Job, Origin};
+use crate::graph::{JobGraph, Origin};
 
 /// Each file's lines, with their ends.
 pub fn read_text(pattern: &str, has_header: bool) -> io::Result<Vec<Vec<u8>>> {
-    let read = |file: &PathBuf| {
-        let (opened, mut text) = (File::open(file)?, Vec::new());
-        let listed_len = opened.metadata()?.len();
-        let mut input = (&opened).take(listed_len);
-        match file.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            Some("gz") => MultiGzDecoder::new(input).read_to_end(&mut text)?,
-            Some("zst") => return Err(needs_launcher("zstd")),
-            _ => input.read_to_end(&mut text)?,
-        };
-        if opened.metadata()?.len() < listed_len {
-            return Err(io::Error::other("the file shrank while it was read"));
-        }
-        text.extend(text.last().filter(|&&last| last != b'\n').map(|_| b'\n'));
-        let header = memchr::memchr(b'\n', &text).filter(|_| has_header);
-        Ok(text.split_off(header.map_or(0, |end| end + 1)))
-    };
-    list(pattern)?.iter().map(|file| read(file).map_err(at(file))).collect()
+    list(pattern)?.iter().map(|file| read_file(file, has_header).map_err(with_path(file))).collect()
 }
 
-/// As the launcher does, it skips `_*` and `.*` in folders and globs.
+fn read_file(path: &Path, has_header: bool) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let initial_len = file.metadata()?.len();
+    let mut input = (&file).take(initial_len);
+    let mut text = Vec::new();
+    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("gz") => MultiGzDecoder::new(input).read_to_end(&mut text)?,
+        Some("zst") => return Err(needs_launcher("zstd")),
+        _ => input.read_to_end(&mut text)?,
+    };
+    if file.metadata()?.len() < initial_len {
+        return Err(io::Error::other("the file shrank while it was read"));
+    }
+    if text.last().is_some_and(|&last| last != b'\n') {
+        text.push(b'\n');
+    }
+    if has_header && let Some(header_end) = memchr::memchr(b'\n', &text) {
+        text.drain(..=header_end);
+    }
+    text.shrink_to_fit();
+    Ok(text)
+}
+
+/// The files that a path or glob stands for. Like the launcher, this skips `_*` and `.*` in folders and globs.
 fn list(pattern: &str) -> io::Result<Vec<PathBuf>> {
     check_local(pattern)?;
-    let mut waiting = vec![PathBuf::from(pattern)];
-    if !waiting[0].exists() {
+    let mut unvisited = vec![PathBuf::from(pattern)];
+    if !unvisited[0].exists() {
         let matches = glob::glob(pattern).map_err(io::Error::other)?;
-        waiting = matches.collect::<Result<_, _>>().map_err(io::Error::other)?;
-        waiting.retain(|path| !is_hidden(path));
+        unvisited = matches.collect::<Result<_, _>>().map_err(io::Error::other)?;
+        unvisited.retain(|path| !is_hidden(path));
     }
     let mut files = Vec::new();
-    while let Some(path) = waiting.pop() {
+    while let Some(path) = unvisited.pop() {
         if path.is_dir() {
-            let entries =
-                fs::read_dir(&path).and_then(Iterator::collect::<io::Result<Vec<_>>>).map_err(at(&path))?;
-            waiting.extend(entries.iter().map(fs::DirEntry::path).filter(|path| !is_hidden(path)));
+            for entry in fs::read_dir(&path).map_err(with_path(&path))? {
+                let child = entry.map_err(with_path(&path))?.path();
+                if !is_hidden(&child) {
+                    unvisited.push(child);
+                }
+            }
         } else {
             files.push(path);
         }
@@ -59,15 +69,17 @@ fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(['_', '.']))
 }
 
-/// An output that may be written.
-pub struct Folder(PathBuf);
+/// A folder that has been checked, and that the job may create or replace.
+pub struct OutputFolder(PathBuf);
 
-impl Folder {
-    /// By the position of their stage. Only an earlier job's output is ever replaced, and never one that is read.
-    pub fn check_all(job: &Job, may_overwrite: bool) -> io::Result<HashMap<usize, Self>> {
+impl OutputFolder {
+    /// Checks the job's output folders, and returns them by the position of their stage.
+    ///
+    /// A folder that exists may be replaced only if it is an earlier job's output, and this job does not read it.
+    pub fn check_all(job: &JobGraph, may_overwrite: bool) -> io::Result<HashMap<usize, Self>> {
         let mut folders = HashMap::<_, Self>::new();
-        for (position, placed) in job.stages.iter().enumerate() {
-            let Some(text) = &placed.stage.description.write else { continue };
+        for (position, vertex) in job.vertices.iter().enumerate() {
+            let Some(text) = &vertex.stage.description.write else { continue };
             check_local(text)?;
             let path = std::path::absolute(text)?;
             if folders.values().any(|other| other.0.starts_with(&path) || path.starts_with(&other.0)) {
@@ -91,29 +103,32 @@ impl Folder {
     }
 
     pub fn write(&self, parts: &[Vec<u8>]) -> io::Result<()> {
-        let write = || {
-            let parent = self.0.parent().unwrap_or(&self.0);
-            fs::create_dir_all(parent)?;
-            let staging = tempfile::Builder::new()
-                .prefix(".")
-                .permissions(fs::Permissions::from_mode(0o700))
-                .tempdir_in(parent)?;
-            let new = staging.path().join("new");
-            fs::create_dir(&new)?;
-            for (task, part) in parts.iter().enumerate() {
-                fs::write(new.join(format!("part-{task:05}")), part)?;
-            }
-            fs::write(new.join("_SUCCESS"), "")?;
-            if self.0.exists() {
-                let old = self.0.metadata()?;
-                let has_its_group = std::os::unix::fs::chown(&new, None, Some(old.gid())).is_ok();
-                let mode = if has_its_group { old.mode() } else { old.mode() & !0o070 };
-                fs::set_permissions(&new, fs::Permissions::from_mode(mode))?;
-                fs::rename(&self.0, staging.path().join("old"))?;
-            }
-            fs::rename(new, &self.0)
-        };
-        write().map_err(at(&self.0))
+        self.stage_and_swap(parts).map_err(with_path(&self.0))
+    }
+
+    /// Writes to a hidden folder and then renames that, so that the output never exists in part.
+    fn stage_and_swap(&self, parts: &[Vec<u8>]) -> io::Result<()> {
+        let parent = self.0.parent().unwrap_or(&self.0);
+        fs::create_dir_all(parent)?;
+        let staging = tempfile::Builder::new()
+            .prefix(".")
+            .permissions(fs::Permissions::from_mode(0o700))
+            .tempdir_in(parent)?;
+        let new = staging.path().join("new");
+        fs::create_dir(&new)?;
+        for (task, part) in parts.iter().enumerate() {
+            fs::write(new.join(format!("part-{task:05}")), part)?;
+        }
+        fs::write(new.join("_SUCCESS"), "")?;
+        if self.0.exists() {
+            let old = self.0.metadata()?;
+            // The old group's permissions must not pass to another group.
+            let has_same_group = std::os::unix::fs::chown(&new, None, Some(old.gid())).is_ok();
+            let mode = if has_same_group { old.mode() } else { old.mode() & !0o070 };
+            fs::set_permissions(&new, fs::Permissions::from_mode(mode))?;
+            fs::rename(&self.0, staging.path().join("old"))?;
+        }
+        fs::rename(new, &self.0)
     }
 }
 
@@ -124,8 +139,9 @@ fn holds_mount(folder: &Path) -> io::Result<bool> {
     Ok(mount_points.any(|escaped| Path::new(&escaped.replace(r"\040", " ")).starts_with(&folder)))
 }
 
-fn is_read(job: &Job, folder: &Path) -> bool {
-    let files = job.stages.iter().flat_map(|placed| match &placed.stage.description.origin {
+/// Whether the job reads any file in the folder.
+fn is_read(job: &JobGraph, folder: &Path) -> bool {
+    let files = job.vertices.iter().flat_map(|vertex| match &vertex.stage.description.origin {
         Origin::Text { path, .. } => list(path).unwrap_or_default(),
         _ => Vec::new(),
     });
@@ -141,6 +157,6 @@ fn needs_launcher(what: &str) -> io::Error {
     io::Error::other(format!("{what} needs the launcher; start the program with `launcher run`"))
 }
 
-fn at(path: &Path) -> impl Fn(io::Error) -> io::Error {
+fn with_path(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }

@@ -1,4 +1,4 @@
-//! With no launcher: the same stages, one task after another, with all data in memory.
+//! The engine for a program with no launcher. It runs one task after another, with all data in memory.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -8,15 +8,15 @@ use std::rc::Rc;
 
 use rustc_hash::FxBuildHasher;
 
-use super::files::{Folder, read_text};
+use super::files::{OutputFolder, read_text};
 use super::{Engine, Outcome, WriteRecords};
 use crate::codec::split_key;
-use crate::graph::{Exchange, Job, Origin, Placed};
+use crate::graph::{Exchange, JobGraph, Origin, Vertex};
 use crate::{Counter, Error, Task, task};
 
 const TASK_MEMORY: u64 = 128 << 20;
 
-/// Lines, for each task.
+/// The lines of each task of a stage.
 type Partitions = Vec<Vec<u8>>;
 
 #[derive(Default)]
@@ -27,28 +27,32 @@ pub struct InProcess {
 impl Engine for InProcess {
     fn store_records(&self, id: u32, write: WriteRecords<'_>) -> io::Result<()> {
         let mut lines = Vec::new();
-        write(&mut lines).map(|()| _ = self.records.borrow_mut().insert(id, lines))
+        write(&mut lines)?;
+        self.records.borrow_mut().insert(id, lines);
+        Ok(())
     }
 
-    fn execute(&self, job: &Job) -> Result<Outcome, Error> {
+    fn execute(&self, job: &JobGraph) -> Result<Outcome, Error> {
         let may_overwrite = option(job, "output.overwrite")?.unwrap_or(false);
-        let folders = Folder::check_all(job, may_overwrite).map_err(Error::new)?;
-        Counter::take_added(&job.settings.counters);
+        let folders = OutputFolder::check_all(job, may_overwrite).map_err(Error::new)?;
+        Counter::reset_added(&job.settings.counters);
         let mut outputs = Vec::new();
-        for placed in &job.stages {
-            let inputs = self.inputs(job, placed, &outputs)?;
-            outputs.push(run_tasks(placed, inputs)?);
+        for vertex in &job.vertices {
+            let inputs = self.inputs(job, vertex, &outputs)?;
+            outputs.push(run_tasks(vertex, inputs)?);
         }
         let mut printed = Vec::new();
         for (position, parts) in outputs.iter().enumerate() {
-            match folders.get(&position) {
-                Some(folder) => folder.write(parts).map_err(Error::new)?,
-                None if job.stages.iter().any(|other| other.parents.contains(&position)) => {}
-                None => printed.extend(parts.iter().flatten()),
+            if let Some(folder) = folders.get(&position) {
+                folder.write(parts).map_err(Error::new)?;
+            } else if !job.vertices.iter().any(|other| other.parents.contains(&position)) {
+                // A stage that writes no folder and feeds no other stage prints its output.
+                printed.extend(parts.iter().flatten());
             }
         }
         if !job.collects {
-            print!("{}", String::from_utf8_lossy(&std::mem::take(&mut printed)));
+            print!("{}", String::from_utf8_lossy(&printed));
+            printed.clear();
         }
         let counters = Some(Counter::take_added(&job.settings.counters));
         Ok(Outcome { job: format!("in-process-{}", job.id), counters, collected: printed })
@@ -56,8 +60,8 @@ impl Engine for InProcess {
 }
 
 impl InProcess {
-    fn inputs(&self, job: &Job, placed: &Placed, outputs: &[Partitions]) -> Result<Partitions, Error> {
-        let stage = &placed.stage.description;
+    fn inputs(&self, job: &JobGraph, vertex: &Vertex, outputs: &[Partitions]) -> Result<Partitions, Error> {
+        let stage = &vertex.stage.description;
         let problem = |cause: &dyn ToString| Error::new(format!("{}: {}", stage.steps[0], cause.to_string()));
         let tasks = stage.parallelism.or(option(job, "parallelism.default")?).unwrap_or(1) as usize;
         if tasks == 0 {
@@ -66,43 +70,46 @@ impl InProcess {
         Ok(match &stage.origin {
             Origin::Text { path, has_header } => {
                 let files = read_text(path, *has_header).map_err(|error| problem(&error))?;
-                if stage.parallelism.is_some() { share(&files.concat(), tasks) } else { files }
+                if stage.parallelism.is_some() { split_evenly(&files.concat(), tasks) } else { files }
             }
             Origin::Records(id) => {
                 let records = self.records.borrow();
-                share(records.get(id).ok_or_else(|| problem(&"the dataset is from another context"))?, tasks)
+                let lines = records.get(id).ok_or_else(|| problem(&"the dataset is from another context"))?;
+                split_evenly(lines, tasks)
             }
             Origin::Stages(_, exchange) => {
-                let parts = placed.parents.iter().flat_map(|&parent| &outputs[parent]);
+                let parts = vertex.parents.iter().flat_map(|&parent| &outputs[parent]);
                 shuffle(parts.flat_map(|part| lines(part)).collect(), *exchange, tasks)
             }
         })
     }
 }
 
-fn option<T: std::str::FromStr>(job: &Job, key: &str) -> Result<Option<T>, Error> {
-    let text = job.settings.config.get(key).and_then(|value| value.as_str());
-    text.map(|text| text.parse().map_err(|_| Error::new(format!("`{key}` cannot be `{text}`")))).transpose()
+fn option<T: std::str::FromStr>(job: &JobGraph, key: &str) -> Result<Option<T>, Error> {
+    let Some(text) = job.settings.config.get(key).and_then(|value| value.as_str()) else { return Ok(None) };
+    let value = text.parse().map_err(|_| Error::new(format!("`{key}` cannot be `{text}`")))?;
+    Ok(Some(value))
 }
 
-fn run_tasks(placed: &Placed, inputs: Partitions) -> Result<Partitions, Error> {
+fn run_tasks(vertex: &Vertex, inputs: Partitions) -> Result<Partitions, Error> {
     let count = inputs.len() as u32;
-    let run = |(index, input)| {
-        let task = Task { stage: placed.name.clone(), index, count, attempt: 0, memory: TASK_MEMORY };
+    let mut outputs = Vec::with_capacity(inputs.len());
+    for (index, input) in (0..).zip(inputs) {
+        let task = Task { stage: vertex.name.clone(), index, count, attempt: 0, memory: TASK_MEMORY };
         let mut output = Vec::new();
-        task::run(&placed.stage, task, Rc::new(RefCell::new(Cursor::new(input))), &mut output)
-            .map_err(|cause| Error::new(format!("task {index} of stage {} {cause}", placed.name)))?;
-        Ok(output)
-    };
-    (0..).zip(inputs).map(run).collect()
+        task::run(&vertex.stage, task, Rc::new(RefCell::new(Cursor::new(input))), &mut output)
+            .map_err(|cause| Error::new(format!("task {index} of stage {} {cause}", vertex.name)))?;
+        outputs.push(output);
+    }
+    Ok(outputs)
 }
 
-/// With their ends.
+/// Splits into lines, each of which keeps its newline.
 fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split_inclusive(|&byte| byte == b'\n')
 }
 
-fn share(bytes: &[u8], tasks: usize) -> Partitions {
+fn split_evenly(bytes: &[u8], tasks: usize) -> Partitions {
     let all: Vec<_> = lines(bytes).collect();
     (0..tasks).map(|task| all[all.len() * task / tasks..all.len() * (task + 1) / tasks].concat()).collect()
 }
@@ -111,7 +118,8 @@ fn shuffle(mut lines: Vec<&[u8]>, exchange: Exchange, tasks: usize) -> Partition
     if exchange != Exchange::Rebalance {
         lines.sort_unstable_by_key(|line| split_key(&line[..line.len() - 1]));
     }
-    let (mut partitions, mut task) = (vec![Vec::new(); tasks], 0);
+    let mut partitions = vec![Vec::new(); tasks];
+    let mut task = 0;
     for (index, line) in lines.iter().enumerate() {
         let key = split_key(line).0;
         task = match exchange {

@@ -1,8 +1,8 @@
-//! A program that the launcher has started, as its client or as a worker.
+//! The engine for a program that the launcher has started, as its client or as a worker.
 
 use std::cell::RefCell;
 use std::io::{self, Read, Write};
-use std::os::fd::FromRawFd;
+use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,8 +10,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use launcher_protocol::{CHANNEL_VARIABLE, Message, Receiver, Sender, VERSION, unexpected};
 
 use super::{Engine, Outcome, WriteRecords};
-use crate::graph::Job;
+use crate::graph::JobGraph;
 use crate::{Counter, Error, task};
+
+/// How much of a failure's cause is sent to the launcher.
+const MAX_CAUSE_CHARS: usize = 2_000;
 
 pub struct Launcher {
     sender: RefCell<Sender>,
@@ -21,38 +24,50 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    /// Also returns the entry point that the launcher chose. `None` if no launcher started this process.
-    pub fn greet(entries: Vec<String>) -> io::Result<Option<(Self, Option<String>)>> {
+    /// Returns the connection and the entry point that the launcher chose, or `None` if no launcher started this process.
+    pub fn connect(entries: Vec<String>) -> io::Result<Option<(Self, Option<String>)>> {
         let Some(socket) = inherited_socket()? else { return Ok(None) };
-        let (mut sender, mut receiver) = (Sender::new(socket.try_clone()?), Receiver::new(socket));
+        let mut sender = Sender::new(socket.try_clone()?);
+        let mut receiver = Receiver::new(socket);
         let sdk = format!("Rust {}", env!("CARGO_PKG_VERSION"));
         sender.send(&Message::Hello { protocol: VERSION, sdk, entries })?;
         match receiver.message()? {
-            Message::Start { entry, serve } => Ok(Some((
-                Self { sender: sender.into(), receiver: Rc::new(receiver.into()), serves: serve },
-                entry,
-            ))),
+            Message::Start { entry, serve } => {
+                let launcher = Self {
+                    sender: RefCell::new(sender),
+                    receiver: Rc::new(RefCell::new(receiver)),
+                    serves: serve,
+                };
+                Ok(Some((launcher, entry)))
+            }
             other => Err(unexpected(&other)),
         }
+    }
+
+    fn is_worker(&self) -> bool {
+        self.serves.is_some()
     }
 
     fn send_data(&self, first: &Message, write: WriteRecords<'_>) -> io::Result<()> {
         let mut sender = self.sender.borrow_mut();
         sender.send(first)?;
         let written = write(&mut *sender);
-        sender.send(&Message::End).and(written)
+        // The data is ended even if writing it failed, so that the connection stays usable.
+        sender.send(&Message::End)?;
+        written
     }
 
     /// Returns the answer, and the data before it.
     fn ask(&self, question: &Message) -> io::Result<(Vec<u8>, Message)> {
         self.sender.borrow_mut().send(question)?;
-        let (mut receiver, mut data) = (self.receiver.borrow_mut(), Vec::new());
+        let mut receiver = self.receiver.borrow_mut();
+        let mut data = Vec::new();
         receiver.read_to_end(&mut data)?;
         Ok((data, receiver.message()?))
     }
 
-    /// Ends only with an error.
-    fn serve(&self, job: &Job) -> io::Result<()> {
+    /// Runs the tasks that the launcher sends. It returns only with an error, such as the connection closing.
+    fn serve(&self, job: &JobGraph) -> io::Result<()> {
         let mut sender = self.sender.borrow_mut();
         sender.send(&Message::Execute(job.request()))?;
         loop {
@@ -60,17 +75,18 @@ impl Launcher {
                 Message::Task(task) => task,
                 other => return Err(unexpected(&other)),
             };
-            let placed = job.stages.iter().find(|placed| placed.name == task.stage);
-            let stage =
-                &placed.ok_or_else(|| io::Error::other(format!("unknown stage {}", task.stage)))?.stage;
-            Counter::take_added(&job.settings.counters);
-            let ended = task::run(stage, task, self.receiver.clone(), &mut *sender);
+            let Some(vertex) = job.vertices.iter().find(|vertex| vertex.name == task.stage) else {
+                return Err(io::Error::other(format!("unknown stage {}", task.stage)));
+            };
+            Counter::reset_added(&job.settings.counters);
+            let ended = task::run(&vertex.stage, task, self.receiver.clone(), &mut *sender);
             _ = io::stdout().flush();
-            sender.send(&match ended {
+            let report = match ended {
                 Ok(()) => Message::Done { counters: Counter::take_added(&job.settings.counters) },
-                // The rest is on stderr.
-                Err(cause) => Message::Failed { cause: cause.chars().take(2_000).collect() },
-            })?;
+                // A panic has already printed its whole message to stderr.
+                Err(cause) => Message::Failed { cause: cause.chars().take(MAX_CAUSE_CHARS).collect() },
+            };
+            sender.send(&report)?;
             self.receiver.borrow_mut().expect_end()?;
         }
     }
@@ -78,17 +94,17 @@ impl Launcher {
 
 impl Engine for Launcher {
     fn store_records(&self, id: u32, write: WriteRecords<'_>) -> io::Result<()> {
-        if self.serves.is_some() { Ok(()) } else { self.send_data(&Message::Records { id }, write) }
+        if self.is_worker() { Ok(()) } else { self.send_data(&Message::Records { id }, write) }
     }
 
-    fn execute(&self, job: &Job) -> Result<Outcome, Error> {
-        match self.ask(&Message::Execute(job.request())).map_err(Error::of_channel)? {
+    fn execute(&self, job: &JobGraph) -> Result<Outcome, Error> {
+        match self.ask(&Message::Execute(job.request())).map_err(Error::from_channel)? {
             (collected, Message::Finished { job, counters }) => {
                 Ok(Outcome { job, counters: Some(counters), collected })
             }
             (collected, Message::Submitted { job }) => Ok(Outcome { job, counters: None, collected }),
             (_, Message::Error { message }) => Err(Error::reported(message)),
-            (_, other) => Err(Error::of_channel(unexpected(&other))),
+            (_, other) => Err(Error::from_channel(unexpected(&other))),
         }
     }
 
@@ -97,23 +113,26 @@ impl Engine for Launcher {
     }
 
     fn recall(&self, id: u32) -> Option<io::Result<Vec<u8>>> {
-        self.serves.map(|_| self.ask(&Message::Recall { id }).map(|(value, _)| value))
+        if self.is_worker() { Some(self.ask(&Message::Recall { id }).map(|(value, _)| value)) } else { None }
     }
 
-    fn serve_if_wanted(&self, job: &Job) {
+    fn serve_if_wanted(&self, job: &JobGraph) {
         if self.serves != Some(job.id) {
             return;
         }
-        // The rest of `main` is the client's, so a worker must not return to it.
-        match self.serve(job) {
-            Err(error) if error.kind() == io::ErrorKind::InvalidData => eprintln!("error: {error}"),
-            _ => {}
+        if let Err(error) = self.serve(job)
+            && error.kind() == io::ErrorKind::InvalidData
+        {
+            eprintln!("error: {error}");
         }
+        // Only the client may run the rest of `main`, so a worker must not return to it.
         std::process::exit(1)
     }
 }
 
-/// The copy that it returns is closed on `exec`, so the program's children cannot disturb the talk.
+/// Takes the socket that the launcher passed down, if any.
+///
+/// The returned copy is closed on `exec`, so the program's children cannot disturb the connection.
 fn inherited_socket() -> io::Result<Option<UnixStream>> {
     static IS_TAKEN: AtomicBool = AtomicBool::new(false);
     let Ok(number) = std::env::var(CHANNEL_VARIABLE) else { return Ok(None) };
@@ -122,11 +141,18 @@ fn inherited_socket() -> io::Result<Option<UnixStream>> {
             "${CHANNEL_VARIABLE} names no socket; a wrapper must leave that descriptor open, and a program's child must not get the variable"
         ))
     };
-    let descriptor =
-        number.parse().ok().filter(|&number| number > 2 && !IS_TAKEN.swap(true, Ordering::Relaxed));
+    let descriptor = match number.parse::<RawFd>() {
+        // Descriptors 0 to 2 are the standard streams.
+        Ok(descriptor) if descriptor > 2 => descriptor,
+        _ => return Err(missing()),
+    };
+    let was_taken = IS_TAKEN.swap(true, Ordering::Relaxed);
+    if was_taken {
+        return Err(missing());
+    }
     #[allow(unsafe_code, reason = "an inherited descriptor has no safe constructor")]
     // SAFETY: the launcher opened it for this alone, and it is taken once. If it is no socket, it is left untouched.
-    let inherited = unsafe { UnixStream::from_raw_fd(descriptor.ok_or_else(missing)?) };
+    let inherited = unsafe { UnixStream::from_raw_fd(descriptor) };
     if inherited.peer_addr().is_err() {
         std::mem::forget(inherited);
         return Err(missing());

@@ -1,4 +1,4 @@
-//! The SDK with no launcher.
+//! Tests of the SDK in a program that has no launcher.
 #![allow(clippy::unwrap_used)]
 
 mod operators;
@@ -10,7 +10,9 @@ use launcher_sdk::{Context, current_task};
 
 #[test]
 fn each_operator_equals_its_plain_version() {
-    (0..150).for_each(|seed| operators::check(&Context::local(), seed).unwrap());
+    for seed in 0..150 {
+        operators::check(&Context::local(), seed).unwrap();
+    }
 }
 
 #[test]
@@ -26,7 +28,8 @@ fn narrow_steps_fuse_and_a_shuffle_begins_a_stage() {
 
 #[test]
 fn files_as_people_save_them_give_the_clean_lines() {
-    let (folder, context) = (tempfile::tempdir().unwrap(), Context::local());
+    let folder = tempfile::tempdir().unwrap();
+    let context = Context::local();
     fs::write(folder.path().join("a.csv"), "\u{feff}head\r\none\r\n\r\ntwo").unwrap();
     fs::write(folder.path().join("_skipped"), "x").unwrap();
     let mut zipped = flate2::write::GzEncoder::new(Vec::new(), Default::default());
@@ -46,7 +49,8 @@ fn files_as_people_save_them_give_the_clean_lines() {
 
 #[test]
 fn output_is_replaced_only_on_request_and_never_if_it_is_read() {
-    let (folder, context) = (tempfile::tempdir().unwrap(), Context::local());
+    let folder = tempfile::tempdir().unwrap();
+    let context = Context::local();
     let output = folder.path().join("out");
     let write = |number: u8| {
         context.parallelize([number]).union(&context.parallelize([9])).write(&output);
@@ -87,8 +91,8 @@ fn each_mistake_is_an_error_that_names_its_cause() {
         (context.execute().map(|_| 0), "nothing to execute"),
         (Context::local().parallelize([1]).map(move |n| n * rate).count(), "context.broadcast(value)"),
     ];
-    for (result, told) in errors {
+    for (result, expected) in errors {
         let error = result.unwrap_err().to_string();
-        assert!(error.contains(told), "{error}");
+        assert!(error.contains(expected), "{error}");
     }
 }

@@ -1,4 +1,4 @@
-//! Each operator against its plain iterator version. The end-to-end suite runs the same through the launcher.
+//! Compares each operator with its plain iterator version. The end-to-end suite also runs this through the launcher.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,11 +9,17 @@ use launcher_sdk::{Context, Dataset, Result};
 
 type Pair = (String, i64);
 
-/// All are run as one job.
+/// Datasets, each with the records that it should have. They all run as one job.
 struct Cases {
     context: Context,
     actual: Vec<Dataset<(usize, String)>>,
-    expected: Vec<(&'static str, Order, Vec<String>)>,
+    expected: Vec<Expected>,
+}
+
+struct Expected {
+    name: &'static str,
+    order: Order,
+    records: Vec<String>,
 }
 
 #[derive(PartialEq)]
@@ -32,15 +38,16 @@ impl Cases {
     ) {
         let case = self.context.broadcast(self.actual.len()).expect("a number survives its encoding");
         self.actual.push(actual.map(move |record| (*case, format!("{record:?}"))));
-        self.expected.push((name, order, plain.into_iter().map(|record| format!("{record:?}")).collect()));
+        let records = plain.into_iter().map(|record| format!("{record:?}")).collect();
+        self.expected.push(Expected { name, order, records });
     }
 
     fn check(self, seed: u64) -> Result {
-        let all =
-            self.actual.into_iter().reduce(|all, next| all.union(&next)).ok_or("no cases")?.collect()?;
-        for (case, (name, order, mut expected)) in self.expected.into_iter().enumerate() {
+        let union = self.actual.into_iter().reduce(|all, next| all.union(&next)).ok_or("no cases")?;
+        let all = union.collect()?;
+        for (case, Expected { name, order, records: mut expected }) in self.expected.into_iter().enumerate() {
             let mut actual: Vec<_> =
-                all.iter().filter(|(its, _)| *its == case).map(|(_, record)| record.clone()).collect();
+                all.iter().filter(|(owner, _)| *owner == case).map(|(_, record)| record.clone()).collect();
             if order == Order::Any {
                 actual.sort();
                 expected.sort();
@@ -51,7 +58,7 @@ impl Cases {
     }
 }
 
-/// Few keys, made of all that the shuffle's lines must escape.
+/// Random pairs with few distinct keys, which contain every byte that the shuffle's lines must escape.
 fn pairs(random: &mut Rng) -> Vec<Pair> {
     let len = [0, 1, 7, 150][random.usize(..4)];
     let pair = |_| {
@@ -65,16 +72,17 @@ fn pairs(random: &mut Rng) -> Vec<Pair> {
 pub fn check(context: &Context, seed: u64) -> Result {
     use Order::{Any, Same};
     let mut random = Rng::with_seed(seed);
-    let (left, right, tasks) = (pairs(&mut random), pairs(&mut random), random.u32(1..5));
+    let left = pairs(&mut random);
+    let right = pairs(&mut random);
+    let tasks = random.u32(1..5);
     context.configure("parallelism.default", random.u32(1..4));
-    let (ours, theirs) =
-        (context.parallelize(left.clone()).parallelism(tasks), context.parallelize(right.clone()));
-    let (plain, mut cases) = (
-        || left.clone().into_iter(),
-        Cases { context: context.clone(), actual: Vec::new(), expected: Vec::new() },
-    );
+    let ours = context.parallelize(left.clone()).parallelism(tasks);
+    let theirs = context.parallelize(right.clone());
+    let plain = || left.clone().into_iter();
+    let mut cases = Cases { context: context.clone(), actual: Vec::new(), expected: Vec::new() };
 
-    let (swap, is_even) = (|(key, value): Pair| (value, key), |(_, value): &Pair| value % 2 == 0);
+    let swap = |(key, value): Pair| (value, key);
+    let is_even = |(_, value): &Pair| value % 2 == 0;
     let letters = |(key, _): Pair| key.chars().collect::<Vec<_>>();
     cases.add("map", Same, ours.map(swap), plain().map(swap));
     cases.add("try_map", Same, ours.try_map(|(_, n)| i16::try_from(n)), plain().map(|(_, n)| n as i16));
@@ -99,7 +107,9 @@ pub fn check(context: &Context, seed: u64) -> Result {
     cases.add("broadcast", Same, ours.map(move |(_, value)| value + *offset), shifted);
 
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    plain().for_each(|(key, value)| groups.entry(key).or_default().push(value));
+    for (key, value) in plain() {
+        groups.entry(key).or_default().push(value);
+    }
     let sums = groups.iter().map(|(key, values)| (key.clone(), values.iter().sum()));
     cases.add("reduce_by_key", Any, ours.reduce_by_key(|a, b| a + b), sums);
     let ordered = |mut values: Vec<i64>| {
@@ -134,7 +144,8 @@ pub fn check(context: &Context, seed: u64) -> Result {
     cases.add("sort by a float", Same, ours.map(inverse).sort_by_key(|&float| float), floats);
 
     let counter = context.counter("sum");
-    let (before, adder) = (counter.value()?, counter.clone());
+    let before = counter.value()?;
+    let adder = counter.clone();
     cases.add("counter", Same, ours.map(move |(_, value)| adder.add(value)), plain().map(drop));
     cases.check(seed)?;
     assert_eq!(
