@@ -1,4 +1,4 @@
-//! The scheduler alone. Each argument is the task count of a stage, which reads the one before it by hash.
+//! Measures the scheduler alone. Each argument is the task count of a stage, which reads the one before it by hash.
 //!
 //! It prints the seconds, the bytes by which its peak memory grew, and the tasks that finished.
 
@@ -8,7 +8,7 @@ use launcher_model::{Exchange, Inventory, Outcome, Plan, Receipt, RunningAttempt
 use launcher_scheduler::{Action, Input, Notice, Policy, Scheduler, TaskManagerId};
 
 const TASK_MANAGERS: u32 = 1_000;
-/// As many as a TaskManager reports of an output.
+/// How many of an output's largest blocks a TaskManager reports.
 const SHARES: usize = 8;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -18,19 +18,24 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             id.checked_sub(1).map(|parent| launcher_model::Input { parent, exchange: Exchange::Hash });
         plan.stages.push(Stage { tasks: tasks.parse()?, inputs: Vec::from_iter(input), ..Stage::default() });
     }
-    let (memory, began) = (peak_memory()?, Instant::now());
+    let memory_before = peak_memory()?;
+    let began = Instant::now();
     let finished = run(&plan);
-    println!("{} {} {finished}", began.elapsed().as_secs_f64(), peak_memory()? - memory);
+    println!("{} {} {finished}", began.elapsed().as_secs_f64(), peak_memory()? - memory_before);
     Ok(())
 }
 
 /// Running attempts end in random order, about a second after their launch.
 fn run(plan: &Plan) -> u64 {
     let policy = Policy { max_consecutive_stage_attempts: 4, max_stage_attempts: 50, speculation: None };
-    let (mut scheduler, mut random) = (Scheduler::new(plan, 0, 1, policy), fastrand::Rng::with_seed(1));
-    let (mut absent, mut running, mut finished, mut now) = (0..TASK_MANAGERS, Vec::new(), 0, Duration::ZERO);
+    let mut scheduler = Scheduler::new(plan, 0, 1, policy);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut unconnected = 0..TASK_MANAGERS;
+    let mut running = Vec::new();
+    let mut finished = 0;
+    let mut now = Duration::ZERO;
     while !scheduler.is_complete() {
-        let input = match absent.next().map(TaskManagerId) {
+        let input = match unconnected.next().map(TaskManagerId) {
             Some(task_manager) => {
                 Input::TaskManagerReady { task_manager, pool: 0, slots: 1, inventory: Inventory::default() }
             }
@@ -51,9 +56,16 @@ fn run(plan: &Plan) -> u64 {
 
 fn success(running: RunningAttempt, plan: &Plan, random: &mut fastrand::Rng) -> Input {
     let RunningAttempt { attempt, stage, task, number, lineage } = running;
-    let mut share =
-        |tasks| Share { stage: stage + 1, task: random.u32(..tasks), bytes: random.u64(1..1 << 20) };
-    let shares = plan.stages.get(stage + 1).map(|reader| (0..SHARES).map(|_| share(reader.tasks)).collect());
+    let shares = match plan.stages.get(stage + 1) {
+        Some(reader) => (0..SHARES)
+            .map(|_| Share {
+                stage: stage + 1,
+                task: random.u32(..reader.tasks),
+                bytes: random.u64(1..1 << 20),
+            })
+            .collect(),
+        None => Vec::new(),
+    };
     let receipt = Receipt {
         stage,
         task,
@@ -61,7 +73,7 @@ fn success(running: RunningAttempt, plan: &Plan, random: &mut fastrand::Rng) -> 
         number,
         checksum: random.u64(..),
         lineage,
-        shares: shares.unwrap_or_default(),
+        shares,
         counters: Vec::new(),
         usage: Default::default(),
         reads: Vec::new(),

@@ -2,7 +2,7 @@
 
 use launcher_model::{AttemptId, Outcome, StageId, TaskError, text};
 
-use crate::stage::Phase;
+use crate::stage::{Phase, QueueEnd};
 use crate::{Action, Attempt, Notice, Scheduler, TaskManagerId};
 
 /// Bounds the reruns of a task that never fails itself, but never gets to finish either.
@@ -12,7 +12,7 @@ impl Scheduler {
     pub(crate) fn on_attempt_ended(&mut self, id: AttemptId, outcome: Outcome) {
         // Reports that are repeated, or that come from a TaskManager given up for lost, change nothing.
         let Some(attempt) = self.attempts.remove(&id) else { return };
-        self.task_managers.change(attempt.task_manager, |task_manager| task_manager.remove_attempt(id));
+        self.task_managers.update(attempt.task_manager, |task_manager| task_manager.remove_attempt(id));
         self.adjust_line(&attempt, &outcome);
         if attempt.killed {
             if matches!(outcome, Outcome::Succeeded(_)) {
@@ -20,7 +20,7 @@ impl Scheduler {
             }
             return;
         }
-        self.detach(attempt.stage, attempt.task, id);
+        self.detach_from_task(attempt.stage, attempt.task, id);
         match outcome {
             Outcome::Succeeded(receipt) => {
                 self.stages[attempt.stage].durations.push(self.now.saturating_sub(attempt.started));
@@ -34,7 +34,7 @@ impl Scheduler {
             Outcome::Aborted => self.on_interruption(&attempt),
             Outcome::Declined => self.on_declined(&attempt),
         }
-        self.stages[attempt.stage].enqueue(attempt.task, true);
+        self.stages[attempt.stage].enqueue(attempt.task, QueueEnd::Front);
         self.needs_submission = true;
     }
 
@@ -44,15 +44,15 @@ impl Scheduler {
         stage.failed_attempts += 1;
         let state = &mut stage.tasks[task as usize];
         state.failures += 1;
-        // A speculative twin that still runs may yet succeed.
-        let verdict = (state.failures > retries && state.attempts.is_empty()).then(|| {
-            let attempts = text::count(state.failures as usize, "failed attempt");
-            format!("task {task} of stage {} {} ({attempts})", stage.name, error.cause)
-        });
-        self.notify(Notice::TaskFailed { stage: id, task, number, error });
-        if let Some(reason) = verdict {
-            self.fail(id, reason);
+        // Even with no retries left, the job goes on while another attempt at the task may still succeed.
+        if state.failures <= retries || !state.attempts.is_empty() {
+            self.notify(Notice::TaskFailed { stage: id, task, number, error });
+            return;
         }
+        let attempts = text::count(state.failures as usize, "failed attempt");
+        let reason = format!("task {task} of stage {} {} ({attempts})", stage.name, error.cause);
+        self.notify(Notice::TaskFailed { stage: id, task, number, error });
+        self.fail(id, reason);
     }
 
     fn on_interruption(&mut self, attempt: &Attempt) {
@@ -69,21 +69,23 @@ impl Scheduler {
     }
 
     fn on_fetch_failure(&mut self, attempt: &Attempt, parent: StageId, output: AttemptId, cause: &str) {
-        let reader = &mut self.stages[attempt.stage];
+        let reader = &self.stages[attempt.stage];
         let is_current = attempt.stage_attempt == reader.attempt();
-        let ends_attempt = reader.phase == Phase::Running;
-        // A failure that a known loss explains, or one from an old attempt, says nothing new.
-        let Some(holder) = self.holder_of(parent, output).filter(|_| is_current) else {
-            return self.on_interruption(attempt);
+        let ends_stage_attempt = reader.phase == Phase::Running;
+        let holder = match self.holder_of(parent, output) {
+            Some(holder) if is_current => holder,
+            // The output is already known to be lost, or the failure is from an old stage attempt.
+            _ => return self.on_interruption(attempt),
         };
         self.drop_outputs_of(holder);
-        if !ends_attempt {
+        if !ends_stage_attempt {
             return;
         }
         let reader = &mut self.stages[attempt.stage];
         reader.consecutive_failures += 1;
         if reader.consecutive_failures >= self.policy.max_consecutive_stage_attempts {
-            let (name, attempts) = (&reader.name, reader.consecutive_failures);
+            let name = &reader.name;
+            let attempts = reader.consecutive_failures;
             let reason = format!(
                 "stage {name} could not fetch its input in {attempts} attempts: {cause}; \
                  check that TaskManagers can reach each other"
@@ -96,22 +98,30 @@ impl Scheduler {
     pub(crate) fn on_task_manager_lost(&mut self, id: TaskManagerId, blame: Option<TaskError>) {
         self.drop_outputs_of(id);
         let Some(task_manager) = self.task_managers.remove(id) else { return };
-        // Reports from a line lag, so the culprit is unknown. Its rerun does not wait in one.
-        let blame = blame.filter(|_| task_manager.waiting().len() == 0);
+        // With attempts in line, the scheduler cannot know which ones were running, so it blames none.
+        // Their reruns never wait in line, so a task that causes a second loss is blamed then.
+        let has_line = task_manager.line().len() > 0;
+        let outcome = match blame {
+            Some(error) if !has_line => Outcome::Failed(error),
+            _ => Outcome::Aborted,
+        };
         for &(stage, task) in &task_manager.kept {
             self.stages[stage].tasks[task as usize].keeper = None;
         }
         self.unkept.extend(task_manager.kept);
         for attempt in task_manager.attempts {
-            self.on_attempt_ended(attempt, blame.clone().map_or(Outcome::Aborted, Outcome::Failed));
+            self.on_attempt_ended(attempt, outcome.clone());
         }
     }
 
     pub(crate) fn kill(&mut self, id: AttemptId) {
-        let Some(attempt) = self.attempts.get_mut(&id).filter(|attempt| !attempt.killed) else { return };
+        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        if attempt.killed {
+            return;
+        }
         attempt.killed = true;
-        let (stage, task, task_manager) = (attempt.stage, attempt.task, attempt.task_manager);
-        self.detach(stage, task, id);
+        let Attempt { stage, task, task_manager, .. } = *attempt;
+        self.detach_from_task(stage, task, id);
         self.actions.push_back(Action::Kill { task_manager, attempt: id });
     }
 
@@ -121,7 +131,8 @@ impl Scheduler {
         }
     }
 
-    fn detach(&mut self, stage: StageId, task: u32, attempt: AttemptId) {
+    /// Stops counting an attempt that has ended or was killed as running.
+    fn detach_from_task(&mut self, stage: StageId, task: u32, attempt: AttemptId) {
         let stage = &mut self.stages[stage];
         let attempts = &mut stage.tasks[task as usize].attempts;
         attempts.retain(|&other| other != attempt);

@@ -1,6 +1,10 @@
 //! Spark's stage scheduling as a state machine: events and the time go in, actions come out.
 //!
 //! `docs/scheduling.md` gives the rules. Each module below adds one group of them to [`Scheduler`].
+//!
+//! A finished task leaves a *receipt*, which describes its output. The TaskManager that has the output's data is
+//! its *holder*, and the one that has the receipt is its *keeper*. They are the same until that TaskManager is
+//! lost: the data is then gone, but the receipt moves to another keeper.
 
 mod attempts;
 mod line;
@@ -20,9 +24,10 @@ use launcher_model::{AttemptId, Plan, PoolId, Receipt, Speculation, StageId, Tas
 use rustc_hash::FxHashMap;
 
 pub use crate::messages::{Action, Input, Launch, Notice, TaskManagerId};
-use crate::stage::Stage;
+use crate::stage::ScheduledStage;
 use crate::task_managers::TaskManagers;
 
+/// The job's options that affect scheduling.
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub max_consecutive_stage_attempts: u32,
@@ -30,51 +35,58 @@ pub struct Policy {
     pub speculation: Option<Speculation>,
 }
 
+/// An attempt at a task that was launched and has not yet reported its end.
 #[derive(Debug)]
 struct Attempt {
     stage: StageId,
     task: u32,
+    /// How many attempts at the task came before this one.
     number: u32,
+    /// The attempt of the whole stage that launched this one.
     stage_attempt: u32,
     task_manager: TaskManagerId,
     started: Duration,
-    /// It keeps its slot until it reports, but nothing that it reports counts.
+    /// A killed attempt keeps its slot until it reports its end, but its outcome is ignored.
     killed: bool,
 }
 
+/// Decides which tasks of one job run, and where.
 #[derive(Debug)]
 pub struct Scheduler {
     policy: Policy,
     epoch: u32,
-    /// Part of every lineage, so that no output of another plan passes for one of ours.
+    /// Every lineage starts from this digest, so an output of another plan is never taken for one of this plan.
     plan_digest: u64,
-    stages: Vec<Stage>,
+    stages: Vec<ScheduledStage>,
     /// The stages that the job is run for, last stages first.
     goals: Vec<StageId>,
-    /// Parents before children.
+    /// All stages, with parents before their children.
     order: Vec<StageId>,
     running_stages: BTreeSet<StageId>,
     task_managers: TaskManagers,
     attempts: FxHashMap<AttemptId, Attempt>,
-    launched: u32,
-    /// The TaskManager that has just reported.
+    next_attempt_serial: u32,
+    /// The TaskManager that has just reported an attempt's end, and so may have room in its line.
     line_to_fill: Option<TaskManagerId>,
-    /// Tasks whose receipt no TaskManager keeps.
+    /// The tasks whose keeper was lost, and whose receipts need a new one.
     unkept: Vec<(StageId, u32)>,
     now: Duration,
     resubmit_at: Option<Duration>,
     speculate_at: Option<Duration>,
-    /// Set by whatever may change which stages should run.
+    /// Whether something has happened that may change which stages should run.
     needs_submission: bool,
     complete: bool,
+    /// Whether the job has failed. The scheduler then ignores all input.
     stopped: bool,
     actions: VecDeque<Action>,
 }
 
 impl Scheduler {
-    /// Nothing happens before the first [`handle`](Self::handle). The plan has no cycle and its tasks are counted.
+    /// The plan must have no cycle, and its tasks must have been counted.
+    ///
+    /// Nothing is scheduled before the first call of [`handle`](Self::handle).
     pub fn new(plan: &Plan, plan_digest: u64, epoch: u32, policy: Policy) -> Self {
-        let stages: Vec<_> = (0..plan.stages.len()).map(|id| Stage::new(plan, id)).collect();
+        let stages: Vec<_> = (0..plan.stages.len()).map(|id| ScheduledStage::new(plan, id)).collect();
         let mut goals: Vec<_> = (0..stages.len()).filter(|&id| stages[id].is_goal).collect();
         goals.sort_by_cached_key(|&id| !plan.is_last(id));
         Self {
@@ -87,7 +99,7 @@ impl Scheduler {
             running_stages: BTreeSet::new(),
             task_managers: TaskManagers::default(),
             attempts: FxHashMap::default(),
-            launched: 0,
+            next_attempt_serial: 0,
             line_to_fill: None,
             unkept: Vec::new(),
             now: Duration::ZERO,
@@ -100,7 +112,7 @@ impl Scheduler {
         }
     }
 
-    /// `now` is the time since any fixed moment.
+    /// Applies one event, and queues the actions that follow from it. `now` is the time since any fixed moment.
     pub fn handle(&mut self, input: Input, now: Duration) {
         if self.stopped {
             return;
@@ -116,7 +128,6 @@ impl Scheduler {
             Input::TaskManagerLost { task_manager, blame } => self.on_task_manager_lost(task_manager, blame),
             Input::AttemptEnded { attempt, outcome } => self.on_attempt_ended(attempt, outcome),
             Input::OutputUnreadable { stage, output } => self.on_output_unreadable(stage, output),
-            Input::Cancel => self.stop(),
             Input::Tick => {}
         }
         self.resubmit_if_due();
@@ -126,7 +137,9 @@ impl Scheduler {
         if !self.stopped {
             self.entrust_receipts();
             self.place_tasks();
-            self.line_to_fill.take().into_iter().for_each(|task_manager| self.fill_line(task_manager));
+            if let Some(task_manager) = self.line_to_fill.take() {
+                self.fill_line(task_manager);
+            }
             self.speculate_if_due();
         }
     }
@@ -137,7 +150,10 @@ impl Scheduler {
 
     /// When to send [`Input::Tick`].
     pub fn next_deadline(&self) -> Option<Duration> {
-        self.resubmit_at.into_iter().chain(self.speculate_at).min().filter(|_| !self.stopped)
+        if self.stopped {
+            return None;
+        }
+        [self.resubmit_at, self.speculate_at].into_iter().flatten().min()
     }
 
     /// Whether every result is in place. Losing a held result makes this false again.
@@ -151,25 +167,31 @@ impl Scheduler {
         Some((task.receipt.as_ref()?, task.holder))
     }
 
-    /// Changes whenever an output of the stage appears, moves or goes.
+    /// A number that changes whenever an output of the stage appears, moves or is lost.
     pub fn outputs_version(&self, stage: StageId) -> u64 {
         self.stages[stage].outputs_version
     }
 
+    /// An attempt that waits in line at its TaskManager does not count as running.
     pub fn counts(&self, stage: StageId) -> TaskCounts {
         let counts = self.stages[stage].counts();
-        let waiting = if counts.running > 0 { self.waiting_attempts(stage) } else { 0 };
+        let waiting = if counts.running > 0 { self.attempts_in_line(stage) } else { 0 };
         TaskCounts { running: counts.running - waiting, ..counts }
     }
 
     /// The slots of a pool that the job could use right now.
     pub fn demand(&self, pool: PoolId) -> usize {
-        let stages =
-            self.running_stages.iter().map(|&id| &self.stages[id]).filter(|stage| stage.pool == pool);
-        let waiting: usize = stages.map(|stage| stage.queued as usize + stage.stragglers).sum();
-        waiting + self.attempts.values().filter(|attempt| self.stages[attempt.stage].pool == pool).count()
+        let running_stages = self.running_stages.iter().map(|&id| &self.stages[id]);
+        let unplaced: usize = running_stages
+            .filter(|stage| stage.pool == pool)
+            .map(|stage| stage.queued as usize + stage.stragglers)
+            .sum();
+        let launched =
+            self.attempts.values().filter(|attempt| self.stages[attempt.stage].pool == pool).count();
+        unplaced + launched
     }
 
+    /// Whether every attempt that was launched has ended.
     pub fn is_idle(&self) -> bool {
         self.attempts.is_empty()
     }

@@ -1,16 +1,19 @@
-//! Brief tasks wait in line at their TaskManager, so that its slots do not idle while each report and order travels.
+//! Launching brief tasks ahead of time, so that slots do not idle while reports and launches cross the network.
 //!
-//! A TaskManager starts its attempts in the order of their launch, and declines any that have waited long.
+//! The attempts that exceed a TaskManager's slots are its *line*. The TaskManager starts them in the order of their
+//! launch, and declines any that have waited too long.
 
 use std::time::Duration;
 
 use launcher_model::{Outcome, StageId};
 
+use crate::stage::QueueEnd;
 use crate::{Attempt, Scheduler, TaskManagerId};
 
-/// From launch to report, so with the wait. A line therefore holds about this much work.
-const BRIEF: Duration = Duration::from_millis(60);
-const LONGEST_LINE: u32 = 512;
+/// A task is brief if it reports within this time of its launch. That includes its wait in line, so a line holds
+/// about this much work.
+const BRIEF_TASK: Duration = Duration::from_millis(60);
+const MAX_LINE_LENGTH: u32 = 512;
 
 /// How many tasks of a stage may wait at a TaskManager.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,13 +23,14 @@ pub struct Allowance {
 }
 
 impl Scheduler {
+    /// A brief success lengthens the TaskManager's line by one, and a slow one shortens it. Any other outcome ends it.
     pub(crate) fn adjust_line(&mut self, attempt: &Attempt, outcome: &Outcome) {
-        let is_brief = self.now.saturating_sub(attempt.started) < BRIEF;
-        self.task_managers.change(attempt.task_manager, |task_manager| {
-            let before =
-                if task_manager.allowance.stage == attempt.stage { task_manager.allowance.tasks } else { 0 };
+        let is_brief = self.now.saturating_sub(attempt.started) < BRIEF_TASK;
+        self.task_managers.update(attempt.task_manager, |task_manager| {
+            let allowance = task_manager.allowance;
+            let before = if allowance.stage == attempt.stage { allowance.tasks } else { 0 };
             let tasks = match outcome {
-                Outcome::Succeeded(_) if is_brief => LONGEST_LINE.min(before + 1),
+                Outcome::Succeeded(_) if is_brief => MAX_LINE_LENGTH.min(before + 1),
                 Outcome::Succeeded(_) => before.saturating_sub(1),
                 _ => 0,
             };
@@ -35,43 +39,47 @@ impl Scheduler {
         self.line_to_fill = Some(attempt.task_manager);
     }
 
-    /// Comes after the free slots are filled.
+    /// Launches tasks into a TaskManager's line, up to its allowance. Free slots must have been filled first.
     pub(crate) fn fill_line(&mut self, id: TaskManagerId) {
-        let Some(task_manager) = self.task_managers.get(id).filter(|task_manager| task_manager.reachable)
-        else {
-            return;
-        };
-        let (Allowance { stage, tasks }, pool, waiting) =
-            (task_manager.allowance, task_manager.pool, task_manager.waiting().len());
-        if tasks == 0 || self.queueing_stages().find(|&next| self.stages[next].pool == pool) != Some(stage) {
+        let Some(task_manager) = self.task_managers.get(id) else { return };
+        let Allowance { stage: stage_id, tasks: allowed } = task_manager.allowance;
+        if !task_manager.reachable || allowed == 0 {
             return;
         }
-        // Near the stage's end, the lines shrink alike.
-        let fair_share = self.stages[stage].queued as usize / self.task_managers.len();
-        for _ in waiting..fair_share.min(tasks as usize) {
-            let queue = &mut self.stages[stage];
-            let Some(task) = queue.dequeue(Some(id)).or_else(|| queue.dequeue(None)) else { return };
-            let state = &queue.tasks[task as usize];
-            // If it takes its TaskManager down again, there must be no doubt that it was running.
+        // A line must not delay a stage whose turn comes first.
+        let next_stage =
+            self.stages_with_queued_tasks().find(|&next| self.stages[next].pool == task_manager.pool);
+        if next_stage != Some(stage_id) {
+            return;
+        }
+        // Near the stage's end, no TaskManager may take the tasks that the others could run.
+        let fair_share = self.stages[stage_id].queued as usize / self.task_managers.len();
+        let wanted = fair_share.min(allowed as usize);
+        let in_line = task_manager.line().len();
+        for _ in in_line..wanted {
+            let stage = &mut self.stages[stage_id];
+            let Some(task) = stage.dequeue_local(id).or_else(|| stage.dequeue()) else { return };
+            let state = &stage.tasks[task as usize];
+            // A rerun never waits in line, so that it can be blamed if it takes its TaskManager down.
             if state.failures + state.interruptions > 0 {
-                return queue.enqueue(task, true);
+                stage.enqueue(task, QueueEnd::Front);
+                return;
             }
-            self.launch(stage, task, id);
+            self.launch(stage_id, task, id);
         }
     }
 
-    /// It never ran, so the next attempt gets its number.
+    /// A declined attempt never ran, so the task's next attempt gets the same number.
     pub(crate) fn on_declined(&mut self, attempt: &Attempt) {
         let task = &mut self.stages[attempt.stage].tasks[attempt.task as usize];
-        task.launches -= u32::from(task.launches == attempt.number + 1);
+        if task.launches == attempt.number + 1 {
+            task.launches -= 1;
+        }
     }
 
-    pub(crate) fn waiting_attempts(&self, stage: StageId) -> u32 {
-        let waiting = self
-            .task_managers
-            .iter()
-            .flat_map(|task_manager| task_manager.waiting())
-            .map(|id| &self.attempts[id]);
-        waiting.filter(|attempt| attempt.stage == stage && !attempt.killed).count() as u32
+    pub(crate) fn attempts_in_line(&self, stage: StageId) -> u32 {
+        let in_line = self.task_managers.iter().flat_map(|task_manager| task_manager.line());
+        let attempts = in_line.map(|id| &self.attempts[id]);
+        attempts.filter(|attempt| attempt.stage == stage && !attempt.killed).count() as u32
     }
 }

@@ -1,8 +1,10 @@
+//! The events that go into the scheduler, and the actions that come out of it.
+
 use launcher_model::{
     AttemptId, Inventory, Outcome, PoolId, Receipt, RunningAttempt, StageId, StageState, TaskError,
 };
 
-/// A TaskManager. A lost one never returns under the same id.
+/// Identifies a TaskManager. A lost one never returns under the same id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TaskManagerId(pub u32);
 
@@ -15,11 +17,11 @@ pub enum Input {
         slots: u32,
         inventory: Inventory,
     },
-    /// It gets no new tasks until it is ready again.
+    /// The connection is broken. The TaskManager gets no new tasks until it is ready again.
     TaskManagerUnreachable {
         task_manager: TaskManagerId,
     },
-    /// With `blame`, its tasks caused the loss and it counts as their failure.
+    /// The TaskManager is gone for good. `blame` is set if its tasks caused that, and counts as their failure.
     TaskManagerLost {
         task_manager: TaskManagerId,
         blame: Option<TaskError>,
@@ -33,7 +35,7 @@ pub enum Input {
         stage: StageId,
         output: AttemptId,
     },
-    Cancel,
+    /// Only time has passed.
     Tick,
 }
 
@@ -49,7 +51,7 @@ pub enum Action {
         task_manager: TaskManagerId,
         attempt: AttemptId,
     },
-    /// Receipts to keep for a later JobManager.
+    /// The TaskManager must keep these receipts, so that a later JobManager can recover them.
     Entrust {
         task_manager: TaskManagerId,
         receipts: Vec<Receipt>,
@@ -61,11 +63,11 @@ pub enum Action {
 pub struct Launch {
     pub task_manager: TaskManagerId,
     pub attempt: RunningAttempt,
-    /// Whether the TaskManager's slots are taken, so that it must wait in line there.
+    /// Whether all of the TaskManager's slots are taken, so that the attempt must wait in line there.
     pub waits: bool,
 }
 
-/// What listeners hear.
+/// A change in the job's progress, for the JobManager to record and show.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {
     Stage {

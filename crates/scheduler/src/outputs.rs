@@ -5,20 +5,23 @@ use std::collections::BTreeSet;
 use launcher_model::{AttemptId, Exchange, Receipt, StageId};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::stage::Phase;
+use crate::stage::{Phase, QueueEnd};
 use crate::{Action, Notice, Scheduler, TaskManagerId};
 
 impl Scheduler {
     /// A digest of the input that the task would read now, if all of that input has a receipt.
     pub(crate) fn lineage(&self, stage: StageId, task: u32) -> Option<u64> {
-        self.stages[stage].inputs.iter().try_fold(self.plan_digest, |lineage, input| {
+        let mut lineage = self.plan_digest;
+        for input in &self.stages[stage].inputs {
             let parent = &self.stages[input.parent];
             let version = match input.exchange {
                 Exchange::Forward => parent.tasks[task as usize].receipt.as_ref()?.checksum,
-                _ => parent.has_all_receipts().then_some(parent.digest)?,
+                _ if parent.has_all_receipts() => parent.digest,
+                _ => return None,
             };
-            Some(xxh3_64_with_seed(&version.to_le_bytes(), lineage))
-        })
+            lineage = xxh3_64_with_seed(&version.to_le_bytes(), lineage);
+        }
+        Some(lineage)
     }
 
     /// The first success of a task wins; its other attempts are killed.
@@ -28,7 +31,8 @@ impl Scheduler {
         let old = self.forget(stage, task);
         self.register(receipt, task_manager, true);
         let state = &mut self.stages[stage].tasks[task as usize];
-        (state.failures, state.interruptions) = (0, 0);
+        state.failures = 0;
+        state.interruptions = 0;
         self.notify(Notice::TaskFinished { stage, task });
         if old.is_some_and(|old| old.checksum != checksum) {
             self.roll_back(stage, task);
@@ -36,19 +40,21 @@ impl Scheduler {
         self.finish_if_available(stage);
     }
 
+    /// Makes a receipt the one that counts for its task. `has_data` says whether the keeper also has the data.
     pub(crate) fn register(&mut self, receipt: Receipt, keeper: TaskManagerId, has_data: bool) {
         let Receipt { stage: id, task, .. } = receipt;
         let stage = &mut self.stages[id];
-        let holder = (has_data && stage.keeps_data()).then_some(keeper);
+        let holder = if has_data && stage.leaves_data() { Some(keeper) } else { None };
         stage.set_output(task, Some(receipt), holder);
         self.keep(id, task, keeper);
     }
 
-    /// The task has no keeper yet.
+    /// Records the keeper of a task that has none.
     fn keep(&mut self, stage: StageId, task: u32, keeper: TaskManagerId) {
         let state = &mut self.stages[stage].tasks[task as usize];
-        self.task_managers.change(keeper, |task_manager| {
-            (state.keeper, state.kept_at) = (Some(keeper), task_manager.kept.len() as u32);
+        self.task_managers.update(keeper, |task_manager| {
+            state.keeper = Some(keeper);
+            state.kept_index = task_manager.kept.len() as u32;
             task_manager.kept.push((stage, task));
         });
     }
@@ -56,12 +62,13 @@ impl Scheduler {
     /// Drops a task's receipt, here and on its keeper.
     fn forget(&mut self, stage: StageId, task: u32) -> Option<Receipt> {
         let old = self.stages[stage].set_output(task, None, None)?;
-        if let Some(keeper) = self.stages[stage].tasks[task as usize].keeper.take() {
-            let place = self.stages[stage].tasks[task as usize].kept_at;
-            self.task_managers.change(keeper, |task_manager| {
-                task_manager.kept.swap_remove(place as usize);
-                if let Some(&(stage, moved)) = task_manager.kept.get(place as usize) {
-                    self.stages[stage].tasks[moved as usize].kept_at = place;
+        let state = &mut self.stages[stage].tasks[task as usize];
+        if let Some(keeper) = state.keeper.take() {
+            let index = state.kept_index;
+            self.task_managers.update(keeper, |task_manager| {
+                task_manager.kept.swap_remove(index as usize);
+                if let Some(&(moved_stage, moved_task)) = task_manager.kept.get(index as usize) {
+                    self.stages[moved_stage].tasks[moved_task as usize].kept_index = index;
                 }
             });
             self.actions.push_back(Action::Discard { task_manager: keeper, attempt: old.attempt });
@@ -77,7 +84,8 @@ impl Scheduler {
         let mut undid_work = false;
         while let Some((parent, task)) = changed.pop() {
             for (reader, exchange) in self.stages[parent].readers.clone() {
-                let task = task.filter(|_| exchange == Exchange::Forward);
+                // Behind a `forward` exchange only one task has read the output. Behind any other, all have.
+                let task = if exchange == Exchange::Forward { task } else { None };
                 if seen.insert((reader, task)) {
                     undid_work |= self.undo(reader, task);
                     changed.push((reader, task));
@@ -90,25 +98,30 @@ impl Scheduler {
         }
     }
 
+    /// Undoes one task, or with `None` the whole stage. Returns false if no task of the stage runs or has finished.
     fn undo(&mut self, id: StageId, only: Option<u32>) -> bool {
         let stage = &self.stages[id];
         if stage.receipts == 0 && stage.running == 0 {
             return false;
         }
-        for task in only.map_or(0..stage.total(), |task| task..task + 1) {
+        let tasks = match only {
+            Some(task) => task..task + 1,
+            None => 0..stage.total(),
+        };
+        for task in tasks {
             self.kill_attempts_of(id, task);
             self.forget(id, task);
-            self.stages[id].enqueue(task, false);
+            self.stages[id].enqueue(task, QueueEnd::Back);
         }
         true
     }
 
     pub(crate) fn holder_of(&self, stage: StageId, output: AttemptId) -> Option<TaskManagerId> {
         let tasks = &self.stages.get(stage)?.tasks;
-        tasks
+        let producer = tasks
             .iter()
-            .find(|task| task.receipt.as_ref().is_some_and(|receipt| receipt.attempt == output))?
-            .holder
+            .find(|task| task.receipt.as_ref().is_some_and(|receipt| receipt.attempt == output))?;
+        producer.holder
     }
 
     pub(crate) fn on_output_unreadable(&mut self, stage: StageId, output: AttemptId) {
@@ -117,14 +130,16 @@ impl Scheduler {
         }
     }
 
-    /// The receipts stay. Nothing reruns before a task that needs the data has to start.
+    /// Marks all data on a TaskManager as lost, but keeps the receipts.
+    ///
+    /// A running stage queues the lost tasks at once. A finished one reruns only when a reader needs the data.
     pub(crate) fn drop_outputs_of(&mut self, id: TaskManagerId) {
         let Some(task_manager) = self.task_managers.get(id) else { return };
         for &(stage, task) in &task_manager.kept {
             let stage = &mut self.stages[stage];
             if stage.tasks[task as usize].holder == Some(id) {
                 stage.set_holder(task, None);
-                stage.enqueue(task, false);
+                stage.enqueue(task, QueueEnd::Back);
             }
         }
         self.needs_submission = true;
@@ -139,7 +154,9 @@ impl Scheduler {
         let mut receipts = Vec::new();
         for (stage, task) in std::mem::take(&mut self.unkept) {
             let state = &self.stages[stage].tasks[task as usize];
-            if let Some(receipt) = state.receipt.as_ref().filter(|_| state.keeper.is_none()) {
+            if state.keeper.is_none()
+                && let Some(receipt) = &state.receipt
+            {
                 receipts.push(receipt.clone());
                 self.keep(stage, task, task_manager);
             }

@@ -7,21 +7,28 @@ use launcher_model::{AttemptId, RunningAttempt, StageId};
 use crate::{Action, Attempt, Launch, Scheduler, TaskManagerId};
 
 impl Scheduler {
-    /// In the order of their turn: relays first, since they free costly TaskManagers, then earlier stages.
-    pub(crate) fn queueing_stages(&self) -> impl Iterator<Item = StageId> {
+    /// Yields relays first, since they free costly TaskManagers, and then all stages by id. A relay comes twice.
+    pub(crate) fn stages_with_queued_tasks(&self) -> impl Iterator<Item = StageId> {
         let queueing = self.running_stages.iter().copied().filter(|&id| self.stages[id].queued > 0);
-        queueing.clone().filter(|&id| self.stages[id].is_relay).chain(queueing)
+        let relays = queueing.clone().filter(|&id| self.stages[id].is_relay);
+        relays.chain(queueing)
     }
 
-    /// Fills free slots. None stays empty for the sake of locality.
+    /// The first stage that has both a queued task and a free slot, with the emptiest TaskManager of its pool.
+    fn next_placement(&self) -> Option<(StageId, TaskManagerId)> {
+        self.stages_with_queued_tasks().find_map(|id| {
+            let emptiest = self.task_managers.free(self.stages[id].pool).next()?;
+            Some((id, emptiest))
+        })
+    }
+
+    /// Fills free slots. A task never waits for the TaskManager that it prefers while another has a free slot.
     pub(crate) fn place_tasks(&mut self) {
-        loop {
-            let with_slot = |id: StageId| Some((id, self.task_managers.free(self.stages[id].pool).next()?));
-            let Some((id, emptiest)) = self.queueing_stages().find_map(with_slot) else { return };
+        while let Some((id, emptiest)) = self.next_placement() {
             let stage = &mut self.stages[id];
-            if let Some(task) = stage.dequeue(Some(emptiest)) {
+            if let Some(task) = stage.dequeue_local(emptiest) {
                 self.launch(id, task, emptiest);
-            } else if let Some(task) = stage.dequeue(None) {
+            } else if let Some(task) = stage.dequeue() {
                 let preferred = stage.tasks[task as usize]
                     .preferred
                     .filter(|&task_manager| self.task_managers.is_free(task_manager, stage.pool));
@@ -39,6 +46,7 @@ impl Scheduler {
                 *bytes.entry((share.task, holder)).or_default() += share.bytes;
             }
         }
+        // The largest share is assigned last, so it wins.
         let mut ascending: Vec<_> = bytes.into_iter().collect();
         ascending.sort_by_key(|&(_, bytes)| bytes);
         for ((task, task_manager), _) in ascending {
@@ -48,13 +56,13 @@ impl Scheduler {
 
     pub(crate) fn launch(&mut self, stage: StageId, task: u32, task_manager: TaskManagerId) {
         let attempt = RunningAttempt {
-            attempt: AttemptId::new(self.epoch, self.launched),
+            attempt: AttemptId::new(self.epoch, self.next_attempt_serial),
             stage,
             task,
             number: self.stages[stage].tasks[task as usize].launches,
             lineage: self.lineage(stage, task).expect("a task is queued only while its parents are whole"),
         };
-        self.launched += 1;
+        self.next_attempt_serial += 1;
         let waits = !self.task_managers.is_free(task_manager, self.stages[stage].pool);
         self.track(attempt, task_manager);
         self.actions.push_back(Action::Launch(Launch { task_manager, attempt, waits }));
@@ -68,10 +76,9 @@ impl Scheduler {
         let state = &mut self.stages[stage].tasks[task as usize];
         state.attempts.push(id);
         state.launches = state.launches.max(number + 1);
-        self.attempts.insert(
-            id,
-            Attempt { stage, task, number, stage_attempt, task_manager, started: self.now, killed: false },
-        );
-        self.task_managers.change(task_manager, |task_manager| task_manager.add_attempt(id));
+        let attempt =
+            Attempt { stage, task, number, stage_attempt, task_manager, started: self.now, killed: false };
+        self.attempts.insert(id, attempt);
+        self.task_managers.update(task_manager, |task_manager| task_manager.add_attempt(id));
     }
 }

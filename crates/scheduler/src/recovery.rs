@@ -7,6 +7,7 @@ use launcher_model::{Inventory, Outcome, PoolId, Receipt, StageId, StageState, S
 
 use crate::{Action, Scheduler, TaskManagerId};
 
+/// A receipt that a TaskManager has reported, and that may or may not still count.
 struct Candidate {
     receipt: Receipt,
     keeper: TaskManagerId,
@@ -16,15 +17,15 @@ struct Candidate {
 impl Scheduler {
     /// Takes over from an earlier JobManager, before any other input.
     ///
-    /// An output counts only if it was made from the very inputs that count. All else is left
-    /// for [`Input::WorkerReady`](crate::Input::WorkerReady) to clear away.
+    /// An output or a running attempt is adopted only if its lineage matches the outputs adopted for its parents.
+    /// The rest is discarded or killed later, on [`Input::TaskManagerReady`](crate::Input::TaskManagerReady).
     pub fn recover(&mut self, recorded: &[StageStatus], inventories: &[(TaskManagerId, Inventory)]) {
         let mut candidates: Vec<Vec<Candidate>> = self.stages.iter().map(|_| Vec::new()).collect();
         for &(keeper, ref inventory) in inventories {
             self.task_managers.add(keeper);
             let held = inventory.outputs.iter().map(|receipt| (receipt, true));
-            for (receipt, has_data) in held.chain(inventory.entrusted.iter().map(|receipt| (receipt, false)))
-            {
+            let entrusted = inventory.entrusted.iter().map(|receipt| (receipt, false));
+            for (receipt, has_data) in held.chain(entrusted) {
                 if self.has_task(receipt.stage, receipt.task) {
                     candidates[receipt.stage].push(Candidate { receipt: receipt.clone(), keeper, has_data });
                 }
@@ -51,6 +52,7 @@ impl Scheduler {
     }
 
     fn recover_outputs(&mut self, id: StageId, mut candidates: Vec<Candidate>) {
+        // The latest attempt wins, and among copies of its receipt the one that comes with the data.
         candidates.sort_by_key(|candidate| Reverse((candidate.receipt.attempt, candidate.has_data)));
         for Candidate { receipt, keeper, has_data } in candidates {
             let task = &mut self.stages[id].tasks[receipt.task as usize];
@@ -64,18 +66,27 @@ impl Scheduler {
     fn recover_state(&mut self, id: StageId, recorded: &StageStatus) {
         let stage = &mut self.stages[id];
         stage.failed_attempts = recorded.tasks.failed;
-        // A stage that was running goes on under the same attempt number.
-        (stage.reported, stage.attempts_started) = match recorded.state {
-            StageState::Waiting => (StageState::Waiting, 0),
-            StageState::Running if !stage.has_all_receipts() => (StageState::Waiting, recorded.attempt),
-            state => (state, recorded.attempt + 1),
-        };
+        match recorded.state {
+            StageState::Waiting => {
+                stage.reported = StageState::Waiting;
+                stage.attempts_started = 0;
+            }
+            // A stage that was running is submitted again, and so goes on under the same attempt number.
+            StageState::Running if !stage.has_all_receipts() => {
+                stage.reported = StageState::Waiting;
+                stage.attempts_started = recorded.attempt;
+            }
+            state => {
+                stage.reported = state;
+                stage.attempts_started = recorded.attempt + 1;
+            }
+        }
         if stage.has_all_receipts() {
-            self.report(id, StageState::Finished);
+            self.notify_state(id, StageState::Finished);
         }
     }
 
-    /// Brings both sides in line, since orders and reports may have been lost on the way.
+    /// Reconciles the scheduler's view with the TaskManager's inventory, since messages may have been lost.
     pub(crate) fn on_task_manager_ready(
         &mut self,
         id: TaskManagerId,
@@ -84,8 +95,10 @@ impl Scheduler {
         inventory: Inventory,
     ) {
         self.task_managers.add(id);
-        self.task_managers.change(id, |task_manager| {
-            (task_manager.pool, task_manager.slots, task_manager.reachable) = (pool, slots, true)
+        self.task_managers.update(id, |task_manager| {
+            task_manager.pool = pool;
+            task_manager.slots = slots;
+            task_manager.reachable = true;
         });
         let running: BTreeSet<_> = inventory.running.iter().map(|running| running.attempt).collect();
         let mut outputs: BTreeMap<_, _> =
@@ -94,6 +107,7 @@ impl Scheduler {
         let Some(task_manager) = self.task_managers.get(id) else { return };
         let expected: BTreeSet<_> = task_manager.attempts.iter().copied().collect();
 
+        // Receipts that the TaskManager should keep, but lacks, are sent again.
         let mut unsent = Vec::new();
         for &(stage, task) in &task_manager.kept {
             let Some(receipt) = &self.stages[stage].tasks[task as usize].receipt else { continue };
@@ -104,17 +118,21 @@ impl Scheduler {
         if !unsent.is_empty() {
             self.actions.push_back(Action::Entrust { task_manager: id, receipts: unsent });
         }
+        // Attempts that should not be running are killed.
         for &attempt in &running {
             if self.attempts.get(&attempt).is_none_or(|known| known.killed) {
                 self.actions.push_back(Action::Kill { task_manager: id, attempt });
             }
         }
+        // An expected attempt that does not run has either left an output, or must run again.
         for &attempt in expected.difference(&running) {
-            self.on_attempt_ended(
-                attempt,
-                outputs.remove(&attempt).map(Box::new).map_or(Outcome::Aborted, Outcome::Succeeded),
-            );
+            let outcome = match outputs.remove(&attempt) {
+                Some(receipt) => Outcome::Succeeded(Box::new(receipt)),
+                None => Outcome::Aborted,
+            };
+            self.on_attempt_ended(attempt, outcome);
         }
+        // Whatever is left over counts for no task.
         let unwanted = outputs.into_keys().chain(entrusted);
         self.actions.extend(unwanted.map(|attempt| Action::Discard { task_manager: id, attempt }));
     }

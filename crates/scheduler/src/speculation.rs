@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use launcher_model::{Speculation, StageId};
 
-use crate::Scheduler;
+use crate::{Scheduler, TaskManagerId};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 impl Scheduler {
     pub(crate) fn speculate_if_due(&mut self) {
         let Some(rule) = self.policy.speculation else { return };
-        if self.speculate_at.take_if(|due| *due <= self.now).is_some() {
+        if self.speculate_at.is_some_and(|due| due <= self.now) {
+            self.speculate_at = None;
             for id in self.running_stages.clone() {
                 self.speculate(id, rule);
             }
@@ -23,20 +24,17 @@ impl Scheduler {
 
     fn speculate(&mut self, id: StageId, rule: Speculation) {
         self.stages[id].stragglers = 0;
-        let Some(threshold) = self.slow_threshold(id, rule).filter(|_| self.missing_parents(id).is_empty())
-        else {
+        let Some(threshold) = self.slow_threshold(id, rule) else { return };
+        if !self.missing_parents(id).is_empty() {
             return;
-        };
-        let slow = self.attempts.values().filter(|attempt| {
-            let is_alone = || self.stages[id].tasks[attempt.task as usize].attempts.len() == 1;
-            attempt.stage == id && !attempt.killed && self.now - attempt.started > threshold && is_alone()
-        });
-        for (task, busy) in slow.map(|attempt| (attempt.task, attempt.task_manager)).collect::<Vec<_>>() {
+        }
+        for (task, slow_task_manager) in self.slow_tasks(id, threshold) {
             let stage = &self.stages[id];
             if stage.tasks[task as usize].failures > stage.retries {
                 continue;
             }
-            let other = self.task_managers.free(stage.pool).find(|&task_manager| task_manager != busy);
+            let other =
+                self.task_managers.free(stage.pool).find(|&task_manager| task_manager != slow_task_manager);
             match other {
                 Some(task_manager) => self.launch(id, task, task_manager),
                 None => self.stages[id].stragglers += 1,
@@ -44,6 +42,19 @@ impl Scheduler {
         }
     }
 
+    /// The tasks whose only attempt has run for longer than `threshold`, each with that attempt's TaskManager.
+    fn slow_tasks(&self, id: StageId, threshold: Duration) -> Vec<(u32, TaskManagerId)> {
+        self.attempts
+            .values()
+            .filter(|attempt| {
+                attempt.stage == id && !attempt.killed && self.now - attempt.started > threshold
+            })
+            .filter(|attempt| self.stages[id].tasks[attempt.task as usize].attempts.len() == 1)
+            .map(|attempt| (attempt.task, attempt.task_manager))
+            .collect()
+    }
+
+    /// How long a task must run to count as slow. It is `None` while tasks are queued or too few have finished.
     fn slow_threshold(&mut self, id: StageId, rule: Speculation) -> Option<Duration> {
         let stage = &mut self.stages[id];
         let needed = (rule.finished_ratio * f64::from(stage.total())).floor().max(1.0) as usize;
@@ -51,7 +62,7 @@ impl Scheduler {
             return None;
         }
         let middle = stage.durations.len() / 2;
-        let median = *stage.durations.select_nth_unstable(middle).1;
+        let (_, median, _) = stage.durations.select_nth_unstable(middle);
         Some(median.mul_f64(rule.multiplier).max(rule.lower_bound))
     }
 }

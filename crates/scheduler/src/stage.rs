@@ -1,3 +1,5 @@
+//! The scheduler's state for one stage of the plan: its tasks, their queue and their outputs.
+
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
@@ -8,38 +10,48 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::TaskManagerId;
 
-/// Spark's three sets of stages, and being in none.
+/// Which of Spark's sets of waiting, running and failed stages a stage is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
+    /// The stage has not been submitted, or has finished.
     Idle,
+    /// The stage waits for a parent.
     Waiting,
     Running,
-    /// Hit by a fetch failure, and awaiting the resubmit timer.
+    /// A task could not fetch its input, and the stage waits for the resubmit timer.
     Failed,
 }
 
+/// Where a task joins its stage's queue. A retry goes to the front.
+#[derive(Clone, Copy, Debug)]
+pub enum QueueEnd {
+    Front,
+    Back,
+}
+
 #[derive(Debug, Default)]
-pub struct Task {
+pub struct ScheduledTask {
     /// The result that counts. It outlives its data, so that a rerun can be compared with it.
     pub receipt: Option<Receipt>,
     /// The TaskManager that has the data.
     pub holder: Option<TaskManagerId>,
     /// The TaskManager that has the receipt.
     pub keeper: Option<TaskManagerId>,
-    /// Its place in the keeper's `kept`.
-    pub kept_at: u32,
+    /// The task's index in its keeper's `kept` list, which makes removal from that list O(1).
+    pub kept_index: u32,
     /// Running attempts that have not been killed.
     pub attempts: Vec<AttemptId>,
+    /// The TaskManager that holds the most of the task's input.
     pub preferred: Option<TaskManagerId>,
     pub queued: bool,
     pub launches: u32,
     pub failures: u32,
-    /// Attempts that ended with no verdict since the last success.
+    /// How many attempts lost their TaskManager or their input since the last success.
     pub interruptions: u32,
 }
 
 #[derive(Debug)]
-pub struct Stage {
+pub struct ScheduledStage {
     pub name: String,
     pub retries: u32,
     pub pool: PoolId,
@@ -47,34 +59,40 @@ pub struct Stage {
     pub inputs: Vec<Input>,
     pub parents: Vec<StageId>,
     pub readers: Vec<(StageId, Exchange)>,
-    /// Whether it runs for its own sake: for its result, or for its side effects.
+    /// Whether the stage runs for its result or its side effects, and not only to feed another stage.
     pub is_goal: bool,
+    /// Whether the stage's result stays on the TaskManagers until the JobManager fetches it.
     pub holds_result: bool,
 
     pub phase: Phase,
+    /// The state in the stage's latest notice.
     pub reported: StageState,
     pub attempts_started: u32,
     pub consecutive_failures: u32,
-    pub tasks: Vec<Task>,
+    pub tasks: Vec<ScheduledTask>,
 
-    /// Both queues may hold tasks that have left; `Task::queued` decides.
+    /// Every queued task is in this queue, and also in the local queue of the TaskManager that it prefers. Taking it
+    /// from one leaves a stale entry in the other, which is skipped since [`ScheduledTask::queued`] is false.
     queue: VecDeque<u32>,
-    pub local_queues: BTreeMap<TaskManagerId, VecDeque<u32>>,
+    local_queues: BTreeMap<TaskManagerId, VecDeque<u32>>,
     pub queued: u32,
     pub running: u32,
     pub failed_attempts: u32,
+    /// How long each successful attempt took.
     pub durations: Vec<Duration>,
-    /// Slow tasks that found no slot for a second attempt.
+    /// How many slow tasks found no free slot for a speculative attempt.
     pub stragglers: usize,
 
+    /// How many tasks have a receipt.
     pub receipts: u32,
+    /// How many tasks have a holder.
     held: u32,
-    /// A sum over all receipts, so that one changing costs O(1).
+    /// A digest of all receipts. It is a sum, so that replacing one receipt costs O(1).
     pub digest: u64,
     pub outputs_version: u64,
 }
 
-impl Stage {
+impl ScheduledStage {
     pub fn new(plan: &Plan, id: StageId) -> Self {
         let stage = &plan.stages[id];
         let readers: Vec<_> = plan.readers(id).collect();
@@ -92,7 +110,7 @@ impl Stage {
             reported: StageState::Waiting,
             attempts_started: 0,
             consecutive_failures: 0,
-            tasks: (0..stage.tasks).map(|_| Task::default()).collect(),
+            tasks: (0..stage.tasks).map(|_| ScheduledTask::default()).collect(),
             queue: VecDeque::new(),
             local_queues: BTreeMap::new(),
             queued: 0,
@@ -111,12 +129,13 @@ impl Stage {
         self.tasks.len() as u32
     }
 
+    /// The number of the stage's latest attempt, from 0.
     pub fn attempt(&self) -> u32 {
         self.attempts_started.saturating_sub(1)
     }
 
-    /// Whether its tasks leave data on their TaskManagers.
-    pub fn keeps_data(&self) -> bool {
+    /// Whether the stage's tasks leave data on their TaskManagers.
+    pub fn leaves_data(&self) -> bool {
         self.holds_result || !self.readers.is_empty()
     }
 
@@ -129,17 +148,19 @@ impl Stage {
         self.finished() == self.total()
     }
 
+    /// Whether the job has what it needs from a goal. Only a held result needs its data to still exist.
     pub fn meets_goal(&self) -> bool {
         if self.holds_result { self.is_available() } else { self.has_all_receipts() }
     }
 
+    /// Whether a run of the stage would have to run this task.
     pub fn is_missing(&self, task: u32) -> bool {
         let task = &self.tasks[task as usize];
-        if self.keeps_data() { task.holder.is_none() } else { task.receipt.is_none() }
+        if self.leaves_data() { task.holder.is_none() } else { task.receipt.is_none() }
     }
 
     fn finished(&self) -> u32 {
-        if self.keeps_data() { self.held } else { self.receipts }
+        if self.leaves_data() { self.held } else { self.receipts }
     }
 
     pub fn counts(&self) -> TaskCounts {
@@ -147,7 +168,7 @@ impl Stage {
         TaskCounts { total: self.total(), running: self.running, finished, failed: self.failed_attempts }
     }
 
-    /// Replaces a task's result, and returns the old one.
+    /// Replaces a task's receipt and holder, and returns the old receipt.
     pub fn set_output(
         &mut self,
         task: u32,
@@ -172,43 +193,52 @@ impl Stage {
         self.outputs_version += 1;
     }
 
-    /// Queues a task if the stage runs and nothing else will deliver it. A retry goes to the front.
-    pub fn enqueue(&mut self, task: u32, front: bool) {
+    /// Queues a task, unless the stage is not running, or the task is already queued, running or finished.
+    pub fn enqueue(&mut self, task: u32, end: QueueEnd) {
         let state = &self.tasks[task as usize];
-        if self.phase != Phase::Running
-            || state.queued
-            || !state.attempts.is_empty()
-            || !self.is_missing(task)
-        {
+        let is_under_way = state.queued || !state.attempts.is_empty();
+        if self.phase != Phase::Running || is_under_way || !self.is_missing(task) {
             return;
         }
         if let Some(task_manager) = state.preferred {
             self.local_queues.entry(task_manager).or_default().push_back(task);
         }
-        if front {
-            self.queue.push_front(task);
-        } else {
-            self.queue.push_back(task);
+        match end {
+            QueueEnd::Front => self.queue.push_front(task),
+            QueueEnd::Back => self.queue.push_back(task),
         }
         self.tasks[task as usize].queued = true;
         self.queued += 1;
     }
 
-    /// Takes the next task that prefers `TaskManager`, or with `None` the next of all.
-    pub fn dequeue(&mut self, task_manager: Option<TaskManagerId>) -> Option<u32> {
-        let queue = match task_manager {
-            Some(task_manager) => self.local_queues.get_mut(&task_manager)?,
-            None => &mut self.queue,
-        };
-        let task = std::iter::from_fn(|| queue.pop_front()).find(|&task| self.tasks[task as usize].queued)?;
-        self.tasks[task as usize].queued = false;
+    pub fn dequeue(&mut self) -> Option<u32> {
+        let task = pop_queued(&mut self.queue, &mut self.tasks)?;
+        self.queued -= 1;
+        Some(task)
+    }
+
+    /// Takes the next task that prefers this TaskManager.
+    pub fn dequeue_local(&mut self, task_manager: TaskManagerId) -> Option<u32> {
+        let task = pop_queued(self.local_queues.get_mut(&task_manager)?, &mut self.tasks)?;
         self.queued -= 1;
         Some(task)
     }
 
     pub fn clear_queue(&mut self) {
-        while self.dequeue(None).is_some() {}
+        while self.dequeue().is_some() {}
         self.local_queues.clear();
         self.stragglers = 0;
     }
+}
+
+/// Skips stale entries, and takes the first task that is still queued.
+fn pop_queued(queue: &mut VecDeque<u32>, tasks: &mut [ScheduledTask]) -> Option<u32> {
+    while let Some(task) = queue.pop_front() {
+        let state = &mut tasks[task as usize];
+        if state.queued {
+            state.queued = false;
+            return Some(task);
+        }
+    }
+    None
 }

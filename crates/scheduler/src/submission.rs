@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use launcher_model::{StageId, StageState};
 
-use crate::stage::Phase;
+use crate::stage::{Phase, QueueEnd};
 use crate::{Notice, Scheduler};
 
 /// Lets the other fetch failures of one cause arrive, so that one resubmission covers them all.
@@ -18,7 +18,7 @@ impl Scheduler {
         if self.complete {
             return self.wind_down(StageState::Finished);
         }
-        // A rerun that no goal waits for any more goes on, so its own parents must be looked after too.
+        // A stage keeps running even if no goal waits for it any more, so its missing parents are submitted too.
         let reruns: Vec<_> = self.running_stages.iter().copied().collect();
         let mut visited = vec![false; self.stages.len()];
         for id in unmet.into_iter().chain(reruns) {
@@ -27,18 +27,19 @@ impl Scheduler {
     }
 
     fn submit_stage(&mut self, id: StageId, visited: &mut [bool]) {
-        if std::mem::replace(&mut visited[id], true) || self.stopped {
+        if visited[id] || self.stopped {
             return;
         }
+        visited[id] = true;
         let missing = self.missing_parents(id);
         let stage = &self.stages[id];
         match stage.phase {
             Phase::Failed => {}
-            // Tasks that already run may have their input; a loss matters once another must start.
+            // Running tasks may have fetched their input already, so a loss matters only if a task is queued.
             Phase::Running if missing.is_empty() || stage.queued == 0 => {}
             _ if missing.is_empty() => self.submit_missing_tasks(id),
             _ => {
-                self.suspend(id, Phase::Waiting);
+                self.enter_phase(id, Phase::Waiting);
                 for parent in missing {
                     self.submit_stage(parent, visited);
                 }
@@ -46,6 +47,7 @@ impl Scheduler {
         }
     }
 
+    /// A parent that the stage reads must still have its data. One that it only runs after must just have finished.
     pub(crate) fn missing_parents(&self, id: StageId) -> Vec<StageId> {
         let stage = &self.stages[id];
         let is_missing = |&parent: &StageId| {
@@ -60,47 +62,49 @@ impl Scheduler {
         let limit = self.policy.max_stage_attempts;
         if self.stages[id].attempts_started >= limit {
             let name = &self.stages[id].name;
-            return self
-                .fail(id, format!("stage {name} was started {limit} times, which is `stage.max-attempts`"));
+            let reason = format!("stage {name} was started {limit} times, which is `stage.max-attempts`");
+            return self.fail(id, reason);
         }
-        self.suspend(id, Phase::Running);
+        self.enter_phase(id, Phase::Running);
         self.running_stages.insert(id);
         self.find_preferred_task_managers(id);
         let stage = &mut self.stages[id];
         stage.attempts_started += 1;
-        (0..stage.total()).for_each(|task| stage.enqueue(task, false));
-        self.report(id, StageState::Running);
+        for task in 0..stage.total() {
+            stage.enqueue(task, QueueEnd::Back);
+        }
+        self.notify_state(id, StageState::Running);
     }
 
-    /// Ends the stage's attempt, if it has one. Its running tasks go on, and their results count.
-    pub(crate) fn suspend(&mut self, id: StageId, next: Phase) {
+    /// Ends the stage's attempt, if it has one, and sets its phase. Running tasks go on, and their results count.
+    pub(crate) fn enter_phase(&mut self, id: StageId, next: Phase) {
         self.running_stages.remove(&id);
         self.stages[id].clear_queue();
         self.stages[id].phase = next;
-        if next != Phase::Idle
-            && matches!(self.stages[id].reported, StageState::Running | StageState::Finished)
-        {
-            self.report(id, StageState::Resubmitting);
+        let has_run = matches!(self.stages[id].reported, StageState::Running | StageState::Finished);
+        if has_run && next != Phase::Idle {
+            self.notify_state(id, StageState::Resubmitting);
         }
     }
 
     pub(crate) fn finish_if_available(&mut self, id: StageId) {
         if self.stages[id].is_available() {
-            self.suspend(id, Phase::Idle);
+            self.enter_phase(id, Phase::Idle);
             self.stages[id].consecutive_failures = 0;
-            self.report(id, StageState::Finished);
+            self.notify_state(id, StageState::Finished);
             self.needs_submission = true;
         }
     }
 
     /// Puts a stage in the failed set.
     pub(crate) fn resubmit_later(&mut self, id: StageId) {
-        self.suspend(id, Phase::Failed);
+        self.enter_phase(id, Phase::Failed);
         self.resubmit_at.get_or_insert(self.now + RESUBMIT_DELAY);
     }
 
     pub(crate) fn resubmit_if_due(&mut self) {
-        if self.resubmit_at.take_if(|due| *due <= self.now).is_some() {
+        if self.resubmit_at.is_some_and(|due| due <= self.now) {
+            self.resubmit_at = None;
             for stage in self.stages.iter_mut().filter(|stage| stage.phase == Phase::Failed) {
                 stage.phase = Phase::Idle;
             }
@@ -108,17 +112,15 @@ impl Scheduler {
         }
     }
 
+    /// Fails the job because of this stage. Only the first failure is reported.
     pub(crate) fn fail(&mut self, id: StageId, reason: String) {
-        if !self.stopped {
-            self.report(id, StageState::Failed);
-            self.stop();
-            self.notify(Notice::JobFailed { reason });
+        if self.stopped {
+            return;
         }
-    }
-
-    pub(crate) fn stop(&mut self) {
+        self.notify_state(id, StageState::Failed);
         self.wind_down(StageState::Canceled);
         self.stopped = true;
+        self.notify(Notice::JobFailed { reason });
     }
 
     /// Kills what still runs, and leaves the stages that were under way in `state`.
@@ -127,17 +129,19 @@ impl Scheduler {
             self.kill(attempt);
         }
         for id in 0..self.stages.len() {
-            self.suspend(id, Phase::Idle);
+            self.enter_phase(id, Phase::Idle);
             if matches!(self.stages[id].reported, StageState::Running | StageState::Resubmitting) {
-                self.report(id, state);
+                self.notify_state(id, state);
             }
         }
-        (self.resubmit_at, self.speculate_at) = (None, None);
+        self.resubmit_at = None;
+        self.speculate_at = None;
     }
 
-    pub(crate) fn report(&mut self, id: StageId, state: StageState) {
+    pub(crate) fn notify_state(&mut self, id: StageId, state: StageState) {
         let stage = &mut self.stages[id];
-        if std::mem::replace(&mut stage.reported, state) != state {
+        if stage.reported != state {
+            stage.reported = state;
             let attempt = stage.attempt();
             self.notify(Notice::Stage { stage: id, state, attempt });
         }

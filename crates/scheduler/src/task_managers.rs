@@ -1,3 +1,5 @@
+//! The TaskManagers that the scheduler knows, with an index for finding a free slot.
+
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
 
@@ -12,21 +14,23 @@ pub struct TaskManager {
     pub pool: PoolId,
     pub slots: u32,
     pub reachable: bool,
-    /// In the order of their launch.
+    /// The attempts that run or wait here, in the order of their launch.
     pub attempts: VecDeque<AttemptId>,
     pub allowance: Allowance,
-    /// The tasks whose receipt it keeps.
+    /// The tasks whose receipt this TaskManager keeps.
     pub kept: Vec<(StageId, u32)>,
 }
 
 impl TaskManager {
-    /// Its latest attempts, as far as they outnumber its slots.
-    pub fn waiting(&self) -> impl ExactSizeIterator<Item = &AttemptId> {
-        self.attempts.iter().rev().take(self.attempts.len().saturating_sub(self.slots as usize))
+    /// The attempts that wait in line: the latest ones, for which no slot is left.
+    pub fn line(&self) -> impl ExactSizeIterator<Item = &AttemptId> {
+        let length = self.attempts.len().saturating_sub(self.slots as usize);
+        self.attempts.iter().rev().take(length)
     }
 
     pub fn add_attempt(&mut self, id: AttemptId) {
-        self.attempts.insert(self.attempts.partition_point(|&other| other < id), id);
+        let place = self.attempts.partition_point(|&other| other < id);
+        self.attempts.insert(place, id);
     }
 
     pub fn remove_attempt(&mut self, id: AttemptId) {
@@ -40,11 +44,19 @@ impl TaskManager {
     }
 }
 
+/// A TaskManager with a free slot. Vacancies sort by pool, and within a pool the emptiest comes first.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Vacancy {
+    pool: PoolId,
+    free_slots: Reverse<u32>,
+    id: TaskManagerId,
+}
+
 /// The TaskManagers, indexed by their pool and their free slots.
 #[derive(Debug, Default)]
 pub struct TaskManagers {
     all: FxHashMap<TaskManagerId, TaskManager>,
-    free: BTreeSet<(PoolId, Reverse<u32>, TaskManagerId)>,
+    vacancies: BTreeSet<Vacancy>,
 }
 
 impl TaskManagers {
@@ -69,33 +81,37 @@ impl TaskManagers {
         self.all.values()
     }
 
-    /// Does nothing for a TaskManager that is gone.
-    pub fn change(&mut self, id: TaskManagerId, change: impl FnOnce(&mut TaskManager)) {
+    /// Changes a TaskManager, unless it is gone, and keeps the index of free slots up to date.
+    pub fn update(&mut self, id: TaskManagerId, change: impl FnOnce(&mut TaskManager)) {
         let Some(task_manager) = self.all.get_mut(&id) else { return };
         let before = task_manager.free_slots();
         change(task_manager);
         let after = task_manager.free_slots();
-        if before != after {
-            self.free.remove(&(task_manager.pool, Reverse(before), id));
-            self.free.extend((after > 0).then_some((task_manager.pool, Reverse(after), id)));
+        if before == after {
+            return;
+        }
+        let pool = task_manager.pool;
+        self.vacancies.remove(&Vacancy { pool, free_slots: Reverse(before), id });
+        if after > 0 {
+            self.vacancies.insert(Vacancy { pool, free_slots: Reverse(after), id });
         }
     }
 
     pub fn set_reachable(&mut self, id: TaskManagerId, reachable: bool) {
-        self.change(id, |task_manager| task_manager.reachable = reachable);
+        self.update(id, |task_manager| task_manager.reachable = reachable);
     }
 
     /// The pool's TaskManagers with a free slot, the emptiest first.
     pub fn free(&self, pool: PoolId) -> impl Iterator<Item = TaskManagerId> {
-        let start = |pool| (pool, Reverse(u32::MAX), TaskManagerId(0));
-        self.free.range(start(pool)..start(pool + 1)).map(|&(_, _, id)| id)
+        let start = |pool| Vacancy { pool, free_slots: Reverse(u32::MAX), id: TaskManagerId(0) };
+        self.vacancies.range(start(pool)..start(pool + 1)).map(|vacancy| vacancy.id)
     }
 
     pub fn is_free(&self, id: TaskManagerId, pool: PoolId) -> bool {
         self.get(id).is_some_and(|task_manager| task_manager.pool == pool && task_manager.free_slots() > 0)
     }
 
-    /// One of pool 0 if there is one, since those stay longest.
+    /// Prefers a TaskManager of pool 0, since that pool lives longest.
     pub fn any_reachable(&self) -> Option<TaskManagerId> {
         let reachable = self.all.iter().filter(|(_, task_manager)| task_manager.reachable);
         reachable.min_by_key(|&(&id, task_manager)| (task_manager.pool, id)).map(|(&id, _)| id)

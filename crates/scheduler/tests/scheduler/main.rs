@@ -1,7 +1,7 @@
 //! The scheduler, driven through its public interface.
 #![allow(clippy::unwrap_used)]
 
-mod bench;
+mod harness;
 mod line;
 mod rules;
 mod simulation;

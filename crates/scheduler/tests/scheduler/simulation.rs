@@ -10,11 +10,12 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use launcher_model::{
-    AttemptId, Exchange, Outcome, Plan, PoolId, Sink, Speculation, StageId, StageKind, StageStatus,
+    AttemptId, Exchange, Outcome, Plan, PoolId, Receipt, RunningAttempt, Sink, Speculation, StageId,
+    StageKind, StageStatus,
 };
 use launcher_scheduler::{Action, Input, Launch, Notice, Policy, Scheduler, TaskManagerId};
 
-use self::task_manager::{Data, Order, TaskManager};
+use self::task_manager::{Assignment, InputLocation, Order, Output, TaskManager};
 
 const MAX_STEPS: usize = 100_000;
 const POOLS: usize = 3;
@@ -23,30 +24,32 @@ const POOLS: usize = 3;
 fn every_schedule_ends_with_one_consistent_result() {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse::<u64>().unwrap());
     let first = number("SIMULATION_SEED", 0);
-    let (schedules, mut waits) = (number("SIMULATION_SCHEDULES", 3_000), 0);
+    let schedules = number("SIMULATION_SCHEDULES", 3_000);
+    let mut waits = 0;
     for seed in first..first + schedules {
         let run = std::panic::catch_unwind(|| {
-            let mut world = World::new(seed);
-            world.run();
-            world.waits
+            let mut simulation = Simulation::new(seed);
+            simulation.run();
+            simulation.waits
         });
         waits += run.unwrap_or_else(|_| panic!("replay it with SIMULATION_SEED={seed}"));
     }
     assert!(schedules < 100 || waits > schedules, "only {waits} attempts waited in line");
 }
 
-struct World {
+struct Simulation {
     random: Rng,
     plan: Plan,
     policy: Policy,
-    is_random: Vec<bool>,
+    /// For each stage, whether a rerun of a task gives a different output.
+    is_nondeterministic: Vec<bool>,
     /// A task that fails every time.
-    doomed: Option<(StageId, u32)>,
+    failing_task: Option<(StageId, u32)>,
     /// Only the JobManager and connections fail, so no task has a reason to run twice.
-    is_gentle: bool,
+    has_only_harmless_faults: bool,
     faults_left: u32,
     /// Tasks are many and brief, so that they wait in line.
-    is_brisk: bool,
+    has_brief_tasks: bool,
 
     now: Duration,
     epoch: u32,
@@ -54,26 +57,31 @@ struct World {
     recorded: Vec<StageStatus>,
     failure: Option<String>,
     task_managers: BTreeMap<TaskManagerId, TaskManager>,
-    hired: u32,
+    /// A TaskManager's id is a fresh multiple of `POOLS` plus its pool. This is the latest multiple.
+    last_id_base: u32,
+    /// How many attempts were launched into a line.
     waits: u64,
-    /// What each attempt that ever succeeded made.
-    made: BTreeMap<AttemptId, Data>,
+    /// The output of every attempt that ever succeeded.
+    made: BTreeMap<AttemptId, Output>,
 }
 
-impl World {
+impl Simulation {
     fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
-        let is_brisk = random.u8(..5) == 0;
-        let plan = graph::random_plan(&mut random, if is_brisk { 16 } else { 4 });
-        let is_gentle = random.u8(..4) == 0;
+        let has_brief_tasks = random.u8(..5) == 0;
+        let plan = graph::random_plan(&mut random, if has_brief_tasks { 16 } else { 4 });
+        let has_only_harmless_faults = random.u8(..4) == 0;
         let rule = Speculation { finished_ratio: 0.3, multiplier: 1.1, lower_bound: Duration::ZERO };
-        let speculation = (!is_gentle && random.bool()).then_some(rule);
+        let speculation = if !has_only_harmless_faults && random.bool() { Some(rule) } else { None };
         let policy = Policy { max_consecutive_stage_attempts: 50, max_stage_attempts: 200, speculation };
+        let is_nondeterministic = plan.stages.iter().map(|_| random.bool()).collect();
+        let has_failing_task = !has_only_harmless_faults && random.u8(..20) == 0;
+        let failing_task = if has_failing_task { Some((random.usize(..plan.stages.len()), 0)) } else { None };
         Self {
-            is_random: plan.stages.iter().map(|_| random.bool()).collect(),
-            doomed: (!is_gentle && random.u8(..20) == 0).then(|| (random.usize(..plan.stages.len()), 0)),
-            is_gentle,
-            is_brisk,
+            is_nondeterministic,
+            failing_task,
+            has_only_harmless_faults,
+            has_brief_tasks,
             faults_left: random.u32(..12),
             now: Duration::ZERO,
             epoch: 1,
@@ -81,7 +89,7 @@ impl World {
             recorded: StageStatus::all_waiting(&plan),
             failure: None,
             task_managers: BTreeMap::new(),
-            hired: 0,
+            last_id_base: 0,
             waits: 0,
             made: BTreeMap::new(),
             random,
@@ -91,36 +99,50 @@ impl World {
     }
 
     fn run(&mut self) {
-        let size = self.random.usize(1..5);
+        let cluster_size = self.random.usize(1..5);
         for _ in 0..MAX_STEPS {
             if let Some(reason) = &self.failure {
-                return assert!(self.doomed.is_some(), "the job failed with no task to blame: {reason}");
+                return assert!(
+                    self.failing_task.is_some(),
+                    "the job failed with no task to blame: {reason}"
+                );
             }
             if self.scheduler.is_complete() && self.results_are_readable() {
                 return self.check_result();
             }
-            let unstaffed = (0..POOLS).find(|&pool| {
-                self.scheduler.demand(pool) > 0
-                    && self.task_managers.keys().all(|&id| self.pool_of(id) != pool)
-            });
-            if let Some(pool) = unstaffed.or((self.task_managers.len() < size).then_some(0)) {
-                self.hired += POOLS as u32;
-                self.task_managers
-                    .insert(TaskManagerId(self.hired + pool as u32), TaskManager::new(self.random.u32(1..4)));
+            if let Some(pool) = self.starved_pool() {
+                self.start_task_manager(pool);
+            } else if self.task_managers.len() < cluster_size {
+                self.start_task_manager(0);
             }
-            self.now += Duration::from_millis(self.random.u64(..if self.is_brisk { 2 } else { 40 }));
+            let max_step_millis = if self.has_brief_tasks { 2 } else { 40 };
+            self.now += Duration::from_millis(self.random.u64(..max_step_millis));
             if self.scheduler.next_deadline().is_some_and(|deadline| deadline <= self.now) {
                 self.handle(Input::Tick);
             }
             let id = *self.random.choice(self.task_managers.keys()).unwrap();
             if self.faults_left > 0 && self.random.u8(..20) == 0 {
                 self.faults_left -= 1;
-                self.strike(id);
+                self.inject_fault(id);
             } else {
                 self.advance(id);
             }
         }
         panic!("the job does not end");
+    }
+
+    /// A pool that has tasks to run, but no TaskManager.
+    fn starved_pool(&self) -> Option<PoolId> {
+        (0..POOLS).find(|&pool| {
+            self.scheduler.demand(pool) > 0 && self.task_managers.keys().all(|&id| self.pool_of(id) != pool)
+        })
+    }
+
+    fn start_task_manager(&mut self, pool: PoolId) {
+        self.last_id_base += POOLS as u32;
+        let id = TaskManagerId(self.last_id_base + pool as u32);
+        let slots = self.random.u32(1..4);
+        self.task_managers.insert(id, TaskManager::new(slots));
     }
 
     fn pool_of(&self, id: TaskManagerId) -> PoolId {
@@ -131,10 +153,11 @@ impl World {
     fn advance(&mut self, id: TaskManagerId) {
         let task_manager = self.task_managers.get_mut(&id).unwrap();
         match self.random.u8(..6) {
-            0 if task_manager.is_dead => self.give_up_on(id),
+            0 if task_manager.is_dead => self.declare_lost(id),
             _ if !task_manager.is_connected && !task_manager.is_dead => {
                 task_manager.is_connected = true;
-                let (slots, inventory) = (task_manager.slots, task_manager.inventory());
+                let slots = task_manager.slots;
+                let inventory = task_manager.inventory();
                 self.handle(Input::TaskManagerReady {
                     task_manager: id,
                     pool: self.pool_of(id),
@@ -149,29 +172,29 @@ impl World {
             }
             _ if task_manager.is_dead => {}
             3 if self.random.u8(..10) == 0 => task_manager.decline_line(),
-            3 | 4 => task_manager.obey_next(),
+            3 | 4 => task_manager.handle_next_order(),
             _ => self.end_an_attempt(id),
         }
     }
 
-    fn strike(&mut self, id: TaskManagerId) {
+    fn inject_fault(&mut self, id: TaskManagerId) {
         let task_manager = self.task_managers.get_mut(&id).unwrap();
-        match self.random.u8(..if self.is_gentle { 3 } else { 8 }) {
+        match self.random.u8(..if self.has_only_harmless_faults { 3 } else { 8 }) {
             0 => self.replace_job_manager(),
             1 => {
                 task_manager.disconnect();
                 self.handle(Input::TaskManagerUnreachable { task_manager: id });
             }
-            2 if self.is_gentle => {}
-            2 if self.scheduler.can_release(id) => self.give_up_on(id),
+            2 if self.has_only_harmless_faults => {}
+            2 if self.scheduler.can_release(id) => self.declare_lost(id),
             2..=4 => task_manager.is_dead = true,
-            5 => self.give_up_on(id),
+            5 => self.declare_lost(id),
             6 => task_manager.lose_disk(),
             _ => task_manager.fail_any(),
         }
     }
 
-    fn give_up_on(&mut self, id: TaskManagerId) {
+    fn declare_lost(&mut self, id: TaskManagerId) {
         let mut task_manager = self.task_managers.remove(&id).unwrap();
         self.handle(Input::TaskManagerLost { task_manager: id, blame: None });
         if let Some((attempt, outcome)) = task_manager.reports.pop_front() {
@@ -182,39 +205,43 @@ impl World {
     fn replace_job_manager(&mut self) {
         self.epoch += 1;
         self.scheduler = Scheduler::new(&self.plan, 0, self.epoch, self.policy.clone());
-        self.task_managers.values_mut().for_each(TaskManager::disconnect);
-        // A TaskManager may answer too late to be part of the recovery.
-        let in_time = self
-            .task_managers
-            .iter()
-            .filter(|(_, task_manager)| !task_manager.is_dead && (self.is_gentle || self.random.u8(..8) > 0));
-        let inventories: Vec<_> = in_time.map(|(&id, task_manager)| (id, task_manager.inventory())).collect();
+        let mut inventories = Vec::new();
+        for (&id, task_manager) in &mut self.task_managers {
+            task_manager.disconnect();
+            if task_manager.is_dead {
+                continue;
+            }
+            // A TaskManager may answer too late to be part of the recovery.
+            let answers_in_time = self.has_only_harmless_faults || self.random.u8(..8) > 0;
+            if answers_in_time {
+                inventories.push((id, task_manager.inventory()));
+            }
+        }
         self.scheduler.recover(&self.recorded, &inventories);
         self.handle(Input::Tick);
     }
 
     fn end_an_attempt(&mut self, id: TaskManagerId) {
-        let Some(job) = self.random.choice(self.task_managers[&id].running.values()).cloned() else { return };
-        let (stage, task) = (job.attempt.stage, job.attempt.task);
-        // An attempt may have fetched its input before that was lost.
-        let missing = job
-            .inputs
-            .iter()
-            .find(|&&(_, output, holder)| !self.can_fetch(holder, output))
-            .filter(|_| self.random.u8(..4) > 0);
+        let Some(assignment) = self.random.choice(self.task_managers[&id].running.values()).cloned() else {
+            return;
+        };
+        let RunningAttempt { attempt, stage, task, .. } = assignment.attempt;
+        let lost_input = assignment.inputs.iter().find(|input| !self.can_fetch(input.holder, input.output));
         let task_manager = self.task_managers.get_mut(&id).unwrap();
-        if let Some(&(stage, output, _)) = missing {
-            return task_manager
-                .end(job.attempt.attempt, Outcome::FetchFailed { stage, output, cause: "gone".into() });
+        // One time in four, the attempt has fetched the input before it was lost.
+        if let Some(&InputLocation { stage, output, .. }) = lost_input
+            && self.random.u8(..4) > 0
+        {
+            return task_manager.end(attempt, Outcome::FetchFailed { stage, output, cause: "gone".into() });
         }
-        if self.doomed == Some((stage, task)) {
-            return task_manager.fail(job.attempt.attempt);
+        if self.failing_task == Some((stage, task)) {
+            return task_manager.fail(attempt);
         }
-        let noise = if self.is_random[stage] { self.random.u64(..) } else { 0 };
-        let data =
-            Data::make((stage, task), noise, job.inputs.iter().map(|(_, output, _)| &self.made[output]));
-        task_manager.succeed(job.attempt, data.checksum);
-        self.made.insert(job.attempt.attempt, data);
+        let noise = if self.is_nondeterministic[stage] { self.random.u64(..) } else { 0 };
+        let inputs = assignment.inputs.iter().map(|input| &self.made[&input.output]);
+        let output = Output::make((stage, task), noise, inputs);
+        task_manager.succeed(assignment.attempt, output.checksum);
+        self.made.insert(attempt, output);
     }
 
     fn can_fetch(&self, holder: TaskManagerId, output: AttemptId) -> bool {
@@ -222,15 +249,9 @@ impl World {
     }
 
     fn report(&mut self, attempt: AttemptId, outcome: Outcome) {
-        let partition = self.made.get(&attempt).map(|data| data.partition);
-        let committed = partition.and_then(|(stage, task)| {
-            let (receipt, holder) = self.scheduler.output(stage, task)?;
-            let leaves_data =
-                self.plan.kind(stage) == StageKind::ShuffleMap || self.plan.stages[stage].sink.is_held();
-            (holder.is_some() || !leaves_data).then_some((stage, task, receipt.attempt))
-        });
+        let committed = self.committed_receipt(attempt).cloned();
         self.handle(Input::AttemptEnded { attempt, outcome });
-        if let Some((stage, task, first)) = committed {
+        if let Some(Receipt { stage, task, attempt: first, .. }) = committed {
             assert_eq!(
                 self.scheduler.output(stage, task).unwrap().0.attempt,
                 first,
@@ -239,51 +260,63 @@ impl World {
         }
     }
 
+    /// The receipt that already counts for the task of a successful attempt, unless its data is lost.
+    fn committed_receipt(&self, attempt: AttemptId) -> Option<&Receipt> {
+        let (stage, task) = self.made.get(&attempt)?.partition;
+        let (receipt, holder) = self.scheduler.output(stage, task)?;
+        let leaves_data =
+            self.plan.kind(stage) == StageKind::ShuffleMap || self.plan.stages[stage].sink.is_held();
+        if leaves_data && holder.is_none() {
+            return None;
+        }
+        Some(receipt)
+    }
+
     fn handle(&mut self, input: Input) {
         self.scheduler.handle(input, self.now);
         while let Some(action) = self.scheduler.poll_action() {
-            self.waits += u64::from(matches!(action, Action::Launch(Launch { waits: true, .. })));
-            let (task_manager, order) = match action {
-                Action::Launch(launch) => (
-                    launch.task_manager,
-                    Order::Run(task_manager::Job {
-                        attempt: launch.attempt,
-                        waits: launch.waits,
-                        inputs: self.inputs_of(launch),
-                    }),
-                ),
+            let (id, order) = match action {
+                Action::Launch(launch) => {
+                    let Launch { task_manager, attempt, waits } = launch;
+                    if waits {
+                        self.waits += 1;
+                    }
+                    let inputs = self.inputs_of(launch);
+                    (task_manager, Order::Run(Assignment { attempt, waits, inputs }))
+                }
                 Action::Kill { task_manager, attempt } => (task_manager, Order::Kill(attempt)),
                 Action::Discard { task_manager, attempt } => (task_manager, Order::Discard(attempt)),
                 Action::Entrust { task_manager, receipts } => (task_manager, Order::Entrust(receipts)),
                 Action::Notify(notice) => {
-                    self.hear(notice);
+                    self.on_notice(notice);
                     continue;
                 }
             };
-            if let Some(task_manager) =
-                self.task_managers.get_mut(&task_manager).filter(|task_manager| task_manager.is_connected)
+            if let Some(task_manager) = self.task_managers.get_mut(&id)
+                && task_manager.is_connected
             {
                 task_manager.orders.push_back(order);
             }
         }
     }
 
-    fn hear(&mut self, notice: Notice) {
+    fn on_notice(&mut self, notice: Notice) {
         match notice {
             // The record may lag behind when a JobManager dies.
             Notice::Stage { stage, state, attempt } if self.random.u8(..5) > 0 => {
-                (self.recorded[stage].state, self.recorded[stage].attempt) = (state, attempt);
+                self.recorded[stage].state = state;
+                self.recorded[stage].attempt = attempt;
             }
             Notice::JobFailed { reason } => self.failure = Some(reason),
             _ => {}
         }
     }
 
-    fn inputs_of(&self, launch: Launch) -> Vec<(StageId, AttemptId, TaskManagerId)> {
+    fn inputs_of(&self, launch: Launch) -> Vec<InputLocation> {
         const EARLY: &str = "a task starts before its input exists";
         assert!(
             self.task_managers[&launch.task_manager].is_connected,
-            "a task goes to an unreachable task_manager"
+            "a task goes to an unreachable TaskManager"
         );
         let stage = &self.plan.stages[launch.attempt.stage];
         assert_eq!(self.pool_of(launch.task_manager), stage.pool, "a task goes to the wrong pool");
@@ -298,11 +331,8 @@ impl World {
             let is_read = |&task: &u32| input.exchange != Exchange::Forward || task == launch.attempt.task;
             for task in (0..self.plan.stages[input.parent].tasks).filter(is_read) {
                 let (receipt, holder) = self.scheduler.output(input.parent, task).expect(EARLY);
-                inputs.push((
-                    input.parent,
-                    receipt.attempt,
-                    holder.filter(|id| self.task_managers.contains_key(id)).expect(EARLY),
-                ));
+                let holder = holder.filter(|id| self.task_managers.contains_key(id)).expect(EARLY);
+                inputs.push(InputLocation { stage: input.parent, output: receipt.attempt, holder });
             }
         }
         inputs
@@ -318,9 +348,10 @@ impl World {
     }
 
     fn results_are_readable(&mut self) -> bool {
-        for (stage, task) in
-            self.partitions().into_iter().filter(|&(stage, _)| self.plan.stages[stage].sink == Sink::Print)
-        {
+        for (stage, task) in self.partitions() {
+            if self.plan.stages[stage].sink != Sink::Print {
+                continue;
+            }
             let (receipt, holder) = self.scheduler.output(stage, task).unwrap();
             let output = receipt.attempt;
             if !self.can_fetch(holder.unwrap(), output) {
@@ -332,7 +363,7 @@ impl World {
     }
 
     fn check_result(&self) {
-        assert!(self.doomed.is_none(), "the job is complete although a task never succeeded");
+        assert!(self.failing_task.is_none(), "the job is complete although a task never succeeded");
         let mut versions = BTreeMap::new();
         for (stage, task) in self.partitions() {
             let (receipt, _) = self.scheduler.output(stage, task).expect("a complete job lacks a result");
@@ -344,7 +375,7 @@ impl World {
                 );
             }
         }
-        if self.is_gentle {
+        if self.has_only_harmless_faults {
             assert_eq!(self.made.len(), self.partitions().len(), "a finished task ran again");
         }
     }

@@ -1,3 +1,5 @@
+//! Random plans for the simulation.
+
 use fastrand::Rng;
 use launcher_model::{Exchange, Input, Plan, Side, Sink, Stage};
 
@@ -33,7 +35,9 @@ pub fn random_plan(random: &mut Rng, most_tasks: u32) -> Plan {
         stages[id] = stage;
     }
     if random.u8(..4) == 0 {
-        stages.iter_mut().for_each(|stage| stage.pool = random.usize(..super::POOLS));
+        for stage in &mut stages {
+            stage.pool = random.usize(..super::POOLS);
+        }
     }
     let mut plan = Plan { stages, ..Plan::default() };
     plan.add_hidden_stages();

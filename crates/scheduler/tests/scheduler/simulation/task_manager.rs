@@ -6,15 +6,16 @@ use launcher_model::{AttemptId, Inventory, Outcome, Receipt, RunningAttempt, Sta
 use launcher_scheduler::TaskManagerId;
 
 /// An output, with the version of every output that went into it, its own included.
-pub struct Data {
+pub struct Output {
     pub partition: (StageId, u32),
     pub checksum: u64,
     pub built_on: BTreeMap<(StageId, u32), u64>,
 }
 
-impl Data {
+impl Output {
     pub fn make<'a>(partition: (StageId, u32), noise: u64, inputs: impl Iterator<Item = &'a Self>) -> Self {
-        let (mut checksum, mut built_on) = (noise, BTreeMap::new());
+        let mut checksum = noise;
+        let mut built_on = BTreeMap::new();
         for input in inputs {
             checksum = fastrand::Rng::with_seed(checksum.rotate_left(7) ^ input.checksum).u64(..);
             for (&ancestor, &version) in &input.built_on {
@@ -30,15 +31,24 @@ impl Data {
     }
 }
 
+/// Where an attempt finds one output that it reads.
+#[derive(Clone, Copy)]
+pub struct InputLocation {
+    pub stage: StageId,
+    pub output: AttemptId,
+    pub holder: TaskManagerId,
+}
+
+/// An attempt that the TaskManager is told to run.
 #[derive(Clone)]
-pub struct Job {
+pub struct Assignment {
     pub attempt: RunningAttempt,
     pub waits: bool,
-    pub inputs: Vec<(StageId, AttemptId, TaskManagerId)>,
+    pub inputs: Vec<InputLocation>,
 }
 
 pub enum Order {
-    Run(Job),
+    Run(Assignment),
     Kill(AttemptId),
     Discard(AttemptId),
     Entrust(Vec<Receipt>),
@@ -48,12 +58,12 @@ pub enum Order {
 pub struct TaskManager {
     pub slots: u32,
     pub is_connected: bool,
-    /// The scheduler hears of it some time later.
+    /// The scheduler learns of a death only some time later.
     pub is_dead: bool,
     pub orders: VecDeque<Order>,
     pub reports: VecDeque<(AttemptId, Outcome)>,
-    pub running: BTreeMap<AttemptId, Job>,
-    line: VecDeque<Job>,
+    pub running: BTreeMap<AttemptId, Assignment>,
+    line: VecDeque<Assignment>,
     outputs: BTreeMap<AttemptId, Receipt>,
     entrusted: BTreeMap<AttemptId, Receipt>,
     damaged: BTreeSet<AttemptId>,
@@ -68,43 +78,47 @@ impl TaskManager {
         Inventory {
             outputs: self.outputs.values().cloned().collect(),
             entrusted: self.entrusted.values().cloned().collect(),
-            running: self.running.values().chain(&self.line).map(|job| job.attempt).collect(),
+            running: self.running.values().chain(&self.line).map(|assignment| assignment.attempt).collect(),
         }
     }
 
-    /// What was on the way is lost, in both directions.
+    /// Messages in flight are lost, in both directions.
     pub fn disconnect(&mut self) {
         self.is_connected = false;
         self.orders.clear();
         self.reports.clear();
     }
 
-    pub fn obey_next(&mut self) {
+    pub fn handle_next_order(&mut self) {
         match self.orders.pop_front() {
-            Some(Order::Run(job)) if job.waits && self.running.len() as u32 >= self.slots => {
-                self.line.push_back(job)
+            Some(Order::Run(assignment)) if assignment.waits && self.running.len() as u32 >= self.slots => {
+                self.line.push_back(assignment)
             }
-            Some(Order::Run(job)) => {
-                self.running.insert(job.attempt.attempt, job);
-                assert!(self.running.len() as u32 <= self.slots, "a task_manager has more tasks than slots");
+            Some(Order::Run(assignment)) => {
+                self.running.insert(assignment.attempt.attempt, assignment);
+                assert!(self.running.len() as u32 <= self.slots, "a TaskManager has more tasks than slots");
             }
-            Some(Order::Kill(attempt)) if self.inventory().running.iter().any(|it| it.attempt == attempt) => {
-                self.end(attempt, Outcome::Aborted)
-            }
+            Some(Order::Kill(attempt)) if self.has_attempt(attempt) => self.end(attempt, Outcome::Aborted),
             Some(Order::Discard(attempt)) => {
-                _ = (self.outputs.remove(&attempt), self.entrusted.remove(&attempt))
+                self.outputs.remove(&attempt);
+                self.entrusted.remove(&attempt);
             }
             Some(Order::Entrust(receipts)) => {
-                self.entrusted.extend(receipts.into_iter().map(|it| (it.attempt, it)))
+                self.entrusted.extend(receipts.into_iter().map(|receipt| (receipt.attempt, receipt)))
             }
             Some(Order::Kill(_)) | None => {}
         }
     }
 
+    fn has_attempt(&self, id: AttemptId) -> bool {
+        self.running.contains_key(&id) || self.line.iter().any(|waiting| waiting.attempt.attempt == id)
+    }
+
     pub fn end(&mut self, attempt: AttemptId, outcome: Outcome) {
-        self.line.retain(|job| job.attempt.attempt != attempt);
-        if self.running.remove(&attempt).is_some() {
-            self.running.extend(self.line.pop_front().map(|job| (job.attempt.attempt, job)));
+        self.line.retain(|assignment| assignment.attempt.attempt != attempt);
+        let freed_slot = self.running.remove(&attempt).is_some();
+        if freed_slot && let Some(next) = self.line.pop_front() {
+            self.running.insert(next.attempt.attempt, next);
         }
         if self.is_connected {
             self.reports.push_back((attempt, outcome));
@@ -112,13 +126,13 @@ impl TaskManager {
     }
 
     pub fn decline_line(&mut self) {
-        while let Some(job) = self.line.pop_back() {
-            self.end(job.attempt.attempt, Outcome::Declined);
+        while let Some(assignment) = self.line.pop_back() {
+            self.end(assignment.attempt.attempt, Outcome::Declined);
         }
     }
 
     pub fn succeed(&mut self, attempt: RunningAttempt, checksum: u64) {
-        let receipt = crate::bench::receipt(attempt, checksum);
+        let receipt = crate::harness::receipt(attempt, checksum);
         self.outputs.insert(attempt.attempt, receipt.clone());
         self.end(attempt.attempt, Outcome::Succeeded(Box::new(receipt)));
     }

@@ -17,25 +17,28 @@ pub const POLICY: Policy =
 
 /// Each stage is its number of tasks and the stages that it reads by hash. None has a result to hold.
 pub fn plan(stages: &[(u32, &[StageId])]) -> Plan {
-    let stage = |(id, &(tasks, parents)): (usize, &(u32, &[StageId]))| Stage {
-        name: format!("s{id}"),
-        inputs: parents.iter().map(|&parent| Edge { parent, exchange: Exchange::Hash }).collect(),
-        tasks,
-        retries: 3,
-        sink: Sink::None,
-        ..Stage::default()
-    };
-    Plan { stages: stages.iter().enumerate().map(stage).collect(), ..Plan::default() }
+    let mut plan = Plan::default();
+    for (id, &(tasks, parents)) in stages.iter().enumerate() {
+        plan.stages.push(Stage {
+            name: format!("s{id}"),
+            inputs: parents.iter().map(|&parent| Edge { parent, exchange: Exchange::Hash }).collect(),
+            tasks,
+            retries: 3,
+            sink: Sink::None,
+            ..Stage::default()
+        });
+    }
+    plan
 }
 
-pub fn receipt(it: RunningAttempt, checksum: u64) -> Receipt {
+pub fn receipt(running: RunningAttempt, checksum: u64) -> Receipt {
     Receipt {
-        stage: it.stage,
-        task: it.task,
-        attempt: it.attempt,
-        number: it.number,
+        stage: running.stage,
+        task: running.task,
+        attempt: running.attempt,
+        number: running.number,
         checksum,
-        lineage: it.lineage,
+        lineage: running.lineage,
         shares: Vec::new(),
         counters: Vec::new(),
         usage: Default::default(),
@@ -44,24 +47,24 @@ pub fn receipt(it: RunningAttempt, checksum: u64) -> Receipt {
     }
 }
 
-pub struct Bench {
+pub struct Harness {
     pub scheduler: Scheduler,
     pub now: Duration,
-    /// Launched, and neither ended nor killed.
+    /// The attempts that were launched, and have neither ended nor been killed.
     pub running: Vec<Launch>,
     pub launched: Vec<Launch>,
     pub killed: Vec<Launch>,
     pub notices: Vec<Notice>,
 }
 
-impl Bench {
-    /// With TaskManagers A and B, which have room for every task and get them in turn.
+impl Harness {
+    /// Starts a job on TaskManagers A and B, which have room for every task and get them in turn.
     pub fn new(stages: &[(u32, &[StageId])]) -> Self {
         Self::start(Scheduler::new(&plan(stages), 0, 1, POLICY), &[A, B], 8)
     }
 
     pub fn start(scheduler: Scheduler, task_managers: &[TaskManagerId], slots: u32) -> Self {
-        let mut bench = Self {
+        let mut harness = Self {
             scheduler,
             now: Duration::ZERO,
             running: vec![],
@@ -69,16 +72,16 @@ impl Bench {
             killed: vec![],
             notices: vec![],
         };
-        // One slot each at first, or the TaskManager that comes first would take every task.
+        // Slots are added one at a time, or else the first TaskManager would take every task.
         for slots in 0..=slots {
             for &task_manager in task_managers {
-                let running = bench
+                let running = harness
                     .running
                     .iter()
-                    .filter(|it| it.task_manager == task_manager)
-                    .map(|it| it.attempt)
+                    .filter(|launch| launch.task_manager == task_manager)
+                    .map(|launch| launch.attempt)
                     .collect();
-                bench.handle(Input::TaskManagerReady {
+                harness.handle(Input::TaskManagerReady {
                     task_manager,
                     pool: 0,
                     slots,
@@ -86,7 +89,7 @@ impl Bench {
                 });
             }
         }
-        bench
+        harness
     }
 
     pub fn handle(&mut self, input: Input) {
@@ -98,7 +101,7 @@ impl Bench {
                     self.launched.push(launch);
                 }
                 Action::Kill { attempt, .. } => {
-                    self.killed.extend(self.running.extract_if(.., |it| it.attempt.attempt == attempt))
+                    self.killed.extend(self.running.extract_if(.., |other| other.attempt.attempt == attempt))
                 }
                 Action::Notify(notice) => self.notices.push(notice),
                 Action::Discard { .. } | Action::Entrust { .. } => {}
@@ -106,7 +109,7 @@ impl Bench {
         }
     }
 
-    pub fn pass(&mut self, millis: u64) {
+    pub fn advance_millis(&mut self, millis: u64) {
         self.now += Duration::from_millis(millis);
         self.handle(Input::Tick);
     }
@@ -115,12 +118,12 @@ impl Bench {
         *self
             .running
             .iter()
-            .rfind(|it| (it.attempt.stage, it.attempt.task) == (stage, task))
+            .rfind(|launch| (launch.attempt.stage, launch.attempt.task) == (stage, task))
             .expect("the task runs")
     }
 
     pub fn end(&mut self, launch: Launch, outcome: Outcome) {
-        self.running.retain(|&it| it != launch);
+        self.running.retain(|&other| other != launch);
         self.handle(Input::AttemptEnded { attempt: launch.attempt.attempt, outcome });
     }
 
@@ -133,9 +136,9 @@ impl Bench {
         self.succeed_with(stage, task, 0);
     }
 
-    /// All of the stage's tasks that run.
+    /// Lets the stage's tasks succeed until none of them runs.
     pub fn finish(&mut self, stage: StageId) {
-        while let Some(&launch) = self.running.iter().find(|it| it.attempt.stage == stage) {
+        while let Some(&launch) = self.running.iter().find(|launch| launch.attempt.stage == stage) {
             self.succeed(stage, launch.attempt.task);
         }
     }
@@ -144,8 +147,8 @@ impl Bench {
         self.end(self.attempt(stage, task), Outcome::Failed(TaskError::new("exited with code 1")));
     }
 
-    /// The task cannot fetch the latest output of a parent's task.
-    pub fn miss(&mut self, (stage, task): (StageId, u32), (parent, of_task): (StageId, u32)) {
+    /// Ends a task because it cannot fetch the latest output of a parent's task.
+    pub fn fail_fetch(&mut self, (stage, task): (StageId, u32), (parent, of_task): (StageId, u32)) {
         let output = self.scheduler.output(parent, of_task).unwrap().0.attempt;
         self.end(
             self.attempt(stage, task),
@@ -153,19 +156,20 @@ impl Bench {
         );
     }
 
-    pub fn miss_and_resubmit(&mut self, reader: (StageId, u32), output: (StageId, u32)) {
-        self.miss(reader, output);
-        self.pass(200);
+    pub fn fail_fetch_and_resubmit(&mut self, reader: (StageId, u32), output: (StageId, u32)) {
+        self.fail_fetch(reader, output);
+        self.advance_millis(200);
     }
 
     pub fn lose(&mut self, task_manager: TaskManagerId) {
-        self.running.retain(|it| it.task_manager != task_manager);
+        self.running.retain(|launch| launch.task_manager != task_manager);
         self.handle(Input::TaskManagerLost { task_manager, blame: None });
     }
 
     #[track_caller]
     pub fn assert_running(&self, expected: &[(StageId, u32)]) {
-        let mut running: Vec<_> = self.running.iter().map(|it| (it.attempt.stage, it.attempt.task)).collect();
+        let mut running: Vec<_> =
+            self.running.iter().map(|launch| (launch.attempt.stage, launch.attempt.task)).collect();
         running.sort_unstable();
         assert_eq!(running, expected);
     }
@@ -176,7 +180,7 @@ impl Bench {
         assert_eq!((self.running.len(), self.scheduler.next_deadline()), (0, None));
     }
 
-    /// The stages that entered `state`, in order and as often as they did.
+    /// The stages that entered `wanted`, in order and as often as they did.
     pub fn entered(&self, wanted: StageState) -> Vec<StageId> {
         let stage = |notice: &Notice| match *notice {
             Notice::Stage { stage, state, .. } if state == wanted => Some(stage),
@@ -186,8 +190,9 @@ impl Bench {
     }
 
     pub fn failure(&self) -> Option<&str> {
-        self.notices.iter().find_map(|notice| {
-            if let Notice::JobFailed { reason } = notice { Some(reason.as_str()) } else { None }
+        self.notices.iter().find_map(|notice| match notice {
+            Notice::JobFailed { reason } => Some(reason.as_str()),
+            _ => None,
         })
     }
 }
