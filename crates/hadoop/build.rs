@@ -1,3 +1,5 @@
+//! Generates the types of Hadoop's messages from `proto/`.
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
     let descriptors = protox::compile(["ipc.proto", "yarn.proto"], ["proto"])?;

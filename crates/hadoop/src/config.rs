@@ -1,4 +1,4 @@
-//! Hadoop's `*-site.xml` files.
+//! Reads Hadoop's `*-site.xml` files.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use launcher_model::{Place, Problem};
 use roxmltree::{Document, Node, ParsingOptions};
 
 const FILES: [&str; 3] = ["core-site.xml", "hdfs-site.xml", "yarn-site.xml"];
-/// Hadoop's own limit.
+/// Hadoop expands no more variables than this in one value.
 const MAX_EXPANSIONS: usize = 20;
 const MAX_INCLUDE_DEPTH: usize = 8;
 
@@ -34,7 +34,9 @@ impl HadoopConfig {
             return Err(problem.hint("point HADOOP_CONF_DIR at the cluster's client configuration"));
         }
         let mut reader = Reader::default();
-        files.iter().try_for_each(|file| reader.read(file, 0))?;
+        for file in &files {
+            reader.read(file, 0)?;
+        }
         let mut raw = reader.values;
         raw.extend(overrides.iter().cloned());
         Ok(Self(raw.iter().map(|(key, value)| (key.clone(), expand(value, &raw))).collect()))
@@ -54,43 +56,52 @@ impl HadoopConfig {
 
     /// Whether a property is about reaching YARN or HDFS, and holds no credential.
     pub fn is_for_connecting(key: &str) -> bool {
-        ["fs.default", "fs.permissions.", "dfs.", "yarn.", "hadoop.security.", "hadoop.rpc."]
-            .iter()
-            .any(|start| key.starts_with(start))
-            && !["password", "secret", "zk-auth"].iter().any(|mark| key.contains(mark))
+        const PREFIXES: [&str; 6] =
+            ["fs.default", "fs.permissions.", "dfs.", "yarn.", "hadoop.security.", "hadoop.rpc."];
+        let is_credential = ["password", "secret", "zk-auth"].iter().any(|word| key.contains(word));
+        PREFIXES.iter().any(|prefix| key.starts_with(prefix)) && !is_credential
     }
 
     /// Each ResourceManager's `host:port` for one of its services, such as `scheduler.address`.
     pub fn resource_managers(&self, service: &str, default_port: u16) -> Result<Vec<String>, Problem> {
         let ids = self.list("yarn.resourcemanager.ha.rm-ids");
-        let suffixes = match self.is_true("yarn.resourcemanager.ha.enabled") && !ids.is_empty() {
-            true => ids.iter().map(|id| format!(".{id}")).collect(),
-            false => vec![String::new()],
+        let is_highly_available = self.is_true("yarn.resourcemanager.ha.enabled") && !ids.is_empty();
+        let suffixes = if is_highly_available {
+            ids.iter().map(|id| format!(".{id}")).collect()
+        } else {
+            vec![String::new()]
         };
-        let address = |suffix: &String| {
-            let [address, host] =
-                [service, "hostname"].map(|key| format!("yarn.resourcemanager.{key}{suffix}"));
-            let found = self.get(&address).or(self.get(&host)).ok_or_else(|| {
-                Problem::new(format!("Hadoop's configuration has neither `{host}` nor `{address}`"))
+        let mut addresses = Vec::new();
+        for suffix in suffixes {
+            let address_key = format!("yarn.resourcemanager.{service}{suffix}");
+            let host_key = format!("yarn.resourcemanager.hostname{suffix}");
+            let address = self.get(&address_key).or(self.get(&host_key)).ok_or_else(|| {
+                Problem::new(format!("Hadoop's configuration has neither `{host_key}` nor `{address_key}`"))
                     .hint("point HADOOP_CONF_DIR at a folder with the cluster's yarn-site.xml")
             })?;
-            Ok(with_port(found, default_port))
-        };
-        suffixes.iter().map(address).collect()
+            addresses.push(with_port(address, default_port));
+        }
+        Ok(addresses)
     }
 }
 
+/// Adds `port` to an address that has none.
 pub(crate) fn with_port(address: &str, port: u16) -> String {
     if host_of(address) == address { format!("{address}:{port}") } else { address.to_owned() }
 }
 
 pub(crate) fn host_of(address: &str) -> &str {
-    address.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).map_or(address, |(host, _)| host)
+    match address.rsplit_once(':') {
+        // The colons of an IPv6 address, as in `[::1]`, start no port.
+        Some((host, port)) if !port.ends_with(']') => host,
+        _ => address,
+    }
 }
 
 #[derive(Default)]
 struct Reader {
     values: BTreeMap<String, String>,
+    /// The properties marked `final`, which a later file cannot override.
     finals: HashSet<String>,
 }
 
@@ -113,15 +124,15 @@ impl Reader {
     }
 
     fn read_children(&mut self, parent: Node<'_, '_>, file: &Path, depth: usize) -> Result<(), Problem> {
-        parent.children().try_for_each(|node| match node.tag_name().name() {
-            "configuration" => self.read_children(node, file, depth),
-            "include" => self.include(node, file, depth),
-            "property" => {
-                self.add(node);
-                Ok(())
+        for node in parent.children() {
+            match node.tag_name().name() {
+                "configuration" => self.read_children(node, file, depth)?,
+                "include" => self.include(node, file, depth)?,
+                "property" => self.add(node),
+                _ => {}
             }
-            _ => Ok(()),
-        })
+        }
+        Ok(())
     }
 
     fn include(&mut self, node: Node<'_, '_>, file: &Path, depth: usize) -> Result<(), Problem> {
@@ -130,38 +141,46 @@ impl Reader {
         }
         let link = node.attribute("href").unwrap_or_default();
         let included = file.parent().unwrap_or(file).join(link.strip_prefix("file:").unwrap_or(link));
-        match child(node, "fallback").filter(|_| !included.exists()) {
-            Some(fallback) => self.read_children(fallback, file, depth),
-            None => self.read(&included, depth + 1),
+        match child(node, "fallback") {
+            Some(fallback) if !included.exists() => self.read_children(fallback, file, depth),
+            _ => self.read(&included, depth + 1),
         }
     }
 
     fn add(&mut self, property: Node<'_, '_>) {
-        let field = |name| {
-            let texts = child(property, name).map(|node| node.children().filter(Node::is_text));
-            let text = texts.map(|texts| texts.filter_map(|node| node.text()).collect::<String>());
-            text.as_deref().or(property.attribute(name)).map(|text| text.trim().to_owned())
-        };
-        let (Some(name), Some(value)) = (field("name"), field("value")) else { return };
-        if !self.finals.contains(&name) {
-            self.finals.extend(field("final").filter(|text| text == "true").map(|_| name.clone()));
-            self.values.insert(name, value);
+        let Some(name) = field(property, "name") else { return };
+        let Some(value) = field(property, "value") else { return };
+        if self.finals.contains(&name) {
+            return;
         }
+        if field(property, "final").as_deref() == Some("true") {
+            self.finals.insert(name.clone());
+        }
+        self.values.insert(name, value);
     }
+}
+
+/// Reads a property's field, which may be written as a child element or as an attribute.
+fn field(property: Node<'_, '_>, name: &str) -> Option<String> {
+    let text: String = match child(property, name) {
+        Some(element) => element.children().filter(Node::is_text).filter_map(|node| node.text()).collect(),
+        None => property.attribute(name)?.to_owned(),
+    };
+    Some(text.trim().to_owned())
 }
 
 fn child<'a, 'text>(parent: Node<'a, 'text>, name: &str) -> Option<Node<'a, 'text>> {
     parent.children().find(|node| node.tag_name().name() == name)
 }
 
-/// Innermost first. As in Hadoop, an unknown name ends the expansion and stays as it is.
+/// Expands each `${name}`, the innermost first. As in Hadoop, an unknown name ends the expansion and stays as it is.
 fn expand(value: &str, properties: &BTreeMap<String, String>) -> String {
     let mut value = value.to_owned();
     for _ in 0..MAX_EXPANSIONS {
-        let Some(end) = value.find("${").and_then(|first| Some(first + value[first..].find('}')?)) else {
-            break;
-        };
-        let start = value[..end].rfind("${").unwrap_or_default();
+        let Some(outermost) = value.find("${") else { break };
+        let Some(length) = value[outermost..].find('}') else { break };
+        let end = outermost + length;
+        let start = value[..end].rfind("${").unwrap_or(outermost);
         let Some(replacement) = look_up(&value[start + 2..end], properties) else { break };
         value.replace_range(start..=end, &replacement);
     }
@@ -169,9 +188,15 @@ fn expand(value: &str, properties: &BTreeMap<String, String>) -> String {
 }
 
 fn look_up(name: &str, properties: &BTreeMap<String, String>) -> Option<String> {
-    let Some(variable) = name.strip_prefix("env.") else {
-        return if name == "user.name" { whoami::username().ok() } else { properties.get(name).cloned() };
-    };
+    match name.strip_prefix("env.") {
+        Some(variable) => look_up_in_environment(variable),
+        None if name == "user.name" => whoami::username().ok(),
+        None => properties.get(name).cloned(),
+    }
+}
+
+/// As in a shell, `NAME-default` covers a variable that is unset, and `NAME:-default` also one that is empty.
+fn look_up_in_environment(variable: &str) -> Option<String> {
     let Some((variable, default)) = variable.split_once('-') else { return env::var(variable).ok() };
     let value = match variable.strip_suffix(':') {
         Some(variable) => env::var(variable).ok().filter(|value| !value.is_empty()),

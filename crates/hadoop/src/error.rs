@@ -1,3 +1,5 @@
+//! The ways in which a call to a Hadoop server fails.
+
 use std::{fmt, io};
 
 use launcher_model::Problem;
@@ -6,7 +8,7 @@ use launcher_model::Problem;
 pub enum Error {
     /// No server answered. The call may or may not have been carried out.
     Unreachable(Problem),
-    /// We and the server did not come to trust each other.
+    /// Authentication failed, or a protected message did not pass its check.
     Security(Problem),
     /// The server threw an exception of this class, given without its package.
     Thrown { class: String, message: String },
@@ -22,12 +24,13 @@ impl Error {
         Self::Security(Problem::new(message))
     }
 
+    /// Whether the server threw an exception of the class `wanted`.
     pub fn is(&self, wanted: &str) -> bool {
         matches!(self, Self::Thrown { class, .. } if class == wanted)
     }
 }
 
-/// On one line.
+/// Drops the stack frames from a Java exception's message, and joins the rest into one line.
 pub(crate) fn without_stack_trace(message: &str) -> String {
     let is_frame = |line: &&str| ["at ", "... ", "Caused by: "].iter().any(|start| line.starts_with(start));
     let lines = message.lines().map(str::trim).filter(|line| !line.is_empty() && !is_frame(line));

@@ -8,10 +8,10 @@ use std::time::Duration;
 use futures::stream::{FuturesUnordered, StreamExt};
 use launcher_model::{Problem, text};
 use prost::Message;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use self::connection::Connection;
-pub use self::handshake::Proof;
+pub use self::handshake::Credentials;
 use crate::Error;
 use crate::sasl::Protection;
 
@@ -22,19 +22,19 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Service {
-    /// For messages: "the ResourceManager".
+    /// What error messages call the service, such as "the ResourceManager".
     pub title: &'static str,
     pub protocol: &'static str,
     pub addresses: Vec<String>,
-    pub proof: Proof,
+    pub credentials: Credentials,
     pub protection: Vec<Protection>,
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
-/// One call at a time. A call may be sent twice, so each must be harmless to repeat.
+/// A channel makes one call at a time. A call may be sent twice, so each must be harmless to repeat.
 pub struct Channel {
     pub service: Service,
-    /// With its server's index in `addresses`.
+    /// The open connection, with its server's index in `addresses`.
     connection: Option<(usize, Connection)>,
 }
 
@@ -43,19 +43,22 @@ impl Channel {
         Self { service, connection: None }
     }
 
-    /// A lone server gets one new connection. Among several, one may be about to take over, so they get all the patience.
+    /// With a single server, the call fails as soon as a new connection does. With several, one of them may be
+    /// about to take over, so the call is retried until the service's timeout.
     pub async fn call<Reply: Message + Default>(
         &mut self,
         method: &str,
         request: &impl Message,
     ) -> Result<Reply, Error> {
-        let (started, mut has_warned) = (Instant::now(), false);
+        let started = Instant::now();
+        let mut has_warned = false;
         loop {
             match self.try_each(method, request).await {
                 Err(Error::Unreachable(problem))
-                    if self.service.addresses.len() > 1 && started.elapsed() < self.service.patience =>
+                    if self.service.addresses.len() > 1 && started.elapsed() < self.service.timeout =>
                 {
-                    if started.elapsed() > LONGEST_PAUSE && !std::mem::replace(&mut has_warned, true) {
+                    if started.elapsed() > LONGEST_PAUSE && !has_warned {
+                        has_warned = true;
                         tracing::warn!("{}; still trying", problem.message);
                     }
                     sleep((started.elapsed() / 4).clamp(HEAD_START, LONGEST_PAUSE)).await;
@@ -72,17 +75,23 @@ impl Channel {
     ) -> Result<Reply, Error> {
         let mut failures = vec![None; self.service.addresses.len()];
         loop {
-            // Taken out, so that a call that is dropped half-way drops its connection too.
             let is_fresh = self.connection.is_none();
+            // The connection is taken out, so that a call that is cancelled half-way drops it too.
             let (index, mut connection) = match self.connection.take() {
                 Some(kept) => kept,
                 None => self.service.connect(&mut failures).await?,
             };
-            match self.service.in_time(connection.call(self.service.protocol, method, request)).await {
+            match self.service.with_timeout(connection.call(self.service.protocol, method, request)).await {
                 // Servers close idle connections, so only a fresh one's failure says anything.
-                Err(error) if is_passing(&error) => failures[index] = is_fresh.then_some(error),
+                Err(error) if is_transient(&error) => {
+                    if is_fresh {
+                        failures[index] = Some(error);
+                    }
+                }
                 result => {
-                    self.connection = connection.is_usable.then_some((index, connection));
+                    if connection.is_usable {
+                        self.connection = Some((index, connection));
+                    }
                     return result;
                 }
             }
@@ -91,20 +100,20 @@ impl Channel {
 }
 
 impl Service {
-    /// To the first that answers, of those that have not failed.
+    /// Connects to the first server that answers, and leaves out those that have failed already.
     async fn connect(&self, failures: &mut [Option<Error>]) -> Result<(usize, Connection), Error> {
         let candidates = (0..failures.len()).filter(|&index| failures[index].is_none());
         let attempt = async |(turn, index): (usize, usize)| {
             if turn > 0 {
                 sleep(HEAD_START * turn as u32).await;
             }
-            (index, self.in_time(handshake::open(self, &self.addresses[index])).await)
+            (index, self.with_timeout(handshake::open(self, &self.addresses[index])).await)
         };
         let mut attempts: FuturesUnordered<_> = candidates.enumerate().map(attempt).collect();
         while let Some((index, opened)) = attempts.next().await {
             match opened {
                 Ok(connection) => return Ok((index, connection)),
-                Err(error) if is_passing(&error) => failures[index] = Some(error),
+                Err(error) if is_transient(&error) => failures[index] = Some(error),
                 Err(Error::Security(problem)) => {
                     let message = format!(
                         "cannot log in to {} at {}: {}",
@@ -115,26 +124,28 @@ impl Service {
                 Err(error) => return Err(error),
             }
         }
-        let causes = self
-            .addresses
-            .iter()
-            .zip(failures.iter().flatten())
-            .map(|(address, error)| format!("{address}: {error}"));
-        let problem = Problem::new(format!(
-            "cannot reach {} at {}",
-            self.title,
-            causes.collect::<Vec<_>>().join("; or at ")
-        ));
-        Err(Error::Unreachable(problem.hint("check that it runs, and its address in Hadoop's configuration")))
+        Err(self.unreachable(failures))
     }
 
-    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        let limit = if self.addresses.len() > 1 { self.patience.min(CALL_TIMEOUT) } else { self.patience };
-        let silent = || Error::Unreachable(Problem::new(format!("no answer for {}", text::duration(limit))));
-        timeout(limit, work).await.unwrap_or_else(|_| Err(silent()))
+    fn unreachable(&self, failures: &[Option<Error>]) -> Error {
+        let errors = failures.iter().flatten();
+        let causes: Vec<_> =
+            self.addresses.iter().zip(errors).map(|(address, error)| format!("{address}: {error}")).collect();
+        let problem = Problem::new(format!("cannot reach {} at {}", self.title, causes.join("; or at ")));
+        Error::Unreachable(problem.hint("check that it runs, and its address in Hadoop's configuration"))
+    }
+
+    async fn with_timeout<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let limit = if self.addresses.len() > 1 { self.timeout.min(CALL_TIMEOUT) } else { self.timeout };
+        match tokio::time::timeout(limit, work).await {
+            Ok(result) => result,
+            Err(_) => {
+                Err(Error::Unreachable(Problem::new(format!("no answer for {}", text::duration(limit)))))
+            }
+        }
     }
 }
 
-fn is_passing(error: &Error) -> bool {
+fn is_transient(error: &Error) -> bool {
     matches!(error, Error::Unreachable(_)) || error.is("StandbyException") || error.is("RetriableException")
 }

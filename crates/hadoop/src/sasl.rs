@@ -1,4 +1,4 @@
-//! Proving who we are to a Hadoop server, and protecting what follows.
+//! SASL, which authenticates us to a Hadoop server and can sign or encrypt the traffic that follows.
 
 mod digest;
 mod digest_layer;
@@ -8,7 +8,7 @@ mod kerberos;
 use launcher_model::Problem;
 
 pub use self::digest::Digest;
-pub use self::kerberos::{Kerberos, ServicePrincipal, Ticket};
+pub use self::kerberos::{Kerberos, ServicePrincipal, TicketSource};
 use crate::{Error, HadoopConfig};
 
 const PROTECTION_KEY: &str = "hadoop.rpc.protection";
@@ -18,10 +18,11 @@ pub trait Mechanism: Send {
     fn respond(&mut self, challenge: &[u8]) -> Result<Vec<u8>, Error>;
 
     /// Checks that the server has proved itself too. Returns the layer for all later bytes, if there is one.
-    fn conclude(self: Box<Self>, last_word: &[u8]) -> Result<Option<Box<dyn Layer>>, Error>;
+    fn finish(self: Box<Self>, final_token: &[u8]) -> Result<Option<Box<dyn SecurityLayer>>, Error>;
 }
 
-pub trait Layer: Send {
+/// Signs or encrypts each message once both sides are authenticated.
+pub trait SecurityLayer: Send {
     fn wrap(&mut self, plain: &[u8]) -> Result<Vec<u8>, Error>;
     fn unwrap(&mut self, wrapped: &[u8]) -> Result<Vec<u8>, Error>;
 }
@@ -37,30 +38,38 @@ impl Protection {
     const ALL: [Self; 3] = [Self::Authentication, Self::Integrity, Self::Privacy];
 
     fn name(self) -> &'static str {
-        ["authentication", "integrity", "privacy"][self as usize]
+        match self {
+            Self::Authentication => "authentication",
+            Self::Integrity => "integrity",
+            Self::Privacy => "privacy",
+        }
     }
 
-    /// In order of preference.
+    fn parse(name: &str) -> Result<Self, Problem> {
+        Self::ALL.into_iter().find(|level| level.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
+            Problem::new(format!(
+                "`{PROTECTION_KEY}` names the level `{name}`, which the launcher does not speak"
+            ))
+            .hint("it speaks `authentication`, `integrity` and `privacy`")
+        })
+    }
+
+    /// The levels that the configuration allows, in order of preference.
     pub fn allowed_by(config: &HadoopConfig) -> Result<Vec<Self>, Problem> {
-        let parse = |name: &str| {
-            Self::ALL.into_iter().find(|level| level.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
-                Problem::new(format!(
-                    "`{PROTECTION_KEY}` names the level `{name}`, which the launcher does not speak"
-                ))
-                .hint("it speaks `authentication`, `integrity` and `privacy`")
-            })
-        };
-        let levels: Vec<_> = config.list(PROTECTION_KEY).into_iter().map(parse).collect::<Result<_, _>>()?;
+        let levels: Vec<_> =
+            config.list(PROTECTION_KEY).into_iter().map(Self::parse).collect::<Result<_, _>>()?;
         Ok(if levels.is_empty() { vec![Self::Authentication] } else { levels })
     }
 
-    fn agree(allowed: &[Self], is_offered: impl Fn(Self) -> bool) -> Result<Self, Error> {
-        allowed.iter().copied().find(|&level| is_offered(level)).ok_or_else(|| {
-            let names = |levels: Vec<Self>| levels.into_iter().map(Self::name).collect::<Vec<_>>().join(",");
-            let offered = names(Self::ALL.into_iter().filter(|&level| is_offered(level)).collect());
-            let message =
-                format!("it wants the protection `{offered}`, and ours is `{}`", names(allowed.to_vec()));
-            Error::Security(Problem::new(message).hint(format!("set `{PROTECTION_KEY}` as on the cluster")))
-        })
+    /// Picks the first of our levels that the server offers.
+    fn negotiate(allowed: &[Self], is_offered: impl Fn(Self) -> bool) -> Result<Self, Error> {
+        let offered: Vec<_> = Self::ALL.into_iter().filter(|&level| is_offered(level)).collect();
+        if let Some(&level) = allowed.iter().find(|level| offered.contains(level)) {
+            return Ok(level);
+        }
+        let names = |levels: &[Self]| levels.iter().map(|level| level.name()).collect::<Vec<_>>().join(",");
+        let message =
+            format!("it wants the protection `{}`, and ours is `{}`", names(&offered), names(allowed));
+        Err(Error::Security(Problem::new(message).hint(format!("set `{PROTECTION_KEY}` as on the cluster"))))
     }
 }

@@ -4,9 +4,10 @@ use bytes::Buf;
 use launcher_model::Problem;
 use prost::Message;
 
-use crate::proto::token_file::Entry;
+use crate::proto::token_file::AliasedToken;
 use crate::proto::{Token, TokenFile};
 
+/// A token file starts with one of these two headers, which says what format the rest has.
 const WRITABLE: &[u8] = b"HDTS\0";
 const PROTOBUF: &[u8] = b"HDTS\x01";
 const MASTER_KIND: &str = "YARN_AM_RM_TOKEN";
@@ -23,18 +24,15 @@ impl Tokens {
         Self::decode(&bytes).ok_or_else(|| Problem::new(format!("{file} is not a token file")))
     }
 
-    /// Takes out the one that only the ApplicationMaster may hold.
+    /// Takes out the token that only the ApplicationMaster may hold.
     pub fn take_master_token(&mut self) -> Option<Token> {
         self.0.extract_if(.., |token| token.kind == MASTER_KIND).last()
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {
-        let entry = |token: &Token| Entry { alias: token.service.clone(), token: token.clone() };
-        [
-            PROTOBUF,
-            &TokenFile { entries: self.0.iter().map(entry).collect() }.encode_length_delimited_to_vec(),
-        ]
-        .concat()
+        let entry = |token: &Token| AliasedToken { alias: token.service.clone(), token: token.clone() };
+        let file = TokenFile { entries: self.0.iter().map(entry).collect() };
+        [PROTOBUF, &file.encode_length_delimited_to_vec()].concat()
     }
 
     fn decode(bytes: &[u8]) -> Option<Self> {
@@ -43,32 +41,41 @@ impl Tokens {
             return Some(Self(entries.into_iter().map(|entry| entry.token).collect()));
         }
         let rest = &mut bytes.strip_prefix(WRITABLE)?;
-        let text = |rest: &mut &[u8]| String::from_utf8(field(rest)?).ok();
-        let tokens = (0..length(rest)?).map(|_| {
-            let _alias = field(rest)?;
-            Some(Token {
-                identifier: field(rest)?,
-                password: field(rest)?,
-                kind: text(rest)?,
-                service: text(rest)?,
-            })
-        });
-        tokens.collect::<Option<_>>().map(Self)
+        let count = read_length(rest)?;
+        let mut tokens = Vec::new();
+        for _ in 0..count {
+            let _alias = read_bytes(rest)?;
+            tokens.push(Token {
+                identifier: read_bytes(rest)?,
+                password: read_bytes(rest)?,
+                kind: read_text(rest)?,
+                service: read_text(rest)?,
+            });
+        }
+        Some(Self(tokens))
     }
 }
 
-/// Hadoop's variable-length number: below 128 it is one byte; otherwise the first says how many follow.
-fn length(rest: &mut &[u8]) -> Option<usize> {
+/// Reads Hadoop's variable-length number. Below 128 it is one byte; otherwise the first byte says how many follow.
+fn read_length(rest: &mut &[u8]) -> Option<usize> {
     match rest.try_get_i8().ok()? {
         small @ 0.. => Some(small as usize),
-        marker @ -120..=-113 => rest.try_get_uint((-112 - marker) as usize).ok()?.try_into().ok(),
+        marker @ -120..=-113 => {
+            let byte_count = (-112 - marker) as usize;
+            let number = rest.try_get_uint(byte_count).ok()?;
+            number.try_into().ok()
+        }
         _ => None,
     }
 }
 
-fn field(rest: &mut &[u8]) -> Option<Vec<u8>> {
-    let length = length(rest)?;
+fn read_bytes(rest: &mut &[u8]) -> Option<Vec<u8>> {
+    let length = read_length(rest)?;
     rest.split_off(..length).map(<[u8]>::to_vec)
+}
+
+fn read_text(rest: &mut &[u8]) -> Option<String> {
+    String::from_utf8(read_bytes(rest)?).ok()
 }
 
 #[cfg(test)]

@@ -16,7 +16,7 @@ impl Resource {
     }
 }
 
-/// YARN's account of a failure, without what it says of every failure.
+/// Shortens YARN's diagnostics to one line, by dropping the boilerplate that comes with every failure.
 pub fn tidy_diagnostics(diagnostics: &str) -> String {
     const NOISE: [&str; 9] = [
         "Exception from container-launch",
@@ -32,15 +32,19 @@ pub fn tidy_diagnostics(diagnostics: &str) -> String {
     let mut lines = Vec::new();
     for line in diagnostics.lines() {
         let line = line.trim().trim_start_matches("Failing this attempt.Diagnostics: ");
-        // Most start with a time in brackets.
-        let line =
-            line.strip_prefix('[').and_then(|rest| Some(rest.split_once(']')?.1.trim())).unwrap_or(line);
-        if !NOISE.iter().any(|noise| line.starts_with(noise))
-            && !line.contains(" INFO ")
-            && !lines.contains(&line)
-        {
+        let line = without_timestamp(line);
+        let is_noise = NOISE.iter().any(|noise| line.starts_with(noise)) || line.contains(" INFO ");
+        if !is_noise && !lines.contains(&line) {
             lines.push(line);
         }
     }
     crate::error::without_stack_trace(&lines.join("\n"))
+}
+
+/// Most lines of the diagnostics start with a time in brackets.
+fn without_timestamp(line: &str) -> &str {
+    match line.split_once(']') {
+        Some((_, rest)) if line.starts_with('[') => rest.trim(),
+        _ => line,
+    }
 }

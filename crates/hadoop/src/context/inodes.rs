@@ -4,35 +4,37 @@ use std::collections::HashMap;
 
 use launcher_model::Problem;
 
-use super::{AUTHENTICATION_KEY, Context, Login, NAME_NODE_PROTOCOL};
-use crate::ipc::{Channel, Proof};
+use super::{AUTHENTICATION_KEY, Context, Login, NAME_NODE_PROTOCOL, NameNodes};
+use crate::ipc::{Channel, Credentials};
 use crate::proto::listing_reply::File;
 use crate::proto::{ListingReply, ListingRequest};
 use crate::sasl::ServicePrincipal;
 use crate::{HdfsUrl, Tokens};
 
-/// Asks one file system's NameNode.
+/// Lists files with their inode numbers, by calling one file system's NameNode directly.
 pub struct InodeLister(Channel);
 
 impl Context {
     pub fn inode_lister(&self, url: &HdfsUrl) -> Result<InodeLister, Problem> {
         let authority = self.qualify(url)?.authority;
-        let (addresses, services) = self.name_nodes(&authority);
+        let NameNodes { addresses, token_services } = self.name_nodes(&authority);
         let needs_token =
             matches!(self.login, Login::Container) && self.config.get(AUTHENTICATION_KEY) == Some("kerberos");
-        let proof = if needs_token {
+        let credentials = if needs_token {
             let mut tokens = Tokens::of_this_container()?.0.into_iter();
-            let token = tokens.find(|token| services.contains(&token.service));
-            Proof::Token(token.ok_or_else(|| Problem::new(format!("the job has no token for {authority}")))?)
+            let token = tokens.find(|token| token_services.contains(&token.service));
+            Credentials::Token(
+                token.ok_or_else(|| Problem::new(format!("the job has no token for {authority}")))?,
+            )
         } else {
-            self.proof(ServicePrincipal::of_name_node(&self.config))
+            self.credentials(ServicePrincipal::of_name_node(&self.config))
         };
-        Ok(InodeLister(self.channel("the NameNode", NAME_NODE_PROTOCOL, addresses, proof)))
+        Ok(InodeLister(self.channel("the NameNode", NAME_NODE_PROTOCOL, addresses, credentials)))
     }
 }
 
 impl InodeLister {
-    /// The entries of a folder, or a file itself, by their paths. A missing path has none.
+    /// Returns the files in a folder, keyed by path. A file lists itself, and a missing path lists nothing.
     pub async fn list(&mut self, path: &str) -> Result<HashMap<String, File>, Problem> {
         let mut request =
             ListingRequest { path: path.to_owned(), start_after: Vec::new(), need_location: false };

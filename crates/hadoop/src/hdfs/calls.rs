@@ -1,4 +1,6 @@
-//! Getting a call through to HDFS: the library neither limits its waits nor leaves a NameNode that is silent.
+//! Timeouts, retries and failover for calls to HDFS.
+//!
+//! The HDFS library has no limit on its waits, and does not fail over from a NameNode that is silent.
 
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -11,80 +13,88 @@ use tokio::time::{Instant, sleep};
 use crate::HadoopConfig;
 use crate::error::without_stack_trace;
 
-/// Marks an error that a failover, a restart or another DataNode may end.
-const PASSING: ErrorKind = ErrorKind::ResourceBusy;
-/// Enough to get past a dead DataNode.
+/// Marks an error that may go away after a failover or a restart, or with another DataNode.
+const TRANSIENT: ErrorKind = ErrorKind::ResourceBusy;
+/// A client that does not wait for a NameNode still tries this often, to get past a dead DataNode.
 const QUICK_TRIES: u32 = 4;
 
-pub struct Caller {
-    /// One for each NameNode, which it tries first.
+pub struct FailoverClient {
+    /// There is one client for each NameNode, and it tries that NameNode first.
     clients: Vec<Client>,
-    timeouts: AtomicUsize,
-    pub patience: Duration,
-    /// Whether to wait for a NameNode that is away.
-    is_persistent: bool,
+    /// Counts the failovers so far, and so selects the client. Each timeout moves on to the next one.
+    failovers: AtomicUsize,
+    pub timeout: Duration,
+    /// Whether to keep trying for the whole `timeout`, in case a NameNode comes back or takes over.
+    waits_for_name_node: bool,
 }
 
-impl Caller {
+impl FailoverClient {
     pub fn new(
         builder: impl Fn() -> ClientBuilder,
         authority: &str,
         config: &HadoopConfig,
-        patience: Duration,
-        is_persistent: bool,
+        timeout: Duration,
+        waits_for_name_node: bool,
     ) -> Result<Self, Problem> {
         let order_key = format!("dfs.ha.namenodes.{authority}");
         let name_nodes = config.list(&order_key);
-        let client = |first: usize| {
-            let ours = [
-                (order_key.as_str(), [&name_nodes[first..], &name_nodes[..first]].concat().join(",")),
-                ("dfs.client.failover.max.attempts", name_nodes.len().saturating_sub(1).to_string()),
-                // Leaves time for the other replicas.
-                ("dfs.client.socket-timeout", (patience / 4).as_millis().to_string()),
-            ];
-            let settings =
-                config.0.clone().into_iter().chain(ours.map(|(key, value)| (key.to_owned(), value)));
-            // It must not read the files again: it would expand no variables.
-            builder()
+        let mut clients = Vec::new();
+        for first in 0..name_nodes.len().max(1) {
+            let order = [&name_nodes[first..], &name_nodes[..first]].concat().join(",");
+            let max_failovers = name_nodes.len().saturating_sub(1);
+            // A silent DataNode must leave time for the other replicas.
+            let socket_timeout = timeout / 4;
+            let mut settings = config.0.clone();
+            settings.insert(order_key.clone(), order);
+            settings.insert("dfs.client.failover.max.attempts".to_owned(), max_failovers.to_string());
+            settings.insert("dfs.client.socket-timeout".to_owned(), socket_timeout.as_millis().to_string());
+            let client = builder()
                 .with_url(format!("hdfs://{authority}"))
+                // The library must not read the files itself, because it expands no variables.
                 .with_config_dir("/dev/null")
                 .with_config(settings)
                 .build()
-        };
-        let clients = (0..name_nodes.len().max(1)).map(client).collect::<Result<Vec<_>, _>>();
-        let clients = clients
-            .map_err(|error| Problem::new(format!("hdfs://{authority}: {error}")).hint("check the URL"))?;
+                .map_err(|error| {
+                    Problem::new(format!("hdfs://{authority}: {error}")).hint("check the URL")
+                })?;
+            clients.push(client);
+        }
         Ok(Self {
-            is_persistent: is_persistent || clients.len() > 1,
+            waits_for_name_node: waits_for_name_node || clients.len() > 1,
             clients,
-            timeouts: AtomicUsize::new(0),
-            patience,
+            failovers: AtomicUsize::new(0),
+            timeout,
         })
     }
 
-    /// For one call to a NameNode. With several, a silent one must leave time for the others.
-    pub async fn ask<T>(&self, call: impl Future<Output = hdfs_native::Result<T>>) -> io::Result<T> {
-        in_time(if self.clients.len() > 1 { self.patience / 6 } else { self.patience }, call).await
+    /// Puts a timeout on one call. If there are several NameNodes, a silent one must leave time for the others.
+    pub async fn call<T>(&self, call: impl Future<Output = hdfs_native::Result<T>>) -> io::Result<T> {
+        let timeout = if self.clients.len() > 1 { self.timeout / 6 } else { self.timeout };
+        with_timeout(timeout, call).await
     }
 
-    /// Repeats `work` through errors that may pass. It is told whether an earlier try may have taken effect.
-    pub async fn persist<T, Work>(&self, work: impl Fn(Client, bool) -> Work) -> io::Result<T>
+    /// Repeats `work` after transient errors. Its second argument says whether an earlier try may have taken effect.
+    pub async fn retry<T, Work>(&self, work: impl Fn(Client, bool) -> Work) -> io::Result<T>
     where
         Work: Future<Output = io::Result<T>>,
     {
-        let (mut failing_since, mut tries) = (None, 0);
+        let mut failing_since = None;
+        let mut tries = 0;
         loop {
-            let (timeouts, started) = (self.timeouts.load(Ordering::Relaxed), Instant::now());
-            let error = match work(self.clients[timeouts % self.clients.len()].clone(), tries > 0).await {
-                Err(error) if matches!(error.kind(), PASSING | ErrorKind::TimedOut) => error,
+            let started = Instant::now();
+            let failovers = self.failovers.load(Ordering::Relaxed);
+            let client = self.clients[failovers % self.clients.len()].clone();
+            let error = match work(client, tries > 0).await {
+                Err(error) if matches!(error.kind(), TRANSIENT | ErrorKind::TimedOut) => error,
                 result => return result,
             };
             if error.kind() == ErrorKind::TimedOut {
-                self.timeouts.fetch_max(timeouts + 1, Ordering::Relaxed);
+                // Calls that time out together cause only one failover.
+                self.failovers.fetch_max(failovers + 1, Ordering::Relaxed);
             }
             tries += 1;
             let waited = failing_since.get_or_insert(started).elapsed();
-            if waited >= self.patience || (tries >= QUICK_TRIES && !self.is_persistent) {
+            if waited >= self.timeout || (tries >= QUICK_TRIES && !self.waits_for_name_node) {
                 return Err(error);
             }
             if tries == 2 * QUICK_TRIES {
@@ -95,19 +105,20 @@ impl Caller {
     }
 }
 
-pub async fn in_time<T>(
-    patience: Duration,
+pub async fn with_timeout<T>(
+    timeout: Duration,
     call: impl Future<Output = hdfs_native::Result<T>>,
 ) -> io::Result<T> {
-    match tokio::time::timeout(patience, call).await {
+    match tokio::time::timeout(timeout, call).await {
         Ok(result) => result.map_err(translate),
         Err(_) => Err(io::Error::new(
             ErrorKind::TimedOut,
-            format!("HDFS gave no answer for {}", text::duration(patience)),
+            format!("HDFS gave no answer for {}", text::duration(timeout)),
         )),
     }
 }
 
+/// Gives an error the kind that a local file system would give it.
 fn translate(error: HdfsError) -> io::Error {
     let (kind, message) = match &error {
         HdfsError::FileNotFound(_) => (ErrorKind::NotFound, "no such file or folder"),
@@ -119,17 +130,17 @@ fn translate(error: HdfsError) -> io::Error {
                 "ParentNotDirectoryException" => ErrorKind::NotADirectory,
                 "PathIsNotEmptyDirectoryException" => ErrorKind::DirectoryNotEmpty,
                 "IOException" if message.contains("directory is not empty") => ErrorKind::DirectoryNotEmpty,
-                "StandbyException" | "RetriableException" | "SafeModeException" => PASSING,
+                "StandbyException" | "RetriableException" | "SafeModeException" => TRANSIENT,
                 _ => ErrorKind::Other,
             };
             (kind, message.as_str())
         }
         HdfsError::IOError(cause) if cause.kind() == ErrorKind::ConnectionAborted => {
-            (PASSING, "the NameNode hung up, as it does if it wants Kerberos and gets only a name")
+            (TRANSIENT, "the NameNode hung up, as it does if it wants Kerberos and gets only a name")
         }
-        HdfsError::IOError(cause) => return io::Error::new(PASSING, format!("cannot reach HDFS: {cause}")),
+        HdfsError::IOError(cause) => return io::Error::new(TRANSIENT, format!("cannot reach HDFS: {cause}")),
         HdfsError::DataTransferError(_) | HdfsError::BlocksNotFound(_) => {
-            return io::Error::new(PASSING, error);
+            return io::Error::new(TRANSIENT, error);
         }
         HdfsError::GSSAPIError(_, _, cause) => return io::Error::other(format!("Kerberos: {cause}")),
         _ => return io::Error::other(error),

@@ -1,3 +1,5 @@
+//! Parses and prints `hdfs://` URLs.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -5,19 +7,22 @@ use serde::{Deserialize, Serialize};
 /// As in Hadoop, the path is literal: nothing in it is percent-encoded.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HdfsUrl {
-    /// Empty for the default file system.
+    /// The NameNode or name service. It is empty for the default file system.
     pub authority: String,
-    /// Absolute, with no empty, `.` or `..` part.
+    /// The path is absolute, and has no empty, `.` or `..` part.
     pub path: String,
 }
 
 impl HdfsUrl {
     pub fn parse(text: &str) -> Option<Self> {
-        let (_, rest) = text
-            .split_once(':')
-            .filter(|(scheme, rest)| scheme.eq_ignore_ascii_case("hdfs") && rest.starts_with('/'))?;
-        let (authority, path) =
-            rest.strip_prefix("//").map_or(("", rest), |rest| rest.split_once('/').unwrap_or((rest, "")));
+        let (scheme, rest) = text.split_once(':')?;
+        if !scheme.eq_ignore_ascii_case("hdfs") || !rest.starts_with('/') {
+            return None;
+        }
+        let (authority, path) = match rest.strip_prefix("//") {
+            Some(rest) => rest.split_once('/').unwrap_or((rest, "")),
+            None => ("", rest),
+        };
         Some(Self { authority: authority.to_owned(), path: "/".to_owned() }.join(path))
     }
 

@@ -1,3 +1,5 @@
+//! Writes a file to HDFS, and closes it without needless waiting.
+
 use std::io;
 use std::time::Duration;
 
@@ -7,7 +9,7 @@ use hdfs_native::file::FileWriter;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::{Instant, sleep};
 
-use super::calls::in_time;
+use super::calls::with_timeout;
 
 const CHUNK_BYTES: usize = 1 << 20;
 
@@ -16,20 +18,20 @@ pub struct HdfsWriter {
     client: Client,
     path: String,
     written: usize,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl HdfsWriter {
-    pub(super) fn new(file: FileWriter, client: Client, path: &str, patience: Duration) -> Self {
-        Self { file, client, path: path.to_owned(), written: 0, patience }
+    pub(super) fn new(file: FileWriter, client: Client, path: &str, timeout: Duration) -> Self {
+        Self { file, client, path: path.to_owned(), written: 0, timeout }
     }
 
     pub async fn write(&mut self, bytes: Bytes) -> io::Result<()> {
-        self.written += in_time(self.patience, self.file.write_bytes(bytes)).await?;
+        self.written += with_timeout(self.timeout, self.file.write_bytes(bytes)).await?;
         Ok(())
     }
 
-    pub(super) async fn fill(mut self, mut content: impl AsyncRead + Unpin) -> io::Result<()> {
+    pub(super) async fn write_all_and_close(mut self, mut content: impl AsyncRead + Unpin) -> io::Result<()> {
         loop {
             let mut chunk = Vec::with_capacity(CHUNK_BYTES);
             if content.read_buf(&mut chunk).await? == 0 {
@@ -39,10 +41,11 @@ impl HdfsWriter {
         }
     }
 
-    /// A NameNode closes a file only once a DataNode has reported its last block, mostly a moment after it is first
-    /// asked. The library then sleeps for half a second, so we ask again as soon as readers see the whole file.
+    /// A NameNode closes a file only once a DataNode has reported the last block, which mostly happens just after
+    /// our first request. The library would sleep for half a second before it asks again, so we ask again ourselves
+    /// as soon as readers see the whole file.
     pub async fn close(self) -> io::Result<()> {
-        let Self { mut file, client, path, written, patience } = self;
+        let Self { mut file, client, path, written, timeout } = self;
         let is_whole = async {
             let started = Instant::now();
             loop {
@@ -64,6 +67,6 @@ impl HdfsWriter {
                 closed => closed,
             }
         };
-        in_time(patience, close).await
+        with_timeout(timeout, close).await
     }
 }

@@ -11,20 +11,22 @@ use crate::Error;
 use crate::proto::reply_header::Outcome;
 use crate::proto::sasl::State;
 use crate::proto::{CallHeader, ConnectionContext, MethodHeader, ReplyHeader, Sasl};
-use crate::sasl::Layer;
+use crate::sasl::SecurityLayer;
 
-/// The version, the service class, and that SASL comes next.
+/// After the magic word come the version, the service class, and a byte that announces SASL.
 const PREAMBLE: &[u8] = b"hrpc\x09\x00\xdf";
 const SASL_CALL: i32 = -33;
 const CONTEXT_CALL: i32 = -3;
 const PROTOBUF_KIND: i32 = 2;
 const MAX_FRAME_BYTES: u32 = 128 << 20;
-/// Well within the 64 KiB that Java's SASL takes at once.
+const LENGTH_BYTES: usize = 4;
+/// Frames are wrapped in pieces of this size, because Java's SASL takes at most 64 KiB at once.
 const WRAP_BYTES: usize = 32 << 10;
 
 pub struct Connection {
     stream: BufReader<TcpStream>,
-    layer: Option<Box<dyn Layer>>,
+    layer: Option<Box<dyn SecurityLayer>>,
+    /// Bytes that have come through the security layer, and are not yet returned as a frame.
     unwrapped: BytesMut,
     client_id: [u8; 16],
     next_call: i32,
@@ -38,23 +40,30 @@ impl Connection {
         stream.write_all(PREAMBLE).await?;
         let mut client_id = [0; 16];
         getrandom::fill(&mut client_id).map_err(|error| io::Error::other(error.to_string()))?;
-        let (stream, unwrapped) = (BufReader::new(stream), BytesMut::new());
-        Ok(Self { stream, layer: None, unwrapped, client_id, next_call: 0, is_usable: true })
+        Ok(Self {
+            stream: BufReader::new(stream),
+            layer: None,
+            unwrapped: BytesMut::new(),
+            client_id,
+            next_call: 0,
+            is_usable: true,
+        })
     }
 
     pub async fn send_sasl(&mut self, message: &Sasl) -> Result<(), Error> {
-        Ok(self.stream.write_all(&frame(SASL_CALL, &[], &message.encode_length_delimited_to_vec())).await?)
+        let frame = encode_frame(SASL_CALL, &[], &message.encode_length_delimited_to_vec());
+        Ok(self.stream.write_all(&frame).await?)
     }
 
     pub async fn receive_sasl(&mut self) -> Result<Sasl, Error> {
         let frame = self.read_frame().await?;
-        self.open(frame, SASL_CALL)
+        self.decode_reply(frame, SASL_CALL)
     }
 
     /// Ends the handshake. The server does not reply to this.
     pub async fn begin(
         &mut self,
-        layer: Option<Box<dyn Layer>>,
+        layer: Option<Box<dyn SecurityLayer>>,
         context: &ConnectionContext,
     ) -> Result<(), Error> {
         self.layer = layer;
@@ -70,19 +79,24 @@ impl Connection {
         let id = self.next_call;
         self.next_call = id.checked_add(1).unwrap_or(0);
         let header = MethodHeader { method: method.to_owned(), protocol: protocol.to_owned(), version: 1 };
-        self.send(
-            id,
-            &[header.encode_length_delimited_to_vec(), request.encode_length_delimited_to_vec()].concat(),
-        )
-        .await?;
-        let frame = self.receive().await.inspect_err(|_| self.is_usable = false)?;
-        self.open(frame, id)
+        let body =
+            [header.encode_length_delimited_to_vec(), request.encode_length_delimited_to_vec()].concat();
+        self.send(id, &body).await?;
+        match self.receive().await {
+            Ok(frame) => self.decode_reply(frame, id),
+            Err(error) => {
+                self.is_usable = false;
+                Err(error)
+            }
+        }
     }
 
     async fn send(&mut self, id: i32, body: &[u8]) -> Result<(), Error> {
-        let frame = frame(id, &self.client_id, body);
+        let frame = encode_frame(id, &self.client_id, body);
         let Some(layer) = &mut self.layer else { return Ok(self.stream.write_all(&frame).await?) };
-        for token in frame.chunks(WRAP_BYTES).map(|chunk| layer.wrap(chunk)).collect::<Result<Vec<_>, _>>()? {
+        let tokens =
+            frame.chunks(WRAP_BYTES).map(|chunk| layer.wrap(chunk)).collect::<Result<Vec<_>, _>>()?;
+        for token in tokens {
             self.send_sasl(&Sasl { state: State::Wrap.into(), token: Some(token), offers: Vec::new() })
                 .await?;
         }
@@ -91,12 +105,8 @@ impl Connection {
 
     async fn receive(&mut self) -> Result<Bytes, Error> {
         while self.layer.is_some() {
-            if let Some(length) =
-                self.unwrapped.first_chunk().map(|bytes| checked(u32::from_be_bytes(*bytes))).transpose()?
-                && self.unwrapped.len() >= 4 + length
-            {
-                self.unwrapped.advance(4);
-                return Ok(self.unwrapped.split_to(length).freeze());
+            if let Some(frame) = self.take_unwrapped_frame()? {
+                return Ok(frame);
             }
             let wrapped = self.receive_sasl().await?;
             if let Some(layer) = &mut self.layer {
@@ -106,15 +116,29 @@ impl Connection {
         self.read_frame().await
     }
 
+    /// Returns `None` until a whole frame has been unwrapped.
+    fn take_unwrapped_frame(&mut self) -> io::Result<Option<Bytes>> {
+        let Some(&prefix) = self.unwrapped.first_chunk::<LENGTH_BYTES>() else { return Ok(None) };
+        let length = checked_length(u32::from_be_bytes(prefix))?;
+        if self.unwrapped.len() < LENGTH_BYTES + length {
+            return Ok(None);
+        }
+        self.unwrapped.advance(LENGTH_BYTES);
+        Ok(Some(self.unwrapped.split_to(length).freeze()))
+    }
+
     async fn read_frame(&mut self) -> Result<Bytes, Error> {
-        let mut frame = vec![0; checked(self.stream.read_u32().await?)?];
+        let length = checked_length(self.stream.read_u32().await?)?;
+        let mut frame = vec![0; length];
         self.stream.read_exact(&mut frame).await?;
         Ok(frame.into())
     }
 
-    fn open<Reply: Message + Default>(&mut self, mut frame: Bytes, id: i32) -> Result<Reply, Error> {
+    fn decode_reply<Reply: Message + Default>(&mut self, mut frame: Bytes, id: i32) -> Result<Reply, Error> {
         let header = ReplyHeader::decode_length_delimited(&mut frame)?;
-        self.is_usable &= header.outcome() != Outcome::Fatal;
+        if header.outcome() == Outcome::Fatal {
+            self.is_usable = false;
+        }
         match header.outcome() {
             Outcome::Success if header.call_id == id.cast_unsigned() => {
                 Ok(Reply::decode_length_delimited(frame)?)
@@ -125,17 +149,18 @@ impl Connection {
     }
 }
 
-fn frame(call_id: i32, client_id: &[u8], body: &[u8]) -> Vec<u8> {
+fn encode_frame(call_id: i32, client_id: &[u8], body: &[u8]) -> Vec<u8> {
     let retry_count = if call_id < 0 { -1 } else { 0 };
     let header =
         CallHeader { kind: PROTOBUF_KIND, operation: 0, call_id, client_id: client_id.into(), retry_count }
             .encode_length_delimited_to_vec();
-    [&((header.len() + body.len()) as u32).to_be_bytes()[..], &header, body].concat()
+    let length = (header.len() + body.len()) as u32;
+    [length.to_be_bytes().as_slice(), &header, body].concat()
 }
 
-fn checked(length: u32) -> io::Result<usize> {
-    match length <= MAX_FRAME_BYTES {
-        true => Ok(length as usize),
-        false => Err(io::Error::other("it does not speak Hadoop's IPC, so that may be its web port")),
+fn checked_length(length: u32) -> io::Result<usize> {
+    if length > MAX_FRAME_BYTES {
+        return Err(io::Error::other("it does not speak Hadoop's IPC, so that may be its web port"));
     }
+    Ok(length as usize)
 }

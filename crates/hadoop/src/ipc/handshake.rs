@@ -1,4 +1,4 @@
-//! From a socket to an authenticated connection.
+//! Opens a connection to a server and authenticates it.
 //!
 //! Simple authentication goes through SASL's negotiation too: the reply proves that the server is alive.
 
@@ -11,12 +11,12 @@ use crate::config::host_of;
 use crate::proto::connection_context::User;
 use crate::proto::sasl::{Offer, State};
 use crate::proto::{ConnectionContext, Sasl, Token};
-use crate::sasl::{Digest, Kerberos, Layer, Mechanism, ServicePrincipal, Ticket};
+use crate::sasl::{Digest, Kerberos, Mechanism, SecurityLayer, ServicePrincipal, TicketSource};
 
 #[derive(Clone)]
-pub enum Proof {
+pub enum Credentials {
     Simple { user: String },
-    Kerberos { ticket: Ticket, server: ServicePrincipal, on_behalf_of: Option<String> },
+    Kerberos { ticket: TicketSource, server: ServicePrincipal, on_behalf_of: Option<String> },
     Token(Token),
 }
 
@@ -25,27 +25,26 @@ pub async fn open(service: &Service, address: &str) -> Result<Connection, Error>
     connection.send_sasl(&message(State::Negotiate, None, None)).await?;
     let offers = connection.receive_sasl().await?.offers;
     let allowed = service.protection.clone();
-    let (layer, user) = match service.proof.clone() {
-        // With no offers, the server knows nothing else.
-        Proof::Simple { user } if offers.is_empty() => (None, Some(user)),
-        Proof::Simple { user } => {
+    let (layer, user) = match service.credentials.clone() {
+        // A server that offers no method has only simple authentication.
+        Credentials::Simple { user } if offers.is_empty() => (None, Some(user)),
+        Credentials::Simple { user } => {
             let offer = choose(offers, "SIMPLE", "")?;
             connection.send_sasl(&message(State::Initiate, Some(Vec::new()), Some(offer))).await?;
             (None, Some(user))
         }
-        Proof::Token(token) => {
+        Credentials::Token(token) => {
             let offer = choose(offers, "TOKEN", "DIGEST-MD5")?;
-            let digest =
-                Digest::new(&token, format!("{}/{}", offer.protocol(), offer.server_id()), &allowed)?;
-            (converse(&mut connection, offer, Box::new(digest)).await?, None)
+            let digest = Digest::new(&token, server_name(&offer), &allowed)?;
+            (authenticate(&mut connection, offer, Box::new(digest)).await?, None)
         }
-        Proof::Kerberos { ticket, server, on_behalf_of } => {
+        Credentials::Kerberos { ticket, server, on_behalf_of } => {
             let offer = choose(offers, "KERBEROS", "GSSAPI")?;
-            let (claimed, host) =
-                (format!("{}/{}", offer.protocol(), offer.server_id()), host_of(address).to_owned());
+            let claimed = server_name(&offer);
+            let host = host_of(address).to_owned();
             let kerberos =
                 blocking(move || Kerberos::new(&ticket, &server, &claimed, &host, &allowed)).await?;
-            (converse(&mut connection, offer, Box::new(kerberos)).await?, on_behalf_of)
+            (authenticate(&mut connection, offer, Box::new(kerberos)).await?, on_behalf_of)
         }
     };
     let user = user.map(|effective| User { effective });
@@ -53,34 +52,46 @@ pub async fn open(service: &Service, address: &str) -> Result<Connection, Error>
     Ok(connection)
 }
 
-fn choose(offers: Vec<Offer>, method: &str, mechanism: &str) -> Result<Offer, Error> {
-    let describe = |offer: &Offer| format!("{} {}", offer.method, offer.mechanism).trim_end().to_owned();
-    let offered =
-        if offers.is_empty() { vec!["SIMPLE".to_owned()] } else { offers.iter().map(describe).collect() };
-    offers.into_iter().find(|offer| offer.method == method && offer.mechanism == mechanism).ok_or_else(|| {
-        let ours = format!("{method} {mechanism}");
-        let problem =
-            Problem::new(format!("it takes `{}`, and we have `{}`", offered.join("` or `"), ours.trim_end()));
-        Error::Security(problem.hint("set `hadoop.security.authentication` as on the cluster"))
-    })
+/// The name that the server gives itself, such as `nn/host`.
+fn server_name(offer: &Offer) -> String {
+    format!("{}/{}", offer.protocol(), offer.server_id())
 }
 
-async fn converse(
+fn choose(offers: Vec<Offer>, method: &str, mechanism: &str) -> Result<Offer, Error> {
+    if let Some(offer) = offers.iter().find(|offer| offer.method == method && offer.mechanism == mechanism) {
+        return Ok(offer.clone());
+    }
+    let describe = |method: &str, mechanism: &str| format!("{method} {mechanism}").trim_end().to_owned();
+    let mut offered: Vec<_> = offers.iter().map(|offer| describe(&offer.method, &offer.mechanism)).collect();
+    if offered.is_empty() {
+        offered.push("SIMPLE".to_owned());
+    }
+    let ours = describe(method, mechanism);
+    let problem = Problem::new(format!("it takes `{}`, and we have `{ours}`", offered.join("` or `")));
+    Err(Error::Security(problem.hint("set `hadoop.security.authentication` as on the cluster")))
+}
+
+/// Answers the server's challenges until it reports success.
+async fn authenticate(
     connection: &mut Connection,
     mut offer: Offer,
     mut mechanism: Box<dyn Mechanism>,
-) -> Result<Option<Box<dyn Layer>>, Error> {
+) -> Result<Option<Box<dyn SecurityLayer>>, Error> {
     let mut challenge = offer.challenge.take().unwrap_or_default();
-    let (mut state, mut offer) = (State::Initiate, Some(offer));
+    let mut state = State::Initiate;
+    // Only the first message names the offer that we chose.
+    let mut offer = Some(offer);
     loop {
+        // The mechanism moves to the blocking thread, and comes back with its response.
         let response;
         (response, mechanism) = blocking(move || Ok((mechanism.respond(&challenge)?, mechanism))).await?;
         connection.send_sasl(&message(state, Some(response), offer.take())).await?;
         let reply = connection.receive_sasl().await?;
         if reply.state() == State::Success {
-            return mechanism.conclude(reply.token());
+            return mechanism.finish(reply.token());
         }
-        (state, challenge) = (State::Response, reply.token.unwrap_or_default());
+        state = State::Response;
+        challenge = reply.token.unwrap_or_default();
     }
 }
 
@@ -88,7 +99,7 @@ fn message(state: State, token: Option<Vec<u8>>, offer: Option<Offer>) -> Sasl {
     Sasl { state: state.into(), token, offers: offer.into_iter().collect() }
 }
 
-/// Kerberos talks to its KDC on the calling thread.
+/// Runs `work` outside the runtime's threads, because the Kerberos library blocks while it talks to the KDC.
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {

@@ -4,11 +4,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use md5::{Digest as _, Md5};
 
 use super::digest_layer::DigestLayer;
-use super::{Layer, Mechanism, Protection};
+use super::{Mechanism, Protection, SecurityLayer};
 use crate::Error;
 use crate::proto::Token;
 
-const COUNT: &str = "00000001";
+/// Each nonce is used only once.
+const NONCE_COUNT: &str = "00000001";
 
 pub struct Digest {
     user: String,
@@ -44,10 +45,9 @@ impl Mechanism for Digest {
     fn respond(&mut self, challenge: &[u8]) -> Result<Vec<u8>, Error> {
         let challenge = String::from_utf8_lossy(challenge);
         let offers = |name, wanted| {
-            directive(&challenge, name).is_some_and(|all| all.split(',').any(|it| it.trim() == wanted))
+            directive(&challenge, name).is_some_and(|all| all.split(',').any(|offer| offer.trim() == wanted))
         };
-        let qop_of = |level: Protection| ["auth", "auth-int", "auth-conf"][level as usize];
-        let protection = Protection::agree(&self.allowed, |level| offers("qop", qop_of(level)))?;
+        let protection = Protection::negotiate(&self.allowed, |level| offers("qop", qop_of(level)))?;
         if protection == Protection::Privacy && !offers("cipher", "3des") {
             let ciphers = directive(&challenge, "cipher").unwrap_or_default();
             return Err(Error::security(format!(
@@ -57,36 +57,49 @@ impl Mechanism for Digest {
         let nonce =
             directive(&challenge, "nonce").ok_or_else(|| Error::security("its challenge has no nonce"))?;
         let realm = directive(&challenge, "realm").unwrap_or_default();
-        let (Self { user, password, uri, client_nonce, .. }, qop) = (&*self, qop_of(protection));
+        let Self { user, password, uri, client_nonce, .. } = &*self;
+        let qop = qop_of(protection);
 
         let secret = md5(&[format!("{user}:{realm}:{password}").as_bytes()]);
         let key = md5(&[&secret, format!(":{nonce}:{client_nonce}").as_bytes()]);
+        // Both sides prove that they know the password by the same formula. The server's method is empty.
         let proof = |method: &str| {
             let body =
                 if protection == Protection::Authentication { String::new() } else { format!(":{:032}", 0) };
             let request = hex::encode(md5(&[format!("{method}:{uri}{body}").as_bytes()]));
-            let all = format!("{}:{nonce}:{COUNT}:{client_nonce}:{qop}:{request}", hex::encode(key));
+            let all = format!("{}:{nonce}:{NONCE_COUNT}:{client_nonce}:{qop}:{request}", hex::encode(key));
             hex::encode(md5(&[all.as_bytes()]))
         };
         let cipher = if protection == Protection::Privacy { ",cipher=3des" } else { "" };
         let response = format!(
-            r#"charset=utf-8,username="{user}",realm="{realm}",nonce="{nonce}",nc={COUNT},cnonce="{client_nonce}",digest-uri="{uri}",response={},qop={qop}{cipher}"#,
+            r#"charset=utf-8,username="{user}",realm="{realm}",nonce="{nonce}",nc={NONCE_COUNT},cnonce="{client_nonce}",digest-uri="{uri}",response={},qop={qop}{cipher}"#,
             proof("AUTHENTICATE")
         );
         self.session = Some(Session { key, protection, server_proof: proof("") });
         Ok(response.into())
     }
 
-    fn conclude(self: Box<Self>, last_word: &[u8]) -> Result<Option<Box<dyn Layer>>, Error> {
-        let last_word = String::from_utf8_lossy(last_word);
-        let Session { key, protection, .. } = self
-            .session
-            .filter(|session| directive(&last_word, "rspauth") == Some(&session.server_proof))
-            .ok_or_else(|| Error::security("it does not know the token's password"))?;
-        Ok(match protection {
-            Protection::Authentication => None,
-            _ => Some(Box::new(DigestLayer::new(&key, protection == Protection::Privacy))),
-        })
+    fn finish(self: Box<Self>, final_token: &[u8]) -> Result<Option<Box<dyn SecurityLayer>>, Error> {
+        let final_token = String::from_utf8_lossy(final_token);
+        let server_proof = directive(&final_token, "rspauth");
+        let session = match self.session {
+            Some(session) if server_proof == Some(&session.server_proof) => session,
+            _ => return Err(Error::security("it does not know the token's password")),
+        };
+        if session.protection == Protection::Authentication {
+            return Ok(None);
+        }
+        let is_private = session.protection == Protection::Privacy;
+        Ok(Some(Box::new(DigestLayer::new(&session.key, is_private))))
+    }
+}
+
+/// The RFC's name for a level, which it calls the "quality of protection".
+fn qop_of(level: Protection) -> &'static str {
+    match level {
+        Protection::Authentication => "auth",
+        Protection::Integrity => "auth-int",
+        Protection::Privacy => "auth-conf",
     }
 }
 
@@ -94,7 +107,7 @@ pub fn md5(parts: &[&[u8]]) -> [u8; 16] {
     Md5::digest(parts.concat()).into()
 }
 
-/// The value of `name=value` or `name="va,lue"` in a list of those.
+/// Finds a value in a comma-separated list of `name=value` and `name="va,lue"`.
 fn directive<'a>(mut list: &'a str, wanted: &str) -> Option<&'a str> {
     loop {
         let (name, rest) = list.split_once('=')?;
@@ -116,7 +129,7 @@ mod tests {
     const CHALLENGE: &str =
         r#"realm="elwood.innosoft.com",nonce="OA6MG9tEQGm2hh",qop="auth",algorithm=md5-sess"#;
 
-    /// With the values of RFC 2831, section 4.
+    /// The values are those of RFC 2831, section 4.
     fn example(allowed: Protection) -> Box<Digest> {
         Box::new(Digest {
             user: "chris".into(),
@@ -134,7 +147,7 @@ mod tests {
             let mut digest = example(Protection::Authentication);
             let response = String::from_utf8(digest.respond(CHALLENGE.as_bytes()).unwrap()).unwrap();
             assert_eq!(directive(&response, "response"), Some("d388dad90d4bbd760a152321f2143af7"));
-            assert_eq!(digest.conclude(format!("rspauth={proof}").as_bytes()).is_ok(), is_right);
+            assert_eq!(digest.finish(format!("rspauth={proof}").as_bytes()).is_ok(), is_right);
         }
     }
 

@@ -5,7 +5,7 @@ use des::TdesEde2;
 use hmac::{Hmac, KeyInit, Mac};
 use md5::Md5;
 
-use super::Layer;
+use super::SecurityLayer;
 use super::digest::md5;
 use crate::Error;
 
@@ -20,7 +20,7 @@ pub struct DigestLayer {
 
 struct Direction<Cipher> {
     signing_key: [u8; 16],
-    /// Its chain runs on from one message to the next.
+    /// Only `privacy` has a cipher. Its CBC chain runs on from one message to the next.
     cipher: Option<Cipher>,
     sequence: u32,
 }
@@ -31,6 +31,26 @@ impl DigestLayer {
             sending: Direction::new(key, "client-to-server", is_private),
             receiving: Direction::new(key, "server-to-client", is_private),
         }
+    }
+
+    /// Returns `None` if the message is malformed or its signature is wrong.
+    fn decrypt_and_verify(&mut self, wrapped: &[u8]) -> Option<Vec<u8>> {
+        let (body, trailer) = wrapped.split_last_chunk::<TRAILER_BYTES>()?;
+        let mut body = body.to_vec();
+        if let Some(cipher) = &mut self.receiving.cipher {
+            let (blocks, _) = body.as_chunks_mut::<BLOCK_BYTES>();
+            for block in blocks {
+                cipher.decrypt_block(block.into());
+            }
+        }
+        let (padded, signature) = body.split_last_chunk::<MAC_BYTES>()?;
+        let padding = if self.receiving.cipher.is_some() { *padded.last()? } else { 0 };
+        let plain = &padded[..padded.len().checked_sub(padding.into())?];
+        let (mac, expected_trailer) = self.receiving.sign(plain);
+        if mac.verify_truncated_left(signature).is_err() || expected_trailer != trailer {
+            return None;
+        }
+        Some(plain.to_vec())
     }
 }
 
@@ -46,7 +66,7 @@ impl<Cipher: KeyIvInit> Direction<Cipher> {
         Self { signing_key, cipher: is_private.then_some(cipher), sequence: 0 }
     }
 
-    /// The MAC of the next message, and its trailer.
+    /// Returns the MAC of the next message, and its trailer.
     fn sign(&mut self, message: &[u8]) -> (Hmac<Md5>, Vec<u8>) {
         let sequence = self.sequence.to_be_bytes();
         self.sequence = self.sequence.wrapping_add(1);
@@ -55,7 +75,7 @@ impl<Cipher: KeyIvInit> Direction<Cipher> {
     }
 }
 
-impl Layer for DigestLayer {
+impl SecurityLayer for DigestLayer {
     fn wrap(&mut self, plain: &[u8]) -> Result<Vec<u8>, Error> {
         let (mac, trailer) = self.sending.sign(plain);
         let padding = match self.sending.cipher {
@@ -65,31 +85,17 @@ impl Layer for DigestLayer {
         let mut body =
             [plain, &vec![padding as u8; padding], &mac.finalize().into_bytes()[..MAC_BYTES]].concat();
         if let Some(cipher) = &mut self.sending.cipher {
-            body.as_chunks_mut::<BLOCK_BYTES>()
-                .0
-                .iter_mut()
-                .for_each(|block| cipher.encrypt_block(block.into()));
+            let (blocks, _) = body.as_chunks_mut::<BLOCK_BYTES>();
+            for block in blocks {
+                cipher.encrypt_block(block.into());
+            }
         }
         Ok([body, trailer].concat())
     }
 
     fn unwrap(&mut self, wrapped: &[u8]) -> Result<Vec<u8>, Error> {
-        let mut open = || {
-            let (body, trailer) = wrapped.split_last_chunk::<TRAILER_BYTES>()?;
-            let mut body = body.to_vec();
-            if let Some(cipher) = &mut self.receiving.cipher {
-                body.as_chunks_mut::<BLOCK_BYTES>()
-                    .0
-                    .iter_mut()
-                    .for_each(|block| cipher.decrypt_block(block.into()));
-            }
-            let (padded, signature) = body.split_last_chunk::<MAC_BYTES>()?;
-            let padding = if self.receiving.cipher.is_some() { *padded.last()? } else { 0 };
-            let plain = &padded[..padded.len().checked_sub(padding.into())?];
-            let (mac, expected) = self.receiving.sign(plain);
-            (mac.verify_truncated_left(signature).is_ok() && expected == trailer).then(|| plain.to_vec())
-        };
-        open().ok_or_else(|| Error::security("a message from it was altered on the way"))
+        self.decrypt_and_verify(wrapped)
+            .ok_or_else(|| Error::security("a message from it was altered on the way"))
     }
 }
 

@@ -14,7 +14,10 @@ const LIBRARY_NAME: &str = "libgssapi_krb5.so.2";
 const CONTINUE_NEEDED: u32 = 1;
 const ERROR_BITS: u32 = 0xffff_0000;
 const INITIATE: c_int = 1;
-/// Mutual authentication, replay and sequence checks, privacy and integrity.
+/// These say which of the two statuses `gss_display_status` is to describe.
+const MAJOR_STATUS: c_int = 1;
+const MINOR_STATUS: c_int = 2;
+/// These ask for mutual authentication, replay and sequence checks, privacy and integrity.
 const CONTEXT_FLAGS: u32 = 2 | 4 | 8 | 16 | 32;
 
 static LIBRARY: LazyLock<Result<Library, String>> = LazyLock::new(|| {
@@ -40,6 +43,7 @@ struct Store {
 /// Calls a function of the library, which returns a major status and takes a place for the minor one first.
 macro_rules! call {
     ($name:ident($($value:expr => $type:ty),*)) => {
+        // The closure keeps a `?` from returning out of the caller.
         (|| -> Result<(u32, u32), String> {
             let library = LIBRARY.as_ref().map_err(String::clone)?;
             let mut minor = 0;
@@ -62,7 +66,7 @@ impl Buffer {
         Self { length: bytes.len(), bytes: bytes.as_ptr() }
     }
 
-    /// For one that the library has filled.
+    /// Copies and frees a buffer that the library has filled.
     fn take(mut self) -> Vec<u8> {
         if self.bytes.is_null() {
             return Vec::new();
@@ -79,12 +83,14 @@ fn check((major, minor): (u32, u32)) -> Result<u32, String> {
     if major & ERROR_BITS == 0 {
         return Ok(major);
     }
-    let (code, kind) = if minor == 0 { (major, 1) } else { (minor, 2) };
-    let (mut more, mut text) = (0, Buffer::EMPTY);
+    let (code, kind) = if minor == 0 { (major, MAJOR_STATUS) } else { (minor, MINOR_STATUS) };
+    let mut more = 0;
+    let mut text = Buffer::EMPTY;
     call!(gss_display_status(code => u32, kind => c_int, null_mut() => Handle, &raw mut more => *mut u32, &raw mut text => *mut Buffer))?;
     Err(String::from_utf8_lossy(&text.take()).into_owned())
 }
 
+/// Defines a type that owns one of the library's handles, and releases it when dropped.
 macro_rules! handle {
     ($type:ident, $release:ident $(, $value:expr => $extra:ty)?) => {
         pub struct $type(Handle);
@@ -106,7 +112,8 @@ handle!(SecurityContext, gss_delete_sec_context, null_mut() => *mut Buffer);
 
 impl Name {
     pub fn of_principal(principal: &str) -> Result<Self, String> {
-        let (mut name, text) = (Self(null_mut()), Buffer::lend(principal.as_bytes()));
+        let text = Buffer::lend(principal.as_bytes());
+        let mut name = Self(null_mut());
         check(
             call!(gss_import_name(&raw const text => *const Buffer, null_mut() => Handle, &raw mut name.0 => *mut Handle))?,
         )?;
@@ -115,12 +122,13 @@ impl Name {
 }
 
 impl Credential {
-    /// With no `principal` and no `store`, the user's default ticket.
+    /// With no `principal` and no `store`, this finds the user's default ticket.
     pub fn acquire(principal: Option<&Name>, store: &[[&CStr; 2]]) -> Result<Self, String> {
         let pairs: Vec<_> = store.iter().map(|pair| pair.map(CStr::as_ptr)).collect();
         let store = Store { count: pairs.len() as u32, pairs: pairs.as_ptr() };
         let store = if pairs.is_empty() { null() } else { &raw const store };
-        let (name, mut credential) = (principal.map_or(null_mut(), |name| name.0), Self(null_mut()));
+        let name = principal.map_or(null_mut(), |name| name.0);
+        let mut credential = Self(null_mut());
         check(call!(gss_acquire_cred_from(
             name => Handle, u32::MAX => u32, null_mut() => Handle, INITIATE => c_int, store => *const Store,
             &raw mut credential.0 => *mut Handle, null_mut() => *mut Handle, null_mut() => *mut u32
@@ -128,9 +136,11 @@ impl Credential {
         Ok(credential)
     }
 
-    /// Also fetches a keytab's ticket, and fails for one that has expired.
+    /// Asking for the principal makes the library fetch a keytab's ticket. An expired ticket is an error.
     pub fn principal(&self) -> Result<String, String> {
-        let (mut name, mut text, mut seconds_left) = (Name(null_mut()), Buffer::EMPTY, 0);
+        let mut name = Name(null_mut());
+        let mut text = Buffer::EMPTY;
+        let mut seconds_left = 0;
         check(call!(gss_inquire_cred(
             self.0 => Handle, &raw mut name.0 => *mut Handle, &raw mut seconds_left => *mut u32,
             null_mut() => *mut c_int, null_mut() => *mut Handle
@@ -155,7 +165,8 @@ impl SecurityContext {
         server: &Name,
         token: &[u8],
     ) -> Result<(Vec<u8>, bool), String> {
-        let (input, mut output) = (Buffer::lend(token), Buffer::EMPTY);
+        let input = Buffer::lend(token);
+        let mut output = Buffer::EMPTY;
         let status = call!(gss_init_sec_context(
             credential.0 => Handle, &raw mut self.0 => *mut Handle, server.0 => Handle, null_mut() => Handle,
             CONTEXT_FLAGS => u32, 0 => u32, null_mut() => Handle, &raw const input => *const Buffer,
@@ -166,7 +177,8 @@ impl SecurityContext {
     }
 
     pub fn wrap(&mut self, plain: &[u8], encrypt: bool) -> Result<Vec<u8>, String> {
-        let (input, mut output) = (Buffer::lend(plain), Buffer::EMPTY);
+        let input = Buffer::lend(plain);
+        let mut output = Buffer::EMPTY;
         check(call!(gss_wrap(
             self.0 => Handle, encrypt.into() => c_int, 0 => u32, &raw const input => *const Buffer,
             null_mut() => *mut c_int, &raw mut output => *mut Buffer
@@ -175,7 +187,8 @@ impl SecurityContext {
     }
 
     pub fn unwrap(&mut self, wrapped: &[u8]) -> Result<Vec<u8>, String> {
-        let (input, mut output) = (Buffer::lend(wrapped), Buffer::EMPTY);
+        let input = Buffer::lend(wrapped);
+        let mut output = Buffer::EMPTY;
         let status = call!(gss_unwrap(
             self.0 => Handle, &raw const input => *const Buffer, &raw mut output => *mut Buffer,
             null_mut() => *mut c_int, null_mut() => *mut u32

@@ -7,15 +7,26 @@ use std::os::unix::ffi::OsStrExt;
 use launcher_model::Problem;
 
 use super::gssapi::{Credential, Name, SecurityContext};
-use super::{Layer, Mechanism, Protection};
+use super::{Mechanism, Protection, SecurityLayer};
 use crate::{Error, HadoopConfig, Keytab};
 
 /// Where the user's ticket comes from. It is looked up for each connection, so a renewed one is found.
 #[derive(Clone)]
-pub struct Ticket(pub Option<Keytab>);
+pub enum TicketSource {
+    /// The cache that `kinit` fills.
+    UserCache,
+    Keytab(Keytab),
+}
 
-impl Ticket {
-    /// A keytab's tickets stay in this process.
+impl TicketSource {
+    pub fn new(keytab: Option<Keytab>) -> Self {
+        match keytab {
+            Some(keytab) => Self::Keytab(keytab),
+            None => Self::UserCache,
+        }
+    }
+
+    /// Names a cache in memory, so that a keytab's tickets stay in this process.
     pub fn cache_for(keytab: &Keytab) -> String {
         format!("MEMORY:launcher-{}", keytab.principal)
     }
@@ -25,25 +36,30 @@ impl Ticket {
     }
 
     fn acquire(&self) -> Result<Credential, Problem> {
-        let acquire = || {
-            let Some(keytab) = &self.0 else { return Credential::acquire(None, &[]) };
-            let text = |bytes: &[u8]| CString::new(bytes).map_err(|error| error.to_string());
-            std::fs::File::open(&keytab.file).map_err(|error| error.to_string())?;
-            let (file, cache) =
-                (text(keytab.file.as_os_str().as_bytes())?, text(Self::cache_for(keytab).as_bytes())?);
-            let store = [[c"client_keytab", &file], [c"ccache", &cache]];
-            Credential::acquire(Some(&Name::of_principal(&keytab.principal)?), &store)
+        let credential = match self {
+            Self::UserCache => Credential::acquire(None, &[]),
+            Self::Keytab(keytab) => Self::acquire_from(keytab),
         };
-        acquire().map_err(|cause| self.missing(&cause))
+        credential.map_err(|cause| self.missing(&cause))
+    }
+
+    fn acquire_from(keytab: &Keytab) -> Result<Credential, String> {
+        // Opening the file first gives a plain error if it is missing or unreadable.
+        std::fs::File::open(&keytab.file).map_err(|error| error.to_string())?;
+        let c_string = |bytes: &[u8]| CString::new(bytes).map_err(|error| error.to_string());
+        let file = c_string(keytab.file.as_os_str().as_bytes())?;
+        let cache = c_string(Self::cache_for(keytab).as_bytes())?;
+        let store = [[c"client_keytab", &file], [c"ccache", &cache]];
+        Credential::acquire(Some(&Name::of_principal(&keytab.principal)?), &store)
     }
 
     fn missing(&self, cause: &str) -> Problem {
-        match &self.0 {
-            Some(Keytab { file, principal }) => {
+        match self {
+            Self::Keytab(Keytab { file, principal }) => {
                 Problem::new(format!("cannot log in as {principal} with {}: {cause}", file.display()))
                     .hint("`klist -k` shows a keytab's principals; KRB5_CONFIG says where the KDC is")
             }
-            None => Problem::new(format!("the cluster needs a Kerberos ticket: {cause}"))
+            Self::UserCache => Problem::new(format!("the cluster needs a Kerberos ticket: {cause}"))
                 .hint("run `kinit`, or set `security.kerberos.login.keytab` and `.principal`"),
         }
     }
@@ -79,18 +95,22 @@ impl ServicePrincipal {
         Ok(template.replace("_HOST", &host.to_lowercase()))
     }
 
-    /// The full name of the principal that a server on `host` claims to be, if it is the expected one.
+    /// Checks the principal that a server on `host` claims to be, and returns it with its realm.
     fn check(&self, claimed: &str, host: &str) -> Result<String, Error> {
         let realm = self.template.as_ref().and_then(|template| Some(&template[template.find('@')?..]));
         let claimed = format!("{claimed}{}", realm.unwrap_or_default());
-        let fits =
-            |pattern: &String| glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(&claimed));
-        if self.pattern.as_ref().is_some_and(fits) {
+        if let Some(pattern) = &self.pattern
+            && glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(&claimed))
+        {
             return Ok(claimed);
         }
         let expected = self.on_host(host)?;
-        if claimed == expected
-            || canonical_name(host).is_some_and(|name| self.on_host(&name).is_ok_and(|it| it == claimed))
+        if claimed == expected {
+            return Ok(claimed);
+        }
+        // The configured address may be an alias of the host that the principal names.
+        if let Some(name) = canonical_name(host)
+            && claimed == self.on_host(&name)?
         {
             return Ok(claimed);
         }
@@ -101,7 +121,8 @@ impl ServicePrincipal {
 }
 
 fn canonical_name(host: &str) -> Option<String> {
-    dns_lookup::lookup_addr(&(host, 0).to_socket_addrs().ok()?.next()?.ip()).ok()
+    let address = (host, 0).to_socket_addrs().ok()?.next()?;
+    dns_lookup::lookup_addr(&address.ip()).ok()
 }
 
 pub struct Kerberos {
@@ -114,9 +135,9 @@ pub struct Kerberos {
 }
 
 impl Kerberos {
-    /// May block.
+    /// This may block on the KDC or on DNS.
     pub fn new(
-        ticket: &Ticket,
+        ticket: &TicketSource,
         expected: &ServicePrincipal,
         claimed: &str,
         host: &str,
@@ -145,10 +166,10 @@ impl Mechanism for Kerberos {
             self.is_authenticated = is_done;
             return Ok(token);
         }
-        // One bit for each level, then three bytes for the longest message.
+        // The offer and our answer each have one bit for each level, then three bytes for the longest message.
         let offer = self.context.unwrap(challenge).map_err(failed)?;
         let bit = |level: Protection| 1 << level as u8;
-        let level = Protection::agree(&self.allowed, |level| {
+        let level = Protection::negotiate(&self.allowed, |level| {
             offer.first().is_some_and(|bits| bits & bit(level) != 0)
         })?;
         self.agreed = Some(level);
@@ -156,7 +177,7 @@ impl Mechanism for Kerberos {
         self.context.wrap(&[bit(level), longest, longest, longest], false).map_err(failed)
     }
 
-    fn conclude(self: Box<Self>, _: &[u8]) -> Result<Option<Box<dyn Layer>>, Error> {
+    fn finish(self: Box<Self>, _: &[u8]) -> Result<Option<Box<dyn SecurityLayer>>, Error> {
         match self.agreed {
             None => Err(Error::security("it did not prove who it is")),
             Some(Protection::Authentication) => Ok(None),
@@ -165,7 +186,7 @@ impl Mechanism for Kerberos {
     }
 }
 
-impl Layer for Kerberos {
+impl SecurityLayer for Kerberos {
     fn wrap(&mut self, plain: &[u8]) -> Result<Vec<u8>, Error> {
         self.context.wrap(plain, self.agreed == Some(Protection::Privacy)).map_err(failed)
     }

@@ -1,3 +1,5 @@
+//! A client's calls to the ResourceManager, which submit, watch and kill applications.
+
 use std::time::Duration;
 
 use launcher_model::Problem;
@@ -15,43 +17,44 @@ const PROTOCOL: &str = "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB";
 const NOT_FOUND: &str = "ApplicationNotFoundException";
 const KILL_TRIES: usize = 100;
 
-pub struct YarnClient(Mutex<Channel>);
+pub struct YarnClient {
+    channel: Mutex<Channel>,
+}
 
 impl YarnClient {
-    /// It connects on first use.
+    /// The client connects on first use.
     pub fn new(context: &Context) -> Result<Self, Problem> {
         let addresses = context.config.resource_managers("address", 8032)?;
-        let proof = context.proof(ServicePrincipal::of_resource_manager(&context.config));
-        Ok(Self(Mutex::new(context.channel("the ResourceManager", PROTOCOL, addresses, proof))))
+        let credentials = context.credentials(ServicePrincipal::of_resource_manager(&context.config));
+        let channel = context.channel("the ResourceManager", PROTOCOL, addresses, credentials);
+        Ok(Self { channel: Mutex::new(channel) })
     }
 
     pub async fn new_application(&self) -> Result<NewApplication, Error> {
-        self.0.lock().await.call("getNewApplication", &Nothing {}).await
+        self.channel.lock().await.call("getNewApplication", &Nothing {}).await
     }
 
     /// Submitting an id again does nothing. A queue's refusal may show only in the report.
     pub async fn submit(&self, application: Application) -> Result<(), Error> {
-        self.0
-            .lock()
-            .await
-            .call("submitApplication", &SubmitRequest { application })
-            .await
-            .map(|Nothing {}| ())
+        let request = SubmitRequest { application };
+        self.channel.lock().await.call::<Nothing>("submitApplication", &request).await?;
+        Ok(())
     }
 
-    /// `None` if it was never submitted, or is forgotten.
+    /// Returns `None` if the application was never submitted, or if YARN has forgotten it.
     pub async fn report(&self, id: ApplicationId) -> Result<Option<Report>, Error> {
-        match self.0.lock().await.call::<ReportReply>("getApplicationReport", &ReportRequest { id }).await {
+        let request = ReportRequest { id };
+        match self.channel.lock().await.call::<ReportReply>("getApplicationReport", &request).await {
             Err(error) if error.is(NOT_FOUND) => Ok(None),
             reply => Ok(Some(reply?.report)),
         }
     }
 
-    /// Succeeds if it has ended, or is unknown.
+    /// Killing an application that has ended, or that YARN does not know, is no error.
     pub async fn kill(&self, id: ApplicationId, reason: &str) -> Result<(), Error> {
         let request = KillRequest { id, reason: reason.to_owned() };
         for _ in 0..KILL_TRIES {
-            match self.0.lock().await.call("forceKillApplication", &request).await {
+            match self.channel.lock().await.call("forceKillApplication", &request).await {
                 Ok(Done { is_done: false }) => {}
                 Err(error) if !error.is(NOT_FOUND) => return Err(error),
                 _ => return Ok(()),

@@ -13,7 +13,7 @@ impl Launch {
         Self { command, tokens: Some(tokens.encode()), ..Self::default() }
     }
 
-    /// Puts a file in the working directory. A node keeps one that `is_shared` for the user's next application.
+    /// Puts a file in the working directory. If it `is_shared`, the node caches it for the user's next application.
     pub fn add_file(&mut self, name: &str, url: &HdfsUrl, status: &FileStatus, is_shared: bool) {
         let host = host_of(&url.authority);
         let port = url.authority[host.len()..].trim_start_matches(':').parse().ok();
@@ -40,6 +40,7 @@ pub fn is_variable_name(name: &str) -> bool {
 }
 
 /// A NodeManager replaces `{{`, `}}`, `<LOG_DIR>` and the like, then writes `export NAME="value"` into a script.
+/// An empty `""` breaks up those markers, and the shell removes it again.
 fn escape(value: &str) -> String {
     let escaped = value.chars().map(|c| match c {
         '"' | '$' | '`' | '\\' => format!("\\{c}"),

@@ -1,10 +1,10 @@
-//! An ApplicationMaster's calls.
+//! An ApplicationMaster's calls to the ResourceManager and to the NodeManagers.
 
 use std::time::Duration;
 
 use launcher_model::Problem;
 
-use crate::ipc::{Channel, Proof};
+use crate::ipc::{Channel, Credentials};
 use crate::proto::start_request::Start;
 use crate::proto::{
     AllocateReply, AllocateRequest, Container, Done, FinalStatus, FinishRequest, Launch, RegisterReply,
@@ -19,13 +19,15 @@ const NOT_REGISTERED: &str = "ApplicationMasterNotRegisteredException";
 pub struct Master {
     channel: Channel,
     registration: RegisterRequest,
-    /// That of the last reply; `None` until the active ResourceManager knows us.
+    /// The id of the last reply. It is `None` until we have registered with the active ResourceManager.
     response_id: Option<i32>,
     has_registered: bool,
 }
 
+/// The outcome of a heartbeat.
 pub enum Heard {
-    /// The request was not sent. This ResourceManager knows none of the earlier asks and releases.
+    /// We had to register in place of sending the request. This ResourceManager knows none of the earlier asks
+    /// and releases.
     Registered(RegisterReply),
     Allocated(AllocateReply),
 }
@@ -34,7 +36,7 @@ impl Master {
     pub fn new(context: &Context, token: Token, registration: RegisterRequest) -> Result<Self, Problem> {
         let addresses = context.config.resource_managers("scheduler.address", 8030)?;
         let channel =
-            context.channel("the ResourceManager", SCHEDULER_PROTOCOL, addresses, Proof::Token(token));
+            context.channel("the ResourceManager", SCHEDULER_PROTOCOL, addresses, Credentials::Token(token));
         Ok(Self { channel, registration, response_id: None, has_registered: false })
     }
 
@@ -48,7 +50,7 @@ impl Master {
         };
         self.response_id = Some(reply.response_id);
         if let Some(token) = reply.next_token.clone() {
-            self.channel.service.proof = Proof::Token(token);
+            self.channel.service.credentials = Credentials::Token(token);
         }
         Ok(Heard::Allocated(reply))
     }
@@ -66,7 +68,7 @@ impl Master {
     async fn register(&mut self) -> Result<RegisterReply, Error> {
         self.response_id = None;
         let reply = match self.channel.call("registerApplicationMaster", &self.registration).await {
-            // The reply to an earlier try was lost. Only the very first one holds anything that we need.
+            // The reply to an earlier try was lost. We need only the reply to the very first registration.
             Err(Error::Thrown { message, .. })
                 if self.has_registered && message.contains("already registered") =>
             {
@@ -74,11 +76,12 @@ impl Master {
             }
             reply => reply?,
         };
-        (self.response_id, self.has_registered) = (Some(0), true);
+        self.response_id = Some(0);
+        self.has_registered = true;
         Ok(reply)
     }
 
-    /// From then on no other attempt follows, and YARN ends the containers once this one exits.
+    /// Unregisters the application. YARN then starts no further attempt, and ends the containers once we exit.
     pub async fn finish(&mut self, status: FinalStatus, diagnostics: &str) -> Result<(), Error> {
         let request = FinishRequest { diagnostics: diagnostics.to_owned(), status: status.into() };
         loop {
@@ -92,7 +95,7 @@ impl Master {
     }
 }
 
-/// Success means that the NodeManager has accepted it, not that it runs.
+/// Success means that the NodeManager has accepted the container, not that it runs.
 pub async fn start_container(
     context: &Context,
     container: Container,
@@ -100,11 +103,12 @@ pub async fn start_container(
     launch: Launch,
 ) -> Result<(), Error> {
     let addresses = vec![container.node.to_string()];
-    let mut channel = context.channel("the NodeManager", NODE_PROTOCOL, addresses, Proof::Token(node_token));
+    let mut channel =
+        context.channel("the NodeManager", NODE_PROTOCOL, addresses, Credentials::Token(node_token));
     let request = StartRequest { starts: vec![Start { launch, token: container.token }] };
     let reply: StartReply = channel.call("startContainers", &request).await?;
-    reply
-        .failures
-        .first()
-        .map_or(Ok(()), |failure| Err(Error::thrown(&failure.exception.class, &failure.exception.message)))
+    match reply.failures.first() {
+        Some(failure) => Err(Error::thrown(&failure.exception.class, &failure.exception.message)),
+        None => Ok(()),
+    }
 }
