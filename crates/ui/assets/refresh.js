@@ -1,7 +1,7 @@
 // Keeps a live page up to date, by fetching it again and taking over the parts that have changed.
 
 const PAUSE_MS = 1000;
-const PATIENCE_MS = 90_000;
+const TIMEOUT_MS = 90_000;
 /** A page that is slow to make rests this many times as long, so that watching a job does not slow it. */
 const REST_FACTOR = 4;
 
@@ -19,7 +19,7 @@ document.addEventListener("click", ({ target }) => {
 });
 
 /** @param {Document} fresh */
-function adopt(fresh) {
+function replaceChangedParts(fresh) {
   for (const part of fresh.querySelectorAll("[data-part]")) {
     const html = part.innerHTML;
     if (served.get(part.id) === html) continue;
@@ -35,10 +35,10 @@ function adopt(fresh) {
 /** @returns {Promise<string>} What went wrong, if anything. */
 async function refresh() {
   try {
-    const response = await fetch(location.pathname, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const response = await fetch(location.pathname, { signal: AbortSignal.timeout(TIMEOUT_MS) });
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     if (!response.ok) return fresh.getElementById("trouble")?.textContent ?? "this address is no longer valid";
-    adopt(fresh);
+    replaceChangedParts(fresh);
     return "";
   } catch {
     return "launcher ui does not answer";
@@ -50,8 +50,8 @@ while (document.body.hasAttribute("data-live")) {
   await new Promise((resolve) => setTimeout(resolve, pause));
   if (document.hidden) continue;
   const started = performance.now();
-  const trouble = await refresh();
-  offline.textContent = `Out of date: ${trouble}`;
-  offline.hidden = !trouble;
+  const problem = await refresh();
+  offline.textContent = `Out of date: ${problem}`;
+  offline.hidden = !problem;
   pause = Math.min(Math.max(PAUSE_MS, REST_FACTOR * (performance.now() - started)), 20 * PAUSE_MS);
 }

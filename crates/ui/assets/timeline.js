@@ -12,9 +12,17 @@
  */
 
 const OUTCOMES = ["succeeded", "running", "failed", "lost its TaskManager or input", "stopped", "ended unseen"];
-const [RUNNING, FAILED] = [1, 2];
-const [HELPER, CRITICAL] = [1, 2];
-const [LEFT, RIGHT, AXIS, PADDING] = [104, 8, 24, 4];
+/** These are indices in `OUTCOMES`. */
+const RUNNING = 1;
+const FAILED = 2;
+/** These are bits in a bar's flags. */
+const HELPER = 1;
+const CRITICAL = 2;
+/** These are the margins around the bars, and the padding within a lane, in pixels. */
+const LEFT = 104;
+const RIGHT = 8;
+const AXIS = 24;
+const PADDING = 4;
 /** Browsers refuse a canvas much higher than this. */
 const MAX_HEIGHT = 8000;
 
@@ -22,7 +30,8 @@ const MAX_HEIGHT = 8000;
 function duration(ms) {
   if (ms < 1000) return `${+ms.toFixed(ms < 10 ? 1 : 0)} ms`;
   if (ms < 120_000) return `${+(ms / 1000).toFixed(2)} s`;
-  return ms < 7_200_000 ? `${+(ms / 60_000).toFixed(1)} min` : `${+(ms / 3_600_000).toFixed(1)} h`;
+  if (ms < 7_200_000) return `${+(ms / 60_000).toFixed(1)} min`;
+  return `${+(ms / 3_600_000).toFixed(1)} h`;
 }
 
 /** @param {number} bytes */
@@ -31,18 +40,26 @@ function size(bytes) {
   return `${+(bytes / 1024 ** power).toFixed(1)} ${["B", "KiB", "MiB", "GiB"][power]}`;
 }
 
+/** The length and name of the unit that suits a step of `ms`. @param {number} ms @returns {[number, string]} */
+function unitFor(ms) {
+  if (ms > 1_800_000) return [3_600_000, "h"];
+  if (ms > 30_000) return [60_000, "min"];
+  if (ms > 50) return [1000, "s"];
+  return [1, "ms"];
+}
+
 /** A round step of at least `ms`, and the unit to count it in. @param {number} ms @returns {[number, number, string]} */
 function tickStep(ms) {
-  /** @type {[number, string]} */
-  const [unit, name] =
-    ms > 1_800_000 ? [3_600_000, "h"] : ms > 30_000 ? [60_000, "min"] : ms > 50 ? [1000, "s"] : [1, "ms"];
+  const [unit, name] = unitFor(ms);
   const magnitude = 10 ** Math.floor(Math.log10(ms / unit));
-  return [unit * magnitude * ([1, 2, 5].find((factor) => unit * magnitude * factor >= ms) ?? 10), unit, name];
+  const factor = [1, 2, 5].find((candidate) => unit * magnitude * candidate >= ms) ?? 10;
+  return [unit * magnitude * factor, unit, name];
 }
 
 /** The first bar that ends at or after `time`. @param {Bar[]} row @param {number} time */
-function firstUntil(row, time) {
-  let [low, high] = [0, row.length];
+function firstEndingFrom(row, time) {
+  let low = 0;
+  let high = row.length;
   while (low < high) {
     const middle = (low + high) >> 1;
     if (row[middle][1] < time) low = middle + 1;
@@ -68,13 +85,15 @@ class Timeline {
   /** @param {HTMLCanvasElement} canvas */
   constructor(canvas) {
     this.canvas = canvas;
-    this.pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+    this.context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
     this.data = Timeline.read();
     document.addEventListener("refreshed", () => {
       this.data = Timeline.read();
       this.draw();
     });
-    new ResizeObserver(() => this.width !== canvas.clientWidth && this.draw()).observe(element("timeline"));
+    new ResizeObserver(() => {
+      if (this.width !== canvas.clientWidth) this.draw();
+    }).observe(element("timeline"));
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.draw());
     canvas.addEventListener("pointerdown", (event) => this.press(event));
     canvas.addEventListener("pointermove", (event) => this.move(event));
@@ -112,7 +131,7 @@ class Timeline {
     this.draw();
   }
 
-  /** Returns the whole height. */
+  /** Gives each lane its band of the canvas, and returns the height of them all. */
   arrange() {
     const rows = (/** @type {Lane} */ lane) => Math.max(1, lane.rows.length);
     const total = this.data.lanes.reduce((sum, lane) => sum + rows(lane), 0);
@@ -121,7 +140,8 @@ class Timeline {
     const squeeze = Math.min(1, MAX_HEIGHT / heights.reduce((sum, height) => sum + height));
     let bottom = AXIS;
     this.bands = this.data.lanes.map((lane, index) => {
-      const [top, height] = [bottom, heights[index] * squeeze];
+      const top = bottom;
+      const height = heights[index] * squeeze;
       bottom += height;
       return { lane, top, height };
     });
@@ -129,12 +149,13 @@ class Timeline {
   }
 
   draw() {
-    const { canvas, pen } = this;
+    const { canvas, context } = this;
     const height = this.arrange();
     this.width = canvas.clientWidth;
     canvas.style.height = `${height}px`;
-    [canvas.width, canvas.height] = [this.width * devicePixelRatio, height * devicePixelRatio];
-    pen.scale(devicePixelRatio, devicePixelRatio);
+    canvas.width = this.width * devicePixelRatio;
+    canvas.height = height * devicePixelRatio;
+    context.scale(devicePixelRatio, devicePixelRatio);
     const style = getComputedStyle(canvas);
     const names = ["text", "muted", "line", "idle", "starting", "failed", "stopped", "card"];
     const colours = Object.fromEntries(
@@ -143,8 +164,8 @@ class Timeline {
         style.getPropertyValue(`--${name}`),
       ]),
     );
-    pen.font = `12px ${style.fontFamily}`;
-    pen.textBaseline = "middle";
+    context.font = `12px ${style.fontFamily}`;
+    context.textBaseline = "middle";
     for (const band of this.bands) this.drawLane(band, colours);
     this.drawAxis(height, colours);
     for (const band of this.bands) {
@@ -152,12 +173,13 @@ class Timeline {
       this.drawFaults(band, colours);
     }
     if (this.drag) {
-      [pen.fillStyle, pen.globalAlpha] = [colours.text, 0.12];
-      pen.fillRect(this.drag[0], AXIS, this.drag[1] - this.drag[0], height);
+      context.fillStyle = colours.text;
+      context.globalAlpha = 0.12;
+      context.fillRect(this.drag[0], AXIS, this.drag[1] - this.drag[0], height);
     }
   }
 
-  /** Its top and its height. @param {Band} band @param {number} index @returns {[number, number]} */
+  /** Returns a row's top and height. @param {Band} band @param {number} index @returns {[number, number]} */
   static rowOf({ lane, top, height }, index) {
     const padding = Math.min(PADDING, height / 5);
     const each = (height - 2 * padding) / Math.max(1, lane.rows.length);
@@ -166,80 +188,92 @@ class Timeline {
 
   /** @param {number} height @param {Record<string, string>} colours */
   drawAxis(height, colours) {
-    const { pen } = this;
+    const { context } = this;
     const [from, to] = this.span;
     const [step, unit, name] = tickStep(((to - from) * 90) / Math.max(this.width - LEFT, 90));
     for (let count = Math.ceil(from / step); count * step <= to; count++) {
       const x = Math.round(this.x(count * step));
-      pen.fillStyle = colours.line;
-      pen.fillRect(x, AXIS - 5, 1, height);
-      [pen.fillStyle, pen.textAlign] = [colours.muted, x > this.width - 30 ? "right" : "center"];
-      pen.fillText(`${+((count * step) / unit).toFixed(3)} ${name}`, x, 9);
+      context.fillStyle = colours.line;
+      context.fillRect(x, AXIS - 5, 1, height);
+      context.fillStyle = colours.muted;
+      context.textAlign = x > this.width - 30 ? "right" : "center";
+      context.fillText(`${+((count * step) / unit).toFixed(3)} ${name}`, x, 9);
     }
   }
 
   /** @param {Band} band @param {Record<string, string>} colours */
   drawLane({ lane, top, height }, colours) {
-    const { pen } = this;
+    const { context } = this;
     const [requested, ready, end] = lane.life.map((time) => this.x(time));
-    pen.fillStyle = colours.idle;
-    pen.fillRect(ready, top + 1, end - ready, height - 2);
-    pen.fillStyle = colours.starting;
-    pen.fillRect(requested, top + height / 2 - Math.min(3, height / 3), ready - requested, Math.min(6, height / 1.5));
-    [pen.fillStyle, pen.textAlign] = [lane.lost ? colours.failed : colours.text, "left"];
-    if (height >= 12) pen.fillText(lane.name, 0, top + height / 2, LEFT - 12);
+    context.fillStyle = colours.idle;
+    context.fillRect(ready, top + 1, end - ready, height - 2);
+    context.fillStyle = colours.starting;
+    context.fillRect(
+      requested,
+      top + height / 2 - Math.min(3, height / 3),
+      ready - requested,
+      Math.min(6, height / 1.5),
+    );
+    context.fillStyle = lane.lost ? colours.failed : colours.text;
+    context.textAlign = "left";
+    if (height >= 12) context.fillText(lane.name, 0, top + height / 2, LEFT - 12);
   }
 
   /** @param {Band} band @param {Record<string, string>} colours */
   drawFaults({ lane, top, height }, colours) {
     const [from, to] = this.span;
-    this.pen.fillStyle = colours.failed;
+    this.context.fillStyle = colours.failed;
     for (const time of lane.lost ? [lane.life[2]] : lane.takeovers) {
-      if (time >= from && time <= to) this.pen.fillRect(this.x(time) - 1, top + 1, 3, height - 2);
+      if (time >= from && time <= to) this.context.fillRect(this.x(time) - 1, top + 1, 3, height - 2);
     }
   }
 
   /** @param {Bar[]} row @param {[number, number]} place @param {Record<string, string>} colours */
   drawRow(row, [top, each], colours) {
-    const { pen } = this;
+    const { context } = this;
     const [from, to] = this.span;
     const height = each > 5 ? each - 2 : each;
-    /** Those that must not vanish among thousands are drawn last. @type {Bar[]} */
+    /** Failed, stopped and critical bars are drawn last, so that others cannot hide them. @type {Bar[]} */
     const notable = [];
     let covered = 0;
-    for (let index = firstUntil(row, from); index < row.length && row[index][0] <= to; index++) {
+    for (let index = firstEndingFrom(row, from); index < row.length && row[index][0] <= to; index++) {
       const bar = row[index];
-      if (bar[5] >= FAILED || bar[6] & CRITICAL) notable.push(bar);
-      else if (this.x(bar[1]) > covered) covered = this.drawBar(bar, top + 1, height, colours);
+      const [, end, , , , outcome, flags] = bar;
+      if (outcome >= FAILED || flags & CRITICAL) notable.push(bar);
+      else if (this.x(end) > covered) covered = this.drawBar(bar, top + 1, height, colours);
     }
     for (const bar of notable) this.drawBar(bar, top + 1, height, colours);
-    pen.globalAlpha = 1;
+    context.globalAlpha = 1;
   }
 
-  /** Returns its right edge. @param {Bar} bar @param {number} top @param {number} height @param {Record<string, string>} colours */
+  /** Returns the bar's right edge. @param {Bar} bar @param {number} top @param {number} height @param {Record<string, string>} colours */
   drawBar([start, end, stage, task, attempt, outcome, flags, preparing], top, height, colours) {
-    const { pen } = this;
-    const [left, right] = [this.x(start), this.x(end)];
-    pen.fillStyle =
-      outcome > FAILED ? colours.stopped : outcome === FAILED ? colours.failed : colours[`stage-${stage % 8}`];
-    pen.globalAlpha = 1;
+    const { context } = this;
+    const left = this.x(start);
+    const right = this.x(end);
+    if (outcome > FAILED) context.fillStyle = colours.stopped;
+    else if (outcome === FAILED) context.fillStyle = colours.failed;
+    else context.fillStyle = colours[`stage-${stage % 8}`];
+    context.globalAlpha = 1;
     if (right - left < 4) {
-      pen.fillRect(Math.floor(left), top, Math.ceil(right) - Math.floor(left) || 1, height);
+      context.fillRect(Math.floor(left), top, Math.ceil(right) - Math.floor(left) || 1, height);
     } else {
       const working = Math.min(this.x(start + preparing), right - 2);
-      pen.globalAlpha = 0.4;
-      pen.fillRect(left, top, working - left, height);
-      pen.globalAlpha = flags & HELPER ? 0.65 : 1;
-      pen.fillRect(working, top, right - working - (outcome === RUNNING ? 0 : 1), height);
-      pen.globalAlpha = 1;
+      context.globalAlpha = 0.4;
+      context.fillRect(left, top, working - left, height);
+      context.globalAlpha = flags & HELPER ? 0.65 : 1;
+      context.fillRect(working, top, right - working - (outcome === RUNNING ? 0 : 1), height);
+      context.globalAlpha = 1;
       const label = attempt ? `${task} · retry ${attempt}` : `${task}`;
-      [pen.fillStyle, pen.textAlign] = [colours.card, "left"];
+      context.fillStyle = colours.card;
+      context.textAlign = "left";
       if (height >= 14 && right - working > 7 * label.length + 10)
-        pen.fillText(label, working + 5, top + height / 2 + 1);
+        context.fillText(label, working + 5, top + height / 2 + 1);
     }
     if (flags & CRITICAL) {
-      [pen.strokeStyle, pen.lineWidth] = [colours.text, 1.5];
-      pen.strokeRect(left, top, Math.max(right - left - 1, 1), height);
+      context.strokeStyle = colours.text;
+      context.lineWidth = 1.5;
+      context.strokeRect(left, top, Math.max(right - left - 1, 1), height);
     }
     return Math.ceil(right);
   }
@@ -251,7 +285,7 @@ class Timeline {
     const [top, each] = Timeline.rowOf(band, 0);
     const row = band.lane.rows[Math.floor((offsetY - top) / each)] ?? [];
     const near = (/** @type {number} */ slack) => {
-      const bar = row[firstUntil(row, this.time(offsetX - slack))];
+      const bar = row[firstEndingFrom(row, this.time(offsetX - slack))];
       return bar && bar[0] <= this.time(offsetX + slack) ? bar : undefined;
     };
     return { lane: band.lane, bar: near(0) ?? near(2) };
@@ -292,7 +326,8 @@ class Timeline {
 
   /** @param {PointerEvent} event */
   move(event) {
-    const [tooltip, { lane, bar }] = [element("tooltip"), this.find(event)];
+    const tooltip = element("tooltip");
+    const { lane, bar } = this.find(event);
     tooltip.hidden = !lane || this.drag !== null;
     if (this.drag) {
       this.drag[1] = event.offsetX;
@@ -313,8 +348,9 @@ class Timeline {
     element("selection").hidden = !bar;
     if (bar) {
       const { job, stages } = this.data;
+      const [, , stage, task, attempt] = bar;
       element("selection").textContent =
-        `launcher logs ${job} --stage ${stages[bar[2]]} --task ${bar[3]} --attempt ${bar[4]}`;
+        `launcher logs ${job} --stage ${stages[stage]} --task ${task} --attempt ${attempt}`;
     }
     this.show(isDrag ? [this.time(from), this.time(to)] : this.zoom);
   }

@@ -1,4 +1,4 @@
-//! A job's attempts by stage, and its critical path.
+//! Groups a job's attempts by stage, and finds its critical path.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -12,31 +12,76 @@ pub struct Analysis<'a> {
     pub profile: &'a Profile,
     /// The job's end, or the present.
     pub now: Timestamp,
-    pub stages: Vec<Stage<'a>>,
-    /// From the submission to `now`, without a gap. Empty if no attempt is known.
+    pub stages: Vec<StageAnalysis<'a>>,
+    /// The legs follow each other from the submission on, without a gap. There are none if no attempt is known.
     pub critical_path: Vec<Leg>,
 }
 
-pub struct Stage<'a> {
+pub struct StageAnalysis<'a> {
     pub status: &'a StageStatus,
     pub pace: Pace,
-    /// With its helpers'.
+    /// All known attempts, including those of the launcher's own helper tasks.
     pub attempts: Vec<&'a Attempt>,
     /// The last successful attempt of each task.
     pub finished: Vec<&'a Attempt>,
-    /// Of the last attempt that was needed.
+    /// When the last attempt that the stage needed ended.
     pub end: Option<Timestamp>,
     /// The attempt that held the stage up.
-    pub last: Option<&'a Attempt>,
+    pub critical_attempt: Option<&'a Attempt>,
 }
 
-impl Stage<'_> {
-    /// Whether the profile has each of its finished tasks.
-    pub fn is_whole(&self) -> bool {
+impl<'a> StageAnalysis<'a> {
+    fn new(status: &'a StageStatus, pace: Pace, attempts: Vec<&'a Attempt>, now: Timestamp) -> Self {
+        let mut finished = BTreeMap::new();
+        for &attempt in &attempts {
+            if attempt.outcome == Outcome::Succeeded && !attempt.helper {
+                finished.insert(attempt.task, attempt);
+            }
+        }
+        // Helpers run after the stage's own tasks and are mostly brief, so the last to end may not be to blame.
+        let last_task = last_to_end(attempts.iter().copied().filter(|attempt| !attempt.helper), now);
+        let last_helper = last_to_end(attempts.iter().copied().filter(|attempt| attempt.helper), now);
+        let candidates = [last_task, last_helper].into_iter().flatten();
+        Self {
+            status,
+            pace,
+            attempts,
+            finished: finished.into_values().collect(),
+            end: candidates.clone().map(|attempt| attempt.end.unwrap_or(now)).max(),
+            critical_attempt: candidates.max_by_key(|attempt| attempt.duration(now)),
+        }
+    }
+
+    /// Whether the profile has an attempt for each of the stage's finished tasks.
+    pub fn has_all_tasks(&self) -> bool {
         self.finished.len() >= self.status.tasks.finished as usize
     }
 }
 
+/// Among attempts that still run, the one that began first counts as the last to end.
+fn last_to_end<'a>(attempts: impl Iterator<Item = &'a Attempt>, now: Timestamp) -> Option<&'a Attempt> {
+    // A speculative attempt that lost its race holds nothing up, however long it takes to stop.
+    let needed = attempts.filter(|attempt| attempt.outcome != Outcome::Stopped);
+    needed.max_by_key(|attempt| (attempt.end.unwrap_or(now), attempt.duration(now)))
+}
+
+/// How a measure, such as the duration, is spread over a stage's tasks.
+#[derive(Clone, Copy)]
+pub struct Quartiles {
+    pub min: u64,
+    pub lower: u64,
+    pub median: u64,
+    pub upper: u64,
+    pub max: u64,
+}
+
+impl Quartiles {
+    pub fn in_order(self) -> [u64; 5] {
+        [self.min, self.lower, self.median, self.upper, self.max]
+    }
+}
+
+/// One stretch of the critical path.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Leg {
     pub step: Step,
@@ -46,7 +91,7 @@ pub struct Leg {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     StartUp,
-    /// From the end of the leg before, so with any wait for a slot.
+    /// A stage's leg starts where the leg before it ends, so it includes any wait for a slot.
     Stage(StageId),
     Ending,
 }
@@ -55,27 +100,14 @@ impl<'a> Analysis<'a> {
     pub fn new(record: &'a Record, profile: &'a Profile, now: Timestamp) -> Self {
         let now = record.status.ended_at.unwrap_or(now);
         let mut by_stage: HashMap<&str, Vec<&Attempt>> = HashMap::new();
-        profile
-            .attempts
-            .values()
-            .for_each(|attempt| by_stage.entry(&attempt.stage).or_default().push(attempt));
-        let stage = |(status, pace): (&'a StageStatus, Pace)| {
+        for attempt in profile.attempts.values() {
+            by_stage.entry(&attempt.stage).or_default().push(attempt);
+        }
+        let mut stages = Vec::new();
+        for (status, pace) in record.status.stages.iter().zip(record.paces(now)) {
             let attempts = by_stage.remove(status.name.as_str()).unwrap_or_default();
-            let successes = attempts.iter().filter(|it| it.outcome == Outcome::Succeeded && !it.helper);
-            let finished: BTreeMap<_, _> = successes.map(|&attempt| (attempt.task, attempt)).collect();
-            // A twin that lost the race holds nothing up, however long it takes to stop.
-            let needed = attempts.iter().copied().filter(|attempt| attempt.outcome != Outcome::Stopped);
-            let end = |attempt: &&Attempt| attempt.end.unwrap_or(now);
-            // Of those that still run, the one that began first.
-            let lateness = |attempt: &&Attempt| (end(attempt), attempt.duration(now));
-            // A helper comes after the stage's own tasks, and is mostly brief.
-            let lasts = [false, true]
-                .map(|helper| needed.clone().filter(|it| it.helper == helper).max_by_key(lateness));
-            let last = lasts.into_iter().flatten().max_by_key(|attempt| attempt.duration(now));
-            let end = lasts.iter().flatten().map(end).max();
-            Stage { status, pace, finished: finished.into_values().collect(), end, last, attempts }
-        };
-        let stages = record.status.stages.iter().zip(record.paces(now)).map(stage).collect();
+            stages.push(StageAnalysis::new(status, pace, attempts, now));
+        }
         let mut analysis = Self { record, profile, now, stages, critical_path: Vec::new() };
         analysis.critical_path = analysis.find_critical_path();
         analysis
@@ -85,57 +117,78 @@ impl<'a> Analysis<'a> {
         self.record.status.duration(self.now)
     }
 
-    /// The end of a job stops what still runs.
+    /// An attempt with no recorded end counts as stopped once the job has ended.
     pub fn outcome(&self, attempt: &Attempt) -> Outcome {
         if attempt.end.is_none() && self.record.has_ended() { Outcome::Stopped } else { attempt.outcome }
     }
 
     /// The stages on the critical path, in order.
-    pub fn critical_stages(&self) -> impl Iterator<Item = &Stage<'a>> {
-        self.critical_path
-            .iter()
-            .filter_map(|leg| if let Step::Stage(id) = leg.step { Some(&self.stages[id]) } else { None })
+    pub fn critical_stages(&self) -> impl Iterator<Item = &StageAnalysis<'a>> {
+        self.critical_path.iter().filter_map(|leg| match leg.step {
+            Step::Stage(id) => Some(&self.stages[id]),
+            Step::StartUp | Step::Ending => None,
+        })
     }
 
-    /// Back from the stage that ended last, each time to the parent that ended last.
     fn find_critical_path(&self) -> Vec<Leg> {
-        let ending = |id: StageId| Some((self.stages.get(id)?.end?, id));
-        let last = (0..self.stages.len()).filter_map(ending).max();
-        let before = |&(_, id): &(Timestamp, StageId)| {
-            self.stages[id].status.parents.iter().copied().filter_map(ending).max()
-        };
-        let chain: Vec<_> = std::iter::successors(last, before).take(self.stages.len()).collect();
         let Some(first_start) = self.profile.attempts.values().map(|attempt| attempt.start).min() else {
             return Vec::new();
         };
+        let mut step_ends = vec![(first_start, Step::StartUp)];
+        for (end, id) in self.critical_stage_ends() {
+            step_ends.push((end, Step::Stage(id)));
+        }
+        if let Some(end) = self.record.status.ended_at {
+            step_ends.push((end, Step::Ending));
+        }
 
-        let stages = chain.into_iter().rev().map(|(end, id)| (end, Step::Stage(id)));
-        let ending = self.record.status.ended_at.map(|end| (end, Step::Ending));
+        let mut legs = Vec::new();
         let mut reached = self.record.status.submitted_at;
-        let leg = |(end, step): (Timestamp, Step)| {
-            let time = between(reached, end);
+        for (end, step) in step_ends {
+            legs.push(Leg { step, time: between(reached, end) });
             reached = reached.max(end);
-            Leg { step, time }
-        };
-        [(first_start, Step::StartUp)].into_iter().chain(stages).chain(ending).map(leg).collect()
+        }
+        legs
     }
 
-    /// Of a measure over the stage's finished tasks: the least, the quartiles and the most.
-    pub fn spread(&self, stage: &Stage<'_>, measure: impl Fn(&Attempt) -> u64) -> Option<[u64; 5]> {
-        let all = stage.finished.iter().map(|attempt| measure(attempt));
-        let (least, most) = (all.clone().min()?, all.clone().max()?);
-        let mut drawn: Vec<_> =
-            stage.finished.iter().filter(|it| self.profile.is_drawn(it)).map(|it| measure(it)).collect();
-        if drawn.is_empty() {
-            drawn.extend(all);
+    /// Walks back from the stage that ended last, each time to the parent that ended last. Returns the earliest first.
+    fn critical_stage_ends(&self) -> Vec<(Timestamp, StageId)> {
+        let end_of = |id: StageId| Some((self.stages.get(id)?.end?, id));
+        let mut chain = Vec::new();
+        let mut next = (0..self.stages.len()).filter_map(end_of).max();
+        // The bound keeps a damaged record, whose parents form a cycle, from hanging the page.
+        while let Some((end, id)) = next
+            && chain.len() < self.stages.len()
+        {
+            chain.push((end, id));
+            next = self.stages[id].status.parents.iter().copied().filter_map(end_of).max();
         }
-        drawn.sort_unstable();
-        let [lower, median, upper] =
-            [1, 2, 3].map(|quarters| drawn[(drawn.len() * quarters).div_ceil(4) - 1]);
-        Some([least, lower, median, upper, most])
+        chain.reverse();
+        chain
+    }
+
+    /// Measures the stage's finished tasks. Returns `None` if there are none.
+    pub fn quartiles(
+        &self,
+        stage: &StageAnalysis<'_>,
+        measure: impl Fn(&Attempt) -> u64,
+    ) -> Option<Quartiles> {
+        let all = stage.finished.iter().map(|attempt| measure(attempt));
+        let min = all.clone().min()?;
+        let max = all.clone().max()?;
+        // The profile also keeps attempts because they stand out, and those would bias the quartiles.
+        let drawn = stage.finished.iter().filter(|attempt| self.profile.is_drawn(attempt));
+        let mut sample: Vec<_> = drawn.map(|attempt| measure(attempt)).collect();
+        if sample.is_empty() {
+            sample.extend(all);
+        }
+        sample.sort_unstable();
+        let quartile = |quarters: usize| sample[(sample.len() * quarters).div_ceil(4) - 1];
+        Some(Quartiles { min, lower: quartile(1), median: quartile(2), upper: quartile(3), max })
     }
 }
 
-pub fn micros(attempt: &Attempt) -> u64 {
+/// An attempt that has not ended counts as zero.
+pub fn duration_micros(attempt: &Attempt) -> u64 {
     attempt.duration(attempt.start).as_micros() as u64
 }

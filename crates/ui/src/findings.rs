@@ -1,4 +1,4 @@
-//! Why a job took the time that it did, in words.
+//! Explains in words why a job took the time that it did.
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -6,15 +6,17 @@ use std::time::Duration;
 use launcher_history::{Attempt, Outcome};
 use launcher_model::{Event, Exchange, JobState, between, text};
 
-use crate::analysis::{Analysis, Leg, Stage, Step, micros};
+use crate::analysis::{Analysis, Leg, StageAnalysis, Step, duration_micros};
 
-/// A task stands out at so many times the median task's duration, if that costs at least `NOTICEABLE`.
-const SLOW: f64 = 2.5;
-const NOTICEABLE: Duration = Duration::from_millis(500);
-/// Its input explains that at so many times the median.
-const LARGE: f64 = 2.0;
-/// Of each kind, the rest would be noise.
-const MOST_OF_A_KIND: usize = 3;
+/// A task counts as slow if it takes this many times as long as the median task.
+const SLOW_FACTOR: f64 = 2.5;
+/// A slow task is not reported if it costs less time than this.
+const NOTICEABLE_DELAY: Duration = Duration::from_millis(500);
+/// A slow task is put down to its input if it read this many times as much as the median task.
+const LARGE_INPUT_FACTOR: f64 = 2.0;
+/// More findings of one kind would be noise.
+const MAX_PER_KIND: usize = 3;
+const MAX_NAMED_RERUNS: usize = 5;
 
 #[derive(Debug, PartialEq)]
 pub struct Finding {
@@ -23,36 +25,40 @@ pub struct Finding {
 }
 
 pub fn all(analysis: &Analysis<'_>) -> Vec<Finding> {
-    let mut longest: Vec<_> = analysis.stages.iter().collect();
-    longest.sort_by_key(|stage| Reverse(stage.pace.time));
-    let per_stage = |kind, find: fn(&Analysis<'_>, &Stage<'_>) -> Option<String>| {
-        let found = longest.iter().filter_map(move |stage| find(analysis, stage));
-        found.take(MOST_OF_A_KIND).map(move |text| Finding { kind, text })
-    };
-    let once = |kind, text: Option<String>| text.map(|text| Finding { kind, text });
-    (once("Critical path", critical_path(analysis)).into_iter())
-        .chain(per_stage("Skew", skew))
-        .chain(per_stage("Spill", spill))
-        .chain(once("Retries", retries(analysis)))
-        .chain(once("Faults", faults(analysis)))
-        .collect()
+    let mut longest_first: Vec<_> = analysis.stages.iter().collect();
+    longest_first.sort_by_key(|stage| Reverse(stage.pace.time));
+
+    let mut findings = Vec::new();
+    if let Some(text) = critical_path(analysis) {
+        findings.push(Finding { kind: "Critical path", text });
+    }
+    for text in longest_first.iter().filter_map(|stage| skew(analysis, stage)).take(MAX_PER_KIND) {
+        findings.push(Finding { kind: "Skew", text });
+    }
+    for text in longest_first.iter().filter_map(|stage| spill(stage)).take(MAX_PER_KIND) {
+        findings.push(Finding { kind: "Spill", text });
+    }
+    if let Some(text) = retries(analysis) {
+        findings.push(Finding { kind: "Retries", text });
+    }
+    if let Some(text) = faults(analysis) {
+        findings.push(Finding { kind: "Faults", text });
+    }
+    findings
 }
 
 fn critical_path(analysis: &Analysis<'_>) -> Option<String> {
     let Leg { step, time } = *analysis.critical_path.iter().max_by_key(|leg| leg.time)?;
-    let percent =
-        100.0 * time.as_secs_f64() / analysis.total().max(time).as_secs_f64().max(f64::MIN_POSITIVE);
+    let total_seconds = analysis.total().max(time).as_secs_f64().max(f64::MIN_POSITIVE);
+    let percent = 100.0 * time.as_secs_f64() / total_seconds;
     let so_far = if analysis.record.has_ended() { "" } else { " so far" };
     let share = format!("{}, {percent:.0}% of the job's time{so_far}", text::duration(time));
     Some(match step {
         Step::StartUp => format!("Start-up took {share}.{}", start_up(analysis, time).unwrap_or_default()),
         Step::Stage(id) => {
             let stage = &analysis.stages[id];
-            format!(
-                "Stage `{}` took {share}.{}",
-                stage.status.name,
-                bottleneck(analysis, stage, time).unwrap_or_default()
-            )
+            let cause = bottleneck(analysis, stage, time).unwrap_or_default();
+            format!("Stage `{}` took {share}.{cause}", stage.status.name)
         }
         Step::Ending if analysis.record.status.state == JobState::Finished => {
             format!("Committing the output, or bringing it to the client, took {share}.")
@@ -63,33 +69,38 @@ fn critical_path(analysis: &Analysis<'_>) -> Option<String> {
 
 fn start_up(analysis: &Analysis<'_>, time: Duration) -> Option<String> {
     let submitted = analysis.record.status.submitted_at;
-    let claimed = between(submitted, *analysis.profile.job_managers.get(&1)?);
+    let until_job_manager = between(submitted, *analysis.profile.job_managers.get(&1)?);
+    let mut explanation = format!(" The JobManager was up after {}.", text::duration(until_job_manager));
+
+    // A wait lasts until the next event.
     let events = analysis.record.events.since(0);
-    let waits =
-        events.windows(2).filter(|pair| between(submitted, pair[0].time) < time).filter_map(
-            |pair| match &pair[0].event {
-                Event::Waiting { reason } => Some((between(pair[0].time, pair[1].time), reason)),
-                _ => None,
-            },
-        );
-    let wait = waits
-        .max()
-        .filter(|(lasted, _)| *lasted > time / 3)
-        .map(|(_, reason)| format!(" The longest wait: {reason}."));
-    Some(format!(" The JobManager was up after {}.{}", text::duration(claimed), wait.unwrap_or_default()))
+    let mut waits = Vec::new();
+    for [current, next] in events.array_windows() {
+        if let Event::Waiting { reason } = &current.event
+            && between(submitted, current.time) < time
+        {
+            waits.push((between(current.time, next.time), reason));
+        }
+    }
+    if let Some((lasted, reason)) = waits.into_iter().max()
+        && lasted > time / 3
+    {
+        explanation += &format!(" The longest wait: {reason}.");
+    }
+    Some(explanation)
 }
 
-fn bottleneck(analysis: &Analysis<'_>, stage: &Stage<'_>, time: Duration) -> Option<String> {
-    let last = stage.last?;
-    let (tasks, preparing) =
-        (stage.status.tasks.total as usize, stage.attempts.iter().map(|it| it.preparing_ms).max()?);
+fn bottleneck(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>, time: Duration) -> Option<String> {
+    let last = stage.critical_attempt?;
+    let tasks = stage.status.tasks.total as usize;
+    let preparing = Duration::from_millis(stage.attempts.iter().map(|attempt| attempt.preparing_ms).max()?);
     let slots = most_at_once(analysis, stage);
-    if Duration::from_millis(preparing) > time / 2 {
-        let preparing = text::duration(Duration::from_millis(preparing));
+    if preparing > time / 2 {
+        let preparing = text::duration(preparing);
         Some(format!(" A task spent {preparing} before its work began, on `setup` or on fetching its input."))
     } else if tasks == 1 {
         Some(" It has a single task; a higher `parallelism` would share out the work.".to_owned())
-    } else if stage.is_whole() && tasks >= 2 * slots && last.duration(analysis.now) < time / 2 {
+    } else if stage.has_all_tasks() && tasks >= 2 * slots && last.duration(analysis.now) < time / 2 {
         let tasks = text::number(tasks as u64);
         Some(format!(
             " Its {tasks} tasks ran at most {slots} at a time; more TaskManagers or slots would shorten it."
@@ -101,76 +112,90 @@ fn bottleneck(analysis: &Analysis<'_>, stage: &Stage<'_>, time: Duration) -> Opt
     }
 }
 
-fn most_at_once(analysis: &Analysis<'_>, stage: &Stage<'_>) -> usize {
-    let mut changes: Vec<_> =
-        stage.attempts.iter().flat_map(|it| [(it.start, 1), (it.end.unwrap_or(analysis.now), -1)]).collect();
+/// The largest number of the stage's attempts that ran at the same time. It is at least 1.
+fn most_at_once(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>) -> usize {
+    let mut changes = Vec::new();
+    for attempt in &stage.attempts {
+        changes.push((attempt.start, 1));
+        changes.push((attempt.end.unwrap_or(analysis.now), -1));
+    }
     changes.sort_unstable();
-    let running = changes.iter().scan(0_isize, |running, (_, change)| {
-        *running += change;
-        Some(*running)
-    });
-    running.max().unwrap_or(0).max(1) as usize
+    let mut running: isize = 0;
+    let mut most = 1;
+    for (_, change) in changes {
+        running += change;
+        most = most.max(running);
+    }
+    most as usize
 }
 
-fn skew(analysis: &Analysis<'_>, stage: &Stage<'_>) -> Option<String> {
-    // What a task waits for `setup` says nothing of its share.
+fn skew(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>) -> Option<String> {
+    // The time that a task waits for `setup` says nothing about its share of the work.
     let work = |attempt: &Attempt| {
         attempt.duration(analysis.now).saturating_sub(Duration::from_millis(attempt.preparing_ms))
     };
-    let median = Duration::from_micros(
-        analysis.spread(stage, |it| micros(it).saturating_sub(it.preparing_ms * 1_000))?[2],
-    );
-    let running = stage.attempts.iter().filter(|it| analysis.outcome(it) == Outcome::Running && !it.helper);
+    let work_micros =
+        |attempt: &Attempt| duration_micros(attempt).saturating_sub(attempt.preparing_ms * 1_000);
+    let median = Duration::from_micros(analysis.quartiles(stage, work_micros)?.median);
+    let running = stage
+        .attempts
+        .iter()
+        .filter(|attempt| analysis.outcome(attempt) == Outcome::Running && !attempt.helper);
     let slowest = *stage.finished.iter().chain(running).max_by_key(|attempt| work(attempt))?;
     let cost = work(slowest).saturating_sub(median);
-    if work(slowest) < median.mul_f64(SLOW) || cost < NOTICEABLE.max(stage.pace.time / 10) {
+    if work(slowest) < median.mul_f64(SLOW_FACTOR) || cost < NOTICEABLE_DELAY.max(stage.pace.time / 10) {
         return None;
     }
     let verb = if slowest.end.is_some() { "worked for" } else { "has worked for" };
-    let (name, task, took, median) =
-        (&stage.status.name, slowest.task, text::duration(work(slowest)), text::duration(median));
-    let fact = format!("In stage `{name}`, task {task} {verb} {took}, and the median task for {median}.");
-    Some(
-        format!("{fact} {}", cause_of_skew(analysis, stage, slowest).unwrap_or_default())
-            .trim_end()
-            .to_owned(),
-    )
+    let fact = format!(
+        "In stage `{}`, task {} {verb} {}, and the median task for {}.",
+        stage.status.name,
+        slowest.task,
+        text::duration(work(slowest)),
+        text::duration(median)
+    );
+    match cause_of_skew(analysis, stage, slowest) {
+        Some(cause) => Some(format!("{fact} {cause}")),
+        None => Some(fact),
+    }
 }
 
-fn cause_of_skew(analysis: &Analysis<'_>, stage: &Stage<'_>, slowest: &Attempt) -> Option<String> {
-    let (read, usual) =
-        (slowest.usage.bytes_in, analysis.spread(stage, |attempt| attempt.usage.bytes_in)?[2]);
-    let input = slowest
-        .input
-        .as_ref()
-        .map(|input| format!(" Its input is `{}`.", input.replace('`', "'")))
-        .unwrap_or_default();
+fn cause_of_skew(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>, slowest: &Attempt) -> Option<String> {
+    let read = slowest.usage.bytes_in;
+    let usual = analysis.quartiles(stage, |attempt| attempt.usage.bytes_in)?.median;
+    let input = slowest.input.as_ref().map(|input| format!("Its input is `{}`.", input.replace('`', "'")));
     if slowest.end.is_none() {
-        return Some(input.trim_start().to_owned());
+        return input;
     }
-    if read == 0 || (read as f64) < usual as f64 * LARGE {
+    if read == 0 || (read as f64) < usual as f64 * LARGE_INPUT_FACTOR {
         let place = &slowest.task_manager;
-        return Some(format!(
-            "The amount that it read does not explain that, so look at its work, or at `{place}`.{input}"
-        ));
-    }
-    let by_key = |edge: &launcher_history::Edge| matches!(edge.exchange, Exchange::Hash | Exchange::Range);
-    let remedy = match analysis.profile.edges.iter().find(|edge| edge.to == stage.status.name && by_key(edge))
-    {
-        Some(edge) => format!(
-            " A few keys hold most of the records: `combine` them in stage `{}`, or choose a finer key.",
-            edge.from
-        ),
-        None if slowest.input.is_some() => {
-            format!("{input} Cut it into smaller files; a compressed one is never split.")
+        let mut cause =
+            format!("The amount that it read does not explain that, so look at its work, or at `{place}`.");
+        if let Some(input) = input {
+            cause += &format!(" {input}");
         }
-        None => " Even out its parent's output with `rebalance`.".to_owned(),
+        return Some(cause);
+    }
+    let mut incoming = analysis.profile.edges.iter().filter(|edge| edge.to == stage.status.name);
+    let keyed_edge = incoming.find(|edge| matches!(edge.exchange, Exchange::Hash | Exchange::Range));
+    let remedy = if let Some(edge) = keyed_edge {
+        format!(
+            "A few keys hold most of the records: `combine` them in stage `{}`, or choose a finer key.",
+            edge.from
+        )
+    } else if let Some(input) = input {
+        format!("{input} Cut it into smaller files; a compressed one is never split.")
+    } else {
+        "Even out its parent's output with `rebalance`.".to_owned()
     };
-    Some(format!("It read {}, and the median task {}.{remedy}", text::size(read), text::size(usual)))
+    Some(format!("It read {}, and the median task {}. {remedy}", text::size(read), text::size(usual)))
 }
 
-fn spill(_: &Analysis<'_>, stage: &Stage<'_>) -> Option<String> {
-    let spilled = text::size(Some(stage.pace.usage.bytes_spilled).filter(|&bytes| bytes > 0)?);
+fn spill(stage: &StageAnalysis<'_>) -> Option<String> {
+    if stage.pace.usage.bytes_spilled == 0 {
+        return None;
+    }
+    let spilled = text::size(stage.pace.usage.bytes_spilled);
     Some(format!(
         "Stage `{}` sorted {spilled} on disk. More tasks, or more `taskmanager.memory.process.size`, would keep that in memory.",
         stage.status.name
@@ -179,56 +204,68 @@ fn spill(_: &Analysis<'_>, stage: &Stage<'_>) -> Option<String> {
 
 fn retries(analysis: &Analysis<'_>) -> Option<String> {
     let failed: u32 = analysis.stages.iter().map(|stage| stage.status.tasks.failed).sum();
-    let worst =
-        analysis.stages.iter().max_by_key(|stage| stage.status.tasks.failed).filter(|_| failed > 0)?.status;
+    if failed == 0 {
+        return None;
+    }
+    let worst = analysis.stages.iter().max_by_key(|stage| stage.status.tasks.failed)?.status;
     let known = analysis.profile.attempts.values().filter(|attempt| attempt.outcome == Outcome::Failed);
     let wasted: Vec<_> = known.map(|attempt| attempt.duration(analysis.now)).collect();
-    let cost = (wasted.len() >= failed as usize)
-        .then(|| format!(", after {} of work", text::duration(wasted.iter().sum())));
+    // The sum would be too low if the profile lacked some of the failed attempts.
+    let cost = if wasted.len() >= failed as usize {
+        format!(", after {} of work", text::duration(wasted.iter().sum()))
+    } else {
+        String::new()
+    };
     let share = if worst.tasks.failed == failed {
         String::new()
     } else {
         format!(", {} of them", worst.tasks.failed)
     };
     Some(format!(
-        "{} failed{share} in stage `{}`{}.",
+        "{} failed{share} in stage `{}`{cost}.",
         text::count(failed as usize, "attempt"),
-        worst.name,
-        cost.unwrap_or_default()
+        worst.name
     ))
 }
 
 fn faults(analysis: &Analysis<'_>) -> Option<String> {
-    let mut lost: Vec<_> = analysis
-        .profile
-        .task_managers
-        .values()
-        .filter_map(|it| Some((it.end?, &it.name, it.lost.as_ref()?)))
+    let faults = [lost_task_managers(analysis), reruns(analysis), takeovers(analysis)];
+    let sentences: Vec<_> = faults.into_iter().flatten().collect();
+    if sentences.is_empty() { None } else { Some(sentences.join(" ")) }
+}
+
+fn lost_task_managers(analysis: &Analysis<'_>) -> Option<String> {
+    let task_managers = analysis.profile.task_managers.values();
+    let lost: Vec<_> = task_managers
+        .filter(|task_manager| task_manager.end.is_some() && task_manager.lost.is_some())
         .collect();
-    lost.sort();
-    let reruns: Vec<_> = analysis
-        .stages
-        .iter()
-        .filter(|it| it.status.attempt > 0)
-        .map(|it| format!("`{}`", it.status.name))
-        .take(5)
-        .collect();
-    let takeovers = analysis
-        .record
-        .events
-        .since(0)
-        .iter()
-        .filter(|it| matches!(it.event, Event::JobManager { epoch: 2.. }))
-        .count();
-    let sentences = [
-        lost.last().map(|(_, name, cause)| match lost.len() {
-            1 => format!("`{name}` was lost: {cause}."),
-            count => format!("{count} TaskManagers were lost, last `{name}`: {cause}."),
-        }),
-        (!reruns.is_empty()).then(|| format!("Work had to be done again in {}.", reruns.join(", "))),
-        (takeovers > 0).then(|| format!("A new JobManager took over {}.", text::count(takeovers, "time"))),
-    ];
-    Some(sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
+    let last = lost.iter().max_by_key(|task_manager| (task_manager.end, &task_manager.name))?;
+    let name = &last.name;
+    let cause = last.lost.as_ref()?;
+    Some(match lost.len() {
+        1 => format!("`{name}` was lost: {cause}."),
+        count => format!("{count} TaskManagers were lost, last `{name}`: {cause}."),
+    })
+}
+
+fn reruns(analysis: &Analysis<'_>) -> Option<String> {
+    let rerun = analysis.stages.iter().filter(|stage| stage.status.attempt > 0);
+    let names: Vec<_> =
+        rerun.take(MAX_NAMED_RERUNS).map(|stage| format!("`{}`", stage.status.name)).collect();
+    if names.is_empty() {
+        return None;
+    }
+    Some(format!("Work had to be done again in {}.", names.join(", ")))
+}
+
+fn takeovers(analysis: &Analysis<'_>) -> Option<String> {
+    let events = analysis.record.events.since(0);
+    let count =
+        events.iter().filter(|logged| matches!(logged.event, Event::JobManager { epoch: 2.. })).count();
+    if count == 0 {
+        return None;
+    }
+    Some(format!("A new JobManager took over {}.", text::count(count, "time")))
 }
 
 #[cfg(test)]

@@ -30,18 +30,18 @@ pub trait Jobs: Send + Sync {
 
 pub struct Listing {
     pub jobs: Vec<JobStatus>,
-    /// On what is missing.
+    /// Notes for the reader on what is missing from the list.
     pub remarks: Vec<String>,
 }
 
 pub struct View {
     pub record: Record,
     pub profile: Arc<Profile>,
-    /// On where this is from, and what is missing.
+    /// Notes for the reader on where the data came from, and what is missing from it.
     pub remarks: Vec<String>,
 }
 
-/// The job's page as one file, which fetches nothing.
+/// Renders the job's page as one file, which fetches nothing.
 pub fn export(view: &View) -> String {
     job_page::render(view, page::Mode::Exported, jiff::Timestamp::now())
 }

@@ -1,3 +1,5 @@
+//! The page that lists all jobs, with the running ones first.
+
 use std::cmp::Reverse;
 
 use jiff::Timestamp;

@@ -1,4 +1,4 @@
-//! What all pages share.
+//! The frame around every page, and the small pieces of markup that pages share.
 
 use std::fmt::Display;
 
@@ -16,9 +16,9 @@ pub enum Mode {
     Exported,
 }
 
-/// While a page is live, each element with `data-part` gets the content that it has in a newer copy.
+/// Wraps `content` in a whole page. A live page keeps fetching itself, and updates each element with `data-part`.
 pub fn document(title: &str, mode: Mode, is_live: bool, content: Markup) -> String {
-    let nonce = random_word();
+    let nonce = random_token();
     let connect = if mode == Mode::Served { "'self'" } else { "'none'" };
     let policy = format!(
         "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'unsafe-inline'; img-src data:; connect-src {connect}; base-uri 'none'; form-action 'none'"
@@ -49,13 +49,13 @@ pub fn document(title: &str, mode: Mode, is_live: bool, content: Markup) -> Stri
     page.into_string()
 }
 
-pub fn trouble(problem: &Problem) -> String {
+pub fn not_found(problem: &Problem) -> String {
     let content = html! { h1 { "No such page" } p #trouble .callout { (prose(&problem.to_reason())) } };
     document("launcher", Mode::Served, false, content)
 }
 
-/// 128 bits that nobody can guess.
-pub fn random_word() -> String {
+/// Returns 128 bits that nobody can guess, in hexadecimal.
+pub fn random_token() -> String {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).expect("Linux always has random bytes");
     hex::encode(bytes)
@@ -69,7 +69,7 @@ pub fn remarks(remarks: &[String]) -> Markup {
     html! { div #remarks data-part { @for remark in remarks { p .remark { (prose(&sentence(remark))) } } } }
 }
 
-/// Our messages mark code with backticks.
+/// Shows text between backticks as code. If the backticks do not pair up, the text stays as it is.
 pub fn prose(text: &str) -> Markup {
     let is_marked = text.matches('`').count().is_multiple_of(2);
     html! {
@@ -81,9 +81,13 @@ pub fn prose(text: &str) -> Markup {
     }
 }
 
+/// Gives a message a capital letter and a full stop.
 pub fn sentence(text: &str) -> String {
     let mut characters = text.trim_end_matches('.').chars();
-    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).chain(['.']).collect()
+    match characters.next() {
+        Some(first) => format!("{}{}.", first.to_uppercase(), characters.as_str()),
+        None => ".".to_owned(),
+    }
 }
 
 pub fn time(time: Timestamp) -> String {

@@ -1,4 +1,4 @@
-//! Serves on loopback, and only to whoever knows the key, with which every path begins.
+//! The web server. It listens on loopback, and answers only requests whose path begins with its secret key.
 //!
 //! A cookie would also go to other users' servers on this machine, since cookies ignore the port.
 
@@ -32,16 +32,17 @@ pub struct Server {
 }
 
 impl Server {
-    /// Port 0 is any that is free.
+    /// Port 0 stands for any free port.
     pub async fn bind(port: u16) -> Result<Self, Problem> {
-        let trouble = |error| {
+        let cannot_listen = |error| {
             Problem::new(format!("cannot listen on port {port}: {error}")).hint("give another `--port`")
         };
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(trouble)?;
-        Ok(Self { address: listener.local_addr().map_err(trouble)?, listener, key: page::random_word() })
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
+        Ok(Self { listener, address, key: page::random_token() })
     }
 
-    /// Of the job's page, or of the list.
+    /// The address of the job's page, or of the list if there is no `job`.
     pub fn url(&self, job: Option<&JobId>) -> String {
         format!("http://{}/{}/{}", self.address, self.key, job.map_or("", JobId::as_str))
     }
@@ -53,26 +54,31 @@ impl Server {
 }
 
 async fn answer(State((key, jobs)): State<(Arc<str>, Arc<dyn Jobs>)>, uri: Uri) -> Response {
-    let keyed = uri.path().trim_start_matches('/').split_once('/');
-    let Some((_, name)) =
-        keyed.filter(|(given, _)| verify_slices_are_equal(given.as_bytes(), key.as_bytes()).is_ok())
-    else {
+    let Some(name) = strip_key(uri.path(), &key) else {
         return (StatusCode::FORBIDDEN, HEADERS, "Open the whole address that `launcher ui` printed.\n")
             .into_response();
     };
     let page = if name.is_empty() {
         Ok(list_page::render(jobs.list().await, Timestamp::now()))
     } else {
-        job(&*jobs, name).await
+        render_job(&*jobs, name).await
     };
     match page {
         Ok(page) => (HEADERS, Html(page)).into_response(),
-        Err(problem) => (StatusCode::NOT_FOUND, HEADERS, Html(page::trouble(&problem))).into_response(),
+        Err(problem) => (StatusCode::NOT_FOUND, HEADERS, Html(page::not_found(&problem))).into_response(),
     }
 }
 
-async fn job(jobs: &dyn Jobs, name: &str) -> Result<String, Problem> {
-    let view = jobs.view(&name.parse().map_err(Problem::new)?).await?;
+/// Returns the rest of the path if it begins with the right key.
+fn strip_key<'a>(path: &'a str, key: &str) -> Option<&'a str> {
+    let (given, rest) = path.trim_start_matches('/').split_once('/')?;
+    verify_slices_are_equal(given.as_bytes(), key.as_bytes()).ok()?;
+    Some(rest)
+}
+
+async fn render_job(jobs: &dyn Jobs, name: &str) -> Result<String, Problem> {
+    let id: JobId = name.parse().map_err(Problem::new)?;
+    let view = jobs.view(&id).await?;
     let page = tokio::task::spawn_blocking(move || job_page::render(&view, Mode::Served, Timestamp::now()));
     page.await.map_err(|panic| Problem::new(format!("cannot make the page: {panic}")))
 }

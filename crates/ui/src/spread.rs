@@ -3,22 +3,33 @@
 use std::time::Duration;
 
 use launcher_history::Attempt;
-use launcher_model::{StageState, Usage, text};
+use launcher_model::{StageId, StageState, Usage, text};
 use maud::{Markup, html};
 
-use crate::analysis::{Analysis, Stage, micros};
+use crate::analysis::{Analysis, Quartiles, StageAnalysis, duration_micros};
 use crate::page;
 
-/// Its name, how to find it and how to show it.
-type Measure = (&'static str, fn(&Usage) -> u64, fn(u64) -> String);
+/// An amount that each task reports.
+struct Measure {
+    name: &'static str,
+    read: fn(&Usage) -> u64,
+    show: fn(u64) -> String,
+}
 
 const MEASURES: [Measure; 5] = [
-    ("Records in", |usage| usage.records_in, text::number),
-    ("Bytes in", |usage| usage.bytes_in, text::size),
-    ("Records out", |usage| usage.records_out, text::number),
-    ("Bytes out", |usage| usage.bytes_out, text::size),
-    ("Spilled", |usage| usage.bytes_spilled, text::size),
+    Measure { name: "Records in", read: |usage| usage.records_in, show: text::number },
+    Measure { name: "Bytes in", read: |usage| usage.bytes_in, show: text::size },
+    Measure { name: "Records out", read: |usage| usage.records_out, show: text::number },
+    Measure { name: "Bytes out", read: |usage| usage.bytes_out, show: text::size },
+    Measure { name: "Spilled", read: |usage| usage.bytes_spilled, show: text::size },
 ];
+
+struct Row {
+    name: &'static str,
+    quartiles: Option<Quartiles>,
+    total: Option<u64>,
+    show: fn(u64) -> String,
+}
 
 pub fn render(analysis: &Analysis<'_>) -> Markup {
     html! {
@@ -29,64 +40,92 @@ pub fn render(analysis: &Analysis<'_>) -> Markup {
                 th {}
                 th .number { "Total" }
             } }
-            @for stage in &analysis.stages { (rows(analysis, stage)) }
+            @for stage in &analysis.stages { (stage_section(analysis, stage)) }
         }
     }
 }
 
-fn rows(analysis: &Analysis<'_>, stage: &Stage<'_>) -> Markup {
-    let (status, tasks) = (stage.status, stage.status.tasks);
-    let duration = |micros| text::duration(Duration::from_micros(micros));
-    let (finished, total) = (text::number(tasks.finished.into()), text::number(tasks.total.into()));
-    let mut facts = vec![format!("{finished} of {total} task{}", if tasks.total == 1 { "" } else { "s" })];
-    // A single task has no spread, only totals.
-    let spread =
-        |measure: &dyn Fn(&Attempt) -> u64| analysis.spread(stage, measure).filter(|_| tasks.total > 1);
-    facts.extend(tasks.activity());
-    facts.extend((!stage.pace.time.is_zero()).then(|| text::duration(stage.pace.time)));
-    facts.extend(stage.pace.outlook().into_iter().filter(|_| status.state == StageState::Running));
-    if analysis.profile.is_sample(&status.name) {
-        facts.push(format!("quartiles from a sample of {}", text::number(stage.finished.len() as u64)));
-    }
+fn stage_section(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>) -> Markup {
+    let status = stage.status;
     html! {
         tbody id={ "stage-" (status.id) } {
             tr .heading { th colspan="8" {
                 i .dot style=(page::stage_colour(status.id)) {} (status.name) " " (page::badge(status.state))
-                span .muted { (facts.join(" · ")) }
+                span .muted { (facts(analysis, stage).join(" · ")) }
             } }
-            @if !stage.finished.is_empty() {
-                (row("Duration", spread(&micros), stage.is_whole().then(|| stage.finished.iter().map(|it| micros(it)).sum()), duration, status.id))
-            }
-            @for (name, find, show) in MEASURES.into_iter().filter(|(_, find, _)| find(&stage.pace.usage) > 0) {
-                (row(name, spread(&|it| find(&it.usage)), Some(find(&stage.pace.usage)), show, status.id))
-            }
+            @for row in rows(analysis, stage) { (render_row(&row, status.id)) }
         }
     }
 }
 
-fn row(
-    name: &str,
-    spread: Option<[u64; 5]>,
-    total: Option<u64>,
-    show: fn(u64) -> String,
-    stage: usize,
-) -> Markup {
+/// The short phrases beside a stage's name.
+fn facts(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>) -> Vec<String> {
+    let tasks = stage.status.tasks;
+    let finished = text::number(tasks.finished.into());
+    let total = text::number(tasks.total.into());
+    let noun = if tasks.total == 1 { "task" } else { "tasks" };
+    let mut facts = vec![format!("{finished} of {total} {noun}")];
+    facts.extend(tasks.activity());
+    if !stage.pace.time.is_zero() {
+        facts.push(text::duration(stage.pace.time));
+    }
+    if stage.status.state == StageState::Running {
+        facts.extend(stage.pace.outlook());
+    }
+    if analysis.profile.is_sample(&stage.status.name) {
+        facts.push(format!("quartiles from a sample of {}", text::number(stage.finished.len() as u64)));
+    }
+    facts
+}
+
+fn rows(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>) -> Vec<Row> {
+    // A single task has no spread, only totals.
+    let quartiles = |measure: &dyn Fn(&Attempt) -> u64| {
+        if stage.status.tasks.total > 1 { analysis.quartiles(stage, measure) } else { None }
+    };
+    let mut rows = Vec::new();
+    if !stage.finished.is_empty() {
+        let durations = stage.finished.iter().map(|attempt| duration_micros(attempt));
+        rows.push(Row {
+            name: "Duration",
+            quartiles: quartiles(&duration_micros),
+            total: if stage.has_all_tasks() { Some(durations.sum()) } else { None },
+            show: |micros| text::duration(Duration::from_micros(micros)),
+        });
+    }
+    for Measure { name, read, show } in MEASURES {
+        let total = read(&stage.pace.usage);
+        if total > 0 {
+            rows.push(Row {
+                name,
+                quartiles: quartiles(&|attempt| read(&attempt.usage)),
+                total: Some(total),
+                show,
+            });
+        }
+    }
+    rows
+}
+
+fn render_row(row: &Row, stage: StageId) -> Markup {
+    let Row { name, quartiles, total, show } = *row;
     html! {
         tr {
             td { (name) }
-            @if let Some(spread) = spread {
-                @for value in spread { td .number { (show(value)) } }
-                td .plot style=(page::stage_colour(stage)) { (box_plot(spread)) }
+            @if let Some(quartiles) = quartiles {
+                @for value in quartiles.in_order() { td .number { (show(value)) } }
+                td .plot style=(page::stage_colour(stage)) { (box_plot(quartiles)) }
             } @else { td colspan="6" {} }
             td .number { (total.map(show).unwrap_or_default()) }
         }
     }
 }
 
-/// On a scale from zero to the most.
-fn box_plot(spread: [u64; 5]) -> Markup {
-    let [least, lower, median, upper, most] =
-        spread.map(|value| 2 + (value as u128 * 156 / u128::from(spread[4].max(1))) as u32);
+/// The axis runs from zero at x = 2 to the maximum at x = 158.
+fn box_plot(quartiles: Quartiles) -> Markup {
+    let full_scale = u128::from(quartiles.max.max(1));
+    let x_of = |value: u64| 2 + (u128::from(value) * 156 / full_scale) as u32;
+    let [least, lower, median, upper, most] = quartiles.in_order().map(x_of);
     html! {
         svg width="160" height="12" aria-hidden="true" {
             path .axis d="M2 6H158" {}

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 use launcher_history::{Attempt, Outcome};
-use launcher_model::between;
-use serde::Serialize;
+use launcher_model::{StageId, between};
+use serde::{Serialize, Serializer};
 
 use crate::analysis::Analysis;
 
@@ -17,85 +17,173 @@ struct Timeline<'a> {
     lanes: Vec<Lane<'a>>,
 }
 
+/// The JobManager and each TaskManager have one lane.
 #[derive(Default, Serialize)]
 struct Lane<'a> {
     name: String,
     host: Option<&'a str>,
-    /// From the request to its readiness, and on to its end.
-    life: [f64; 3],
+    life: Life,
+    /// Why the TaskManager was lost, if it was.
     lost: Option<&'a str>,
+    /// When a new JobManager took over.
     takeovers: Vec<f64>,
-    /// Bars in the order of time, none overlapping within a row.
+    /// The bars of a row are in order of time, and do not overlap.
     rows: Vec<Vec<Bar<'a>>>,
 }
 
-/// Without names, which would be most of a large page. `Bar` in the script has them.
-#[derive(Serialize)]
-struct Bar<'a>(f64, f64, usize, u32, u32, u8, u8, u64, [u64; 5], Option<&'a str>);
-
-const HELPER: u8 = 1;
-const CRITICAL: u8 = 2;
-
-/// Safe within a `script` element.
-pub fn json(analysis: &Analysis<'_>) -> String {
-    let (status, profile) = (&analysis.record.status, analysis.profile);
-    let at = |time: Timestamp| between(status.submitted_at, time).as_micros().div_ceil(100) as f64 / 10.0;
-    let end = at(analysis.now);
-    let short = |name: &str| name.strip_prefix(&format!("{}-", status.id)).unwrap_or(name).to_owned();
-    let mut lanes: BTreeMap<&str, Lane<'_>> = BTreeMap::new();
-    for it in profile.task_managers.values() {
-        let gone = it.end.map_or(end, at);
-        let life = [at(it.requested), it.ready.map_or(gone, at), gone];
-        let (host, lost) = (it.host.as_deref(), it.lost.as_deref());
-        lanes.insert(&it.name, Lane { name: short(&it.name), host, life, lost, ..Lane::default() });
-    }
-
-    let critical: HashSet<_> = analysis.critical_stages().filter_map(|stage| Some(stage.last?.id)).collect();
-    let of_stages = analysis
-        .stages
-        .iter()
-        .flat_map(|stage| stage.attempts.iter().map(|&attempt| (attempt, stage.status.id)));
-    let mut attempts: Vec<(&Attempt, _)> = of_stages.collect();
-    attempts.sort_by_key(|(attempt, _)| attempt.start);
-    for (it, stage) in attempts {
-        let (start, usage) = (at(it.start), it.usage);
-        let amounts =
-            [usage.records_in, usage.bytes_in, usage.records_out, usage.bytes_out, usage.bytes_spilled];
-        let flags = u8::from(it.helper) * HELPER + u8::from(critical.contains(&it.id)) * CRITICAL;
-        let (outcome, stop) = (code(analysis.outcome(it)), it.end.map_or(end, at).max(start));
-        let bar = Bar(
-            start,
-            stop,
-            stage,
-            it.task,
-            it.attempt,
-            outcome,
-            flags,
-            it.preparing_ms,
-            amounts,
-            it.input.as_deref(),
-        );
-        let unknown = || Lane { name: short(&it.task_manager), life: [start, start, end], ..Lane::default() };
-        let rows = &mut lanes.entry(&it.task_manager).or_insert_with(unknown).rows;
-        match rows.iter_mut().find(|row| row.last().is_none_or(|last| last.1 <= start)) {
+impl<'a> Lane<'a> {
+    /// Puts the bar in the first row that has room. Bars must be added in order of their start.
+    fn add(&mut self, bar: Bar<'a>) {
+        match self.rows.iter_mut().find(|row| row.last().is_none_or(|last| last.end <= bar.start)) {
             Some(row) => row.push(bar),
-            None => rows.push(vec![bar]),
+            None => self.rows.push(vec![bar]),
         }
     }
-
-    let mut claims = profile.job_managers.iter().map(|(&epoch, &time)| (epoch, at(time)));
-    let takeovers = claims.clone().filter(|&(epoch, _)| epoch > 1).map(|(_, time)| time).collect();
-    let life = [0.0, claims.next().map_or(end, |(_, time)| time), end];
-    let mut lanes: Vec<_> = lanes.into_values().collect();
-    lanes.sort_by(|a, b| a.life[0].total_cmp(&b.life[0]).then(a.name.len().cmp(&b.name.len())));
-    lanes.insert(0, Lane { name: "JobManager".to_owned(), life, takeovers, ..Lane::default() });
-    let stages = status.stages.iter().map(|stage| stage.name.as_str()).collect();
-    let json = serde_json::to_string(&Timeline { job: status.id.as_str(), end, stages, lanes });
-    json.expect("text and numbers are valid JSON").replace('<', "\\u003c")
 }
 
-/// Its place in the script's `OUTCOMES`.
-fn code(outcome: Outcome) -> u8 {
+#[derive(Default)]
+struct Life {
+    requested: f64,
+    ready: f64,
+    end: f64,
+}
+
+impl Serialize for Life {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        [self.requested, self.ready, self.end].serialize(serializer)
+    }
+}
+
+/// One attempt, as the timeline draws it.
+struct Bar<'a> {
+    attempt: &'a Attempt,
+    start: f64,
+    end: f64,
+    stage: StageId,
+    outcome: Outcome,
+    is_critical: bool,
+}
+
+const HELPER_FLAG: u8 = 1;
+const CRITICAL_FLAG: u8 = 2;
+
+/// A bar is sent as an array, because field names would be most of a large page. `Bar` in the script has the same order.
+impl Serialize for Bar<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Attempt { task, attempt, helper, preparing_ms, usage, input, .. } = self.attempt;
+        let outcome = outcome_index(self.outcome);
+        let mut flags = 0;
+        if *helper {
+            flags |= HELPER_FLAG;
+        }
+        if self.is_critical {
+            flags |= CRITICAL_FLAG;
+        }
+        let amounts =
+            [usage.records_in, usage.bytes_in, usage.records_out, usage.bytes_out, usage.bytes_spilled];
+        (self.start, self.end, self.stage, task, attempt, outcome, flags, preparing_ms, amounts, input)
+            .serialize(serializer)
+    }
+}
+
+/// The result has no `<`, so it is safe within a `script` element.
+pub fn json(analysis: &Analysis<'_>) -> String {
+    let status = &analysis.record.status;
+    let mut lanes = vec![job_manager_lane(analysis)];
+    lanes.extend(task_manager_lanes(analysis));
+    let timeline = Timeline {
+        job: status.id.as_str(),
+        end: offset(analysis, analysis.now),
+        stages: status.stages.iter().map(|stage| stage.name.as_str()).collect(),
+        lanes,
+    };
+    let json = serde_json::to_string(&timeline).expect("text and numbers are valid JSON");
+    json.replace('<', "\\u003c")
+}
+
+/// The milliseconds from the submission to `time`, rounded up to a tenth.
+fn offset(analysis: &Analysis<'_>, time: Timestamp) -> f64 {
+    between(analysis.record.status.submitted_at, time).as_micros().div_ceil(100) as f64 / 10.0
+}
+
+fn job_manager_lane<'a>(analysis: &Analysis<'a>) -> Lane<'a> {
+    let starts_by_epoch = &analysis.profile.job_managers;
+    let first_start = starts_by_epoch.values().next().copied().unwrap_or(analysis.now);
+    let successors = starts_by_epoch.iter().filter(|&(&epoch, _)| epoch > 1);
+    Lane {
+        name: "JobManager".to_owned(),
+        life: Life {
+            requested: 0.0,
+            ready: offset(analysis, first_start),
+            end: offset(analysis, analysis.now),
+        },
+        takeovers: successors.map(|(_, &start)| offset(analysis, start)).collect(),
+        ..Lane::default()
+    }
+}
+
+fn task_manager_lanes<'a>(analysis: &Analysis<'a>) -> Vec<Lane<'a>> {
+    let prefix = format!("{}-", analysis.record.status.id);
+    let short_name = |name: &str| name.strip_prefix(&prefix).unwrap_or(name).to_owned();
+    let mut lanes: BTreeMap<&str, Lane<'_>> = BTreeMap::new();
+    for task_manager in analysis.profile.task_managers.values() {
+        let end = task_manager.end.unwrap_or(analysis.now);
+        let lane = Lane {
+            name: short_name(&task_manager.name),
+            host: task_manager.host.as_deref(),
+            life: Life {
+                requested: offset(analysis, task_manager.requested),
+                ready: offset(analysis, task_manager.ready.unwrap_or(end)),
+                end: offset(analysis, end),
+            },
+            lost: task_manager.lost.as_deref(),
+            ..Lane::default()
+        };
+        lanes.insert(&task_manager.name, lane);
+    }
+    for bar in bars(analysis) {
+        let name = &bar.attempt.task_manager;
+        // If the profile lacks the TaskManager, its lane starts with its first attempt.
+        let lane = lanes.entry(name).or_insert_with(|| Lane {
+            name: short_name(name),
+            life: Life { requested: bar.start, ready: bar.start, end: offset(analysis, analysis.now) },
+            ..Lane::default()
+        });
+        lane.add(bar);
+    }
+    let mut lanes: Vec<_> = lanes.into_values().collect();
+    // Among those requested together, the shorter name comes first, so that number 9 comes before number 10.
+    lanes.sort_by(|a, b| a.life.requested.total_cmp(&b.life.requested).then(a.name.len().cmp(&b.name.len())));
+    lanes
+}
+
+/// Returns a bar for each attempt, in order of their start.
+fn bars<'a>(analysis: &Analysis<'a>) -> Vec<Bar<'a>> {
+    let critical: HashSet<_> = analysis
+        .critical_stages()
+        .filter_map(|stage| stage.critical_attempt)
+        .map(|attempt| attempt.id)
+        .collect();
+    let mut bars = Vec::new();
+    for stage in &analysis.stages {
+        for &attempt in &stage.attempts {
+            let start = offset(analysis, attempt.start);
+            bars.push(Bar {
+                attempt,
+                start,
+                end: offset(analysis, attempt.end.unwrap_or(analysis.now)).max(start),
+                stage: stage.status.id,
+                outcome: analysis.outcome(attempt),
+                is_critical: critical.contains(&attempt.id),
+            });
+        }
+    }
+    bars.sort_by_key(|bar| bar.attempt.start);
+    bars
+}
+
+/// The outcome's index in the script's `OUTCOMES`.
+fn outcome_index(outcome: Outcome) -> u8 {
     match outcome {
         Outcome::Succeeded => 0,
         Outcome::Running => 1,

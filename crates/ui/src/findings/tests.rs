@@ -1,6 +1,8 @@
+//! Tests of the findings, on small made-up jobs.
+
 use jiff::Timestamp;
 use launcher_history::{Edge, Entry, Profile};
-use launcher_model::{AttemptId, Plan, Record, Stage as Planned, Usage};
+use launcher_model::{AttemptId, Plan, Record, Stage, Usage};
 
 use super::*;
 
@@ -12,7 +14,7 @@ fn at(second: i64) -> Timestamp {
 fn job(tasks: &[(&str, i64, i64, u64)]) -> (Record, Profile) {
     let stage = |(name, after): (&str, Vec<_>)| {
         let tasks = tasks.iter().filter(|task| task.0 == name).count() as u32;
-        Planned { name: name.to_owned(), after, tasks, ..Planned::default() }
+        Stage { name: name.to_owned(), after, tasks, ..Stage::default() }
     };
     let stages = [("a", vec![]), ("b", vec![]), ("c", vec![0, 1])].map(stage).into();
     let mut record = Record::new("j".parse().unwrap(), "local", &Plan { stages, ..Plan::default() }, at(0));
