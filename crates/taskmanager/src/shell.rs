@@ -1,4 +1,4 @@
-//! Running a script so that a failed part of a pipeline fails the task in any shell, while `sort | head` does not.
+//! Runs a script so that a failed part of a pipeline fails the task in any shell, while `sort | head` does not.
 //!
 //! The script is rewritten: each part of a pipeline that feeds another gets a subshell around it, which judges how
 //! the part ended. `prelude.sh` has the functions that do so.
@@ -24,7 +24,7 @@ const PRELUDE: &str = include_str!("shell/prelude.sh");
 
 pub enum Shell {
     Bash(PathBuf),
-    /// BusyBox's has `pipefail`, and older versions of dash do not.
+    /// A plain `sh`. BusyBox's has `pipefail`, and older versions of dash do not.
     Sh {
         program: PathBuf,
         has_pipefail: bool,
@@ -61,7 +61,7 @@ impl Shell {
         !matches!(self, Self::Sh { has_pipefail: false, .. })
     }
 
-    /// `launcher` is this program's binary.
+    /// Returns the script to run in place of `script`. `launcher` is the path of this program's binary.
     pub fn wrap(&self, script: &str, launcher: &Path) -> String {
         let options = match self {
             Self::Bash(_) => "set -o pipefail; shopt -s inherit_errexit 2>/dev/null || :;",
@@ -72,7 +72,8 @@ impl Shell {
             Some(structure) if self.has_pipefail() || !structure.hides_pipeline => {
                 self.wrappings(script, structure)
             }
-            // The shell itself then fails the task for any failed part, or reports the script's syntax error.
+            // A script that the scanner cannot follow runs unchanged. The shell itself then fails the task for any
+            // failed part, or reports the syntax error.
             _ if self.has_pipefail() || !script.contains('|') => Vec::new(),
             _ => return refusal(&self.program()),
         };
@@ -89,7 +90,7 @@ impl Shell {
         )
     }
 
-    /// Of two that begin or end together, the inner one comes first.
+    /// If two wrappings begin or end at the same place, the inner one comes first in the result.
     fn wrappings(&self, script: &str, structure: Structure) -> Vec<Wrapping> {
         let mut wrappings = Vec::new();
         let line_ends: Vec<_> = script.match_indices('\n').map(|(at, _)| at).collect();
@@ -97,15 +98,15 @@ impl Shell {
         for Pipeline { parts, is_dropped, .. } in structure.pipelines {
             let (last, feeders) = parts.split_last().expect("a pipeline has parts");
             for part in feeders {
-                // These show the state of the shell that runs them, which a further subshell lacks.
+                // `jobs` and `PIPESTATUS` show the state of the shell that runs them, which a subshell lacks.
                 let text = &script[part.range.clone()];
                 let needs_own_shell = text.starts_with("jobs") || text.contains("PIPESTATUS");
                 if needs_own_shell && self.has_pipefail() {
                     continue;
                 }
-                let manner = if part.writes_files { "strict" } else { "lenient" };
+                let strictness = if part.writes_files { "strict" } else { "lenient" };
                 let line = if is_dropped { line_of(part.range.start) } else { 0 };
-                let before = format!("{{ {} ( ", call(&format!("part {manner} {line}")));
+                let before = format!("{{ {} ( ", call(&format!("part {strictness} {line}")));
                 wrappings.push(Wrapping { range: part.range.clone(), before, after: " ); }" });
             }
             if !self.has_pipefail() {
@@ -132,7 +133,7 @@ impl Shell {
     }
 }
 
-/// A call of one of the prelude's functions, which neither `set -e` nor `set -x` notices.
+/// Calls one of the prelude's functions, in a way that neither `set -e` nor `set -x` notices.
 fn call(function: &str) -> String {
     format!("{{ __launcher_{function} && :; }} 2>/dev/null;")
 }
@@ -155,31 +156,45 @@ fn refusal(shell: &Path) -> String {
     format!("echo {} >&2; exit 2\n", quoted(&message))
 }
 
+/// Orders the insertions at one place in the script. Each variant holds its wrapping's index.
+///
+/// Ends come before starts, an inner end before an outer one, and an outer start before an inner one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Side {
+    End(usize),
+    Start(Reverse<usize>),
+}
+
+struct Insertion<'a> {
+    at: usize,
+    side: Side,
+    text: &'a str,
+}
+
 fn apply(script: &str, wrappings: &[Wrapping]) -> String {
-    // At one place, ends come before starts, an inner end before an outer, and an outer start before an inner.
     let mut insertions = Vec::new();
-    for (index, wrapping) in wrappings.iter().enumerate() {
-        insertions.push((wrapping.range.end, false, index, Reverse(0), wrapping.after));
-        insertions.push((wrapping.range.start, true, 0, Reverse(index), wrapping.before.as_str()));
+    for (index, Wrapping { range, before, after }) in wrappings.iter().enumerate() {
+        insertions.push(Insertion { at: range.start, side: Side::Start(Reverse(index)), text: before });
+        insertions.push(Insertion { at: range.end, side: Side::End(index), text: after });
     }
-    insertions.sort();
+    insertions.sort_by_key(|insertion| (insertion.at, insertion.side));
     let mut rewritten = String::new();
     let mut copied = 0;
-    for (place, .., text) in insertions {
-        rewritten += &script[copied..place];
+    for Insertion { at, text, .. } in insertions {
+        rewritten += &script[copied..at];
         rewritten += text;
-        copied = place;
+        copied = at;
     }
     rewritten + &script[copied..]
 }
 
-/// A failure whose status the shell dropped.
+/// A failure whose status the shell ignores, such as that of a background command or of `<(…)`.
 pub struct UnheardFailure {
     pub code: i32,
     pub line: u32,
 }
 
-/// Of a script that ran in `work_folder`.
+/// Reads the note that the prelude leaves for such a failure, after a script has run in `work_folder`.
 pub fn unheard_failure(work_folder: &Path) -> Option<UnheardFailure> {
     let note = fs::read_to_string(work_folder.with_file_name("failed-unheard")).ok()?;
     let (code, line) = note.trim().split_once(' ').unwrap_or_default();

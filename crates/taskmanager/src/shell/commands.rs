@@ -1,15 +1,15 @@
-//! What the words of a simple command tell about it.
+//! Tells from a simple command's words whether it assigns a variable or writes files.
 
 /// These write files whatever their arguments, and print only to tell of their progress.
 const FILE_WRITERS: [&str; 8] = ["cp", "csplit", "install", "mv", "rm", "rsync", "scp", "split"];
 
 pub fn is_assignment(word: &str) -> bool {
-    let is_name =
-        |name: &str| !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
-    word.split_once('=').is_some_and(|(name, _)| is_name(name.trim_end_matches('+')))
+    let Some((name, _)) = word.split_once('=') else { return false };
+    let name = name.trim_end_matches('+');
+    !name.is_empty() && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
 }
 
-/// Whether the command is known to write files as well as its stdout. Of any other program only its author knows.
+/// Whether the command is known to write files as well as its stdout. An unknown program counts as writing none.
 pub fn writes_files(words: &[&str]) -> bool {
     let Some((&program, arguments)) = words.split_first() else { return false };
     match file_name(program) {

@@ -1,9 +1,9 @@
-//! The scanner's way through groups, conditions, loops and `case`.
+//! Scans compound commands: groups, conditions, loops and `case`.
 
 use super::scanner::Scanner;
 
 impl Scanner<'_> {
-    /// False if a simple command comes next.
+    /// Scans a compound command, or returns false if a simple command comes next.
     pub fn compound(&mut self) -> Option<bool> {
         if self.is_bash && self.arithmetic()? {
             return Some(true);
@@ -33,6 +33,7 @@ impl Scanner<'_> {
         Some(true)
     }
 
+    /// Scans lists of commands, separated by the keywords in `between`, up to and including the keyword `last`.
     fn lists_until(&mut self, last: &str, between: &[&str]) -> Option<()> {
         loop {
             let mark = self.mark();
@@ -43,7 +44,11 @@ impl Scanner<'_> {
             if self.take_keyword(last) {
                 return Some(());
             }
-            between.iter().find(|keyword| self.take_keyword(keyword))?;
+            let keyword = self.next_word();
+            if !between.contains(&keyword) {
+                return None;
+            }
+            self.take(keyword);
         }
     }
 
@@ -62,7 +67,12 @@ impl Scanner<'_> {
         self.skip_blanks();
         self.take(";");
         self.skip_lines();
-        if self.take_keyword("do") { self.lists_until("done", &[]) } else { self.compound()?.then_some(()) }
+        if self.take_keyword("do") {
+            return self.lists_until("done", &[]);
+        }
+        // Bash also allows braces in place of `do` and `done`.
+        let has_body = self.compound()?;
+        if has_body { Some(()) } else { None }
     }
 
     fn case(&mut self) -> Option<()> {
@@ -86,7 +96,7 @@ impl Scanner<'_> {
             }
             self.expect(")")?;
             self.list()?;
-            _ = self.take(";;&") || self.take(";;") || self.take(";&");
+            self.take_any(&[";;&", ";;", ";&"]);
         }
     }
 
@@ -99,7 +109,7 @@ impl Scanner<'_> {
             }
             // An operator and the word after it are taken together, so that a `#` there starts no comment.
             let start = self.at;
-            while ["|", "&", "(", ")", "<", ">", ";"].iter().any(|operator| self.take(operator)) {}
+            while self.take_any(&["|", "&", "(", ")", "<", ">", ";"]).is_some() {}
             if self.next_word() != "]]" && self.word()?.is_empty() && self.at == start {
                 return None;
             }

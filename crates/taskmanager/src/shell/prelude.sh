@@ -1,4 +1,4 @@
-# Runs before each task's script, joined into one line so that the script's line numbers hold.
+# This runs before each task's script, joined into one line so that the script's line numbers hold.
 # The line begins by setting `__launcher` to our binary, and `__launcher_has_pipefail` to true or false.
 # Each function that is called before the user's code returns the status that it found, which keeps `$?` intact.
 # shellcheck disable=SC2154,SC2064
@@ -48,7 +48,7 @@ __launcher_errexit() {
 };
 
 # Starts the subshell around a process substitution or a background command, whose status the shell drops.
-# It takes the line.
+# The argument is the command's line in the script.
 __launcher_unheard() {
   set -- "$?" "$1";
   case $- in *e*) trap "{ __launcher_unheard_ended \$? $2; } 2>/dev/null" EXIT ;; esac;

@@ -5,21 +5,22 @@ use std::ops::Range;
 
 use super::commands;
 
-/// Bounds the scanner's own stack.
+/// The scanner is recursive, so this limit keeps a script from overflowing its stack.
 const MAX_DEPTH: usize = 100;
 /// At the start of a command, these end the list that came before.
 const CLOSERS: [&str; 8] = ["}", "then", "elif", "else", "fi", "do", "done", "esac"];
 
+/// What the scanner finds in a script.
 #[derive(Default)]
 pub struct Structure {
-    /// Those of two or more parts, at any depth.
+    /// The pipelines of two or more parts, at any depth.
     pub pipelines: Vec<Pipeline>,
-    /// Commands of whose failure the script would never hear: those within `<(…)` and `>(…)`, and those in the
+    /// The commands whose failure the shell would ignore: those within `<(…)` and `>(…)`, and those in the
     /// background that a plain `wait` collects or that add to the output.
     pub unheard: Vec<Range<usize>>,
     /// Where the commands of each substitution begin, of any kind.
     pub inner_lists: Vec<usize>,
-    /// Whether there may be one between backquotes, where backslashes keep it from being found.
+    /// Whether a pipeline may have been missed, because backquotes with backslashes in them are not scanned.
     pub hides_pipeline: bool,
 }
 
@@ -27,7 +28,7 @@ pub struct Pipeline {
     pub parts: Vec<Part>,
     /// Whether the shell drops its status, as in `echo "$(a | b)"`.
     pub is_dropped: bool,
-    /// Whether it may fail, as in a condition.
+    /// Whether the script tests its status, as in a condition, so that it is allowed to fail.
     is_tested: bool,
 }
 
@@ -54,15 +55,15 @@ pub(super) struct Scanner<'a> {
     pub at: usize,
     pub is_bash: bool,
     pub found: Structure,
-    /// Their bodies begin after the next line end.
+    /// The here-documents whose bodies begin after the next line end.
     pub here_documents: Vec<HereDocument>,
     /// Counts the commands and redirections so far that write files.
     file_writers: usize,
-    /// The script's functions that have one.
+    /// The script's functions that write files.
     writing_functions: Vec<&'a str>,
     /// The background commands of the current shell that nothing has waited for yet.
     pub background: Vec<Range<usize>>,
-    /// Where the background command or process substitution begins that `$!` stands for.
+    /// The start of the background command or process substitution that `$!` stands for.
     pub last_started: Option<usize>,
     depth: usize,
 }
@@ -87,10 +88,13 @@ pub fn scan(script: &str, is_bash: bool) -> Option<Structure> {
         scanner.background.retain(|command| adds_to_output(&script[command.clone()]));
         scanner.found.unheard.append(&mut scanner.background);
     }
-    scanner.rest().is_empty().then_some(scanner.found)
+    if !scanner.rest().is_empty() {
+        return None;
+    }
+    Some(scanner.found)
 }
 
-/// Such a script needs its background commands to be the very processes that it started.
+/// A script that sends signals needs the ids of its own background commands, so those must get no subshell.
 fn signals_processes(script: &str) -> bool {
     script.contains("kill") || script.contains("disown")
 }
@@ -116,11 +120,19 @@ impl<'a> Scanner<'a> {
         is_next
     }
 
-    pub fn expect(&mut self, token: &str) -> Option<()> {
-        self.take(token).then_some(())
+    /// Takes the first of `tokens` that comes next.
+    pub fn take_any(&mut self, tokens: &[&'static str]) -> Option<&'static str> {
+        let token = tokens.iter().find(|token| self.rest().starts_with(**token))?;
+        self.at += token.len();
+        Some(token)
     }
 
-    pub fn nested(&mut self, scan: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
+    pub fn expect(&mut self, token: &str) -> Option<()> {
+        if self.take(token) { Some(()) } else { None }
+    }
+
+    /// Runs `scan` one level deeper, and gives up at `MAX_DEPTH`.
+    pub fn nested<T>(&mut self, scan: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         if self.depth == MAX_DEPTH {
             return None;
         }
@@ -130,7 +142,7 @@ impl<'a> Scanner<'a> {
         scanned
     }
 
-    /// Up to the next blank or operator. Only an unquoted word can be a keyword, so that is enough to tell one.
+    /// Peeks up to the next blank or operator. It ignores quoting, which is enough to recognize a keyword.
     pub fn next_word(&self) -> &'a str {
         self.rest().split(ends_word).next().unwrap_or_default()
     }
@@ -139,7 +151,7 @@ impl<'a> Scanner<'a> {
         self.next_word() == keyword && self.take(keyword)
     }
 
-    /// Also skips a comment, up to its line end.
+    /// Skips blanks, and a comment up to its line end.
     pub fn skip_blanks(&mut self) {
         while self.take(" ") || self.take("\t") || self.take("\\\n") {}
         if self.rest().starts_with('#') {
@@ -147,6 +159,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// Skips blanks, line ends, and the bodies of any here-documents that begin there.
     pub fn skip_lines(&mut self) {
         self.skip_blanks();
         while self.take("\n") {
@@ -171,15 +184,16 @@ impl<'a> Scanner<'a> {
         Mark { pipelines: self.found.pipelines.len(), unheard: self.found.unheard.len() }
     }
 
-    /// The script itself deals with a failure of whatever was found after `mark`.
+    /// Notes that the script itself deals with a failure of whatever was found after `mark`.
     pub fn note_tested(&mut self, mark: Mark) {
         self.found.unheard.truncate(mark.unheard);
         for pipeline in &mut self.found.pipelines[mark.pipelines..] {
-            (pipeline.is_tested, pipeline.is_dropped) = (true, false);
+            pipeline.is_tested = true;
+            pipeline.is_dropped = false;
         }
     }
 
-    /// A word whose substitutions have no say in the status of its command.
+    /// Scans an argument. The shell drops the status of any substitution within it.
     pub fn argument(&mut self) -> Option<&'a str> {
         let mark = self.mark();
         let word = self.word()?;
@@ -189,7 +203,7 @@ impl<'a> Scanner<'a> {
         Some(word)
     }
 
-    /// Commands with their separators, up to whatever closes them.
+    /// Scans commands with their separators, up to whatever closes them.
     pub fn list(&mut self) -> Option<()> {
         loop {
             self.skip_lines();
@@ -211,7 +225,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// What a subshell starts in the background, only it can wait for.
+    /// Only a subshell itself can wait for what it starts in the background, so it has its own list of those.
     pub fn subshell_list(&mut self) -> Option<()> {
         let outer = std::mem::take(&mut self.background);
         let scanned = self.list();
@@ -240,9 +254,9 @@ impl<'a> Scanner<'a> {
         }
         let mut parts = Vec::new();
         loop {
-            let (start, writers_before) = (self.at, self.file_writers);
-            let mut end = start;
-            self.nested(|scanner| scanner.command(&mut end))?;
+            let start = self.at;
+            let writers_before = self.file_writers;
+            let end = self.nested(Self::command)?;
             parts.push(Part { range: start..end, writes_files: self.file_writers > writers_before });
             if self.rest().starts_with("||") || !(self.take("|&") || self.take("|")) {
                 break;
@@ -256,26 +270,27 @@ impl<'a> Scanner<'a> {
         Some(())
     }
 
-    /// Sets `end` to the end of the command's last word, and stops at what follows the command.
-    fn command(&mut self, end: &mut usize) -> Option<()> {
-        let (start, mark) = (self.at, self.mark());
+    /// Scans one command and the blanks after it. Returns where its last word ends.
+    fn command(&mut self) -> Option<usize> {
+        let start = self.at;
+        let mark = self.mark();
         if self.take_keyword("function") {
             self.skip_blanks();
             let name = self.word()?;
             self.skip_blanks();
-            return self.function_body(name, end);
+            return self.function_body(name);
         }
         let is_compound = self.compound()?;
         // The command's name and arguments, without the assignments before them.
         let mut words: Vec<&str> = Vec::new();
-        loop {
-            *end = self.at;
+        let end = loop {
+            let end = self.at;
             self.skip_blanks();
             if self.rest().starts_with('(') && !is_compound {
-                return self.function_body(words.first()?, end);
+                return self.function_body(words.first()?);
             }
             if is_compound && CLOSERS.contains(&self.next_word()) {
-                return Some(());
+                return Some(end);
             }
             if self.redirection()? {
                 continue;
@@ -285,17 +300,18 @@ impl<'a> Scanner<'a> {
                 continue;
             }
             match self.argument()? {
-                "" => break,
+                "" => break end,
                 word => words.push(word),
             }
-        }
+        };
         let name = words.first().copied().unwrap_or_default();
         if commands::writes_files(&words) || self.writing_functions.contains(&name) {
             self.file_writers += 1;
         }
         // For another program the shell redirects in a child process, and `$!` keeps its earlier meaning.
-        if !matches!(name, "" | "exec" | "mapfile" | "read" | "readarray") {
-            self.last_started.take_if(|started| *started > start);
+        let redirects_in_shell = matches!(name, "" | "exec" | "mapfile" | "read" | "readarray");
+        if !redirects_in_shell && self.last_started.is_some_and(|started| started > start) {
+            self.last_started = None;
         }
         if words == ["wait"] && !signals_processes(self.text) {
             self.found.unheard.append(&mut self.background);
@@ -303,28 +319,29 @@ impl<'a> Scanner<'a> {
         if matches!(name, "[" | "test") {
             self.note_tested(mark);
         }
-        (*end > start).then_some(())
+        if end > start { Some(end) } else { None }
     }
 
-    fn function_body(&mut self, name: &'a str, end: &mut usize) -> Option<()> {
+    /// Scans what follows a function's name. Returns where its body ends.
+    fn function_body(&mut self, name: &'a str) -> Option<usize> {
         let before = self.at;
-        let has_parentheses = self.take("(") && {
+        if self.take("(") {
             self.skip_blanks();
-            self.take(")")
-        };
-        if !has_parentheses {
-            self.at = before;
+            if !self.take(")") {
+                // The parenthesis opens the body, as in `function f ( a )`.
+                self.at = before;
+            }
         }
         self.skip_lines();
         let writers_before = self.file_writers;
-        self.nested(|scanner| scanner.command(end))?;
+        let end = self.nested(Self::command)?;
         if self.file_writers > writers_before {
             self.writing_functions.push(name);
         }
-        Some(())
+        Some(end)
     }
 
-    /// False if none comes next.
+    /// Scans a redirection, or returns false if none comes next.
     fn redirection(&mut self) -> Option<bool> {
         if self.rest().starts_with("<(") || self.rest().starts_with(">(") {
             return Some(false);
@@ -332,13 +349,16 @@ impl<'a> Scanner<'a> {
         let mark = self.mark();
         let is_of_stderr = self.rest().starts_with("2>") && self.take("2");
         let operators = ["<<<", "<<-", "<<", "&>>", "&>", ">>", ">&", "<&", ">|", "<>", ">", "<"];
-        let Some(operator) = operators.into_iter().find(|operator| self.take(operator)) else {
+        let Some(operator) = self.take_any(&operators) else {
             return Some(false);
         };
         self.skip_blanks();
-        let target = self.argument().filter(|word| !word.is_empty())?;
+        let target = self.argument()?;
+        if target.is_empty() {
+            return None;
+        }
         if is_of_stderr {
-            // What becomes of the log is no part of the result.
+            // A command that only receives stderr cannot spoil the result, so its failure is ignored.
             self.note_tested(mark);
         } else if matches!(operator, ">" | ">>" | ">|" | "&>" | "&>>") && !target.starts_with("/dev/") {
             self.file_writers += 1;
@@ -445,7 +465,9 @@ mod tests {
                 .into_iter()
                 .flat_map(|found| found.pipelines)
                 .flat_map(|pipeline| pipeline.parts);
-            parts.for_each(|part| assert!(!script[part.range].is_empty(), "{script}"));
+            for part in parts {
+                assert!(!script[part.range].is_empty(), "{script}");
+            }
         }
     }
 }

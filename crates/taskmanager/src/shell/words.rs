@@ -1,11 +1,11 @@
-//! The scanner's way through a word: quotes, expansions, and the commands within them.
+//! Scans a word: its quotes, expansions, and the commands within them.
 
 use std::ops::Range;
 
 use super::scanner::{Scanner, ends_word};
 
 impl<'a> Scanner<'a> {
-    /// Empty if an operator or the end comes next.
+    /// The word is empty if an operator or the end comes next.
     pub fn word(&mut self) -> Option<&'a str> {
         let start = self.at;
         while let Some(next) = self.rest().chars().next() {
@@ -23,7 +23,7 @@ impl<'a> Scanner<'a> {
             }
         }
         let word = &self.text[start..self.at];
-        // The script waits for that process or kills it, so it is left to the script.
+        // A script that reads `$!` waits for that process or kills it, so its failure is left to the script.
         if word.contains("$!") || word.contains("${!}") {
             let is_meant = |command: &mut Range<usize>| Some(command.start) == self.last_started;
             self.found.unheard.pop_if(is_meant);
@@ -32,7 +32,7 @@ impl<'a> Scanner<'a> {
         Some(word)
     }
 
-    /// One character, or all of a quotation or an expansion.
+    /// Scans one character, or all of a quotation or an expansion.
     fn piece(&mut self, is_in_double_quotes: bool) -> Option<()> {
         if self.take("\\") {
             self.skip_character();
@@ -117,11 +117,13 @@ impl<'a> Scanner<'a> {
     fn backquoted(&mut self) -> Option<()> {
         let start = self.at;
         self.skip_escaped_until("`")?;
-        let (whole, end) = (self.text, self.at - 1);
+        let end = self.at - 1;
+        let whole = self.text;
         if whole[start..end].contains('\\') {
             self.found.hides_pipeline |= whole[start..end].contains('|');
             return Some(());
         }
+        // The text is cut off at the closing backquote, so that the inner commands end there.
         self.text = &whole[..end];
         self.at = start;
         let scanned = self.inner_list();
@@ -130,25 +132,23 @@ impl<'a> Scanner<'a> {
         self.expect("`")
     }
 
-    /// False if none comes next. Two opening parentheses that do not close together begin two subshells.
+    /// Skips `((…))`, or returns false if none comes next.
+    ///
+    /// Two opening parentheses that do not close together begin two subshells.
     pub fn arithmetic(&mut self) -> Option<bool> {
         if !self.rest().starts_with("((") {
             return Some(false);
         }
-        let mut open = 0;
-        let inner_end = self.rest()[1..].find(|character| {
-            open += i32::from(character == '(') - i32::from(character == ')');
-            open == 0
-        })?;
-        let len = inner_end + "())".len();
-        if !self.rest()[inner_end + 1..].starts_with("))") {
+        let inner = &self.rest()[1..];
+        let inner_end = closing_parenthesis(inner)?;
+        if !inner[inner_end..].starts_with("))") {
             return Some(false);
         }
-        self.at += len;
+        self.at += "(".len() + inner_end + "))".len();
         Some(true)
     }
 
-    /// A group in a pattern.
+    /// Scans a group in a pattern, as in `@(a|b)`.
     fn parenthesized(&mut self) -> Option<()> {
         self.expect("(")?;
         while !self.take(")") {
@@ -169,4 +169,18 @@ impl<'a> Scanner<'a> {
         }
         self.expect(")")
     }
+}
+
+/// Finds the parenthesis that closes the one with which `text` starts.
+fn closing_parenthesis(text: &str) -> Option<usize> {
+    let mut depth = 0;
+    for (index, byte) in text.bytes().enumerate() {
+        match byte {
+            b'(' => depth += 1,
+            b')' if depth == 1 => return Some(index),
+            b')' => depth -= 1,
+            _ => {}
+        }
+    }
+    None
 }
