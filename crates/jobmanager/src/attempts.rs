@@ -148,10 +148,7 @@ impl<'a> Attempts<'a> {
                 }
                 unreported.into_iter().for_each(|id| self.end(id, Outcome::Lost, plan));
             }
-            Input::TaskManagerUnreachable { .. }
-            | Input::OutputUnreadable { .. }
-            | Input::Cancel
-            | Input::Tick => {}
+            Input::TaskManagerUnreachable { .. } | Input::OutputUnreadable { .. } | Input::Tick => {}
         }
     }
 

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use launcher_history::Entry;
 use launcher_model::{Event, Exchange, Failure, Plan, Receipt, Sink, StageId, StageState, Wait, limits};
 use launcher_rpc::proto::{self, order};
-use launcher_scheduler::{Action, Input, Launch, Notice, Scheduler, TaskManagerId};
+use launcher_scheduler::{Action, FailureCause, Input, Launch, Notice, Scheduler, TaskManagerId};
 use tokio::time::Instant;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -205,9 +205,7 @@ impl<'a> Driver<'a> {
                     let receipts = receipts.into_iter().map(Into::into).collect();
                     self.send(task_manager, order::Kind::Entrust(proto::Receipts { receipts }));
                 }
-                Action::Notify(notice) => {
-                    self.on_notice(notice)?
-                }
+                Action::Notify(notice) => self.on_notice(notice)?,
             }
         }
         for (task_manager, attempts) in discards {

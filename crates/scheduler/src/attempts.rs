@@ -3,7 +3,7 @@
 use launcher_model::{AttemptId, Outcome, StageId, TaskError, text};
 
 use crate::stage::{Phase, QueueEnd};
-use crate::{Action, Attempt, Notice, Scheduler, TaskManagerId};
+use crate::{Action, Attempt, FailureCause, Notice, Scheduler, TaskManagerId};
 
 /// Bounds the reruns of a task that never fails itself, but never gets to finish either.
 const MAX_INTERRUPTIONS: u32 = 50;
@@ -52,7 +52,7 @@ impl Scheduler {
         let attempts = text::count(state.failures as usize, "failed attempt");
         let reason = format!("task {task} of stage {} {} ({attempts})", stage.name, error.cause);
         self.notify(Notice::TaskFailed { stage: id, task, number, error });
-        self.fail(id, reason);
+        self.fail(id, reason, FailureCause::Task);
     }
 
     fn on_interruption(&mut self, attempt: &Attempt) {
@@ -64,7 +64,7 @@ impl Scheduler {
                 "task {} of stage {} lost its TaskManager or its input {MAX_INTERRUPTIONS} times",
                 attempt.task, stage.name
             );
-            self.fail(attempt.stage, reason);
+            self.fail(attempt.stage, reason, FailureCause::Limit);
         }
     }
 
@@ -90,7 +90,7 @@ impl Scheduler {
                 "stage {name} could not fetch its input in {attempts} attempts: {cause}; \
                  check that TaskManagers can reach each other"
             );
-            return self.fail(attempt.stage, reason);
+            return self.fail(attempt.stage, reason, FailureCause::Limit);
         }
         self.resubmit_later(attempt.stage);
     }

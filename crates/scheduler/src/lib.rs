@@ -23,7 +23,7 @@ use std::time::Duration;
 use launcher_model::{AttemptId, Plan, PoolId, Receipt, Speculation, StageId, TaskCounts};
 use rustc_hash::FxHashMap;
 
-pub use crate::messages::{Action, Input, Launch, Notice, TaskManagerId};
+pub use crate::messages::{Action, FailureCause, Input, Launch, Notice, TaskManagerId};
 use crate::stage::ScheduledStage;
 use crate::task_managers::TaskManagers;
 

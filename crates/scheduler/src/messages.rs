@@ -92,5 +92,15 @@ pub enum Notice {
     },
     JobFailed {
         reason: String,
+        cause: FailureCause,
     },
+}
+
+/// What made a job fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureCause {
+    /// The task of the last [`Notice::TaskFailed`] has no retries left.
+    Task,
+    /// Work was lost or repeated more often than a limit allows.
+    Limit,
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use launcher_model::{StageId, StageState};
 
 use crate::stage::{Phase, QueueEnd};
-use crate::{Notice, Scheduler};
+use crate::{FailureCause, Notice, Scheduler};
 
 /// Lets the other fetch failures of one cause arrive, so that one resubmission covers them all.
 const RESUBMIT_DELAY: Duration = Duration::from_millis(200);
@@ -63,7 +63,7 @@ impl Scheduler {
         if self.stages[id].attempts_started >= limit {
             let name = &self.stages[id].name;
             let reason = format!("stage {name} was started {limit} times, which is `stage.max-attempts`");
-            return self.fail(id, reason);
+            return self.fail(id, reason, FailureCause::Limit);
         }
         self.enter_phase(id, Phase::Running);
         self.running_stages.insert(id);
@@ -113,14 +113,14 @@ impl Scheduler {
     }
 
     /// Fails the job because of this stage. Only the first failure is reported.
-    pub(crate) fn fail(&mut self, id: StageId, reason: String) {
+    pub(crate) fn fail(&mut self, id: StageId, reason: String, cause: FailureCause) {
         if self.stopped {
             return;
         }
         self.notify_state(id, StageState::Failed);
         self.wind_down(StageState::Canceled);
         self.stopped = true;
-        self.notify(Notice::JobFailed { reason });
+        self.notify(Notice::JobFailed { reason, cause });
     }
 
     /// Kills what still runs, and leaves the stages that were under way in `state`.

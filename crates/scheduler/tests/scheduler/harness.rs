@@ -191,7 +191,7 @@ impl Harness {
 
     pub fn failure(&self) -> Option<&str> {
         self.notices.iter().find_map(|notice| match notice {
-            Notice::JobFailed { reason } => Some(reason.as_str()),
+            Notice::JobFailed { reason, .. } => Some(reason.as_str()),
             _ => None,
         })
     }

@@ -307,7 +307,7 @@ impl Simulation {
                 self.recorded[stage].state = state;
                 self.recorded[stage].attempt = attempt;
             }
-            Notice::JobFailed { reason } => self.failure = Some(reason),
+            Notice::JobFailed { reason, .. } => self.failure = Some(reason),
             _ => {}
         }
     }
