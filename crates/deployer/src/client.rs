@@ -14,6 +14,7 @@ use launcher_config::options;
 use launcher_config::value::OptionType;
 use launcher_jobmanager::{RecordStore, update};
 use launcher_model::{JobId, JobState, Problem, Record, Wait, is_flink_id};
+use launcher_storage::Stores;
 
 pub use self::courier::Courier;
 pub use self::follow::{Follower, Update};
@@ -63,7 +64,12 @@ impl JobClient {
     }
 
     /// Starts the job, or joins the one that has its id. Either way there is one cluster at most.
-    pub async fn submit(&self, submission: &Submission, rerun: bool) -> Result<Record, Error> {
+    pub async fn submit(
+        &self,
+        submission: &Submission,
+        stores: &Stores,
+        rerun: bool,
+    ) -> Result<Record, Error> {
         // One more try tells a dropped connection from a cluster that is away, and keeps the refusal quick.
         let stored = self.records.load().or_else(|_| self.records.load()).await;
         let mut existing = stored.map_err(Error::Cluster)?.map(|stored| stored.record);
@@ -85,7 +91,7 @@ impl JobClient {
                 )));
             }
             Some(record) if record.has_ended() && (rerun || record.has_expired(Timestamp::now())) => {
-                submission.check_outputs().map_err(Error::Usage)?;
+                submission.check_outputs(stores).map_err(Error::Usage)?;
                 self.deployer.delete(&self.id, &record.run).await.map_err(Error::Cluster)?;
             }
             Some(record) if record.digest != submission.record.digest => {
@@ -94,7 +100,7 @@ impl JobClient {
             Some(record) if record.has_ended() => return Ok(record),
             Some(record) if record.epoch > 0 => return self.join(submission, &record).await,
             Some(_) => {}
-            None => submission.check_outputs().map_err(Error::Usage)?,
+            None => submission.check_outputs(stores).map_err(Error::Usage)?,
         }
         self.deployer.deploy(submission).await?;
         self.join(submission, &submission.record).await

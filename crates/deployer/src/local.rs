@@ -17,11 +17,10 @@ use async_trait::async_trait;
 use futures::stream::{self, StreamExt};
 use launcher_config::options;
 use launcher_jobmanager::{RecordStore, task_manager_name};
-use launcher_model::{JobId, PrintedCopy, Problem, Record};
+use launcher_model::{JobId, Location, PrintedCopy, Problem, Record};
 use launcher_rpc::Credentials;
 use launcher_runtime::inheritance;
 use launcher_runtime::process::role_command;
-use launcher_storage::ObjectUrl;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tonic::transport::Channel;
@@ -199,7 +198,7 @@ impl Deployer for Local {
     async fn release(&self, record: &Record) -> Result<(), Problem> {
         // A client may lack the job's access to buckets, so those are left to the job's own processes.
         let mut record = record.clone();
-        record.staged.retain(|output| ObjectUrl::of(output).is_none());
+        record.staged.retain(|output| !matches!(output, Location::Object(_)));
         processes::release(&self.folder(&record.status.id), &record).await;
         Ok(())
     }

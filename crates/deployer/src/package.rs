@@ -1,17 +1,15 @@
 //! A job with its files and arguments becomes a submission.
 
-use std::path::{Path, PathBuf};
-
 use jiff::Timestamp;
 use launcher_config::value::LogFormat;
 use launcher_config::{Config, Origin, options};
 use launcher_jobfile::Job;
 use launcher_model::{
-    Checkpoints, ClientFields, FlinkStatus, History, JobId, JobSpec, Plan, Problem, ProblemKind, Record,
-    Settings, Side, Sink, Source, StageId, is_flink_id, text,
+    Checkpoints, ClientFields, FlinkStatus, History, JobId, JobSpec, Location, Plan, Problem, ProblemKind,
+    Record, Settings, Side, Sink, Source, StageId, is_flink_id, text,
 };
 use launcher_storage::archive::Entry;
-use launcher_storage::{bundle, check_output, check_overlap, checkpoint, is_url, normalize};
+use launcher_storage::{Stores, bundle, check_output, check_overlap, checkpoint, normalize};
 use tempfile::NamedTempFile;
 
 use crate::paths::Paths;
@@ -24,8 +22,8 @@ pub struct Planned {
     file_system: FileSystem,
     settings: Settings,
     entries: Vec<Entry>,
-    checkpoint_dir: Option<PathBuf>,
-    history_dir: Option<PathBuf>,
+    checkpoint_dir: Option<Location>,
+    history_dir: Option<Location>,
     resumed: Option<JobId>,
 }
 
@@ -79,7 +77,7 @@ impl Planned {
             false => None,
         };
         let history_dir = paths.place_lasting(config, &options::HISTORY_DIR, "logs")?;
-        launcher_storage::resolve(&mut job.plan, settings.split_bytes, settings.default_parallelism, false)
+        launcher_storage::resolve(&mut job.plan, settings.split_bytes, settings.default_parallelism, None)
             .map_err(|(stage, problem)| problem.at(job.spots[stage].place()))?;
         let entries = paths.into_entries();
         Ok(Self { job, target, file_system, settings, entries, checkpoint_dir, history_dir, resumed: None })
@@ -104,8 +102,7 @@ impl Planned {
     pub fn package(mut self, mut config: Config, id: Option<JobId>) -> Result<Submission, Problem> {
         let (attached, lasting_place) = (config.get(&options::ATTACHED), self.file_system.lasting_place());
         if let Some((stage, path)) = self.job.plan.folders(Side::Client).next().filter(|_| !attached) {
-            let problem =
-                Problem::new(format!("a detached job cannot bring its output back to {}", path.display()));
+            let problem = Problem::new(format!("a detached job cannot bring its output back to {path}"));
             let hint = format!(
                 "run it attached, write to {lasting_place}, or leave `write` out to keep a short result with the job's record"
             );
@@ -140,7 +137,7 @@ impl Planned {
         });
         let id = id.or_else(|| flink_id.as_ref()?.parse().ok());
         let id = id.unwrap_or_else(|| JobId::from_name(&self.job.plan.name, &random_name(6)));
-        let folder_of = |all: &Path, job: &JobId| all.join(format!("{job}.checkpoint"));
+        let folder_of = |all: &Location, job: &JobId| all.join(&format!("{job}.checkpoint"));
         self.settings.checkpoints = self.checkpoint_dir.as_ref().map(|all| Checkpoints {
             folder: folder_of(all, &id),
             resumed: self.resumed.as_ref().map(|earlier| folder_of(all, earlier)),
@@ -194,13 +191,13 @@ impl Submission {
     }
 
     /// Checks the outputs and checkpoints that are on this machine. The JobManager checks the others.
-    pub fn check_outputs(&self) -> Result<(), Problem> {
+    pub fn check_outputs(&self, stores: &Stores) -> Result<(), Problem> {
         let Planned { job, file_system, entries, .. } = &self.planned;
-        let is_here = |path| matches!(file_system, FileSystem::Shared) && !is_url(path);
+        let is_here = |path: &Location| matches!(file_system, FileSystem::Shared) && !path.is_url();
         if let Some(Checkpoints { resumed: Some(folder), .. }) = &self.spec.settings.checkpoints
             && is_here(folder)
         {
-            checkpoint::check_resumable(folder)?;
+            checkpoint::check_resumable(stores, folder)?;
         }
         let working_directory = std::env::current_dir().unwrap_or_default();
         for (id, stage) in job.plan.stages.iter().enumerate() {
@@ -208,37 +205,38 @@ impl Submission {
             if *side == Side::Cluster && !is_here(path) {
                 continue;
             }
-            let inputs = job.plan.input_files().map(|file| Path::new(&file.path));
-            let files =
-                entries.iter().filter(|entry| entry.len.is_some()).map(|entry| entry.source.as_path());
-            check_overlap(path, inputs.chain(files).chain([job.spots[id].file(), &working_directory]))
+            let mut own_files = vec![job.spots[id].file().to_owned(), working_directory.clone()];
+            own_files.splice(
+                ..0,
+                entries.iter().filter(|entry| entry.len.is_some()).map(|entry| entry.source.clone()),
+            );
+            let own_files: Vec<_> = own_files.into_iter().map(Location::Disk).collect();
+            let inputs = job.plan.input_files().map(|file| &file.path);
+            check_overlap(stores, path, inputs.chain(&own_files))
                 .and_then(|()| self.check_outside_own_folders(path))
-                .and_then(|()| check_output(path, self.spec.settings.overwrite))
+                .and_then(|()| check_output(stores, path, self.spec.settings.overwrite))
                 .map_err(|problem| self.planned.at_write(id, problem))?;
         }
         Ok(())
     }
 
     /// The launcher removes what is in these when it is due, and replacing them would take other jobs along.
-    fn check_outside_own_folders(&self, output: &Path) -> Result<(), Problem> {
+    fn check_outside_own_folders(&self, output: &Location) -> Result<(), Problem> {
         let state = launcher_config::state_directory().ok().map(|folder| normalize(&folder));
-        let in_state = state.iter().flat_map(|folder| [folder.join("jobs"), folder.join("sites")]);
+        let in_state =
+            state.iter().flat_map(|folder| [folder.join("jobs"), folder.join("sites")]).map(Location::Disk);
         let checkpoints = self.spec.settings.checkpoints.iter().map(|it| it.folder.clone());
-        match in_state.chain(checkpoints).find(|own| own.starts_with(output) || output.starts_with(own)) {
+        match in_state.chain(checkpoints).find(|own| own.overlaps(output)) {
             None => Ok(()),
             Some(own) => {
-                let message = format!(
-                    "the output {} overlaps {}, which is the launcher's own",
-                    output.display(),
-                    own.display()
-                );
+                let message = format!("the output {output} overlaps {own}, which is the launcher's own");
                 Err(Problem::new(message).hint("write to a folder of its own"))
             }
         }
     }
 
     /// The folders that come back to the client.
-    pub fn client_folders(&self) -> impl Iterator<Item = (StageId, &PathBuf)> {
+    pub fn client_folders(&self) -> impl Iterator<Item = (StageId, &Location)> {
         self.plan().folders(Side::Client)
     }
 }

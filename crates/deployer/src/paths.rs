@@ -6,11 +6,10 @@ use std::path::{Component, Path, PathBuf};
 
 use launcher_config::Config;
 use launcher_config::options::Optional;
-use launcher_hadoop::HdfsUrl;
 use launcher_jobfile::{JobPath, ProgramFiles};
-use launcher_model::{FileSource, InputFile, Problem, Program, Side};
+use launcher_model::{FileSource, InputFile, Location, Problem, Program, Side};
 use launcher_storage::archive::Entry;
-use launcher_storage::{ObjectUrl, at, bundle, is_url, list, list_input, normalize, share_lines};
+use launcher_storage::{at, bundle, list, list_on_disk, normalize, share_lines};
 
 /// How a target's files relate to the client's. URLs work on every target.
 #[derive(Clone, Debug)]
@@ -35,7 +34,7 @@ impl FileSystem {
 
     /// Whether only the job's own processes need to reach the path.
     pub fn holds(&self, path: &str) -> bool {
-        is_url(Path::new(path)) || self.volume_of(path).is_some()
+        Location::parse(path).is_url() || self.volume_of(path).is_some()
     }
 
     fn volume_of(&self, path: &str) -> Option<&Path> {
@@ -50,10 +49,10 @@ pub struct Paths<'a> {
     file_system: &'a FileSystem,
     /// By their name in the bundle.
     entries: BTreeMap<PathBuf, Entry>,
-    shipped_inputs: HashMap<String, u32>,
-    outputs: Vec<PathBuf>,
+    shipped_inputs: HashMap<Location, u32>,
+    outputs: Vec<Location>,
     /// What `files` and `read` name, whether folders or not.
-    inputs: Vec<PathBuf>,
+    inputs: Vec<Location>,
 }
 
 impl<'a> Paths<'a> {
@@ -74,7 +73,7 @@ impl<'a> Paths<'a> {
     /// One of `files` keeps its relative path; one from outside the job's folder keeps only its name.
     pub fn add_file(&mut self, path: &JobPath) -> Result<(), Problem> {
         check_spelling(&path.text, false)?;
-        self.inputs.push(normalize(&path.base.join(&path.text)));
+        self.inputs.push(on_this_machine(path));
         let listed = list(&path.base, &path.text, |name| name == ".git" || name == "__pycache__")?;
         let is_inside = Path::new(&path.text)
             .components()
@@ -125,18 +124,18 @@ impl<'a> Paths<'a> {
     }
 
     pub fn add_read(&mut self, path: &JobPath, source: &mut FileSource) -> Result<(), Problem> {
-        if let Some(Url { text, .. }) = Url::parse(&path.text)? {
-            self.inputs.push(text.clone().into());
-            source.unlisted.push(text);
+        if let Some(url) = parse_url(&path.text)? {
+            self.inputs.push(url.clone());
+            source.unlisted.push(url);
             return Ok(());
         }
         check_spelling(&path.text, true)?;
-        self.inputs.push(normalize(&path.base.join(&path.text)));
+        self.inputs.push(on_this_machine(path));
         if self.file_system.volume_of(&path.text).is_some() {
-            source.unlisted.push(path.text.clone());
+            source.unlisted.push(Location::Disk(path.text.clone().into()));
             return Ok(());
         }
-        for mut file in list_input(&path.base, &path.text)? {
+        for mut file in list_on_disk(&path.base, &path.text)? {
             if !matches!(self.file_system, FileSystem::Shared) {
                 self.ship_input(&mut file);
             }
@@ -150,7 +149,7 @@ impl<'a> Paths<'a> {
         let number = *self.shipped_inputs.entry(file.path.clone()).or_insert(next);
         let name = bundle::shipped_input(Path::new(""), number);
         let entry = Entry {
-            source: file.path.clone().into(),
+            source: file.path.path().to_owned(),
             name: name.clone(),
             len: Some(file.len),
             mode: None,
@@ -164,10 +163,9 @@ impl<'a> Paths<'a> {
 
     /// They are shipped on every target, since their file goes when the program ends.
     pub fn add_records(&mut self, lines: &Path, tasks: u32) -> io::Result<FileSource> {
-        let (path, len) = (lines.to_string_lossy().into(), lines.metadata()?.len());
-        let mut file = InputFile { path, len, ..InputFile::default() };
+        let mut file = InputFile::new(Location::Disk(lines.to_owned()), lines.metadata()?.len());
         self.ship_input(&mut file);
-        file.path = FileSource::RECORDS.to_owned();
+        file.path = Location::Disk(FileSource::RECORDS.into());
         Ok(FileSource { files: vec![file], splits: share_lines(lines, tasks)?, ..FileSource::default() })
     }
 
@@ -183,23 +181,24 @@ impl<'a> Paths<'a> {
         Ok(())
     }
 
-    fn place_output(&self, path: &JobPath) -> Result<(PathBuf, Side), Problem> {
-        match Url::parse(&path.text)? {
-            Some(Url { text, root: Some(root) }) => {
-                return Err(Problem::new(format!("{text} is a whole {root}")).hint("write to a folder on it"));
+    fn place_output(&self, path: &JobPath) -> Result<(Location, Side), Problem> {
+        if let Some(url) = parse_url(&path.text)? {
+            if url.name().is_empty() {
+                let store = if url.on_hdfs().is_some() { "file system" } else { "bucket" };
+                return Err(Problem::new(format!("{url} is a whole {store}")).hint("write to a folder on it"));
             }
-            Some(Url { text, .. }) => return Ok((text.into(), Side::Cluster)),
-            None => check_spelling(&path.text, true)?,
+            return Ok((url, Side::Cluster));
         }
+        check_spelling(&path.text, true)?;
         let written = Path::new(&path.text);
         Ok(match (self.file_system, self.file_system.volume_of(&path.text)) {
-            (FileSystem::Shared, _) => (normalize(&path.base.join(written)), Side::Cluster),
+            (FileSystem::Shared, _) => (on_this_machine(path), Side::Cluster),
             (_, Some(volume)) if volume == written => {
                 let problem = Problem::new(format!("{} is a whole volume", path.text));
                 return Err(problem.hint("write to a folder on it"));
             }
-            (_, Some(_)) => (written.components().collect(), Side::Cluster),
-            (_, None) if written.is_relative() => (normalize(&path.base.join(written)), Side::Client),
+            (_, Some(_)) => (Location::Disk(written.components().collect()), Side::Cluster),
+            (_, None) if written.is_relative() => (on_this_machine(path), Side::Client),
             (file_system, None) => {
                 let cause = match file_system {
                     FileSystem::Hdfs => "would be on whichever node runs a task",
@@ -214,17 +213,15 @@ impl<'a> Paths<'a> {
         })
     }
 
-    pub fn add_write(&mut self, path: &JobPath) -> Result<(PathBuf, Side), Problem> {
+    pub fn add_write(&mut self, path: &JobPath) -> Result<(Location, Side), Problem> {
         let (folder, side) = self.place_output(path)?;
-        if folder.to_str().is_none() || folder.file_name().is_none() {
-            return Err(Problem::new(format!("{} cannot be an output folder", folder.display()))
-                .hint("write to another path"));
+        if folder.path().to_str().is_none() || folder.name().is_empty() {
+            return Err(
+                Problem::new(format!("{folder} cannot be an output folder")).hint("write to another path")
+            );
         }
-        if let Some(other) =
-            self.outputs.iter().find(|other| other.starts_with(&folder) || folder.starts_with(other))
-        {
-            let problem =
-                Problem::new(format!("the outputs {} and {} overlap", other.display(), folder.display()));
+        if let Some(other) = self.outputs.iter().find(|other| other.overlaps(&folder)) {
+            let problem = Problem::new(format!("the outputs {other} and {folder} overlap"));
             return Err(problem.hint("give each stage a folder of its own"));
         }
         self.outputs.push(folder.clone());
@@ -237,7 +234,7 @@ impl<'a> Paths<'a> {
         config: &Config,
         option: &Optional<PathBuf>,
         what: &str,
-    ) -> Result<Option<PathBuf>, Problem> {
+    ) -> Result<Option<Location>, Problem> {
         let given = config.find(option).zip(config.path(option));
         let placed = given
             .map(|(text, absolute)| self.lasting(&text.to_string_lossy(), &absolute, option.0.key, what));
@@ -245,11 +242,14 @@ impl<'a> Paths<'a> {
     }
 
     /// `absolute` is what `text` stands for on this machine.
-    fn lasting(&self, text: &str, absolute: &Path, key: &str, what: &str) -> Result<PathBuf, Problem> {
-        let folder = match (Url::parse(text)?, self.file_system) {
-            (Some(url), _) => url.text.into(),
-            (None, FileSystem::Shared) => check_spelling(text, true).map(|()| normalize(absolute))?,
-            (None, file_system) if file_system.holds(text) => text.into(),
+    fn lasting(&self, text: &str, absolute: &Path, key: &str, what: &str) -> Result<Location, Problem> {
+        let folder = match (parse_url(text)?, self.file_system) {
+            (Some(url), _) => url,
+            (None, FileSystem::Shared) => {
+                check_spelling(text, true)?;
+                Location::Disk(normalize(absolute))
+            }
+            (None, file_system) if file_system.holds(text) => Location::Disk(text.into()),
             (None, file_system) => {
                 return Err(Problem::new(format!("{what} in {text} would vanish with the cluster"))
                     .hint(format!("keep them on {}", file_system.lasting_place())));
@@ -257,45 +257,37 @@ impl<'a> Paths<'a> {
         };
         let mut used =
             self.outputs.iter().map(|it| ("output", it)).chain(self.inputs.iter().map(|it| ("input", it)));
-        match used.find(|(_, path)| folder.starts_with(path)) {
-            Some((role, path)) => {
-                Err(Problem::new(format!("`{key}` is within the {role} {}", path.display()))
-                    .hint("give it a folder of its own"))
-            }
+        match used.find(|(_, path)| folder.is_within(path)) {
+            Some((role, path)) => Err(Problem::new(format!("`{key}` is within the {role} {path}"))
+                .hint("give it a folder of its own")),
             None => Ok(folder),
         }
     }
 }
 
-struct Url {
-    /// In its one spelling.
-    text: String,
-    /// What it is the top of, if it has no path.
-    root: Option<&'static str>,
+fn on_this_machine(path: &JobPath) -> Location {
+    Location::Disk(normalize(&path.base.join(&path.text)))
 }
 
-impl Url {
-    fn parse(text: &str) -> Result<Option<Self>, Problem> {
-        if let Some(url) = HdfsUrl::parse(text) {
-            return Ok(Some(Self {
-                root: (url.path == "/").then_some("file system"),
-                text: url.to_string(),
-            }));
-        }
-        let Some(url) = ObjectUrl::of(Path::new(text)) else { return Ok(None) };
-        // The URL is not quoted, since it may hold a secret key.
-        if url.bucket.is_empty()
-            || url.bucket.contains(|c: char| !c.is_ascii_alphanumeric() && !"-._@".contains(c))
-        {
-            return Err(Problem::new("the URL does not start with the name of a bucket")
-                .hint("write `s3://BUCKET/KEY`; the endpoint and the credentials come from variables"));
-        }
-        if url.key.split('/').any(|part| part == "..") {
-            return Err(Problem::new(format!("{url} holds `..`, which a bucket does not resolve"))
-                .hint("spell the key out"));
-        }
-        Ok(Some(Self { root: url.key.is_empty().then_some("bucket"), text: url.to_string() }))
+/// Returns `None` for a path on a disk.
+fn parse_url(text: &str) -> Result<Option<Location>, Problem> {
+    let url = match Location::parse(text) {
+        Location::Disk(_) => return Ok(None),
+        Location::Hdfs(url) => return Ok(Some(Location::Hdfs(url))),
+        Location::Object(url) => url,
+    };
+    // The URL is not quoted, since it may hold a secret key.
+    if url.bucket.is_empty()
+        || url.bucket.contains(|c: char| !c.is_ascii_alphanumeric() && !"-._@".contains(c))
+    {
+        return Err(Problem::new("the URL does not start with the name of a bucket")
+            .hint("write `s3://BUCKET/KEY`; the endpoint and the credentials come from variables"));
     }
+    if url.key.split('/').any(|part| part == "..") {
+        return Err(Problem::new(format!("{url} holds `..`, which a bucket does not resolve"))
+            .hint("spell the key out"));
+    }
+    Ok(Some(Location::Object(url)))
 }
 
 fn without_dots(path: &Path) -> PathBuf {

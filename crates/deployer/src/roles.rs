@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::{Args, Subcommand};
-use launcher_model::Settings;
+use launcher_model::{Location, Settings};
 use launcher_rpc::Credentials;
 use launcher_runtime::process::{own_binary, role_command, termination};
+use launcher_storage::Stores;
 use launcher_taskmanager::guardian::{self, Guardian};
 
 use crate::{kubernetes, liveness, local, yarn};
@@ -154,7 +155,8 @@ async fn task_manager(args: TaskManagerArgs) -> anyhow::Result<()> {
         binary: own_binary()?,
         credentials: Credentials::read(&args.credentials).context("cannot read the job's credentials")?,
         work_folder: args.work,
-        secrets_folder: args.secrets,
+        secrets_folder: Location::Disk(args.secrets),
+        stores: Stores::from_environment(),
         heartbeat_timeout: Duration::from_millis(args.heartbeat_timeout_ms),
         orphan_timeout: Duration::from_millis(args.orphan_timeout_ms),
         guardian,

@@ -25,9 +25,9 @@ use launcher_config::Config;
 use launcher_hadoop::proto::ApplicationId;
 use launcher_hadoop::yarn::YarnClient;
 use launcher_jobmanager::{RecordStore, update};
-use launcher_model::{JobId, JobState, PrintedCopy, Problem, Record};
+use launcher_model::{JobId, JobState, Location, PrintedCopy, Problem, Record};
 use launcher_runtime::blocking::block_in_place;
-use launcher_storage::{Staging, hdfs_url};
+use launcher_storage::{Staging, Stores};
 use tonic::transport::Channel;
 
 use self::application::JOB_TAG;
@@ -152,9 +152,12 @@ impl Deployer for Yarn {
         };
         let stored = update(&self.store(&record.status.id), fence).await?.map(|stored| stored.record);
         let discarded = stored.filter(|stored| stored.run == record.run && !stored.commit.is_decided());
+        let stores = Stores::on_hadoop(self.cluster.context.clone());
         for output in discarded.iter().flat_map(|stored| &stored.staged) {
-            let Some(staging) = hdfs_url(Staging::new(output, &record.run).folder()) else { continue };
-            _ = self.cluster.context.hdfs(&staging)?.remove_all(&staging.path).await;
+            // A client may lack the job's access to buckets, so those are left to the job's own processes.
+            if let Location::Hdfs(staging) = Staging::new(&stores, output, &record.run).folder() {
+                _ = self.cluster.context.hdfs(staging)?.remove_all(&staging.path).await;
+            }
         }
         self.cluster.job_folder(&record.status.id).run(&record.run).remove_runtime().await
     }

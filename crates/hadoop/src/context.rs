@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hdfs_native::ClientBuilder;
-use launcher_model::Problem;
+use launcher_model::{HdfsUrl, Problem};
 use parking_lot::Mutex;
 
 use crate::config::{host_of, with_port};
@@ -17,7 +17,7 @@ use crate::hdfs::FailoverClient;
 use crate::ipc::{Channel, Credentials, Service};
 use crate::proto::{DelegationReply, DelegationRequest, Token};
 use crate::sasl::{Protection, ServicePrincipal, TicketSource};
-use crate::{Error, HadoopConfig, Hdfs, HdfsUrl, Tokens};
+use crate::{Error, HadoopConfig, Hdfs, Tokens};
 
 const AUTHENTICATION_KEY: &str = "hadoop.security.authentication";
 const NAME_NODE_PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientProtocol";

@@ -1,7 +1,6 @@
 //! HDFS, with a limit on every wait and with errors as a local file system gives them.
 
 mod calls;
-mod url;
 mod writer;
 
 use std::io::{self, ErrorKind};
@@ -17,7 +16,6 @@ use hdfs_native::{Client, WriteOptions};
 
 pub(crate) use self::calls::FailoverClient;
 use self::calls::with_timeout;
-pub use self::url::HdfsUrl;
 pub use self::writer::HdfsWriter;
 
 #[derive(Clone)]

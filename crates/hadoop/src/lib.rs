@@ -16,5 +16,5 @@ pub mod proto {
 pub use crate::config::HadoopConfig;
 pub use crate::context::{Context, Keytab};
 pub use crate::error::Error;
-pub use crate::hdfs::{FileStatus, Hdfs, HdfsReader, HdfsUrl, HdfsWriter};
+pub use crate::hdfs::{FileStatus, Hdfs, HdfsReader, HdfsWriter};
 pub use crate::tokens::Tokens;

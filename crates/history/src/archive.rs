@@ -10,15 +10,18 @@
 
 use std::fs::File;
 use std::io::{self, Seek};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use launcher_model::{JobId, PrintedCopy, Problem, Record};
-use launcher_storage::{store_of, unless_missing};
+use launcher_model::{JobId, Location, PrintedCopy, Problem, Record};
+use launcher_storage::{Stores, unless_missing};
 
 const SEGMENT_SUFFIX: &str = ".jsonl.zst";
 
-#[derive(Clone, Debug)]
-pub struct Archive(pub PathBuf);
+#[derive(Clone)]
+pub struct Archive {
+    stores: Stores,
+    pub folder: Location,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
@@ -36,12 +39,15 @@ impl Stream {
 }
 
 impl Archive {
-    fn latest(&self, id: &JobId) -> PathBuf {
-        self.0.join(format!("records/{id}.json"))
+    pub fn new(stores: &Stores, folder: &Location) -> Self {
+        Self { stores: stores.clone(), folder: folder.clone() }
+    }
+    fn latest(&self, id: &JobId) -> Location {
+        self.folder.join(&format!("records/{id}.json"))
     }
 
-    fn run(&self, record: &Record) -> PathBuf {
-        self.0.join(format!("runs/{}/{}", record.status.id, record.run))
+    fn run(&self, record: &Record) -> Location {
+        self.folder.join(&format!("runs/{}/{}", record.status.id, record.run))
     }
 
     pub fn store_record(&self, record: &Record) -> Result<(), Problem> {
@@ -62,17 +68,17 @@ impl Archive {
     ) -> Result<(), Problem> {
         let name = format!("{}{:04}-{number:06}{SEGMENT_SUFFIX}", stream.prefix(), record.epoch);
         let packed = zstd::encode_all(lines.as_bytes(), zstd::DEFAULT_COMPRESSION_LEVEL);
-        self.replace(&self.run(record).join(name), &packed.map_err(self.trouble("write"))?)
+        self.replace(&self.run(record).join(&name), &packed.map_err(self.trouble("write"))?)
     }
 
     /// No reader looks for the file before the record names it.
     pub fn store_printed(&self, record: &Record, copy: &PrintedCopy, source: &Path) -> Result<(), Problem> {
         let folder = self.run(record);
-        let store = store_of(&folder);
+        let store = self.stores.of(&folder);
         let mode = if record.printed.holds_secret { 0o600 } else { 0o666 };
         let write = || {
             store.make_folders(&folder)?;
-            let mut file = store.create_with_mode(&folder.join(copy.file_name()), mode)?;
+            let mut file = store.create_with_mode(&folder.join(&copy.file_name()), mode)?;
             io::copy(&mut io::BufReader::with_capacity(1 << 20, File::open(source)?), &mut file)?;
             file.finish()
         };
@@ -86,36 +92,34 @@ impl Archive {
         copy: &PrintedCopy,
         target: &mut File,
     ) -> Result<(), Problem> {
-        let file = self.run(record).join(copy.file_name());
+        let file = self.run(record).join(&copy.file_name());
         let fetched =
-            store_of(&file).open(&file, 0).and_then(|(mut content, _)| io::copy(&mut content, target));
+            self.stores.of(&file).open(&file, 0).and_then(|(mut content, _)| io::copy(&mut content, target));
         fetched.and_then(|_| target.rewind()).map_err(self.trouble("read"))
     }
 
-    fn replace(&self, file: &Path, content: &[u8]) -> Result<(), Problem> {
-        let store = store_of(file);
-        let made = store.make_folders(file.parent().unwrap_or(file));
+    fn replace(&self, file: &Location, content: &[u8]) -> Result<(), Problem> {
+        let store = self.stores.of(file);
+        let made = store.make_folders(&file.parent());
         made.and_then(|()| store.replace(file, content)).map_err(self.trouble("write"))
     }
 
     pub fn record(&self, id: &JobId) -> Result<Option<Record>, Problem> {
         let file = self.latest(id);
-        let json = unless_missing(store_of(&file).read(&file)).map_err(self.trouble("read"))?;
-        let placed = |problem: Problem| Problem {
-            message: format!("{}: {}", file.display(), problem.message),
-            ..problem
-        };
+        let json = unless_missing(self.stores.of(&file).read(&file)).map_err(self.trouble("read"))?;
+        let placed =
+            |problem: Problem| Problem { message: format!("{}: {}", file, problem.message), ..problem };
         json.map(|json| Record::from_json(&json).map_err(placed)).transpose()
     }
 
     /// Each with the size of its record.
     pub fn ids(&self) -> Result<Vec<(JobId, u64)>, Problem> {
         let id = |(name, len): (String, u64)| Some((name.strip_suffix(".json")?.parse().ok()?, len));
-        Ok(self.files_in(&self.0.join("records"))?.into_iter().filter_map(id).collect())
+        Ok(self.files_in(&self.folder.join("records"))?.into_iter().filter_map(id).collect())
     }
 
     /// In order; or `None` if nothing of the run is here.
-    pub fn segments(&self, record: &Record, stream: Stream) -> Result<Option<Vec<PathBuf>>, Problem> {
+    pub fn segments(&self, record: &Record, stream: Stream) -> Result<Option<Vec<Location>>, Problem> {
         let folder = self.run(record);
         let all = self.files_in(&folder)?;
         let wanted = all
@@ -123,24 +127,24 @@ impl Archive {
             .map(|(name, _)| name)
             .filter(|name| name.starts_with(stream.prefix()) && name.ends_with(SEGMENT_SUFFIX));
         let mut files: Vec<_> = wanted.map(|name| folder.join(name)).collect();
-        files.sort();
+        files.sort_by(|a, b| a.name().cmp(b.name()));
         Ok((!all.is_empty()).then_some(files))
     }
 
-    pub fn lines_of(&self, segment: &Path) -> Result<String, Problem> {
-        let read = || io::read_to_string(zstd::Decoder::new(store_of(segment).open(segment, 0)?.0)?);
-        read().map_err(launcher_storage::at(segment.display())).map_err(self.trouble("read"))
+    pub fn lines_of(&self, segment: &Location) -> Result<String, Problem> {
+        let read = || io::read_to_string(zstd::Decoder::new(self.stores.of(segment).open(segment, 0)?.0)?);
+        read().map_err(launcher_storage::at(segment)).map_err(self.trouble("read"))
     }
 
-    fn files_in(&self, folder: &Path) -> Result<Vec<(String, u64)>, Problem> {
-        Ok(unless_missing(store_of(folder).files_in(folder))
+    fn files_in(&self, folder: &Location) -> Result<Vec<(String, u64)>, Problem> {
+        Ok(unless_missing(self.stores.of(folder).files_in(folder))
             .map_err(self.trouble("read"))?
             .unwrap_or_default())
     }
 
     fn trouble(&self, verb: &str) -> impl Fn(io::Error) -> Problem {
         move |error| {
-            Problem::new(format!("cannot {verb} the history in {}: {error}", self.0.display()))
+            Problem::new(format!("cannot {verb} the history in {}: {error}", self.folder))
                 .hint("check `history.dir`, and the access to it")
         }
     }

@@ -2,7 +2,7 @@
 
 use launcher_config::value::Count;
 use launcher_config::yaml::Node;
-use launcher_model::{Compression, FileSource, Header, Problem, Reading, Side, Sink, Source};
+use launcher_model::{Compression, FileSource, Header, Location, Problem, Reading, Side, Sink, Source};
 
 use crate::JobPath;
 use crate::fields::{self, Fields};
@@ -40,7 +40,7 @@ pub fn batches(
 
 /// The sink's path is left for the target to place.
 pub fn write(node: &Node<'_>, params: &Params) -> Result<(Sink, JobPath), Problem> {
-    let folder = |compression| Sink::Folder { path: Default::default(), side: Side::Cluster, compression };
+    let folder = |compression| Sink::Folder { path: Location::parse(""), side: Side::Cluster, compression };
     if node.as_map().is_none() {
         return Ok((folder(None), params.path(node)?));
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use launcher_history::{Archive, Stream};
 use launcher_model::{Problem, Record, limits, text};
+use launcher_storage::Stores;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
@@ -47,8 +48,8 @@ struct Segment {
 }
 
 impl Archiver {
-    pub fn new(journal: Arc<Journal>) -> Arc<Self> {
-        let archive = journal.read(|record| Some(Archive(record.history.as_ref()?.folder.clone())));
+    pub fn new(journal: Arc<Journal>, stores: &Stores) -> Arc<Self> {
+        let archive = journal.read(|record| Some(Archive::new(stores, &record.history.as_ref()?.folder)));
         Arc::new(Self { archive, journal, pending: Mutex::default(), progress: Arc::default() })
     }
 

@@ -16,8 +16,9 @@ const RETRY_PAUSE: Duration = Duration::from_secs(2);
 impl Job {
     /// Of the outputs on the cluster.
     pub(crate) fn stagings(&self) -> Vec<Staging> {
-        self.journal
-            .read(|record| record.staged.iter().map(|output| Staging::new(output, &record.run)).collect())
+        self.journal.read(|record| {
+            record.staged.iter().map(|output| Staging::new(&self.host.stores, output, &record.run)).collect()
+        })
     }
 
     /// Returns the state and the reason with which the job ends.
@@ -79,8 +80,9 @@ impl Job {
         // They may be a later run's, if this JobManager has been replaced.
         self.journal.flush().await;
         let folder = checkpoints.folder.clone();
-        if let Err(error) = on_thread(move || checkpoint::remove(&folder)).await {
-            tracing::warn!("checkpoints are left in {}: {error}", checkpoints.folder.display());
+        let stores = self.host.stores.clone();
+        if let Err(error) = on_thread(move || checkpoint::remove(&stores, &folder)).await {
+            tracing::warn!("checkpoints are left in {}: {error}", checkpoints.folder);
         }
     }
 }

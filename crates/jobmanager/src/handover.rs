@@ -1,5 +1,6 @@
 //! Between the last task and the decision to commit: checking the results, and getting them to where they belong.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -159,10 +160,11 @@ async fn prepare_folders(driver: &Driver<'_>, ticket: &str) -> Result<(), Fatal>
             driver.plan.stages[stage].tasks as usize,
             "a complete job has all its receipts"
         );
-        let (staging, ticket) = (Staging::new(output, &run), ticket.to_owned());
+        let (staging, ticket) = (Staging::new(&job.host.stores, output, &run), ticket.to_owned());
+        let stores = job.host.stores.clone();
         let compression = driver.plan.stages[stage].sink.compression();
         on_thread(move || -> Result<(), Fatal> {
-            check_output(staging.output(), overwrite).map_err(|problem| problem.to_reason())?;
+            check_output(&stores, staging.output(), overwrite).map_err(|problem| problem.to_reason())?;
             Ok(staging.prepare(&ticket, &winners, compression)?)
         })
         .await?;
@@ -173,12 +175,12 @@ async fn prepare_folders(driver: &Driver<'_>, ticket: &str) -> Result<(), Fatal>
 /// Waits until no other job commits to one of the outputs. All jobs ask in the same order, so none waits for ever.
 async fn await_turns(job: &Job) -> Result<(), Fatal> {
     let mut stagings = job.stagings();
-    stagings.sort_by(|a, b| a.output().cmp(b.output()));
+    stagings.sort_by_cached_key(|staging| PathBuf::from(staging.output().to_string()));
     'all: loop {
         for staging in &stagings {
             let asking = staging.clone();
             if let Turn::Taken(holder) = on_thread(move || asking.take_turn()).await? {
-                let output = staging.output().display().to_string();
+                let output = staging.output().to_string();
                 job.journal.set_waiting(Some(Wait::CommitTurn { holder, output }));
                 tokio::time::sleep(TURN_PAUSE).await;
                 continue 'all;

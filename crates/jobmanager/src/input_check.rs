@@ -2,9 +2,10 @@
 //!
 //! That is checked as each stage ends, so a log that is rotated later in the job does no harm.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
-use launcher_model::{InputFile, RangeRead, Wait};
+use indexmap::IndexMap;
+use launcher_model::{InputFile, Location, RangeRead, Wait};
 use launcher_runtime::blocking::on_thread;
 use launcher_storage::check_one_version;
 
@@ -16,7 +17,7 @@ pub struct InputCheck {
     /// Whether a stage that reads files has finished since the last check.
     pub is_due: bool,
     /// For each file that changed, the reads that were found to be of one version.
-    passed: BTreeMap<String, Vec<RangeRead>>,
+    passed: HashMap<Location, Vec<RangeRead>>,
 }
 
 impl Driver<'_> {
@@ -30,14 +31,15 @@ impl Driver<'_> {
             self.job
                 .journal
                 .set_waiting(Some(Wait::own_work("checking that changed input was only appended to")));
-            on_thread(move || check_one_version(&reads)).await?;
+            let stores = self.job.host.stores.clone();
+            on_thread(move || check_one_version(&stores, &reads)).await?;
             self.job.journal.set_waiting(None);
             self.input_check.passed.insert(file, ranges);
         }
         Ok(())
     }
 
-    fn reads_of_changed_files(&self) -> BTreeMap<String, Vec<(InputFile, RangeRead)>> {
+    fn reads_of_changed_files(&self) -> IndexMap<Location, Vec<(InputFile, RangeRead)>> {
         let all_reads = || {
             self.plan.stages.iter().enumerate().flat_map(|(id, stage)| {
                 let reads = self.receipts(id).flat_map(|receipt| &receipt.reads);
@@ -46,7 +48,7 @@ impl Driver<'_> {
         };
         let changed: HashSet<_> =
             all_reads().filter(|(_, read)| read.saw_change).map(|(file, _)| &file.path).collect();
-        let mut by_file: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let mut by_file: IndexMap<_, Vec<_>> = IndexMap::new();
         for (file, read) in all_reads().filter(|(file, _)| changed.contains(&file.path)) {
             by_file.entry(file.path.clone()).or_default().push((file.clone(), *read));
         }

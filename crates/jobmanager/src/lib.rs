@@ -32,6 +32,7 @@ use launcher_history::Entry;
 use launcher_model::{Commit, JobSpec, JobState, Record, between, text};
 use launcher_rpc::Credentials;
 use launcher_rpc::proto::job_manager_server::JobManagerServer;
+use launcher_storage::Stores;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
@@ -51,6 +52,7 @@ use crate::trace::Trace;
 pub struct Host {
     pub spec: JobSpec,
     pub credentials: Credentials,
+    pub stores: Stores,
     pub records: Arc<dyn RecordStore>,
     pub platform: Arc<dyn Platform>,
     pub log: Arc<dyn LogStore>,
@@ -110,7 +112,7 @@ pub async fn run(host: Host, stop: impl Future<Output = ()>) -> anyhow::Result<E
     let _server = AbortOnDropHandle::new(tokio::spawn(
         server.serve_with_incoming(JobManagerServer::new(Service(desk.clone())), incoming),
     ));
-    let (archiver, metrics) = (Archiver::new(journal.clone()), Metrics::new());
+    let (archiver, metrics) = (Archiver::new(journal.clone(), &host.stores), Metrics::new());
     let _metrics_server = metrics.serve(&host, &journal);
     let trace = Trace::new(host.log.clone(), archiver.clone());
     let job = Job { host, journal, desk, trace, metrics, archiver };

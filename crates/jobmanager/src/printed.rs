@@ -102,7 +102,7 @@ async fn store(
 
     let mut obstacles = Vec::new();
     if let Some(history) = &record.history {
-        let archive = Archive(history.folder.clone());
+        let archive = Archive::new(&job.host.stores, &history.folder);
         let (record, described, source) = (record.clone(), copy.clone(), file.path().to_owned());
         match on_thread(move || archive.store_printed(&record, &described, &source)).await {
             Ok(()) => copy.in_history = true,

@@ -5,11 +5,13 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use launcher_model::{ClientRequest, JobState, Plan, Settings, Side, Sink, Stage, StageStatus, Wait, text};
+use launcher_model::{
+    ClientRequest, JobState, Location, Plan, Settings, Side, Sink, Stage, StageStatus, Wait, text,
+};
 use launcher_rpc::{proto, transfer};
 use launcher_runtime::blocking::on_thread;
 use launcher_scheduler::{Policy, Scheduler};
-use launcher_storage::{bundle, check_output, check_overlap, checkpoint, is_url, normalize};
+use launcher_storage::{Stores, bundle, check_output, check_overlap, checkpoint, normalize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::driver::Driver;
@@ -40,7 +42,8 @@ pub async fn gather(job: &Job) -> Result<(Fleet<'_>, Plan, Package), Fatal> {
         None => {
             let (journal, settings, bundle) =
                 (job.journal.clone(), job.host.spec.settings.clone(), bundle.clone());
-            on_thread(move || make_plan(&journal, &settings, &bundle)).await?
+            let stores = job.host.stores.clone();
+            on_thread(move || make_plan(&journal, &stores, &settings, &bundle)).await?
         }
     };
     Ok((fleet, plan, Package { bundle, plan: plan_json, run }))
@@ -60,7 +63,10 @@ pub async fn schedule<'a>(
         && job.journal.read(|record| record.status.state == JobState::Created)
     {
         let checkpoints = checkpoints.clone();
-        on_thread(move || checkpoint::begin(&checkpoints)).await.map_err(|problem| problem.to_reason())?;
+        let stores = job.host.stores.clone();
+        on_thread(move || checkpoint::begin(&stores, &checkpoints))
+            .await
+            .map_err(|problem| problem.to_reason())?;
     }
     let policy = Policy {
         max_consecutive_stage_attempts: settings.max_consecutive_stage_attempts,
@@ -148,23 +154,26 @@ async fn copy_plan(job: &Job, fleet: &mut Fleet<'_>) -> Result<Option<Bytes>, Fa
     Ok(None)
 }
 
-fn make_plan(journal: &Journal, settings: &Settings, bundle: &Path) -> Result<(Plan, Bytes), Fatal> {
+fn make_plan(
+    journal: &Journal,
+    stores: &Stores,
+    settings: &Settings,
+    bundle: &Path,
+) -> Result<(Plan, Bytes), Fatal> {
     let mut plan =
         bundle::read_plan(bundle).map_err(|error| format!("the job's bundle is damaged: {error}"))?;
     let is_unlisted = |stage: &Stage| stage.source.files().is_some_and(|source| !source.unlisted.is_empty());
     if plan.stages.iter().any(is_unlisted) {
         journal.set_waiting(Some(Wait::own_work("listing the job's input")));
     }
-    launcher_storage::resolve(&mut plan, settings.split_bytes, settings.default_parallelism, true)
+    launcher_storage::resolve(&mut plan, settings.split_bytes, settings.default_parallelism, Some(stores))
         .map_err(|(stage, problem)| format!("stage {}: {}", plan.stages[stage].name, problem.to_reason()))?;
     if settings.checkpoints.is_some() {
         checkpoint::complete_fingerprints(&mut plan)?;
     }
     // An output on a volume may be a link. It is the folder behind it that is replaced.
     for stage in &mut plan.stages {
-        if let Sink::Folder { path, side: Side::Cluster, .. } = &mut stage.sink
-            && !is_url(path)
-        {
+        if let Sink::Folder { path: Location::Disk(path), side: Side::Cluster, .. } = &mut stage.sink {
             *path = normalize(path);
         }
     }
@@ -174,15 +183,14 @@ fn make_plan(journal: &Journal, settings: &Settings, bundle: &Path) -> Result<(P
 }
 
 /// The client has checked that too, but it cannot see the links on a volume.
-fn check_apart(outputs: &[PathBuf], kept: &[PathBuf]) -> Result<(), String> {
-    let kept: Vec<_> = kept.iter().filter(|folder| !is_url(folder)).map(|folder| normalize(folder)).collect();
+fn check_apart(outputs: &[Location], kept: &[Location]) -> Result<(), String> {
+    let kept: Vec<_> =
+        kept.iter().filter_map(Location::on_disk).map(|folder| Location::Disk(normalize(folder))).collect();
     for (index, output) in outputs.iter().enumerate() {
         let mut others = outputs[..index].iter().chain(&outputs[index + 1..]).chain(&kept);
-        if let Some(other) = others.find(|other| other.starts_with(output)) {
+        if let Some(other) = others.find(|other| other.is_within(output)) {
             return Err(format!(
-                "once links are followed, the output {} is or holds {}, which the job also writes; give each a folder of its own",
-                output.display(),
-                other.display()
+                "once links are followed, the output {output} is or holds {other}, which the job also writes; give each a folder of its own"
             ));
         }
     }
@@ -195,13 +203,14 @@ async fn stage_outputs(job: &Job, plan: &Plan) -> Result<(), Fatal> {
     if outputs.is_empty() {
         return Ok(());
     }
-    if outputs.iter().any(|output| is_url(output)) {
+    if outputs.iter().any(Location::is_url) {
         job.journal.set_waiting(Some(Wait::own_work("checking the job's output")));
     }
     job.journal.edit(|record| record.staged.clone_from(&outputs));
     job.journal.flush().await;
     let in_place = plan.input_files().filter(|file| file.shipped.is_none());
-    let inputs: Vec<PathBuf> = in_place.map(|file| file.path.clone().into()).collect();
+    let inputs: Vec<_> = in_place.map(|file| file.path.clone()).collect();
+    let stores = job.host.stores.clone();
     let settings = &job.host.spec.settings;
     let history = job.journal.read(|record| record.history.as_ref().map(|history| history.folder.clone()));
     let kept: Vec<_> =
@@ -211,8 +220,8 @@ async fn stage_outputs(job: &Job, plan: &Plan) -> Result<(), Fatal> {
         check_apart(&outputs, &kept)?;
         for staging in &stagings {
             let output = staging.output();
-            check_overlap(output, inputs.iter().map(PathBuf::as_path))
-                .and_then(|()| check_output(output, overwrite))
+            check_overlap(&stores, output, &inputs)
+                .and_then(|()| check_output(&stores, output, overwrite))
                 .map_err(|problem| problem.to_reason())?;
         }
         for staging in &stagings {

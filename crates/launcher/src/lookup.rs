@@ -11,8 +11,8 @@ use launcher_config::{Config, options};
 use launcher_deployer::client::JobClient;
 use launcher_deployer::{Deployer, Error, Target};
 use launcher_history::{Archive, Stream};
-use launcher_model::{JobStatus, Problem, Record, text};
-use launcher_storage::is_url;
+use launcher_model::{JobStatus, Location, Problem, Record, text};
+use launcher_storage::Stores;
 
 use crate::arguments::{JobName, Options};
 use crate::{configuration, sites};
@@ -21,6 +21,7 @@ use crate::{configuration, sites};
 pub struct Lookup {
     file: Config,
     command_line: Config,
+    stores: Stores,
 }
 
 pub struct Found {
@@ -46,7 +47,7 @@ impl Lookup {
         let file = configuration::load().map_err(Error::Usage)?;
         let command_line = configuration::from_command_line(options, &file).map_err(Error::Usage)?;
         configuration::warn_of_unknown_keys(&command_line);
-        Ok(Self { file, command_line })
+        Ok(Self { file, command_line, stores: Stores::from_environment() })
     }
 
     pub fn config_at(&self, site: &Config) -> Config {
@@ -66,6 +67,18 @@ impl Lookup {
         self.config_at(&sites::to_config(&site))
     }
 
+    /// The history that `history.dir` names, if it is set.
+    pub fn history(&self, config: &Config) -> Option<History> {
+        let mut folder = Location::parse(config.find(&options::HISTORY_DIR)?);
+        if !folder.is_url() {
+            folder = Location::Disk(config.path(&options::HISTORY_DIR)?);
+        }
+        Some(History {
+            archive: Archive::new(&self.stores, &folder),
+            timeout: config.get(&options::CLIENT_TIMEOUT),
+        })
+    }
+
     pub async fn client(&self, name: &JobName) -> Result<JobClient, Error> {
         client_at(&self.config_for(name), name).await
     }
@@ -73,7 +86,7 @@ impl Lookup {
     pub async fn find(&self, name: &JobName) -> Result<Found, Error> {
         let config = self.config_for(name);
         Target::choose(&config).map_err(Error::Usage)?;
-        let (history, timeout) = (History::configured(&config), config.get(&options::CLIENT_TIMEOUT));
+        let (history, timeout) = (self.history(&config), config.get(&options::CLIENT_TIMEOUT));
         let on_target = async {
             let client = client_at(&config, name).await?;
             Ok::<_, Error>((client.find().await.map_err(Error::Cluster)?, client))
@@ -83,9 +96,9 @@ impl Lookup {
                 let own = record
                     .history
                     .as_ref()
-                    .map(|it| History { archive: Archive(it.folder.clone()), timeout });
+                    .map(|it| History { archive: Archive::new(&self.stores, &it.folder), timeout });
                 // A volume may have another path here, but a URL is the same everywhere.
-                let history = own.clone().filter(|it| is_url(&it.archive.0)).or(history).or(own);
+                let history = own.clone().filter(|it| it.archive.folder.is_url()).or(history).or(own);
                 return Ok(Found {
                     record,
                     client: Some(client),
@@ -104,8 +117,7 @@ impl Lookup {
             .map_err(|problem| Problem { message: format!("{absence}, and {}", problem.message), ..problem });
         let Some(record) = stored.map_err(Error::Cluster)? else { return Err(error) };
         let age = if record.has_ended() && !may_be_superseded { "" } else { ", and may be out of date" };
-        let remark =
-            Some(format!("this is from the history in {}{age}; {absence}", history.archive.0.display()));
+        let remark = Some(format!("this is from the history in {}{age}; {absence}", history.archive.folder));
         Ok(Found { record, client: None, history: Some(history), may_be_superseded, remark })
     }
 
@@ -166,12 +178,6 @@ impl Found {
 }
 
 impl History {
-    pub fn configured(config: &Config) -> Option<Self> {
-        let url = config.find(&options::HISTORY_DIR).filter(|path| is_url(path));
-        let archive = Archive(url.or(config.path(&options::HISTORY_DIR))?);
-        Some(Self { archive, timeout: config.get(&options::CLIENT_TIMEOUT) })
-    }
-
     pub async fn ask<T: Send + 'static>(
         &self,
         call: impl FnOnce(&Archive) -> Result<T, Problem> + Send + 'static,
@@ -180,7 +186,7 @@ impl History {
         let answer =
             tokio::time::timeout(self.timeout, tokio::task::spawn_blocking(move || call(&archive))).await;
         let silence = |_| {
-            let (folder, timeout) = (self.archive.0.display(), text::duration(self.timeout));
+            let (folder, timeout) = (&self.archive.folder, text::duration(self.timeout));
             Problem::new(format!("the history in {folder} gave no answer for {timeout}"))
                 .hint("check the access to it")
         };
@@ -198,12 +204,12 @@ impl History {
             self.ask(move |archive| archive.segments(&record, stream)).await?.ok_or_else(|| {
                 Problem::new(format!(
                     "this machine does not see the job's history in {}",
-                    self.archive.0.display()
+                    self.archive.folder
                 ))
                 .hint("mount or copy that folder, and name it with -Dhistory.dir=FOLDER")
             })?;
         let history = self.clone();
-        let read = move |segment: std::path::PathBuf| {
+        let read = move |segment: Location| {
             let history = history.clone();
             async move { history.ask(move |archive| archive.lines_of(&segment)).await }
         };

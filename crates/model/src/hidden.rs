@@ -6,9 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Combine, Compression, Exchange, FileSource, Input, InputFile, Plan, Reading, Sink, Stage, StageId,
-};
+use crate::{Combine, Exchange, FileSource, Input, InputFile, Plan, Reading, Sink, Stage, StageId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RangeStep {
@@ -101,8 +99,7 @@ impl Plan {
     /// No other stage may count on the first reading.
     fn can_read_again(&self, id: StageId) -> bool {
         let stage = &self.stages[id];
-        let is_plain =
-            |file: &InputFile| !file.path.contains("://") && Compression::of_file(&file.path).is_none();
+        let is_plain = |file: &InputFile| !file.path.is_url() && file.compression().is_none();
         let is_cheap = |source: &FileSource| {
             matches!(source.reading, Reading::Lines { .. }) && source.files.iter().all(is_plain)
         };

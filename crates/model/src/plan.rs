@@ -1,12 +1,11 @@
-use std::path::PathBuf;
 use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Compression, FlinkJob, FlinkRole, InputFile, Needs, PoolId, Problem, Program, RangeStep, Source, StageId,
-    StageKind, limits,
+    Compression, FlinkJob, FlinkRole, InputFile, Location, Needs, PoolId, Problem, Program, RangeStep,
+    Source, StageId, StageKind, limits,
 };
 
 /// What a job does, independent of where it runs.
@@ -134,7 +133,7 @@ pub enum Sink {
     None,
     Print,
     Folder {
-        path: PathBuf,
+        path: Location,
         side: Side,
         #[serde(default, skip_serializing_if = "is_default")]
         compression: Option<Compression>,
@@ -208,7 +207,7 @@ impl Plan {
         self.kind(id) == StageKind::Result && !self.stages.iter().any(|stage| stage.after.contains(&id))
     }
 
-    pub fn folders(&self, wanted: Side) -> impl Iterator<Item = (StageId, &PathBuf)> {
+    pub fn folders(&self, wanted: Side) -> impl Iterator<Item = (StageId, &Location)> {
         self.stages.iter().enumerate().filter_map(move |(id, stage)| match &stage.sink {
             Sink::Folder { path, side, .. } if *side == wanted => Some((id, path)),
             _ => None,

@@ -6,7 +6,6 @@ mod commit;
 mod tests;
 mod wait;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -18,8 +17,8 @@ pub use self::wait::Wait;
 use crate::plan::is_default;
 use crate::text::fit_to_show;
 use crate::{
-    Event, EventLog, Failure, FlinkProgress, JobId, JobState, JobStatus, LogLine, Plan, Printed, Problem,
-    SavepointRequest, StageId, StageState, StageStatus, Usage, limits, text,
+    Event, EventLog, Failure, FlinkProgress, JobId, JobState, JobStatus, Location, LogLine, Plan, Printed,
+    Problem, SavepointRequest, StageId, StageState, StageStatus, Usage, limits, text,
 };
 
 /// All that is stored about a job. It changes only by compare-and-swap.
@@ -53,7 +52,7 @@ pub struct Record {
     /// Whether the job no longer depends on the client for its files.
     pub holds_files: bool,
     /// Output folders on the cluster that have a staging folder beside them.
-    pub staged: Vec<PathBuf>,
+    pub staged: Vec<Location>,
     #[serde(flatten)]
     pub commit: Commit,
     pub printed: Printed,
@@ -88,7 +87,7 @@ pub struct ShownOption {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct History {
     /// `history.dir`, as the JobManager reaches it.
-    pub folder: PathBuf,
+    pub folder: Location,
     /// Why some of the history is not there.
     pub error: Option<String>,
 }

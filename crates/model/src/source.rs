@@ -1,9 +1,11 @@
 //! What a stage reads from outside the job.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use crate::plan::is_default;
-use crate::text;
+use crate::{Location, text};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Source {
@@ -17,7 +19,7 @@ pub enum Source {
 pub struct FileSource {
     pub files: Vec<InputFile>,
     /// URLs and patterns on the cluster's volumes, which the JobManager lists.
-    pub unlisted: Vec<String>,
+    pub unlisted: Vec<Location>,
     /// Each task's share of `files`, once all are listed.
     pub splits: Vec<Vec<Split>>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -29,7 +31,7 @@ impl FileSource {
     pub const RECORDS: &str = "the program's records";
 
     pub fn holds_records(&self) -> bool {
-        self.files.first().is_some_and(|file| file.path == Self::RECORDS)
+        self.files.first().is_some_and(|file| file.path.path() == Path::new(Self::RECORDS))
     }
 }
 
@@ -56,9 +58,9 @@ pub enum Header {
     Repeat,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct InputFile {
-    pub path: String,
+    pub path: Location,
     pub len: u64,
     /// Its number in the job's bundle, if it travels there.
     pub shipped: Option<u32>,
@@ -68,6 +70,16 @@ pub struct InputFile {
     /// How the file looked when it was listed, if tasks read it in place on a file system.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stamp: Option<Stamp>,
+}
+
+impl InputFile {
+    pub fn new(path: Location, len: u64) -> Self {
+        Self { path, len, shipped: None, version: None, stamp: None }
+    }
+
+    pub fn compression(&self) -> Option<Compression> {
+        Compression::of_file(self.path.name())
+    }
 }
 
 /// What a file system says of a file. No write or replacement leaves all of it as it was.
@@ -132,7 +144,7 @@ impl Source {
             Self::Files(source) => {
                 let (first, others) = source.splits.get(task as usize)?.split_first()?;
                 let file = &source.files[first.file];
-                let mut text = file.path.clone();
+                let mut text = file.path.to_string();
                 if first.end - first.start < file.len {
                     text += &format!(" (bytes {} to {})", first.start, first.end);
                 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{JobId, Pool};
+use crate::{JobId, Location, Pool};
 
 /// What a JobManager is started with. The plan and the files come in the bundle.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,9 +61,9 @@ pub struct OptionSecrets {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoints {
     /// This job's own, within `checkpoint.dir`.
-    pub folder: PathBuf,
+    pub folder: Location,
     /// With `--resume`, the earlier job's folder. It is this job's own if the id is the same.
-    pub resumed: Option<PathBuf>,
+    pub resumed: Option<Location>,
     /// Whether they outlast the job's success.
     pub keep: bool,
 }

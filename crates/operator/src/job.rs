@@ -16,6 +16,7 @@ use launcher_deployer::client::{Courier, JobClient, Update};
 use launcher_deployer::kubernetes::{ApiError, Cluster, Kubernetes, RUN_ANNOTATION, is_half_made};
 use launcher_model::{ClientRequest, JobState, Problem, Record, between};
 use launcher_runtime::Backoff;
+use launcher_storage::Stores;
 
 use crate::conditions::Kind;
 use crate::context::Context;
@@ -198,7 +199,8 @@ impl Step<'_> {
                 }
             }
         };
-        let courier = Courier::new(&self.client, &prepared.submission);
+        let stores = Stores::from_environment();
+        let courier = Courier::new(&self.client, &prepared.submission, &stores);
         tokio::select! {
             sent = courier.serve(record.clone()) => sent.map_err(problem_of),
             _ = tokio::time::timeout(TRANSFER_TIME, request_ends) => Ok(()),

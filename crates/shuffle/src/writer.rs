@@ -201,7 +201,7 @@ mod tests {
     use std::fs::File;
     use std::io::Read;
 
-    use launcher_model::{Input, Plan, Side, Sink, Stage};
+    use launcher_model::{Input, Location, Plan, Side, Sink, Stage};
 
     use super::*;
     use crate::read_segments;
@@ -211,7 +211,7 @@ mod tests {
         let reader =
             |exchange| Stage { inputs: vec![Input { parent: 0, exchange }], tasks: 3, ..Stage::default() };
         let producer = Stage {
-            sink: Sink::Folder { path: "out".into(), side: Side::Client, compression: None },
+            sink: Sink::Folder { path: Location::parse("out"), side: Side::Client, compression: None },
             ..Stage::default()
         };
         let stages = [producer]

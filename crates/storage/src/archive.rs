@@ -4,11 +4,11 @@ use std::io::{self, BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use launcher_model::InputFile;
+use launcher_model::{InputFile, Location};
 
 use crate::store::describe_on_disk;
 use crate::versions::check_still_there;
-use crate::{ReadLog, at};
+use crate::{OnDisk, ReadLog, at};
 
 #[derive(Clone, Default)]
 pub struct Entry {
@@ -54,13 +54,14 @@ fn append(archive: &mut tar::Builder<impl Write>, entry: &Entry) -> io::Result<(
         None => 0o555,
     };
     let log = ReadLog::default();
+    let source = Location::Disk(entry.source.clone());
     let content = BufReader::with_capacity(
         listed.len.min(1 << 16) as usize,
-        log.open(&entry.source, &listed, 0, 0..listed.len)?,
+        log.open(&OnDisk, &source, &listed, 0, 0..listed.len)?,
     );
     archive.append_data(&mut header(tar::EntryType::Regular, listed.len, mode), &entry.name, content)?;
     for read in log.reads().iter().filter(|read| read.saw_change) {
-        check_still_there(&entry.source, &listed, read)?;
+        check_still_there(&OnDisk, &source, &listed, read)?;
     }
     Ok(())
 }

@@ -5,48 +5,49 @@
 //! If the task read files that can change, a JSON array of what it read follows after a block of zeros.
 
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use launcher_model::{Checkpoints, Compression, Exchange, Plan, Problem, RangeRead, Source, StageId, Stamp};
+use launcher_model::{
+    Checkpoints, Compression, Exchange, Location, Plan, Problem, RangeRead, Source, StageId, Stamp,
+};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::archive::{self, Entry};
 use crate::compression::{compressed, decompressed};
-use crate::{NewFile, at, store_of, unless_missing};
+use crate::{NewFile, Stores, at, unless_missing};
 
 const MARKER: &str = "format-1";
 /// A tar reader stops at this block, which an archive of no files would lack.
 const END_OF_ARCHIVE: [u8; 512] = [0; 512];
 
 /// Readies the folder of a job that has not run any task yet.
-pub fn begin(checkpoints: &Checkpoints) -> Result<(), Problem> {
+pub fn begin(stores: &Stores, checkpoints: &Checkpoints) -> Result<(), Problem> {
     let folder = &checkpoints.folder;
-    let store = store_of(folder);
+    let store = stores.of(folder);
     match &checkpoints.resumed {
-        Some(earlier) => check_resumable(earlier)?,
-        None => remove(folder).map_err(|error| unusable(folder, &error))?,
+        Some(earlier) => check_resumable(stores, earlier)?,
+        None => remove(stores, folder).map_err(|error| unusable(folder, &error))?,
     }
     // Checkpoints hold copies of every output, so they are as private as the most private one can be.
     let made = store.make_private_folder(folder);
     made.and_then(|()| store.write(&folder.join(MARKER), &[])).map_err(|error| unusable(folder, &error))
 }
 
-pub fn check_resumable(folder: &Path) -> Result<(), Problem> {
-    if store_of(folder).exists(&folder.join(MARKER)).map_err(|error| unusable(folder, &error))? {
+pub fn check_resumable(stores: &Stores, folder: &Location) -> Result<(), Problem> {
+    if stores.of(folder).exists(&folder.join(MARKER)).map_err(|error| unusable(folder, &error))? {
         return Ok(());
     }
-    Err(Problem::new(format!("there is nothing to resume in {}", folder.display())).hint(
+    Err(Problem::new(format!("there is nothing to resume in {}", folder)).hint(
         "give the id and `checkpoint.dir` of the job that made the checkpoints; one that finished keeps them only with `checkpoint.keep`",
     ))
 }
 
-fn unusable(folder: &Path, error: &io::Error) -> Problem {
-    Problem::new(format!("cannot keep checkpoints in {}: {error}", folder.display()))
-        .hint("check `checkpoint.dir`")
+fn unusable(folder: &Location, error: &io::Error) -> Problem {
+    Problem::new(format!("cannot keep checkpoints in {}: {error}", folder)).hint("check `checkpoint.dir`")
 }
 
-pub fn remove(folder: &Path) -> io::Result<()> {
-    unless_missing(store_of(folder).remove_folder(folder)).map(drop)
+pub fn remove(stores: &Stores, folder: &Location) -> io::Result<()> {
+    unless_missing(stores.of(folder).remove_folder(folder)).map(drop)
 }
 
 /// Adds to each stage's fingerprint what is known only once the input is listed, and its parents' fingerprints.
@@ -83,57 +84,78 @@ pub fn complete_fingerprints(plan: &mut Plan) -> io::Result<()> {
 
 /// Where one task's output is kept.
 pub struct Checkpoint {
-    file: PathBuf,
+    stores: Stores,
+    file: Location,
     /// Whether it is in this job's folder. Another job's is only read.
     is_own: bool,
 }
 
 /// A checkpoint in the making, which counts only once it is finished.
 pub struct Recording {
+    stores: Stores,
     output: Box<dyn NewFile>,
     draft: Option<Draft>,
-    file: PathBuf,
+    file: Location,
 }
 
 /// Where a recording grows on a file system. It goes unless it has been renamed.
-struct Draft(PathBuf);
+struct Draft {
+    stores: Stores,
+    file: Location,
+}
 
 impl Drop for Draft {
     fn drop(&mut self) {
-        _ = store_of(&self.0).remove_file(&self.0);
+        _ = self.stores.of(&self.file).remove_file(&self.file);
     }
 }
 
 impl Checkpoint {
     /// `inputs` are digests of the parents' outputs, which can differ between runs of the same stage.
-    pub fn new(folder: &Path, fingerprint: &str, task: u32, inputs: impl Iterator<Item = u64>) -> Self {
+    pub fn new(
+        stores: &Stores,
+        folder: &Location,
+        fingerprint: &str,
+        task: u32,
+        inputs: impl Iterator<Item = u64>,
+    ) -> Self {
         let inputs: Vec<_> = inputs.flat_map(u64::to_le_bytes).collect();
         let key = xxh3_128(&[fingerprint.as_bytes(), &inputs].concat());
-        Self { file: folder.join(format!("{key:032x}-{task}.zst")), is_own: true }
+        Self { stores: stores.clone(), file: folder.join(&format!("{key:032x}-{task}.zst")), is_own: true }
     }
 
     /// The same task's checkpoint in the folder of another job.
-    pub fn in_folder(&self, folder: &Path) -> Self {
-        Self { file: folder.join(self.file.file_name().unwrap_or_default()), is_own: false }
+    pub fn in_folder(&self, folder: &Location) -> Self {
+        Self { stores: self.stores.clone(), file: folder.join(self.file.name()), is_own: false }
     }
 
     pub fn exists(&self) -> io::Result<bool> {
-        store_of(&self.file).exists(&self.file).map_err(at(self.file.display()))
+        self.stores.of(&self.file).exists(&self.file).map_err(at(&self.file))
     }
 
     pub fn record(&self) -> io::Result<Recording> {
-        let (store, file) = (store_of(&self.file), self.file.clone());
-        let draft = store.renamer().map(|_| Draft(file.with_extension(format!("{:x}", fastrand::u64(..)))));
-        let output =
-            store.create(draft.as_ref().map_or(&file, |draft| &draft.0)).map_err(at(file.display()))?;
-        Ok(Recording { output: compressed(output, Some(Compression::Zstd))?, draft, file })
+        let (store, file) = (self.stores.of(&self.file), self.file.clone());
+        let draft = store.renamer().map(|_| {
+            let stem = file.name().trim_end_matches(".zst");
+            Draft {
+                stores: self.stores.clone(),
+                file: file.parent().join(&format!("{stem}.{:x}", fastrand::u64(..))),
+            }
+        });
+        let output = store.create(draft.as_ref().map_or(&file, |draft| &draft.file)).map_err(at(&file))?;
+        Ok(Recording {
+            stores: self.stores.clone(),
+            output: compressed(output, Some(Compression::Zstd))?,
+            draft,
+            file,
+        })
     }
 
     /// Returns what the task read. If one of the job's own cannot be read it is removed, so that the next attempt
     /// runs the command.
     pub fn restore(&self, stdout: &mut dyn Write, files: &Path) -> io::Result<Vec<RangeRead>> {
         let mut input = Watched {
-            input: decompressed(store_of(&self.file).open(&self.file, 0)?.0, Compression::Zstd)?,
+            input: decompressed(self.stores.of(&self.file).open(&self.file, 0)?.0, Compression::Zstd)?,
             has_failed: false,
         };
         let restored = (|| {
@@ -154,9 +176,9 @@ impl Checkpoint {
             }
         })();
         if input.has_failed && self.is_own {
-            _ = store_of(&self.file).remove_file(&self.file);
+            _ = self.stores.of(&self.file).remove_file(&self.file);
         }
-        restored.map_err(at(self.file.display()))
+        restored.map_err(at(&self.file))
     }
 }
 
@@ -175,7 +197,7 @@ impl Recording {
     pub fn push(&mut self, stdout: &[u8]) -> io::Result<()> {
         for chunk in stdout.chunks(u32::MAX as usize) {
             let written = self.output.write_all(&(chunk.len() as u32).to_le_bytes());
-            written.and_then(|()| self.output.write_all(chunk)).map_err(at(self.file.display()))?;
+            written.and_then(|()| self.output.write_all(chunk)).map_err(at(&self.file))?;
         }
         Ok(())
     }
@@ -189,9 +211,9 @@ impl Recording {
                 self.output.write_all(&serde_json::to_vec(reads)?)?;
             }
             self.output.finish()?;
-            let rename = store_of(&self.file).renamer().zip(self.draft.as_ref());
-            rename.map_or(Ok(()), |(store, draft)| store.rename(&draft.0, &self.file))
+            let rename = self.stores.of(&self.file).renamer().zip(self.draft.as_ref());
+            rename.map_or(Ok(()), |(store, draft)| store.rename(&draft.file, &self.file))
         })();
-        finished.map_err(at(self.file.display()))
+        finished.map_err(at(&self.file))
     }
 }

@@ -9,10 +9,9 @@ mod writing;
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use launcher_model::{Compression, Problem, text};
+use launcher_model::{Compression, Location, Problem, text};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::checks::{check_output, check_overlap};
@@ -20,7 +19,7 @@ pub use self::lock::Turn;
 pub use self::manifest::Winner;
 use self::manifest::{Move, SUCCESS};
 pub use self::writing::Part;
-use crate::{Store, at, store_of, unless_missing};
+use crate::{Store, Stores, at, unless_missing};
 
 /// Is in a staging folder for as long as the job has a use for it.
 const IN_USE: &str = "in-use";
@@ -32,10 +31,11 @@ const NAME_BYTES: usize = 100;
 /// [`prepare`](Self::prepare) comes before the decision to commit and moves nothing.
 /// [`commit_all`] comes after it, and can be repeated from wherever a crash left it.
 /// [`remove`](Self::remove) comes only once the outcome is on record, since a successor needs the folder's evidence.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Staging {
-    output: PathBuf,
-    folder: PathBuf,
+    stores: Stores,
+    output: Location,
+    folder: Location,
 }
 
 #[derive(Debug)]
@@ -57,7 +57,7 @@ impl CommitError {
         if self.error.kind() == ErrorKind::NotFound {
             return Problem::new(message).hint("run the job again, and leave its hidden folders alone");
         }
-        let folders: Vec<_> = stagings.iter().map(|staging| staging.folder.display().to_string()).collect();
+        let folders: Vec<_> = stagings.iter().map(|staging| staging.folder.to_string()).collect();
         Problem::new(message).hint(format!(
             "the job's output is kept in {}; once that is mended, run the job again with -Doutput.overwrite=true",
             folders.join(" and ")
@@ -88,18 +88,18 @@ pub fn commit_all(stagings: &[Staging], ticket: &str, overwrite: bool) -> Result
 }
 
 /// A hidden name beside `output` that no other output shares.
-fn beside(output: &Path, suffix: &str) -> PathBuf {
-    let name = output.file_name().unwrap_or_default().to_string_lossy();
-    let mut short = text::head(&name, NAME_BYTES);
+fn beside(output: &Location, suffix: &str) -> Location {
+    let name = output.name();
+    let mut short = text::head(name, NAME_BYTES);
     if short != name {
         short += &format!("{:016x}", xxh3_64(name.as_bytes()));
     }
-    output.with_file_name(format!(".{short}.launcher-{suffix}"))
+    output.parent().join(&format!(".{short}.launcher-{suffix}"))
 }
 
 impl Staging {
-    pub fn new(output: &Path, run: &str) -> Self {
-        Self { output: output.to_owned(), folder: beside(output, run) }
+    pub fn new(stores: &Stores, output: &Location, run: &str) -> Self {
+        Self { stores: stores.clone(), output: output.clone(), folder: beside(output, run) }
     }
 
     /// Whoever cannot read the folder that is to be replaced cannot read this one.
@@ -153,28 +153,32 @@ impl Staging {
 
     /// For an output on this machine.
     pub fn published_at(&self) -> Option<SystemTime> {
-        self.output.join(SUCCESS).metadata().and_then(|marker| marker.modified()).ok()
+        self.output.on_disk()?.join(SUCCESS).metadata().and_then(|marker| marker.modified()).ok()
     }
 
     /// For an output on this machine: a file by which several clients of one job can lock each other out.
     pub fn lock_file(&self) -> Option<File> {
-        File::options().write(true).open(self.folder.join(IN_USE)).ok()
+        File::options().write(true).open(self.folder.on_disk()?.join(IN_USE)).ok()
     }
 
-    pub fn output(&self) -> &Path {
+    pub fn output(&self) -> &Location {
         &self.output
     }
 
-    pub fn folder(&self) -> &Path {
+    pub fn folder(&self) -> &Location {
         &self.folder
     }
 
-    fn store(&self) -> &'static dyn Store {
-        store_of(&self.output)
+    fn store(&self) -> &dyn Store {
+        self.stores.of(&self.output)
     }
 
-    fn manifest(&self, ticket: &str) -> PathBuf {
-        self.folder.join(format!("manifest-{ticket}.json"))
+    fn bucket(&self) -> io::Result<crate::store::Bucket> {
+        self.stores.bucket(&self.output)
+    }
+
+    fn manifest(&self, ticket: &str) -> Location {
+        self.folder.join(&format!("manifest-{ticket}.json"))
     }
 
     fn read_manifest(&self, ticket: &str) -> io::Result<Vec<Move>> {
@@ -183,14 +187,11 @@ impl Staging {
     }
 
     fn gone(&self) -> io::Error {
-        io::Error::new(
-            ErrorKind::NotFound,
-            format!("the job's files are gone from {}", self.folder.display()),
-        )
+        io::Error::new(ErrorKind::NotFound, format!("the job's files are gone from {}", self.folder))
     }
 
     fn explain<T>(&self, result: io::Result<T>) -> io::Result<T> {
-        result.map_err(|error| at(format!("cannot write {}", self.output.display()))(error))
+        result.map_err(|error| at(format!("cannot write {}", self.output))(error))
     }
 
     fn explain_commit(&self, result: io::Result<()>) -> Result<(), CommitError> {

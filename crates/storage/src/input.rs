@@ -6,10 +6,10 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use launcher_model::{Compression, FileSource, Header, InputFile, Reading, Split, limits, text};
+use launcher_model::{Compression, FileSource, Header, InputFile, Location, Reading, Split, limits, text};
 
 use crate::compression::decompressed;
-use crate::{ReadLog, at, bundle};
+use crate::{ReadLog, Stores, at, bundle};
 
 /// Small files are opened ahead of their turn, which hides an object store's delay.
 const FILES_AHEAD: usize = 16;
@@ -23,14 +23,15 @@ pub struct TaskInput {
     header: Option<Header>,
     /// The start of the stage's first file, whose header all others must have.
     first: Option<Piece>,
-    /// The folder that holds all of the stage's files.
+    /// The folder that holds all of the stage's files, as it is spelled in their locations.
     root: PathBuf,
 }
 
 #[derive(Clone)]
 struct Piece {
+    stores: Stores,
     /// Where the file is, seen from this machine.
-    path: PathBuf,
+    path: Location,
     file: InputFile,
     /// The file's place in its stage.
     index: usize,
@@ -40,12 +41,18 @@ struct Piece {
 
 impl TaskInput {
     /// All that is read of files that can change is noted in `log`.
-    pub fn new(source: &FileSource, task: u32, unpacked_bundle: &Path, log: &ReadLog) -> Self {
+    pub fn new(
+        stores: &Stores,
+        source: &FileSource,
+        task: u32,
+        unpacked_bundle: &Path,
+        log: &ReadLog,
+    ) -> Self {
         let piece = |&Split { file: index, start, end }: &Split| {
             let file = source.files[index].clone();
             let shipped = file.shipped.map(|number| bundle::shipped_input(unpacked_bundle, number));
-            let path = shipped.unwrap_or_else(|| file.path.clone().into());
-            Piece { path, file, index, range: start..end, log: log.clone() }
+            let path = shipped.map_or_else(|| file.path.clone(), Location::Disk);
+            Piece { stores: stores.clone(), path, file, index, range: start..end, log: log.clone() }
         };
         let mut input =
             Self { pieces: source.splits[task as usize].iter().map(piece).collect(), ..Self::default() };
@@ -118,7 +125,8 @@ impl TaskInput {
     pub fn copy_files(&self, folder: &Path, is_over: impl Fn() -> bool) -> io::Result<Vec<PathBuf>> {
         let mut copies = Vec::new();
         self.for_each_opened(|piece, mut file| {
-            let name = Path::new(&piece.file.path).strip_prefix(&self.root).map_err(io::Error::other)?;
+            let spelled = piece.file.path.to_string();
+            let name = Path::new(&spelled).strip_prefix(&self.root).map_err(io::Error::other)?;
             // What a `..` in the glob left in the name must not lead out of the folder.
             let copy = folder.join(
                 name.iter()
@@ -162,12 +170,18 @@ impl Piece {
     }
 
     fn compression(&self) -> Option<Compression> {
-        Compression::of_file(&self.file.path)
+        self.file.compression()
     }
 
     /// Starting a byte early tells whether a line begins right at the split's start.
     fn open(&self) -> io::Result<Box<dyn Read>> {
-        self.log.open(&self.path, &self.file, self.index, self.range.start.saturating_sub(1)..self.range.end)
+        self.log.open(
+            self.stores.of(&self.path),
+            &self.path,
+            &self.file,
+            self.index,
+            self.range.start.saturating_sub(1)..self.range.end,
+        )
     }
 
     fn lines(&self, file: Box<dyn Read>) -> io::Result<BufReader<Box<dyn Read>>> {
@@ -179,14 +193,17 @@ impl Piece {
 }
 
 fn common_folder(files: &[InputFile]) -> PathBuf {
-    let mut folder = files.first().and_then(|file| Path::new(&file.path).parent()).unwrap_or(Path::new(""));
+    let Some(first) = files.first() else { return PathBuf::new() };
+    let mut folder = PathBuf::from(first.path.parent().to_string());
     for file in files {
-        folder = folder
-            .ancestors()
-            .find(|&outer| Path::new(&file.path).starts_with(outer))
-            .unwrap_or(Path::new(""));
+        let spelled = file.path.to_string();
+        while !Path::new(&spelled).starts_with(&folder) {
+            if !folder.pop() {
+                return PathBuf::new();
+            }
+        }
     }
-    folder.to_owned()
+    folder
 }
 
 /// The first line with a line end and no byte order mark, and how long it was in the file.
@@ -240,12 +257,13 @@ mod tests {
     use launcher_model::{Plan, Source, Stage};
 
     use super::*;
+    use crate::OnDisk;
     use crate::compression::compressed;
-    use crate::store_of;
+    use crate::store::Store;
 
     fn save(path: &Path, content: &[u8]) -> InputFile {
         let compression = Compression::of_file(path.to_str().unwrap());
-        let mut file = compressed(store_of(path).create(path).unwrap(), compression).unwrap();
+        let mut file = compressed(OnDisk.create(&Location::parse(path)).unwrap(), compression).unwrap();
         file.write_all(content).and_then(|()| file.finish()).unwrap();
         crate::store::describe_on_disk(path).unwrap()
     }
@@ -253,9 +271,10 @@ mod tests {
     fn stdins(source: FileSource, parallelism: Option<u32>, split_bytes: u64) -> io::Result<Vec<Vec<u8>>> {
         let stage = Stage { source: Source::Files(source), parallelism, ..Stage::default() };
         let mut plan = Plan { stages: vec![stage], ..Plan::default() };
-        crate::resolve(&mut plan, split_bytes, 1, false).unwrap();
+        crate::resolve(&mut plan, split_bytes, 1, None).unwrap();
         let stdin = |task| {
             let input = TaskInput::new(
+                &Stores::from_environment(),
                 plan.stages[0].source.files().unwrap(),
                 task,
                 Path::new(""),
@@ -312,7 +331,10 @@ mod tests {
                     ..FileSource::default()
                 };
                 let error = stdins(source, Some(2), 100).unwrap_err().to_string();
-                assert!(error.starts_with(&whole.path) && error.contains("is truncated"), "{len}: {error}");
+                assert!(
+                    error.starts_with(&whole.path.to_string()) && error.contains("is truncated"),
+                    "{len}: {error}"
+                );
             }
         }
     }

@@ -16,11 +16,10 @@ use std::io;
 
 pub use commit::{CommitError, Part, Staging, Turn, Winner, check_output, check_overlap, commit_all};
 pub use input::TaskInput;
-pub use listing::{Listed, list, list_input, normalize};
+pub use listing::{Listed, list, list_on_disk, normalize};
 pub use splits::{resolve, share_lines};
 pub use store::{
-    NewFile, ObjectUrl, STORE_VARIABLES, Store, hdfs_url, is_url, remove_tree, store_of, sync_folder,
-    use_hadoop,
+    InputReader, NewFile, OnDisk, Renamer, STORE_VARIABLES, Store, Stores, remove_tree, sync_folder,
 };
 pub use versions::{ReadLog, check_one_version};
 

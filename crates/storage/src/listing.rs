@@ -1,13 +1,13 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::io;
 use std::path::{Component, Path, PathBuf};
+use std::{fmt, io};
 
 use launcher_model::{InputFile, Problem, ProblemKind, limits};
 use walkdir::WalkDir;
 
-use crate::store::{Part, describe_on_disk, list_objects, list_on_hdfs};
-use crate::{ObjectUrl, at, hdfs_url};
+use crate::at;
+use crate::store::{Part, describe_on_disk};
 
 pub struct Listed {
     pub path: PathBuf,
@@ -131,22 +131,23 @@ pub(crate) fn too_many_files(pattern: &str) -> Problem {
 const WHERE_PATHS_START: &str =
     "a relative path starts from the working directory, or from the job file's folder if it is written there";
 
-/// The files that a `read` pattern stands for.
-pub fn list_input(base: &Path, pattern: &str) -> Result<Vec<InputFile>, Problem> {
-    let (files, shown) = match (hdfs_url(Path::new(pattern)), ObjectUrl::of(Path::new(pattern))) {
-        (Some(_), _) => (list_on_hdfs(pattern)?, pattern.into()),
-        (_, Some(url)) => (list_objects(&url)?, pattern.into()),
-        (None, None) => {
-            let listed = list(base, pattern, |name| is_hidden(name))?.into_iter();
-            let files = listed.filter(|listed| listed.len.is_some()).map(|listed| input_file(&listed.path));
-            (files.collect::<Result<_, _>>()?, base.join(pattern))
+/// The files on this machine that a `read` pattern stands for.
+pub fn list_on_disk(base: &Path, pattern: &str) -> Result<Vec<InputFile>, Problem> {
+    let mut files = Vec::new();
+    for listed in list(base, pattern, |name| is_hidden(name))? {
+        if listed.len.is_some() {
+            files.push(input_file(&listed.path)?);
         }
-    };
+    }
     if files.is_empty() {
-        let problem = Problem::new(format!("{} holds no input files", shown.display()));
-        return Err(problem.hint("names that start with `_` or `.` are skipped"));
+        return Err(no_input_files(base.join(pattern).display()));
     }
     Ok(files)
+}
+
+pub(crate) fn no_input_files(pattern: impl fmt::Display) -> Problem {
+    Problem::new(format!("{pattern} holds no input files"))
+        .hint("names that start with `_` or `.` are skipped")
 }
 
 fn input_file(path: &Path) -> Result<InputFile, Problem> {
@@ -174,8 +175,8 @@ mod tests {
             std::fs::write(base.join(file), "x").unwrap();
         }
         let names = |pattern| {
-            let files = list_input(&base, pattern).unwrap();
-            files.iter().map(|file| file.path.rsplit('/').next().unwrap()).collect::<Vec<_>>().join(" ")
+            let files = list_on_disk(&base, pattern).unwrap();
+            files.iter().map(|file| file.path.name()).collect::<Vec<_>>().join(" ")
         };
         assert_eq!(names("in"), "a.txt b.txt d.txt");
         assert_eq!(names("in/*"), "a.txt b.txt d.txt");
@@ -190,7 +191,9 @@ mod tests {
             "",
         )
         .unwrap();
-        assert!(list_input(&base, "in/*.txt").unwrap_err().message.ends_with("has a name that is not UTF-8"));
-        assert!(list_input(&base, "in/*.csv").unwrap_err().message.starts_with("nothing matches"));
+        assert!(
+            list_on_disk(&base, "in/*.txt").unwrap_err().message.ends_with("has a name that is not UTF-8")
+        );
+        assert!(list_on_disk(&base, "in/*.csv").unwrap_err().message.starts_with("nothing matches"));
     }
 }

@@ -5,11 +5,9 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek};
 use std::path::Path;
 
-use launcher_model::{
-    Compression, FileSource, InputFile, Plan, Problem, Reading, Source, Split, StageId, limits,
-};
+use launcher_model::{FileSource, InputFile, Plan, Problem, Reading, Source, Split, StageId, limits};
 
-use crate::list_input;
+use crate::Stores;
 
 /// Cuts every stage's input into splits and counts the tasks.
 ///
@@ -18,15 +16,15 @@ pub fn resolve(
     plan: &mut Plan,
     split_bytes: u64,
     default_tasks: u32,
-    on_cluster: bool,
+    on_cluster: Option<&Stores>,
 ) -> Result<(), (StageId, Problem)> {
     // A file may change between two listings, and all stages must agree on one version of it.
     let mut first_listed = HashMap::new();
     for (id, stage) in plan.stages.iter_mut().enumerate() {
         let Source::Files(source) = &mut stage.source else { continue };
-        if on_cluster {
+        if let Some(stores) = on_cluster {
             for pattern in std::mem::take(&mut source.unlisted) {
-                source.files.extend(list_input(Path::new("/"), &pattern).map_err(|problem| (id, problem))?);
+                source.files.extend(stores.list_input(&pattern).map_err(|problem| (id, problem))?);
             }
         }
         for file in source.files.iter_mut().filter(|file| file.shipped.is_none()) {
@@ -73,16 +71,15 @@ fn check_files(source: &FileSource) -> Result<(), Problem> {
         return Err(problem.hint("read fewer, or join small files"));
     }
     let are_named_on_stdin = matches!(source.reading, Reading::Whole { .. });
-    match source.files.iter().find(|file| are_named_on_stdin && file.path.contains('\n')) {
-        Some(file) => {
-            Err(Problem::new(format!("{:?} has a line break in its name", file.path)).hint("rename it"))
-        }
+    match source.files.iter().find(|file| are_named_on_stdin && file.path.to_string().contains('\n')) {
+        Some(file) => Err(Problem::new(format!("{:?} has a line break in its name", file.path.to_string()))
+            .hint("rename it")),
         None => Ok(()),
     }
 }
 
 fn can_split(source: &FileSource, file: &InputFile) -> bool {
-    matches!(source.reading, Reading::Lines { split: true, .. }) && Compression::of_file(&file.path).is_none()
+    matches!(source.reading, Reading::Lines { split: true, .. }) && file.compression().is_none()
 }
 
 fn batches(files: &[InputFile], batch: u32) -> Vec<Vec<Split>> {
@@ -140,13 +137,14 @@ fn part(whole: u64, numerator: u64, denominator: u64) -> u64 {
 
 #[cfg(test)]
 mod tests {
+    use launcher_model::Location;
+
     use super::*;
 
     #[test]
     fn files_that_cannot_be_split_are_grouped_by_size_and_leave_no_task_idle() {
         let shares = |lens: &[u64], tasks| {
-            let files =
-                lens.iter().map(|&len| InputFile { path: "a.gz".into(), len, ..InputFile::default() });
+            let files = lens.iter().map(|&len| InputFile::new(Location::parse("a.gz"), len));
             let shares = share_evenly(&FileSource { files: files.collect(), ..FileSource::default() }, tasks);
             shares.iter().map(Vec::len).collect::<Vec<_>>()
         };

@@ -1,4 +1,4 @@
-//! The places that a job's paths can be in. A path that is a URL is on HDFS or in an object store.
+//! The stores that a job's files can be in: a disk, HDFS, and buckets.
 
 mod disk;
 mod hdfs;
@@ -7,77 +7,80 @@ mod pattern;
 
 use std::io::{self, Read, Write};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
-use launcher_hadoop::HdfsUrl;
-use launcher_model::InputFile;
+use launcher_model::{InputFile, Location, Problem};
 use launcher_runtime::blocking::block_in_place;
 
-pub use self::disk::{describe as describe_on_disk, remove_tree, sync_folder};
-pub use self::hdfs::{list_on_hdfs, use_hadoop};
-pub use self::objects::{Bucket, ObjectUrl, STORE_VARIABLES, Versioned, list_objects};
+pub use self::disk::{OnDisk, describe as describe_on_disk, remove_tree, sync_folder};
+use self::hdfs::OnHdfs;
+use self::objects::InBuckets;
+pub use self::objects::{Bucket, STORE_VARIABLES, Versioned};
 pub use self::pattern::Part;
+use crate::list_on_disk;
+use crate::listing::no_input_files;
 
 /// The bit of a folder's mode that lets only an entry's owner rename it.
 const STICKY: u32 = 0o1000;
 
 /// Every call may block. Nothing new is more readable than the folder that it lies in.
-pub trait Store: Sync {
-    fn exists(&self, file: &Path) -> io::Result<bool>;
+pub trait Store: Send + Sync {
+    fn exists(&self, file: &Location) -> io::Result<bool>;
 
     /// Fails for a file.
-    fn is_empty(&self, folder: &Path) -> io::Result<bool>;
+    fn is_empty(&self, folder: &Location) -> io::Result<bool>;
 
     /// The one spelling of a path that has several.
-    fn canonical(&self, path: &Path) -> io::Result<PathBuf>;
+    fn canonical(&self, path: &Location) -> io::Result<Location>;
 
     /// At any depth, by their names within the folder, with their lengths.
-    fn files_in(&self, folder: &Path) -> io::Result<Vec<(String, u64)>>;
+    fn files_in(&self, folder: &Location) -> io::Result<Vec<(String, u64)>>;
 
     /// Also returns the length of the whole file.
-    fn open(&self, file: &Path, offset: u64) -> io::Result<(Box<dyn Read>, u64)>;
+    fn open(&self, file: &Location, offset: u64) -> io::Result<(Box<dyn Read>, u64)>;
 
     /// Reads the listed version of a file from the start of `wanted`. Little past `wanted` will be read.
     fn open_input(
         &self,
-        path: &Path,
+        path: &Location,
         listed: &InputFile,
         wanted: Range<u64>,
     ) -> io::Result<Box<dyn InputReader>>;
 
     /// Never makes a folder. The file gets no permission that `mode` lacks, in a store that has permissions.
-    fn create_with_mode(&self, file: &Path, mode: u32) -> io::Result<Box<dyn NewFile>>;
+    fn create_with_mode(&self, file: &Location, mode: u32) -> io::Result<Box<dyn NewFile>>;
 
-    fn create(&self, file: &Path) -> io::Result<Box<dyn NewFile>> {
+    fn create(&self, file: &Location) -> io::Result<Box<dyn NewFile>> {
         self.create_with_mode(file, 0o666)
     }
 
-    fn make_folders(&self, folder: &Path) -> io::Result<()>;
+    fn make_folders(&self, folder: &Location) -> io::Result<()>;
 
     /// Only its owner can enter it. Missing folders above it are made as usual.
-    fn make_private_folder(&self, folder: &Path) -> io::Result<()>;
+    fn make_private_folder(&self, folder: &Location) -> io::Result<()>;
 
-    fn remove_file(&self, file: &Path) -> io::Result<()>;
+    fn remove_file(&self, file: &Location) -> io::Result<()>;
 
-    fn remove_folder(&self, folder: &Path) -> io::Result<()>;
+    fn remove_folder(&self, folder: &Location) -> io::Result<()>;
 
     /// A store without one shows no file before it is finished.
     fn renamer(&self) -> Option<&dyn Renamer>;
 
-    fn read(&self, file: &Path) -> io::Result<Vec<u8>> {
+    fn read(&self, file: &Location) -> io::Result<Vec<u8>> {
         let mut content = Vec::new();
         self.open(file, 0)?.0.read_to_end(&mut content).map(|_| content)
     }
 
-    fn write(&self, file: &Path, content: &[u8]) -> io::Result<()> {
+    fn write(&self, file: &Location, content: &[u8]) -> io::Result<()> {
         let mut file = self.create(file)?;
         file.write_all(content).and_then(|()| file.finish())
     }
 
     /// Readers see the old content or the new, and never a part.
-    fn replace(&self, file: &Path, content: &[u8]) -> io::Result<()> {
+    fn replace(&self, file: &Location, content: &[u8]) -> io::Result<()> {
         let Some(renamer) = self.renamer() else { return self.write(file, content) };
-        let draft = file.with_file_name(format!(".draft-{:x}", fastrand::u64(..)));
+        let draft = file.parent().join(&format!(".draft-{:x}", fastrand::u64(..)));
         let moved = self.write(&draft, content).and_then(|()| renamer.rename(&draft, file));
         moved.inspect_err(|_| _ = self.remove_file(&draft))
     }
@@ -86,16 +89,16 @@ pub trait Store: Sync {
 /// A store that can rename a folder in one step.
 pub trait Renamer: Store {
     /// Fails if it is known already that no new folder can be renamed to this path.
-    fn check_replaceable(&self, folder: &Path, overwrite: bool) -> io::Result<()>;
+    fn check_replaceable(&self, folder: &Location, overwrite: bool) -> io::Result<()>;
 
     /// Gives the folder `to` the group, the ACLs and the mode of `from`, and never more readers than that has.
-    fn copy_access(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn copy_access(&self, from: &Location, to: &Location) -> io::Result<()>;
 
     /// Replaces a file or an empty folder.
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn rename(&self, from: &Location, to: &Location) -> io::Result<()>;
 
     /// Makes the names in a folder outlast a power cut.
-    fn sync_folder(&self, folder: &Path) -> io::Result<()>;
+    fn sync_folder(&self, folder: &Location) -> io::Result<()>;
 }
 
 /// An open input file. It fails once the file is plainly no longer the one that was listed.
@@ -114,21 +117,64 @@ pub trait NewFile: Write + Send {
     fn finish(self: Box<Self>) -> io::Result<()>;
 }
 
-pub fn store_of(path: &Path) -> &'static dyn Store {
-    match (hdfs_url(path), ObjectUrl::of(path)) {
-        (Some(_), _) => &hdfs::OnHdfs,
-        (_, Some(_)) => &objects::InBucket,
-        (None, None) => &disk::OnDisk,
+/// One process's access to every store. Clones share their connections, which are made on first use.
+#[derive(Clone)]
+pub struct Stores(Arc<Connections>);
+
+struct Connections {
+    disk: Box<dyn Store>,
+    hdfs: OnHdfs,
+    buckets: InBuckets,
+}
+
+impl Stores {
+    /// Takes the credentials, and Hadoop's cluster and user, from this process's environment.
+    pub fn from_environment() -> Self {
+        Self::with_disk(OnDisk)
     }
-}
 
-pub fn hdfs_url(path: &Path) -> Option<HdfsUrl> {
-    HdfsUrl::parse(path.to_str()?)
-}
+    /// For a process that YARN has started, which uses its job's cluster and user.
+    pub fn on_hadoop(context: Arc<launcher_hadoop::Context>) -> Self {
+        Self(Arc::new(Connections {
+            disk: Box::new(OnDisk),
+            hdfs: OnHdfs::of(context),
+            buckets: InBuckets::default(),
+        }))
+    }
 
-/// Of a store that the launcher knows.
-pub fn is_url(path: &Path) -> bool {
-    hdfs_url(path).is_some() || ObjectUrl::of(path).is_some()
+    /// Lets a test put a disk that fails in the real one's place.
+    pub fn with_disk(disk: impl Store + 'static) -> Self {
+        Self(Arc::new(Connections {
+            disk: Box::new(disk),
+            hdfs: OnHdfs::default(),
+            buckets: InBuckets::default(),
+        }))
+    }
+
+    pub fn of(&self, location: &Location) -> &dyn Store {
+        match location {
+            Location::Disk(_) => &*self.0.disk,
+            Location::Hdfs(_) => &self.0.hdfs,
+            Location::Object(_) => &self.0.buckets,
+        }
+    }
+
+    /// The files that a `read` pattern stands for. On a disk, the pattern must be absolute.
+    pub fn list_input(&self, pattern: &Location) -> Result<Vec<InputFile>, Problem> {
+        let files = match pattern {
+            Location::Disk(path) => return list_on_disk(Path::new("/"), &path.to_string_lossy()),
+            Location::Hdfs(url) => self.0.hdfs.list(url)?,
+            Location::Object(url) => self.0.buckets.list(url)?,
+        };
+        if files.is_empty() {
+            return Err(no_input_files(pattern));
+        }
+        Ok(files)
+    }
+
+    pub(crate) fn bucket(&self, location: &Location) -> io::Result<Bucket> {
+        Ok(self.0.buckets.locate(location)?.0)
+    }
 }
 
 /// Tokio's own `block_on` would swallow a wake-up meant for the main future, if that is the caller.

@@ -6,15 +6,14 @@
 
 use std::io::{self, BufReader, Read, Write};
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
-use launcher_model::{InputFile, RangeRead};
+use launcher_model::{InputFile, Location, RangeRead};
 use parking_lot::{Mutex, MutexGuard};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::store::InputReader;
-use crate::{at, store_of};
+use crate::{Store, Stores, at};
 
 /// How much of a file's end goes into its stamp.
 pub(crate) const EDGE_BYTES: u64 = 4 << 10;
@@ -47,13 +46,14 @@ impl ReadLog {
     /// Reads from the start of `wanted` up to the listed length. `index` is the file's place in its stage.
     pub(crate) fn open(
         &self,
-        path: &Path,
+        store: &dyn Store,
+        path: &Location,
         listed: &InputFile,
         index: usize,
         wanted: Range<u64>,
     ) -> io::Result<Box<dyn Read>> {
         let start = wanted.start;
-        let file = store_of(path).open_input(path, listed, wanted)?;
+        let file = store.open_input(path, listed, wanted)?;
         let mut entry = None;
         if listed.stamp.is_some() {
             let mut reads = self.lock();
@@ -109,16 +109,21 @@ impl Read for LoggedReader {
 }
 
 /// Takes every read of one file that has changed.
-pub fn check_one_version(reads: &[(InputFile, RangeRead)]) -> io::Result<()> {
+pub fn check_one_version(stores: &Stores, reads: &[(InputFile, RangeRead)]) -> io::Result<()> {
     for (file, read) in reads {
-        check_still_there(Path::new(&file.path), file, read).map_err(at(&file.path))?;
+        check_still_there(stores.of(&file.path), &file.path, file, read).map_err(at(&file.path))?;
     }
     Ok(())
 }
 
 /// Fails unless the file still holds the bytes that were read.
-pub(crate) fn check_still_there(path: &Path, listed: &InputFile, read: &RangeRead) -> io::Result<()> {
-    let file = store_of(path).open_input(path, listed, read.start..read.end)?;
+pub(crate) fn check_still_there(
+    store: &dyn Store,
+    path: &Location,
+    listed: &InputFile,
+    read: &RangeRead,
+) -> io::Result<()> {
+    let file = store.open_input(path, listed, read.start..read.end)?;
     let mut hasher = Hasher(Xxh3::new());
     io::copy(&mut BufReader::with_capacity(1 << 16, file.take(read.end - read.start)), &mut hasher)?;
     if hasher.0.digest() != read.digest {
@@ -144,8 +149,10 @@ impl Write for Hasher {
 mod tests {
     use std::fs::{self, File};
     use std::os::unix::fs::FileExt;
+    use std::path::Path;
 
     use super::*;
+    use crate::OnDisk;
 
     const LEN: u64 = 100_000;
 
@@ -154,16 +161,20 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("in");
         fs::write(&path, [b'a'; LEN as usize]).unwrap();
-        let listed = crate::list_input(folder.path(), "in").unwrap().remove(0);
+        let listed = crate::list_on_disk(folder.path(), "in").unwrap().remove(0);
         let log = ReadLog::default();
-        log.open(&path, &listed, 0, 0..LEN / 2)?.read_exact(&mut [0; LEN as usize / 2])?;
+        log.open(&OnDisk, &listed.path, &listed, 0, 0..LEN / 2)?.read_exact(&mut [0; LEN as usize / 2])?;
         // Older kernels stamp files by a clock that ticks every few milliseconds.
         std::thread::sleep(std::time::Duration::from_millis(20));
         change(&path, File::options().write(true).open(&path).unwrap()).unwrap();
-        let rest = io::copy(&mut log.open(&path, &listed, 0, LEN / 2..LEN)?, &mut io::sink())?;
+        let rest =
+            io::copy(&mut log.open(&OnDisk, &listed.path, &listed, 0, LEN / 2..LEN)?, &mut io::sink())?;
         assert_eq!(rest, LEN / 2);
         assert!(log.reads()[1].saw_change);
-        check_one_version(&log.reads().into_iter().map(|read| (listed.clone(), read)).collect::<Vec<_>>())
+        check_one_version(
+            &Stores::from_environment(),
+            &log.reads().into_iter().map(|read| (listed.clone(), read)).collect::<Vec<_>>(),
+        )
     }
 
     #[test]

@@ -138,7 +138,7 @@ impl Attempt {
         let folder = &self.job.spec.settings.checkpoints.as_ref()?.folder;
         let fingerprint = self.stage().fingerprint.as_ref().filter(|_| self.stage().command.is_some())?;
         let inputs = self.locations.iter().map(|locations| locations.digest);
-        Some(Checkpoint::new(folder, fingerprint, self.running.task, inputs))
+        Some(Checkpoint::new(&self.node.options.stores, folder, fingerprint, self.running.task, inputs))
     }
 
     /// Takes the job's own checkpoint, or else that of the job which it resumes.

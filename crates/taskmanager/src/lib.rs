@@ -28,10 +28,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use launcher_model::text;
+use launcher_model::{Location, text};
 use launcher_rpc::proto::task_manager_server::TaskManagerServer;
 use launcher_rpc::{Credentials, MAX_MESSAGE_BYTES};
 use launcher_runtime::blocking::block_in_place;
+use launcher_storage::Stores;
 
 use crate::guardian::Guardian;
 use crate::node::Node;
@@ -46,7 +47,8 @@ pub struct Options {
     /// Made at the start and removed at the end.
     pub work_folder: PathBuf,
     /// Holds each secret as the file `NAME/KEY`.
-    pub secrets_folder: PathBuf,
+    pub secrets_folder: Location,
+    pub stores: Stores,
     pub heartbeat_timeout: Duration,
     pub orphan_timeout: Duration,
     /// Absent in a pod, whose end takes its processes with it.

@@ -4,12 +4,11 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use launcher_config::MASK;
-use launcher_model::{OptionSecrets, Plan, Stage};
-use launcher_storage::{at, store_of};
+use launcher_model::{Location, OptionSecrets, Plan, Stage};
+use launcher_storage::{Stores, at};
 use walkdir::WalkDir;
 
 /// A line of a longer secret with fewer letters and digits, such as a brace of JSON, gives nothing away.
@@ -29,11 +28,16 @@ pub struct Secrets {
 
 impl Secrets {
     /// Blocks. An error is one that may pass.
-    pub fn load(folder: &Path, plan: &Plan, from_options: &OptionSecrets) -> io::Result<Self> {
+    pub fn load(
+        stores: &Stores,
+        folder: &Location,
+        plan: &Plan,
+        from_options: &OptionSecrets,
+    ) -> io::Result<Self> {
         let mut values = HashMap::new();
         let mut lines = Vec::new();
         for (name, key) in plan.stages.iter().flat_map(Stage::secrets) {
-            let value = read(folder, name, key)?;
+            let value = read(stores, folder, name, key)?;
             match value.as_deref().map(<[u8]>::trim_ascii) {
                 Ok(secret) if secret.contains(&b'\n') => lines.extend(telling_lines(secret)),
                 Ok(secret) if !secret.is_empty() => lines.push(secret.to_vec()),
@@ -74,11 +78,11 @@ impl Secrets {
     }
 }
 
-fn read(folder: &Path, name: &str, key: &str) -> io::Result<Result<Vec<u8>, String>> {
+fn read(stores: &Stores, folder: &Location, name: &str, key: &str) -> io::Result<Result<Vec<u8>, String>> {
     let file = folder.join(name).join(key);
-    let error = match store_of(&file).read(&file) {
+    let error = match stores.of(&file).read(&file) {
         Ok(value) => return Ok(Ok(value)),
-        Err(error) => at(file.display())(error),
+        Err(error) => at(&file)(error),
     };
     let remedy = match error.kind() {
         ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::IsADirectory => "create it",

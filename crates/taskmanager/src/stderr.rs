@@ -59,7 +59,8 @@ impl<'a> Stderr<'a> {
 
 #[cfg(test)]
 mod tests {
-    use launcher_model::{EnvValue, Plan, Stage};
+    use launcher_model::{EnvValue, Location, Plan, Stage};
+    use launcher_storage::Stores;
 
     use super::*;
 
@@ -70,7 +71,8 @@ mod tests {
         std::fs::write(folder.path().join("db/password"), "hunter2\n").unwrap();
         let env = [("A".into(), EnvValue::Secret { name: "db".into(), key: "password".into() })].into();
         let secrets = Secrets::load(
-            folder.path(),
+            &Stores::from_environment(),
+            &Location::parse(folder.path()),
             &Plan { stages: vec![Stage { env, ..Stage::default() }], ..Plan::default() },
             &Default::default(),
         )

@@ -7,7 +7,7 @@ use launcher_model::{ClientRequest, Problem, Record, StageId};
 use launcher_rpc::{JobManagerClient, job_manager_client, proto, transfer};
 use launcher_runtime::Backoff;
 use launcher_runtime::blocking::block_in_place;
-use launcher_storage::{Staging, commit_all};
+use launcher_storage::{Staging, Stores, commit_all};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tonic::Status;
@@ -23,6 +23,7 @@ const QUIET_SETBACKS: u32 = 5;
 pub struct Courier<'a> {
     client: &'a JobClient,
     submission: &'a Submission,
+    stores: &'a Stores,
     /// What the job printed, if it came from the JobManager.
     printed: Mutex<Option<Collected>>,
 }
@@ -51,8 +52,8 @@ impl From<io::Error> for Setback {
 }
 
 impl<'a> Courier<'a> {
-    pub fn new(client: &'a JobClient, submission: &'a Submission) -> Self {
-        Self { client, submission, printed: Mutex::new(None) }
+    pub fn new(client: &'a JobClient, submission: &'a Submission, stores: &'a Stores) -> Self {
+        Self { client, submission, stores, printed: Mutex::new(None) }
     }
 
     /// Meets the record's request, through broken connections. Drop the future when the request changes.
@@ -140,7 +141,7 @@ impl<'a> Courier<'a> {
             let latest = self.client.records.load().await.ok().flatten().map(|stored| stored.record);
             let is_delivered =
                 latest.is_some_and(|latest| latest.run == record.run && latest.client.delivered);
-            let is_ours = !is_delivered && first.folder().exists();
+            let is_ours = !is_delivered && first.folder().path().exists();
             if is_ours {
                 self.commit(record, &stagings).await?;
             }
@@ -157,7 +158,7 @@ impl<'a> Courier<'a> {
             Some(missing) => {
                 let message = format!(
                     "a client has collected the job's output before, and it is not in {}",
-                    missing.output().display()
+                    missing.output()
                 );
                 Err(Error::Delivery(Problem::new(message).hint("add `--rerun` to make it again")))
             }
@@ -204,7 +205,7 @@ impl<'a> Courier<'a> {
     fn stagings(&self, record: &Record) -> BTreeMap<StageId, Staging> {
         self.submission
             .client_folders()
-            .map(|(stage, output)| (stage, Staging::new(output, &record.run)))
+            .map(|(stage, output)| (stage, Staging::new(self.stores, output, &record.run)))
             .collect()
     }
 }

@@ -92,7 +92,7 @@ impl<'a> Download<'a> {
                 self.finish_arriving()?;
                 let (staging, sink) = (&self.stagings[&origin.stage], &self.plan.stages[origin.stage].sink);
                 match origin.is_archive {
-                    true => (origin, Target::Spool(tempfile::tempfile_in(staging.folder())?)),
+                    true => (origin, Target::Spool(tempfile::tempfile_in(staging.folder().path())?)),
                     false => (origin, Target::Part(staging.part(origin.attempt, sink.compression()))),
                 }
             }

@@ -19,6 +19,7 @@ use launcher_model::{JobId, JobSpec, JobState, Problem, between};
 use launcher_rpc::Credentials;
 use launcher_runtime::LogPipe;
 use launcher_runtime::process::termination;
+use launcher_storage::Stores;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -57,6 +58,7 @@ pub async fn job_manager(adopt: bool) -> anyhow::Result<ExitCode> {
     let credentials = Credentials::read(folder).context("cannot read the job's credentials")?;
     let inquirer = Inquirer { cluster: cluster.clone(), credentials: credentials.clone(), pods: first_pods };
     let host = Host {
+        stores: Stores::from_environment(),
         spec,
         credentials,
         records: Arc::new(ConfigMapStore { cluster: cluster.clone(), name: Names(&id).record() }),

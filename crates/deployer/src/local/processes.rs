@@ -15,7 +15,7 @@ use launcher_rpc::Credentials;
 use launcher_runtime::LogPipe;
 use launcher_runtime::blocking::block_in_place;
 use launcher_runtime::process::{role_command, termination};
-use launcher_storage::{Staging, remove_tree};
+use launcher_storage::{Staging, Stores, remove_tree};
 
 use super::folder::{JobFolder, is_held};
 use super::platform::Processes;
@@ -30,6 +30,7 @@ pub async fn job_manager(folder: PathBuf) -> anyhow::Result<ExitCode> {
     let spec = folder.read_spec().context("cannot read the job")?;
     liveness::start_beating(&folder.heartbeat()).context("cannot write in the job's folder")?;
     let host = Host {
+        stores: Stores::from_environment(),
         spec: spec.job.clone(),
         credentials: Credentials::read(&folder.runtime()).context("cannot read the job's credentials")?,
         records: Arc::new(folder.clone()),
@@ -135,7 +136,10 @@ pub async fn release(folder: &JobFolder, record: &Record) {
         Processes::new(folder.clone(), spec).stop_all().await;
     }
     if !record.commit.is_decided() {
-        record.staged.iter().for_each(|output| _ = Staging::new(output, &record.run).remove());
+        let stores = Stores::from_environment();
+        for output in &record.staged {
+            _ = Staging::new(&stores, output, &record.run).remove();
+        }
     }
     if let Err(error) = block_in_place(|| remove_tree(&folder.runtime())) {
         tracing::warn!("cannot remove all of {}: {error}", folder.runtime().display());

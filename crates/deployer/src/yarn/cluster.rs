@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use launcher_config::{Config, options};
-use launcher_hadoop::{Context, HadoopConfig, Hdfs, HdfsUrl, Keytab};
-use launcher_model::{JobId, Problem};
+use launcher_hadoop::{Context, HadoopConfig, Hdfs, Keytab};
+use launcher_model::{HdfsUrl, JobId, Problem};
 
 use super::folder::{self, JobFolder};
 use crate::Target;

@@ -12,8 +12,8 @@
 
 use std::io;
 
-use launcher_hadoop::{Hdfs, HdfsUrl};
-use launcher_model::Problem;
+use launcher_hadoop::Hdfs;
+use launcher_model::{HdfsUrl, Problem};
 use launcher_storage::unless_missing;
 
 use super::shipment::Shipment;

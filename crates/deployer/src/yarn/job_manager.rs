@@ -14,6 +14,7 @@ use launcher_hadoop::{Error, Tokens};
 use launcher_jobmanager::{Host, RecordStore, update};
 use launcher_model::{JobState, Record};
 use launcher_runtime::process::{role_command, termination};
+use launcher_storage::Stores;
 use tokio_util::sync::CancellationToken;
 
 use super::folder::BUNDLE_FILE;
@@ -104,6 +105,7 @@ async fn run(
 ) -> anyhow::Result<Master> {
     let work_folder = std::env::current_dir()?;
     let host = Host {
+        stores: Stores::on_hadoop(around.context.clone()),
         spec: around.shipment.spec.clone(),
         credentials: around.shipment.credentials()?,
         records: Arc::new(store.clone()),

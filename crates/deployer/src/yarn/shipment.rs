@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use launcher_hadoop::proto::Launch;
-use launcher_hadoop::{Context, HadoopConfig, HdfsUrl};
-use launcher_model::{JobSpec, Problem};
+use launcher_hadoop::{Context, HadoopConfig};
+use launcher_model::{HdfsUrl, JobSpec, Problem};
 use launcher_rpc::Credentials;
 use serde::{Deserialize, Serialize};
 
@@ -76,12 +76,11 @@ impl Shipment {
 }
 
 impl Surroundings {
-    /// Also makes the job's cluster the one that `hdfs:` paths are on.
     pub fn find() -> anyhow::Result<Self> {
         let shipment = Shipment::from_json(&std::fs::read(SHIPMENT_FILE)?)?;
         let config = HadoopConfig(shipment.hadoop.clone());
         let context = Arc::new(Context::in_container(config, shipment.user.clone(), TIMEOUT)?);
-        launcher_storage::use_hadoop(context.clone());
+
         let folder = JobFolder { hdfs: context.hdfs(&shipment.folder)?, url: shipment.folder.clone() };
         let (container, host) = (std::env::var("CONTAINER_ID")?, std::env::var("NM_HOST")?);
         Ok(Self { shipment, context, folder, container, host })

@@ -5,16 +5,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use launcher_config::options;
+use launcher_hadoop::HadoopConfig;
 use launcher_hadoop::proto::Launch;
 use launcher_hadoop::proto::report::State;
 use launcher_hadoop::yarn::tidy_diagnostics;
-use launcher_hadoop::{HadoopConfig, HdfsUrl};
 use launcher_jobmanager::RecordStore;
-use launcher_model::{Problem, Record, Side, Stage};
+use launcher_model::{HdfsUrl, Location, Problem, Record, Side, Stage};
 use launcher_rpc::Credentials;
 use launcher_runtime::Backoff;
 use launcher_runtime::process::own_binary;
-use launcher_storage::hdfs_url;
 
 use super::application::{Containers, application};
 use super::cluster::hdfs_option;
@@ -79,7 +78,7 @@ async fn claim_id(yarn: &Yarn, submission: &Submission) -> Result<Option<(Record
 /// Also returns the binary, if that has to be uploaded.
 fn pack(yarn: &Yarn, submission: &Submission) -> Result<(Shipment, Option<PathBuf>), Problem> {
     let (cluster, config) = (&yarn.cluster, &submission.config);
-    let shared_binary = config.find(&options::YARN_BINARY).and_then(|path| hdfs_url(&path));
+    let shared_binary = config.find(&options::YARN_BINARY).and_then(|path| HdfsUrl::parse(path.to_str()?));
     let binary = || {
         let file = config.path(&options::YARN_BINARY).map_or_else(own_binary, Ok)?;
         std::fs::File::open(&file)
@@ -208,11 +207,18 @@ fn file_systems(submission: &Submission, shipment: &Shipment) -> Vec<HdfsUrl> {
     let plan = submission.plan();
     let reads =
         plan.stages.iter().filter_map(|stage| stage.source.files()).flat_map(|source| &source.unlisted);
-    let paths = reads.map(Path::new).chain(plan.folders(Side::Cluster).map(|(_, path)| path.as_path()));
-    let paths = paths.chain(submission.spec.settings.checkpoints.iter().map(|it| it.folder.as_path()));
-    let paths = paths.chain(submission.record.history.iter().map(|it| it.folder.as_path()));
+    let paths = reads.chain(plan.folders(Side::Cluster).map(|(_, path)| path));
+    let paths =
+        paths.chain(submission.spec.settings.checkpoints.iter().map(|checkpoints| &checkpoints.folder));
+    let paths = paths.chain(submission.record.history.iter().map(|history| &history.folder));
     let secrets = plan.stages.iter().flat_map(Stage::secrets).next().map(|_| shipment.secrets.clone());
     // Tasks that call Hadoop's own tools expect the default one.
     let own = [shipment.folder.clone(), HdfsUrl::on_default("/")];
-    paths.filter_map(hdfs_url).chain(own).chain(secrets).chain(shipment.shared_binary.clone()).collect()
+    paths
+        .filter_map(Location::on_hdfs)
+        .cloned()
+        .chain(own)
+        .chain(secrets)
+        .chain(shipment.shared_binary.clone())
+        .collect()
 }

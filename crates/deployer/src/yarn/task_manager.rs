@@ -1,6 +1,8 @@
 //! A TaskManager in a container.
 
+use launcher_model::Location;
 use launcher_runtime::process::{own_binary, role_command, termination};
+use launcher_storage::Stores;
 use launcher_taskmanager::guardian::Guardian;
 
 use super::folder::Announcement;
@@ -15,7 +17,8 @@ pub async fn task_manager(name: String) -> anyhow::Result<()> {
         binary: own_binary()?,
         credentials: around.shipment.credentials()?,
         work_folder: std::env::current_dir()?.join("work"),
-        secrets_folder: around.shipment.secrets.to_string().into(),
+        secrets_folder: Location::Hdfs(around.shipment.secrets.clone()),
+        stores: Stores::on_hadoop(around.context.clone()),
         heartbeat_timeout: settings.heartbeat_timeout,
         orphan_timeout: settings.orphan_timeout,
         // A NodeManager kills only our process group, and each task has its own.

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use launcher_model::Problem;
+use launcher_model::{HdfsUrl, Problem};
 
 use super::{AUTHENTICATION_KEY, Context, Login, NAME_NODE_PROTOCOL, NameNodes};
+use crate::Tokens;
 use crate::ipc::{Channel, Credentials};
 use crate::proto::listing_reply::File;
 use crate::proto::{ListingReply, ListingRequest};
 use crate::sasl::ServicePrincipal;
-use crate::{HdfsUrl, Tokens};
 
 /// Lists files with their inode numbers, by calling one file system's NameNode directly.
 pub struct InodeLister(Channel);

@@ -1,10 +1,12 @@
 //! What a NodeManager is told to run.
 
+use launcher_model::HdfsUrl;
+
 use crate::config::host_of;
 use crate::proto::launch::{File, Variable};
 use crate::proto::local_file::{Kind, Url, Visibility};
 use crate::proto::{Launch, LocalFile};
-use crate::{FileStatus, HdfsUrl, Tokens};
+use crate::{FileStatus, Tokens};
 
 impl Launch {
     /// A shell reads `command`, so no user's text belongs in it.

@@ -1,7 +1,9 @@
 mod diagram;
 
 use launcher_deployer::{Error, Planned, Target};
-use launcher_model::{Command, FileSource, Input, Plan, Problem, Sink, Source, Stage, StageId, text};
+use launcher_model::{
+    Command, FileSource, Input, Location, Plan, Problem, Sink, Source, Stage, StageId, text,
+};
 use serde_json::{Value, json};
 
 use super::run::interrupt;
@@ -113,7 +115,7 @@ fn input(plan: &Plan, stage: &Stage) -> String {
             let size = text::size(source.files.iter().map(|file| file.len).sum());
             let listed = (!source.files.is_empty())
                 .then(|| format!("{} ({size})", text::count(source.files.len(), "file")));
-            listed.into_iter().chain(source.unlisted.clone()).collect()
+            listed.into_iter().chain(source.unlisted.iter().map(Location::to_string)).collect()
         }
     };
     parts.extend(
@@ -135,7 +137,7 @@ fn output(plan: &Plan, stage: &Stage) -> String {
             Some("collected".to_owned())
         }
         Sink::Print => Some("printed".to_owned()),
-        Sink::Folder { path, .. } => Some(path.display().to_string()),
+        Sink::Folder { path, .. } => Some(path.to_string()),
     };
     let compression = stage.sink.compression().map(|compression| compression.name().to_owned());
     [combine, sink, compression].into_iter().flatten().collect::<Vec<_>>().join(", ")

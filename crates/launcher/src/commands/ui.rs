@@ -118,7 +118,7 @@ impl Jobs for Source {
         let listed = self.lookup.jobs().await;
         let (jobs, remarks) = listed.unwrap_or_else(|error| (Vec::new(), vec![error.problem().to_reason()]));
         let mut listing = Listing { jobs, remarks };
-        if let Some(history) = History::configured(&self.lookup.config_at(&Config::default()))
+        if let Some(history) = self.lookup.history(&self.lookup.config_at(&Config::default()))
             && let Err(problem) = self.add_history(history, &mut listing).await
         {
             listing.remarks.push(problem.to_reason());

@@ -7,7 +7,6 @@ use std::io;
 
 use super::Staging;
 use super::manifest::{Move, SUCCESS, first_missing, targets};
-use crate::store::Bucket;
 
 impl Staging {
     /// Tries the rights that the commit will need. A bucket's policy can differ from one prefix to the next.
@@ -15,7 +14,7 @@ impl Staging {
         if self.store().renamer().is_some() {
             return Ok(());
         }
-        self.explain(Bucket::of(&self.output).and_then(|bucket| bucket.probe(&self.output)))
+        self.explain(self.bucket().and_then(|bucket| bucket.probe(&self.output)))
     }
 
     pub(super) fn check_staged(&self, ticket: &str) -> io::Result<()> {
@@ -30,7 +29,7 @@ impl Staging {
     /// The job has had its turn since before it looked at the output, so all that is there may go.
     pub(super) fn copy_into_place(&self, ticket: &str) -> io::Result<()> {
         let store = self.store();
-        let bucket = Bucket::of(&self.output)?;
+        let bucket = self.bucket()?;
         let moves = self.read_manifest(ticket)?;
         let earlier = store.files_in(&self.output)?;
         let marker = self.output.join(SUCCESS);

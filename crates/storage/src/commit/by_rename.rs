@@ -1,8 +1,9 @@
 //! The commit on a file system: the winners move into one folder, and one rename makes that the output.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::io;
-use std::path::PathBuf;
+
+use launcher_model::Location;
 
 use super::Staging;
 use super::manifest::{Move, SUCCESS, first_missing, targets};
@@ -20,12 +21,16 @@ impl Staging {
         if !store.exists(&ready)? {
             return if self.is_published(store, &moves)? { Ok(()) } else { Err(self.gone()) };
         }
-        let mut folders = BTreeSet::from([ready.clone()]);
+        let mut folders = HashSet::from([ready.clone()]);
         for file in &moves {
             let target = ready.join(&file.to);
-            if let Some(folder) = target.parent().filter(|&folder| !folders.contains(folder)) {
-                store.make_folders(folder)?;
-                folders.extend(folder.ancestors().take_while(|&outer| outer != ready).map(PathBuf::from));
+            let mut folder = target.parent();
+            if !folders.contains(&folder) {
+                store.make_folders(&folder)?;
+                // The loop ends at `ready` at the latest, which is known from the start.
+                while folders.insert(folder.clone()) {
+                    folder = folder.parent();
+                }
             }
             // A predecessor may have moved it.
             unless_missing(store.rename(&self.folder.join(&file.from), &target))?;
@@ -54,7 +59,7 @@ impl Staging {
         store.make_folders(&replaced.join(GUARD))?;
         store.rename(&self.ready(ticket), &self.output)?;
         // The rename has happened. A folder that may be written but not read cannot be opened for this.
-        match store.sync_folder(self.output.parent().unwrap_or(&self.output)) {
+        match store.sync_folder(&self.output.parent()) {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
             synced => synced,
         }
@@ -85,12 +90,12 @@ impl Staging {
         Ok(first_missing(present, targets(moves).chain([(SUCCESS, 0)])).is_none())
     }
 
-    fn replaced(&self) -> PathBuf {
+    fn replaced(&self) -> Location {
         self.folder.join("replaced")
     }
 
-    pub(super) fn ready(&self, ticket: &str) -> PathBuf {
-        self.folder.join(format!("ready-{ticket}"))
+    pub(super) fn ready(&self, ticket: &str) -> Location {
+        self.folder.join(&format!("ready-{ticket}"))
     }
 }
 
@@ -103,11 +108,13 @@ mod tests {
     use launcher_model::AttemptId;
 
     use super::*;
-    use crate::{Winner, commit_all};
+    use crate::{Stores, Winner, commit_all};
 
-    fn names(folder: &Path) -> Vec<String> {
-        let mut names: Vec<_> =
-            fs::read_dir(folder).unwrap().map(|e| e.unwrap().file_name().into_string().unwrap()).collect();
+    fn names(folder: &Location) -> Vec<String> {
+        let mut names: Vec<_> = fs::read_dir(folder.path())
+            .unwrap()
+            .map(|e| e.unwrap().file_name().into_string().unwrap())
+            .collect();
         names.sort();
         names
     }
@@ -121,9 +128,10 @@ mod tests {
     }
 
     fn prepared_as(directory: &Path, name: &str) -> Staging {
-        let staging = Staging::new(&directory.join(name), "run");
-        fs::create_dir(&staging.output).unwrap();
-        fs::write(staging.output.join("old"), "").unwrap();
+        let staging =
+            Staging::new(&Stores::from_environment(), &Location::parse(directory.join(name)), "run");
+        fs::create_dir(staging.output.path()).unwrap();
+        fs::write(staging.output.join("old").path(), "").unwrap();
         staging.create().unwrap();
         let attempts = [0, 1, 2].map(|number| attempt(&staging, number).unwrap());
         staging.prepare("t", &[attempts[2], attempts[0]], None).unwrap();
@@ -141,10 +149,10 @@ mod tests {
     #[test]
     fn a_successor_never_takes_missing_files_for_finished_work() {
         let losses: [fn(&Staging) -> io::Result<()>; 4] = [
-            |s| fs::remove_dir_all(&s.folder),
-            |s| fs::remove_dir(s.ready("t")),
-            |s| fs::remove_file(s.folder.join("attempt-0-0.files/d/0")),
-            |s| fs::write(s.folder.join("attempt-0-2.stdout"), ""),
+            |s| fs::remove_dir_all(s.folder.path()),
+            |s| fs::remove_dir(s.ready("t").path()),
+            |s| fs::remove_file(s.folder.join("attempt-0-0.files/d/0").path()),
+            |s| fs::write(s.folder.join("attempt-0-2.stdout").path(), ""),
         ];
         for loss in losses {
             let directory = tempfile::tempdir().unwrap();
@@ -160,9 +168,9 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let stagings = ["a", "b"].map(|name| prepared_as(directory.path(), name));
         // A file in this place makes the second output's renames fail.
-        fs::write(stagings[1].replaced(), "").unwrap();
+        fs::write(stagings[1].replaced().path(), "").unwrap();
         assert!(commit_all(&stagings, "t", true).is_err());
-        assert!(stagings[0].output.join(SUCCESS).exists());
+        assert!(stagings[0].output.join(SUCCESS).path().exists());
         stagings[0].withdraw("t").unwrap();
         assert_eq!(stagings.each_ref().map(|staging| names(&staging.output)), [["old"], ["old"]]);
         assert_eq!(names(&stagings[0].ready("t")).len(), 4);
@@ -170,7 +178,9 @@ mod tests {
 
     #[test]
     fn outputs_whose_long_names_begin_alike_have_their_own_hidden_folders() {
-        let folder = |end: &str| Staging::new(Path::new(&("x".repeat(200) + end)), "run").folder;
+        let folder = |end: &str| {
+            Staging::new(&Stores::from_environment(), &Location::parse("x".repeat(200) + end), "run").folder
+        };
         assert_ne!(folder("a"), folder("b"));
     }
 
@@ -179,9 +189,14 @@ mod tests {
         type Progress = fn(&Staging, &dyn Renamer) -> io::Result<()>;
         let crashes: [Progress; 5] = [
             |_, _| Ok(()),
-            |s, _| fs::rename(s.folder.join("attempt-0-2.stdout"), s.ready("t").join("part-00000")),
+            |s, _| {
+                fs::rename(s.folder.join("attempt-0-2.stdout").path(), s.ready("t").join("part-00000").path())
+            },
             |s, disk| s.assemble(disk, "t"),
-            |s, disk| s.assemble(disk, "t").and_then(|()| fs::rename(&s.output, s.folder.join("replaced"))),
+            |s, disk| {
+                s.assemble(disk, "t")
+                    .and_then(|()| fs::rename(s.output.path(), s.folder.join("replaced").path()))
+            },
             |s, _| commit(s, true),
         ];
         for crash in crashes {
@@ -190,10 +205,10 @@ mod tests {
             crash(&staging, staging.store().renamer().unwrap()).unwrap();
             commit(&staging, true).unwrap();
             staging.remove().unwrap();
-            assert_eq!(names(directory.path()), ["out"]);
+            assert_eq!(names(&Location::parse(directory.path())), ["out"]);
             assert_eq!(names(&staging.output), ["_SUCCESS", "d", "part-00000", "part-00001"]);
             assert_eq!(names(&staging.output.join("d")), ["0", "2"]);
-            assert_eq!(fs::read_to_string(staging.output.join("part-00000")).unwrap(), "2");
+            assert_eq!(fs::read_to_string(staging.output.join("part-00000").path()).unwrap(), "2");
         }
     }
 
@@ -213,6 +228,6 @@ mod tests {
         commit(&staging, true).unwrap();
         staging.remove().unwrap();
         assert!(attempt(&staging, 7).is_err());
-        assert_eq!(names(directory.path()), ["out"]);
+        assert_eq!(names(&Location::parse(directory.path())), ["out"]);
     }
 }

@@ -1,17 +1,16 @@
 //! What can be known about an output before any task runs.
 
 use std::io::ErrorKind;
-use std::path::Path;
 
-use launcher_model::Problem;
+use launcher_model::{Location, Problem};
 
-use crate::store_of;
+use crate::Stores;
 
 /// Refuses an output folder that the job could not replace, or would have to replace without leave.
-pub fn check_output(output: &Path, overwrite: bool) -> Result<(), Problem> {
-    let store = store_of(output);
+pub fn check_output(stores: &Stores, output: &Location, overwrite: bool) -> Result<(), Problem> {
+    let store = stores.of(output);
     let unusable = |error| {
-        Problem::new(format!("{} cannot be an output folder: {error}", output.display()))
+        Problem::new(format!("{} cannot be an output folder: {error}", output))
             .hint("check the path and your access to it, or write to another")
     };
     let is_free = match store.is_empty(output) {
@@ -25,24 +24,23 @@ pub fn check_output(output: &Path, overwrite: bool) -> Result<(), Problem> {
     if is_free || overwrite {
         return Ok(());
     }
-    Err(Problem::new(format!("the output {} already exists", output.display()))
+    Err(Problem::new(format!("the output {} already exists", output))
         .hint("write to another folder, or replace it with -Doutput.overwrite=true"))
 }
 
 /// Refuses an output folder whose replacement would take one of the job's `own` files with it.
-pub fn check_overlap<'a>(output: &Path, own: impl IntoIterator<Item = &'a Path>) -> Result<(), Problem> {
-    let Ok(folder) = store_of(output).canonical(output) else { return Ok(()) };
-    let is_inside = |path: &&Path| {
-        path.starts_with(&folder)
-            || store_of(path).canonical(path).is_ok_and(|real| real.starts_with(&folder))
+pub fn check_overlap<'a>(
+    stores: &Stores,
+    output: &Location,
+    own: impl IntoIterator<Item = &'a Location>,
+) -> Result<(), Problem> {
+    let Ok(folder) = stores.of(output).canonical(output) else { return Ok(()) };
+    let is_inside = |path: &&Location| {
+        path.is_within(&folder) || stores.of(path).canonical(path).is_ok_and(|real| real.is_within(&folder))
     };
     match own.into_iter().find(is_inside) {
         None => Ok(()),
-        Some(path) => Err(Problem::new(format!(
-            "the output {} holds {}, which the job uses",
-            output.display(),
-            path.display()
-        ))
-        .hint("write to a folder of its own")),
+        Some(path) => Err(Problem::new(format!("the output {} holds {}, which the job uses", output, path))
+            .hint("write to a folder of its own")),
     }
 }

@@ -3,8 +3,9 @@
 //! The object names the staging folder of the job whose turn it is, so a successor of its JobManager holds it too.
 
 use std::io::{self, ErrorKind};
-use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
+
+use launcher_model::Location;
 
 use super::{IN_USE, Staging, beside};
 use crate::store::{Bucket, Versioned};
@@ -37,7 +38,7 @@ impl Staging {
     }
 
     fn try_to_lock(&self) -> io::Result<Turn> {
-        let bucket = Bucket::of(&self.output)?;
+        let bucket = self.bucket()?;
         let current = bucket.read_versioned(&self.lock_object())?;
         if let Some(lock) = &current
             && holder(lock) != self.holder_name()
@@ -53,22 +54,21 @@ impl Staging {
 
     /// Fails unless the turn has been ours all along.
     pub(super) fn continue_turn(&self) -> io::Result<Lease<'_>> {
-        let bucket = Bucket::of(&self.output)?;
+        let bucket = self.bucket()?;
         let renewed_at = SystemTime::now();
         let Some(lock) = self.own_lock(&bucket)? else {
-            let message =
-                format!("{} was removed, or another job has taken it", self.lock_object().display());
+            let message = format!("{} was removed, or another job has taken it", self.lock_object());
             return Err(io::Error::new(ErrorKind::AlreadyExists, message));
         };
         if !self.write_lock(&bucket, Some(&lock))? {
             // A request that was sent twice gives this too, so the next try looks again.
-            return Err(io::Error::other(format!("{} has changed", self.lock_object().display())));
+            return Err(io::Error::other(format!("{} has changed", self.lock_object())));
         }
         Ok(Lease { staging: self, renewed_at })
     }
 
     pub(super) fn end_turn(&self) -> io::Result<()> {
-        if self.store().renamer().is_none() && self.own_lock(&Bucket::of(&self.output)?)?.is_some() {
+        if self.store().renamer().is_none() && self.own_lock(&self.bucket()?)?.is_some() {
             self.store().remove_file(&self.lock_object())?;
         }
         Ok(())
@@ -92,12 +92,12 @@ impl Staging {
         Ok(now.duration_since(lock.written_at).is_ok_and(|age| age > EXPIRY))
     }
 
-    fn lock_object(&self) -> PathBuf {
+    fn lock_object(&self) -> Location {
         beside(&self.output, "lock")
     }
 
     fn holder_name(&self) -> String {
-        self.folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        self.folder.name().to_owned()
     }
 }
 

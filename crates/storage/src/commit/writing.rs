@@ -43,7 +43,7 @@ impl Staging {
                 name.to_str().ok_or_else(|| io::Error::other("its name is not UTF-8; choose another"))?;
             let staged = format!("{}/{name}", staged_name(attempt, FILES));
             let path = self.folder.join(&staged);
-            self.store().make_folders(path.parent().unwrap_or(&self.folder))?;
+            self.store().make_folders(&path.parent())?;
             let mut file = self.store().create_with_mode(&path, mode)?;
             let len = io::copy(&mut BufReader::with_capacity(1 << 16, &mut *content), &mut file)?;
             file.finish()?;
@@ -54,7 +54,7 @@ impl Staging {
 
     /// Removes what an attempt that does not count has written.
     pub fn discard(&self, attempt: AttemptId) {
-        let staged = |kind| self.folder.join(staged_name(attempt, kind));
+        let staged = |kind| self.folder.join(&staged_name(attempt, kind));
         if self.check_in_use().is_ok() {
             _ = self.store().remove_file(&staged(STDOUT));
             _ = self.store().remove_folder(&staged(FILES));
@@ -67,7 +67,7 @@ impl Staging {
             return Ok(());
         }
         self.remove()?;
-        Err(io::Error::other(format!("{} has been removed", self.folder.display())))
+        Err(io::Error::other(format!("{} has been removed", self.folder)))
     }
 }
 
@@ -76,7 +76,8 @@ impl Part {
         if let Some(file) = self.file.take() {
             return Ok(file);
         }
-        let file = self.staging.store().create(&self.staging.folder.join(staged_name(self.attempt, kind)))?;
+        let file =
+            self.staging.store().create(&self.staging.folder.join(&staged_name(self.attempt, kind)))?;
         compressed(Box::new(Counted { file, bytes: self.stored_bytes.clone() }), self.compression)
     }
 

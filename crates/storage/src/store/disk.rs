@@ -9,9 +9,9 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use launcher_model::InputFile;
+use launcher_model::{InputFile, Location};
 use walkdir::WalkDir;
 
 pub use self::reading::describe;
@@ -22,19 +22,20 @@ use crate::unless_missing;
 pub struct OnDisk;
 
 impl Store for OnDisk {
-    fn exists(&self, path: &Path) -> io::Result<bool> {
-        path.try_exists()
+    fn exists(&self, path: &Location) -> io::Result<bool> {
+        path.path().try_exists()
     }
 
-    fn is_empty(&self, folder: &Path) -> io::Result<bool> {
-        Ok(fs::read_dir(folder)?.next().is_none())
+    fn is_empty(&self, folder: &Location) -> io::Result<bool> {
+        Ok(fs::read_dir(folder.path())?.next().is_none())
     }
 
-    fn canonical(&self, path: &Path) -> io::Result<PathBuf> {
-        path.canonicalize()
+    fn canonical(&self, path: &Location) -> io::Result<Location> {
+        path.path().canonicalize().map(Location::Disk)
     }
 
-    fn files_in(&self, folder: &Path) -> io::Result<Vec<(String, u64)>> {
+    fn files_in(&self, folder: &Location) -> io::Result<Vec<(String, u64)>> {
+        let folder = folder.path();
         let mut files = Vec::new();
         for entry in WalkDir::new(folder) {
             // Attempts that lost remove their files at any time.
@@ -48,7 +49,8 @@ impl Store for OnDisk {
         Ok(files)
     }
 
-    fn open(&self, file: &Path, offset: u64) -> io::Result<(Box<dyn Read>, u64)> {
+    fn open(&self, file: &Location, offset: u64) -> io::Result<(Box<dyn Read>, u64)> {
+        let file = file.path();
         let mut file = File::open(file)?;
         let length = file.metadata()?.len();
         file.seek(SeekFrom::Start(offset))?;
@@ -57,14 +59,15 @@ impl Store for OnDisk {
 
     fn open_input(
         &self,
-        path: &Path,
+        path: &Location,
         listed: &InputFile,
         wanted: Range<u64>,
     ) -> io::Result<Box<dyn InputReader>> {
-        Ok(Box::new(reading::Reader::open(path, listed, wanted.start)?))
+        Ok(Box::new(reading::Reader::open(path.path(), listed, wanted.start)?))
     }
 
-    fn create_with_mode(&self, file: &Path, mode: u32) -> io::Result<Box<dyn NewFile>> {
+    fn create_with_mode(&self, file: &Location, mode: u32) -> io::Result<Box<dyn NewFile>> {
+        let file = file.path();
         let around = access::folder_around(file)?;
         let permitted = within_folder_mode(mode, around.mode());
         let created = File::options().write(true).create(true).truncate(true).mode(permitted).open(file)?;
@@ -72,7 +75,8 @@ impl Store for OnDisk {
         Ok(Box::new(created))
     }
 
-    fn make_folders(&self, folder: &Path) -> io::Result<()> {
+    fn make_folders(&self, folder: &Location) -> io::Result<()> {
+        let folder = folder.path();
         let around = access::folder_around(folder)?;
         let missing: Vec<_> = folder.ancestors().take_while(|outer| !outer.exists()).collect();
         DirBuilder::new().recursive(true).mode(within_folder_mode(0o777, around.mode())).create(folder)?;
@@ -80,17 +84,17 @@ impl Store for OnDisk {
         Ok(())
     }
 
-    fn make_private_folder(&self, folder: &Path) -> io::Result<()> {
-        self.make_folders(folder.parent().unwrap_or(folder))?;
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)
+    fn make_private_folder(&self, folder: &Location) -> io::Result<()> {
+        self.make_folders(&folder.parent())?;
+        DirBuilder::new().recursive(true).mode(0o700).create(folder.path())
     }
 
-    fn remove_file(&self, file: &Path) -> io::Result<()> {
-        fs::remove_file(file)
+    fn remove_file(&self, file: &Location) -> io::Result<()> {
+        fs::remove_file(file.path())
     }
 
-    fn remove_folder(&self, folder: &Path) -> io::Result<()> {
-        remove_tree(folder)
+    fn remove_folder(&self, folder: &Location) -> io::Result<()> {
+        remove_tree(folder.path())
     }
 
     fn renamer(&self) -> Option<&dyn Renamer> {
@@ -99,20 +103,20 @@ impl Store for OnDisk {
 }
 
 impl Renamer for OnDisk {
-    fn check_replaceable(&self, folder: &Path, overwrite: bool) -> io::Result<()> {
-        replacing::check_replaceable(folder, overwrite)
+    fn check_replaceable(&self, folder: &Location, overwrite: bool) -> io::Result<()> {
+        replacing::check_replaceable(folder.path(), overwrite)
     }
 
-    fn copy_access(&self, from: &Path, to: &Path) -> io::Result<()> {
-        access::copy_access(from, to)
+    fn copy_access(&self, from: &Location, to: &Location) -> io::Result<()> {
+        access::copy_access(from.path(), to.path())
     }
 
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        fs::rename(from, to)
+    fn rename(&self, from: &Location, to: &Location) -> io::Result<()> {
+        fs::rename(from.path(), to.path())
     }
 
-    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
-        sync_folder(folder)
+    fn sync_folder(&self, folder: &Location) -> io::Result<()> {
+        sync_folder(folder.path())
     }
 }
 

@@ -1,56 +1,62 @@
+//! HDFS as a store.
+
 mod listing;
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
-use launcher_hadoop::{Context, HadoopConfig, Hdfs, HdfsReader, HdfsUrl, HdfsWriter};
-use launcher_model::{InputFile, Problem};
+use launcher_hadoop::{Context, HadoopConfig, Hdfs, HdfsReader, HdfsWriter};
+use launcher_model::{HdfsUrl, InputFile, Location, Problem};
 use xxhash_rust::xxh3::xxh3_64;
 
-pub use self::listing::list_on_hdfs;
-use super::{InputReader, NewFile, Renamer, STICKY, Store, hdfs_url, wait, within_folder_mode};
+use super::{InputReader, NewFile, Renamer, STICKY, Store, wait, within_folder_mode};
 use crate::versions::{EDGE_BYTES, changed};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-static CONTEXT: OnceLock<Result<Arc<Context>, Problem>> = OnceLock::new();
-
-/// Sets the cluster and the user for this process's `hdfs:` paths. Otherwise they come from its environment.
-pub fn use_hadoop(context: Arc<Context>) {
-    _ = CONTEXT.set(Ok(context));
+/// Without a context, it logs in on first use as the environment says.
+#[derive(Default)]
+pub struct OnHdfs {
+    context: OnceLock<Result<Arc<Context>, Problem>>,
 }
 
-fn context() -> Result<Arc<Context>, Problem> {
-    let from_environment = || {
-        let config = HadoopConfig::find_directory().map(|directory| HadoopConfig::load(&directory, &[]));
-        Context::log_in(config.transpose()?.unwrap_or_default(), None, TIMEOUT).map(Arc::new)
-    };
-    CONTEXT.get_or_init(from_environment).clone()
-}
-
-fn locate(path: &Path) -> io::Result<(Hdfs, HdfsUrl)> {
-    let url = hdfs_url(path).ok_or(ErrorKind::InvalidInput)?;
-    let found = context().and_then(|context| Ok((context.hdfs(&url)?, context.qualify(&url)?)));
-    found.map_err(|problem| io::Error::other(problem.to_reason()))
-}
-
-/// The mode for a new entry: `mode` within that of the nearest folder above, less the cluster's umask.
-fn permitted(hdfs: &Hdfs, url: &HdfsUrl, mode: u32) -> io::Result<u32> {
-    // A umask that is not in octal leaves everything private.
-    let umask = |context: Arc<Context>| {
-        u32::from_str_radix(context.config.get("fs.permissions.umask-mode").unwrap_or("022"), 8).ok()
-    };
-    let mode = mode & !context().ok().and_then(umask).unwrap_or(0o077);
-    for folder in Path::new(&url.path).ancestors().skip(1) {
-        if let Some(found) = crate::unless_missing(wait(hdfs.status(&folder.to_string_lossy())))? {
-            return Ok(within_folder_mode(mode, found.permission.into()));
-        }
+impl OnHdfs {
+    pub fn of(context: Arc<Context>) -> Self {
+        Self { context: OnceLock::from(Ok(context)) }
     }
-    Ok(mode)
+
+    fn context(&self) -> Result<Arc<Context>, Problem> {
+        let from_environment = || {
+            let config = HadoopConfig::find_directory().map(|directory| HadoopConfig::load(&directory, &[]));
+            Context::log_in(config.transpose()?.unwrap_or_default(), None, TIMEOUT).map(Arc::new)
+        };
+        self.context.get_or_init(from_environment).clone()
+    }
+
+    fn locate(&self, location: &Location) -> io::Result<(Hdfs, HdfsUrl)> {
+        let url = location.on_hdfs().ok_or(ErrorKind::InvalidInput)?;
+        let found = self.context().and_then(|context| Ok((context.hdfs(url)?, context.qualify(url)?)));
+        found.map_err(|problem| io::Error::other(problem.to_reason()))
+    }
+
+    /// The mode for a new entry: `mode` within that of the nearest folder above, less the cluster's umask.
+    fn permitted(&self, hdfs: &Hdfs, url: &HdfsUrl, mode: u32) -> io::Result<u32> {
+        // A umask that is not in octal leaves everything private.
+        let umask = |context: Arc<Context>| {
+            u32::from_str_radix(context.config.get("fs.permissions.umask-mode").unwrap_or("022"), 8).ok()
+        };
+        let mode = mode & !self.context().ok().and_then(umask).unwrap_or(0o077);
+        for folder in Path::new(&url.path).ancestors().skip(1) {
+            if let Some(found) = crate::unless_missing(wait(hdfs.status(&folder.to_string_lossy())))? {
+                return Ok(within_folder_mode(mode, found.permission.into()));
+            }
+        }
+        Ok(mode)
+    }
 }
 
 fn nanoseconds(milliseconds: u64) -> i64 {
@@ -63,28 +69,26 @@ async fn tail_digest(hdfs: &Hdfs, path: &str, len: u64) -> io::Result<u64> {
     Ok(xxh3_64(&hdfs.read_range(path, start..len).await?))
 }
 
-pub struct OnHdfs;
-
 impl Store for OnHdfs {
-    fn exists(&self, path: &Path) -> io::Result<bool> {
-        let (hdfs, url) = locate(path)?;
+    fn exists(&self, path: &Location) -> io::Result<bool> {
+        let (hdfs, url) = self.locate(path)?;
         Ok(crate::unless_missing(wait(hdfs.status(&url.path)))?.is_some())
     }
 
-    fn is_empty(&self, folder: &Path) -> io::Result<bool> {
-        let (hdfs, url) = locate(folder)?;
+    fn is_empty(&self, folder: &Location) -> io::Result<bool> {
+        let (hdfs, url) = self.locate(folder)?;
         match wait(hdfs.list(&url.path, 1))?.first() {
             Some(entry) if entry.path == url.path => Err(ErrorKind::NotADirectory.into()),
             first => Ok(first.is_none()),
         }
     }
 
-    fn canonical(&self, path: &Path) -> io::Result<PathBuf> {
-        Ok(locate(path)?.1.to_string().into())
+    fn canonical(&self, path: &Location) -> io::Result<Location> {
+        Ok(Location::Hdfs(self.locate(path)?.1))
     }
 
-    fn files_in(&self, folder: &Path) -> io::Result<Vec<(String, u64)>> {
-        let (hdfs, url) = locate(folder)?;
+    fn files_in(&self, folder: &Location) -> io::Result<Vec<(String, u64)>> {
+        let (hdfs, url) = self.locate(folder)?;
         let (mut files, mut folders) = (Vec::new(), vec![url.path.clone()]);
         while let Some(next) = folders.pop() {
             for entry in crate::unless_missing(wait(hdfs.list(&next, usize::MAX)))?.unwrap_or_default() {
@@ -98,8 +102,8 @@ impl Store for OnHdfs {
         Ok(files)
     }
 
-    fn open(&self, file: &Path, offset: u64) -> io::Result<(Box<dyn Read>, u64)> {
-        let (hdfs, url) = locate(file)?;
+    fn open(&self, file: &Location, offset: u64) -> io::Result<(Box<dyn Read>, u64)> {
+        let (hdfs, url) = self.locate(file)?;
         let file = wait(hdfs.open(&url.path, offset))?;
         let length = file.length;
         Ok((Box::new(Reader { file, chunk: Bytes::new(), has_changed: false }), length))
@@ -107,11 +111,11 @@ impl Store for OnHdfs {
 
     fn open_input(
         &self,
-        path: &Path,
+        path: &Location,
         listed: &InputFile,
         wanted: Range<u64>,
     ) -> io::Result<Box<dyn InputReader>> {
-        let (hdfs, url) = locate(path)?;
+        let (hdfs, url) = self.locate(path)?;
         let stamp = listed.stamp.unwrap_or_default();
         // A replacement is another inode, so this path never leads to one. A snapshot cannot change,
         // and its files have the inodes of the live ones.
@@ -135,36 +139,36 @@ impl Store for OnHdfs {
         Ok(Box::new(Reader { file, chunk: Bytes::new(), has_changed }))
     }
 
-    fn create_with_mode(&self, file: &Path, mode: u32) -> io::Result<Box<dyn NewFile>> {
-        let (hdfs, url) = locate(file)?;
-        let mode = permitted(&hdfs, &url, mode)?;
+    fn create_with_mode(&self, file: &Location, mode: u32) -> io::Result<Box<dyn NewFile>> {
+        let (hdfs, url) = self.locate(file)?;
+        let mode = self.permitted(&hdfs, &url, mode)?;
         Ok(Box::new(Writer(wait(hdfs.create(&url.path, mode))?)))
     }
 
-    fn write(&self, file: &Path, content: &[u8]) -> io::Result<()> {
-        let (hdfs, url) = locate(file)?;
-        let mode = permitted(&hdfs, &url, 0o666)?;
+    fn write(&self, file: &Location, content: &[u8]) -> io::Result<()> {
+        let (hdfs, url) = self.locate(file)?;
+        let mode = self.permitted(&hdfs, &url, 0o666)?;
         wait(hdfs.write(&url.path, mode, content))
     }
 
-    fn make_folders(&self, folder: &Path) -> io::Result<()> {
-        let (hdfs, url) = locate(folder)?;
-        let mode = permitted(&hdfs, &url, 0o777)?;
+    fn make_folders(&self, folder: &Location) -> io::Result<()> {
+        let (hdfs, url) = self.locate(folder)?;
+        let mode = self.permitted(&hdfs, &url, 0o777)?;
         wait(hdfs.make_folders(&url.path, mode))
     }
 
-    fn make_private_folder(&self, folder: &Path) -> io::Result<()> {
-        self.make_folders(folder.parent().unwrap_or(folder))?;
-        let (hdfs, url) = locate(folder)?;
+    fn make_private_folder(&self, folder: &Location) -> io::Result<()> {
+        self.make_folders(&folder.parent())?;
+        let (hdfs, url) = self.locate(folder)?;
         wait(hdfs.make_folders(&url.path, 0o700))
     }
 
-    fn remove_file(&self, file: &Path) -> io::Result<()> {
+    fn remove_file(&self, file: &Location) -> io::Result<()> {
         self.remove_folder(file)
     }
 
-    fn remove_folder(&self, folder: &Path) -> io::Result<()> {
-        let (hdfs, url) = locate(folder)?;
+    fn remove_folder(&self, folder: &Location) -> io::Result<()> {
+        let (hdfs, url) = self.locate(folder)?;
         wait(hdfs.remove_all(&url.path))
     }
 
@@ -175,28 +179,28 @@ impl Store for OnHdfs {
 
 impl Renamer for OnHdfs {
     /// Making the staging folder tries the right to write beside it, and a rename needs only this besides.
-    fn check_replaceable(&self, folder: &Path, _overwrite: bool) -> io::Result<()> {
-        let (hdfs, url) = locate(folder)?;
+    fn check_replaceable(&self, folder: &Location, _overwrite: bool) -> io::Result<()> {
+        let (hdfs, url) = self.locate(folder)?;
         let Some(existing) = crate::unless_missing(wait(hdfs.status(&url.path)))? else { return Ok(()) };
         let around = wait(hdfs.status(&url.join("..").path))?;
-        let user = context().map_err(io::Error::other)?.user.clone();
+        let user = self.context().map_err(io::Error::other)?.user.clone();
         if u32::from(around.permission) & STICKY != 0 && ![around.owner, existing.owner].contains(&user) {
             return Err(io::Error::new(ErrorKind::PermissionDenied, "only its owner may replace it"));
         }
         Ok(())
     }
 
-    fn copy_access(&self, from: &Path, to: &Path) -> io::Result<()> {
-        let ((hdfs, from), (_, to)) = (locate(from)?, locate(to)?);
+    fn copy_access(&self, from: &Location, to: &Location) -> io::Result<()> {
+        let ((hdfs, from), (_, to)) = (self.locate(from)?, self.locate(to)?);
         wait(hdfs.copy_access(&from.path, &to.path))
     }
 
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        let ((hdfs, from), (_, to)) = (locate(from)?, locate(to)?);
+    fn rename(&self, from: &Location, to: &Location) -> io::Result<()> {
+        let ((hdfs, from), (_, to)) = (self.locate(from)?, self.locate(to)?);
         wait(hdfs.rename(&from.path, &to.path))
     }
 
-    fn sync_folder(&self, _: &Path) -> io::Result<()> {
+    fn sync_folder(&self, _: &Location) -> io::Result<()> {
         Ok(())
     }
 }

@@ -5,26 +5,24 @@ mod connect;
 mod download;
 mod listing;
 mod upload;
-mod url;
 
+use std::collections::HashMap;
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use launcher_model::InputFile;
+use launcher_model::{Cloud, InputFile, Location};
 use object_store::list::PaginatedListStore;
 use object_store::multipart::MultipartStore;
 use object_store::path::Path as Key;
 use object_store::{ObjectStore, ObjectStoreExt};
+use parking_lot::Mutex;
 
 pub use self::conditional::Versioned;
 pub use self::connect::STORE_VARIABLES;
 use self::download::Download;
-pub use self::listing::list_objects;
 use self::upload::Upload;
-pub use self::url::ObjectUrl;
 use super::{InputReader, NewFile, Renamer, Store, wait};
 use crate::unless_missing;
 
@@ -44,9 +42,27 @@ impl<T: ObjectStore + MultipartStore + PaginatedListStore> Api for T {}
 #[derive(Clone)]
 pub struct Bucket(Arc<dyn Api>);
 
-fn locate(path: &Path) -> io::Result<(Bucket, Key)> {
-    let url = ObjectUrl::of(path).ok_or(ErrorKind::InvalidInput)?;
-    Ok((connect::bucket(&url)?, parse_key(&url.key)?))
+/// Holds a client for each bucket that has been used.
+#[derive(Default)]
+pub struct InBuckets {
+    clients: Mutex<HashMap<(Cloud, String), Bucket>>,
+}
+
+impl InBuckets {
+    pub fn locate(&self, location: &Location) -> io::Result<(Bucket, Key)> {
+        let Location::Object(url) = location else { return Err(ErrorKind::InvalidInput.into()) };
+        let bucket = match self.clients.lock().entry((url.cloud, url.bucket.clone())) {
+            std::collections::hash_map::Entry::Occupied(known) => known.get().clone(),
+            std::collections::hash_map::Entry::Vacant(unknown) => {
+                unknown.insert(connect::bucket(url)?).clone()
+            }
+        };
+        Ok((bucket, key_of(location)?))
+    }
+}
+
+fn key_of(location: &Location) -> io::Result<Key> {
+    parse_key(&location.path().to_string_lossy())
 }
 
 fn parse_key(text: &str) -> io::Result<Key> {
@@ -69,27 +85,31 @@ fn explain(error: object_store::Error) -> io::Error {
 }
 
 impl Bucket {
-    pub fn of(path: &Path) -> io::Result<Self> {
-        Ok(locate(path)?.0)
+    fn download(&self, key: Key, offset: u64) -> io::Result<(Box<dyn Read>, u64)> {
+        let found = wait(self.0.head(&key)).map_err(explain)?;
+        Ok((
+            Box::new(Download::start(self.clone(), key, found.e_tag, offset..found.size, found.size)),
+            found.size,
+        ))
     }
 
     /// Copies objects of this bucket, given with their lengths. An error from `before_step` ends it.
     pub fn copy_all(
         &self,
-        copies: impl Iterator<Item = (PathBuf, PathBuf, u64)>,
+        copies: impl Iterator<Item = (Location, Location, u64)>,
         mut before_step: impl FnMut() -> io::Result<()>,
     ) -> io::Result<()> {
         let (large, small): (Vec<_>, Vec<_>) = copies.partition(|&(.., len)| len > LARGEST_COPY);
-        let copy = async |(from, to, _): &(PathBuf, PathBuf, u64)| {
-            self.0.copy(&locate(from)?.1, &locate(to)?.1).await.map_err(explain)
+        let copy = async |(from, to, _): &(Location, Location, u64)| {
+            self.0.copy(&key_of(from)?, &key_of(to)?).await.map_err(explain)
         };
         for step in small.chunks(OBJECTS_PER_STEP) {
             before_step()?;
             wait(stream::iter(step).map(copy).buffer_unordered(REQUESTS_AT_ONCE).try_collect::<()>())?;
         }
         for (from, to, _) in large {
-            let mut upload = Box::new(Upload::new(self.clone(), locate(&to)?.1, locate(&from)?.1));
-            let (mut download, _) = InBucket.open(&from, 0)?;
+            let mut upload = Box::new(Upload::new(self.clone(), key_of(&to)?, key_of(&from)?));
+            let (mut download, _) = self.download(key_of(&from)?, 0)?;
             while io::copy(&mut (&mut download).take(BYTES_PER_STEP), &mut upload)? > 0 {
                 before_step()?;
             }
@@ -98,23 +118,21 @@ impl Bucket {
         Ok(())
     }
 
-    pub fn remove_all(&self, files: impl Iterator<Item = PathBuf>) -> io::Result<()> {
-        let keys = files.map(|file| Ok(locate(&file)?.1)).collect::<io::Result<Vec<_>>>()?;
+    pub fn remove_all(&self, files: impl Iterator<Item = Location>) -> io::Result<()> {
+        let keys = files.map(|file| key_of(&file)).collect::<io::Result<Vec<_>>>()?;
         let removals = self.0.delete_stream(stream::iter(keys).map(Ok).boxed());
         wait(removals.map(|removal| unless_missing(removal.map_err(explain)).map(drop)).try_collect())
     }
 }
 
-pub struct InBucket;
-
-impl Store for InBucket {
-    fn exists(&self, file: &Path) -> io::Result<bool> {
-        let (bucket, key) = locate(file)?;
+impl Store for InBuckets {
+    fn exists(&self, file: &Location) -> io::Result<bool> {
+        let (bucket, key) = self.locate(file)?;
         Ok(unless_missing(wait(bucket.0.head(&key)).map_err(explain))?.is_some())
     }
 
-    fn is_empty(&self, folder: &Path) -> io::Result<bool> {
-        let (bucket, key) = locate(folder)?;
+    fn is_empty(&self, folder: &Location) -> io::Result<bool> {
+        let (bucket, key) = self.locate(folder)?;
         if wait(bucket.literal(&key))?.is_some() {
             return Err(ErrorKind::NotADirectory.into());
         }
@@ -127,50 +145,49 @@ impl Store for InBucket {
         Ok(true)
     }
 
-    fn canonical(&self, path: &Path) -> io::Result<PathBuf> {
-        Ok(ObjectUrl::of(path).ok_or(ErrorKind::InvalidInput)?.to_string().into())
+    fn canonical(&self, path: &Location) -> io::Result<Location> {
+        Ok(path.clone())
     }
 
-    fn files_in(&self, folder: &Path) -> io::Result<Vec<(String, u64)>> {
-        let (bucket, key) = locate(folder)?;
+    fn files_in(&self, folder: &Location) -> io::Result<Vec<(String, u64)>> {
+        let (bucket, key) = self.locate(folder)?;
         wait(bucket.objects_in(&key).map_ok(|(name, object)| (name, object.size)).try_collect())
     }
 
-    fn open(&self, file: &Path, offset: u64) -> io::Result<(Box<dyn Read>, u64)> {
-        let (bucket, key) = locate(file)?;
-        let found = wait(bucket.0.head(&key)).map_err(explain)?;
-        Ok((Box::new(Download::start(bucket, key, found.e_tag, offset..found.size, found.size)), found.size))
+    fn open(&self, file: &Location, offset: u64) -> io::Result<(Box<dyn Read>, u64)> {
+        let (bucket, key) = self.locate(file)?;
+        bucket.download(key, offset)
     }
 
     fn open_input(
         &self,
-        path: &Path,
+        path: &Location,
         listed: &InputFile,
         wanted: Range<u64>,
     ) -> io::Result<Box<dyn InputReader>> {
-        let (bucket, key) = locate(path)?;
+        let (bucket, key) = self.locate(path)?;
         Ok(Box::new(Download::start(bucket, key, listed.version.clone(), wanted, listed.len)))
     }
 
-    fn create_with_mode(&self, file: &Path, _: u32) -> io::Result<Box<dyn NewFile>> {
-        let (bucket, key) = locate(file)?;
+    fn create_with_mode(&self, file: &Location, _: u32) -> io::Result<Box<dyn NewFile>> {
+        let (bucket, key) = self.locate(file)?;
         Ok(Box::new(Upload::new(bucket, key.clone(), key)))
     }
 
-    fn make_folders(&self, _: &Path) -> io::Result<()> {
+    fn make_folders(&self, _: &Location) -> io::Result<()> {
         Ok(())
     }
 
-    fn make_private_folder(&self, _: &Path) -> io::Result<()> {
+    fn make_private_folder(&self, _: &Location) -> io::Result<()> {
         Ok(())
     }
 
-    fn remove_file(&self, file: &Path) -> io::Result<()> {
-        Bucket::of(file)?.remove_all(std::iter::once(file.to_owned()))
+    fn remove_file(&self, file: &Location) -> io::Result<()> {
+        self.locate(file)?.0.remove_all(std::iter::once(file.to_owned()))
     }
 
-    fn remove_folder(&self, folder: &Path) -> io::Result<()> {
-        let bucket = Bucket::of(folder)?;
+    fn remove_folder(&self, folder: &Location) -> io::Result<()> {
+        let (bucket, _) = self.locate(folder)?;
         let files = self.files_in(folder)?;
         for (note, _) in files.iter().filter(|(name, len)| upload::may_be_note(name, *len)) {
             unless_missing(self.read(&folder.join(note)))?.inspect(|note| upload::abort_noted(&bucket, note));

@@ -3,9 +3,9 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use launcher_model::{Exchange, Outcome, RangeStep, Reading, Source};
+use launcher_model::{Exchange, Location, Outcome, RangeStep, Reading, Source};
 use launcher_shuffle::{Bounds, Layout, Segment, read_segments};
-use launcher_storage::{TaskInput, archive, at, store_of};
+use launcher_storage::{OnDisk, Store, TaskInput, archive, at};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
@@ -57,7 +57,13 @@ impl Attempt {
                 inputs.stdin.lines = format!("{}\n", items[task as usize]).into()
             }
             Source::Files(source) => {
-                let own = TaskInput::new(source, task, &self.node.unpacked_folder(), &self.reads);
+                let own = TaskInput::new(
+                    &self.node.options.stores,
+                    source,
+                    task,
+                    &self.node.unpacked_folder(),
+                    &self.reads,
+                );
                 match source.reading {
                     Reading::Lines { .. } => inputs.stdin.add_splits(own),
                     Reading::Whole { .. } => inputs.batch = Some(own),
@@ -120,7 +126,7 @@ impl Inputs {
         }
         for (place, segments) in self.archives.into_iter().take_while(|_| !over.is_cancelled()) {
             archive::unpack(read_segments(segments), &place)?;
-            let bytes: u64 = store_of(&place).files_in(&place)?.iter().map(|(_, len)| len).sum();
+            let bytes: u64 = OnDisk.files_in(&Location::Disk(place))?.iter().map(|(_, len)| len).sum();
             self.stdin.meter.lock().usage.bytes_in += bytes;
         }
         if let Some(batch) = self.batch {

@@ -103,7 +103,7 @@ impl Attempt {
     /// Of the stage's output folder, if that is on the cluster.
     pub(super) fn staging(&self) -> Option<Staging> {
         let Sink::Folder { path, side: Side::Cluster, .. } = &self.stage().sink else { return None };
-        Some(Staging::new(path, &self.job.order.run))
+        Some(Staging::new(&self.node.options.stores, path, &self.job.order.run))
     }
 }
 

@@ -29,11 +29,19 @@ impl Attempt {
         if may_take_long {
             self.node.say_waiting_for("the job's secrets").await;
         }
-        let mut cause = format!("{} gives no answer", self.node.options.secrets_folder.display());
+        let mut cause = format!("{} gives no answer", self.node.options.secrets_folder);
         let keep_trying = async {
             loop {
-                let (job, folder) = (self.job.clone(), self.node.options.secrets_folder.clone());
-                let load = move || Secrets::load(&folder, &job.plan, &job.spec.settings.option_secrets);
+                let job = self.job.clone();
+                let node = self.node.clone();
+                let load = move || {
+                    Secrets::load(
+                        &node.options.stores,
+                        &node.options.secrets_folder,
+                        &job.plan,
+                        &job.spec.settings.option_secrets,
+                    )
+                };
                 match joined(spawn_blocking(load).await) {
                     Ok(secrets) => return secrets,
                     Err(error) => cause = error.to_string(),

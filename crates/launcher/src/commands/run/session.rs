@@ -10,6 +10,7 @@ use launcher_deployer::{Error, Submission, Target};
 use launcher_history::Archive;
 use launcher_model::{JobState, Problem, Record};
 use launcher_runtime::process::termination;
+use launcher_storage::Stores;
 
 use crate::output::{note, print, print_from};
 use crate::printed::{self, Printout};
@@ -45,8 +46,16 @@ pub async fn deploy(
     };
     let client =
         JobClient::new(deployer, submission.spec.id.clone(), submission.spec.settings.client_timeout);
-    let courier = Courier::new(&client, submission);
-    let session = Session { courier, client: &client, submission, target, is_remembered: Cell::new(false) };
+    let stores = Stores::from_environment();
+    let courier = Courier::new(&client, submission, &stores);
+    let session = Session {
+        stores: &stores,
+        courier,
+        client: &client,
+        submission,
+        target,
+        is_remembered: Cell::new(false),
+    };
     let record = tokio::select! {
         record = session.submit_and_follow(rerun, may_print) => record?,
         () = interrupt => return session.interrupted().await.map(|()| None),
@@ -75,6 +84,7 @@ struct Session<'a> {
     submission: &'a Submission,
     client: &'a JobClient,
     courier: Courier<'a>,
+    stores: &'a Stores,
     is_remembered: Cell<bool>,
 }
 
@@ -86,16 +96,14 @@ impl Session<'_> {
     fn remember(&self, name: &str, record: &Record) {
         let mut site = self.client.deployer.site();
         let history = record.history.as_ref();
-        site.extend(
-            history.map(|it| (options::HISTORY_DIR.0.key.to_owned(), it.folder.display().to_string())),
-        );
+        site.extend(history.map(|it| (options::HISTORY_DIR.0.key.to_owned(), it.folder.to_string())));
         sites::remember(name, site);
         self.is_remembered.set(true);
     }
 
     /// Returns when the job has ended or, detached, when it no longer needs this client.
     async fn submit_and_follow(&self, rerun: bool, may_print: bool) -> Result<Record, Error> {
-        let submitted = self.client.submit(self.submission, rerun).await;
+        let submitted = self.client.submit(self.submission, self.stores, rerun).await;
         if matches!(submitted, Ok(_) | Err(Error::UnknownOutcome(_))) {
             self.remember(self.client.id.as_str(), submitted.as_ref().unwrap_or(&self.submission.record));
         }
@@ -174,7 +182,7 @@ impl Session<'_> {
         if let Some(file) = self.courier.take_printed(record) {
             return Ok(Some(Ok(Box::new(file))));
         }
-        let history = record.history.as_ref().map(|history| Archive(history.folder.clone()));
+        let history = record.history.as_ref().map(|history| Archive::new(self.stores, &history.folder));
         Ok(Some(printed::open(record, Some(self.client), history.as_ref()).await))
     }
 

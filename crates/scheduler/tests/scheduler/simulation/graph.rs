@@ -1,7 +1,7 @@
 //! Random plans for the simulation.
 
 use fastrand::Rng;
-use launcher_model::{Exchange, Input, Plan, Side, Sink, Stage};
+use launcher_model::{Exchange, Input, Location, Plan, Side, Sink, Stage};
 
 /// Up to seven stages, with every kind of link, sink and pool, numbered in no particular order.
 pub fn random_plan(random: &mut Rng, most_tasks: u32) -> Plan {
@@ -29,7 +29,7 @@ pub fn random_plan(random: &mut Rng, most_tasks: u32) -> Plan {
         }
         stage.sink = match random.u8(..4) {
             0 => Sink::Print,
-            1 => Sink::Folder { path: "out".into(), side: Side::Cluster, compression: None },
+            1 => Sink::Folder { path: Location::parse("out"), side: Side::Cluster, compression: None },
             _ => Sink::None,
         };
         stages[id] = stage;

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
-use launcher_model::{InputFile, Stamp};
+use launcher_model::{InputFile, Location, Stamp};
 use rustix::fs::{Mode, OFlags};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -20,8 +20,7 @@ pub fn describe(path: &Path) -> io::Result<InputFile> {
     let opened = Opened::new(path)?;
     let metadata = opened.file.metadata()?;
     let stamp = opened.stamp(&metadata, Some(opened.edges(metadata.len())?));
-    let path = path.to_string_lossy().into_owned();
-    Ok(InputFile { path, len: metadata.len(), stamp: Some(stamp), ..InputFile::default() })
+    Ok(InputFile { stamp: Some(stamp), ..InputFile::new(Location::Disk(path.to_owned()), metadata.len()) })
 }
 
 struct Opened {

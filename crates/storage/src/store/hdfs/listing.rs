@@ -6,36 +6,41 @@ use std::io;
 use std::path::Path;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use launcher_hadoop::{FileStatus, Hdfs, HdfsUrl};
-use launcher_model::{InputFile, Problem, Stamp, limits};
+use launcher_hadoop::{FileStatus, Hdfs};
+use launcher_model::{HdfsUrl, InputFile, Location, Problem, Stamp, limits};
 
-use super::{context, locate, nanoseconds, tail_digest, wait};
+use super::{OnHdfs, nanoseconds, tail_digest, wait};
 use crate::listing::{is_hidden, too_many_files};
 use crate::store::pattern::{Part, no_match};
 use crate::{at, unless_missing};
 
 const TAILS_AT_ONCE: usize = 16;
 
-/// The files that a URL stands for, in name order.
-pub fn list_on_hdfs(pattern: &str) -> Result<Vec<InputFile>, Problem> {
-    let unlistable = |error| Problem::new(format!("cannot list {pattern}: {error}"));
-    let (hdfs, url) = locate(Path::new(pattern)).map_err(unlistable)?;
-    let mut walk = Walk { hdfs, files: BTreeSet::new(), has_match: false };
-    match unless_missing(wait(walk.hdfs.status(&url.path))).map_err(unlistable)? {
-        Some(literal) => walk.take(literal),
-        None => walk.follow("", &Part::parse_all(&url.path, pattern)?),
+impl OnHdfs {
+    /// The files that a URL stands for, in name order.
+    pub fn list(&self, written: &HdfsUrl) -> Result<Vec<InputFile>, Problem> {
+        let pattern = &written.to_string();
+        let unlistable = |error| Problem::new(format!("cannot list {pattern}: {error}"));
+        let (hdfs, url) = self.locate(&Location::Hdfs(written.clone())).map_err(unlistable)?;
+        let mut walk = Walk { hdfs, files: BTreeSet::new(), has_match: false };
+        match unless_missing(wait(walk.hdfs.status(&url.path))).map_err(unlistable)? {
+            Some(literal) => walk.take(literal),
+            None => walk.follow("", &Part::parse_all(&url.path, pattern)?),
+        }
+        .map_err(unlistable)?;
+        if !walk.has_match {
+            return Err(no_match(&url.to_string()).hint("`hdfs dfs -ls` shows what is there"));
+        }
+        if walk.is_full() {
+            return Err(too_many_files(pattern));
+        }
+        let mut files = self
+            .context()
+            .and_then(|context| stamp_all(&context, &url, &walk.files))
+            .map_err(|problem| Problem::new(format!("cannot list {pattern}: {}", problem.to_reason())))?;
+        wait(note_tails(&walk.hdfs, walk.files.iter().zip(&mut files).collect())).map_err(unlistable)?;
+        Ok(files)
     }
-    .map_err(unlistable)?;
-    if !walk.has_match {
-        return Err(no_match(&url.to_string()).hint("`hdfs dfs -ls` shows what is there"));
-    }
-    if walk.is_full() {
-        return Err(too_many_files(pattern));
-    }
-    let mut files = stamp_all(&url, &walk.files)
-        .map_err(|problem| Problem::new(format!("cannot list {pattern}: {}", problem.to_reason())))?;
-    wait(note_tails(&walk.hdfs, walk.files.iter().zip(&mut files).collect())).map_err(unlistable)?;
-    Ok(files)
 }
 
 /// Each takes a request to a DataNode, so only the files that may well still grow get one.
@@ -55,13 +60,17 @@ async fn note_tails(hdfs: &Hdfs, mut files: Vec<(&String, &mut InputFile)>) -> i
 }
 
 /// Looks up each file's inode, with one listing for each folder that holds several of them.
-fn stamp_all(url: &HdfsUrl, paths: &BTreeSet<String>) -> Result<Vec<InputFile>, Problem> {
+fn stamp_all(
+    context: &launcher_hadoop::Context,
+    url: &HdfsUrl,
+    paths: &BTreeSet<String>,
+) -> Result<Vec<InputFile>, Problem> {
     let mut by_folder: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for path in paths {
         let folder = Path::new(path).parent().and_then(Path::to_str).unwrap_or("/");
         by_folder.entry(folder).or_default().push(path);
     }
-    let mut lister = context()?.inode_lister(url)?;
+    let mut lister = context.inode_lister(url)?;
     let mut found = HashMap::new();
     for (folder, files) in by_folder {
         let listed = if let [only] = files[..] { only } else { folder };
@@ -70,15 +79,14 @@ fn stamp_all(url: &HdfsUrl, paths: &BTreeSet<String>) -> Result<Vec<InputFile>, 
     }
     let stamped = |path: &String| {
         let file = found.get(path).ok_or_else(|| Problem::new(format!("{path} was removed meanwhile")))?;
+        let location = Location::Hdfs(HdfsUrl { path: path.clone(), ..url.clone() });
         Ok(InputFile {
-            path: HdfsUrl { path: path.clone(), ..url.clone() }.to_string(),
-            len: file.length,
             stamp: Some(Stamp {
                 inode: file.inode,
                 modified_ns: nanoseconds(file.modified_ms),
                 ..Stamp::default()
             }),
-            ..InputFile::default()
+            ..InputFile::new(location, file.length)
         })
     };
     paths.iter().map(stamped).collect()

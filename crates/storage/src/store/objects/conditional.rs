@@ -1,13 +1,14 @@
 //! Writes that succeed only if an object is as it was last seen.
 
 use std::io;
-use std::path::Path;
 use std::time::SystemTime;
 
 use bytes::Bytes;
+use launcher_model::Location;
 use object_store::{Error, ObjectStoreExt, PutMode, UpdateVersion};
 
-use super::{Bucket, explain, locate, wait};
+use super::{Bucket, explain, wait};
+use crate::store::objects::key_of;
 use crate::unless_missing;
 
 /// Begins the name of an object that is in an output for a moment, as a job starts.
@@ -21,8 +22,8 @@ pub struct Versioned {
 }
 
 impl Bucket {
-    pub fn read_versioned(&self, file: &Path) -> io::Result<Option<Versioned>> {
-        let key = locate(file)?.1;
+    pub fn read_versioned(&self, file: &Location) -> io::Result<Option<Versioned>> {
+        let key = key_of(file)?;
         let read = async {
             let found = self.0.get(&key).await?;
             let written_at = found.meta.last_modified.into();
@@ -34,8 +35,13 @@ impl Bucket {
     }
 
     /// False if the object is not as `expected`, where `None` expects that there is none.
-    pub fn write_if(&self, file: &Path, content: Bytes, expected: Option<&Versioned>) -> io::Result<bool> {
-        let key = locate(file)?.1;
+    pub fn write_if(
+        &self,
+        file: &Location,
+        content: Bytes,
+        expected: Option<&Versioned>,
+    ) -> io::Result<bool> {
+        let key = key_of(file)?;
         let mode = expected.map_or(PutMode::Create, |object| PutMode::Update(object.version.clone()));
         match wait(self.0.put_opts(&key, content.clone().into(), mode.into())) {
             Ok(_) => Ok(true),
@@ -51,8 +57,8 @@ impl Bucket {
     }
 
     /// Writes and deletes an object in the folder, and makes sure that the store heeds conditions.
-    pub fn probe(&self, folder: &Path) -> io::Result<()> {
-        let key = locate(&folder.join(format!("{PROBE}{:x}", fastrand::u64(..))))?.1;
+    pub fn probe(&self, folder: &Location) -> io::Result<()> {
+        let key = key_of(&folder.join(&format!("{PROBE}{:x}", fastrand::u64(..))))?;
         wait(self.0.put(&key, Bytes::new().into())).map_err(explain)?;
         let again = wait(self.0.put_opts(&key, Bytes::new().into(), PutMode::Create.into()));
         wait(self.0.delete(&key)).map_err(explain)?;

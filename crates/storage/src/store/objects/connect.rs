@@ -3,18 +3,17 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use ini::Ini;
+use launcher_model::{Cloud, ObjectUrl};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::{BackoffConfig, Certificate, ClientOptions, RetryConfig};
-use parking_lot::Mutex;
 
-use super::url::Cloud;
-use super::{Api, Bucket, ObjectUrl, explain};
+use super::{Api, Bucket, explain};
 use crate::at;
 
 /// The variables that say where a store is and who uses it, which a JobManager gets if its TaskManagers do.
@@ -49,14 +48,7 @@ pub const STORE_VARIABLES: [&str; 22] = [
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(2 * 60);
 
-static BUCKETS: LazyLock<Mutex<HashMap<(Cloud, String), Bucket>>> = LazyLock::new(Mutex::default);
-
 pub fn bucket(url: &ObjectUrl) -> io::Result<Bucket> {
-    let mut buckets = BUCKETS.lock();
-    let name = (url.cloud, url.bucket.clone());
-    if let Some(bucket) = buckets.get(&name) {
-        return Ok(bucket.clone());
-    }
     let (root, options) = (url.with_key("").to_string(), client_options().map_err(explain)?);
     // About half a minute of refusals, where the library's own would give up within seconds.
     let backoff = BackoffConfig {
@@ -82,7 +74,7 @@ pub fn bucket(url: &ObjectUrl) -> io::Result<Bucket> {
         Cloud::Google => build!(GoogleCloudStorageBuilder::from_env()),
         Cloud::Azure => build!(MicrosoftAzureBuilder::from_env()),
     };
-    Ok(buckets.entry(name).or_insert(Bucket(api)).clone())
+    Ok(Bucket(api))
 }
 
 fn client_options() -> object_store::Result<ClientOptions> {

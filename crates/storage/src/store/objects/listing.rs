@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use launcher_model::{InputFile, Problem, limits};
+use launcher_model::{InputFile, Location, ObjectUrl, Problem, limits};
 use object_store::list::{PaginatedListOptions, PaginatedListResult};
 use object_store::path::Path as Key;
 use object_store::{ListResult, ObjectMeta, ObjectStoreExt};
 
-use super::{Bucket, ObjectUrl, REQUESTS_AT_ONCE, explain, locate, wait};
+use super::{Bucket, REQUESTS_AT_ONCE, explain, wait};
 use crate::listing::too_many_files;
+use crate::store::InBuckets;
 use crate::store::pattern::{Part, covers, no_match};
 
 /// A page whose body breaks off is asked for again after each of these.
@@ -21,38 +21,40 @@ const RETRY_PAUSES: [Duration; 4] =
 /// A request that took longer to fail has been retried by the library already.
 const QUICK_FAILURE: Duration = Duration::from_secs(15);
 
-/// The objects that a URL stands for, in name order.
-pub fn list_objects(url: &ObjectUrl) -> Result<Vec<InputFile>, Problem> {
-    let pattern = url.to_string();
-    let unlistable = |error| {
-        Problem::new(format!("cannot list {pattern}: {error}"))
-            .hint("check the bucket's name, and the endpoint and credentials that the JobManager has")
-    };
-    let (bucket, key) = locate(Path::new(&pattern)).map_err(unlistable)?;
-    let mut found = BTreeMap::new();
-    match wait(bucket.literal(&key)).map_err(unlistable)? {
-        Some(object) => _ = found.insert(object.location.to_string(), object),
-        None => wait(bucket.find(&Part::parse_all(&url.key, &pattern)?, &mut found)).map_err(unlistable)?,
+impl InBuckets {
+    /// The objects that a URL stands for, in name order.
+    pub fn list(&self, url: &ObjectUrl) -> Result<Vec<InputFile>, Problem> {
+        let pattern = url.to_string();
+        let unlistable = |error| {
+            Problem::new(format!("cannot list {pattern}: {error}"))
+                .hint("check the bucket's name, and the endpoint and credentials that the JobManager has")
+        };
+        let (bucket, key) = self.locate(&Location::Object(url.clone())).map_err(unlistable)?;
+        let mut found = BTreeMap::new();
+        match wait(bucket.literal(&key)).map_err(unlistable)? {
+            Some(object) => _ = found.insert(object.location.to_string(), object),
+            None => {
+                wait(bucket.find(&Part::parse_all(&url.key, &pattern)?, &mut found)).map_err(unlistable)?
+            }
+        }
+        if found.is_empty() {
+            return Err(no_match(&pattern).hint("names that start with `_` or `.` are skipped"));
+        }
+        if found.len() > limits::INPUT_FILES {
+            return Err(too_many_files(&pattern));
+        }
+        // Consoles and Hadoop mark a folder with an empty object of its name.
+        let marks_folder = |object: &&ObjectMeta| {
+            let inside = format!("{}/", object.location);
+            object.size == 0
+                && found.range(inside.clone()..).next().is_some_and(|(key, _)| key.starts_with(&inside))
+        };
+        let file = |object: &ObjectMeta| InputFile {
+            version: object.e_tag.clone(),
+            ..InputFile::new(Location::Object(url.with_key(object.location.as_ref())), object.size)
+        };
+        Ok(found.values().filter(|object| !marks_folder(object)).map(file).collect())
     }
-    if found.is_empty() {
-        return Err(no_match(&pattern).hint("names that start with `_` or `.` are skipped"));
-    }
-    if found.len() > limits::INPUT_FILES {
-        return Err(too_many_files(&pattern));
-    }
-    // Consoles and Hadoop mark a folder with an empty object of its name.
-    let marks_folder = |object: &&ObjectMeta| {
-        let inside = format!("{}/", object.location);
-        object.size == 0
-            && found.range(inside.clone()..).next().is_some_and(|(key, _)| key.starts_with(&inside))
-    };
-    let file = |object: &ObjectMeta| InputFile {
-        path: url.with_key(object.location.as_ref()).to_string(),
-        len: object.size,
-        version: object.e_tag.clone(),
-        ..InputFile::default()
-    };
-    Ok(found.values().filter(|object| !marks_folder(object)).map(file).collect())
 }
 
 impl Bucket {

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// As in Hadoop, the path is literal: nothing in it is percent-encoded.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct HdfsUrl {
     /// The NameNode or name service. It is empty for the default file system.
     pub authority: String,

@@ -1,5 +1,6 @@
+//! Parses and prints the URLs of S3, Google Cloud Storage and Azure Blob Storage.
+
 use std::fmt;
-use std::path::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Cloud {
@@ -19,24 +20,29 @@ const SCHEMES: [(&str, Cloud); 6] = [
 ];
 
 /// As for the stores' own tools, the key is literal: nothing in it is percent-encoded.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ObjectUrl {
-    pub(super) cloud: Cloud,
+    pub cloud: Cloud,
     pub bucket: String,
     /// With no empty or `.` part.
     pub key: String,
 }
 
 impl ObjectUrl {
-    pub fn of(path: &Path) -> Option<Self> {
-        let (scheme, rest) = path.to_str()?.split_once("://")?;
+    pub fn parse(text: &str) -> Option<Self> {
+        let (scheme, rest) = text.split_once("://")?;
         let (_, cloud) = SCHEMES.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(scheme))?;
         let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-        let parts: Vec<_> = key.split('/').filter(|part| !["", "."].contains(part)).collect();
-        Some(Self { cloud, bucket: bucket.to_owned(), key: parts.join("/") })
+        Some(Self { cloud, bucket: bucket.to_owned(), key: String::new() }.join(key))
     }
 
-    pub(super) fn with_key(&self, key: &str) -> Self {
+    pub fn join(&self, relative: &str) -> Self {
+        let parts: Vec<_> =
+            self.key.split('/').chain(relative.split('/')).filter(|part| !["", "."].contains(part)).collect();
+        self.with_key(&parts.join("/"))
+    }
+
+    pub fn with_key(&self, key: &str) -> Self {
         Self { key: key.to_owned(), ..self.clone() }
     }
 }
@@ -54,7 +60,7 @@ mod tests {
 
     #[test]
     fn a_url_has_one_spelling() {
-        let read = |text| ObjectUrl::of(Path::new(text)).map(|url| url.to_string());
+        let read = |text| ObjectUrl::parse(text).map(|url| url.to_string());
         assert_eq!(read("S3A://b//x/./a b%20?/").unwrap(), "s3://b/x/a b%20?");
         assert_eq!(read("abfss://c@a.dfs.core.windows.net").unwrap(), "az://c@a.dfs.core.windows.net/");
         assert_eq!([read("s3:/b"), read("/s3://b"), read("ftp://b")], [None, None, None]);
