@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use launcher_model::{Place, Problem, nearest, text};
 
-use crate::flink;
 use crate::options::{self, Declaration, Defaulted, Optional};
 use crate::value::{OptionType, Pairs, quote};
 use crate::yaml::{self, Document, Node, Spot};
@@ -12,15 +11,16 @@ use crate::yaml::{self, Document, Node, Spot};
 /// Options as the layers set them; a later layer wins. Every value is checked when it is set.
 #[derive(Clone, Debug, Default)]
 pub struct Config {
-    entries: IndexMap<String, Entry>,
-    /// Of a legacy file.
+    entries: IndexMap<String, Setting>,
+    /// A warning for each line of a `flink-conf.yaml` that could not be read.
     pub skipped_lines: Vec<Problem>,
 }
 
+/// The value that a layer has given to a key.
 #[derive(Clone, Debug)]
-struct Entry {
-    text: String,
-    origin: Origin,
+pub struct Setting {
+    pub text: String,
+    pub origin: Origin,
 }
 
 /// Where a value came from.
@@ -109,21 +109,13 @@ impl Config {
             let problem = Problem::new(format!("`{key}` cannot be `{found}`"));
             return Err(origin.locate(problem.hint(format!("give {}", option.expected))));
         }
-        self.entries.insert(key.to_owned(), Entry { text: text.to_owned(), origin });
+        self.entries.insert(key.to_owned(), Setting { text: text.to_owned(), origin });
         Ok(())
     }
 
-    /// For one layer of a Flink job, where a key's new name wins. To other jobs, the older names are unknown.
-    pub fn rename_flink_s_keys(&mut self) -> Result<(), Problem> {
-        for (old_name, option) in flink::RENAMED {
-            // To Flink, -1 cores are the default.
-            if let Some(entry) =
-                self.entries.shift_remove(old_name).filter(|it| !self.is_set(option) && it.text != "-1")
-            {
-                self.set(option.key, &entry.text, entry.origin)?;
-            }
-        }
-        Ok(())
+    /// Unsets a key, whether it is declared or not.
+    pub fn take(&mut self, key: &str) -> Option<Setting> {
+        self.entries.shift_remove(key)
     }
 
     pub fn unset(&mut self, option: &Declaration) {
@@ -133,6 +125,7 @@ impl Config {
     /// Puts `higher` on top.
     pub fn overlay(&mut self, higher: &Self) {
         self.entries.extend(higher.entries.clone());
+        self.skipped_lines.extend(higher.skipped_lines.clone());
     }
 
     pub fn get<T: OptionType>(&self, option: &Defaulted<T>) -> T {
@@ -187,27 +180,28 @@ impl Config {
         self.warnings_where(|_| true)
     }
 
-    /// A Flink job gets the keys that we do not know, so only those that nobody reads are left.
-    pub fn warnings_for_flink(&self) -> Vec<Problem> {
-        self.warnings_where(flink::is_for_deployment)
+    /// Every key that is set, with its text, and its declaration if it has one.
+    pub fn settings(&self) -> impl Iterator<Item = (&str, &str, Option<&'static Declaration>)> {
+        self.entries.iter().map(|(key, setting)| (key.as_str(), setting.text.as_str(), declaration(key)))
     }
 
-    pub fn for_flink(&self) -> Pairs {
-        flink::for_flink(
-            self.entries.iter().map(|(key, entry)| (key.as_str(), entry.text.as_str(), declaration(key))),
-        )
+    /// As [`warnings`](Self::warnings), for a job whose engine reads some keys that the launcher does not know.
+    pub fn warnings_where(&self, is_unread: impl Fn(&str) -> bool) -> Vec<Problem> {
+        let unread = self.unknown_keys().filter(|key| is_unread(key)).take(20);
+        unread.map(|key| self.unknown_key(key, format!("unknown option `{key}` is ignored"))).collect()
     }
 
-    fn warnings_where(&self, is_unread: fn(&str) -> bool) -> Vec<Problem> {
-        let warning = |(key, entry): (&String, &Entry)| {
-            let hint = match nearest(key, options::ALL.iter().map(|option| option.key)) {
-                Some(meant) => format!("did you mean `{meant}`?"),
-                None => "`launcher config` lists the options".to_owned(),
-            };
-            entry.origin.locate(Problem::new(format!("unknown option `{key}` is ignored")).hint(hint))
+    pub fn unknown_keys(&self) -> impl Iterator<Item = &str> {
+        self.entries.keys().map(String::as_str).filter(|key| option_of(key).is_none())
+    }
+
+    /// A problem at the place where one of the [`unknown_keys`](Self::unknown_keys) is set, with a hint at what was meant.
+    pub fn unknown_key(&self, key: &str, message: String) -> Problem {
+        let hint = match nearest(key, options::ALL.iter().map(|option| option.key)) {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None => "`launcher config` lists the options".to_owned(),
         };
-        let unknown = self.entries.iter().filter(|(key, _)| option_of(key).is_none() && is_unread(key));
-        unknown.map(warning).take(20).collect()
+        self.entries[key].origin.locate(Problem::new(message).hint(hint))
     }
 
     /// Every declared option and every other key that is set, in key order.

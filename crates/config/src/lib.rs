@@ -1,7 +1,7 @@
 //! Options and their layers: defaults, the configuration file, the job file, `-D`, flags.
 
 mod directory;
-mod flink;
+
 mod layers;
 pub mod options;
 mod reference;
@@ -9,5 +9,5 @@ pub mod value;
 pub mod yaml;
 
 pub use directory::{find_directory, state_directory, user_directory};
-pub use layers::{Config, MASK, Origin, Shown, is_secret};
+pub use layers::{Config, MASK, Origin, Setting, Shown, is_secret};
 pub use reference::reference_table;

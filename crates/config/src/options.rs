@@ -31,6 +31,9 @@ const fn declare<T: OptionType>(
     Declaration { key, default, help, type_name: T::NAME, expected: T::EXPECTED, accepts }
 }
 
+/// An option that starts with one of these applies to one target only.
+pub const TARGET_PREFIXES: [&str; 2] = ["kubernetes.", "yarn."];
+
 macro_rules! options {
     ($($name:ident: $type:ty = $key:literal $(or $default:literal)?, $help:literal;)*) => {
         $(options!(@one $name, $type, $key, $help $(, $default)?);)*

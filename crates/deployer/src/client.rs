@@ -3,7 +3,6 @@
 mod courier;
 mod download;
 mod follow;
-mod savepoint;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,13 +11,14 @@ use futures::{StreamExt, TryFutureExt};
 use jiff::Timestamp;
 use launcher_config::options;
 use launcher_config::value::OptionType;
-use launcher_jobmanager::{RecordStore, update};
-use launcher_model::{JobId, JobState, Problem, Record, Wait, is_flink_id};
+use launcher_model::{ClientFields, JobId, JobState, Problem, Record, Wait};
+use launcher_planner::Submission;
+use launcher_platform::{RecordStore, update};
 use launcher_storage::Stores;
 
 pub use self::courier::Courier;
 pub use self::follow::{Follower, Update};
-use crate::{Deployer, Error, Health, Submission};
+use crate::{Deployer, Error, Health};
 
 /// How long a JobManager gets to cancel its job before the client does it.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -51,16 +51,9 @@ impl JobClient {
         Ok(Self::new(deployer, id, timeout))
     }
 
-    /// A Flink job with an id of the user's has Flink's id as well.
-    pub async fn by_any_id(deployer: Arc<dyn Deployer>, id: JobId, timeout: Duration) -> Self {
-        let client = Self::new(deployer.clone(), id, timeout);
-        if !is_flink_id(client.id.as_str()) || !matches!(client.records.load().await, Ok(None)) {
-            return client;
-        }
-        let mut jobs = deployer.list().await.unwrap_or_default().into_iter().map(|record| record.status);
-        let found =
-            jobs.find(|job| job.flink.as_ref().is_some_and(|flink| flink.job_id == client.id.as_str()));
-        found.map_or(client, |job| Self::new(deployer, job.id, timeout))
+    /// Whether the target is known to have no job with this id.
+    pub async fn is_absent(&self) -> bool {
+        matches!(self.records.load().await, Ok(None))
     }
 
     /// Starts the job, or joins the one that has its id. Either way there is one cluster at most.
@@ -108,13 +101,13 @@ impl JobClient {
 
     async fn join(&self, submission: &Submission, known: &Record) -> Result<Record, Error> {
         let ours = &submission.record;
-        let attach = |record: &mut Record| {
+        let attach = |client: &mut ClientFields, record: &Record| {
             if ours.client.attached && record.digest == ours.digest {
-                record.client.ignores_printed = ours.client.ignores_printed && !record.client.has_reader();
-                record.client.attached = true;
+                client.ignores_printed = ours.client.ignores_printed && !client.has_reader();
+                client.attached = true;
             }
         };
-        match self.change(attach).await {
+        match self.update_client_fields(attach).await {
             Ok(record) if record.digest == ours.digest => Ok(record),
             Ok(_) => Err(Error::id_is_taken(&self.id)),
             // The job is deployed, so a cluster that is away right now is for the follower to wait for.
@@ -195,8 +188,10 @@ impl JobClient {
     /// Returns the ended job, which has finished if the decision to commit came first.
     pub async fn cancel(&self) -> Result<Record, Error> {
         let record = self
-            .change(|record| {
-                record.client.cancel_requested |= !record.has_ended() && !record.commit.is_decided()
+            .update_client_fields(|client, record| {
+                if !record.has_ended() && !record.commit.is_decided() {
+                    client.cancel_requested = true;
+                }
             })
             .await?;
         if record.has_ended() {
@@ -241,7 +236,21 @@ impl JobClient {
 
     /// Tells the job not to wait for this client.
     pub async fn detach(&self) -> Result<Record, Error> {
-        self.change(|record| record.client.attached = false).await
+        self.update_client_fields(|client, _| client.attached = false).await
+    }
+
+    /// Changes the clients' part of the record, which is all that a client may write while there is a JobManager.
+    /// `change` also gets the record as it is, and runs again if another writer came first.
+    pub async fn update_client_fields(
+        &self,
+        mut change: impl FnMut(&mut ClientFields, &Record) + Send,
+    ) -> Result<Record, Error> {
+        self.change(|record| {
+            let mut client = record.client.clone();
+            change(&mut client, record);
+            record.client = client;
+        })
+        .await
     }
 
     async fn change(&self, change: impl FnMut(&mut Record) + Send) -> Result<Record, Error> {

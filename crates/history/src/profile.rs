@@ -9,7 +9,7 @@ use std::io;
 use jiff::Timestamp;
 use launcher_model::{AttemptId, Failure, limits};
 
-use crate::{Attempt, Edge, Entry, Outcome, TaskManager};
+use crate::{Attempt, Edge, Outcome, TaskManager, TraceEvent};
 
 const MEASURES: [fn(&Attempt) -> i128; 8] = [
     |it| it.start.as_nanosecond(),
@@ -44,22 +44,22 @@ impl Profile {
     }
 
     /// Reading a trace again from its start changes nothing in the end.
-    pub fn add(&mut self, entry: Entry) {
+    pub fn add(&mut self, entry: TraceEvent) {
         match entry {
-            Entry::JobManager { epoch, time } => {
+            TraceEvent::JobManager { epoch, time } => {
                 self.job_managers.insert(epoch, time);
                 let earlier = self.attempts.range_mut(..AttemptId::new(epoch, 0)).map(|(_, attempt)| attempt);
                 for attempt in earlier.filter(|attempt| attempt.end.is_none()) {
                     (attempt.end, attempt.outcome) = (Some(time), Outcome::Unknown);
                 }
             }
-            Entry::TaskManager(mut new) => {
+            TraceEvent::TaskManager(mut new) => {
                 if let Some(old) = self.task_managers.get(&new.name) {
                     (new.requested, new.ready) = (old.requested.min(new.requested), old.ready.or(new.ready));
                 }
                 self.task_managers.insert(new.name.clone(), new);
             }
-            Entry::Attempt(mut new) => {
+            TraceEvent::Attempt(mut new) => {
                 new.start = self.attempts.get(&new.id).map_or(new.start, |old| old.start.min(new.start));
                 self.attempts.insert(new.id, new);
                 if self.attempts.len() > self.thin_at {
@@ -67,14 +67,14 @@ impl Profile {
                     self.thin_at = self.attempts.len().max(self.limit) + self.limit / 2;
                 }
             }
-            Entry::Failure(failure) => {
+            TraceEvent::Failure(failure) => {
                 if self.failures.len() < limits::TRACED_FAILURES && !self.failures.contains(&failure) {
                     self.failures.push(failure);
                 }
             }
-            Entry::Edge(edge) if self.edges.contains(&edge) => {}
-            Entry::Edge(edge) => self.edges.push(edge),
-            Entry::Sample { stage, halvings } => {
+            TraceEvent::Edge(edge) if self.edges.contains(&edge) => {}
+            TraceEvent::Edge(edge) => self.edges.push(edge),
+            TraceEvent::Sample { stage, halvings } => {
                 let known = self.halvings.entry(stage).or_default();
                 *known = halvings.max(*known);
             }
@@ -136,13 +136,17 @@ impl Profile {
     pub fn pack(mut self, room: usize) -> Vec<u8> {
         for limit in [self.limit, self.limit / 4, 0] {
             self.thin(limit);
-            let samples =
-                self.halvings.clone().into_iter().map(|(stage, halvings)| Entry::Sample { stage, halvings });
-            let entries = (self.job_managers.iter().map(|(&epoch, &time)| Entry::JobManager { epoch, time }))
-                .chain(self.task_managers.values().cloned().map(Entry::TaskManager))
-                .chain(self.edges.iter().cloned().map(Entry::Edge))
-                .chain(samples)
-                .chain(self.attempts.values().cloned().map(Entry::Attempt));
+            let samples = self
+                .halvings
+                .clone()
+                .into_iter()
+                .map(|(stage, halvings)| TraceEvent::Sample { stage, halvings });
+            let entries =
+                (self.job_managers.iter().map(|(&epoch, &time)| TraceEvent::JobManager { epoch, time }))
+                    .chain(self.task_managers.values().cloned().map(TraceEvent::TaskManager))
+                    .chain(self.edges.iter().cloned().map(TraceEvent::Edge))
+                    .chain(samples)
+                    .chain(self.attempts.values().cloned().map(TraceEvent::Attempt));
             let lines: String = entries.map(|entry| entry.to_json()).collect();
             match zstd::encode_all(lines.as_bytes(), zstd::DEFAULT_COMPRESSION_LEVEL) {
                 Ok(packed) if packed.len() <= room => return packed,
@@ -154,7 +158,7 @@ impl Profile {
 
     pub fn add_packed(&mut self, packed: &[u8]) -> io::Result<()> {
         let lines = io::read_to_string(zstd::Decoder::new(packed)?)?;
-        lines.lines().filter_map(Entry::parse).for_each(|entry| self.add(entry));
+        lines.lines().filter_map(TraceEvent::parse).for_each(|entry| self.add(entry));
         Ok(())
     }
 }
@@ -189,12 +193,13 @@ mod tests {
     #[test]
     fn a_sample_keeps_the_median_the_extremes_the_failures_and_small_stages() {
         let mut profile = Profile::new(1_000);
-        (0..10).for_each(|task| profile.add(Entry::Attempt(attempt(task, "small", task, 5))));
+        (0..10).for_each(|task| profile.add(TraceEvent::Attempt(attempt(task, "small", task, 5))));
         for task in 0..50_000 {
             // Even tasks are the quicker half, which a sample of every second task would miss.
             let millis = if task == 777 { 9_000 } else { task % 2 * 50 + task / 2 % 50 };
             let outcome = if task == 333 { Outcome::Failed } else { Outcome::Succeeded };
-            profile.add(Entry::Attempt(Attempt { outcome, ..attempt(10 + task, "large", task, millis) }));
+            profile
+                .add(TraceEvent::Attempt(Attempt { outcome, ..attempt(10 + task, "large", task, millis) }));
             assert!(profile.attempts.len() <= 1_500);
         }
         let mut unpacked = Profile::new(usize::MAX);
@@ -215,7 +220,8 @@ mod tests {
     #[test]
     fn a_packed_profile_never_outgrows_its_room() {
         let mut profile = Profile::new(2_000);
-        (0..2_000).for_each(|task| profile.add(Entry::Attempt(attempt(task, "a", task, task * task % 977))));
+        (0..2_000)
+            .for_each(|task| profile.add(TraceEvent::Attempt(attempt(task, "a", task, task * task % 977))));
         let sizes = [1 << 20, 12_000, 1_000, 10].map(|room| (profile.clone().pack(room).len(), room));
         assert!(
             sizes.iter().all(|(size, room)| size <= room) && sizes.is_sorted_by(|a, b| a.0 > b.0),
@@ -227,15 +233,15 @@ mod tests {
     fn a_successor_continues_the_attempts_that_it_finds_running() {
         let running = |id| Attempt { end: None, outcome: Outcome::Running, ..attempt(id, "a", id, 0) };
         let trace = [
-            Entry::JobManager { epoch: 1, time: at(0) },
-            Entry::Attempt(running(1)),
-            Entry::Attempt(running(2)),
-            Entry::JobManager { epoch: 2, time: at(100) },
-            Entry::Attempt(Attempt { start: at(110), ..attempt(2, "a", 2, 198) }),
+            TraceEvent::JobManager { epoch: 1, time: at(0) },
+            TraceEvent::Attempt(running(1)),
+            TraceEvent::Attempt(running(2)),
+            TraceEvent::JobManager { epoch: 2, time: at(100) },
+            TraceEvent::Attempt(Attempt { start: at(110), ..attempt(2, "a", 2, 198) }),
         ];
         let mut profile = Profile::new(100);
         for _ in 0..2 {
-            trace.iter().for_each(|entry| profile.add(Entry::parse(&entry.to_json()).unwrap()));
+            trace.iter().for_each(|entry| profile.add(TraceEvent::parse(&entry.to_json()).unwrap()));
             let seen: Vec<_> = profile.attempts.values().map(|it| (it.outcome, it.start, it.end)).collect();
             assert_eq!(
                 seen,

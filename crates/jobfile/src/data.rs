@@ -2,11 +2,11 @@
 
 use launcher_config::value::Count;
 use launcher_config::yaml::Node;
-use launcher_model::{Compression, FileSource, Header, Location, Problem, Reading, Side, Sink, Source};
+use launcher_model::{Compression, FileSource, Header, Problem, Reading, Source};
 
-use crate::JobPath;
 use crate::fields::{self, Fields};
 use crate::params::Params;
+use crate::{JobPath, OutputPath};
 
 pub fn read(node: &Node<'_>, params: &Params) -> Result<(Source, Vec<JobPath>), Problem> {
     if node.as_map().is_none() {
@@ -38,15 +38,13 @@ pub fn batches(
     files(required(&fields, "glob", node)?, Reading::Whole { batch }, params)
 }
 
-/// The sink's path is left for the target to place.
-pub fn write(node: &Node<'_>, params: &Params) -> Result<(Sink, JobPath), Problem> {
-    let folder = |compression| Sink::Folder { path: Location::parse(""), side: Side::Cluster, compression };
+pub fn write(node: &Node<'_>, params: &Params) -> Result<OutputPath, Problem> {
     if node.as_map().is_none() {
-        return Ok((folder(None), params.path(node)?));
+        return Ok(OutputPath { path: params.path(node)?, compression: None });
     }
     let fields = Fields::of(node, &["path", "compression"])?;
     let compression = fields.choose("compression", &Compression::ALL.map(|it| (it.name(), it)))?;
-    Ok((folder(compression), params.path(required(&fields, "path", node)?)?))
+    Ok(OutputPath { path: params.path(required(&fields, "path", node)?)?, compression })
 }
 
 fn files(paths: &Node<'_>, reading: Reading, params: &Params) -> Result<(Source, Vec<JobPath>), Problem> {

@@ -1,8 +1,7 @@
 //! A job file and its arguments, or a program's request, become a plan. No other file is touched here.
 
 mod data;
-mod fields;
-mod flink;
+pub mod fields;
 mod needs;
 mod params;
 mod program;
@@ -14,29 +13,37 @@ use std::path::{Path, PathBuf};
 
 use launcher_config::Config;
 use launcher_config::yaml::{Document, Node, Spot};
-use launcher_model::{Exchange, Plan, Problem, Sink, StageId, limits};
+use launcher_model::{Compression, DraftPlan, Exchange, Problem, Sink, StageId, limits};
 
 use crate::fields::Fields;
-use crate::params::Params;
+pub use crate::params::Params;
 pub use crate::program::ProgramFiles;
 pub use crate::stage::KEYS as STAGE_KEYS;
 use crate::stage::StageReader;
 
-pub const JOB_KEYS: [&str; 7] = ["name", "params", "files", "config", "setup", "stages", "flink"];
+/// A job file may also have the key of an [`EngineSection`].
+pub const JOB_KEYS: [&str; 6] = ["name", "params", "files", "config", "setup", "stages"];
+
+/// A key of a job file that stands in place of `stages`, and hands the job to another engine.
+#[derive(Clone, Copy)]
+pub struct EngineSection {
+    pub key: &'static str,
+    pub read: fn(&mut JobDefinition, &Node<'_>, &Params) -> Result<(), Problem>,
+}
 
 /// A job whose paths have not been looked at yet.
 #[derive(Debug, Default)]
-pub struct Job {
-    /// Its file sources are empty, and its folder sinks have no path.
-    pub plan: Plan,
+pub struct JobDefinition {
+    /// The planner adds the files of `reads` to it, and the folders of `writes`.
+    pub plan: DraftPlan,
     pub config: Config,
     pub files: Vec<JobPath>,
     pub reads: Vec<(StageId, JobPath)>,
-    pub writes: Vec<(StageId, JobPath)>,
+    pub writes: Vec<(StageId, OutputPath)>,
     /// Where each stage is defined.
     pub spots: Vec<Spot>,
-    /// A Flink job's, unless it is in the image.
-    pub jar: Option<JobPath>,
+    /// The files that another engine runs, such as a jar.
+    pub engine_files: Vec<JobPath>,
     /// Whether its author is not the owner of the configuration, whose JobManager variables it must not see.
     pub is_foreign: bool,
     pub program_files: Option<ProgramFiles>,
@@ -53,14 +60,26 @@ pub struct JobPath {
     pub spot: Spot,
 }
 
-impl Job {
-    pub fn read(file: &Path, arguments: &[String]) -> Result<Self, Problem> {
-        Self::from_document(&Document::read(file)?, arguments)
+/// A stage's `write`.
+#[derive(Clone, Debug)]
+pub struct OutputPath {
+    pub path: JobPath,
+    pub compression: Option<Compression>,
+}
+
+impl JobDefinition {
+    pub fn read(file: &Path, arguments: &[String], engines: &[EngineSection]) -> Result<Self, Problem> {
+        Self::from_document(&Document::read(file)?, arguments, engines)
     }
 
-    pub fn from_document(document: &Document, arguments: &[String]) -> Result<Self, Problem> {
+    pub fn from_document(
+        document: &Document,
+        arguments: &[String],
+        engines: &[EngineSection],
+    ) -> Result<Self, Problem> {
         let root = document.root();
-        let fields = Fields::of(&root, &JOB_KEYS)?;
+        let keys: Vec<_> = JOB_KEYS.into_iter().chain(engines.iter().map(|engine| engine.key)).collect();
+        let fields = Fields::of(&root, &keys)?;
         let file = root.spot.file();
         let params = Params::resolve(fields.get("params"), arguments, file)?;
         let mut job = Self::begin(&fields, &file.file_stem().unwrap_or_default().to_string_lossy())?;
@@ -70,13 +89,14 @@ impl Job {
             let text = fields::path(&item)?.to_owned();
             job.files.push(JobPath { text, base: params.job_folder().to_owned(), spot: item.spot });
         }
-        if let Some(flink) = fields.get("flink") {
+        for engine in engines {
+            let Some(section) = fields.get(engine.key) else { continue };
             if let Some(other) = fields.get("stages").or(fields.get("setup")) {
-                return Err(other
-                    .problem("a job with `flink` has no `stages` or `setup`")
-                    .hint("keep one of them"));
+                let message = format!("a job with `{}` has no `stages` or `setup`", engine.key);
+                return Err(other.problem(message).hint("keep one of them"));
             }
-            return job.read_flink(flink, &params).map(|()| job);
+            (engine.read)(&mut job, section, &params)?;
+            return Ok(job);
         }
         let stages = fields.get("stages").ok_or_else(|| {
             root.problem("the job has no `stages`").hint("`launcher init` writes an example to start from")
@@ -118,7 +138,8 @@ impl Job {
         }
         self.plan.order().map_err(|cycle| self.cycle_problem(&cycle))?;
         for id in 0..self.plan.stages.len() {
-            if self.plan.is_last(id) && self.plan.stages[id].sink == Sink::None {
+            let writes = self.writes.iter().any(|(writer, _)| *writer == id);
+            if self.plan.is_last(id) && !writes {
                 self.plan.stages[id].sink = Sink::Print;
             }
             self.check_file_exchanges(id)?;

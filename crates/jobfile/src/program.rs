@@ -7,7 +7,7 @@ use launcher_model::{Command, Problem, Program, StageId, limits};
 
 use crate::fields::{self, Fields};
 use crate::params::Params;
-use crate::{Job, JobPath};
+use crate::{JobDefinition, JobPath};
 
 const JOB_KEYS: [&str; 3] = ["name", "config", "stages"];
 const STAGE_KEYS: [&str; 12] = [
@@ -36,7 +36,7 @@ pub struct ProgramFiles {
     pub records: Vec<(u32, PathBuf)>,
 }
 
-impl Job {
+impl JobDefinition {
     pub fn of_program(document: &Document, program: Program, files: ProgramFiles) -> Result<Self, Problem> {
         check_counters(&program.counters)?;
         let root = document.root();
@@ -81,8 +81,8 @@ impl Job {
         for (stage, JobPath { spot, .. }) in &mut self.reads {
             point(spot, steps_of(*stage).first());
         }
-        for (stage, JobPath { spot, .. }) in &mut self.writes {
-            point(spot, steps_of(*stage).last());
+        for (stage, output) in &mut self.writes {
+            point(&mut output.path.spot, steps_of(*stage).last());
         }
     }
 }

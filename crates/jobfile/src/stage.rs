@@ -3,11 +3,11 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use launcher_config::value::Count;
 use launcher_config::yaml::Node;
-use launcher_model::{Combine, Command, EnvValue, Exchange, Input, Problem, Source, Stage, StageId};
+use launcher_model::{Combine, Command, DraftStage, EnvValue, Exchange, Input, Problem, Source, StageId};
 
 use crate::fields::{self, Fields};
 use crate::params::Params;
-use crate::{JobPath, data, needs, program};
+use crate::{JobPath, OutputPath, data, needs, program};
 
 pub const KEYS: [&str; 14] = [
     "run",
@@ -35,9 +35,9 @@ pub struct StageReader<'a> {
 }
 
 pub struct ParsedStage {
-    pub stage: Stage,
+    pub stage: DraftStage,
     pub reads: Vec<JobPath>,
-    pub write: Option<JobPath>,
+    pub write: Option<OutputPath>,
 }
 
 impl StageReader<'_> {
@@ -60,9 +60,9 @@ impl StageReader<'_> {
             (None, None) => (Source::None, Vec::new()),
         };
         let write = fields.get_even_if_empty("write").map(|write| data::write(write, self.params));
-        let (sink, write) = write.transpose()?.unzip();
+        let write = write.transpose()?;
         let after = fields.get("after").map(fields::one_or_many).unwrap_or_default();
-        let stage = Stage {
+        let stage = DraftStage {
             name: name.to_owned(),
             command: fields
                 .get_even_if_empty("run")
@@ -82,12 +82,12 @@ impl StageReader<'_> {
             sorted: fields.parse("sorted")?.unwrap_or(false),
             combine: fields.choose("combine", &Combine::ALL.map(|it| (it.name(), it)))?,
             parallelism,
-            sink: sink.unwrap_or_default(),
+
             retries: fields.parse("retries")?.unwrap_or(DEFAULT_RETRIES),
             timeout: timeout(&fields)?,
             env: fields.get("env").map(env).transpose()?.unwrap_or_default(),
             needs: needs::read(&fields)?,
-            ..Stage::default()
+            ..DraftStage::default()
         };
         if stage.command.is_none() && stage.source == Source::None && stage.inputs.is_empty() {
             let problem = node.problem(format!("the stage `{name}` does nothing"));
@@ -142,7 +142,7 @@ pub fn command(node: &Node<'_>) -> Result<Command, Problem> {
         }
         (_, Some(words)) if !words.is_empty() => {
             let words = words.iter().map(|word| fields::argument(word).map(str::to_owned));
-            Ok(Command::Program(words.collect::<Result<_, _>>()?))
+            Ok(Command::Argv(words.collect::<Result<_, _>>()?))
         }
         _ => Err(node
             .expected("a script or a list of words")

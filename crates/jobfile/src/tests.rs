@@ -1,17 +1,21 @@
-use launcher_model::{Command, Source};
+use launcher_model::{Command, Location, Side, Source};
 
 use super::*;
 
-fn parse(text: &str, arguments: &[&str]) -> Result<Job, Problem> {
+fn parse(text: &str, arguments: &[&str]) -> Result<JobDefinition, Problem> {
     let arguments: Vec<_> = arguments.iter().map(|&argument| argument.to_owned()).collect();
-    Job::from_document(&Document::parse(Path::new("jobs/job.yaml"), text.to_owned())?, &arguments)
+    JobDefinition::from_document(
+        &Document::parse(Path::new("jobs/job.yaml"), text.to_owned())?,
+        &arguments,
+        &[],
+    )
 }
 
 #[test]
 fn a_path_starts_from_where_it_was_written() {
     let text = "params: {input: in, output: out}\nstages: {a: {read: '${input}/x', write: '${output}'}}";
     let job = parse(text, &["--output=there"]).unwrap();
-    let (read, write) = (&job.reads[0].1, &job.writes[0].1);
+    let (read, write) = (&job.reads[0].1, &job.writes[0].1.path);
     assert_eq!(read.base.join(&read.text), Path::new("jobs/in/x"));
     assert_eq!(write.base.join(&write.text), Path::new("there"));
 }
@@ -85,7 +89,8 @@ fn each_mistake_gets_its_place_its_cause_and_a_next_step() {
 /// Its digest is in stored records, and decides whether a later `run --id` means the same job.
 #[test]
 fn a_plan_keeps_its_json_from_release_to_release() {
-    let plan = parse("stages: {a: {read: x, write: o}}", &[]).unwrap().plan;
+    let mut plan = parse("stages: {a: {read: x, write: o}}", &[]).unwrap().plan;
+    plan.stages[0].sink = Sink::Folder { path: Location::parse(""), side: Side::Cluster, compression: None };
     let released = concat!(
         r#"{"name":"job","params":{},"stages":[{"name":"a","command":null,"#,
         r#""source":{"Files":{"files":[],"unlisted":[],"splits":[]}},"inputs":[],"after":[],"sorted":false,"#,
@@ -127,7 +132,7 @@ fn parameters_cannot_blow_a_job_up() {
         ("'${p}',".repeat(200), "expand the job past 16 MiB"),
     ] {
         let document = Document::parse(Path::new("job.yaml"), job(&items)).unwrap();
-        let problem = Job::from_document(&document, &[]).unwrap_err();
+        let problem = JobDefinition::from_document(&document, &[], &[]).unwrap_err();
         assert!(problem.message.ends_with(told) && problem.place.is_some(), "{problem}");
     }
 }

@@ -1,19 +1,20 @@
 //! The end of a job's outputs: publishing or discarding them, each only once the record shows that this is still
 //! our decision.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use launcher_model::{Commit, JobState, Record, Wait};
 use launcher_runtime::blocking::on_thread;
 use launcher_storage::{CommitError, Staging, checkpoint, commit_all};
+use tokio::time::Instant;
 
-use crate::{Ending, Job};
+use crate::{Ending, JobManager};
 
 /// Earlier output in a bucket is already on its way out, so giving up is the last resort.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
-impl Job {
+impl JobManager {
     /// Of the outputs on the cluster.
     pub(crate) fn stagings(&self) -> Vec<Staging> {
         self.journal.read(|record| {
@@ -25,16 +26,14 @@ impl Job {
     pub(crate) async fn settle(&self, ending: Ending) -> (JobState, Option<String>) {
         let has_outputs = !self.stagings().is_empty();
         let (state, reason) = match ending {
-            Ending::Succeeded(_) if !has_outputs => return (JobState::Finished, None),
-            Ending::Succeeded(ticket) if self.journal.decide().await => {
-                if let Err(reason) = self.commit(&ticket).await {
+            Ending::Succeeded if !has_outputs => return (JobState::Finished, None),
+            Ending::Succeeded if self.journal.decide().await => {
+                if let Err(reason) = self.commit().await {
                     return (JobState::Failed, Some(reason));
                 }
                 (JobState::Finished, None)
             }
-            Ending::Succeeded(_) | Ending::Canceled => {
-                (JobState::Canceled, Some(Record::CANCELLED.to_owned()))
-            }
+            Ending::Succeeded | Ending::Canceled => (JobState::Canceled, Some(Record::CANCELLED.to_owned())),
             Ending::Failed(reason) => (JobState::Failed, Some(reason)),
         };
         if has_outputs {
@@ -48,7 +47,11 @@ impl Job {
         (state, reason)
     }
 
-    async fn commit(&self, ticket: &str) -> Result<(), String> {
+    async fn commit(&self) -> Result<(), String> {
+        let Commit::Decided { ticket } = self.journal.read(|record| record.commit.clone()) else {
+            // A predecessor has published the outputs.
+            return Ok(());
+        };
         let started = Instant::now();
         let overwrite = self.host.spec.settings.overwrite;
         while !self.journal.read(|record| record.commit.is_published()) {

@@ -6,14 +6,13 @@ use std::time::Duration;
 use anyhow::{anyhow, bail};
 use futures::StreamExt;
 use jiff::Timestamp;
-use launcher_model::{Event, Record, SavepointRequest, Wait};
+use launcher_model::{Event, Record, Wait};
+use launcher_platform::{RecordStore, Stored, update};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
-
-use crate::store::{RecordStore, Stored, update};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
@@ -35,7 +34,7 @@ struct Known {
 
 impl Journal {
     /// Takes the next epoch. From then on no earlier JobManager can write.
-    pub async fn claim(
+    pub(crate) async fn claim(
         store: Arc<dyn RecordStore>,
         port: u16,
         timeout: Duration,
@@ -121,8 +120,9 @@ impl Journal {
         self.known.borrow().record.client.cancel_requested
     }
 
-    pub fn open_savepoint_request(&self) -> Option<SavepointRequest> {
-        self.known.borrow().record.open_savepoint_request().cloned()
+    /// Reads the record as it is stored, with what clients have written since this JobManager's claim.
+    pub fn read_stored<T>(&self, read: impl FnOnce(&Record) -> T) -> T {
+        read(&self.known.borrow().record)
     }
 
     pub fn has_reader(&self) -> bool {

@@ -1,153 +1,105 @@
-//! The process that schedules one job. It runs no user code, and a successor can take over at any moment.
+//! The process that looks after one job: its record, its fleet of TaskManagers and the commit of its output.
+//!
+//! An [`Engine`] drives the work itself. A JobManager runs no user code, and a successor can take over at any moment.
 
 mod archiver;
-mod attempts;
 mod commit;
-mod driver;
+mod engine;
 mod fleet;
-mod flink;
-mod handover;
-mod input_check;
 mod journal;
-mod link;
-
 mod metrics;
-mod platform;
-mod printed;
 mod results;
 mod service;
+mod stages;
 mod startup;
-mod store;
 mod task_log;
 mod trace;
 
-use std::net::TcpListener;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use jiff::Timestamp;
-use launcher_history::Entry;
-use launcher_model::{Commit, JobSpec, JobState, Record, between, text};
-use launcher_rpc::Credentials;
+use launcher_history::TraceEvent;
+use launcher_model::{Commit, JobState, Record, between, text};
+use launcher_platform::{JobManagerExit, JobManagerHost};
+use launcher_rpc::Listener;
 use launcher_rpc::proto::job_manager_server::JobManagerServer;
-use launcher_storage::Stores;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use crate::archiver::Archiver;
-pub use crate::fleet::task_manager_name;
-use crate::journal::Journal;
+pub use crate::engine::{Ending, Engine, Fatal, Start};
+pub use crate::fleet::{Connection, Fleet, FleetEvent, Package};
+pub use crate::journal::Journal;
 use crate::metrics::Metrics;
-pub use crate::platform::{Exhausted, Instance, InstanceState, Platform, StartError};
-pub use crate::printed::PrintedStore;
-use crate::service::{Desk, Service};
-pub use crate::store::{RecordStore, Stored, update};
-pub use crate::task_log::LogStore;
-use crate::task_log::TaskLog;
+use crate::service::{ClientExchange, Service};
+pub use crate::stages::StageEngine;
+pub use crate::task_log::TaskLog;
 use crate::trace::Trace;
 
-/// What a target gives its JobManager.
-pub struct Host {
-    pub spec: JobSpec,
-    pub credentials: Credentials,
-    pub stores: Stores,
-    pub records: Arc<dyn RecordStore>,
-    pub platform: Arc<dyn Platform>,
-    pub log: Arc<dyn LogStore>,
-    pub printed: Arc<dyn PrintedStore>,
-    /// For clients.
-    pub listener: TcpListener,
-    /// The name or address on which metrics are served, if the job asks for them.
-    pub metrics_host: String,
-    /// The job's bundle, if it came with the submission.
-    pub bundle: Option<PathBuf>,
-    pub work_folder: PathBuf,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    /// The target should release the job's processes.
-    Ended(JobState),
-    /// The job is a successor's business: this JobManager was stopped or replaced.
-    Left,
-}
-
-/// Why a job cannot go on, in words for its user.
-pub(crate) struct Fatal(String);
-
-impl<E: std::fmt::Display> From<E> for Fatal {
-    fn from(error: E) -> Self {
-        Self(error.to_string())
-    }
-}
-
-pub(crate) struct Job {
-    pub host: Host,
+/// The JobManager of a job that it has claimed.
+pub struct JobManager {
+    pub host: JobManagerHost,
     pub journal: Arc<Journal>,
-    pub desk: Arc<Desk>,
-    pub trace: Trace,
-    pub metrics: Metrics,
+    exchange: Arc<ClientExchange>,
+    trace: Trace,
+    metrics: Metrics,
     archiver: Arc<Archiver>,
-}
-
-enum Ending {
-    /// With the ticket under which the results are prepared.
-    Succeeded(String),
-    Failed(String),
-    Canceled,
 }
 
 /// Claims the job and drives it to its end, unless `stop` or a successor comes first.
 #[tracing::instrument(name = "job", level = "error", skip_all, fields(job = %host.spec.id))]
-pub async fn run(host: Host, stop: impl Future<Output = ()>) -> anyhow::Result<Exit> {
+pub async fn run(
+    host: JobManagerHost,
+    listener: Listener,
+    engine: &dyn Engine,
+    stop: impl Future<Output = ()>,
+) -> anyhow::Result<JobManagerExit> {
     let settings = &host.spec.settings;
-    let port = host.listener.local_addr()?.port();
-    let (journal, _writer) = Journal::claim(host.records.clone(), port, settings.orphan_timeout).await?;
-    let desk = Arc::new(Desk::new(&host));
-    let incoming = launcher_rpc::incoming(host.listener.try_clone()?)?;
-    let server =
-        host.credentials.server(settings.client_timeout).context("the job's credentials are damaged")?;
+    let (journal, _writer) =
+        Journal::claim(host.records.clone(), listener.port, settings.orphan_timeout).await?;
+    let exchange = Arc::new(ClientExchange::new(&host));
+    let server = host.network.server(settings.client_timeout).context("the job's credentials are damaged")?;
     let _server = AbortOnDropHandle::new(tokio::spawn(
-        server.serve_with_incoming(JobManagerServer::new(Service(desk.clone())), incoming),
+        server.serve_with_incoming(JobManagerServer::new(Service(exchange.clone())), listener.connections),
     ));
     let (archiver, metrics) = (Archiver::new(journal.clone(), &host.stores), Metrics::new());
     let _metrics_server = metrics.serve(&host, &journal);
     let trace = Trace::new(host.log.clone(), archiver.clone());
-    let job = Job { host, journal, desk, trace, metrics, archiver };
+    let job = JobManager { host, journal, exchange, trace, metrics, archiver };
     tokio::select! {
-        state = job.see_through() => Ok(Exit::Ended(state)),
+        state = job.see_through(engine) => Ok(JobManagerExit::Ended(state)),
         cause = job.journal.deposed() => {
             tracing::warn!("stepping down: {cause}");
-            Ok(Exit::Left)
+            Ok(JobManagerExit::Left)
         }
         () = stop => {
             tracing::info!("stopping; a successor goes on with the job");
             let stored = async { tokio::join!(job.journal.flush(), job.host.log.flush(), job.archiver.catch_up()) };
             _ = tokio::time::timeout(Duration::from_secs(2), stored).await;
-            Ok(Exit::Left)
+            Ok(JobManagerExit::Left)
         }
     }
 }
 
-impl Job {
-    async fn see_through(&self) -> JobState {
+impl JobManager {
+    async fn see_through(&self, engine: &dyn Engine) -> JobState {
         let record = self.journal.read(Record::clone);
         if record.has_ended() {
             return record.status.state;
         }
-        self.trace.add(Entry::JobManager { epoch: record.epoch, time: Timestamp::now() });
+        self.trace.add(TraceEvent::JobManager { epoch: record.epoch, time: Timestamp::now() });
         let archiving =
             AbortOnDropHandle::new(tokio::spawn(self.archiver.clone().keep_storing().in_current_span()));
         let mut log = TaskLog::new(self.host.log.clone(), self.archiver.clone());
         let ending = match &record.commit {
-            Commit::Decided { ticket } | Commit::Published { ticket } => Ending::Succeeded(ticket.clone()),
+            Commit::Decided { .. } | Commit::Published { .. } => Ending::Succeeded,
             Commit::Open | Commit::Prepared { .. } => tokio::select! {
                 biased;
-                () = self.cancellation(&record) => Ending::Canceled,
+                () = self.cancellation(engine) => Ending::Canceled,
                 reason = self.deadline(record.status.submitted_at) => Ending::Failed(reason),
-                result = self.execute(&mut log) => result.unwrap_or_else(|Fatal(reason)| Ending::Failed(reason)),
+                result = self.execute(engine, &mut log) => result.unwrap_or_else(|Fatal(reason)| Ending::Failed(reason)),
             },
         };
         self.trace.send();
@@ -186,25 +138,15 @@ impl Job {
         stored_state
     }
 
-    async fn execute(&self, log: &mut TaskLog) -> Result<Ending, Fatal> {
-        let (fleet, plan, package) = startup::gather(self).await?;
-        if plan.flink.is_some() {
-            fleet.supply(package);
-            return flink::execute(self, fleet, &plan, log).await;
-        }
-        let mut driver = startup::schedule(self, fleet, plan, package, log).await?;
-        loop {
-            driver.run_stages().await?;
-            if let Some(ticket) = handover::hand_over(&mut driver).await? {
-                return Ok(Ending::Succeeded(ticket));
-            }
-        }
+    async fn execute(&self, engine: &dyn Engine, log: &mut TaskLog) -> Result<Ending, Fatal> {
+        let start = startup::gather(self).await?;
+        engine.run(self, start, log).await
     }
 
-    async fn cancellation(&self, record: &Record) {
+    async fn cancellation(&self, engine: &dyn Engine) {
         self.journal.cancelled().await;
-        if record.status.flink.is_some() {
-            tokio::time::sleep(flink::CANCEL_GRACE).await;
+        if !engine.cancel_grace().is_zero() {
+            tokio::time::sleep(engine.cancel_grace()).await;
         }
     }
 

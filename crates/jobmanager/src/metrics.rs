@@ -8,6 +8,7 @@ use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use launcher_model::{JobState, Record, Usage};
+use launcher_platform::JobManagerHost;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -15,7 +16,6 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::Host;
 use crate::journal::Journal;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -42,7 +42,7 @@ impl Metrics {
     }
 
     /// A job is not failed for want of a port.
-    pub fn serve(&self, host: &Host, journal: &Arc<Journal>) -> Option<AbortOnDropHandle<()>> {
+    pub fn serve(&self, host: &JobManagerHost, journal: &Arc<Journal>) -> Option<AbortOnDropHandle<()>> {
         let ports = Some(&host.spec.settings.metrics_ports).filter(|ports| !ports.is_empty())?;
         let mut free = ports
             .iter()

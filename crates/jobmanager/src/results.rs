@@ -8,7 +8,7 @@ use launcher_scheduler::TaskManagerId;
 use launcher_shuffle::Layout;
 use tonic::Streaming;
 
-use crate::driver::Driver;
+use crate::stages::driver::Driver;
 
 #[derive(Clone)]
 pub struct HeldStage {
@@ -39,11 +39,8 @@ pub struct ResultReader<'a> {
 impl HeldStage {
     /// The outputs that the stage has so far.
     pub fn locate(driver: &Driver<'_>, stage: StageId) -> Self {
-        let holders = driver
-            .fleet
-            .members
-            .iter()
-            .filter_map(|(&task_manager, member)| Some((task_manager, member.client.clone()?)));
+        let holders =
+            driver.fleet.connections().filter_map(|(id, connection)| Some((id, connection.client()?)));
         let block = Layout::result_block(&driver.plan.stages[stage].sink);
         let mut held = Self { stage, block, outputs: Vec::new(), holders: holders.collect(), bytes: 0 };
         for task in 0..driver.plan.stages[stage].tasks {

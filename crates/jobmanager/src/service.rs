@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::{BoxStream, StreamExt};
-use launcher_rpc::proto::job_manager_server::JobManager;
+use launcher_platform::JobManagerHost;
+use launcher_rpc::proto::job_manager_server;
 use launcher_rpc::{proto, transfer};
 use launcher_runtime::blocking::block_in_place;
 use launcher_storage::bundle;
@@ -15,11 +16,10 @@ use tokio::time::Instant;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::Host;
 use crate::results::{HeldStage, Unreadable};
 
 /// Where clients and the driver meet.
-pub struct Desk {
+pub struct ClientExchange {
     bundle_digest: String,
     work_folder: PathBuf,
     state: Mutex<State>,
@@ -46,12 +46,12 @@ pub enum Verdict {
 }
 
 /// While one lives, the client is not silent. Pings end the transfers of a client that is gone.
-struct Transfer(Arc<Desk>);
+struct Transfer(Arc<ClientExchange>);
 
 impl Transfer {
-    fn new(desk: &Arc<Desk>) -> Self {
-        desk.state().transfers += 1;
-        Self(desk.clone())
+    fn new(exchange: &Arc<ClientExchange>) -> Self {
+        exchange.state().transfers += 1;
+        Self(exchange.clone())
     }
 }
 
@@ -62,8 +62,8 @@ impl Drop for Transfer {
     }
 }
 
-impl Desk {
-    pub fn new(host: &Host) -> Self {
+impl ClientExchange {
+    pub fn new(host: &JobManagerHost) -> Self {
         Self {
             bundle_digest: host.spec.bundle_digest.clone(),
             work_folder: host.work_folder.clone(),
@@ -77,7 +77,7 @@ impl Desk {
     }
 
     pub fn bundle_file(&self) -> PathBuf {
-        self.work_folder.join("bundle.tar.zst")
+        self.work_folder.join(bundle::FILE_NAME)
     }
 
     pub fn accept_bundle(&self, received: &Path) -> Result<(), Status> {
@@ -149,10 +149,10 @@ fn withdrawn() -> Status {
     Status::aborted("those results are no longer on offer")
 }
 
-pub struct Service(pub Arc<Desk>);
+pub struct Service(pub Arc<ClientExchange>);
 
 #[tonic::async_trait]
-impl JobManager for Service {
+impl job_manager_server::JobManager for Service {
     type CollectStream = BoxStream<'static, Result<proto::ResultChunk, Status>>;
 
     async fn put_bundle(

@@ -1,39 +1,16 @@
+//! What tasks write to stderr, on its way to the target's log, the history and the record.
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use launcher_history::Stream;
 use launcher_model::{LogLine, Plan, limits, text};
+use launcher_platform::LogStore;
 use launcher_rpc::proto;
-use launcher_runtime::LogPipe;
-use launcher_runtime::blocking::on_thread;
 
 use crate::archiver::Archiver;
 
-/// Where a target keeps a job's task log and its trace, as lines of one log.
-#[async_trait]
-pub trait LogStore: Send + Sync {
-    /// Takes whole lines, and must not hold up the scheduler.
-    fn append(&self, lines: &str);
-
-    /// Returns once readers can see all lines, or once that has failed.
-    async fn flush(&self) {}
-}
-
-/// For a target that keeps what a JobManager prints.
-#[async_trait]
-impl LogStore for LogPipe {
-    fn append(&self, lines: &str) {
-        self.push(lines.as_bytes());
-    }
-
-    async fn flush(&self) {
-        let pipe = self.clone();
-        on_thread(move || pipe.drain()).await;
-    }
-}
-
-/// What tasks write to stderr, as JSON Lines.
+/// It writes JSON Lines, and keeps the last of them for the record.
 pub struct TaskLog {
     store: Arc<dyn LogStore>,
     archiver: Arc<Archiver>,
@@ -44,7 +21,7 @@ pub struct TaskLog {
 }
 
 impl TaskLog {
-    pub fn new(store: Arc<dyn LogStore>, archiver: Arc<Archiver>) -> Self {
+    pub(crate) fn new(store: Arc<dyn LogStore>, archiver: Arc<Archiver>) -> Self {
         Self { store, archiver, written: 0, tail: VecDeque::new(), tail_bytes: 0 }
     }
 
@@ -79,7 +56,7 @@ impl TaskLog {
         }
     }
 
-    pub fn into_tail(self) -> impl Iterator<Item = LogLine> {
+    pub(crate) fn into_tail(self) -> impl Iterator<Item = LogLine> {
         self.tail.into_iter().map(|(line, _)| line)
     }
 }

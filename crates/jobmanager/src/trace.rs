@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use launcher_history::{Entry, Profile, Stream};
+use launcher_history::{Profile, Stream, TraceEvent};
 use launcher_model::{Record, limits};
+use launcher_platform::LogStore;
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::LogStore;
 use crate::archiver::Archiver;
 
 /// For what the record gains at the job's very end.
@@ -40,9 +40,9 @@ impl Trace {
     }
 
     /// It waits for the next [`send`](Self::send), so that short tasks do not cost a write each.
-    pub fn add(&self, entry: Entry) {
+    pub fn add(&self, entry: TraceEvent) {
         let mut state = self.state();
-        let is_failure = matches!(entry, Entry::Failure(_));
+        let is_failure = matches!(entry, TraceEvent::Failure(_));
         state.failures += usize::from(is_failure);
         if state.sent < limits::LOG_BYTES_PER_JOB && !(is_failure && state.failures > limits::TRACED_FAILURES)
         {

@@ -1,17 +1,17 @@
-mod flink;
+//! The commands and their flags. Each doc comment here is a line of `--help`.
+
 mod job_call;
-mod words;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
-use launcher_deployer::roles::Role;
-use launcher_hadoop::proto::ApplicationId;
+use launcher_flink::cli::{PlaceFlags, RunFlags, respell};
 use launcher_model::JobId;
 
-use self::flink::{PlaceFlags, RunFlags};
 pub use self::job_call::JobCall;
+use crate::registry::TARGETS;
+use crate::roles::Role;
 
 /// Gives each job a cluster of its own, on Kubernetes, on YARN or on this machine.
 #[derive(Debug, Parser)]
@@ -279,24 +279,30 @@ impl Arguments {
     pub fn from_environment() -> Self {
         let mut command = Self::command();
         command.build();
-        Self::parse_from(words::respell(&command, std::env::args_os().collect()))
+        Self::parse_from(respell(&command, std::env::args_os().collect()))
     }
 }
 
 #[derive(Clone, Debug)]
 pub enum JobName {
     Id(JobId),
-    Application(String),
+    /// The name that a target's cluster has given to the job.
+    Application {
+        target: &'static str,
+        id: String,
+    },
 }
 
 impl std::str::FromStr for JobName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text.starts_with("application_") {
-            true => text.parse::<ApplicationId>().map(|id| Self::Application(id.to_string())),
-            false => text.parse().map(Self::Id),
+        for target in TARGETS.iter() {
+            if let Some(id) = target.parse_application_id(text) {
+                return Ok(Self::Application { target: target.name(), id: id? });
+            }
         }
+        text.parse().map(Self::Id)
     }
 }
 
@@ -304,7 +310,7 @@ impl JobName {
     pub fn as_str(&self) -> &str {
         match self {
             Self::Id(id) => id.as_str(),
-            Self::Application(name) => name,
+            Self::Application { id, .. } => id,
         }
     }
 }
@@ -326,4 +332,37 @@ impl Run {
 /// For what Flink's client has, and the launcher does not.
 fn not_offered(instead: &'static str) -> impl Fn(&str) -> Result<String, String> + Clone {
     move |_| Err(format!("this is not offered; {instead}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::OsString;
+
+    use super::*;
+
+    #[test]
+    fn flags_are_respelled_up_to_the_job() {
+        let cases = [
+            (
+                "run -yjm=1g -dp 4 -yD a=b -yDc=d -sae job.jar -yd -sae",
+                "run --yarnjobManagerMemory=1g -dp 4 --yarnD a=b --yarnD=c=d --shutdownOnAttachedExit job.jar -yd -sae",
+            ),
+            (
+                "run-application -detached -ynm -yd -- job.jar",
+                "run-application --detached --yarnname -yd -- job.jar",
+            ),
+            ("run -j job.jar -c Main --input x -yd", "run -c Main job.jar --input x -yd"),
+            ("run -j job.jar -a -p 1", "run job.jar -p 1"),
+            (
+                "stop id -type native -yid application_1_1",
+                "stop id --type native --yarnapplicationId application_1_1",
+            ),
+        ];
+        let mut root = Arguments::command();
+        root.build();
+        for (typed, expected) in cases {
+            let words = ["launcher"].into_iter().chain(typed.split(' ')).map(OsString::from).collect();
+            assert_eq!(respell(&root, words)[1..].join(" ".as_ref()), expected);
+        }
+    }
 }

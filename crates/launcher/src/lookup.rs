@@ -9,12 +9,13 @@ use futures::stream::{self, BoxStream, StreamExt};
 use jiff::Timestamp;
 use launcher_config::{Config, options};
 use launcher_deployer::client::JobClient;
-use launcher_deployer::{Deployer, Error, Target};
+use launcher_deployer::{Deployer, Error};
 use launcher_history::{Archive, Stream};
-use launcher_model::{JobStatus, Location, Problem, Record, text};
+use launcher_model::{JobId, JobStatus, Location, Problem, Record, text};
 use launcher_storage::Stores;
 
 use crate::arguments::{JobName, Options};
+use crate::registry::{ENGINES, TARGETS, choose_target};
 use crate::{configuration, sites};
 
 /// The configuration below and above the note on where a job was submitted.
@@ -57,12 +58,11 @@ impl Lookup {
     /// Leads to where this user submitted the job, unless the command line says otherwise.
     fn config_for(&self, name: &JobName) -> Config {
         let mut site = sites::recall(name.as_str());
-        if matches!(name, JobName::Application(_)) {
-            site.insert(options::TARGET.0.key.to_owned(), Target::Yarn.name().to_owned());
+        if let JobName::Application { target, .. } = name {
+            site.insert(options::TARGET.0.key.to_owned(), target.to_string());
         }
-        // A remembered context belongs to the remembered kubeconfig.
-        if self.command_line.is_set(&options::KUBE_CONFIG.0) {
-            site.retain(|key, _| key != options::KUBE_CONTEXT.0.key);
+        for target in TARGETS.iter() {
+            target.forget_overridden(&mut site, &self.command_line);
         }
         self.config_at(&sites::to_config(&site))
     }
@@ -85,7 +85,7 @@ impl Lookup {
 
     pub async fn find(&self, name: &JobName) -> Result<Found, Error> {
         let config = self.config_for(name);
-        Target::choose(&config).map_err(Error::Usage)?;
+        choose_target(&config).map_err(Error::Usage)?;
         let (history, timeout) = (self.history(&config), config.get(&options::CLIENT_TIMEOUT));
         let on_target = async {
             let client = client_at(&config, name).await?;
@@ -142,15 +142,33 @@ impl Lookup {
 }
 
 async fn connect(config: &Config) -> Result<Arc<dyn Deployer>, Error> {
-    Target::choose(config).map_err(Error::Usage)?.connect(config).await.map_err(Error::Usage)
+    choose_target(config).map_err(Error::Usage)?.connect(config).await.map_err(Error::Usage)
 }
 
 async fn client_at(config: &Config, name: &JobName) -> Result<JobClient, Error> {
     let (deployer, timeout) = (connect(config).await?, config.get(&options::CLIENT_TIMEOUT));
     match name {
-        JobName::Id(id) => Ok(JobClient::by_any_id(deployer, id.clone(), timeout).await),
-        JobName::Application(name) => JobClient::of_application(deployer, name, timeout).await,
+        JobName::Id(id) => {
+            let client = JobClient::new(deployer.clone(), id.clone(), timeout);
+            if ENGINES.is_own_id(id.as_str())
+                && client.is_absent().await
+                && let Some(id) = find_by_engines_id(&*deployer, id).await
+            {
+                return Ok(JobClient::new(deployer, id, timeout));
+            }
+            Ok(client)
+        }
+        JobName::Application { id, .. } => JobClient::of_application(deployer, id, timeout).await,
     }
+}
+
+/// A job for which its user chose an id may have another one in its engine.
+async fn find_by_engines_id(deployer: &dyn Deployer, wanted: &JobId) -> Option<JobId> {
+    let has_id = |record: &Record| {
+        ENGINES.report(&record.status).is_some_and(|report| report.job_id == wanted.as_str())
+    };
+    let record = deployer.list().await.ok()?.into_iter().find(has_id)?;
+    Some(record.status.id)
 }
 
 async fn jobs_at(config: Config) -> Result<Vec<JobStatus>, Error> {

@@ -3,26 +3,27 @@
 mod arguments;
 mod commands;
 mod configuration;
-mod flink_lines;
 mod logging;
 mod lookup;
 mod output;
 mod printed;
 mod program;
 mod progress;
+mod registry;
 mod report;
+mod roles;
 mod sites;
 
 use std::process::ExitCode;
 
 use clap::CommandFactory;
 use launcher_deployer::Error;
-use launcher_deployer::roles::Role;
 use launcher_model::{JobState, Problem};
 use launcher_runtime::inheritance;
 
 use crate::arguments::{Arguments, Command};
 use crate::output::{note, print};
+use crate::roles::Role;
 
 /// The exit codes, as `docs/commands.md` promises them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

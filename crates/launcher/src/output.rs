@@ -13,6 +13,12 @@ pub fn note(line: impl Display) {
     _ = writeln!(io::stderr(), "{line}");
 }
 
+pub fn warn_all(warnings: impl IntoIterator<Item = impl Display>) {
+    for warning in warnings {
+        note(format!("warning: {warning}"));
+    }
+}
+
 pub fn print(bytes: impl AsRef<[u8]>) -> Result<(), Error> {
     print_from(bytes.as_ref())
 }

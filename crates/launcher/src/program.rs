@@ -8,7 +8,7 @@ use std::process::{ExitStatus, Stdio};
 
 use launcher_config::yaml::Document;
 use launcher_config::{Config, options};
-use launcher_jobfile::{Job, ProgramFiles};
+use launcher_jobfile::{JobDefinition, ProgramFiles};
 use launcher_model::{Problem, Program, text};
 use launcher_program::{Connection, Receiver, Setback, check_platform, find_libraries, outline};
 use launcher_protocol::{Message, Request, unexpected};
@@ -101,7 +101,7 @@ impl<'a> Main<'a> {
         }
     }
 
-    pub fn job(&self, request: &Request) -> Result<Job, Problem> {
+    pub fn job(&self, request: &Request) -> Result<JobDefinition, Problem> {
         let program = Program {
             file_name: self.call.file().file_name().unwrap_or_default().to_string_lossy().into_owned(),
             arguments: self.call.arguments().to_vec(),
@@ -111,7 +111,7 @@ impl<'a> Main<'a> {
             counters: request.counters.clone(),
             collects: request.collect,
         };
-        Job::of_program(&Document::of_field("job", &request.job)?, program, self.files.clone())
+        JobDefinition::of_program(&Document::of_field("job", &request.job)?, program, self.files.clone())
     }
 
     /// If the program has gone, [`next`](Self::next) tells.

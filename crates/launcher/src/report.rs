@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use launcher_model::{Event, Failure, JobState, JobStatus, Pace, Record, StageState, TaskManagerState, text};
 
 use crate::output::table;
+use crate::registry::ENGINES;
 
 pub fn duration(status: &JobStatus) -> String {
     text::duration(status.duration(Timestamp::now()))
@@ -22,13 +23,8 @@ pub fn status(record: &Record) -> String {
     let mut report =
         format!("Job {} on {}: {} {span} {}\n", status.id, place(status), status.state, duration(status));
     report.extend(status.reason.iter().map(|reason| format!("Reason: {reason}\n")));
-    if let Some(flink) = &status.flink {
-        report += &format!("Flink's job: {}\n", flink.job_id);
-        let page = flink.web_interface.iter().filter(|_| !status.state.has_ended());
-        report.extend(page.map(|place| format!("Flink's web page: on the loopback of {place}\n")));
-        report.extend(
-            flink.savepoint.iter().flat_map(|it| &it.path).map(|path| format!("Last savepoint: {path}\n")),
-        );
+    if let Some(engine) = ENGINES.report(status) {
+        report += &engine.status;
     }
     report.extend(status.metrics.iter().map(|address| format!("Metrics: http://{address}/metrics\n")));
     let rows = status.stages.iter().zip(record.paces(Timestamp::now())).map(|(stage, pace)| {

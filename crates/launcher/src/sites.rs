@@ -6,11 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use launcher_config::{Config, Origin, options};
+use launcher_deployer::Site;
 
 use crate::output::note;
-
-/// The options that lead to a job.
-pub type Site = BTreeMap<String, String>;
 
 /// A note is dropped at this age.
 const KEPT: Duration = Duration::from_secs(90 * 86_400);
@@ -20,9 +18,9 @@ fn folder() -> Option<PathBuf> {
 }
 
 /// `name` is a job's id or its application's.
-pub fn remember(name: &str, site: Vec<(String, String)>) {
+pub fn remember(name: &str, site: Site) {
     let Some(folder) = folder() else { return };
-    let json = serde_json::json!(Site::from_iter(site)).to_string();
+    let json = serde_json::json!(site).to_string();
     if let Err(error) = fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(name), json)) {
         note(format!(
             "warning: cannot note the job in {}: {error}; give `-t` to later commands",
@@ -45,12 +43,13 @@ pub fn recall(name: &str) -> Site {
 }
 
 /// Each place once, whatever history its jobs have.
-pub fn all() -> BTreeSet<Site> {
-    let place = |mut site: Site| {
-        site.remove(options::HISTORY_DIR.0.key);
-        site
-    };
-    notes().filter_map(read).map(place).collect()
+pub fn all() -> Vec<Site> {
+    let mut places = BTreeSet::new();
+    for mut site in notes().filter_map(read) {
+        site.shift_remove(options::HISTORY_DIR.0.key);
+        places.insert(BTreeMap::from_iter(site));
+    }
+    places.into_iter().map(Site::from_iter).collect()
 }
 
 pub fn to_config(site: &Site) -> Config {

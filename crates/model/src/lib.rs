@@ -1,8 +1,8 @@
 //! The stage graph, ids, status and events: plain data that every other crate shares.
 
 mod attempt;
+mod engine;
 mod event;
-mod flink;
 mod hidden;
 mod id;
 pub mod limits;
@@ -22,14 +22,17 @@ pub mod text;
 mod usage;
 
 pub use attempt::{Inventory, Outcome, RunningAttempt};
+pub use engine::{EngineData, EngineReport};
 pub use event::{Event, EventLog, LogLine, Stamped, TaskManagerState};
-pub use flink::{FlinkJob, FlinkProgress, FlinkRole, FlinkStatus, Savepoint, SavepointRequest, is_flink_id};
 pub use hidden::RangeStep;
 pub use id::{AttemptId, JobId, StageId};
 pub use location::{Cloud, HdfsUrl, Location, ObjectUrl};
 pub use output::{RangeRead, Receipt, Share, TaskError};
 pub use pace::{Pace, between};
-pub use plan::{Combine, Command, Demand, EnvValue, Exchange, Input, Plan, Side, Sink, Stage};
+pub use plan::{
+    Combine, Command, Demand, DraftPlan, DraftStage, EnvValue, Exchange, Input, Plan, Side, Sink, Stage,
+    TaskCount,
+};
 pub use pool::{Needs, Pool, PoolId};
 pub use printed::{Printed, PrintedCopy};
 pub use problem::{Place, Problem, ProblemKind, nearest};

@@ -73,7 +73,7 @@ mod tests {
     #[test]
     fn a_stage_s_time_leaves_out_the_pause_before_its_rerun() {
         let at = |second| Timestamp::from_second(second).unwrap();
-        let plan = Plan { stages: vec![Stage::default()], ..Plan::default() };
+        let plan: Plan = Plan { stages: vec![Stage::default()], ..Plan::default() };
         let mut record = Record::new("j".parse().unwrap(), "local", &plan, at(0));
         record.set_stage(0, StageState::Running, 0, at(1));
         record.set_stage(0, StageState::Finished, 0, at(4));

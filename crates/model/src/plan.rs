@@ -1,27 +1,35 @@
+//! What a job does, wherever it runs: its stages, and how data moves between them.
+
+mod draft;
+mod graph;
+
 use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+pub use self::draft::{DraftPlan, DraftStage, TaskCount};
 use crate::{
-    Compression, FlinkJob, FlinkRole, InputFile, Location, Needs, PoolId, Problem, Program, RangeStep,
-    Source, StageId, StageKind, limits,
+    Compression, EngineData, InputFile, Location, Needs, PoolId, Program, RangeStep, Source, StageId,
 };
 
-/// What a job does, independent of where it runs.
+/// A resolved plan: all of its input is listed, and each stage has a number of tasks. Only this can be scheduled.
+/// Before that, a job has a [`DraftPlan`].
 ///
-/// Its JSON is part of the job's digest, so a new field must be left out wherever a job does not use it.
+/// A draft's JSON is part of the job's digest, by which `run --id` joins a job that an earlier release submitted.
+/// So a new field must be left out wherever a job does not use it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Plan {
+pub struct Plan<Tasks = u32> {
     pub name: String,
     pub params: IndexMap<String, String>,
-    pub stages: Vec<Stage>,
+    pub stages: Vec<Stage<Tasks>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub setup: Option<Command>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub program: Option<Program>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub flink: Option<FlinkJob>,
+    /// It is empty for a job that the launcher's own engine runs.
+    #[serde(flatten)]
+    pub engine: EngineData,
 }
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -29,7 +37,7 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Stage {
+pub struct Stage<Tasks = u32> {
     pub name: String,
     /// Without one, records pass through.
     pub command: Option<Command>,
@@ -38,16 +46,15 @@ pub struct Stage {
     pub after: Vec<StageId>,
     pub sorted: bool,
     pub parallelism: Option<u32>,
-    /// Set by [`Plan::count_tasks`]; 0 while that depends on files that only the cluster can list.
-    pub tasks: u32,
+    pub tasks: Tasks,
     pub sink: Sink,
     pub retries: u32,
     pub timeout: Option<Duration>,
     pub env: IndexMap<String, EnvValue>,
     pub needs: Needs,
-    /// Set by [`Plan::assign_pools`].
+
     pub pool: PoolId,
-    /// Both are set by [`Plan::add_hidden_stages`].
+    /// This and `range_step` mark the two kinds of hidden stage.
     pub is_relay: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub range_step: Option<RangeStep>,
@@ -61,10 +68,14 @@ pub struct Stage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Command {
     Script(String),
-    Program(Vec<String>),
+    /// An executable and its arguments, run with no shell. Stored fingerprints have it under the name `Program`.
+    #[serde(rename = "Program")]
+    Argv(Vec<String>),
     /// What the job's [`Program`] does in this stage, for people.
     Steps(Vec<String>),
-    Flink(FlinkRole),
+    /// A process of another engine. It runs for as long as the job, and is not shown as a stage.
+    #[serde(untagged)]
+    Engine(EngineData),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -173,16 +184,12 @@ impl Demand {
     }
 }
 
-impl Stage {
-    /// The stages that must finish first, in id order.
-    pub fn parents(&self) -> Vec<StageId> {
-        let mut parents: Vec<_> = self.inputs.iter().map(|input| input.parent).collect();
-        parents.extend(&self.after);
-        parents.sort_unstable();
-        parents.dedup();
-        parents
+impl<Tasks> Stage<Tasks> {
+    pub fn is_engine_process(&self) -> bool {
+        matches!(self.command, Some(Command::Engine(_)))
     }
 
+    /// The name and the key of each secret that the stage's tasks get.
     pub fn secrets(&self) -> impl Iterator<Item = (&str, &str)> {
         self.env.values().filter_map(|value| match value {
             EnvValue::Secret { name, key } => Some((name.as_str(), key.as_str())),
@@ -191,22 +198,7 @@ impl Stage {
     }
 }
 
-impl Plan {
-    /// The stages that take `parent`'s records, in id order.
-    pub fn readers(&self, parent: StageId) -> impl Iterator<Item = (StageId, Exchange)> {
-        self.stages.iter().enumerate().filter_map(move |(id, stage)| {
-            stage.inputs.iter().find(|input| input.parent == parent).map(|input| (id, input.exchange))
-        })
-    }
-
-    pub fn kind(&self, stage: StageId) -> StageKind {
-        if self.readers(stage).next().is_some() { StageKind::ShuffleMap } else { StageKind::Result }
-    }
-
-    pub fn is_last(&self, id: StageId) -> bool {
-        self.kind(id) == StageKind::Result && !self.stages.iter().any(|stage| stage.after.contains(&id))
-    }
-
+impl<Tasks> Plan<Tasks> {
     pub fn folders(&self, wanted: Side) -> impl Iterator<Item = (StageId, &Location)> {
         self.stages.iter().enumerate().filter_map(move |(id, stage)| match &stage.sink {
             Sink::Folder { path, side, .. } if *side == wanted => Some((id, path)),
@@ -217,7 +209,9 @@ impl Plan {
     pub fn input_files(&self) -> impl Iterator<Item = &InputFile> {
         self.stages.iter().filter_map(|stage| stage.source.files()).flat_map(|source| &source.files)
     }
+}
 
+impl Plan {
     /// What is taken of a stage's output, by itself or by way of its relays.
     pub fn demand_on(&self, id: StageId) -> Demand {
         let sink = &self.stages[id].sink;
@@ -232,87 +226,5 @@ impl Plan {
         demand.stdout |= *sink != Sink::None;
         demand.files |= matches!(sink, Sink::Folder { .. });
         demand
-    }
-
-    fn file_readers(&self, id: StageId) -> impl Iterator<Item = &Stage> {
-        self.readers(id)
-            .filter(|&(_, exchange)| exchange == Exchange::Files)
-            .map(|(reader, _)| &self.stages[reader])
-    }
-
-    /// Every stage, after its parents; or else the stages of a cycle, each depending on the next.
-    pub fn order(&self) -> Result<Vec<StageId>, Vec<StageId>> {
-        let mut walk = Walk { placed: vec![false; self.stages.len()], order: Vec::new(), path: Vec::new() };
-        (0..self.stages.len()).try_for_each(|id| walk.visit(self, id))?;
-        Ok(walk.order)
-    }
-
-    /// Sets each stage's `tasks`. An error names the stage that it is about.
-    pub fn count_tasks(&mut self, default: u32) -> Result<(), (StageId, Problem)> {
-        let order = self.order().map_err(|cycle| (cycle[0], Problem::new("the stages form a cycle")))?;
-        let mut total = 0;
-        for id in order {
-            let tasks = self.tasks_of(id, default).map_err(|problem| (id, problem))?;
-            self.stages[id].tasks = tasks;
-            total += tasks as usize;
-            if total > limits::TASKS {
-                let problem = Problem::new(format!("the job has more than {} tasks", limits::TASKS));
-                return Err((id, problem.hint("lower `parallelism`, or split the job")));
-            }
-        }
-        (0..self.stages.len()).try_for_each(|id| self.check_partitions(id).map_err(|problem| (id, problem)))
-    }
-
-    fn check_partitions(&self, id: StageId) -> Result<(), Problem> {
-        let mut counted = self.file_readers(id).filter(|reader| reader.tasks != 0);
-        let Some(first) = counted.next() else { return Ok(()) };
-        let Some(other) = counted.find(|other| other.tasks != first.tasks) else { return Ok(()) };
-        let message = format!(
-            "`{}` and `{}` take the same `files`, but have {} and {} tasks",
-            first.name, other.name, first.tasks, other.tasks
-        );
-        Err(Problem::new(message).hint("give both the same `parallelism`"))
-    }
-
-    fn tasks_of(&self, id: StageId, default: u32) -> Result<u32, Problem> {
-        let stage = &self.stages[id];
-        let forwarders = stage.inputs.iter().filter(|input| input.exchange == Exchange::Forward);
-        let mut forwarders = forwarders.map(|input| &self.stages[input.parent]);
-        let tasks = stage.parallelism.unwrap_or_else(|| match &stage.source {
-            Source::Items(items) => items.len() as u32,
-            Source::Files(source) => source.splits.len() as u32,
-            Source::None => forwarders.clone().next().map_or(default, |parent| parent.tasks),
-        });
-        match forwarders.find(|parent| tasks != 0 && parent.tasks != 0 && parent.tasks != tasks) {
-            None => Ok(tasks),
-            Some(parent) => Err(Problem::new(format!(
-                "`forward` pairs tasks one to one, but `{}` has {} and `{}` has {tasks}",
-                parent.name, parent.tasks, stage.name
-            ))
-            .hint("give both the same `parallelism`, or use `rebalance`")),
-        }
-    }
-}
-
-struct Walk {
-    placed: Vec<bool>,
-    order: Vec<StageId>,
-    path: Vec<StageId>,
-}
-
-impl Walk {
-    fn visit(&mut self, plan: &Plan, id: StageId) -> Result<(), Vec<StageId>> {
-        if self.placed[id] {
-            return Ok(());
-        }
-        if let Some(start) = self.path.iter().position(|&other| other == id) {
-            return Err(self.path.split_off(start));
-        }
-        self.path.push(id);
-        plan.stages[id].parents().into_iter().try_for_each(|parent| self.visit(plan, parent))?;
-        self.path.pop();
-        self.placed[id] = true;
-        self.order.push(id);
-        Ok(())
     }
 }

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Plan, text};
+use crate::text;
 
 pub type PoolId = usize;
 
@@ -24,8 +24,8 @@ pub struct Pool {
     pub stage: Option<String>,
     pub slots: u32,
     pub memory: u64,
-    #[serde(default)]
-    pub holds_flink_job_manager: bool,
+    /// The name of another engine's master process, if the pool is for that. The JobManager's options size such a pool.
+    pub holds_master: Option<String>,
 }
 
 impl Needs {
@@ -38,25 +38,10 @@ impl Pool {
     /// Completes "task 0 of stage a …".
     pub fn out_of_memory(&self) -> String {
         let setting = match self.needs.memory {
-            Some(_) if self.holds_flink_job_manager => "`jobmanager.memory.process.size`",
+            Some(_) if self.holds_master.is_some() => "`jobmanager.memory.process.size`",
             Some(_) => "the stage's `resources.memory`",
             None => "`taskmanager.memory.process.size`",
         };
         format!("exceeded its TaskManager's memory of {}; raise {setting}", text::size(self.memory))
-    }
-}
-
-impl Plan {
-    /// Sets each stage's `pool`, and returns the needs of each pool.
-    pub fn assign_pools(&mut self) -> Vec<Needs> {
-        let are_alike = self.stages.iter().all(|stage| stage.needs == self.stages[0].needs);
-        let mut pools = if are_alike { Vec::new() } else { vec![Needs::default()] };
-        for stage in &mut self.stages {
-            stage.pool = pools.iter().position(|needs| *needs == stage.needs).unwrap_or_else(|| {
-                pools.push(stage.needs.clone());
-                pools.len() - 1
-            });
-        }
-        pools
     }
 }

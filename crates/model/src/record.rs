@@ -17,8 +17,8 @@ pub use self::wait::Wait;
 use crate::plan::is_default;
 use crate::text::fit_to_show;
 use crate::{
-    Event, EventLog, Failure, FlinkProgress, JobId, JobState, JobStatus, Location, LogLine, Plan, Printed,
-    Problem, SavepointRequest, StageId, StageState, StageStatus, Usage, limits, text,
+    EngineData, Event, EventLog, Failure, JobId, JobState, JobStatus, Location, LogLine, Plan, Printed,
+    Problem, StageId, StageState, StageStatus, Usage, limits, text,
 };
 
 /// All that is stored about a job. It changes only by compare-and-swap.
@@ -57,8 +57,7 @@ pub struct Record {
     pub commit: Commit,
     pub printed: Printed,
     pub log_tail: Vec<LogLine>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub flink: FlinkProgress,
+
     /// Of each stage. A task counts once, however often it ran.
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Vec<Usage>,
@@ -72,6 +71,9 @@ pub struct Record {
 
     #[serde(flatten)]
     pub client: ClientFields,
+    /// What another engine must remember through a failover. It comes last, since it takes all keys that are left.
+    #[serde(flatten)]
+    pub engine: EngineData,
 }
 
 /// An option as the job had it, with any secret masked.
@@ -96,7 +98,7 @@ impl Record {
     pub const FORMAT_VERSION: u32 = 1;
     pub const CANCELLED: &str = "cancelled on request";
 
-    pub fn new(id: JobId, target: &str, plan: &Plan, now: Timestamp) -> Self {
+    pub fn new<Tasks: Copy + Into<u32>>(id: JobId, target: &str, plan: &Plan<Tasks>, now: Timestamp) -> Self {
         let mut record = Self {
             format_version: Self::FORMAT_VERSION,
             revision: 0,
@@ -115,7 +117,7 @@ impl Record {
                 stages: StageStatus::all_waiting(plan),
                 failures: Vec::new(),
                 counters: Default::default(),
-                flink: None,
+                engine: EngineData::default(),
                 metrics: None,
             },
             wait: Some(Wait::JobManagerStarting),
@@ -130,7 +132,7 @@ impl Record {
             printed: Printed::default(),
             log_tail: Vec::new(),
 
-            flink: FlinkProgress::default(),
+            engine: EngineData::default(),
             usage: Vec::new(),
             config: Vec::new(),
             profile: Vec::new(),
@@ -169,14 +171,6 @@ impl Record {
         self.status.state.has_ended()
     }
 
-    pub fn open_savepoint_request(&self) -> Option<&SavepointRequest> {
-        let answered = self.status.flink.as_ref()?.savepoint.as_ref();
-        self.client
-            .savepoint_request
-            .as_ref()
-            .filter(|request| answered.is_none_or(|it| it.trigger != request.trigger))
-    }
-
     pub fn has_expired(&self, now: Timestamp) -> bool {
         let age = self.status.ended_at.and_then(|end| Duration::try_from(now.duration_since(end)).ok());
         age.is_some_and(|age| age.as_secs() >= self.retention_seconds)
@@ -198,6 +192,11 @@ impl Record {
         }
         self.status.reason = reason;
         self.wait = wait;
+    }
+
+    /// Notes that the latest failure is the one that ends the job.
+    pub fn blame_last_failure(&mut self) {
+        self.fatal_failure = self.status.failures.len().checked_sub(1);
     }
 
     pub fn fatal_failure(&self) -> Option<&Failure> {

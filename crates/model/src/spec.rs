@@ -10,6 +10,8 @@ use crate::{JobId, Location, Pool};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobSpec {
     pub id: JobId,
+    /// It is `None` for the launcher's own engine.
+    pub engine: Option<String>,
     pub bundle_digest: String,
     pub first_task_managers: u32,
     pub settings: Settings,
@@ -24,7 +26,7 @@ pub struct Settings {
     pub pools: Vec<Pool>,
     pub max_task_managers: u32,
     pub job_timeout: Option<Duration>,
-    pub setup_timeout: Option<Duration>,
+    pub setup_timeout: Duration,
     pub start_timeout: Duration,
     pub client_timeout: Duration,
     pub idle_timeout: Duration,
@@ -32,10 +34,8 @@ pub struct Settings {
     pub heartbeat_interval: Duration,
     pub heartbeat_timeout: Duration,
     pub kill_grace: Duration,
-    #[serde(default)]
     pub background_timeout: Duration,
     /// What options give tasks beside the stages' own secrets, to be masked like those.
-    #[serde(default)]
     pub option_secrets: OptionSecrets,
     pub max_job_manager_restarts: u32,
     pub max_consecutive_stage_attempts: u32,
@@ -43,7 +43,6 @@ pub struct Settings {
     pub speculation: Option<Speculation>,
     pub checkpoints: Option<Checkpoints>,
     /// The first that is free serves metrics.
-    #[serde(default)]
     pub metrics_ports: Vec<RangeInclusive<u16>>,
 }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{FlinkStatus, JobId, Plan, StageId, between};
+use crate::{EngineData, JobId, Plan, StageId, between};
 
 /// The document that `status -o json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,7 +15,7 @@ pub struct JobStatus {
     pub id: JobId,
     pub name: String,
     pub target: String,
-    /// YARN's name for the job.
+    /// The cluster's own name for the job, if it has one, as YARN does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub application_id: Option<String>,
     pub state: JobState,
@@ -27,8 +27,8 @@ pub struct JobStatus {
     /// Of a program's job, once all its tasks have succeeded.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub counters: IndexMap<String, i64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub flink: Option<FlinkStatus>,
+    #[serde(flatten)]
+    pub engine: EngineData,
     /// Where the JobManager serves `/metrics`, as host and port.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metrics: Option<String>,
@@ -73,18 +73,24 @@ pub struct StageStatus {
 }
 
 impl StageStatus {
-    /// The stages of a job that has not started. A Flink job's are not known before its `main` has run.
-    pub fn all_waiting(plan: &Plan) -> Vec<Self> {
-        let waiting = |(id, stage): (StageId, &crate::Stage)| Self {
-            id,
-            name: stage.name.clone(),
-            kind: plan.kind(id),
-            parents: stage.parents(),
-            state: StageState::Waiting,
-            attempt: 0,
-            tasks: TaskCounts { total: stage.tasks, ..TaskCounts::default() },
-        };
-        plan.stages.iter().enumerate().filter(|_| plan.flink.is_none()).map(waiting).collect()
+    /// The stages of a job that has not started. Another engine adds its own once it knows them.
+    pub fn all_waiting<Tasks: Copy + Into<u32>>(plan: &Plan<Tasks>) -> Vec<Self> {
+        let mut stages = Vec::new();
+        for (id, stage) in plan.stages.iter().enumerate() {
+            if stage.is_engine_process() {
+                continue;
+            }
+            stages.push(Self {
+                id,
+                name: stage.name.clone(),
+                kind: plan.kind(id),
+                parents: stage.parents(),
+                state: StageState::Waiting,
+                attempt: 0,
+                tasks: TaskCounts { total: stage.tasks.into(), ..TaskCounts::default() },
+            });
+        }
+        stages
     }
 }
 

@@ -6,8 +6,10 @@ use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use launcher_config::Config;
-use launcher_deployer::kubernetes::{ApiError, Cluster, Object};
 use launcher_model::text;
+use launcher_planner::Engines;
+use launcher_storage::Stores;
+use launcher_target_kubernetes::{ApiError, Cluster, Object};
 use serde::Serialize;
 use serde_json::json;
 use tokio::sync::Semaphore;
@@ -23,6 +25,8 @@ const NOTE_BYTES: usize = 1_000;
 pub struct Context {
     pub cluster: Cluster,
     pub config: Config,
+    pub engines: Engines,
+    pub stores: Stores,
     pub grants: Grants,
     pub monitor: Arc<Monitor>,
     /// For steps that move files, which can be slow and must leave room for all others.
@@ -34,6 +38,7 @@ impl Context {
     pub fn new(
         cluster: Cluster,
         config: Config,
+        engines: Engines,
         grants: Grants,
         monitor: Arc<Monitor>,
         identity: &str,
@@ -44,6 +49,8 @@ impl Context {
         Self {
             cluster,
             config,
+            engines,
+            stores: Stores::from_environment(),
             grants,
             monitor,
             transfers: Semaphore::new(STEPS_AT_ONCE as usize / 2),

@@ -14,8 +14,8 @@ use kube::runtime::controller::{self, Action};
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::{Controller, WatchStreamExt, predicates, watcher};
 use kube::{Api, ResourceExt};
-use launcher_deployer::kubernetes::{ApiError, Cluster, JOB_ID_LABEL, Object};
 use launcher_model::Problem;
+use launcher_target_kubernetes::{ApiError, Cluster, JOB_ID_LABEL, Object};
 use tokio::task::JoinSet;
 
 use crate::conditions::Notice;

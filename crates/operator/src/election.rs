@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::ResourceExt;
-use launcher_deployer::kubernetes::{ApiError, Cluster};
 use launcher_model::{Problem, text};
+use launcher_target_kubernetes::{ApiError, Cluster};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 

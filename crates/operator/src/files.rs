@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use aws_lc_rs::digest;
 use k8s_openapi::api::core::v1::ConfigMap;
-use launcher_deployer::kubernetes::Cluster;
 use launcher_model::{Place, Problem, text};
+use launcher_target_kubernetes::Cluster;
 use reqwest::redirect::Policy;
 
 use crate::grants::{Allowance, Grant};

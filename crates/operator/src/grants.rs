@@ -8,8 +8,8 @@ use std::path::Path;
 
 use glob::Pattern;
 use launcher_config::yaml::{Document, Node};
-use launcher_deployer::kubernetes::PRIVATE_SUFFIX;
 use launcher_model::{Problem, text};
+use launcher_target_kubernetes::PRIVATE_SUFFIX;
 use reqwest::Url;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

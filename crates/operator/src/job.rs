@@ -13,10 +13,9 @@ use kube::{Resource, ResourceExt};
 use launcher_config::options;
 use launcher_deployer::Error;
 use launcher_deployer::client::{Courier, JobClient, Update};
-use launcher_deployer::kubernetes::{ApiError, Cluster, Kubernetes, RUN_ANNOTATION, is_half_made};
 use launcher_model::{ClientRequest, JobState, Problem, Record, between};
 use launcher_runtime::Backoff;
-use launcher_storage::Stores;
+use launcher_target_kubernetes::{ApiError, Cluster, KubernetesDeployer, RUN_ANNOTATION, is_half_made};
 
 use crate::conditions::Kind;
 use crate::context::Context;
@@ -41,7 +40,7 @@ pub async fn reconcile(context: &Context, resource: LauncherJob) -> Result<Actio
     let cluster = context.cluster_of(&resource);
     let id =
         resource.name_any().parse().map_err(|hint: String| Problem::new("the name is no id").hint(hint))?;
-    let client = JobClient::new(Arc::new(Kubernetes::at(cluster.clone())), id, cluster.timeout);
+    let client = JobClient::new(Arc::new(KubernetesDeployer::at(cluster.clone())), id, cluster.timeout);
     let status = resource.status.clone().unwrap_or_default();
     let mut step = Step { context, cluster, client, resource, status };
     let action = step.advance().await?;
@@ -199,8 +198,8 @@ impl Step<'_> {
                 }
             }
         };
-        let stores = Stores::from_environment();
-        let courier = Courier::new(&self.client, &prepared.submission, &stores);
+
+        let courier = Courier::new(&self.client, &prepared.submission, &self.context.stores);
         tokio::select! {
             sent = courier.serve(record.clone()) => sent.map_err(problem_of),
             _ = tokio::time::timeout(TRANSFER_TIME, request_ends) => Ok(()),

@@ -21,9 +21,10 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Pod;
 use launcher_config::{Config, Origin, options};
 use launcher_deployer::Error;
-use launcher_deployer::kubernetes::custom::{JOB_MANAGER, TASK_MANAGER, our_container};
-use launcher_deployer::kubernetes::{Cluster, OWN_NAME_VARIABLE};
 use launcher_model::Problem;
+use launcher_planner::Engines;
+use launcher_target_kubernetes::custom::{JOB_MANAGER, TASK_MANAGER, our_container};
+use launcher_target_kubernetes::{Cluster, OWN_NAME_VARIABLE};
 
 use crate::context::Context;
 use crate::controllers::Scope;
@@ -35,6 +36,7 @@ pub use crate::resources::definitions;
 pub struct Settings {
     /// The defaults of every job, and where the cluster is.
     pub config: Config,
+    pub engines: Engines,
     /// `None` for all of them. Empty for the operator's own.
     pub namespaces: Option<Vec<String>>,
     pub grants: Option<PathBuf>,
@@ -45,7 +47,7 @@ pub struct Settings {
 
 /// Returns at `stop`, or with an error once another operator may have become the leader.
 pub async fn run(settings: Settings, stop: impl Future<Output = ()>) -> Result<(), Error> {
-    let Settings { mut config, namespaces, grants, lease, addresses } = settings;
+    let Settings { mut config, engines, namespaces, grants, lease, addresses } = settings;
     let grants = grants.as_deref().map(Grants::read).transpose().map_err(Error::Usage)?.unwrap_or_default();
     for component in [&JOB_MANAGER, &TASK_MANAGER] {
         component.custom_pod(&config).map_err(Error::Usage)?;
@@ -62,7 +64,8 @@ pub async fn run(settings: Settings, stop: impl Future<Output = ()>) -> Result<(
     monitor.clone().serve(&addresses).await.map_err(Error::Usage)?;
 
     let identity = own_pod.unwrap_or_else(|| format!("operator-{:016x}", fastrand::u64(..)));
-    let context = Arc::new(Context::new(cluster.clone(), config, grants, monitor.clone(), &identity));
+    let context =
+        Arc::new(Context::new(cluster.clone(), config, engines, grants, monitor.clone(), &identity));
     let mut election = Election::new(cluster.clone(), lease, identity);
     let lead = async {
         controllers::await_access(&cluster, &scopes).await;

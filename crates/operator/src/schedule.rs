@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use kube::api::ListParams;
 use kube::runtime::controller::Action;
 use kube::{Resource, ResourceExt};
-use launcher_deployer::kubernetes::{ApiError, Cluster};
 use launcher_model::{Problem, between};
+use launcher_target_kubernetes::{ApiError, Cluster};
 
 use crate::conditions::{Kind, Notice, whole_seconds};
 use crate::context::Context;
@@ -64,8 +64,13 @@ impl Step<'_> {
             let timetable = Timetable::new(&schedule.spec)?;
             let next = timetable.next_after(now)?;
             let allowance = context.grants.of(self.cluster.namespace());
-            submission::admit(&self.job_at(next, &timetable)?.spec, &schedule.name_any(), &allowance)
-                .map_err(in_template)?;
+            submission::admit(
+                &self.job_at(next, &timetable)?.spec,
+                &schedule.name_any(),
+                &allowance,
+                context.engines,
+            )
+            .map_err(in_template)?;
             Ok((timetable, next))
         };
         let (timetable, next) = match check() {

@@ -11,11 +11,12 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{Resource, ResourceExt};
 use launcher_config::yaml::Document;
 use launcher_config::{Config, Origin, options};
-use launcher_deployer::kubernetes::custom::{Component, JOB_MANAGER, TASK_MANAGER, our_container};
-use launcher_deployer::kubernetes::template;
-use launcher_deployer::{Planned, Submission, Target};
-use launcher_jobfile::{Job, JobPath};
+use launcher_deployer::Target;
+use launcher_jobfile::{EngineSection, JobDefinition, JobPath};
 use launcher_model::{JobId, Place, Problem, ProblemKind, text};
+use launcher_planner::{Engines, Planned, Submission};
+use launcher_target_kubernetes::custom::{Component, JOB_MANAGER, TASK_MANAGER, our_container};
+use launcher_target_kubernetes::{Kubernetes, template};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -53,7 +54,7 @@ pub struct Prepared {
 
 /// A spec that is valid and granted. No file of it has been looked at.
 pub struct Admitted {
-    job: Job,
+    job: JobDefinition,
     templates: [Pod; 2],
 }
 
@@ -61,7 +62,7 @@ pub async fn prepare(context: &Context, resource: &LauncherJob, id: JobId) -> Re
     let cluster = context.cluster_of(resource);
     let allowance = context.grants.of(cluster.namespace());
     let Admitted { mut job, templates } =
-        admit(&resource.spec, id.as_str(), &allowance).map_err(Refusal::Invalid)?;
+        admit(&resource.spec, id.as_str(), &allowance, context.engines).map_err(Refusal::Invalid)?;
     let scratch = scratch_folder(resource).map_err(|error| files::cannot_store(&error))?;
     let folder = scratch.path().join("job");
     let config = effective_config(&context.config, &job.config, templates, resource, scratch.path())?;
@@ -74,7 +75,9 @@ pub async fn prepare(context: &Context, resource: &LauncherJob, id: JobId) -> Re
         let problem = Problem::new(format!("the files did not arrive in {}", text::duration(TRANSFER_TIME)));
         Refusal::Unavailable(problem.hint("read large input from a volume"))
     })??;
-    let package = move || Planned::new(job, &config, Target::Kubernetes)?.package(config, Some(id));
+    let engines = context.engines;
+    let package =
+        move || Planned::new(job, &config, Kubernetes.profile(&config)?, engines)?.package(config, Some(id));
     let packaged = tokio::task::spawn_blocking(package)
         .await
         .unwrap_or_else(|error| Err(Problem::new(error.to_string())));
@@ -85,12 +88,16 @@ pub async fn prepare(context: &Context, resource: &LauncherJob, id: JobId) -> Re
     Ok(Prepared { submission, _scratch: scratch })
 }
 
-pub fn admit(spec: &LauncherJobSpec, name: &str, allowance: &Allowance) -> Result<Admitted, Problem> {
-    let mut job = Job { is_foreign: true, ..read_job(spec, name)? };
-    if job.plan.flink.is_some() {
-        job.config.rename_flink_s_keys()?;
-    }
-    allowance.check_options(&job.config, job.plan.flink.is_some())?;
+pub fn admit(
+    spec: &LauncherJobSpec,
+    name: &str,
+    allowance: &Allowance,
+    engines: Engines,
+) -> Result<Admitted, Problem> {
+    let mut job = JobDefinition { is_foreign: true, ..read_job(spec, name, &engines.sections())? };
+    let engine = engines.of(&job);
+    engine.adapt_config(&mut job.config)?;
+    allowance.check_options(&job.config, engine)?;
     files::check(&spec.files, allowance)?;
     for (stage, spot) in job.plan.stages.iter().zip(&job.spots) {
         let secrets = stage.secrets().map(|(name, _)| (Grant::Secrets, name));
@@ -109,10 +116,15 @@ pub fn admit(spec: &LauncherJobSpec, name: &str, allowance: &Allowance) -> Resul
     Ok(Admitted { job, templates })
 }
 
-fn read_job(spec: &LauncherJobSpec, name: &str) -> Result<Job, Problem> {
+fn read_job(
+    spec: &LauncherJobSpec,
+    name: &str,
+    sections: &[EngineSection],
+) -> Result<JobDefinition, Problem> {
     let arguments: Vec<_> = spec.params.iter().map(|(name, value)| format!("--{name}={value}")).collect();
     let read = |job: &Value| {
-        Job::from_document(&Document::of_field("spec.job", job)?, &arguments).map_err(about_params)
+        JobDefinition::from_document(&Document::of_field("spec.job", job)?, &arguments, sections)
+            .map_err(about_params)
     };
     let mut job = spec.job.clone();
     let Some(fields) = job.as_object_mut() else { return read(&job) };
@@ -120,7 +132,7 @@ fn read_job(spec: &LauncherJobSpec, name: &str) -> Result<Job, Problem> {
     if !spec.files.is_empty() {
         fields.entry("files").or_insert(".".into());
     }
-    if fields.contains_key("flink") {
+    if sections.iter().any(|section| fields.contains_key(section.key)) {
         return read(&job);
     }
     // The API server keeps stages in order of name, which would be a confusing order for their ids.
@@ -197,17 +209,17 @@ fn effective_config(
 }
 
 /// Keeps the job from shipping any of the operator's own files, such as its token.
-fn confine_paths(job: &mut Job, folder: &Path, config: &Config) -> Result<(), Problem> {
-    let file_system = Target::Kubernetes.file_system(config)?;
+fn confine_paths(job: &mut JobDefinition, folder: &Path, config: &Config) -> Result<(), Problem> {
+    let file_system = Kubernetes.profile(config)?.file_system;
     let is_on_cluster = |path: &JobPath| file_system.holds(&path.text);
-    if let Some((_, path)) = job.writes.iter().find(|(_, path)| !is_on_cluster(path)) {
+    if let Some(path) = job.writes.iter().map(|(_, output)| &output.path).find(|path| !is_on_cluster(path)) {
         let problem = Problem::new(format!("`{}` is on no shared volume", path.text)).at(path.spot.place());
         return Err(problem.hint(
             "mount one with `kubernetes.volume-claims`, give a URL such as s3://, or leave `write` out to print a short result",
         ));
     }
     let reads = job.reads.iter_mut().map(|(_, path)| path).filter(|path| !is_on_cluster(path));
-    for path in job.files.iter_mut().chain(reads).chain(&mut job.jar) {
+    for path in job.files.iter_mut().chain(reads).chain(&mut job.engine_files) {
         // A wildcard after a leading dot can match `..`.
         let may_climb =
             |part: &str| part == ".." || (part.starts_with('.') && part.contains(['*', '?', '[']));

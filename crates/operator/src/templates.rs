@@ -2,9 +2,9 @@
 
 use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, Volume};
 use launcher_config::yaml::Document;
-use launcher_deployer::kubernetes::custom::our_container;
-use launcher_deployer::kubernetes::{CONTAINER, template};
 use launcher_model::{Place, Problem};
+use launcher_target_kubernetes::custom::our_container;
+use launcher_target_kubernetes::{CONTAINER, template};
 use serde_json::Value;
 
 use crate::resources::LauncherJobSpec;

@@ -2,6 +2,7 @@
 
 mod convert;
 mod credentials;
+mod network;
 pub mod transfer;
 mod transport;
 
@@ -10,7 +11,7 @@ pub mod proto {
 }
 
 pub use credentials::Credentials;
+pub use network::{Connector, Listener, Network, Socket};
 pub use transport::{
-    JobManagerClient, MAX_MESSAGE_BYTES, TaskManagerClient, describe, incoming, job_manager_client,
-    task_manager_client,
+    JobManagerClient, MAX_MESSAGE_BYTES, TaskManagerClient, describe, job_manager_client, task_manager_client,
 };

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Channel, Endpoint, Server};
 
 use crate::{Credentials, proto};
@@ -24,11 +23,6 @@ pub fn task_manager_client(channel: Channel) -> TaskManagerClient {
 
 pub fn job_manager_client(channel: Channel) -> JobManagerClient {
     JobManagerClient::new(channel)
-}
-
-pub fn incoming(listener: std::net::TcpListener) -> io::Result<TcpIncoming> {
-    listener.set_nonblocking(true)?;
-    Ok(TcpIncoming::from(tokio::net::TcpListener::from_std(listener)?).with_nodelay(Some(true)))
 }
 
 /// On every connection, a peer that leaves pings unanswered for about `timeout` is cut off.
@@ -60,7 +54,7 @@ impl Credentials {
         Ok(self.endpoint("jobmanager", timeout)?.connect_with_connector(connector).await?)
     }
 
-    fn endpoint(&self, address: &str, timeout: Duration) -> anyhow::Result<Endpoint> {
+    pub(crate) fn endpoint(&self, address: &str, timeout: Duration) -> anyhow::Result<Endpoint> {
         Ok(Endpoint::from_shared(format!("https://{address}"))?
             .tls_config(self.client_tls().timeout(HANDSHAKE_TIMEOUT))?
             .connect_timeout(HANDSHAKE_TIMEOUT)

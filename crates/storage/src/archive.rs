@@ -11,7 +11,7 @@ use crate::versions::check_still_there;
 use crate::{OnDisk, ReadLog, at};
 
 #[derive(Clone, Default)]
-pub struct Entry {
+pub struct PackedFile {
     pub source: PathBuf,
     pub name: PathBuf,
     /// `None` for a folder.
@@ -23,7 +23,7 @@ pub struct Entry {
 }
 
 /// No entries give no bytes.
-pub fn write(entries: &[Entry], output: impl Write) -> io::Result<()> {
+pub fn write(entries: &[PackedFile], output: impl Write) -> io::Result<()> {
     if entries.is_empty() {
         return Ok(());
     }
@@ -32,11 +32,11 @@ pub fn write(entries: &[Entry], output: impl Write) -> io::Result<()> {
     archive.finish()
 }
 
-pub(crate) fn append_all(archive: &mut tar::Builder<impl Write>, entries: &[Entry]) -> io::Result<()> {
+pub(crate) fn append_all(archive: &mut tar::Builder<impl Write>, entries: &[PackedFile]) -> io::Result<()> {
     entries.iter().try_for_each(|entry| append(archive, entry).map_err(at(entry.source.display())))
 }
 
-fn append(archive: &mut tar::Builder<impl Write>, entry: &Entry) -> io::Result<()> {
+fn append(archive: &mut tar::Builder<impl Write>, entry: &PackedFile) -> io::Result<()> {
     if entry.len.is_none() {
         return archive.append_data(
             &mut header(tar::EntryType::Directory, 0, 0o755),

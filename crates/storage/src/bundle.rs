@@ -4,11 +4,13 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
-use launcher_model::Plan;
+use launcher_model::DraftPlan;
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::archive::{self, Entry, append_all, header};
+use crate::archive::{self, PackedFile, append_all, header};
 
+/// A bundle has this name wherever it is kept.
+pub const FILE_NAME: &str = "bundle.tar.zst";
 const PLAN: &str = "plan.json";
 
 /// Where the job's `files` are in an unpacked bundle.
@@ -25,17 +27,13 @@ pub fn executable(unpacked: &Path, file_name: &str) -> PathBuf {
     unpacked.join("program").join(file_name)
 }
 
-pub fn flink_home(unpacked: &Path) -> PathBuf {
-    unpacked.join("flink")
-}
-
 /// What a program computed on the client.
 pub fn value(unpacked: &Path, id: u32) -> PathBuf {
     unpacked.join("values").join(id.to_string())
 }
 
 /// The same plan and content give the same bytes.
-pub fn write(plan: &Plan, entries: &[Entry], output: impl Write) -> io::Result<()> {
+pub fn write(plan: &DraftPlan, entries: &[PackedFile], output: impl Write) -> io::Result<()> {
     let mut encoder = zstd::Encoder::new(output, 1)?;
     encoder.include_checksum(true)?;
     let mut archive = tar::Builder::new(encoder);
@@ -56,7 +54,7 @@ pub fn digest(file: &Path) -> io::Result<String> {
     }
 }
 
-pub fn read_plan(bundle: &Path) -> io::Result<Plan> {
+pub fn read_plan(bundle: &Path) -> io::Result<DraftPlan> {
     let mut archive = tar::Archive::new(open(bundle)?);
     let first = archive.entries()?.next().ok_or_else(|| io::Error::other("the bundle is empty"))??;
     Ok(serde_json::from_reader(BufReader::new(first))?)

@@ -12,7 +12,7 @@ use launcher_model::{
 };
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::archive::{self, Entry};
+use crate::archive::{self, PackedFile};
 use crate::compression::{compressed, decompressed};
 use crate::{NewFile, Stores, at, unless_missing};
 
@@ -202,7 +202,7 @@ impl Recording {
         Ok(())
     }
 
-    pub fn finish(mut self, files: &[Entry], reads: &[RangeRead]) -> io::Result<()> {
+    pub fn finish(mut self, files: &[PackedFile], reads: &[RangeRead]) -> io::Result<()> {
         let finished = (|| {
             self.output.write_all(&[0; 4])?;
             archive::write(files, &mut self.output)?;

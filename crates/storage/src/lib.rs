@@ -7,7 +7,7 @@ mod commit;
 mod compression;
 mod input;
 mod listing;
-mod splits;
+
 mod store;
 mod versions;
 
@@ -15,9 +15,9 @@ use std::fmt::Display;
 use std::io;
 
 pub use commit::{CommitError, Part, Staging, Turn, Winner, check_output, check_overlap, commit_all};
+pub use compression::compressed;
 pub use input::TaskInput;
 pub use listing::{Listed, list, list_on_disk, normalize};
-pub use splits::{resolve, share_lines};
 pub use store::{
     InputReader, NewFile, OnDisk, Renamer, STORE_VARIABLES, Store, Stores, remove_tree, sync_folder,
 };

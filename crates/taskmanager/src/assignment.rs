@@ -1,9 +1,12 @@
 use std::io::Write;
+use std::sync::Arc;
 
 use launcher_model::{Command, Demand, JobSpec, Plan, Pool, StageId};
 use launcher_rpc::proto;
+use launcher_runtime::process::own_binary;
 use launcher_shuffle::Layout;
 
+use crate::Runner;
 use crate::node::Node;
 use crate::shell::Shell;
 
@@ -18,6 +21,8 @@ pub struct Assignment {
     pub demands: Vec<Demand>,
 
     pub shell: Shell,
+    /// The runner of each stage.
+    pub runners: Vec<Arc<dyn Runner>>,
 }
 
 impl Assignment {
@@ -35,15 +40,16 @@ impl Assignment {
             // A shell reads its script as it goes, so one that may be running is left alone.
             if let Some(Command::Script(script)) = command.as_ref().filter(|_| !file.exists()) {
                 // The session of a JobManager that has just been replaced may be writing it too.
-                let mut draft = tempfile::NamedTempFile::new_in(&node.options.work_folder)?;
-                draft.write_all(shell.wrap(script, &node.options.binary).as_bytes())?;
+                let mut draft = tempfile::NamedTempFile::new_in(&node.host.work_folder)?;
+                draft.write_all(shell.wrap(script, &own_binary()?).as_bytes())?;
                 draft.persist(file)?;
             }
         }
         let demands = (0..plan.stages.len()).map(|stage| plan.demand_on(stage)).collect();
         let layouts = (0..plan.stages.len()).map(|stage| Layout::of(&plan, stage)).collect();
 
-        Ok(Self { order, plan_json, spec, plan, layouts, demands, shell })
+        let runners = plan.stages.iter().map(|stage| node.runner_of(stage)).collect::<anyhow::Result<_>>()?;
+        Ok(Self { runners, order, plan_json, spec, plan, layouts, demands, shell })
     }
 
     pub fn pool_of(&self, stage: StageId) -> &Pool {

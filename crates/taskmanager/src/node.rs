@@ -1,14 +1,17 @@
+//! All that one TaskManager knows and holds, whichever JobManager it works for.
+
 use std::collections::HashMap;
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
-use launcher_model::{AttemptId, FlinkJob, JobSpec, Outcome, Receipt, RunningAttempt, StageId, TaskError};
+use launcher_model::{AttemptId, JobSpec, Outcome, Receipt, RunningAttempt, Stage, StageId, TaskError};
+use launcher_platform::TaskManagerHost;
 use launcher_rpc::proto::{self, report};
 use launcher_rpc::{TaskManagerClient, task_manager_client};
 use launcher_shuffle::{Index, Segment};
+use launcher_storage::bundle;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{OnceCell, mpsc};
 use tokio::time::Instant;
@@ -16,24 +19,23 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tonic::Status;
 
-use crate::Options;
 use crate::assignment::Assignment;
-use crate::flink::Endpoint;
 use crate::meter::Meter;
 use crate::secrets::Secrets;
 use crate::slots::Slots;
-use crate::worker::Worker;
+use crate::{Guardian, Runner};
 
 pub type Reports = mpsc::Sender<Result<proto::Report, Status>>;
 
-/// All that one TaskManager knows and holds.
 pub struct Node {
-    pub options: Options,
+    pub host: TaskManagerHost,
+    pub guardian: Option<Guardian>,
+    /// The first that runs a stage gets it.
+    runners: Vec<Arc<dyn Runner>>,
     /// Set once the bundle is unpacked.
     pub bundle: OnceCell<()>,
     pub secrets: OnceCell<Secrets>,
-    /// Once `setup` has succeeded, the names that it made in its folder.
-    pub setup: tokio::sync::Mutex<Option<Vec<OsString>>>,
+
     pub attempts: TaskTracker,
     pub stopping: CancellationToken,
     state: Mutex<State>,
@@ -51,10 +53,8 @@ pub struct State {
     pub slots: Slots,
     pub outputs: HashMap<AttemptId, (Receipt, Arc<Index>)>,
     pub entrusted: HashMap<AttemptId, Receipt>,
-    pub idle_workers: Vec<Worker>,
-    /// How its last Flink process ended. Unlike a task, that must not be run again for want of a report.
-    pub flink_end: Option<(RunningAttempt, proto::Ended)>,
-    flink_endpoint: Option<Arc<Endpoint>>,
+    /// How its last engine process ended. Unlike a task, that must not be run again for want of a report.
+    pub engine_process_end: Option<(RunningAttempt, proto::Ended)>,
     peers: HashMap<String, TaskManagerClient>,
 }
 
@@ -70,16 +70,22 @@ pub struct Session {
 }
 
 impl Node {
-    pub fn new(options: Options) -> io::Result<Self> {
+    pub fn new(
+        host: TaskManagerHost,
+        guardian: Option<Guardian>,
+        runners: Vec<Arc<dyn Runner>>,
+    ) -> io::Result<Self> {
         for folder in ["attempts", "outputs", "scripts", "workers"] {
-            fs::create_dir_all(options.work_folder.join(folder))?;
+            fs::create_dir_all(host.work_folder.join(folder))?;
         }
         let (attempts, stopping) = (TaskTracker::new(), CancellationToken::new());
         Ok(Self {
-            options,
+            host,
+            guardian,
+            runners,
             bundle: OnceCell::new(),
             secrets: OnceCell::new(),
-            setup: Default::default(),
+
             attempts,
             stopping,
             state: Mutex::default(),
@@ -91,36 +97,36 @@ impl Node {
     }
 
     pub fn attempt_folder(&self, attempt: AttemptId) -> PathBuf {
-        self.options.work_folder.join(format!("attempts/{attempt}"))
+        self.host.work_folder.join(format!("attempts/{attempt}"))
     }
 
     /// Named after the attempt that starts the worker.
     pub fn worker_folder(&self, attempt: AttemptId) -> PathBuf {
-        self.options.work_folder.join(format!("workers/{attempt}"))
+        self.host.work_folder.join(format!("workers/{attempt}"))
     }
 
     pub fn output_file(&self, attempt: AttemptId) -> PathBuf {
-        self.options.work_folder.join(format!("outputs/{attempt}"))
+        self.host.work_folder.join(format!("outputs/{attempt}"))
     }
 
     pub fn script_file(&self, stage: &str) -> PathBuf {
-        self.options.work_folder.join("scripts").join(stage)
+        self.host.work_folder.join("scripts").join(stage)
     }
 
     pub fn setup_script(&self) -> PathBuf {
-        self.options.work_folder.join("setup-script")
+        self.host.work_folder.join("setup-script")
     }
 
     pub fn setup_folder(&self) -> PathBuf {
-        self.options.work_folder.join("setup/work")
+        self.host.work_folder.join("setup/work")
     }
 
     pub fn bundle_file(&self) -> PathBuf {
-        self.options.work_folder.join("bundle.tar.zst")
+        self.host.work_folder.join(bundle::FILE_NAME)
     }
 
     pub fn unpacked_folder(&self) -> PathBuf {
-        self.options.work_folder.join("bundle")
+        self.host.work_folder.join("bundle")
     }
 
     /// `what` follows the task's name in a sentence.
@@ -128,8 +134,8 @@ impl Node {
         let remedy = match error.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => format!(
                 "; free some space ({} works in {}, which `taskmanager.disk.size` bounds on Kubernetes)",
-                self.options.name,
-                self.options.work_folder.display()
+                self.host.name,
+                self.host.work_folder.display()
             ),
             _ if error.raw_os_error() == Some(libc::ENOEXEC) => "; a script needs a `#!` line".to_owned(),
             _ => String::new(),
@@ -145,12 +151,11 @@ impl Node {
             .ok_or_else(|| format!("output {output} is gone from its TaskManager"))
     }
 
-    pub fn flink_endpoint(&self, job: &FlinkJob) -> io::Result<Arc<Endpoint>> {
-        let endpoint = &mut self.state().flink_endpoint;
-        let known = endpoint
-            .clone()
-            .map_or_else(|| Endpoint::new(job, &self.options.work_folder).map(Arc::new), Ok)?;
-        Ok(endpoint.insert(known).clone())
+    pub fn runner_of(&self, stage: &Stage) -> anyhow::Result<Arc<dyn Runner>> {
+        let runner = self.runners.iter().find(|runner| runner.runs(stage.command.as_ref()));
+        runner
+            .cloned()
+            .ok_or_else(|| anyhow::anyhow!("this launcher has no runner for the stage {}", stage.name))
     }
 
     pub fn peer(&self, address: &str) -> anyhow::Result<TaskManagerClient> {
@@ -158,8 +163,7 @@ impl Node {
         if let Some(peer) = state.peers.get(address) {
             return Ok(peer.clone());
         }
-        let peer =
-            task_manager_client(self.options.credentials.dial(address, self.options.heartbeat_timeout)?);
+        let peer = task_manager_client(self.host.network.dial(address, self.host.heartbeat_timeout)?);
         state.peers.insert(address.to_owned(), peer.clone());
         Ok(peer)
     }
@@ -189,8 +193,10 @@ impl Node {
                 state.outputs.insert(attempt, (Receipt::clone(receipt), Arc::new(index)));
             }
             let ended = proto::Ended::new(progress, outcome);
-            if state.assignment.as_ref().is_some_and(|job| job.plan.flink.is_some()) {
-                state.flink_end = running.map(|running| (running.attempt, ended.clone()));
+            if let (Some(running), Some(job)) = (running, &state.assignment)
+                && job.plan.stages[running.attempt.stage].is_engine_process()
+            {
+                state.engine_process_end = Some((running.attempt, ended.clone()));
             }
             (state.reports(), ended)
         };
@@ -199,7 +205,7 @@ impl Node {
 
     pub async fn orphaned(&self) {
         let mut last_seen = Instant::now();
-        while last_seen.elapsed() < self.options.orphan_timeout {
+        while last_seen.elapsed() < self.host.orphan_timeout {
             tokio::time::sleep(Duration::from_millis(250)).await;
             if self.state().session.is_some() {
                 last_seen = Instant::now();
@@ -213,7 +219,9 @@ impl Node {
         self.state().session = None;
         self.attempts.close();
         self.attempts.wait().await;
-        self.state().idle_workers.clear();
+        for runner in &self.runners {
+            runner.shut_down();
+        }
     }
 }
 

@@ -55,7 +55,7 @@ impl TaskManager for Service {
 
     async fn put_bundle(&self, request: Request<Streaming<Chunk>>) -> Reply<proto::Empty> {
         let node = self.0.clone();
-        let received = transfer::receive_file(request.into_inner(), &node.options.work_folder).await?;
+        let received = transfer::receive_file(request.into_inner(), &node.host.work_folder).await?;
         let install = async move {
             let unpack = || {
                 let expected = node.state().spec.as_ref().map(|spec| spec.bundle_digest.clone());
@@ -71,16 +71,17 @@ impl TaskManager for Service {
         Ok(Response::new(proto::Empty {}))
     }
 
-    async fn flink(&self, request: Request<proto::FlinkRequest>) -> Reply<proto::FlinkReply> {
-        let assignment = self.0.state().assignment.clone();
-        let job = assignment.as_ref().and_then(|assignment| assignment.plan.flink.as_ref());
-        let endpoint =
-            self.0.flink_endpoint(job.ok_or_else(|| Status::unavailable("there is no Flink job here"))?)?;
-        Ok(Response::new(endpoint.call(request.get_ref()).await))
+    async fn call_runner(&self, request: Request<proto::RunnerCall>) -> Reply<proto::RunnerReply> {
+        let proto::RunnerCall { stage, data } = request.into_inner();
+        let job = self.0.state().assignment.clone().ok_or_else(|| Status::unavailable("it has no plan"))?;
+        let runner =
+            job.runners.get(stage as usize).ok_or_else(|| Status::not_found("there is no such stage"))?;
+        let reply = runner.call(&job.plan, &self.0.host.work_folder, &data).await?;
+        Ok(Response::new(proto::RunnerReply { data: reply.into() }))
     }
 
     async fn get_own_ip(&self, _: Request<proto::Empty>) -> Reply<proto::OwnIp> {
-        let ip = self.0.options.own_ip.clone().ok_or_else(|| Status::not_found("it was not told its IP"))?;
+        let ip = self.0.host.own_ip.clone().ok_or_else(|| Status::not_found("it was not told its IP"))?;
         Ok(Response::new(proto::OwnIp { ip }))
     }
 

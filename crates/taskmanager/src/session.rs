@@ -25,7 +25,7 @@ pub fn open(
 ) -> Result<impl Stream<Item = Result<proto::Report, Status>> + use<>, Status> {
     let spec: JobSpec =
         serde_json::from_slice(&hello.spec).map_err(|error| Status::invalid_argument(error.to_string()))?;
-    if hello.name != node.options.name {
+    if hello.name != node.host.name {
         return Err(Status::not_found("another TaskManager has its address"));
     }
     let mut state = node.state();
@@ -38,7 +38,7 @@ pub fn open(
     tracing::info!(job = %spec.id, epoch = hello.epoch, "a JobManager has connected");
     let (reports, receiver) = mpsc::channel(QUEUED_REPORTS);
     _ = reports.try_send(Ok(report::Kind::Inventory(inventory(node, &state)).into()));
-    if let Some((_, ended)) = &state.flink_end {
+    if let Some((_, ended)) = &state.engine_process_end {
         _ = reports.try_send(Ok(report::Kind::Ended(ended.clone()).into()));
     }
     let ended = node.stopping.child_token();
@@ -77,7 +77,7 @@ pub fn open(
 }
 
 fn inventory(node: &Node, state: &State) -> proto::Inventory {
-    let untold = state.flink_end.as_ref().map(|&(attempt, _)| attempt);
+    let untold = state.engine_process_end.as_ref().map(|&(attempt, _)| attempt);
     proto::Inventory {
         has_bundle: node.bundle.initialized(),
         has_plan: state.assignment.is_some(),
@@ -168,19 +168,17 @@ fn apply(node: &Arc<Node>, state: &mut State, order: order::Kind) -> anyhow::Res
             let (killed, meter) = (node.stopping.child_token(), Meter::default());
             let known = Running { attempt: running, killed: killed.clone(), meter: meter.clone() };
             state.running.insert(running.attempt, known);
-            state.flink_end = None;
-            let (node, flink, since) = (node.clone(), launch.flink.unwrap_or_default(), Instant::now());
-            let first_process = OnceLock::new();
+            state.engine_process_end = None;
             let attempt = Attempt {
-                node,
+                node: node.clone(),
                 job,
                 running,
                 locations,
-                flink,
+                runner_arguments: launch.runner_arguments,
                 killed,
                 meter,
-                since,
-                first_process,
+                since: Instant::now(),
+                first_process: OnceLock::new(),
                 has_folders: false,
                 reads: Default::default(),
             };

@@ -1,5 +1,5 @@
 use jiff::Timestamp;
-use launcher_model::{Failure, JobState, ShownOption, text};
+use launcher_model::{EngineReport, Failure, JobState, ShownOption, text};
 use maud::{Markup, PreEscaped, html};
 
 use crate::analysis::{Analysis, Leg, Step};
@@ -12,30 +12,31 @@ const STAGES_IN_LEGEND: usize = 8;
 
 pub fn render(view: &View, mode: Mode, now: Timestamp) -> String {
     let (analysis, status) = (&Analysis::new(&view.record, &view.profile, now), &view.record.status);
+    let engine = view.engine.as_ref();
     let has_failed = status.state == JobState::Failed;
     let content = html! {
-        header #summary data-part { (summary(analysis, mode)) }
+        header #summary data-part { (summary(analysis, engine, mode)) }
         (page::remarks(&view.remarks))
-        div #fatal-failures data-part { @if has_failed { (failures(analysis)) } }
+        div #fatal-failures data-part { @if has_failed { (failures(analysis, engine)) } }
         div #why data-part { (why(analysis)) }
         section .card { h2 { "Stages" } div #graph .wide data-part { (graph::render(analysis)) } }
         section .card {
             h2 { "Timeline" span .muted { "Drag to zoom" } button #reset hidden { "Show all" } }
             div #timeline { canvas role="img" aria-label="The attempts on each TaskManager over time" {} }
             div #tooltip hidden {}
-            div #legend data-part { (legend(analysis)) }
+            div #legend data-part { (legend(analysis, engine)) }
             p #selection hidden {}
             script #timeline-data type="application/json" data-part { (PreEscaped(timeline::json(analysis))) }
         }
         section .card { h2 { "Tasks" } div #spread .wide data-part { (spread::render(analysis)) } }
-        div #failures data-part { @if !has_failed { (failures(analysis)) } }
+        div #failures data-part { @if !has_failed { (failures(analysis, engine)) } }
         div #counters data-part { (counters(analysis)) }
         div #config data-part { (config(&view.record.config)) }
     };
     page::document(&format!("{} · {}", status.id, status.state), mode, !status.state.has_ended(), content)
 }
 
-fn summary(analysis: &Analysis<'_>, mode: Mode) -> Markup {
+fn summary(analysis: &Analysis<'_>, engine: Option<&EngineReport>, mode: Mode) -> Markup {
     let status = &analysis.record.status;
     let sum = |count: fn(&launcher_model::TaskCounts) -> u32| {
         text::number(status.stages.iter().map(|it| u64::from(count(&it.tasks))).sum())
@@ -48,7 +49,8 @@ fn summary(analysis: &Analysis<'_>, mode: Mode) -> Markup {
         ("Tasks", format!("{} of {}", sum(|it| it.finished), sum(|it| it.total))),
     ];
     facts.extend(status.application_id.clone().map(|id| ("Application", id)));
-    facts.extend(status.flink.as_ref().map(|flink| ("Flink's job", flink.job_id.clone())));
+    let engine_label = engine.map(|engine| format!("{}'s job", engine.engine));
+    facts.extend(engine_label.as_deref().zip(engine.map(|engine| engine.job_id.clone())));
     facts.extend(
         (mode == Mode::Exported && !status.state.has_ended()).then(|| ("As of", page::time(analysis.now))),
     );
@@ -86,7 +88,7 @@ fn why(analysis: &Analysis<'_>) -> Markup {
     }
 }
 
-fn legend(analysis: &Analysis<'_>) -> Markup {
+fn legend(analysis: &Analysis<'_>, engine: Option<&EngineReport>) -> Markup {
     let known: usize = analysis.stages.iter().map(|stage| stage.finished.len()).sum();
     let finished: usize = analysis.stages.iter().map(|stage| stage.status.tasks.finished as usize).sum();
     let record = analysis.record;
@@ -101,8 +103,8 @@ fn legend(analysis: &Analysis<'_>) -> Markup {
             li { i .swatch.stopped {} "lost or stopped" }
             li { i .swatch.critical {} "held up the job" }
         }
-        @if record.status.flink.is_some() {
-            p .remark { "Flink schedules this job's tasks, and its own page shows them." }
+        @if let Some(engine) = engine {
+            p .remark { (engine.engine) " schedules this job's tasks, and its own page shows them." }
         } @else if known < finished && (record.has_ended() || known < finished / 2) {
             p .remark {
                 "This shows " (text::number(known as u64)) " of the " (text::number(finished as u64)) " finished tasks. "
@@ -114,7 +116,7 @@ fn legend(analysis: &Analysis<'_>) -> Markup {
     }
 }
 
-fn failures(analysis: &Analysis<'_>) -> Markup {
+fn failures(analysis: &Analysis<'_>, engine: Option<&EngineReport>) -> Markup {
     let (status, traced) = (&analysis.record.status, &analysis.profile.failures);
     let older = traced.iter().filter(|failure| !status.failures.contains(failure));
     let failures: Vec<_> = older.chain(&status.failures).collect();
@@ -127,14 +129,20 @@ fn failures(analysis: &Analysis<'_>) -> Markup {
                     span .muted { @if total > failures.len() { (failures.len()) " of " (total) " are kept; " } "newest first" }
                 }
                 @for (age, (index, it)) in failures.iter().enumerate().rev().enumerate() {
-                    (failure(it, index, age < OPEN_FAILURES, analysis))
+                    (failure(it, index, age < OPEN_FAILURES, analysis, engine))
                 }
             }
         }
     }
 }
 
-fn failure(failure: &Failure, index: usize, is_open: bool, analysis: &Analysis<'_>) -> Markup {
+fn failure(
+    failure: &Failure,
+    index: usize,
+    is_open: bool,
+    analysis: &Analysis<'_>,
+    engine: Option<&EngineReport>,
+) -> Markup {
     let (Failure { stage, task, attempt, input, cause, stderr, stdout, .. }, status) =
         (failure, &analysis.record.status);
     html! {
@@ -143,7 +151,7 @@ fn failure(failure: &Failure, index: usize, is_open: bool, analysis: &Analysis<'
             @if let Some(input) = input { p { span .muted { "Input " } code { (input) } } }
             @if stderr.is_empty() { p .muted { "It wrote nothing to stderr." } } @else { pre { (stderr) } }
             @if !stdout.is_empty() { p .muted { "The end of its stdout" } pre { (stdout) } }
-            @if status.flink.is_none() {
+            @if engine.is_none() {
                 p .muted { code { "launcher logs " (status.id) " --stage " (stage) " --task " (task) " --attempt " (attempt) } }
             }
         }

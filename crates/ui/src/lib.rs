@@ -37,6 +37,8 @@ pub struct Listing {
 pub struct View {
     pub record: Record,
     pub profile: Arc<Profile>,
+    /// It is `None` for a job that the launcher's own engine runs.
+    pub engine: Option<launcher_model::EngineReport>,
     /// Notes for the reader on where the data came from, and what is missing from it.
     pub remarks: Vec<String>,
 }

@@ -48,32 +48,6 @@ fn a_legacy_file_s_bad_line_is_skipped_with_a_warning() {
 }
 
 #[test]
-fn flink_gets_its_own_keys_in_its_own_spelling() {
-    let text = "
-        kubernetes.container.image.ref: new
-        kubernetes.container.image: old
-        execution.savepoint.path: /s
-        execution.target: local
-        heartbeat.timeout: 1.5 min
-        taskmanager.memory.managed.size: 1Gi
-        pipeline: {name: 1Gi, classpaths: ['a;b', c]}
-        yarn.provided.lib.dirs: x";
-    let mut config = load("config.yaml", text).unwrap();
-    config.rename_flink_s_keys().unwrap();
-    let passed: Vec<_> = config.for_flink().iter().map(|(key, value)| format!("{key}={value}")).collect();
-    let expected = [
-        "kubernetes.container.image.ref=new",
-        "heartbeat.timeout=90000 ms",
-        "taskmanager.memory.managed.size=1073741824 b",
-        "pipeline.name=1Gi",
-        "pipeline.classpaths='a;b';c",
-        "execution.state-recovery.path=/s",
-    ];
-    assert_eq!(passed, expected);
-    assert_eq!(config.warnings_for_flink().len(), 1);
-}
-
-#[test]
 fn a_file_of_comments_is_empty() {
     assert!(load("config.yaml", "# nothing\n").unwrap().entries.is_empty());
 }

@@ -4,6 +4,7 @@ use std::io;
 use std::time::{Duration, SystemTime};
 
 use launcher_model::{ClientRequest, Problem, Record, StageId};
+use launcher_planner::Submission;
 use launcher_rpc::{JobManagerClient, job_manager_client, proto, transfer};
 use launcher_runtime::Backoff;
 use launcher_runtime::blocking::block_in_place;
@@ -14,7 +15,7 @@ use tonic::Status;
 
 use super::JobClient;
 use super::download::Download;
-use crate::{Error, Submission};
+use crate::Error;
 
 /// A few failed tries are normal while a JobManager is replaced.
 const QUIET_SETBACKS: u32 = 5;
@@ -186,7 +187,10 @@ impl<'a> Courier<'a> {
             commit_all(stagings, ticket, self.submission.spec.settings.overwrite)
                 .map_err(|failure| Error::Delivery(failure.withdraw(stagings, ticket)))
         })?;
-        _ = self.client.change(|stored| stored.client.delivered |= stored.run == record.run).await;
+        _ = self
+            .client
+            .update_client_fields(|client, stored| client.delivered |= stored.run == record.run)
+            .await;
         Ok(())
     }
 

@@ -2,13 +2,13 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufReader, Seek, Write};
 
-use launcher_model::{AttemptId, Plan, StageId, StageStatus};
+use launcher_model::{AttemptId, DraftPlan, StageId, StageStatus};
 use launcher_rpc::proto::ResultChunk;
 use launcher_storage::{Part, Staging, Winner, archive};
 
 /// One ticket's results on their way into this machine's staging folders. It outlasts a broken connection.
 pub struct Download<'a> {
-    plan: &'a Plan,
+    plan: &'a DraftPlan,
     stagings: BTreeMap<StageId, Staging>,
     /// Keeps these files apart from those of another ticket, and of another client of the same job.
     serial: u32,
@@ -34,7 +34,7 @@ enum Target {
 }
 
 impl<'a> Download<'a> {
-    pub fn new(plan: &'a Plan, stagings: BTreeMap<StageId, Staging>) -> Self {
+    pub fn new(plan: &'a DraftPlan, stagings: BTreeMap<StageId, Staging>) -> Self {
         Self {
             plan,
             stagings,

@@ -3,6 +3,10 @@
 use std::path::Path;
 
 use clap::{Args, ValueHint};
+use launcher_jobfile::JobDefinition;
+use launcher_model::Problem;
+
+use crate::registry::ENGINES;
 
 #[derive(Debug, Args)]
 pub struct JobCall {
@@ -27,12 +31,20 @@ fn local_path(text: &str) -> Result<String, &'static str> {
 }
 
 impl JobCall {
-    pub fn is_program(&self) -> bool {
-        !self.has_suffix("yaml") && !self.has_suffix("yml") && !self.has_suffix("jar")
-    }
-
-    pub fn has_suffix(&self, suffix: &str) -> bool {
-        self.file().extension().is_some_and(|its| its.eq_ignore_ascii_case(suffix))
+    /// Reads a job file, or a file that another engine runs. Returns `None` for a program, which has to run to say what its job is.
+    pub fn read_job(&self) -> Option<Result<JobDefinition, Problem>> {
+        if let Some(job) = ENGINES.read_file(self.file(), self.entry.as_deref(), self.arguments()) {
+            return Some(job);
+        }
+        let suffix = self.file().extension()?;
+        if !suffix.eq_ignore_ascii_case("yaml") && !suffix.eq_ignore_ascii_case("yml") {
+            return None;
+        }
+        if self.entry.is_some() {
+            return Some(Err(Problem::new("a job file has no entry points")
+                .hint("leave `-c` out; it is for programs and jars")));
+        }
+        Some(JobDefinition::read(self.file(), self.arguments(), &ENGINES.sections()))
     }
 
     pub fn file(&self) -> &Path {

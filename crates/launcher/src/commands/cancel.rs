@@ -1,10 +1,11 @@
 use launcher_deployer::Error;
 use launcher_model::JobState;
 
+use crate::Exit;
 use crate::arguments::Cancel;
 use crate::lookup::Lookup;
 use crate::output::{note, print};
-use crate::{Exit, flink_lines};
+use crate::registry::ENGINES;
 
 /// Succeeds whenever the job has ended, so that a clean-up script can call it blindly.
 pub async fn cancel(arguments: Cancel) -> Result<Exit, Error> {
@@ -12,9 +13,9 @@ pub async fn cancel(arguments: Cancel) -> Result<Exit, Error> {
     let record = client.cancel().await?;
     client.deployer.await_release(&record).await;
     let (state, status) = (record.status.state, record.status);
-    match state {
-        JobState::Canceled if status.flink.is_some() => print(flink_lines::cancelled(&status))?,
-        JobState::Canceled => note(format!("Job {} is cancelled", client.id)),
+    match (state, ENGINES.report(&status)) {
+        (JobState::Canceled, Some(report)) => print(report.cancelled)?,
+        (JobState::Canceled, None) => note(format!("Job {} is cancelled", client.id)),
         _ => note(format!("Job {} was already {state}", client.id)),
     }
     Ok(Exit::Success)

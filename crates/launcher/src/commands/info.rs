@@ -1,8 +1,8 @@
 mod diagram;
 
-use launcher_deployer::{Error, Planned, Target};
+use launcher_deployer::Error;
 use launcher_model::{
-    Command, FileSource, Input, Location, Plan, Problem, Sink, Source, Stage, StageId, text,
+    Command, DraftPlan, DraftStage, FileSource, Input, Location, Problem, Sink, Source, StageId, text,
 };
 use serde_json::{Value, json};
 
@@ -10,6 +10,7 @@ use super::run::interrupt;
 use crate::arguments::{Info, InfoFormat};
 use crate::output::{note, print, print_json, table};
 use crate::program::{Main, Next};
+use crate::registry::{ENGINES, choose_target};
 use crate::{Exit, configuration};
 
 pub async fn info(arguments: &Info) -> Result<Exit, Error> {
@@ -27,11 +28,10 @@ pub async fn info(arguments: &Info) -> Result<Exit, Error> {
     Ok(Exit::Success)
 }
 
-fn document(plan: &Plan) -> Value {
+fn document(plan: &DraftPlan) -> Value {
     let input = |input: &Input| json!({"stage": input.parent, "exchange": input.exchange});
-    let stage = |(id, stage): (StageId, &Stage)| {
-        let (tasks, inputs) =
-            ((stage.tasks > 0).then_some(stage.tasks), Vec::from_iter(stage.inputs.iter().map(input)));
+    let stage = |(id, stage): (StageId, &DraftStage)| {
+        let (tasks, inputs) = (stage.tasks.known(), Vec::from_iter(stage.inputs.iter().map(input)));
         let mut shown = json!({"id": id, "name": stage.name, "kind": plan.kind(id), "parents": stage.parents(), "tasks": tasks, "inputs": inputs});
         steps(stage).into_iter().for_each(|steps| shown["steps"] = json!(steps));
         shown
@@ -40,9 +40,9 @@ fn document(plan: &Plan) -> Value {
     json!({"name": plan.name, "stages": stages, "order": waves(plan)})
 }
 
-fn print_table(plan: &Plan) -> Result<(), Error> {
+fn print_table(plan: &DraftPlan) -> Result<(), Error> {
     let rows = plan.stages.iter().enumerate().map(|(id, stage)| {
-        let tasks = if stage.tasks == 0 { "?".to_owned() } else { stage.tasks.to_string() };
+        let tasks = stage.tasks.known().map_or("?".to_owned(), |tasks| tasks.to_string());
         [
             id.to_string(),
             stage.name.clone(),
@@ -68,17 +68,14 @@ fn print_table(plan: &Plan) -> Result<(), Error> {
     Ok(())
 }
 
-async fn plan(arguments: &Info) -> Result<Plan, Problem> {
+async fn plan(arguments: &Info) -> Result<DraftPlan, Problem> {
     let plan = |mut job| {
         let config = configuration::for_job(&arguments.options, &arguments.job, &mut job)?;
-        Ok(Planned::new(job, &config, Target::choose(&config)?)?.job.plan)
+        Ok(configuration::plan(job, &config, choose_target(&config)?)?.job.plan)
     };
-    if !arguments.job.is_program() {
-        let job = configuration::read_job(&arguments.job)?;
-        if job.plan.flink.is_some() {
-            return Err(Problem::new("a Flink job has no stages before its `main` has run")
-                .hint("`launcher status` shows them once it runs, and `flink info` without running it"));
-        }
+    if let Some(job) = arguments.job.read_job() {
+        let job = job?;
+        ENGINES.of(&job).check_previewable()?;
         return plan(job);
     }
     // A later job may depend on this one's result, so the program ends here.
@@ -89,12 +86,12 @@ async fn plan(arguments: &Info) -> Result<Plan, Problem> {
     }
 }
 
-fn steps(stage: &Stage) -> Option<&Vec<String>> {
+fn steps(stage: &DraftStage) -> Option<&Vec<String>> {
     if let Some(Command::Steps(steps)) = &stage.command { Some(steps) } else { None }
 }
 
 /// Stages by the length of the longest chain of parents before them.
-fn waves(plan: &Plan) -> Vec<Vec<StageId>> {
+fn waves(plan: &DraftPlan) -> Vec<Vec<StageId>> {
     let mut depths = vec![0; plan.stages.len()];
     for id in plan.order().unwrap_or_default() {
         depths[id] = plan.stages[id].parents().iter().map(|&parent| depths[parent] + 1).max().unwrap_or(0);
@@ -104,7 +101,7 @@ fn waves(plan: &Plan) -> Vec<Vec<StageId>> {
     waves
 }
 
-fn input(plan: &Plan, stage: &Stage) -> String {
+fn input(plan: &DraftPlan, stage: &DraftStage) -> String {
     let mut parts = match &stage.source {
         Source::None => Vec::new(),
         Source::Items(items) => vec![text::count(items.len(), "item")],
@@ -129,7 +126,7 @@ fn input(plan: &Plan, stage: &Stage) -> String {
     parts.join(", ")
 }
 
-fn output(plan: &Plan, stage: &Stage) -> String {
+fn output(plan: &DraftPlan, stage: &DraftStage) -> String {
     let combine = stage.combine.map(|combine| format!("{} by key", combine.name()));
     let sink = match &stage.sink {
         Sink::None => None,

@@ -4,7 +4,7 @@ use launcher_model::{JobState, JobStatus, text};
 use crate::arguments::List;
 use crate::lookup::Lookup;
 use crate::output::{note, print, print_json, table};
-use crate::{Exit, flink_lines, report};
+use crate::{Exit, report};
 
 pub async fn list(arguments: List) -> Result<Exit, Error> {
     let (jobs, warnings) = Lookup::new(&arguments.options)?.jobs().await?;
@@ -12,7 +12,7 @@ pub async fn list(arguments: List) -> Result<Exit, Error> {
     if arguments.format.is_json() {
         print_json(&jobs)?;
     } else if arguments.running || arguments.scheduled || arguments.all {
-        print(flink_lines::list(&jobs, |state| match state {
+        print(launcher_flink::cli::lines::list(&jobs, |state| match state {
             JobState::Running => arguments.running || arguments.all,
             JobState::Created => arguments.scheduled || arguments.all,
             _ => arguments.all,

@@ -4,12 +4,13 @@ use futures::StreamExt;
 use launcher_deployer::Error;
 use launcher_deployer::client::JobClient;
 use launcher_history::Stream;
-use launcher_model::{FlinkRole, JobState, LogLine, Problem, Record, text};
+use launcher_model::{JobState, LogLine, Problem, Record, text};
 
 use crate::arguments::Logs;
 use crate::lookup::{Found, Lookup};
 use crate::output::{note, print, print_from};
 use crate::printed::{self, Printout};
+use crate::registry::ENGINES;
 use crate::{Exit, report};
 
 pub async fn logs(arguments: Logs) -> Result<Exit, Error> {
@@ -79,9 +80,9 @@ async fn print_result(mut found: Found, follow: bool) -> Result<Exit, Error> {
 }
 
 fn check_filter(arguments: &Logs, record: &Record) -> Result<(), Problem> {
-    // Flink logs by process, and not by vertex.
-    let names: Vec<_> = match record.status.flink {
-        Some(_) => FlinkRole::ALL.map(FlinkRole::name).into(),
+    let engine = ENGINES.report(&record.status);
+    let names: Vec<_> = match &engine {
+        Some(report) => report.log_sources.clone(),
         None => record.status.stages.iter().map(|stage| stage.name.as_str()).collect(),
     };
     let names = names.into_iter();
@@ -89,7 +90,7 @@ fn check_filter(arguments: &Logs, record: &Record) -> Result<(), Problem> {
         Some(wanted) if names.clone().all(|name| name != wanted) => {
             Err(Problem::new(format!("the job has no stage `{wanted}`")).suggest(wanted, names))
         }
-        _ if record.status.flink.is_some() => Ok(()),
+        _ if engine.is_some() => Ok(()),
         wanted => {
             let stages = record
                 .status

@@ -5,6 +5,7 @@ use launcher_runtime::process::termination;
 
 use crate::arguments::Operator;
 use crate::output::{print, yaml_document};
+use crate::registry::ENGINES;
 use crate::{Exit, configuration};
 
 pub async fn operator(arguments: Operator) -> Result<Exit, Error> {
@@ -20,6 +21,7 @@ pub async fn operator(arguments: Operator) -> Result<Exit, Error> {
     namespaces.dedup();
     let settings = Settings {
         config,
+        engines: ENGINES,
         namespaces: (!arguments.all_namespaces).then_some(namespaces),
         grants: arguments.grants,
         lease: arguments.lease,

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::SavepointRequest;
 use crate::plan::is_default;
 
 /// The part of the record that only clients write. A JobManager's write carries it over unchanged.
@@ -15,8 +14,9 @@ pub struct ClientFields {
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignores_printed: bool,
     pub cancel_requested: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub savepoint_request: Option<SavepointRequest>,
+    /// The last request to the job's engine, in that engine's own terms. Record format 1 has it under this key.
+    #[serde(rename = "savepointRequest", default, skip_serializing_if = "is_default")]
+    pub engine_request: Option<serde_json::Value>,
     /// Whether a client has put the folders that it collected in place.
     pub delivered: bool,
 }

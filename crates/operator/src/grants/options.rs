@@ -3,6 +3,7 @@
 use launcher_config::Config;
 use launcher_config::options::{self as o, Declaration};
 use launcher_model::Problem;
+use launcher_planner::Frontend;
 
 use super::{Allowance, Grant};
 
@@ -66,11 +67,10 @@ static OPEN: &[&Declaration] = &[
 ];
 
 impl Allowance {
-    pub fn check_options(&self, config: &Config, is_flink: bool) -> Result<(), Problem> {
+    pub fn check_options(&self, config: &Config, engine: &dyn Frontend) -> Result<(), Problem> {
         // Nobody would see a warning.
-        let warnings = if is_flink { config.warnings_for_flink() } else { config.warnings() };
-        if let Some(unknown) = warnings.into_iter().next() {
-            return Err(Problem { message: unknown.message.replace(" is ignored", ""), ..unknown });
+        if let Some(key) = config.unknown_keys().find(|key| !engine.reads_key(key)) {
+            return Err(config.unknown_key(key, format!("unknown option `{key}`")));
         }
         if let Some(option) = config.set_options().find(|set| OPEN.iter().all(|open| open.key != set.key)) {
             let problem = Problem::new(format!("a resource cannot set `{}`", option.key));

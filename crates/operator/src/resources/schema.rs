@@ -100,7 +100,7 @@ mod tests {
             schema["properties"].as_object().expect("a map").keys().cloned().collect::<Vec<_>>()
         };
         let job = job(&mut SchemaGenerator::default()).to_value();
-        assert_eq!(keys(&job), JOB_KEYS);
+        assert_eq!(keys(&job), [&JOB_KEYS[..], &[launcher_flink::NAME]].concat());
         assert_eq!(keys(&job["properties"]["stages"]["additionalProperties"]), STAGE_KEYS);
     }
 }

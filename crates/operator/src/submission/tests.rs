@@ -1,7 +1,11 @@
 #![allow(clippy::unwrap_used)]
 
+use launcher_planner::Engines;
+
 use super::*;
 use crate::grants::allowance;
+
+const ENGINES: Engines = Engines(&[&launcher_flink::Flink]);
 
 fn spec(fields: &str) -> LauncherJobSpec {
     let mut spec = json!({"job": {"stages": {"a": {"run": "true"}}}});
@@ -11,7 +15,7 @@ fn spec(fields: &str) -> LauncherJobSpec {
 }
 
 fn refusal(fields: &str, grants: &str) -> Option<String> {
-    admit(&spec(fields), "j", &allowance(grants)).err().map(|problem| problem.to_reason())
+    admit(&spec(fields), "j", &allowance(grants), ENGINES).err().map(|problem| problem.to_reason())
 }
 
 #[test]
@@ -69,7 +73,8 @@ fn every_way_to_a_right_needs_its_grant() {
 fn a_flink_job_needs_the_same_grants_under_flink_s_older_names() {
     let admit_with = |config: Value, grants: &str| {
         let spec = json!({"job": {"config": config, "flink": {"jar": "job.jar"}}});
-        admit(&serde_json::from_value(spec).unwrap(), "j", &allowance(grants)).map(|admitted| admitted.job)
+        admit(&serde_json::from_value(spec).unwrap(), "j", &allowance(grants), ENGINES)
+            .map(|admitted| admitted.job)
     };
     let account = json!({"kubernetes.service-account": "x", "pipeline.name": "n"});
     assert!(admit_with(account.clone(), "{}").is_err());
@@ -108,7 +113,7 @@ fn no_grant_of_names_lets_an_author_run_code_in_the_job_manager() {
     }
     let tasks = "podTemplate: {spec: {nodeSelector: {a: b}, volumes: [{name: v, configMap: {name: x}}], containers: [\
         {name: side, image: x}, {name: launcher, env: [{name: A}], volumeMounts: [{name: v, mountPath: /usr}]}]}}";
-    let [job_manager, _] = admit(&spec(tasks), "j", &allowance(all)).ok().unwrap().templates;
+    let [job_manager, _] = admit(&spec(tasks), "j", &allowance(all), ENGINES).ok().unwrap().templates;
     let inherited = json!({"nodeSelector": {"a": "b"}, "volumes": [], "containers": [{"name": "launcher", "volumeMounts": []}]});
     assert_eq!(json!(job_manager.spec), inherited);
 }
@@ -116,7 +121,7 @@ fn no_grant_of_names_lets_an_author_run_code_in_the_job_manager() {
 #[test]
 fn paths_stay_in_the_job_s_folder_or_on_a_volume() {
     let confined = |fields: &str| {
-        let mut job = read_job(&spec(fields), "j").unwrap();
+        let mut job = read_job(&spec(fields), "j", &[]).unwrap();
         job.config.define("kubernetes.volume-claims=x:/data").unwrap();
         let config = job.config.clone();
         confine_paths(&mut job, Path::new("/folder"), &config).map(|()| job)
@@ -136,7 +141,7 @@ fn paths_stay_in_the_job_s_folder_or_on_a_volume() {
 #[test]
 fn stages_get_their_ids_in_the_order_in_which_they_run() {
     let job =
-        read_job(&spec("job: {stages: {a: {from: {m: hash}}, m: {from: {z: hash}}, z: {run: x}}}"), "j")
+        read_job(&spec("job: {stages: {a: {from: {m: hash}}, m: {from: {z: hash}}, z: {run: x}}}"), "j", &[])
             .unwrap();
     assert_eq!(job.plan.stages.iter().map(|stage| stage.name.as_str()).collect::<Vec<_>>(), ["z", "m", "a"]);
 }

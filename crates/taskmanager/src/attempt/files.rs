@@ -8,7 +8,7 @@ use std::path::Path;
 
 use launcher_model::limits;
 use launcher_shuffle::Writer;
-use launcher_storage::archive::{self, Entry};
+use launcher_storage::archive::{self, PackedFile};
 use launcher_storage::at;
 use tokio_util::sync::CancellationToken;
 use walkdir::WalkDir;
@@ -17,13 +17,13 @@ use super::Attempt;
 use crate::feed::Until;
 
 impl Attempt {
-    pub(super) fn make_output_folder(&self, partitions: Option<u32>) -> io::Result<()> {
+    pub(crate) fn make_output_folder(&self, partitions: Option<u32>) -> io::Result<()> {
         let folder = self.output_folder();
         fs::create_dir_all(&folder)?;
         (0..partitions.unwrap_or(0)).try_for_each(|task| fs::create_dir(folder.join(task.to_string())))
     }
 
-    pub(super) fn left_files(&self) -> io::Result<Vec<Entry>> {
+    pub(super) fn left_files(&self) -> io::Result<Vec<PackedFile>> {
         let folder = self.output_folder();
         let mut files = Vec::new();
         let walk = WalkDir::new(&folder).follow_links(true).sort_by_file_name();
@@ -53,7 +53,7 @@ impl Attempt {
                 )));
             }
             let mode = Some((mode & allowed_here) | 0o600);
-            files.push(Entry {
+            files.push(PackedFile {
                 name,
                 len: Some(metadata.len()),
                 source: entry.into_path(),
@@ -67,7 +67,7 @@ impl Attempt {
     /// Returns the digest of those that went to the staging folder.
     pub(super) fn store_files(
         &self,
-        files: &[Entry],
+        files: &[PackedFile],
         shuffle: &mut Writer,
         over: &CancellationToken,
     ) -> io::Result<u64> {
@@ -75,14 +75,14 @@ impl Attempt {
         let demand = self.job.demands[self.running.stage];
         let staging = self.staging();
         let is_relayed = self.job.plan.relay_of(self.running.stage).is_some();
-        let mut archives: BTreeMap<Option<u32>, Vec<Entry>> = BTreeMap::new();
+        let mut archives: BTreeMap<Option<u32>, Vec<PackedFile>> = BTreeMap::new();
         for file in files {
             match (partition_of(&file.name, demand.partitions), &staging) {
                 (Some(_), _) if is_relayed => archives.entry(None).or_default().push(file.clone()),
                 (Some((task, name)), _) => archives
                     .entry(Some(task))
                     .or_default()
-                    .push(Entry { name: name.to_owned(), ..file.clone() }),
+                    .push(PackedFile { name: name.to_owned(), ..file.clone() }),
                 (None, _) if !demand.files => {
                     return Err(misplaced(&file.name, demand.partitions));
                 }

@@ -1,34 +1,36 @@
 //! An attempt's folder. Whatever needs it makes it, so many attempts have none.
 
+use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use launcher_storage::remove_tree;
 use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::process::Pid;
+use walkdir::{DirEntry, WalkDir};
 
 use super::Attempt;
 use crate::leftovers;
 
 impl Attempt {
-    pub(super) fn folder(&self) -> PathBuf {
+    pub fn folder(&self) -> PathBuf {
         self.node.attempt_folder(self.running.attempt)
     }
 
-    pub(super) fn work_folder(&self) -> PathBuf {
+    pub(crate) fn work_folder(&self) -> PathBuf {
         self.folder().join("work")
     }
 
     /// `$LAUNCHER_INPUTS`.
-    pub(super) fn inputs_folder(&self) -> PathBuf {
+    pub(crate) fn inputs_folder(&self) -> PathBuf {
         self.folder().join("inputs")
     }
 
     /// `$LAUNCHER_OUTPUT`.
-    pub(super) fn output_folder(&self) -> PathBuf {
+    pub(crate) fn output_folder(&self) -> PathBuf {
         self.folder().join("output")
     }
 
@@ -39,7 +41,7 @@ impl Attempt {
 
     /// Making and removing folders can cost more than a brief command, so the next in line gets them if they are as
     /// good as new. It gets them under its own name, so that no path of this attempt leads there.
-    pub fn leave_folder(&self, next: Option<&mut Self>) {
+    pub(crate) fn leave_folder(&self, next: Option<&mut Self>) {
         let folder = self.folder();
         let Ok(made) = folder.metadata() else { return };
         if let Some(next) = next
@@ -83,4 +85,26 @@ fn holds_at_most(folder: &Path, entries: usize) -> io::Result<bool> {
         seen += usize::from(!matches!(entry?.file_name().to_bytes(), b"." | b".."));
     }
     Ok(seen <= entries)
+}
+
+/// Gives an attempt a tree of its own. The files are read-only links, but copies for root, whom no mode stops.
+///
+/// The `shared` names at the top are not copied but pointed to, since `setup` may have put many files there.
+pub fn link_files(files: &Path, shared: &[OsString], work_folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(work_folder)?;
+    shared.iter().try_for_each(|name| symlink(files.join(name), work_folder.join(name)))?;
+    let is_own = |entry: &DirEntry| entry.depth() > 1 || !shared.iter().any(|name| name == entry.file_name());
+    let walk = files.exists().then(|| WalkDir::new(files).min_depth(1).into_iter().filter_entry(is_own));
+    for entry in walk.into_iter().flatten() {
+        let entry = entry?;
+        let target = work_folder.join(entry.path().strip_prefix(files).map_err(io::Error::other)?);
+        if entry.file_type().is_dir() {
+            fs::create_dir(target)?;
+        } else if entry.file_type().is_file() && rustix::process::geteuid().is_root() {
+            fs::copy(entry.path(), target)?;
+        } else {
+            fs::hard_link(entry.path(), target)?;
+        }
+    }
+    Ok(())
 }

@@ -42,7 +42,7 @@ impl Attempt {
         let (sorted, budget) = (self.stage().sorted, self.job.buffer_bytes(self.running.stage));
         Feed {
             sorted,
-            folder: self.node.options.work_folder.clone(),
+            folder: self.node.host.work_folder.clone(),
             budget,
             meter: self.meter.clone(),
             ..Feed::default()
@@ -58,7 +58,7 @@ impl Attempt {
             }
             Source::Files(source) => {
                 let own = TaskInput::new(
-                    &self.node.options.stores,
+                    &self.node.host.stores,
                     source,
                     task,
                     &self.node.unpacked_folder(),

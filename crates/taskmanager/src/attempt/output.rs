@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use launcher_model::{Side, Sink};
 use launcher_runtime::blocking::block_in_place;
 use launcher_shuffle::{Bounds, Writer, Written};
-use launcher_storage::archive::Entry;
+use launcher_storage::archive::PackedFile;
 use launcher_storage::checkpoint::Recording;
 use launcher_storage::{Part, Staging};
 use tokio_util::sync::CancellationToken;
@@ -32,7 +32,7 @@ pub struct Produced {
 }
 
 impl Output {
-    pub fn new(attempt: &Attempt, bounds: Bounds, recording: Option<Recording>) -> Self {
+    pub(crate) fn new(attempt: &Attempt, bounds: Bounds, recording: Option<Recording>) -> Self {
         let (running, job) = (attempt.running, &attempt.job);
         let (layout, file) = (job.layouts[running.stage].clone(), attempt.node.output_file(running.attempt));
         let shuffle = Writer::new(layout, running.task, bounds, &file, job.buffer_bytes(running.stage));
@@ -61,7 +61,7 @@ impl Output {
     }
 
     /// Also stores the files that the task left.
-    pub fn finish(self, attempt: &Attempt, over: &CancellationToken) -> io::Result<Produced> {
+    pub(crate) fn finish(self, attempt: &Attempt, over: &CancellationToken) -> io::Result<Produced> {
         if self.stays_brief(0) && !attempt.may_have_left_files() {
             return self.finish_with(&[], attempt, over);
         }
@@ -70,7 +70,7 @@ impl Output {
 
     fn finish_with(
         mut self,
-        files: &[Entry],
+        files: &[PackedFile],
         attempt: &Attempt,
         over: &CancellationToken,
     ) -> io::Result<Produced> {
@@ -93,7 +93,7 @@ impl Output {
         Ok(Produced { written, staged, counters: self.counters })
     }
 
-    pub fn discard(attempt: &Attempt) {
+    pub(crate) fn discard(attempt: &Attempt) {
         _ = fs::remove_file(attempt.node.output_file(attempt.running.attempt));
         attempt.staging().inspect(|staging| staging.discard(attempt.running.attempt));
     }
@@ -103,7 +103,7 @@ impl Attempt {
     /// Of the stage's output folder, if that is on the cluster.
     pub(super) fn staging(&self) -> Option<Staging> {
         let Sink::Folder { path, side: Side::Cluster, .. } = &self.stage().sink else { return None };
-        Some(Staging::new(&self.node.options.stores, path, &self.job.order.run))
+        Some(Staging::new(&self.node.host.stores, path, &self.job.order.run))
     }
 }
 

@@ -14,7 +14,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 impl Attempt {
     /// Before they are read there are none, and no task has run that could have shown one.
-    pub(super) fn secrets(&self) -> &Secrets {
+    pub(crate) fn secrets(&self) -> &Secrets {
         static NONE: LazyLock<Secrets> = LazyLock::new(Secrets::default);
         self.node.secrets.get().unwrap_or(&NONE)
     }
@@ -29,15 +29,15 @@ impl Attempt {
         if may_take_long {
             self.node.say_waiting_for("the job's secrets").await;
         }
-        let mut cause = format!("{} gives no answer", self.node.options.secrets_folder);
+        let mut cause = format!("{} gives no answer", self.node.host.secrets_folder);
         let keep_trying = async {
             loop {
                 let job = self.job.clone();
                 let node = self.node.clone();
                 let load = move || {
                     Secrets::load(
-                        &node.options.stores,
-                        &node.options.secrets_folder,
+                        &node.host.stores,
+                        &node.host.secrets_folder,
                         &job.plan,
                         &job.spec.settings.option_secrets,
                     )

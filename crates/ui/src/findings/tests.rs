@@ -1,7 +1,7 @@
 //! Tests of the findings, on small made-up jobs.
 
 use jiff::Timestamp;
-use launcher_history::{Edge, Entry, Profile};
+use launcher_history::{Edge, Profile, TraceEvent};
 use launcher_model::{AttemptId, Plan, Record, Stage, Usage};
 
 use super::*;
@@ -20,9 +20,9 @@ fn job(tasks: &[(&str, i64, i64, u64)]) -> (Record, Profile) {
     let mut record = Record::new("j".parse().unwrap(), "local", &Plan { stages, ..Plan::default() }, at(0));
     record.end(JobState::Finished, None, at(tasks.iter().map(|task| task.2).max().unwrap() + 1));
     let mut profile = Profile::new(100);
-    profile.add(Entry::Edge(Edge { from: "a".into(), to: "c".into(), exchange: Exchange::Hash }));
+    profile.add(TraceEvent::Edge(Edge { from: "a".into(), to: "c".into(), exchange: Exchange::Hash }));
     for (task, &(stage, start, end, bytes_in)) in (0..).zip(tasks) {
-        profile.add(Entry::Attempt(Attempt {
+        profile.add(TraceEvent::Attempt(Attempt {
             id: AttemptId::new(1, task),
             stage: stage.to_owned(),
             helper: false,

@@ -1,8 +1,8 @@
 //! The stage graph for Graphviz and for Mermaid. Nodes go by number, so no name can be taken for a keyword.
 
-use launcher_model::{Exchange, Plan, Stage, StageId, text};
+use launcher_model::{DraftPlan, DraftStage, Exchange, StageId, text};
 
-pub fn dot(plan: &Plan) -> String {
+pub fn dot(plan: &DraftPlan) -> String {
     let quoted =
         |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"));
     let mut graph =
@@ -18,7 +18,7 @@ pub fn dot(plan: &Plan) -> String {
     graph + "}\n"
 }
 
-pub fn mermaid(plan: &Plan) -> String {
+pub fn mermaid(plan: &DraftPlan) -> String {
     let plain = |c: char| {
         if c.is_alphanumeric() || " -".contains(c) { c.to_string() } else { format!("#{};", u32::from(c)) }
     };
@@ -34,13 +34,13 @@ pub fn mermaid(plan: &Plan) -> String {
     graph
 }
 
-fn label(stage: &Stage) -> Vec<String> {
-    let tasks = (stage.tasks > 0).then(|| text::count(stage.tasks as usize, "task"));
+fn label(stage: &DraftStage) -> Vec<String> {
+    let tasks = stage.tasks.known().map(|tasks| text::count(tasks as usize, "task"));
     [stage.name.clone()].into_iter().chain(tasks).collect()
 }
 
 /// Without an exchange, no data moves.
-fn edges(plan: &Plan) -> impl Iterator<Item = (StageId, StageId, Option<Exchange>)> {
+fn edges(plan: &DraftPlan) -> impl Iterator<Item = (StageId, StageId, Option<Exchange>)> {
     plan.stages.iter().enumerate().flat_map(|(id, stage)| {
         let inputs = stage.inputs.iter().map(move |input| (input.parent, id, Some(input.exchange)));
         inputs.chain(stage.after.iter().map(move |&parent| (parent, id, None)))

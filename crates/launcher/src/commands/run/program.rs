@@ -6,8 +6,9 @@ use std::process::ExitStatus;
 
 use launcher_config::options;
 use launcher_deployer::client::Update;
-use launcher_deployer::{Error, Submission, Target};
+use launcher_deployer::{Error, Target};
 use launcher_model::{JobId, JobState, Problem};
+use launcher_planner::Submission;
 use launcher_protocol::{Message, Request};
 use tokio::signal::unix::SignalKind;
 
@@ -110,7 +111,11 @@ impl Jobs<'_> {
         Ok(Some((collected, message)))
     }
 
-    fn prepare(&self, main: &Main<'_>, request: &Request) -> Result<(Target, Submission), Problem> {
+    fn prepare(
+        &self,
+        main: &Main<'_>,
+        request: &Request,
+    ) -> Result<(&'static dyn Target, Submission), Problem> {
         let (target, mut submission) = prepare(self.arguments, main.job(request)?, self.next_id()?)?;
         submission.record.client.ignores_printed = self.arguments.format.is_json() && !request.collect;
         if self.submitted > 0 && self.allows_only_one {

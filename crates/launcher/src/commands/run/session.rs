@@ -6,16 +6,18 @@ use std::pin::{Pin, pin};
 use futures::future::{Fuse, FutureExt};
 use launcher_config::options;
 use launcher_deployer::client::{Courier, JobClient, Update};
-use launcher_deployer::{Error, Submission, Target};
+use launcher_deployer::{Error, Target};
 use launcher_history::Archive;
 use launcher_model::{JobState, Problem, Record};
+use launcher_planner::Submission;
 use launcher_runtime::process::termination;
 use launcher_storage::Stores;
 
 use crate::output::{note, print, print_from};
 use crate::printed::{self, Printout};
 use crate::progress::Progress;
-use crate::{flink_lines, report, sites};
+use crate::registry::ENGINES;
+use crate::{report, sites};
 
 pub type Interrupt = Pin<Box<dyn Future<Output = ()>>>;
 
@@ -32,7 +34,7 @@ pub fn interrupt() -> Result<Interrupt, Error> {
 
 /// Returns `None` on an interrupt. `take_result` gets the printout if the job has finished and this client is its reader.
 pub async fn deploy(
-    target: Target,
+    target: &'static dyn Target,
     submission: &Submission,
     rerun: bool,
     may_print: bool,
@@ -71,16 +73,17 @@ pub fn show(
     record: &Record,
     printed: Option<Result<Printout, Error>>,
 ) -> Result<(), Error> {
-    match printed {
-        Some(_) if record.status.flink.is_some() => print(flink_lines::finished(&record.status)),
-        Some(printed) => print_from(printed?),
-        None if submission.record.client.attached => Ok(()),
-        None => print(flink_lines::submitted(&record.status)),
+    match (printed, ENGINES.report(&record.status)) {
+        (Some(_), Some(report)) => print(report.finished),
+        (Some(printed), None) => print_from(printed?),
+        (None, _) if submission.record.client.attached => Ok(()),
+        (None, Some(report)) => print(report.submitted),
+        (None, None) => print(launcher_flink::cli::lines::submitted(record.status.id.as_str())),
     }
 }
 
 struct Session<'a> {
-    target: Target,
+    target: &'static dyn Target,
     submission: &'a Submission,
     client: &'a JobClient,
     courier: Courier<'a>,
@@ -110,10 +113,10 @@ impl Session<'_> {
         let mut record = submitted?;
         let application = record.status.application_id.clone();
         application.iter().for_each(|name| self.remember(name, &record));
-        if let Some(flink) = &record.status.flink {
-            self.remember(&flink.job_id, &record);
+        if let Some(report) = ENGINES.report(&record.status) {
+            self.remember(&report.job_id, &record);
             if may_print && self.is_attached() {
-                print(flink_lines::submitted(&record.status))?;
+                print(report.submitted)?;
             }
         }
         let is_done = |record: &Record| record.has_ended() || (!self.is_attached() && record.holds_files);

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::{BoxStream, StreamExt};
-use launcher_history::{Entry, Outcome, Profile, Stream};
+use launcher_history::{Outcome, Profile, Stream, TraceEvent};
 use launcher_model::{JobId, Problem, limits};
 use launcher_ui::View;
 use tokio::time::{Instant, timeout};
 
 use crate::lookup::Found;
+use crate::registry::ENGINES;
 
 /// A followed log that is silent this long has been read to its end, for now.
 const LULL: Duration = Duration::from_millis(60);
@@ -129,6 +130,7 @@ impl Tracker {
         let remarks = [remark.clone(), gap, self.trouble.as_ref().map(Problem::to_reason)];
         View {
             record: record.clone(),
+            engine: ENGINES.report(&record.status),
             profile: self.profile.clone(),
             remarks: remarks.into_iter().flatten().collect(),
         }
@@ -141,5 +143,5 @@ async fn open_log(found: &Found, follow: bool) -> Result<Option<BoxStream<'stati
 }
 
 fn add(profile: &mut Arc<Profile>, line: &str) {
-    Entry::parse(line).into_iter().for_each(|entry| Arc::make_mut(profile).add(entry));
+    TraceEvent::parse(line).into_iter().for_each(|entry| Arc::make_mut(profile).add(entry));
 }

@@ -40,6 +40,6 @@ pub fn random_plan(random: &mut Rng, most_tasks: u32) -> Plan {
         }
     }
     let mut plan = Plan { stages, ..Plan::default() };
-    plan.add_hidden_stages();
+    launcher_planner::add_hidden_stages(&mut plan);
     plan
 }

@@ -1,0 +1,80 @@
+//! What a client can do with a target's cluster.
+
+use std::fs::File;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use indexmap::IndexMap;
+use launcher_model::{JobId, PrintedCopy, Problem, Record};
+use launcher_planner::Submission;
+use launcher_platform::RecordStore;
+use tonic::transport::Channel;
+
+use crate::Error;
+
+/// The options that lead to the place where a job was submitted.
+pub type Site = IndexMap<String, String>;
+
+/// A connection to one cluster. The `contract` crate tests an implementation.
+#[async_trait]
+pub trait Deployer: Send + Sync {
+    /// Options that lead back to this very place, whatever the defaults are by then.
+    fn site(&self) -> Site;
+
+    /// Creates what is missing of the job's cluster, so a second call completes an interrupted one.
+    async fn deploy(&self, submission: &Submission) -> Result<(), Error>;
+
+    fn records(&self, id: &JobId) -> Arc<dyn RecordStore>;
+
+    async fn list(&self) -> Result<Vec<Record>, Problem>;
+
+    /// The job that the cluster itself knows by this name.
+    async fn job_of(&self, _application: &str) -> Result<Option<JobId>, Problem> {
+        Ok(None)
+    }
+
+    /// How the JobManager of a job that has not ended is doing.
+    async fn health(&self, record: &Record) -> Result<Health, Problem>;
+
+    async fn connect(&self, record: &Record, timeout: Duration) -> Result<Channel, Problem>;
+
+    /// The JobManager's output, if the target still has it.
+    async fn log(&self, id: &JobId, follow: bool) -> Result<Option<Log>, Problem>;
+
+    /// Whether that output is whole, and stays as long as the record.
+    fn keeps_logs(&self) -> bool {
+        true
+    }
+
+    /// The file that the target keeps of what the job printed, ready to be read.
+    async fn printed(&self, record: &Record, copy: &PrintedCopy) -> Result<File, Problem>;
+
+    /// Ends the processes of a run that a client has ended. Its record stays, and a later run is left alone.
+    async fn release(&self, record: &Record) -> Result<(), Problem>;
+
+    /// Waits, briefly, until an ended run has let go of the client's machine.
+    async fn await_release(&self, _record: &Record) {}
+
+    /// Removes an ended run with its record, which frees the id. If another run has the id by now, that is left alone.
+    async fn delete(&self, id: &JobId, run: &str) -> Result<(), Problem>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Health {
+    /// Or starting, with nothing in its way.
+    Running,
+    /// One is to come, but this holds it up.
+    Held(String),
+    /// None will come, for this reason.
+    Gone(String),
+    /// Someone ended the job through the cluster's own tools.
+    Killed(String),
+}
+
+pub struct Log {
+    /// Two logs from the same source begin with the same lines.
+    pub source: String,
+    pub lines: BoxStream<'static, String>,
+}

@@ -1,0 +1,237 @@
+//! Flink's flags, as options. `docs/flink.md` lists them, so most are left out of `--help`.
+
+use clap::Args;
+use launcher_config::{Config, Origin, options};
+use launcher_model::Problem;
+
+use crate::config::for_flink;
+
+const CLAIM_MODE: &str = "execution.state-recovery.claim-mode";
+
+/// These two are the names that Flink has for a cluster on YARN.
+const YARN_TARGETS: [&str; 2] = ["yarn-per-job", "yarn-application"];
+const SESSION_TARGETS: [&str; 3] = ["remote", "yarn-session", "kubernetes-session"];
+
+/// The flags that say where a job is.
+#[derive(Debug, Args)]
+pub struct PlaceFlags {
+    #[arg(short = 'e', long, hide = true)]
+    executor: Option<String>,
+    #[arg(short = 'm', long, hide = true)]
+    jobmanager: Option<String>,
+    #[arg(long = "yarnapplicationId", hide = true)]
+    application: Option<String>,
+    #[arg(short = 'z', long = "zookeeperNamespace", alias = "yarnzookeeperNamespace", hide = true)]
+    namespace: Option<String>,
+    #[arg(long = "yarnD", hide = true)]
+    pub yarn_defines: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct RunFlags {
+    /// Start a Flink job from this savepoint
+    #[arg(short = 's', long = "fromSavepoint", value_name = "PATH")]
+    savepoint: Option<String>,
+    /// Skip the savepoint's state that the job has no use for
+    #[arg(short = 'n', long = "allowNonRestoredState")]
+    ignores_unclaimed_state: bool,
+    #[arg(long = "claimMode", alias = "restoreMode", hide = true)]
+    claim_mode: Option<String>,
+    #[arg(long = "yarnjobManagerMemory", hide = true)]
+    job_manager_memory: Option<String>,
+    #[arg(long = "yarntaskManagerMemory", hide = true)]
+    task_manager_memory: Option<String>,
+    #[arg(long = "yarnslots", hide = true)]
+    slots: Option<String>,
+    #[arg(long = "yarnqueue", hide = true)]
+    queue: Option<String>,
+    #[arg(long = "yarnname", hide = true)]
+    name: Option<String>,
+    #[arg(long = "yarnapplicationType", hide = true)]
+    kind: Option<String>,
+    #[arg(long = "yarnnodeLabel", hide = true)]
+    label: Option<String>,
+    #[arg(long = "yarnship", hide = true)]
+    ship: Vec<String>,
+    #[arg(long = "yarnjar", hide = true)]
+    distribution: Option<String>,
+    #[arg(long = "yarncontainer", hide = true)]
+    containers: Option<String>,
+    #[arg(long = "yarnquery", hide = true)]
+    query: bool,
+    #[arg(long, hide = true, aliases = ["pyModule", "pyFiles", "pyRequirements", "pyArchives", "pyExecutable", "pyClientExecutable", "pyPythonPath"])]
+    python: Vec<String>,
+    #[arg(short = 'v', long, hide = true)]
+    verbose: bool,
+}
+
+impl PlaceFlags {
+    /// Sets the target as Flink would choose it: by `-t` or `-e`, then by the file, then by the YARN flags.
+    /// Returns warnings about the flags that this ignores.
+    pub fn apply(
+        &self,
+        target: Option<&str>,
+        file: &Config,
+        config: &mut Config,
+    ) -> Result<Vec<String>, Problem> {
+        let mut set = |key, value: &str, flag| config.set(key, value, Origin::Argument(flag));
+        if let Some(id) = &self.application {
+            set(options::YARN_APPLICATION.0.key, id, "-yid")?;
+        }
+        if let Some(id) = &self.namespace {
+            set("high-availability.cluster-id", id, "-z")?;
+        }
+        let mut warnings = Vec::new();
+        let chosen = match (target, &self.executor) {
+            (Some(target), executor) => {
+                if executor.is_some() {
+                    warnings.push("`-e` is ignored, since `-t` is given".to_owned());
+                }
+                set(options::TARGET.0.key, target, "--target")?;
+                Some(target.to_owned())
+            }
+            (None, Some(executor)) => {
+                set(options::TARGET.0.key, executor, "-e")?;
+                Some(executor.clone())
+            }
+            (None, None) if file.is_set(&options::TARGET.0) => Some(file.get(&options::TARGET)),
+            (None, None) => None,
+        };
+        let wants_yarn = self.jobmanager.as_deref() == Some("yarn-cluster");
+        match (chosen, &self.jobmanager) {
+            (Some(chosen), Some(master)) if !(wants_yarn && is_yarn(&chosen)) => {
+                warnings.push(format!(
+                    "`-m {master}` is ignored, since the target is `{chosen}`; `-t` overrides the file's"
+                ));
+            }
+            (Some(_), _) => {}
+            (None, _) if wants_yarn || self.application.is_some() => {
+                set(options::TARGET.0.key, YARN_TARGETS[0], "-m")?
+            }
+            (None, Some(master)) => return Err(no_sessions(&format!("`-m {master}`"))),
+            (None, None) => {}
+        }
+        Ok(warnings)
+    }
+}
+
+fn is_yarn(target: &str) -> bool {
+    YARN_TARGETS.iter().any(|name| name.eq_ignore_ascii_case(target))
+}
+
+/// Says why one of Flink's session targets is not offered, where another unknown target would only be unknown.
+pub fn refuse_session_target(config: &Config) -> Result<(), Problem> {
+    let wanted = config.get(&options::TARGET);
+    if SESSION_TARGETS.iter().any(|name| name.eq_ignore_ascii_case(&wanted)) {
+        return Err(config.blame(&options::TARGET.0, no_sessions(&format!("the target `{wanted}`"))));
+    }
+    Ok(())
+}
+
+/// To Flink, a submission with an application's id goes to that application's session cluster.
+pub fn refuse_application_id(config: &Config) -> Result<(), Problem> {
+    if config.is_set(&options::YARN_APPLICATION.0) {
+        return Err(config.blame(&options::YARN_APPLICATION.0, no_sessions("an application's id")));
+    }
+    Ok(())
+}
+
+fn no_sessions(asker: &str) -> Problem {
+    Problem::new(format!("{asker} stands for a session cluster, which the launcher does not offer"))
+        .hint("give the job a cluster of its own, with `-t yarn-per-job` or `-t k8s-per-job`")
+}
+
+impl RunFlags {
+    /// What `-D` and `-yD` override.
+    pub fn to_config(&self) -> Result<Config, Problem> {
+        self.refuse_what_is_not_offered()?;
+        let mebibytes = |size: &Option<String>| {
+            size.as_ref().map(|size| {
+                if size.bytes().all(|byte| byte.is_ascii_digit()) { format!("{size}m") } else { size.clone() }
+            })
+        };
+        let quoted = |path: &String| format!("'{}'", path.replace('\'', "''"));
+        let shipped =
+            (!self.ship.is_empty()).then(|| self.ship.iter().map(quoted).collect::<Vec<_>>().join(";"));
+        to_config([
+            ("-yjm", options::JOB_MANAGER_MEMORY.0.key, mebibytes(&self.job_manager_memory)),
+            ("-ytm", options::TASK_MANAGER_MEMORY.0.key, mebibytes(&self.task_manager_memory)),
+            ("-ys", options::SLOTS.0.key, self.slots.clone()),
+            ("-yn", options::TASK_MANAGERS.0.key, self.containers.clone()),
+            ("-yqu", options::YARN_QUEUE.0.key, self.queue.clone()),
+            ("-ynm", options::YARN_NAME.0.key, self.name.clone()),
+            ("-yat", options::YARN_TYPE.0.key, self.kind.clone()),
+            ("-ynl", options::YARN_LABEL.0.key, self.label.clone()),
+            ("-yt", options::SHIP_FILES.0.key, shipped),
+        ])
+    }
+
+    /// What overrides `-D`.
+    pub fn savepoint_config(&self) -> Result<Config, Problem> {
+        to_config([
+            ("-s", options::RESTORE_PATH.0.key, self.savepoint.clone()),
+            (
+                "-n",
+                options::IGNORE_UNCLAIMED_STATE.0.key,
+                self.ignores_unclaimed_state.then(|| "true".to_owned()),
+            ),
+            ("-cm", CLAIM_MODE, self.claim_mode.clone()),
+        ])
+    }
+
+    /// Returns a warning for each flag that does nothing for a job on this target.
+    pub fn warnings(&self, config: &Config, target: &str) -> Vec<String> {
+        let mut warnings = Vec::new();
+        let for_yarn =
+            [("-yqu", &self.queue), ("-ynm", &self.name), ("-yat", &self.kind), ("-ynl", &self.label)];
+        for (flag, value) in for_yarn {
+            if value.is_some() && !is_yarn(target) {
+                warnings.push(format!("`{flag}` is ignored, since the target is `{target}`"));
+            }
+        }
+        if self.ignores_unclaimed_state && config.find(&options::RESTORE_PATH).is_none() {
+            warnings.push("`-n` does nothing without `-s`".to_owned());
+        }
+        let passed = for_flink(config);
+        let claim_mode = passed.get(CLAIM_MODE).or(passed.get("execution.savepoint-restore-mode"));
+        if let Some(mode) = claim_mode.filter(|mode| !mode.eq_ignore_ascii_case("no_claim")) {
+            warnings.push(format!(
+                "the claim mode `{mode}` is ignored; Flink's standalone clusters always use `no_claim`"
+            ));
+        }
+        if self.verbose {
+            warnings.push("`-v` does nothing; set LAUNCHER_LOG=debug".to_owned());
+        }
+        warnings
+    }
+
+    fn refuse_what_is_not_offered(&self) -> Result<(), Problem> {
+        let refusals = [
+            (
+                !self.python.is_empty(),
+                "PyFlink jobs are not offered",
+                "run Python in a job file's stages, or use Flink's own client",
+            ),
+            (
+                self.distribution.is_some(),
+                "`-yj` is not offered",
+                "all of $FLINK_HOME is shipped, so point that at the Flink to use",
+            ),
+            (
+                self.query,
+                "`-yq` is not offered",
+                "`yarn node -list` and `yarn queue -status` show the cluster's resources",
+            ),
+        ];
+        let refusal = refusals.into_iter().find(|(is_given, ..)| *is_given);
+        refusal.map_or(Ok(()), |(_, message, hint)| Err(Problem::new(message).hint(hint)))
+    }
+}
+
+fn to_config<const N: usize>(flags: [(&'static str, &str, Option<String>); N]) -> Result<Config, Problem> {
+    let mut config = Config::default();
+    for (flag, key, value) in flags {
+        value.map_or(Ok(()), |value| config.set(key, &value, Origin::Argument(flag)))?;
+    }
+    Ok(config)
+}

@@ -1,0 +1,111 @@
+//! Flink's older names for keys, and the options that a Flink job gets.
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use launcher_config::Config;
+use launcher_config::options::{self, Declaration};
+use launcher_config::value::{OptionType, Size};
+use launcher_model::Problem;
+
+const RENAMED: [(&str, &Declaration); 8] = [
+    ("execution.savepoint.ignore-unclaimed-state", &options::IGNORE_UNCLAIMED_STATE.0),
+    ("execution.savepoint.path", &options::RESTORE_PATH.0),
+    ("kubernetes.container.image", &options::TASK_IMAGE.0),
+    ("kubernetes.jobmanager.cpu", &options::JOB_MANAGER_CPU.0),
+    ("kubernetes.pod-template-file", &options::POD_TEMPLATE.0),
+    ("kubernetes.service-account", &options::TASK_MANAGER_ACCOUNT.0),
+    ("kubernetes.taskmanager.cpu", &options::TASK_MANAGER_CPU.0),
+    ("yarn.ship-directories", &options::SHIP_FILES.0),
+];
+
+/// These choose a deployment, or name the client's files.
+const WITHHELD: [&str; 11] = [
+    "containerized.",
+    "env.hadoop.conf.dir",
+    "execution.attached",
+    "execution.shutdown-on-attached-exit",
+    "execution.target",
+    "kubernetes.config.file",
+    "kubernetes.context",
+    "kubernetes.pod-template-file.",
+    "security.kerberos.krb5-conf.path",
+    "security.kerberos.login.",
+    "yarn.",
+];
+
+/// Whether only Flink's own deployers read it, so that nobody does here.
+pub fn is_for_deployment(key: &str) -> bool {
+    let is_for_failover = key == "kubernetes.cluster-id";
+    !is_for_failover
+        && ["kubernetes.", "yarn.", "security.kerberos.krb5-conf."].iter().any(|it| key.starts_with(it))
+}
+
+/// Works on one layer, in which a key's new name wins. To other jobs than Flink's, the older names are unknown.
+pub fn rename_old_keys(layer: &mut Config) -> Result<(), Problem> {
+    for (old_name, option) in RENAMED {
+        let Some(setting) = layer.take(old_name) else { continue };
+        // To Flink, -1 cores are the default.
+        if !layer.is_set(option) && setting.text != "-1" {
+            layer.set(option.key, &setting.text, setting.origin)?;
+        }
+    }
+    Ok(())
+}
+
+/// The options that Flink's processes get, in Flink's spelling.
+pub fn for_flink(config: &Config) -> IndexMap<String, String> {
+    let passed = config.settings().filter(|(key, ..)| WITHHELD.iter().all(|prefix| !key.starts_with(prefix)));
+    passed
+        .map(|(key, text, option)| {
+            (key.to_owned(), respell(key, text, option).unwrap_or_else(|| text.to_owned()))
+        })
+        .collect()
+}
+
+/// Flink takes no fractions, and not Kubernetes' `1Gi`.
+fn respell(key: &str, text: &str, option: Option<&Declaration>) -> Option<String> {
+    let is_size = match option.map(|option| option.type_name) {
+        Some(Duration::NAME) => return Some(format!("{} ms", Duration::parse(text)?.as_millis())),
+        Some(name) => name == Size::NAME,
+        None => {
+            (key.contains("memory") || key.contains("size")) && (text.ends_with('i') || text.ends_with("iB"))
+        }
+    };
+    Some(format!("{} b", Size::parse(text).filter(|_| is_size)?.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use launcher_config::Config;
+
+    use super::*;
+
+    #[test]
+    fn flink_gets_its_own_keys_in_its_own_spelling() {
+        let text = "
+        kubernetes.container.image.ref: new
+        kubernetes.container.image: old
+        execution.savepoint.path: /s
+        execution.target: local
+        heartbeat.timeout: 1.5 min
+        taskmanager.memory.managed.size: 1Gi
+        pipeline: {name: 1Gi, classpaths: ['a;b', c]}
+        yarn.provided.lib.dirs: x";
+        let directory = tempfile::tempdir().unwrap();
+        std::fs::write(directory.path().join("config.yaml"), text).unwrap();
+        let mut config = Config::load(Some(directory.path())).unwrap();
+        rename_old_keys(&mut config).unwrap();
+        let passed: Vec<_> = for_flink(&config).iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let expected = [
+            "kubernetes.container.image.ref=new",
+            "heartbeat.timeout=90000 ms",
+            "taskmanager.memory.managed.size=1073741824 b",
+            "pipeline.name=1Gi",
+            "pipeline.classpaths='a;b';c",
+            "execution.state-recovery.path=/s",
+        ];
+        assert_eq!(passed, expected);
+        assert_eq!(config.warnings_where(is_for_deployment).len(), 1);
+    }
+}

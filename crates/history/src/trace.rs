@@ -1,0 +1,99 @@
+use std::time::Duration;
+
+use jiff::Timestamp;
+use launcher_model::{AttemptId, Exchange, Failure, Usage, between};
+use serde::{Deserialize, Serialize};
+
+/// One line of a job's trace. This is a stored format: add to it, and change nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "lowercase")]
+pub enum TraceEvent {
+    /// One has claimed the job. What its predecessor left open is unknown until it is told of again.
+    JobManager {
+        epoch: u32,
+        time: Timestamp,
+    },
+    /// A later entry with the same name brings it up to date.
+    TaskManager(TaskManager),
+    /// A later entry with the same id brings it up to date.
+    Attempt(Attempt),
+    Failure(Failure),
+    Edge(Edge),
+    /// Of the stage's tasks, only one in `2^halvings` is sure to have its attempts here.
+    Sample {
+        stage: String,
+        halvings: u32,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskManager {
+    pub name: String,
+    pub host: Option<String>,
+    pub requested: Timestamp,
+    pub ready: Option<Timestamp>,
+    pub end: Option<Timestamp>,
+    /// Why, if it was not released in good order.
+    pub lost: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attempt {
+    pub id: AttemptId,
+    pub stage: String,
+    /// Whether it is the launcher's own work for the stage, such as finishing a `combine`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub helper: bool,
+    pub task: u32,
+    pub attempt: u32,
+    pub task_manager: String,
+    /// In a large stage, only for an attempt that was the slowest so far.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<String>,
+    pub start: Timestamp,
+    pub end: Option<Timestamp>,
+    pub outcome: Outcome,
+    pub preparing_ms: u64,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Outcome {
+    Running,
+    Succeeded,
+    Failed,
+    /// It lost its TaskManager or its input.
+    Lost,
+    /// It was no longer needed.
+    Stopped,
+    /// It ended while the job had no JobManager.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edge {
+    pub from: String,
+    pub to: String,
+    pub exchange: Exchange,
+}
+
+impl TraceEvent {
+    /// `None` for the other lines of a log, and for entries that a later release added.
+    pub fn parse(line: &str) -> Option<Self> {
+        line.starts_with(r#"{"event":"#).then(|| serde_json::from_str(line).ok())?
+    }
+
+    /// With a line end.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("text, times and numbers are valid JSON") + "\n"
+    }
+}
+
+impl Attempt {
+    /// Up to `now`, if it has not ended.
+    pub fn duration(&self, now: Timestamp) -> Duration {
+        between(self.start, self.end.unwrap_or(now))
+    }
+}

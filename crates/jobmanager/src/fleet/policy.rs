@@ -1,0 +1,330 @@
+//! Which TaskManagers a job should have, as a state machine: events and the time go in, and actions come out.
+//!
+//! This file follows each member through its life. `scaling` decides how many there are, and `starvation` decides
+//! when the job cannot get any.
+
+mod member;
+mod scaling;
+mod starvation;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::time::Duration;
+
+use launcher_model::{JobId, PoolId, Settings, text};
+use launcher_platform::{Exhausted, Instance, InstanceState, StartError};
+use launcher_scheduler::TaskManagerId;
+
+use self::member::{Life, Member};
+
+/// The pause before the platform is asked again for a TaskManager that it could not start yet.
+const START_RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// So many names of removed TaskManagers are remembered although the platform no longer lists them.
+const REMEMBERED_NAMES: usize = 1_000;
+
+#[derive(Debug)]
+pub enum Event {
+    /// The platform has listed all TaskManagers that exist.
+    Listed(Vec<Instance>),
+    ListFailed(String),
+    StartAnswered(TaskManagerId, Result<(), StartError>),
+    /// The TaskManager has said what it holds.
+    Greeted(TaskManagerId),
+    /// The TaskManager has the job's files and plan, and takes tasks.
+    Ready(TaskManagerId),
+    Disconnected(TaskManagerId),
+    /// Nothing has been heard from it for the heartbeat timeout. The text is the last error.
+    Silent(TaskManagerId, String),
+    AttemptEnded(TaskManagerId),
+    /// The job has got on, as when a task has finished.
+    Progress,
+    Tick,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Action {
+    /// The fleet has a new member. This comes before any other action about it.
+    Add {
+        id: TaskManagerId,
+        name: String,
+    },
+    Start {
+        id: TaskManagerId,
+        name: String,
+        pool: PoolId,
+        after: Duration,
+    },
+    Dial {
+        id: TaskManagerId,
+        address: String,
+        pool: PoolId,
+    },
+    /// The member is ready for the first time.
+    Announce {
+        id: TaskManagerId,
+        host: Option<String>,
+    },
+    /// The member has left the fleet, and the platform must stop it. Without a `loss`, it was released.
+    Remove {
+        id: TaskManagerId,
+        host: Option<String>,
+        has_worked: bool,
+        loss: Option<Loss>,
+    },
+    FailJob(String),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Loss {
+    pub cause: String,
+    /// If the TaskManager's tasks caused the loss, this completes "task 0 of stage a …".
+    pub task_error: Option<String>,
+}
+
+pub struct FleetPolicy {
+    job: JobId,
+    epoch: u32,
+    settings: Settings,
+    members: BTreeMap<TaskManagerId, Member>,
+    /// The names of removed members, which the platform may list for a while longer.
+    removed: HashSet<String>,
+    has_listing: bool,
+    /// Why the platform cannot list the TaskManagers just now.
+    list_error: Option<String>,
+    last_id: u32,
+    last_serial: u32,
+    pools: Vec<PoolState>,
+    /// Whether no task is running.
+    is_idle: bool,
+    losses_without_progress: u32,
+    last_loss: String,
+    now: Duration,
+    actions: VecDeque<Action>,
+}
+
+#[derive(Clone, Default)]
+struct PoolState {
+    /// How many TaskManagers the pool's tasks could use.
+    wanted: usize,
+    failed_starts: u32,
+    starved_since: Option<Duration>,
+}
+
+impl FleetPolicy {
+    pub fn new(job: JobId, epoch: u32, settings: Settings) -> Self {
+        let mut pools = vec![PoolState::default(); settings.pools.len()];
+        pools[0].wanted = 1;
+        Self {
+            job,
+            epoch,
+            settings,
+            members: BTreeMap::new(),
+            removed: HashSet::new(),
+            has_listing: false,
+            list_error: None,
+            last_id: 0,
+            last_serial: 0,
+            pools,
+            is_idle: true,
+            losses_without_progress: 0,
+            last_loss: String::new(),
+            now: Duration::ZERO,
+            actions: VecDeque::new(),
+        }
+    }
+
+    /// `now` is the time since any fixed moment.
+    pub fn handle(&mut self, event: Event, now: Duration) {
+        self.now = now;
+        match event {
+            Event::Listed(instances) => self.on_listed(instances),
+            Event::ListFailed(error) => self.list_error = Some(error),
+            Event::StartAnswered(id, answer) => self.on_start_answered(id, answer),
+            Event::Greeted(id) => self.set_life(id, Life::Greeted),
+            Event::Ready(id) => self.on_ready(id),
+            Event::Disconnected(id) => self.set_life(id, Life::Disconnected),
+            Event::Silent(id, error) => self.on_silent(id, &error),
+            Event::AttemptEnded(id) => {
+                if let Some(member) = self.members.get_mut(&id) {
+                    member.busy_at = now;
+                }
+            }
+            Event::Progress => self.on_progress(),
+            Event::Tick => self.check_starvation(),
+        }
+    }
+
+    pub fn poll_action(&mut self) -> Option<Action> {
+        self.actions.pop_front()
+    }
+
+    /// Whether the platform has said at least once which TaskManagers exist.
+    pub fn has_listing(&self) -> bool {
+        self.has_listing
+    }
+
+    pub fn list_error(&self) -> Option<&str> {
+        self.list_error.as_deref()
+    }
+
+    /// Whether some TaskManager may hold work that it has not told of yet.
+    pub fn awaits_inventory(&self) -> bool {
+        self.members.values().any(|member| matches!(member.life, Life::Running { .. } | Life::Disconnected))
+    }
+
+    fn on_listed(&mut self, instances: Vec<Instance>) {
+        self.has_listing = true;
+        self.list_error = None;
+        let mut unlisted: HashMap<_, _> =
+            self.members.iter().map(|(&id, member)| (member.name.clone(), id)).collect();
+        let mut removed_but_listed = HashSet::new();
+        for instance in instances {
+            if self.removed.contains(&instance.name) {
+                removed_but_listed.insert(instance.name);
+                continue;
+            }
+            let id = match unlisted.remove(&instance.name) {
+                Some(id) => id,
+                // The first JobManager finds only those that the client has started on its behalf.
+                None => self.add_member(instance.name.clone(), instance.pool, self.epoch > 1),
+            };
+            self.on_instance(id, instance);
+        }
+        // One that was never listed may still turn up, so names are forgotten only once there are many.
+        if self.removed.len() > removed_but_listed.len() + REMEMBERED_NAMES {
+            self.removed = removed_but_listed;
+        }
+        let mut unlisted: Vec<_> = unlisted.into_values().collect();
+        unlisted.sort();
+        for id in unlisted {
+            if !matches!(self.members[&id].life, Life::Requested { .. }) {
+                self.lose(id, "it was deleted", None);
+            }
+        }
+    }
+
+    fn on_instance(&mut self, id: TaskManagerId, instance: Instance) {
+        let Some(member) = self.members.get_mut(&id) else { return };
+        member.host = instance.host;
+        let has_started = !matches!(member.life, Life::Requested { .. } | Life::Starting { .. });
+        match instance.state {
+            InstanceState::Ended { cause, exhausted } => return self.lose(id, &cause, exhausted),
+            // A TaskManager can answer before its platform knows that it runs.
+            _ if has_started => {}
+            InstanceState::Starting { obstacle } => member.life = Life::Starting { obstacle },
+            InstanceState::Running => member.life = Life::Running { since: self.now },
+        }
+        if let Some(address) = instance.address
+            && member.address.as_ref() != Some(&address)
+            && !member.life.has_answered()
+        {
+            member.address = Some(address.clone());
+            self.actions.push_back(Action::Dial { id, address, pool: member.pool });
+        }
+    }
+
+    fn on_start_answered(&mut self, id: TaskManagerId, answer: Result<(), StartError>) {
+        let Some(member) = self.members.get_mut(&id) else { return };
+        match (answer, &mut member.life) {
+            (Err(StartError::Refused(cause)), _) => {
+                self.fail_job(format!("cannot start a TaskManager: {cause}"))
+            }
+            (Ok(()), Life::Requested { accepted_at, .. }) => *accepted_at = Some(self.now),
+            (Err(StartError::Delayed(cause)), Life::Requested { obstacle, .. }) => {
+                *obstacle = Some(cause);
+                self.request_start(id, START_RETRY_PAUSE);
+            }
+            // The platform has listed it meanwhile, so it exists whatever the answer says.
+            _ => {}
+        }
+    }
+
+    fn on_ready(&mut self, id: TaskManagerId) {
+        let Some(member) = self.members.get_mut(&id) else { return };
+        member.life = Life::Ready;
+        member.busy_at = self.now;
+        if !member.has_worked {
+            member.has_worked = true;
+            self.pools[member.pool].failed_starts = 0;
+            self.actions.push_back(Action::Announce { id, host: member.host.clone() });
+        }
+    }
+
+    fn on_silent(&mut self, id: TaskManagerId, error: &str) {
+        let Some(member) = self.members.get(&id) else { return };
+        let timeout = self.settings.heartbeat_timeout;
+        let is_lost = match member.life {
+            // Its address can be known long before its process runs.
+            Life::Requested { .. } | Life::Starting { .. } => false,
+            Life::Running { since } => self.now - since >= timeout,
+            Life::Greeted | Life::Ready | Life::Disconnected => true,
+        };
+        if is_lost {
+            self.lose(id, &format!("it gave no heartbeat for {}: {error}", text::duration(timeout)), None);
+        }
+    }
+
+    fn set_life(&mut self, id: TaskManagerId, life: Life) {
+        if let Some(member) = self.members.get_mut(&id) {
+            member.life = life;
+        }
+    }
+
+    fn add_member(&mut self, name: String, pool: PoolId, is_inherited: bool) -> TaskManagerId {
+        self.last_id += 1;
+        let id = TaskManagerId(self.last_id);
+        // A label that someone has changed must not make the pool an index out of bounds.
+        let pool = pool.min(self.pools.len() - 1);
+        self.members.insert(id, Member::new(name.clone(), pool, is_inherited, self.now));
+        self.actions.push_back(Action::Add { id, name });
+        id
+    }
+
+    fn request_start(&mut self, id: TaskManagerId, after: Duration) {
+        let member = &self.members[&id];
+        self.actions.push_back(Action::Start { id, name: member.name.clone(), pool: member.pool, after });
+    }
+
+    fn lose(&mut self, id: TaskManagerId, cause: &str, exhausted: Option<Exhausted>) {
+        let member = &self.members[&id];
+        // One that an earlier JobManager started may well have worked for that one.
+        if !member.has_worked && !member.is_inherited {
+            self.pools[member.pool].failed_starts += 1;
+        }
+        self.losses_without_progress += 1;
+        let task_error = exhausted.map(|exhausted| self.explain(member.pool, exhausted));
+        self.last_loss = match &task_error {
+            Some(error) => format!("{}, whose work {error}", member.name),
+            None => format!("{}: {cause}", member.name),
+        };
+        self.remove(id, Some(Loss { cause: cause.to_owned(), task_error }));
+    }
+
+    fn explain(&self, pool: PoolId, exhausted: Exhausted) -> String {
+        let out_of_memory = self.settings.pools[pool].out_of_memory();
+        match exhausted {
+            Exhausted::Memory => out_of_memory,
+            Exhausted::AddressSpace => format!(
+                "{out_of_memory}, which also bounds virtual memory: that is what the cluster found too large"
+            ),
+            Exhausted::Disk(limit) => {
+                format!("exceeded its TaskManager's disk ({limit}); raise `taskmanager.disk.size`")
+            }
+        }
+    }
+
+    fn remove(&mut self, id: TaskManagerId, loss: Option<Loss>) {
+        let Some(member) = self.members.remove(&id) else { return };
+        self.removed.insert(member.name);
+        self.actions.push_back(Action::Remove { id, host: member.host, has_worked: member.has_worked, loss });
+    }
+
+    fn fail_job(&mut self, reason: String) {
+        self.actions.push_back(Action::FailJob(reason));
+    }
+
+    fn members_of(&self, pool: PoolId) -> impl Iterator<Item = &Member> {
+        self.members.values().filter(move |member| member.pool == pool)
+    }
+}

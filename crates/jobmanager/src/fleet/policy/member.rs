@@ -1,0 +1,66 @@
+//! One TaskManager, from the request for it until it is lost or released.
+
+use std::time::Duration;
+
+use launcher_model::PoolId;
+
+pub struct Member {
+    pub name: String,
+    pub pool: PoolId,
+    pub life: Life,
+    /// Whether an earlier JobManager started it.
+    pub is_inherited: bool,
+    /// Whether it has ever been ready for this JobManager.
+    pub has_worked: bool,
+    pub host: Option<String>,
+    /// The address that is being dialled.
+    pub address: Option<String>,
+    /// When it last became ready or ended an attempt.
+    pub busy_at: Duration,
+}
+
+/// A member goes through these in order, and may skip some. From `Disconnected` it returns to `Greeted`.
+#[derive(Debug)]
+pub enum Life {
+    /// The platform has been asked for it, and does not list it yet.
+    Requested {
+        accepted_at: Option<Duration>,
+        obstacle: Option<String>,
+    },
+    Starting {
+        obstacle: Option<String>,
+    },
+    /// The platform says that it runs, but it has not answered yet.
+    Running {
+        since: Duration,
+    },
+    /// It has said what it holds, and waits for the job's files and plan.
+    Greeted,
+    Ready,
+    Disconnected,
+}
+
+impl Member {
+    pub fn new(name: String, pool: PoolId, is_inherited: bool, now: Duration) -> Self {
+        let life = Life::Requested { accepted_at: None, obstacle: None };
+        Self { name, pool, life, is_inherited, has_worked: false, host: None, address: None, busy_at: now }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        matches!(self.life, Life::Ready)
+    }
+}
+
+impl Life {
+    pub fn has_answered(&self) -> bool {
+        matches!(self, Self::Greeted | Self::Ready | Self::Disconnected)
+    }
+
+    /// What keeps it from starting, beyond the time that this always takes.
+    pub fn obstacle(&self) -> Option<&str> {
+        match self {
+            Self::Requested { obstacle, .. } | Self::Starting { obstacle } => obstacle.as_deref(),
+            _ => None,
+        }
+    }
+}

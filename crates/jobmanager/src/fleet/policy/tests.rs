@@ -1,0 +1,1 @@
+//! Tests of the fleet's rules, each with exact times.

@@ -1,0 +1,58 @@
+//! Checking a job's outputs on the cluster, and making their staging folders, before any task runs.
+
+use launcher_model::{Location, Plan, Side, Wait};
+use launcher_runtime::blocking::on_thread;
+use launcher_storage::{check_output, check_overlap, normalize};
+
+use crate::{Fatal, JobManager};
+
+/// The client has checked that too, but it cannot see the links on a volume.
+fn check_apart(outputs: &[Location], kept: &[Location]) -> Result<(), String> {
+    let kept: Vec<_> =
+        kept.iter().filter_map(Location::on_disk).map(|folder| Location::Disk(normalize(folder))).collect();
+    for (index, output) in outputs.iter().enumerate() {
+        let mut others = outputs[..index].iter().chain(&outputs[index + 1..]).chain(&kept);
+        if let Some(other) = others.find(|other| other.is_within(output)) {
+            return Err(format!(
+                "once links are followed, the output {output} is or holds {other}, which the job also writes; give each a folder of its own"
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The record names each staging folder before it exists, so that whoever ends the job can remove it.
+pub async fn create_stagings(job: &JobManager, plan: &Plan) -> Result<(), Fatal> {
+    let outputs: Vec<_> = plan.folders(Side::Cluster).map(|(_, path)| path.clone()).collect();
+    if outputs.is_empty() {
+        return Ok(());
+    }
+    if outputs.iter().any(Location::is_url) {
+        job.journal.set_waiting(Some(Wait::own_work("checking the job's output")));
+    }
+    job.journal.edit(|record| record.staged.clone_from(&outputs));
+    job.journal.flush().await;
+    let in_place = plan.input_files().filter(|file| file.shipped.is_none());
+    let inputs: Vec<_> = in_place.map(|file| file.path.clone()).collect();
+    let stores = job.host.stores.clone();
+    let settings = &job.host.spec.settings;
+    let history = job.journal.read(|record| record.history.as_ref().map(|history| history.folder.clone()));
+    let kept: Vec<_> =
+        history.into_iter().chain(settings.checkpoints.as_ref().map(|it| it.folder.clone())).collect();
+    let (stagings, overwrite) = (job.stagings(), settings.overwrite);
+    on_thread(move || {
+        check_apart(&outputs, &kept)?;
+        for staging in &stagings {
+            let output = staging.output();
+            check_overlap(&stores, output, &inputs)
+                .and_then(|()| check_output(&stores, output, overwrite))
+                .map_err(|problem| problem.to_reason())?;
+        }
+        for staging in &stagings {
+            staging.create()?;
+            staging.probe()?;
+        }
+        Ok(())
+    })
+    .await
+}

@@ -1,0 +1,73 @@
+//! The processes of a job. One binary plays them all, as `launcher internal ROLE`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::Subcommand;
+use launcher_platform::liveness;
+use launcher_taskmanager::guardian;
+
+use crate::registry::{AllServers, TARGETS};
+
+#[derive(Debug, Subcommand)]
+pub enum Role {
+    #[command(flatten)]
+    Helper(Helper),
+    /// A JobManager, a TaskManager or another process that some target starts.
+    #[command(external_subcommand)]
+    OfTarget(Vec<OsString>),
+}
+
+/// Small processes that need no runtime and no log.
+#[derive(Debug, Subcommand)]
+pub enum Helper {
+    /// Kills the tasks of a TaskManager that was killed.
+    Guardian,
+    /// Copies this binary, into a pod whose own image lacks it.
+    Install { destination: PathBuf },
+    /// Succeeds if nobody reads its stdout any more.
+    ReaderHasLeft,
+    /// Succeeds if the JobManager has touched the file lately.
+    CheckHeartbeat { file: PathBuf },
+    /// Kills its parent if that stops touching the file.
+    Watchdog { file: PathBuf, timeout_ms: u64 },
+}
+
+impl Helper {
+    pub fn play(&self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Guardian => guardian::serve(),
+            Self::Install { destination } => {
+                std::fs::copy(std::env::current_exe()?, destination).context("cannot copy the launcher")?;
+            }
+            Self::ReaderHasLeft => {
+                if !launcher_taskmanager::reader_has_left()? {
+                    return Ok(ExitCode::FAILURE);
+                }
+            }
+            Self::CheckHeartbeat { file } => {
+                anyhow::ensure!(liveness::has_beaten_lately(file), "the JobManager stands still");
+            }
+            Self::Watchdog { file, timeout_ms } => {
+                liveness::watch_parent(file.clone(), Duration::from_millis(*timeout_ms))
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Role {
+    pub async fn play(self) -> anyhow::Result<ExitCode> {
+        let words = match self {
+            Self::Helper(helper) => return helper.play(),
+            Self::OfTarget(words) => words,
+        };
+        match TARGETS.iter().find_map(|target| target.role(&words, &AllServers)) {
+            Some(role) => role.await,
+            None => anyhow::bail!("there is no role {:?}; the launcher's versions must match", words[0]),
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! A job and its configuration become a submission: paths, splits, pools, hidden stages and the bundle.
+//!
+//! The planner asks no cluster. It knows a target only by its [`TargetProfile`], and an engine by its [`Frontend`].
+
+mod counting;
+mod fingerprint;
+mod frontend;
+mod hidden;
+mod paths;
+mod planned;
+pub mod pools;
+mod profile;
+mod resolve;
+mod settings;
+mod shown_config;
+mod splits;
+mod submission;
+
+pub use crate::frontend::{Engines, Frontend};
+pub use crate::hidden::add_hidden_stages;
+pub use crate::paths::Paths;
+pub use crate::planned::{Planned, cannot_package};
+pub use crate::profile::{FileSystem, Images, TargetProfile};
+pub use crate::resolve::resolve;
+pub use crate::settings::{FleetSize, ProcessSize, job_manager_variables, task_manager_variables};
+pub use crate::submission::Submission;

@@ -1,0 +1,280 @@
+//! Whose file system each of a job's paths is on, and which files have to travel.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use launcher_config::Config;
+use launcher_config::options::Optional;
+use launcher_jobfile::{JobPath, ProgramFiles};
+use launcher_model::{FileSource, InputFile, Location, Problem, Program, Side};
+use launcher_storage::archive::PackedFile;
+use launcher_storage::{at, bundle, list, list_on_disk, normalize};
+
+use crate::FileSystem;
+use crate::splits::share_lines;
+
+/// Places a job's paths, and gathers the files for its bundle.
+pub struct Paths<'a> {
+    file_system: &'a FileSystem,
+    /// By their name in the bundle.
+    entries: BTreeMap<PathBuf, PackedFile>,
+    shipped_inputs: HashMap<Location, u32>,
+    outputs: Vec<Location>,
+    /// What `files` and `read` name, whether folders or not.
+    inputs: Vec<Location>,
+}
+
+impl<'a> Paths<'a> {
+    pub fn new(file_system: &'a FileSystem) -> Self {
+        Self {
+            file_system,
+            entries: BTreeMap::new(),
+            shipped_inputs: HashMap::new(),
+            outputs: Vec::new(),
+            inputs: Vec::new(),
+        }
+    }
+
+    pub fn into_entries(self) -> Vec<PackedFile> {
+        self.entries.into_values().collect()
+    }
+
+    /// One of `files` keeps its relative path; one from outside the job's folder keeps only its name.
+    pub fn add_file(&mut self, path: &JobPath) -> Result<(), Problem> {
+        check_spelling(&path.text, false)?;
+        self.inputs.push(on_this_machine(path));
+        let listed = list(&path.base, &path.text, |name| name == ".git" || name == "__pycache__")?;
+        let is_inside = Path::new(&path.text)
+            .components()
+            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+        let mut top: Option<PathBuf> = None;
+        for file in listed {
+            let top = match top.as_ref().filter(|top| file.path.starts_with(top)) {
+                Some(top) => top,
+                None => top.insert(file.path.clone()),
+            };
+            let base = if is_inside { &path.base } else { top.parent().unwrap_or(top) };
+            let relative =
+                without_dots(&file.path).strip_prefix(without_dots(base)).unwrap_or(Path::new("")).to_owned();
+            let name = bundle::files_folder(Path::new("")).join(&relative);
+            let entry =
+                PackedFile { source: file.path, name: name.clone(), len: file.len, ..PackedFile::default() };
+            if let Some(other) =
+                self.entries.get(&name).filter(|other| normalize(&other.source) != normalize(&entry.source))
+            {
+                let (first, second) = (other.source.display(), entry.source.display());
+                let message =
+                    format!("{first} and {second} would both be `{}` for a task", relative.display());
+                return Err(Problem::new(message).hint("rename one of them"));
+            }
+            self.entries.insert(name, entry);
+        }
+        Ok(())
+    }
+
+    /// Among the job's `files`, under the last part of its path.
+    pub fn add_by_name(&mut self, path: &str) -> Result<(), Problem> {
+        check_spelling(path, false)?;
+        let name = normalize(Path::new(path)).file_name().unwrap_or_default().to_owned();
+        self.add_as(
+            Path::new(path),
+            &bundle::files_folder(Path::new("")).join(Path::new(path).file_name().unwrap_or(&name)),
+        )
+    }
+
+    /// A file or a folder, under that name in the bundle.
+    pub fn add_as(&mut self, source: &Path, name: &Path) -> Result<(), Problem> {
+        for file in list(Path::new(""), &glob::Pattern::escape(&source.to_string_lossy()), |_| false)? {
+            let name: PathBuf =
+                name.iter().chain(file.path.strip_prefix(source).unwrap_or(Path::new(""))).collect();
+            self.entries.insert(
+                name.clone(),
+                PackedFile { source: file.path, name, len: file.len, ..PackedFile::default() },
+            );
+        }
+        Ok(())
+    }
+
+    pub fn add_read(&mut self, path: &JobPath, source: &mut FileSource) -> Result<(), Problem> {
+        if let Some(url) = parse_url(&path.text)? {
+            self.inputs.push(url.clone());
+            source.unlisted.push(url);
+            return Ok(());
+        }
+        check_spelling(&path.text, true)?;
+        self.inputs.push(on_this_machine(path));
+        if self.file_system.volume_of(&path.text).is_some() {
+            source.unlisted.push(Location::Disk(path.text.clone().into()));
+            return Ok(());
+        }
+        for mut file in list_on_disk(&path.base, &path.text)? {
+            if !self.file_system.is_clients {
+                self.ship_input(&mut file);
+            }
+            source.files.push(file);
+        }
+        Ok(())
+    }
+
+    fn ship_input(&mut self, file: &mut InputFile) {
+        let next = self.shipped_inputs.len() as u32;
+        let number = *self.shipped_inputs.entry(file.path.clone()).or_insert(next);
+        let name = bundle::shipped_input(Path::new(""), number);
+        let entry = PackedFile {
+            source: file.path.path().to_owned(),
+            name: name.clone(),
+            len: Some(file.len),
+            mode: None,
+            listed: Some(file.clone()),
+        };
+        // Every stage that reads the file gets one copy of it, as it was first listed.
+        file.len = self.entries.entry(name).or_insert(entry).len.unwrap_or_default();
+        file.shipped = Some(number);
+        file.stamp = None;
+    }
+
+    /// They are shipped on every target, since their file goes when the program ends.
+    pub fn add_records(&mut self, lines: &Path, tasks: u32) -> io::Result<FileSource> {
+        let mut file = InputFile::new(Location::Disk(lines.to_owned()), lines.metadata()?.len());
+        self.ship_input(&mut file);
+        file.path = Location::Disk(FileSource::RECORDS.into());
+        Ok(FileSource { files: vec![file], splits: share_lines(lines, tasks)?, ..FileSource::default() })
+    }
+
+    pub fn add_program(&mut self, program: &Program, files: &ProgramFiles) -> io::Result<()> {
+        let values = files.values.iter().map(|(id, file)| (bundle::value(Path::new(""), *id), file));
+        for (name, source) in
+            values.chain([(bundle::executable(Path::new(""), &program.file_name), &files.executable)])
+        {
+            let len = Some(source.metadata().map_err(at(source.display()))?.len());
+            self.entries.insert(
+                name.clone(),
+                PackedFile { source: source.clone(), name, len, ..PackedFile::default() },
+            );
+        }
+        Ok(())
+    }
+
+    fn place_output(&self, path: &JobPath) -> Result<(Location, Side), Problem> {
+        if let Some(url) = parse_url(&path.text)? {
+            if url.name().is_empty() {
+                let store = if url.on_hdfs().is_some() { "file system" } else { "bucket" };
+                return Err(Problem::new(format!("{url} is a whole {store}")).hint("write to a folder on it"));
+            }
+            return Ok((url, Side::Cluster));
+        }
+        check_spelling(&path.text, true)?;
+        let written = Path::new(&path.text);
+        if self.file_system.is_clients {
+            return Ok((on_this_machine(path), Side::Cluster));
+        }
+        match self.file_system.volume_of(&path.text) {
+            Some(volume) if volume == written => {
+                Err(Problem::new(format!("{} is a whole volume", path.text)).hint("write to a folder on it"))
+            }
+            Some(_) => Ok((Location::Disk(written.components().collect()), Side::Cluster)),
+            None if written.is_relative() => Ok((on_this_machine(path), Side::Client)),
+            None => {
+                let FileSystem { lasting_place, why_not_writable, .. } = self.file_system;
+                let hint = format!(
+                    "give a relative path, which comes back to this machine, or write to {lasting_place}"
+                );
+                Err(Problem::new(format!("{} {why_not_writable}", path.text)).hint(hint))
+            }
+        }
+    }
+
+    pub fn add_write(&mut self, path: &JobPath) -> Result<(Location, Side), Problem> {
+        let (folder, side) = self.place_output(path)?;
+        if folder.path().to_str().is_none() || folder.name().is_empty() {
+            return Err(
+                Problem::new(format!("{folder} cannot be an output folder")).hint("write to another path")
+            );
+        }
+        if let Some(other) = self.outputs.iter().find(|other| other.overlaps(&folder)) {
+            let problem = Problem::new(format!("the outputs {other} and {folder} overlap"));
+            return Err(problem.hint("give each stage a folder of its own"));
+        }
+        self.outputs.push(folder.clone());
+        Ok((folder, side))
+    }
+
+    /// The folder that an option names for `what` must outlast the cluster. Inputs and outputs must have been added.
+    pub fn place_lasting(
+        &self,
+        config: &Config,
+        option: &Optional<PathBuf>,
+        what: &str,
+    ) -> Result<Option<Location>, Problem> {
+        let given = config.find(option).zip(config.path(option));
+        let placed = given
+            .map(|(text, absolute)| self.lasting(&text.to_string_lossy(), &absolute, option.0.key, what));
+        placed.transpose().map_err(|problem| config.blame(&option.0, problem))
+    }
+
+    /// `absolute` is what `text` stands for on this machine.
+    fn lasting(&self, text: &str, absolute: &Path, key: &str, what: &str) -> Result<Location, Problem> {
+        let folder = if let Some(url) = parse_url(text)? {
+            url
+        } else if self.file_system.is_clients {
+            check_spelling(text, true)?;
+            Location::Disk(normalize(absolute))
+        } else if self.file_system.holds(text) {
+            Location::Disk(text.into())
+        } else {
+            return Err(Problem::new(format!("{what} in {text} would vanish with the cluster"))
+                .hint(format!("keep them on {}", self.file_system.lasting_place)));
+        };
+        let mut used =
+            self.outputs.iter().map(|it| ("output", it)).chain(self.inputs.iter().map(|it| ("input", it)));
+        match used.find(|(_, path)| folder.is_within(path)) {
+            Some((role, path)) => Err(Problem::new(format!("`{key}` is within the {role} {path}"))
+                .hint("give it a folder of its own")),
+            None => Ok(folder),
+        }
+    }
+}
+
+fn on_this_machine(path: &JobPath) -> Location {
+    Location::Disk(normalize(&path.base.join(&path.text)))
+}
+
+/// Returns `None` for a path on a disk.
+fn parse_url(text: &str) -> Result<Option<Location>, Problem> {
+    let url = match Location::parse(text) {
+        Location::Disk(_) => return Ok(None),
+        Location::Hdfs(url) => return Ok(Some(Location::Hdfs(url))),
+        Location::Object(url) => url,
+    };
+    // The URL is not quoted, since it may hold a secret key.
+    if url.bucket.is_empty()
+        || url.bucket.contains(|c: char| !c.is_ascii_alphanumeric() && !"-._@".contains(c))
+    {
+        return Err(Problem::new("the URL does not start with the name of a bucket")
+            .hint("write `s3://BUCKET/KEY`; the endpoint and the credentials come from variables"));
+    }
+    if url.key.split('/').any(|part| part == "..") {
+        return Err(Problem::new(format!("{url} holds `..`, which a bucket does not resolve"))
+            .hint("spell the key out"));
+    }
+    Ok(Some(Location::Object(url)))
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    path.components().filter(|part| matches!(part, Component::Normal(_))).collect()
+}
+
+fn check_spelling(path: &str, may_be_url: bool) -> Result<(), Problem> {
+    if path.split_once("://").is_some_and(|(scheme, _)| scheme.chars().all(|c| c.is_ascii_alphanumeric())) {
+        let other = if may_be_url { ", or an s3://, gs://, az:// or hdfs:// URL" } else { "" };
+        return Err(Problem::new(format!("`{path}` is a URL that cannot be used here"))
+            .hint(format!("give a path on this machine{other}")));
+    }
+    if path.starts_with("~/") {
+        return Err(
+            Problem::new(format!("the `~` in `{path}` is not expanded")).hint("spell out the home directory")
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,240 @@
+//! The client's part of planning: a job's paths are placed, and then it is packed into a submission.
+
+use std::{fmt, io};
+
+use jiff::Timestamp;
+use launcher_config::{Config, options};
+use launcher_jobfile::JobDefinition;
+use launcher_model::{
+    Checkpoints, ClientFields, JobId, JobSpec, Location, Problem, ProblemKind, Record, Settings, Side, Sink,
+    Source, StageId, text,
+};
+use launcher_storage::archive::PackedFile;
+use launcher_storage::bundle;
+use tempfile::NamedTempFile;
+
+use crate::{
+    Engines, Frontend, Paths, ProcessSize, Submission, TargetProfile, counting, fingerprint, settings,
+    shown_config, splits,
+};
+
+/// A job whose paths are placed for a target, and whose tasks are counted as far as the client can.
+pub struct Planned {
+    pub job: JobDefinition,
+    pub(crate) target: TargetProfile,
+    engine: &'static dyn Frontend,
+    settings: Settings,
+    job_manager_size: Option<ProcessSize>,
+    /// The files of the bundle.
+    pub(crate) entries: Vec<PackedFile>,
+    checkpoint_dir: Option<Location>,
+    history_dir: Option<Location>,
+    resumed: Option<JobId>,
+}
+
+impl Planned {
+    pub fn new(
+        mut job: JobDefinition,
+        config: &Config,
+        target: TargetProfile,
+        engines: Engines,
+    ) -> Result<Self, Problem> {
+        for other in engines.others(&job) {
+            other.check_unused(config)?;
+        }
+        let engine = engines.of(&job);
+        let fleet = engine.size_fleet(&mut job, config, &target)?;
+        let settings = settings::for_job(config, &target, &fleet)?;
+
+        let mut paths = Paths::new(&target.file_system);
+        add_shipped_files(&job, config, &mut paths)?;
+        engine.add_files(&job, config, &target, &mut paths)?;
+        add_input(&mut job, settings.default_parallelism, &mut paths)?;
+        if let (Some(program), Some(files)) = (&job.plan.program, &job.program_files) {
+            paths.add_program(program, files).map_err(cannot_package)?;
+        }
+        add_outputs(&mut job, &mut paths)?;
+        // A fix to a program changes all of its stages, so its checkpoints would never be used.
+        let checkpoint_dir = if job.plan.program.is_none() && engine.check_resumable().is_ok() {
+            paths.place_lasting(config, &options::CHECKPOINT_DIR, "checkpoints")?
+        } else {
+            None
+        };
+        let history_dir = paths.place_lasting(config, &options::HISTORY_DIR, "logs")?;
+
+        splits::cut_listed_input(&mut job.plan, settings.split_bytes)
+            .and_then(|()| counting::count_tasks(&mut job.plan, settings.default_parallelism))
+            .map_err(|(stage, problem)| problem.at(job.spots[stage].place()))?;
+        let entries = paths.into_entries();
+        Ok(Self {
+            job,
+            target,
+            engine,
+            settings,
+            job_manager_size: fleet.job_manager,
+            entries,
+            checkpoint_dir,
+            history_dir,
+            resumed: None,
+        })
+    }
+
+    /// Lets the job take what an earlier one left in `checkpoint.dir`.
+    pub fn resume(&mut self, earlier: JobId) -> Result<(), Problem> {
+        self.engine.check_resumable()?;
+        if self.checkpoint_dir.is_none() {
+            let hint = format!("give the one that {earlier} ran with; without one it left nothing to resume");
+            return Err(Problem::new("`--resume` needs `checkpoint.dir`").hint(hint));
+        }
+        self.resumed = Some(earlier);
+        Ok(())
+    }
+
+    /// Writes the bundle and the first record. Without an `id`, the job gets a new one.
+    pub fn package(mut self, config: Config, id: Option<JobId>) -> Result<Submission, Problem> {
+        let attached = config.get(&options::ATTACHED);
+        if !attached {
+            self.check_needs_no_client()?;
+        }
+        self.check_shipped_size(config.get(&options::SHIP_LIMIT).0)?;
+        let bundle = self.write_bundle(&config).map_err(cannot_package)?;
+        let digest = bundle::digest(bundle.path()).map_err(cannot_package)?;
+
+        let plan = &self.job.plan;
+        let (id, engine_status) = self.engine.identify(id);
+        let id = id.unwrap_or_else(|| JobId::from_name(&plan.name, &random_name(6)));
+        let mut record = Record {
+            digest: digest.clone(),
+            run: random_name(10),
+            retention_seconds: config.get(&options::RETENTION).as_secs().max(1),
+            client: ClientFields { attached, ..ClientFields::default() },
+            config: shown_config::for_record(&config, &self.target),
+            history: self.history_dir.clone().map(|folder| launcher_model::History { folder, error: None }),
+            ..Record::new(id.clone(), self.target.name, plan, Timestamp::now())
+        };
+        record.status.engine = engine_status;
+        let spec = JobSpec {
+            engine: plan.engine.owner().map(str::to_owned),
+            bundle_digest: digest,
+            first_task_managers: self.first_task_managers(),
+            settings: Settings { checkpoints: self.checkpoints(&id, &config), ..self.settings.clone() },
+            id,
+        };
+        Ok(Submission {
+            spec,
+            record,
+            config,
+            bundle,
+            job_manager_size: self.job_manager_size,
+            planned: self,
+        })
+    }
+
+    fn check_needs_no_client(&self) -> Result<(), Problem> {
+        let Some((stage, path)) = self.job.plan.folders(Side::Client).next() else { return Ok(()) };
+        let problem = Problem::new(format!("a detached job cannot bring its output back to {path}"));
+        let hint = format!(
+            "run it attached, write to {}, or leave `write` out to keep a short result with the job's record",
+            self.target.file_system.lasting_place
+        );
+        Err(self.at_write(stage, problem.hint(hint)))
+    }
+
+    fn check_shipped_size(&self, limit: u64) -> Result<(), Problem> {
+        let shipped: u64 = self.entries.iter().filter_map(|entry| entry.len).sum();
+        if shipped <= limit {
+            return Ok(());
+        }
+        let message =
+            format!("the job would ship {}, and the limit is {}", text::size(shipped), text::size(limit));
+        let remedy = match &self.job.program_files {
+            Some(_) => "the program, its records, its values and all that it has collected count; keep large data in files".to_owned(),
+            None => format!("read large input from {}", self.target.file_system.lasting_place),
+        };
+        Err(Problem::new(message).hint(format!("{remedy}, or raise `ship.max-size`")))
+    }
+
+    fn write_bundle(&mut self, config: &Config) -> io::Result<NamedTempFile> {
+        if self.checkpoint_dir.is_some() {
+            fingerprint::add_to(&mut self.job.plan, &self.entries, config)?;
+        }
+        let file = NamedTempFile::new()?;
+        bundle::write(&self.job.plan, &self.entries, file.as_file())?;
+        Ok(file)
+    }
+
+    fn checkpoints(&self, id: &JobId, config: &Config) -> Option<Checkpoints> {
+        let all = self.checkpoint_dir.as_ref()?;
+        let folder_of = |job: &JobId| all.join(&format!("{job}.checkpoint"));
+        Some(Checkpoints {
+            folder: folder_of(id),
+            resumed: self.resumed.as_ref().map(folder_of),
+            keep: config.get(&options::KEEP_CHECKPOINTS),
+        })
+    }
+
+    /// A job starts with enough for its widest stage, so that no stage waits for a TaskManager.
+    fn first_task_managers(&self) -> u32 {
+        let in_first_pool = self.job.plan.stages.iter().filter(|stage| stage.pool == 0);
+        let widest = in_first_pool.filter_map(|stage| stage.tasks.known()).max().unwrap_or(1);
+        widest.div_ceil(self.settings.pools[0].slots).clamp(1, self.settings.share_of_task_managers())
+    }
+
+    /// Points a problem at the stage's `write`.
+    pub(crate) fn at_write(&self, stage: StageId, problem: Problem) -> Problem {
+        match self.job.writes.iter().find(|(writer, _)| *writer == stage) {
+            Some((_, output)) => problem.at(output.path.spot.place()),
+            None => problem,
+        }
+    }
+}
+
+fn add_shipped_files(job: &JobDefinition, config: &Config, paths: &mut Paths<'_>) -> Result<(), Problem> {
+    for path in &job.files {
+        paths.add_file(path).map_err(|problem| problem.at(path.spot.place()))?;
+    }
+    for path in config.get(&options::SHIP_FILES) {
+        paths.add_by_name(&path).map_err(|problem| config.blame(&options::SHIP_FILES.0, problem))?;
+    }
+    Ok(())
+}
+
+fn add_input(
+    job: &mut JobDefinition,
+    default_parallelism: u32,
+    paths: &mut Paths<'_>,
+) -> Result<(), Problem> {
+    for (stage, path) in &job.reads {
+        if let Source::Files(source) = &mut job.plan.stages[*stage].source {
+            paths.add_read(path, source).map_err(|problem| problem.at(path.spot.place()))?;
+        }
+    }
+    for (stage, lines) in &job.records {
+        let stage = &mut job.plan.stages[*stage];
+        let tasks = stage.parallelism.unwrap_or(default_parallelism);
+        stage.source = Source::Files(paths.add_records(lines, tasks).map_err(cannot_package)?);
+    }
+    Ok(())
+}
+
+fn add_outputs(job: &mut JobDefinition, paths: &mut Paths<'_>) -> Result<(), Problem> {
+    for (stage, output) in &job.writes {
+        let (path, side) =
+            paths.add_write(&output.path).map_err(|problem| problem.at(output.path.spot.place()))?;
+        job.plan.stages[*stage].sink = Sink::Folder { path, side, compression: output.compression };
+    }
+    Ok(())
+}
+
+/// The problem for a fault of this machine, as opposed to one of the job.
+pub fn cannot_package(error: impl fmt::Display) -> Problem {
+    Problem::new(format!("cannot package the job: {error}"))
+        .kind(ProblemKind::MachineFault)
+        .hint("check the file, and the free space in $TMPDIR")
+}
+
+fn random_name(length: usize) -> String {
+    // There are no vowels, so that no word appears by chance.
+    let alphabet = b"bcdfghjkmnpqrstvwxz23456789";
+    (0..length).map(|_| char::from(alphabet[fastrand::usize(..alphabet.len())])).collect()
+}

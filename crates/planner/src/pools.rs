@@ -1,0 +1,87 @@
+//! Which kinds of TaskManager a job needs, and how many it may have.
+
+use launcher_config::{Config, options};
+use launcher_jobfile::JobDefinition;
+use launcher_model::{Needs, Plan, Pool, Problem, limits};
+
+use crate::{FleetSize, TargetProfile};
+
+/// On a cluster, a job may have at least this many TaskManagers by default.
+const CLUSTER_TASK_MANAGERS: u32 = 4;
+
+pub(crate) fn size_fleet(
+    job: &mut JobDefinition,
+    config: &Config,
+    target: &TargetProfile,
+) -> Result<FleetSize, Problem> {
+    let pools = for_stages(job, config, target, config.get(&options::TASK_MANAGER_MEMORY).0)?;
+    let max_task_managers = match config.find(&options::TASK_MANAGERS) {
+        Some(count) if count.0 == 1 && pools.len() > 1 => {
+            let problem =
+                Problem::new("stages that differ in `image` or `resources` cannot share one TaskManager");
+            return Err(config
+                .blame(&options::TASK_MANAGERS.0, problem.hint("allow 2 or more in `taskmanager.count`")));
+        }
+        Some(count) => count.0,
+        None => default_count(config, target, pools[0].slots) + u32::from(pools.len() > 1),
+    };
+    Ok(FleetSize { pools, max_task_managers, job_manager: None })
+}
+
+fn default_count(config: &Config, target: &TargetProfile, slots: u32) -> u32 {
+    match target.client_cores {
+        Some(cores) => cores.div_ceil(slots),
+        None => config.get(&options::PARALLELISM).0.div_ceil(slots).max(CLUSTER_TASK_MANAGERS),
+    }
+}
+
+/// Gives each stage its pool, and returns the pools. `default_memory` applies if nothing else sets a TaskManager's.
+pub fn for_stages(
+    job: &mut JobDefinition,
+    config: &Config,
+    target: &TargetProfile,
+    default_memory: u64,
+) -> Result<Vec<Pool>, Problem> {
+    let all_needs = assign(&mut job.plan);
+    if let Some(id) = job.plan.stages.iter().position(|stage| stage.pool >= limits::POOLS) {
+        let problem = Problem::new(format!("the job needs over {} kinds of TaskManager", limits::POOLS));
+        return Err(problem
+            .at(job.spots[id].place())
+            .hint("give more stages the same `image` and `resources`"));
+    }
+    let memory = if config.is_set(&options::TASK_MANAGER_MEMORY.0) {
+        config.get(&options::TASK_MANAGER_MEMORY).0
+    } else {
+        target.task_manager_memory.unwrap_or(default_memory)
+    };
+    let mut pools = Vec::new();
+    for needs in all_needs {
+        let first_stage = job.plan.stages.iter().find(|stage| stage.needs == needs);
+        pools.push(Pool {
+            stage: first_stage.map(|stage| stage.name.clone()),
+            // `resources` are per task, and a pod for one task is the easiest to place.
+            slots: if needs.has_resources() { 1 } else { config.get(&options::SLOTS).0 },
+            memory: needs.memory.unwrap_or(memory),
+            holds_master: None,
+            needs,
+        });
+    }
+    Ok(pools)
+}
+
+/// Sets each stage's `pool`, and returns the needs of each pool.
+pub(crate) fn assign<Tasks>(plan: &mut Plan<Tasks>) -> Vec<Needs> {
+    let are_alike = plan.stages.iter().all(|stage| stage.needs == plan.stages[0].needs);
+    // Pool 0 lasts for the whole job, so it has special needs only if every stage has them.
+    let mut pools = if are_alike { Vec::new() } else { vec![Needs::default()] };
+    for stage in &mut plan.stages {
+        match pools.iter().position(|needs| *needs == stage.needs) {
+            Some(pool) => stage.pool = pool,
+            None => {
+                stage.pool = pools.len();
+                pools.push(stage.needs.clone());
+            }
+        }
+    }
+    pools
+}

@@ -1,0 +1,96 @@
+//! Tests that cut files into splits, and read them back as tasks do.
+
+use std::io::Write;
+
+use launcher_model::{Compression, DraftPlan, DraftStage, Header, Location, Source};
+use launcher_storage::{OnDisk, ReadLog, Store, Stores, TaskInput, list_on_disk};
+
+use super::*;
+
+fn save(path: &Path, content: &[u8]) -> InputFile {
+    let compression = Compression::of_file(path.to_str().unwrap());
+    let mut file =
+        launcher_storage::compressed(OnDisk.create(&Location::parse(path)).unwrap(), compression).unwrap();
+    file.write_all(content).and_then(|()| file.finish()).unwrap();
+    list_on_disk(Path::new("/"), path.to_str().unwrap()).unwrap().remove(0)
+}
+
+fn stdins(source: FileSource, parallelism: Option<u32>, split_bytes: u64) -> io::Result<Vec<Vec<u8>>> {
+    let stage = DraftStage { source: Source::Files(source), parallelism, ..DraftStage::default() };
+    let draft = DraftPlan { stages: vec![stage], ..DraftPlan::default() };
+    let plan = crate::resolve::count_all(draft, &Stores::from_environment(), split_bytes, 1).unwrap();
+    let stdin = |task| {
+        let input = TaskInput::new(
+            &Stores::from_environment(),
+            plan.stages[0].source.files().unwrap(),
+            task,
+            Path::new(""),
+            &ReadLog::default(),
+        );
+        let mut read = input.repeated_header()?;
+        input.copy_lines(&read.clone(), &mut read).map(|()| read)
+    };
+    (0..plan.stages[0].tasks).map(stdin).collect()
+}
+
+#[test]
+fn every_line_is_read_once_however_files_are_cut() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut random = fastrand::Rng::with_seed(11);
+    for _ in 0..300 {
+        let header = [None, Some(Header::Skip), Some(Header::Repeat)][random.usize(..3)];
+        let (mut files, mut expected) = (Vec::new(), Vec::new());
+        for name in 0..random.usize(1..4) {
+            let body: Vec<u8> = (0..random.usize(..30)).map(|_| b"a\xff\r\n"[random.usize(..4)]).collect();
+            let top = header.map_or(&b""[..], |_| [&b"x,y\n"[..], b"\xef\xbb\xbfx,y\n"][random.usize(..2)]);
+            let path = directory.path().join(format!("{name}{}", ["", "", ".GZ", ".zst"][random.usize(..4)]));
+            files.push(save(&path, &[top, &body].concat()));
+            File::options().append(true).open(path).unwrap().write_all(b"appended later").unwrap();
+            expected.extend(&body);
+            expected.extend(body.last().filter(|&&last| last != b'\n').map(|_| b'\n'));
+        }
+        let source = FileSource {
+            files,
+            reading: Reading::Lines { header, split: random.u8(..4) > 0 },
+            ..FileSource::default()
+        };
+        for parallelism in [None, Some(random.u32(1..40))] {
+            let stdins = stdins(source.clone(), parallelism, random.u64(1..12)).unwrap();
+            assert!(parallelism.is_none_or(|tasks| stdins.len() == tasks as usize));
+            let top: &[u8] = if header == Some(Header::Repeat) { b"x,y\n" } else { b"" };
+            let bodies: Vec<_> = stdins.iter().map(|stdin| stdin.strip_prefix(top).unwrap()).collect();
+            assert_eq!(bodies.concat(), expected);
+        }
+    }
+}
+
+#[test]
+fn a_compressed_file_that_is_cut_anywhere_is_an_error() {
+    let directory = tempfile::tempdir().unwrap();
+    for name in ["a.gz", "a.zst"] {
+        let whole = save(&directory.path().join(name), &b"some line\n".repeat(50));
+        for len in 0..whole.len {
+            let source = FileSource {
+                files: vec![InputFile { len, stamp: None, ..whole.clone() }],
+                ..FileSource::default()
+            };
+            let error = stdins(source, Some(2), 100).unwrap_err().to_string();
+            assert!(
+                error.starts_with(&whole.path.to_string()) && error.contains("is truncated"),
+                "{len}: {error}"
+            );
+        }
+    }
+}
+
+#[test]
+fn files_that_cannot_be_split_are_grouped_by_size_and_leave_no_task_idle() {
+    let shares = |lens: &[u64], tasks| {
+        let files = lens.iter().map(|&len| InputFile::new(Location::parse("a.gz"), len));
+        let shares = share_evenly(&FileSource { files: files.collect(), ..FileSource::default() }, tasks);
+        shares.iter().map(Vec::len).collect::<Vec<_>>()
+    };
+    assert_eq!(shares(&[1, 1, 1, 100], 4), [1, 1, 1, 1]);
+    assert_eq!(shares(&[100, 10, 10, 10, 10], 3), [1, 2, 2]);
+    assert_eq!(shares(&[5, 0], 3), [1, 1, 0]);
+}

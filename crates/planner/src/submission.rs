@@ -1,0 +1,77 @@
+//! A job that is ready to be deployed, and the checks of its outputs that a client can make.
+
+use launcher_config::Config;
+use launcher_model::{Checkpoints, DraftPlan, JobSpec, Location, Problem, Record, Side, Sink, StageId};
+use launcher_storage::{Stores, check_output, check_overlap, checkpoint, normalize};
+use tempfile::NamedTempFile;
+
+use crate::{Planned, ProcessSize};
+
+pub struct Submission {
+    pub spec: JobSpec,
+    /// The job's first record.
+    pub record: Record,
+    pub config: Config,
+    pub bundle: NamedTempFile,
+    /// If this is set, it overrides the JobManager's options.
+    pub job_manager_size: Option<ProcessSize>,
+    pub(crate) planned: Planned,
+}
+
+impl Submission {
+    pub fn plan(&self) -> &DraftPlan {
+        &self.planned.job.plan
+    }
+
+    /// The output folders that come back to the client.
+    pub fn client_folders(&self) -> impl Iterator<Item = (StageId, &Location)> {
+        self.plan().folders(Side::Client)
+    }
+
+    /// Checks the outputs and checkpoints that are on this machine. The JobManager checks the others.
+    pub fn check_outputs(&self, stores: &Stores) -> Result<(), Problem> {
+        if let Some(Checkpoints { resumed: Some(folder), .. }) = &self.spec.settings.checkpoints
+            && self.is_on_this_machine(folder)
+        {
+            checkpoint::check_resumable(stores, folder)?;
+        }
+        for (id, stage) in self.plan().stages.iter().enumerate() {
+            if let Sink::Folder { path, side, .. } = &stage.sink
+                && (*side == Side::Client || self.is_on_this_machine(path))
+            {
+                self.check_output(stores, id, path).map_err(|problem| self.planned.at_write(id, problem))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_on_this_machine(&self, on_cluster: &Location) -> bool {
+        self.planned.target.file_system.is_clients && !on_cluster.is_url()
+    }
+
+    fn check_output(&self, stores: &Stores, stage: StageId, output: &Location) -> Result<(), Problem> {
+        let shipped = self.planned.entries.iter().filter(|entry| entry.len.is_some());
+        let mut used: Vec<_> = shipped.map(|entry| Location::Disk(entry.source.clone())).collect();
+        used.push(Location::Disk(self.planned.job.spots[stage].file().to_owned()));
+        used.push(Location::Disk(std::env::current_dir().unwrap_or_default()));
+        let inputs = self.plan().input_files().map(|file| &file.path);
+        check_overlap(stores, output, inputs.chain(&used))?;
+        self.check_outside_own_folders(output)?;
+        check_output(stores, output, self.spec.settings.overwrite)
+    }
+
+    /// The launcher removes what is in these when it is due, and replacing them would take other jobs along.
+    fn check_outside_own_folders(&self, output: &Location) -> Result<(), Problem> {
+        let mut own_folders = Vec::new();
+        if let Ok(state) = launcher_config::state_directory() {
+            let state = Location::Disk(normalize(&state));
+            own_folders.extend([state.join("jobs"), state.join("sites")]);
+        }
+        if let Some(checkpoints) = &self.spec.settings.checkpoints {
+            own_folders.push(checkpoints.folder.clone());
+        }
+        let Some(own) = own_folders.iter().find(|own| own.overlaps(output)) else { return Ok(()) };
+        let message = format!("the output {output} overlaps {own}, which is the launcher's own");
+        Err(Problem::new(message).hint("write to a folder of its own"))
+    }
+}

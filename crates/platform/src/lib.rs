@@ -1,0 +1,20 @@
+//! What a target gives a job's processes. Targets implement these traits, and the JobManager uses them.
+//!
+//! This crate lies below both, so neither depends on the other. The `contract` crate tests an implementation.
+
+mod hosts;
+pub mod liveness;
+mod logs;
+mod printed;
+mod records;
+mod segments;
+mod task_managers;
+
+pub use crate::hosts::{JobManagerExit, JobManagerHost, Servers, TaskManagerHost};
+pub use crate::logs::LogStore;
+pub use crate::printed::PrintedStore;
+pub use crate::records::{RecordStore, Stored, update};
+pub use crate::segments::SegmentedLog;
+pub use crate::task_managers::{
+    Exhausted, Instance, InstanceState, NAME_VARIABLE, Platform, StartError, task_manager_name,
+};

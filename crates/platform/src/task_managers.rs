@@ -1,0 +1,62 @@
+//! Starting, watching and stopping one job's TaskManagers.
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use launcher_model::{JobId, PoolId};
+
+/// This variable tells a TaskManager its name. Its tasks inherit it.
+pub const NAME_VARIABLE: &str = "LAUNCHER_TASK_MANAGER";
+
+/// No name is used twice, since each JobManager counts under its own epoch. Nothing parses these names.
+pub fn task_manager_name(job: &JobId, epoch: u32, serial: u32, pool: PoolId) -> String {
+    let name = format!("{job}-tm-{epoch}-{serial}");
+    if pool == 0 { name } else { format!("{name}-p{pool}") }
+}
+
+/// Where a target runs one job's TaskManagers.
+#[async_trait]
+pub trait Platform: Send + Sync {
+    /// All of them, at the start and whenever one changes. An error says why they cannot be seen just now.
+    /// The stream never ends.
+    fn watch(&self) -> BoxStream<'static, Result<Vec<Instance>, String>>;
+
+    /// Succeeds if one of that name exists already.
+    async fn start(&self, name: &str, pool: PoolId) -> Result<(), StartError>;
+
+    /// Ends it and removes what it left. Succeeds if it is gone already.
+    async fn stop(&self, name: &str) -> Result<(), String>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instance {
+    pub name: String,
+    pub pool: PoolId,
+    pub host: Option<String>,
+    /// Often known before the process runs.
+    pub address: Option<String>,
+    pub state: InstanceState,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum InstanceState {
+    Starting { obstacle: Option<String> },
+    Running,
+    Ended { cause: String, exhausted: Option<Exhausted> },
+}
+
+/// A limit that the TaskManager's tasks ran into.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Exhausted {
+    Memory,
+    /// Virtual memory, whose limit is a multiple of the memory's.
+    AddressSpace,
+    /// With the platform's words, which give the limit.
+    Disk(String),
+}
+
+#[derive(Clone, Debug)]
+pub enum StartError {
+    /// It may work later: a quota is full, or the platform is away.
+    Delayed(String),
+    Refused(String),
+}

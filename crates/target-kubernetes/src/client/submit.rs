@@ -1,0 +1,186 @@
+//! Creating and deleting a job's objects, in an order that is safe to interrupt anywhere.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
+use kube::api::DeleteParams;
+use launcher_deployer::Error;
+use launcher_model::{JobId, Problem, text};
+use launcher_planner::Submission;
+use launcher_runtime::Backoff;
+use serde_json::json;
+
+use crate::api::{ApiError, Cluster, Object};
+use crate::custom::{JOB_MANAGER, TASK_MANAGER};
+use crate::json::owner_reference;
+use crate::names::{DIGEST_ANNOTATION, Names, RUN_ANNOTATION, RUN_LABEL};
+use crate::objects::{Objects, is_half_made, without_port_forward};
+use crate::run::{Run, delete_exactly, patch_job};
+use crate::{diagnosis, room, store};
+
+const JOB_MANAGER_POD_TIMEOUT: Duration = Duration::from_millis(300);
+
+pub async fn deploy(cluster: &Cluster, submission: &Submission) -> Result<(), Error> {
+    let id = &submission.spec.id;
+    let mut objects = Objects::new(submission, &submission.record.run, false).map_err(Error::Usage)?;
+    // The owner comes first, but starts no pod before what that needs is there. Its deadline runs all the same.
+    objects.job.spec.get_or_insert_default().parallelism = Some(0);
+    let job = claim_id(cluster, id, &objects.job).await?;
+    let run = job.annotations().get(RUN_ANNOTATION).unwrap_or(&submission.record.run);
+    if *run != submission.record.run {
+        objects = Objects::new(submission, run, false).map_err(Error::Usage)?;
+    }
+    let owner = owner_reference(&job);
+    let was_started = !is_half_made(&job);
+
+    let rights = async {
+        let Some((account, role, binding)) = &objects.rights else { return Ok(()) };
+        let role = async {
+            match create(cluster, role, &owner).await {
+                Err(error) if error.code == Some(403) => {
+                    create(cluster, &without_port_forward(role), &owner).await
+                }
+                created => created,
+            }
+        };
+        tokio::try_join!(create(cluster, account, &owner), role)?;
+        create(cluster, binding, &owner).await
+    };
+    let (rights, secret, record) = tokio::join!(
+        rights,
+        create(cluster, &objects.secret, &owner),
+        create(cluster, &objects.record, &owner)
+    );
+    let start = json!({"spec": {"parallelism": 1}});
+    let started = match rights.and(secret).and(record) {
+        Ok(()) => cluster.persist(|| patch_job(cluster, &job, start.clone())).await,
+        refused => refused,
+    };
+    match started {
+        Ok(()) => {}
+        Err(error) if error.is_transient() || was_started => {
+            let problem =
+                Problem::new(format!("job {id} may or may not have started: {}", error.problem.message));
+            return Err(Error::UnknownOutcome(
+                problem.hint(format!("run the same command with `--id {id}`, which completes or joins it")),
+            ));
+        }
+        Err(error) => {
+            _ = delete_exactly(cluster, &job, DeleteParams::background()).await;
+            return Err(Error::Cluster(error.problem));
+        }
+    }
+    if !was_started {
+        start_task_managers(Run { cluster, id, name: run }, &objects.task_managers).await;
+    }
+    Ok(())
+}
+
+/// Creates the Job, or finds the one that an interrupted submission of the same job left.
+async fn claim_id(cluster: &Cluster, id: &JobId, wanted: &Job) -> Result<Job, Error> {
+    let refused = |error: ApiError| Error::Cluster(error.problem);
+    for _ in 0..3 {
+        if let Some(job) = cluster.persist(|| cluster.create(wanted)).await.map_err(refused)? {
+            return Ok(job);
+        }
+        let Some(job) = cluster.persist(|| cluster.get::<Job>(id.as_str())).await.map_err(refused)? else {
+            continue;
+        };
+        let digest = job.annotations().get(DIGEST_ANNOTATION);
+        if let Some(run) = job.annotations().get(RUN_ANNOTATION)
+            && (job.metadata.deletion_timestamp.is_some()
+                || (is_half_made(&job) && diagnosis::failure(&job).is_some()))
+        {
+            delete(Run { cluster, id, name: run }).await.map_err(Error::Cluster)?;
+        } else if digest == wanted.annotations().get(DIGEST_ANNOTATION) {
+            return Ok(job);
+        } else {
+            break;
+        }
+    }
+    Err(Error::id_is_taken(id))
+}
+
+/// One that exists will do only if it is this job's: a leftover of an earlier one is about to be collected.
+async fn create<K: Object>(cluster: &Cluster, object: &K, owner: &OwnerReference) -> Result<(), ApiError> {
+    let mut object = object.clone();
+    object.meta_mut().owner_references = Some(vec![owner.clone()]);
+    let name = object.name_any();
+    let create_or_find = || async {
+        if cluster.create(&object).await?.is_some() {
+            return Ok(());
+        }
+        let owners = cluster.get::<K>(&name).await?.map(|found| found.owner_references().to_vec());
+        let problem = Problem::new(format!("the {} `{name}` exists and is not this job's", K::kind(&())))
+            .hint("choose another `--id`");
+        match owners {
+            Some(owners) if owners.contains(owner) => Ok(()),
+            Some(owners) if owners.iter().all(|other| other.name != owner.name) => {
+                Err(ApiError::with_code(422, problem))
+            }
+            _ => Err(ApiError::with_code(409, problem)),
+        }
+    };
+    cluster.persist(create_or_find).await
+}
+
+/// Saves the JobManager's start-up time. It creates whatever is missing, so nothing here is an error.
+///
+/// Its pod must have a node first, or TaskManagers could take the last of the room and wait for it for ever.
+/// They belong to that pod until it runs, so none is left if it never does.
+async fn start_task_managers(Run { cluster, id, name: run }: Run<'_>, task_managers: &[Pod]) {
+    let selector = Names(id).selector(JOB_MANAGER.name).match_any();
+    let backoff = Backoff::gentle(Duration::from_millis(10), Duration::from_millis(100));
+    let owner = loop {
+        let pods = cluster.list::<Pod>(&selector).await.unwrap_or_default();
+        let is_own = |pod: &Pod| pod.labels().get(RUN_LABEL).is_some_and(|its| its == run);
+        if let Some(job_manager) = pods.iter().find(|pod| is_own(pod) && room::is_placed(pod)) {
+            break owner_reference(job_manager);
+        }
+        if backoff.elapsed() > JOB_MANAGER_POD_TIMEOUT {
+            return;
+        }
+        backoff.sleep().await;
+    };
+    let create = async |pod: &Pod| {
+        let mut pod = pod.clone();
+        pod.metadata.owner_references = Some(vec![owner.clone()]);
+        cluster.create(&pod).await
+    };
+    join_all(task_managers.iter().map(create)).await;
+}
+
+/// Returns once nothing of the run is left that a new one with its id could mistake for its own.
+pub async fn delete(run: Run<'_>) -> Result<(), Problem> {
+    let Run { cluster, id, .. } = run;
+    if let Some(job) = run.job().await? {
+        delete_exactly(cluster, &job, DeleteParams::background()).await?;
+    }
+    let backoff = Backoff::eager(Duration::from_millis(100), Duration::from_secs(1));
+    loop {
+        let mut pods = run.pods(&JOB_MANAGER).await?;
+        pods.extend(run.pods(&TASK_MANAGER).await?);
+        for pod in &pods {
+            // Their job has ended, so one on a dead node need not be waited for.
+            delete_exactly(cluster, pod, DeleteParams::background().grace_period(0)).await?;
+        }
+        let record = cluster.get::<ConfigMap>(&Names(id).record()).await?;
+        let has_record =
+            record.is_some_and(|map| store::read(&map).is_ok_and(|stored| stored.record.run == run.name));
+        if pods.is_empty() && !has_record {
+            return Ok(());
+        }
+        if backoff.elapsed() > cluster.timeout {
+            let message = format!(
+                "objects of the earlier job {id} are still there after {}",
+                text::duration(cluster.timeout)
+            );
+            return Err(Problem::new(message).hint("choose another `--id`"));
+        }
+        backoff.sleep().await;
+    }
+}

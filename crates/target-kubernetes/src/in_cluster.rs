@@ -1,0 +1,32 @@
+//! The cluster's side: the processes in a job's pods.
+
+mod inquiry;
+mod job_manager;
+mod platform;
+mod task_manager;
+
+use std::process::ExitCode;
+
+use launcher_platform::Servers;
+
+#[derive(clap::Subcommand)]
+pub enum PodRole {
+    PodJobmanager {
+        /// Makes the Job the owner of objects that were applied by hand.
+        #[arg(long)]
+        adopt: bool,
+    },
+    PodTaskmanager(task_manager::Arguments),
+}
+
+impl PodRole {
+    pub async fn play(self, servers: &dyn Servers) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::PodJobmanager { adopt } => job_manager::job_manager(adopt, servers).await,
+            Self::PodTaskmanager(arguments) => {
+                task_manager::task_manager(arguments, servers).await?;
+                Ok(ExitCode::SUCCESS)
+            }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The `k8s-per-job` target. A `batch/v1` Job runs the JobManager, and owns every other object.
+//!
+//! `client` and `in_cluster` are the two sides. They share the other modules, which build and read the objects.
+
+mod api;
+mod client;
+pub mod custom;
+mod diagnosis;
+mod forwarding;
+mod in_cluster;
+mod json;
+mod names;
+mod objects;
+mod pods;
+mod printed;
+mod quantity;
+mod room;
+mod run;
+mod sizing;
+mod store;
+pub mod template;
+
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use launcher_config::{Config, options};
+use launcher_deployer::{Deployer, DryRun, Role, Site, Target, parse_role};
+use launcher_model::Problem;
+use launcher_planner::{FileSystem, Images, Submission, TargetProfile};
+use launcher_platform::Servers;
+
+pub use crate::api::{ApiError, Cluster, Object};
+pub use crate::client::KubernetesDeployer;
+pub use crate::names::{CONTAINER, JOB_ID_LABEL, OWN_NAME_VARIABLE, PRIVATE_SUFFIX, RUN_ANNOTATION};
+pub use crate::objects::is_half_made;
+
+const NAME: &str = "k8s-per-job";
+
+pub struct Kubernetes;
+
+#[async_trait]
+impl Target for Kubernetes {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn aliases(&self) -> &'static [&'static str] {
+        &["kubernetes-application"]
+    }
+
+    fn profile(&self, config: &Config) -> Result<TargetProfile, Problem> {
+        let file_system = FileSystem {
+            is_clients: false,
+            volumes: custom::shared_volumes(config)?,
+            lasting_place: "a volume in `kubernetes.volume-claims` or a pod template, or a URL such as s3://",
+            why_not_writable: "is on no mounted volume, so it would vanish with the pods",
+        };
+        let pod = custom::TASK_MANAGER.custom_pod(config)?;
+        let names_image = custom::our_container(&pod).is_some_and(|container| container.image.is_some());
+        let overrides_template = config.is_set(&options::TASK_MANAGER_MEMORY.0);
+        Ok(TargetProfile {
+            option_prefix: Some("kubernetes."),
+            images: if names_image { Images::Configured } else { Images::LaunchersOwn },
+            applies_resources: true,
+            task_manager_memory: if overrides_template { None } else { custom::template_memory(config)? },
+            mounted_secrets: custom::mounted_secrets(config)?,
+            declares_ports: true,
+            ..TargetProfile::new(NAME, file_system)
+        })
+    }
+
+    /// A remembered context belongs to the remembered kubeconfig.
+    fn forget_overridden(&self, site: &mut Site, command_line: &Config) {
+        if command_line.is_set(&options::KUBE_CONFIG.0) {
+            site.shift_remove(options::KUBE_CONTEXT.0.key);
+        }
+    }
+
+    fn dry_run(&self, submission: &Submission) -> Result<DryRun, Problem> {
+        let id = &submission.spec.id;
+        let needs_client = submission.client_folders().next().is_some();
+        let note = needs_client.then(|| format!("the output comes back to a client; once these are applied, attach one with `launcher run --id {id}`"));
+        Ok(DryRun { objects: objects::describe(submission)?, note })
+    }
+
+    async fn connect(&self, config: &Config) -> Result<Arc<dyn Deployer>, Problem> {
+        Ok(Arc::new(KubernetesDeployer::connect(config).await?))
+    }
+
+    fn role<'a>(&self, words: &[OsString], servers: &'a dyn Servers) -> Option<Role<'a>> {
+        let role: in_cluster::PodRole = parse_role(words)?;
+        Some(Box::pin(role.play(servers)))
+    }
+}

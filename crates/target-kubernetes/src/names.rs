@@ -1,0 +1,65 @@
+//! The names, labels and annotations of a job's objects.
+
+use std::collections::BTreeMap;
+
+use kube::api::ListParams;
+use launcher_model::{JobId, JobSpec};
+use launcher_platform::task_manager_name;
+
+pub const CONTAINER: &str = "launcher";
+pub const OWN_NAME_VARIABLE: &str = "LAUNCHER_POD";
+pub const OWN_ADDRESS_VARIABLE: &str = "LAUNCHER_POD_IP";
+pub const TASK_MANAGER_PORT: u16 = 6122;
+pub const JOB_ID_LABEL: &str = "launcher.dev/job-id";
+pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
+pub const DIGEST_ANNOTATION: &str = "launcher.dev/digest";
+pub const RUN_ANNOTATION: &str = "launcher.dev/run";
+/// On pods, which are selected by it.
+pub const RUN_LABEL: &str = RUN_ANNOTATION;
+/// On a TaskManager's pod, the number of its pool.
+pub const POOL_LABEL: &str = "launcher.dev/pool";
+pub const SUBMITTED_ANNOTATION: &str = "launcher.dev/submitted-at";
+/// Ends the names of a job's own account and Secret.
+pub const PRIVATE_SUFFIX: &str = "-jobmanager";
+pub const SPEC_FILE: &str = "spec.json";
+/// A pod for each pool.
+pub const TASK_MANAGERS_FILE: &str = "taskmanagers.json";
+pub const PORT_FORWARD: &str = "pods/portforward";
+const FIRST_PODS: u32 = 16;
+
+/// The Job's own name is the id.
+#[derive(Clone, Copy)]
+pub struct Names<'a>(pub &'a JobId);
+
+impl Names<'_> {
+    pub fn record(self) -> String {
+        format!("{}-record", self.0)
+    }
+
+    /// Each run has its own: a node would give a rerun the cached Secret of the same name.
+    pub fn secret(self, run: &str) -> String {
+        format!("{}-{run}{PRIVATE_SUFFIX}", self.0)
+    }
+
+    /// Also the name of its Role and RoleBinding.
+    pub fn account(self) -> String {
+        format!("{}{PRIVATE_SUFFIX}", self.0)
+    }
+
+    pub fn labels(self) -> BTreeMap<String, String> {
+        [(JOB_ID_LABEL, self.0.as_str()), ("app.kubernetes.io/name", "launcher")]
+            .map(|(key, value)| (key.into(), value.into()))
+            .into()
+    }
+
+    pub fn selector(self, component: &str) -> ListParams {
+        ListParams::default().labels(&format!("{JOB_ID_LABEL}={},{COMPONENT_LABEL}={}", self.0, component))
+    }
+
+    /// Those that start with the JobManager, which creates any beyond them.
+    pub fn first_task_managers(self, spec: &JobSpec) -> Vec<String> {
+        (1..=spec.first_task_managers.min(FIRST_PODS))
+            .map(|serial| task_manager_name(self.0, 1, serial, 0))
+            .collect()
+    }
+}

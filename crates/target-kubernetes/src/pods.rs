@@ -1,0 +1,280 @@
+//! The two kinds of pod. Each is our defaults, then the user's choices, then what the job cannot do without.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use k8s_openapi::DeepMerge;
+use k8s_openapi::api::core::v1::Pod;
+use launcher_config::{Config, options};
+use launcher_model::{PoolId, Problem};
+use launcher_planner::Submission;
+use launcher_platform::{NAME_VARIABLE, liveness};
+use launcher_rpc::Credentials;
+use serde_json::{Value, json};
+
+use crate::custom::{JOB_MANAGER, TASK_MANAGER, env_from_secrets, our_container};
+use crate::json::typed;
+use crate::names::{
+    COMPONENT_LABEL, JOB_ID_LABEL, Names, OWN_ADDRESS_VARIABLE, POOL_LABEL, RUN_LABEL, SUBMITTED_ANNOTATION,
+    TASK_MANAGER_PORT,
+};
+use crate::{CONTAINER, OWN_NAME_VARIABLE, sizing};
+
+pub const JOB_FOLDER: &str = "/launcher/job";
+pub const WORK_FOLDER: &str = "/launcher/work";
+const BINARY_FOLDER: &str = "/launcher/bin";
+pub const SECRETS_FOLDER: &str = "/launcher/secrets";
+const USER: i64 = 9999;
+/// Kubernetes' own five minutes would outlast the job's timeout.
+const NODE_LOSS: Duration = Duration::from_secs(20);
+
+pub struct Pods<'a> {
+    submission: &'a Submission,
+    config: &'a Config,
+    run: &'a str,
+    secret: String,
+    launcher_image: String,
+    pull_policy: &'static str,
+}
+
+impl<'a> Pods<'a> {
+    pub fn new(submission: &'a Submission, run: &'a str) -> Result<Self, Problem> {
+        let secret = Names(&submission.spec.id).secret(run);
+        let config = &submission.config;
+        let launcher_image = config.find(&options::LAUNCHER_IMAGE).ok_or_else(|| {
+            Problem::new("`kubernetes.launcher.image.ref` is not set").hint(
+                "build the launcher's Dockerfile, push the image, and name it with -Dkubernetes.launcher.image.ref=IMAGE or in config.yaml",
+            )
+        })?;
+        let (policies, wanted) = (["IfNotPresent", "Always", "Never"], config.get(&options::PULL_POLICY));
+        let pull_policy =
+            policies.into_iter().find(|policy| policy.eq_ignore_ascii_case(&wanted)).ok_or_else(|| {
+                config.blame(
+                    &options::PULL_POLICY.0,
+                    Problem::new(format!("unknown pull policy `{wanted}`")).suggest(&wanted, policies),
+                )
+            })?;
+        Ok(Self { submission, config, run, secret, launcher_image: launcher_image.0, pull_policy })
+    }
+
+    pub fn job_manager(&self, adopt: bool) -> Result<Pod, Problem> {
+        let names = Names(&self.submission.spec.id);
+        let custom = JOB_MANAGER.custom_pod(self.config)?;
+        let command: Vec<_> = ["launcher", "internal", "pod-jobmanager"]
+            .into_iter()
+            .chain(adopt.then_some("--adopt"))
+            .collect();
+        let has_own_probe = our_container(&custom).is_some_and(|ours| ours.liveness_probe.is_some());
+        let probe = (!has_own_probe).then(|| self.liveness_probe());
+        let required = json!({
+            // A crash restarts the container at once; Kubernetes replaces a pod only after a pause.
+            "restartPolicy": "OnFailure",
+            "serviceAccountName": self.config.find(&options::JOB_MANAGER_ACCOUNT).unwrap_or_else(|| names.account()),
+            "automountServiceAccountToken": true,
+            "containers": [{
+                "name": CONTAINER,
+                "image": self.launcher_image,
+                "command": command,
+                "env": identity(OWN_NAME_VARIABLE),
+                "livenessProbe": probe,
+                "resources": sizing::job_manager(self.submission, &custom),
+                "volumeMounts": [mount("job", JOB_FOLDER), mount("work", WORK_FOLDER)],
+            }],
+            "volumes": [
+                {"name": "launcher-job", "secret": {"secretName": self.secret}},
+                {"name": "launcher-work", "emptyDir": {}},
+            ],
+        });
+        let mut pod = self.compose(JOB_MANAGER.name, custom, required);
+        leave_lost_node(&mut pod, NODE_LOSS);
+        if let Some(ports) = self.submission.spec.settings.metrics_ports.first() {
+            pod.merge_from(scraped_at(*ports.start()));
+        }
+        Ok(pod)
+    }
+
+    /// Has the kubelet restart a JobManager that stands still. It opens no port.
+    fn liveness_probe(&self) -> Value {
+        let period = liveness::SHORTEST_TIMEOUT.as_secs();
+        let timeout = liveness::timeout(&self.submission.spec.settings).as_secs();
+        json!({
+            "exec": {"command": ["launcher", "internal", "check-heartbeat", format!("{WORK_FOLDER}/{}", liveness::FILE)]},
+            "initialDelaySeconds": period,
+            "periodSeconds": period,
+            "timeoutSeconds": period,
+            "failureThreshold": (timeout / period).clamp(2, 1_000_000),
+        })
+    }
+
+    /// Without a name.
+    pub fn task_manager(&self, pool_id: PoolId) -> Result<Pod, Problem> {
+        let pool = &self.submission.spec.settings.pools[pool_id];
+        let custom = TASK_MANAGER.custom_pod(self.config)?;
+        let image = pool.needs.image.as_ref().or(our_container(&custom).and_then(|ours| ours.image.as_ref()));
+        let image = image.unwrap_or(&self.launcher_image);
+        let custom_spec = custom.spec.clone().unwrap_or_default();
+        let gets_token =
+            custom_spec.automount_service_account_token.unwrap_or(custom_spec.service_account_name.is_some());
+
+        let credentials: Vec<_> =
+            Credentials::FILES.iter().map(|file| json!({"key": file, "path": file})).collect();
+        let mut mounts = vec![mount("job", JOB_FOLDER), mount("work", WORK_FOLDER)];
+        let mut volumes = vec![
+            json!({"name": "launcher-job", "secret": {"secretName": self.secret, "items": credentials}}),
+            json!({"name": "launcher-work", "emptyDir": {}}),
+        ];
+        if let Some(secrets) = self.secrets_volume() {
+            mounts.push(mount("secrets", SECRETS_FOLDER));
+            volumes.push(secrets);
+        }
+        for (number, (secret, path)) in env_from_secrets(&custom).into_iter().enumerate() {
+            mounts.push(mount(&format!("env-from-{number}"), &path));
+            volumes.push(json!({"name": format!("launcher-env-from-{number}"), "secret": {"secretName": secret, "optional": true}}));
+        }
+        let (mut binary, mut init_containers) = ("launcher".to_owned(), None);
+        let resources = sizing::task_manager(self.config, &custom, pool);
+        if *image != self.launcher_image {
+            binary = format!("{BINARY_FOLDER}/launcher");
+            mounts.push(mount("bin", BINARY_FOLDER));
+            volumes.push(json!({"name": "launcher-bin", "emptyDir": {}}));
+            let mut install = self.container_defaults();
+            install["name"] = "install-launcher".into();
+            install["image"] = self.launcher_image.clone().into();
+            install["command"] = json!(["launcher", "internal", "install", binary]);
+            install["resources"] = json!(sizing::without_devices(&resources));
+            install["volumeMounts"] = json!([mount("bin", BINARY_FOLDER)]);
+            init_containers = Some([install]);
+        }
+        let settings = &self.submission.spec.settings;
+        let command = [
+            binary,
+            "internal".to_owned(),
+            "pod-taskmanager".to_owned(),
+            format!("--heartbeat-timeout-ms={}", settings.heartbeat_timeout.as_millis()),
+            format!("--orphan-timeout-ms={}", settings.orphan_timeout.as_millis()),
+        ];
+        let required = json!({
+            "restartPolicy": "Never",
+            "automountServiceAccountToken": gets_token,
+            "initContainers": init_containers,
+            "containers": [{
+                "name": CONTAINER,
+                "image": image,
+                "command": command,
+                "env": identity(NAME_VARIABLE),
+                "ports": [{"name": "rpc", "containerPort": TASK_MANAGER_PORT}],
+                "resources": resources,
+                "volumeMounts": mounts,
+            }],
+            "volumes": volumes,
+        });
+        let mut pod = self.compose(TASK_MANAGER.name, custom, required);
+        pod.metadata.labels.get_or_insert_default().insert(POOL_LABEL.to_owned(), pool_id.to_string());
+        // Heartbeats find a lost node sooner, but a pod that was still starting there gives none.
+        leave_lost_node(&mut pod, NODE_LOSS.max(self.submission.spec.settings.heartbeat_timeout));
+        Ok(pod)
+    }
+
+    /// Optional, so that a missing secret fails the job by name and does not leave the pod pending.
+    fn secrets_volume(&self) -> Option<Value> {
+        let mut keys: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+        for (name, key) in self.submission.plan().stages.iter().flat_map(|stage| stage.secrets()) {
+            keys.entry(name).or_default().insert(key);
+        }
+        let source = |(name, keys): (&&str, &BTreeSet<&str>)| {
+            let items: Vec<_> =
+                keys.iter().map(|key| json!({"key": key, "path": format!("{name}/{key}")})).collect();
+            json!({"secret": {"name": name, "items": items, "optional": true}})
+        };
+        let sources: Vec<_> = keys.iter().map(source).collect();
+        (!sources.is_empty()).then(|| json!({"name": "launcher-secrets", "projected": {"sources": sources}}))
+    }
+
+    /// These meet the `restricted` pod security standard.
+    fn container_defaults(&self) -> Value {
+        json!({
+            "name": CONTAINER,
+            "imagePullPolicy": self.pull_policy,
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
+        })
+    }
+
+    fn compose(&self, component: &str, custom: Pod, required: Value) -> Pod {
+        let spec = &self.submission.spec;
+        let mut container = self.container_defaults();
+        container["env"] = json!([{"name": "HOME", "value": WORK_FOLDER}]);
+        let siblings = json!({"matchLabels": {JOB_ID_LABEL: spec.id, COMPONENT_LABEL: component}});
+        let spread = (component == TASK_MANAGER.name).then(|| {
+            json!([{"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": siblings}])
+        });
+        let defaults = json!({"annotations": {"kubectl.kubernetes.io/default-container": CONTAINER}});
+        let mut pod: Pod = typed(json!({"metadata": defaults, "spec": {
+            "containers": [container],
+            "enableServiceLinks": false,
+            "securityContext": {"runAsUser": USER, "runAsGroup": USER, "seccompProfile": {"type": "RuntimeDefault"}},
+            "terminationGracePeriodSeconds": spec.settings.kill_grace.as_secs() + 5,
+            "topologySpreadConstraints": spread,
+        }}));
+        pod.merge_from(custom);
+        let mut labels = Names(&spec.id).labels();
+        labels.insert(COMPONENT_LABEL.to_owned(), component.to_owned());
+        labels.insert(RUN_LABEL.to_owned(), self.run.to_owned());
+        let annotations = json!({SUBMITTED_ANNOTATION: self.submission.record.status.submitted_at});
+        pod.merge_from(typed(
+            json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": required}),
+        ));
+        (pod.metadata.name, pod.metadata.namespace, pod.status) = (None, None, None);
+
+        let pod_spec = pod.spec.get_or_insert_default();
+        let users = pod_spec
+            .containers
+            .iter()
+            .filter_map(|container| container.security_context.as_ref()?.run_as_user);
+        let wants_root = users.into_iter().any(|user| user == 0);
+        let security = pod_spec.security_context.get_or_insert_default();
+        security.run_as_non_root.get_or_insert(!wants_root && security.run_as_user != Some(0));
+        pod
+    }
+}
+
+/// Not with an init container, which the kubelet reports first, and with it the IP.
+/// Nor with a sidecar or a start hook, which tasks may count on: only the report says that those have started.
+pub fn may_work_unreported(pod: &Pod) -> bool {
+    let Some(spec) = &pod.spec else { return false };
+    let [only] = spec.containers.as_slice() else { return false };
+    spec.init_containers.iter().all(Vec::is_empty)
+        && only.lifecycle.iter().all(|hooks| hooks.post_start.is_none())
+}
+
+/// Has Kubernetes evict the pod once its node has counted as down for so long, unless the user chose otherwise.
+fn leave_lost_node(pod: &mut Pod, after: Duration) {
+    let tolerations = pod.spec.get_or_insert_default().tolerations.get_or_insert_default();
+    for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
+        if tolerations.iter().all(|toleration| toleration.key.as_deref() != Some(key)) {
+            tolerations.push(typed(
+                json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": after.as_secs()}),
+            ));
+        }
+    }
+}
+
+/// For a PodMonitor, which goes by the port's name, and for a Prometheus that goes by annotations.
+fn scraped_at(port: u16) -> Pod {
+    typed(json!({
+        "metadata": {"annotations": {"prometheus.io/scrape": "true", "prometheus.io/port": port.to_string()}},
+        "spec": {"containers": [{
+            "name": CONTAINER,
+            "ports": [{"name": "metrics", "containerPort": port}],
+        }]},
+    }))
+}
+
+fn mount(volume: &str, path: &str) -> Value {
+    json!({"name": format!("launcher-{volume}"), "mountPath": path})
+}
+
+fn identity(name_variable: &str) -> Value {
+    let field = |variable, path| json!({"name": variable, "valueFrom": {"fieldRef": {"fieldPath": path}}});
+    json!([field(name_variable, "metadata.name"), field(OWN_ADDRESS_VARIABLE, "status.podIP")])
+}

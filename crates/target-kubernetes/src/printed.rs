@@ -1,0 +1,87 @@
+//! What a job printed, in pieces that its Job owns: ConfigMaps, or Secrets if the result holds one of the job's.
+
+use std::fs::File;
+use std::io::{Seek, Write};
+use std::path::Path;
+
+use async_trait::async_trait;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use launcher_deployer::cannot_fetch_printed;
+use launcher_model::{PrintedCopy, Problem, Record};
+use launcher_platform::PrintedStore;
+use serde_json::json;
+
+use crate::api::{ApiError, Cluster, Object};
+use crate::json::{owner_reference, typed};
+use crate::names::{COMPONENT_LABEL, Names};
+
+/// The value of the component label, by which a listing of records leaves the pieces out.
+pub const COMPONENT: &str = "printed";
+/// All of it lies in etcd for as long as the record.
+const LIMIT: u64 = 8 << 20;
+/// An object holds 1 MiB at most.
+const PIECE_BYTES: usize = 1000 << 10;
+const KEY: &str = "printed.zst";
+
+pub struct Pieces {
+    pub cluster: Cluster,
+    pub job: Job,
+}
+
+fn piece_name(record: &Record, copy: &PrintedCopy, number: usize) -> String {
+    format!("{}-{}-printed-{}-{number}", record.status.id, record.run, copy.digest)
+}
+
+impl Pieces {
+    async fn create<K: Object>(&self, piece: K) -> Result<(), ApiError> {
+        self.cluster.persist(|| self.cluster.create(&piece)).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl PrintedStore for Pieces {
+    fn limit(&self) -> u64 {
+        LIMIT
+    }
+
+    async fn store(&self, record: &Record, copy: &PrintedCopy, file: &Path) -> Result<(), Problem> {
+        let content = std::fs::read(file).map_err(|error| Problem::new(error.to_string()))?;
+        let mut labels = Names(&record.status.id).labels();
+        labels.insert(COMPONENT_LABEL.to_owned(), COMPONENT.to_owned());
+        for (number, piece) in content.chunks(PIECE_BYTES).enumerate() {
+            let name = piece_name(record, copy, number);
+            let metadata =
+                json!({"name": name, "labels": labels, "ownerReferences": [owner_reference(&self.job)]});
+            let data = json!({KEY: ByteString(piece.to_vec())});
+            if record.printed.holds_secret {
+                self.create::<Secret>(typed(json!({"metadata": metadata, "immutable": true, "data": data})))
+                    .await?;
+            } else {
+                self.create::<ConfigMap>(typed(
+                    json!({"metadata": metadata, "immutable": true, "binaryData": data}),
+                ))
+                .await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub async fn fetch(cluster: &Cluster, record: &Record, copy: &PrintedCopy) -> Result<File, Problem> {
+    let mut file = tempfile::tempfile().map_err(cannot_fetch_printed)?;
+    for number in 0..(copy.len as usize).div_ceil(PIECE_BYTES) {
+        let name = piece_name(record, copy, number);
+        let data = if record.printed.holds_secret {
+            cluster.persist(|| cluster.get::<Secret>(&name)).await?.and_then(|secret| secret.data)
+        } else {
+            cluster.persist(|| cluster.get::<ConfigMap>(&name)).await?.and_then(|map| map.binary_data)
+        };
+        let piece = data.and_then(|mut data| data.remove(KEY));
+        let piece = piece.ok_or_else(|| cannot_fetch_printed(format!("{name} has been deleted")))?;
+        file.write_all(&piece.0).map_err(cannot_fetch_printed)?;
+    }
+    file.rewind().map_err(cannot_fetch_printed)?;
+    Ok(file)
+}

@@ -1,0 +1,145 @@
+//! TaskManagers as processes of this machine.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use async_trait::async_trait;
+use futures::stream::{self, BoxStream, StreamExt};
+use launcher_model::{PoolId, limits, text};
+use launcher_platform::{Instance, InstanceState, NAME_VARIABLE, Platform, StartError};
+use launcher_runtime::blocking::block_in_place;
+use launcher_runtime::process::role_command;
+use rustix::process::{Pid, Signal, kill_process};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
+
+use crate::folder::{JobFolder, LocalSpec, hold, is_held, wait_until_free};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// All that is known of them is in their folders, for a successor to find.
+pub struct Processes {
+    folder: JobFolder,
+    spec: LocalSpec,
+    started: Arc<Notify>,
+}
+
+impl Processes {
+    pub fn new(folder: JobFolder, spec: LocalSpec) -> Self {
+        Self { folder, spec, started: Arc::default() }
+    }
+
+    fn spawn(&self, name: &str, pool: PoolId) -> io::Result<()> {
+        let home = self.folder.task_managers().join(name);
+        match fs::create_dir(&home) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(()),
+            made => made?,
+        }
+        let log = hold(&home.join("log"))?.ok_or(io::ErrorKind::AlreadyExists)?;
+        // Listening before the process exists lets the JobManager connect at once.
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let address = listener.local_addr()?;
+        let mut command = tokio::process::Command::from(role_command("taskmanager")?);
+        command.arg(&self.folder.0);
+        for (name, _) in &self.spec.job_manager_env {
+            command.env_remove(name);
+        }
+        command.envs(self.spec.task_manager_env.clone()).env(NAME_VARIABLE, name).process_group(0);
+        let child = command.stdin(OwnedFd::from(listener)).stdout(log.try_clone()?).stderr(log).spawn()?;
+        let note =
+            ProcessNote { pid: child.id().unwrap_or_default() as i32, address: address.to_string(), pool };
+        fs::write(home.join("process"), serde_json::to_vec(&note)?)
+    }
+
+    pub async fn stop_all(&self) {
+        let names = homes(&self.folder).filter_map(|home| Some(home.file_name()?.to_str()?.to_owned()));
+        futures::future::join_all(names.map(async |name| self.stop(&name).await)).await;
+    }
+}
+
+fn homes(folder: &JobFolder) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder.task_managers()).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+#[derive(Serialize, Deserialize)]
+struct ProcessNote {
+    pid: i32,
+    address: String,
+    pool: PoolId,
+}
+
+/// Returns `None` while the note is still being written.
+fn read_process(home: &Path) -> Option<ProcessNote> {
+    serde_json::from_slice(&fs::read(home.join("process")).ok()?).ok()
+}
+
+fn instance(home: PathBuf) -> Option<Instance> {
+    let ProcessNote { address, pool, .. } = read_process(&home)?;
+    let state = if is_held(&home.join("log")) {
+        InstanceState::Running
+    } else {
+        let log = fs::read_to_string(home.join("log")).unwrap_or_default();
+        let complaints: Vec<_> = log.lines().filter(|line| !line.contains(" INFO ")).collect();
+        let cause = match complaints.is_empty() {
+            true => "its process was killed".to_owned(),
+            false => {
+                format!("its process ended: {}", text::tail(&complaints.join("\n"), limits::REASON_BYTES / 2))
+            }
+        };
+        InstanceState::Ended { cause, exhausted: None }
+    };
+    Some(Instance {
+        name: home.file_name()?.to_str()?.to_owned(),
+        pool,
+        host: None,
+        address: Some(address),
+        state,
+    })
+}
+
+#[async_trait]
+impl Platform for Processes {
+    fn watch(&self) -> BoxStream<'static, Result<Vec<Instance>, String>> {
+        let state = (self.folder.clone(), self.started.clone(), None);
+        let changes = stream::unfold(state, async |(folder, started, last)| {
+            loop {
+                let began = Instant::now();
+                let mut instances: Vec<_> = homes(&folder).filter_map(instance).collect();
+                instances.sort_by(|a, b| a.name.cmp(&b.name));
+                if last.as_ref() != Some(&instances) {
+                    return Some((instances.clone(), (folder, started, Some(instances))));
+                }
+                // With hundreds of processes, looking must still take a small share of the time.
+                let pause = (began.elapsed() * 20).clamp(POLL_INTERVAL, 10 * POLL_INTERVAL);
+                _ = tokio::time::timeout(pause, started.notified()).await;
+            }
+        });
+        changes.map(Ok).boxed()
+    }
+
+    async fn start(&self, name: &str, pool: PoolId) -> Result<(), StartError> {
+        let spawned = block_in_place(|| self.spawn(name, pool));
+        self.started.notify_one();
+        spawned.map_err(|error| {
+            StartError::Refused(format!("{error}; if this machine is at a limit, lower `taskmanager.count`"))
+        })
+    }
+
+    async fn stop(&self, name: &str) -> Result<(), String> {
+        let home = self.folder.task_managers().join(name);
+        let (log, timeout) = (home.join("log"), self.spec.job.settings.kill_grace + Duration::from_secs(1));
+        for signal in [Signal::TERM, Signal::KILL] {
+            if is_held(&log)
+                && let Some(pid) = read_process(&home).and_then(|note| Pid::from_raw(note.pid))
+            {
+                _ = kill_process(pid, signal);
+                wait_until_free(&log, timeout).await;
+            }
+        }
+        block_in_place(|| launcher_storage::remove_tree(&home)).map_err(|error| error.to_string())
+    }
+}

@@ -1,0 +1,88 @@
+//! How a job's JobManager is doing, as YARN's report on its application shows.
+
+use std::time::Duration;
+
+use launcher_deployer::Health;
+use launcher_hadoop::HadoopConfig;
+use launcher_hadoop::proto::report::State;
+use launcher_hadoop::yarn::tidy_diagnostics;
+use launcher_model::{Problem, Record, limits, text};
+
+use super::{YarnDeployer, application_of};
+use crate::diagnosis::{overdue, since};
+
+/// A free cluster takes about this long to place a JobManager, which is not worth a word.
+const ORDINARY_WAIT: Duration = Duration::from_secs(3);
+
+pub async fn health(yarn: &YarnDeployer, record: &Record) -> Result<Health, Problem> {
+    let id = application_of(record)?;
+    let report = yarn.client.report(id).await?;
+    let obstacle = match report.as_ref().map(|report| (report.state(), tidy_diagnostics(&report.diagnostics)))
+    {
+        Some((State::Running, _)) => return Ok(Health::Running),
+        Some((State::Killed, account)) => {
+            return Ok(Health::Killed(format!("{id} was killed in YARN: {account}")));
+        }
+        Some((State::Finished | State::Failed, account)) => {
+            return Ok(Health::Gone(failure(&id.to_string(), &account)));
+        }
+        Some(_) if record.epoch > 0 => {
+            return Ok(Health::Held(format!("YARN is waiting for one to register for {id}")));
+        }
+        _ if record.epoch == 0 && since(record.status.submitted_at) < ORDINARY_WAIT => {
+            return Ok(Health::Running);
+        }
+        Some((_, account)) => {
+            let queue = report.as_ref().map(|report| report.queue.as_str()).unwrap_or_default();
+            // What follows changes from moment to moment.
+            let account = account.split("Details :").next().unwrap_or_default().trim_end_matches(['.', ' ']);
+            format!("{id} is in the queue {queue}: {account}")
+        }
+        None => "its submission is not complete; the same `run` with its `--id` completes it".to_owned(),
+    };
+    let Some(shipment) = yarn.cluster.job_folder(&record.status.id).run(&record.run).shipment().await? else {
+        return Ok(Health::Gone("its staged files were removed".to_owned()));
+    };
+    if report.is_none() {
+        check_same_cluster(&HadoopConfig(shipment.hadoop), &yarn.cluster.context.config)?;
+        if record.epoch > 0 {
+            return Ok(Health::Gone(format!(
+                "YARN no longer knows {id}; its ResourceManager may have restarted"
+            )));
+        }
+    }
+    Ok(match overdue(record, &shipment.spec.settings, report.map(|report| report.started_ms)) {
+        Some(reason) => Health::Gone(format!("{reason}: {obstacle}")),
+        None => Health::Held(obstacle),
+    })
+}
+
+pub async fn is_running(yarn: &YarnDeployer, record: &Record) -> Result<bool, Problem> {
+    Ok(yarn
+        .client
+        .report(application_of(record)?)
+        .await?
+        .is_some_and(|report| report.state() == State::Running))
+}
+
+/// Clusters can share an HDFS, and one's silence about another's job must not end that job.
+fn check_same_cluster(of_job: &HadoopConfig, ours: &HadoopConfig) -> Result<(), Problem> {
+    let (theirs, ours) =
+        (of_job.resource_managers("address", 8032)?, ours.resource_managers("address", 8032)?);
+    if theirs.iter().any(|address| ours.contains(address)) {
+        return Ok(());
+    }
+    let problem = Problem::new(format!("the job went to the ResourceManager at {}", theirs.join(" or ")));
+    Err(problem.hint("point HADOOP_CONF_DIR at that cluster's configuration"))
+}
+
+fn failure(application: &str, account: &str) -> String {
+    let advice = if ["GLIBC_", "cannot execute"].iter().any(|sign| account.contains(sign)) {
+        "the nodes cannot run this binary, so set `yarn.launcher.binary` to one that is built for them"
+    } else if account.contains("memory limit") {
+        "raise `jobmanager.memory.process.size`"
+    } else {
+        "`yarn logs` has the JobManager's log"
+    };
+    format!("YARN gave up on {application}; {advice}: {}", text::head(account, limits::REASON_BYTES))
+}

@@ -1,0 +1,39 @@
+//! The cluster's side: the processes in a job's containers.
+
+mod environment;
+mod job_manager;
+mod ledger;
+mod platform;
+mod task_manager;
+mod tracking;
+
+use std::process::ExitCode;
+
+use launcher_model::PoolId;
+use launcher_platform::{NAME_VARIABLE, Servers};
+
+/// This tells a TaskManager its pool, which it announces to later JobManagers.
+const POOL_VARIABLE: &str = "LAUNCHER_POOL";
+
+#[derive(clap::Subcommand)]
+pub enum ContainerRole {
+    YarnJobmanager,
+    YarnTaskmanager {
+        #[arg(long, env = NAME_VARIABLE)]
+        name: String,
+        #[arg(long, env = POOL_VARIABLE)]
+        pool: PoolId,
+    },
+}
+
+impl ContainerRole {
+    pub async fn play(self, servers: &dyn Servers) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::YarnJobmanager => job_manager::job_manager(servers).await,
+            Self::YarnTaskmanager { name, pool } => {
+                task_manager::task_manager(name, pool, servers).await?;
+                Ok(ExitCode::SUCCESS)
+            }
+        }
+    }
+}

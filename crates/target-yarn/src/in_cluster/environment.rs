@@ -1,0 +1,56 @@
+//! What a container knows about its job and its cluster.
+
+use std::io;
+use std::net::TcpListener;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use launcher_hadoop::{Context, HadoopConfig};
+
+use crate::folder::{JobFolder, RunFolder, SHIPMENT_FILE};
+use crate::shipment::Shipment;
+
+/// How long a container waits for a silent server.
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A container's view of the job and the cluster.
+pub struct ContainerEnvironment {
+    pub shipment: Shipment,
+    pub context: Arc<Context>,
+    pub folder: JobFolder,
+    pub container: String,
+    pub host: String,
+}
+
+impl ContainerEnvironment {
+    pub fn find() -> anyhow::Result<Self> {
+        let shipment = Shipment::from_json(&std::fs::read(SHIPMENT_FILE)?)?;
+        let config = HadoopConfig(shipment.hadoop.clone());
+        let context = Arc::new(Context::in_container(config, shipment.user.clone(), TIMEOUT)?);
+
+        let folder = JobFolder { hdfs: context.hdfs(&shipment.folder)?, url: shipment.folder.clone() };
+        let (container, host) = (std::env::var("CONTAINER_ID")?, std::env::var("NM_HOST")?);
+        Ok(Self { shipment, context, folder, container, host })
+    }
+
+    pub fn run_folder(&self) -> RunFolder {
+        self.folder.run(&self.shipment.run)
+    }
+
+    /// On the address that the NodeManager listens on, and the first free one of `ports`.
+    pub fn listen(&self, ports: &[RangeInclusive<u16>]) -> io::Result<TcpListener> {
+        let host = self.context.config.get("yarn.nodemanager.bind-host").unwrap_or(&self.host);
+        let mut failure = io::ErrorKind::AddrInUse.into();
+        for port in ports.iter().cloned().flatten() {
+            match TcpListener::bind((host, port)) {
+                Ok(listener) => return Ok(listener),
+                Err(error) => failure = error,
+            }
+        }
+        Err(io::Error::new(
+            failure.kind(),
+            format!("cannot listen on {host}, on the ports {ports:?}: {failure}"),
+        ))
+    }
+}

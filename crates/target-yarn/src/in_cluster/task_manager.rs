@@ -1,0 +1,42 @@
+//! A TaskManager in a container.
+
+use futures::FutureExt;
+use launcher_model::{Location, PoolId};
+use launcher_platform::{Servers, TaskManagerHost};
+use launcher_rpc::{Listener, Network};
+use launcher_runtime::process::termination;
+use launcher_storage::Stores;
+
+use crate::folder::Announcement;
+use crate::in_cluster::environment::ContainerEnvironment;
+
+pub async fn task_manager(name: String, pool: PoolId, servers: &dyn Servers) -> anyhow::Result<()> {
+    let stop = termination()?;
+    let environment = ContainerEnvironment::find()?;
+    let listener = Listener::tcp(environment.listen(&[0..=0])?)?;
+    let settings = &environment.shipment.spec.settings;
+    let host = TaskManagerHost {
+        name: name.clone(),
+        network: Network::tcp(environment.shipment.credentials()?),
+        stores: Stores::on_hadoop(environment.context.clone()),
+        work_folder: std::env::current_dir()?.join("work"),
+        secrets_folder: Location::Hdfs(environment.shipment.secrets.clone()),
+        heartbeat_timeout: settings.heartbeat_timeout,
+        orphan_timeout: settings.orphan_timeout,
+        // A NodeManager kills only our process group, and each task has its own.
+        needs_guardian: true,
+        cgroup: own_cgroup(&environment.container),
+        own_ip: None,
+    };
+    let announcement =
+        Announcement { name, pool, container: environment.container.clone(), port: listener.port };
+    environment.run_folder().announce(announcement).await?;
+    servers.task_manager(host, listener, stop.boxed()).await
+}
+
+/// A NodeManager that uses cgroups names each after its container.
+fn own_cgroup(container: &str) -> Option<String> {
+    let memberships = std::fs::read_to_string("/proc/self/cgroup").ok()?;
+    let mut paths = memberships.lines().filter_map(|line| line.splitn(3, ':').nth(2));
+    paths.find(|path| path.ends_with(container)).map(str::to_owned)
+}

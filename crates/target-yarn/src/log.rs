@@ -1,0 +1,118 @@
+//! The task log on HDFS, where it can be read while the job runs and after its containers are gone.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::channel::mpsc;
+use futures::stream::{self, StreamExt};
+use futures::{FutureExt, SinkExt};
+use launcher_deployer::Log;
+use launcher_model::Problem;
+use launcher_platform::{LogStore, RecordStore, SegmentedLog};
+
+use crate::folder::{PRIVATE_FILE, RunFolder, trouble};
+use crate::store::HdfsStore;
+
+const PREFIX: &str = "tasks.";
+const INTERVAL: Duration = Duration::from_millis(250);
+const SEGMENT_BYTES: usize = 256 << 10;
+const MAX_PENDING_BYTES: usize = 16 << 20;
+
+pub struct HdfsLog {
+    folder: RunFolder,
+    container: String,
+    /// Readers see nothing of a file that is still open, so HDFS counts as a store that cannot append.
+    segments: SegmentedLog,
+    has_warned: AtomicBool,
+}
+
+impl HdfsLog {
+    pub fn start(folder: RunFolder, container: String) -> Arc<Self> {
+        let segments = SegmentedLog::new(SEGMENT_BYTES, MAX_PENDING_BYTES);
+        let log = Arc::new(Self { folder, container, segments, has_warned: AtomicBool::new(false) });
+        let writer = log.clone();
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(INTERVAL).await;
+                writer.flush().await;
+            }
+        });
+        log
+    }
+
+    async fn store_segment(&self, number: u32, lines: String) -> io::Result<()> {
+        let RunFolder { hdfs, url } = &self.folder;
+        let name = format!("{PREFIX}{}-{number:04}.jsonl", self.container);
+        let draft = self.folder.runtime(&name);
+        hdfs.write(&draft.path, PRIVATE_FILE, lines.as_bytes()).await?;
+        hdfs.rename(&draft.path, &url.join(&name).path).await
+    }
+}
+
+#[async_trait]
+impl LogStore for HdfsLog {
+    fn append(&self, lines: &str) {
+        self.segments.append(lines);
+        if self.segments.has_dropped() && !self.has_warned.swap(true, Ordering::Relaxed) {
+            tracing::warn!("tasks log faster than HDFS takes it, so lines are dropped");
+        }
+    }
+
+    async fn flush(&self) {
+        if let Err(error) = self.segments.flush(|number, lines| self.store_segment(number, lines)).await {
+            tracing::warn!("cannot store the task log: {error}");
+        }
+    }
+}
+
+/// With `follow`, until the job has ended.
+pub async fn read(store: HdfsStore, follow: bool) -> Result<Option<Log>, Problem> {
+    let Some(stored) = store.load().await? else { return Ok(None) };
+    let (folder, (mut sender, lines)) = (store.folder.run(&stored.record.run), mpsc::channel(64));
+    let copy = async move {
+        let mut offsets = HashMap::new();
+        loop {
+            let may_grow = follow && store.load().await?.is_some_and(|stored| !stored.record.has_ended());
+            for file in folder.hdfs.list(&folder.url.path, usize::MAX).await.map_err(trouble(&folder.url))? {
+                let is_log = file.path.rsplit('/').next().is_some_and(|name| name.starts_with(PREFIX));
+                let offset = is_log.then(|| offsets.entry(file.path.clone()).or_default());
+                if let Some(offset) = offset.filter(|offset| **offset < file.length as u64) {
+                    copy_lines(&folder, &file.path, offset, &mut sender)
+                        .await
+                        .map_err(trouble(&folder.url))?;
+                }
+            }
+            if !may_grow {
+                return Ok::<_, Problem>(());
+            }
+            tokio::time::sleep(INTERVAL).await;
+        }
+    };
+    let copying = copy.map(|copied| copied.inspect_err(|problem| tracing::warn!("{problem}"))).into_stream();
+    let lines = stream::select(lines, copying.filter_map(|_| std::future::ready(None))).boxed();
+    Ok(Some(Log { source: stored.record.run, lines }))
+}
+
+/// Moves `offset` past the whole lines that follow it.
+async fn copy_lines(
+    folder: &RunFolder,
+    file: &str,
+    offset: &mut u64,
+    lines: &mut mpsc::Sender<String>,
+) -> io::Result<()> {
+    let (mut reader, mut line) = (folder.hdfs.open(file, *offset).await?, Vec::new());
+    while let Some(chunk) = reader.next().await? {
+        for piece in chunk.split_inclusive(|&byte| byte == b'\n') {
+            line.extend_from_slice(piece);
+            if line.ends_with(b"\n") {
+                *offset += line.len() as u64;
+                _ = lines.send(String::from_utf8_lossy(&std::mem::take(&mut line)).into_owned()).await;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! The runner of a job file's `run`: a process for each attempt, with a working directory and variables of its own.
+
+mod setup;
+
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+
+use async_trait::async_trait;
+use launcher_model::{Command, EnvValue, Outcome, Source, TaskError};
+use launcher_storage::bundle;
+use tokio_util::sync::CancellationToken;
+
+use super::Runner;
+use crate::attempt::STARTING;
+use crate::brief::blocking_unless;
+use crate::supervision::{self, Wanted};
+use crate::{Attempt, Feed, Output, link_files};
+
+#[derive(Default)]
+pub struct CommandRunner {
+    /// Once the job's `setup` has succeeded here, these are the names that it made in its folder.
+    made_by_setup: tokio::sync::Mutex<Option<Vec<OsString>>>,
+}
+
+#[async_trait]
+impl Runner for CommandRunner {
+    fn runs(&self, command: Option<&Command>) -> bool {
+        matches!(command, Some(Command::Script(_) | Command::Argv(_)))
+    }
+
+    /// The first attempt runs `setup`, and the others wait for that. If it fails, the next attempt tries it afresh.
+    async fn prepare(&self, attempt: &Attempt) -> Result<(), Outcome> {
+        let Some(command) = &attempt.job.plan.setup else { return Ok(()) };
+        let locked = attempt.killed.run_until_cancelled(self.made_by_setup.lock()).await;
+        let mut made = locked.ok_or(Outcome::Aborted)?;
+        if made.is_none() {
+            *made = Some(Box::pin(setup::run(attempt, command)).await?);
+        }
+        Ok(())
+    }
+
+    async fn run(
+        &self,
+        attempt: &Attempt,
+        input: Feed,
+        mut output: Output,
+        over: &CancellationToken,
+    ) -> Result<Output, Outcome> {
+        let command = attempt.stage().command.as_ref().expect("it runs only stages with a command");
+        if !attempt.has_folders {
+            self.make_folders(attempt).await.map_err(attempt.failed(STARTING))?;
+        }
+        let script = attempt.node.script_file(&attempt.stage().name);
+        let mut process = process_for(attempt, command, &script, &attempt.work_folder());
+        add_task_variables(attempt, &mut process)?;
+        let demand = attempt.job.demands[attempt.running.stage];
+        let wanted = Wanted { stdout: demand.stdout.then_some(&mut output), files: demand.takes_files() };
+        supervision::execute(attempt, command, process, input, wanted, over).await?;
+        Ok(output)
+    }
+}
+
+impl CommandRunner {
+    async fn make_folders(&self, attempt: &Attempt) -> io::Result<()> {
+        let made = self.made_by_setup.lock().await.clone();
+        let files = match made {
+            Some(_) => attempt.node.setup_folder(),
+            None => bundle::files_folder(&attempt.node.unpacked_folder()),
+        };
+        let link = || link_files(&files, made.as_deref().unwrap_or_default(), &attempt.work_folder());
+        blocking_unless(!files.exists(), link)?;
+        attempt.make_output_folder(attempt.job.demands[attempt.running.stage].partitions)
+    }
+}
+
+/// `script` is the file that holds the command, if that is a script.
+fn process_for(
+    attempt: &Attempt,
+    command: &Command,
+    script: &Path,
+    work_folder: &Path,
+) -> tokio::process::Command {
+    if let Command::Argv(words) = command {
+        let mut process = attempt.new_process(Path::new(&words[0]), work_folder);
+        process.args(&words[1..]);
+        return process;
+    }
+    let mut process = attempt.new_process(&attempt.job.shell.program(), work_folder);
+    process.arg(script);
+    process
+}
+
+fn add_task_variables(attempt: &Attempt, process: &mut tokio::process::Command) -> Result<(), Outcome> {
+    let stage = attempt.stage();
+    let running = attempt.running;
+    process.env("LAUNCHER_OUTPUT", attempt.output_folder());
+    if let Some(tasks) = attempt.job.demands[running.stage].partitions {
+        process.env("LAUNCHER_PARTITIONS", tasks.to_string());
+    }
+    if attempt.inputs_folder().exists() {
+        process.env("LAUNCHER_INPUTS", attempt.inputs_folder());
+    }
+    for (variable, value) in &stage.env {
+        match value {
+            EnvValue::Text(text) => process.env(variable, text),
+            EnvValue::Secret { name, key } => {
+                let value = attempt
+                    .secrets()
+                    .value(name, key)
+                    .map_err(|cause| Outcome::Fatal(TaskError::new(cause)))?;
+                process.env(variable, value)
+            }
+        };
+    }
+    process.env("LAUNCHER_STAGE", &stage.name);
+    process.env("LAUNCHER_TASK", running.task.to_string());
+    process.env("LAUNCHER_TASKS", stage.tasks.to_string());
+    process.env("LAUNCHER_ATTEMPT", running.number.to_string());
+    if let Source::Items(items) = &stage.source {
+        process.env("LAUNCHER_ITEM", &items[running.task as usize]);
+    }
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! The runner of a stage without a command: its records pass through, or a range step works on them.
+
+use std::io;
+
+use async_trait::async_trait;
+use launcher_model::{Command, Outcome, RangeStep};
+use launcher_runtime::blocking::on_thread;
+use launcher_shuffle::{Sorter, read_segments, write_bounds};
+use tokio_util::sync::CancellationToken;
+
+use super::Runner;
+use crate::attempt::STORING;
+use crate::{Attempt, Feed, Output};
+
+pub struct PassThrough;
+
+#[async_trait]
+impl Runner for PassThrough {
+    fn runs(&self, command: Option<&Command>) -> bool {
+        command.is_none()
+    }
+
+    async fn run(
+        &self,
+        attempt: &Attempt,
+        input: Feed,
+        mut output: Output,
+        over: &CancellationToken,
+    ) -> Result<Output, Outcome> {
+        let step = attempt.stage().range_step;
+        if step.is_none()
+            && let Some(bytes) = input.brief()
+        {
+            output.store(bytes).map_err(attempt.failed(STORING))?;
+            return Ok(output);
+        }
+        let over = over.clone();
+        let passed = on_thread(move || pass_on(input, step, &mut output, &over).map(|()| output));
+        passed.await.map_err(attempt.failed("could not pass its records on"))
+    }
+}
+
+fn pass_on(
+    input: Feed,
+    step: Option<RangeStep>,
+    output: &mut Output,
+    over: &CancellationToken,
+) -> io::Result<()> {
+    let Some(RangeStep::Bounds { ranges }) = step else { return input.write_to(output, over) };
+    let samples = read_segments(input.parents.into_iter().flat_map(|(segments, _)| segments).collect());
+    write_bounds(samples, ranges, Sorter::new(&input.folder, input.budget), output)
+}

@@ -1,0 +1,206 @@
+//! A command from its start to its end: feeding it, taking its output, and saying why it failed.
+
+mod background;
+
+use std::io::{self, ErrorKind, PipeReader, PipeWriter, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitStatus, Stdio};
+
+use launcher_model::{Command, Outcome, TaskError};
+use tokio::net::unix::pipe::Receiver;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+use self::background::await_background;
+use crate::attempt::{READING, STARTING, STORING};
+use crate::feed::Feed;
+use crate::process::{Process, read_pipe};
+use crate::stderr::Stderr;
+use crate::stdout_tail::StdoutTail;
+use crate::{Attempt, Output, memory, shell};
+
+/// Our ends of a command's standard streams.
+struct Pipes {
+    stdin: Option<PipeWriter>,
+    stdout: Option<Receiver>,
+    stderr: Receiver,
+}
+
+/// What counts as a command's output.
+#[derive(Default)]
+pub struct Wanted<'a> {
+    /// Without one, stdout goes to the log.
+    pub stdout: Option<&'a mut Output>,
+    /// Whether what it leaves in `$LAUNCHER_OUTPUT` does.
+    pub files: bool,
+}
+
+/// What a command has printed, for the log and for the report of a failure.
+struct Transcript<'a> {
+    stderr: Stderr<'a>,
+    stdout: StdoutTail<'a>,
+}
+
+/// Runs `invocation`, which stands for `command`, to its end. Its stderr goes to the task log.
+pub async fn execute(
+    attempt: &Attempt,
+    command: &Command,
+    mut invocation: tokio::process::Command,
+    stdin: Feed,
+    wanted: Wanted<'_>,
+    over: &CancellationToken,
+) -> Result<(), Outcome> {
+    let pipes =
+        connect(&mut invocation, &stdin, wanted.stdout.is_some()).map_err(attempt.failed(STARTING))?;
+    let kills_before = memory_kills(attempt);
+    let program = invocation.as_std().get_program().to_string_lossy().into_owned();
+    let work_folder = invocation.as_std().get_current_dir().map(ToOwned::to_owned).unwrap_or_default();
+    let process = Process::spawn(invocation, attempt.node.guardian.as_ref())
+        .map_err(|error| attempt.node.failure(&format!("{STARTING} `{program}`"), &error))?;
+    attempt.first_process.get_or_init(|| process.id());
+
+    let mut transcript =
+        Transcript { stderr: Stderr::new(attempt.secrets()), stdout: StdoutTail::new(attempt.secrets()) };
+    // An engine's process lasts as long as its job, whose own limit applies.
+    transcript.stderr.is_bounded = !matches!(command, Command::Engine(_));
+    let ended = supervise(attempt, process, pipes, stdin, wanted, &mut transcript, over).await;
+    attempt.log(transcript.stderr.push(&[])).await;
+
+    let is_script = matches!(command, Command::Script(_));
+    let mut outcome = match ended {
+        Ok(status) if !status.success() => {
+            Outcome::Failed(explain(attempt, status, memory_kills(attempt) > kills_before))
+        }
+        Ok(_) if !is_script => return Ok(()),
+        Ok(_) => match shell::unheard_failure(&work_folder) {
+            Some(failed) => Outcome::Failed(unheard_error(failed)),
+            None => return Ok(()),
+        },
+        Err(outcome) => outcome,
+    };
+    if let Outcome::Failed(error) | Outcome::Fatal(error) = &mut outcome {
+        error.stderr = transcript.stderr.into_tail();
+        error.stdout = transcript.stdout.into_text();
+        if is_script && is_about_broken_pipe(error) {
+            error.cause += ", after a broken pipe; if that command may be cut short, write `{ COMMAND || true; }` in its place";
+        }
+    }
+    Err(outcome)
+}
+
+async fn supervise(
+    attempt: &Attempt,
+    mut process: Process,
+    mut pipes: Pipes,
+    stdin: Feed,
+    wanted: Wanted<'_>,
+    transcript: &mut Transcript<'_>,
+    over: &CancellationToken,
+) -> Result<ExitStatus, Outcome> {
+    let (Wanted { stdout: mut output, files }, Transcript { stderr, stdout: tail }) = (wanted, transcript);
+    let grace = attempt.job.spec.settings.kill_grace;
+    let (exited, stdout_closed) = (CancellationToken::new(), CancellationToken::new());
+    let wait = async {
+        let status = process.wait().await.map_err(attempt.failed("was lost"))?;
+        if status.success() {
+            await_background(attempt, process.id(), &stdout_closed, files).await?;
+        }
+        process.kill_leftovers();
+        exited.cancel();
+        Ok(status)
+    };
+    let store = async {
+        let _closed = stdout_closed.clone().drop_guard();
+        let (Some(pipe), Some(output)) = (&mut pipes.stdout, &mut output) else { return Ok(()) };
+        let mut chunk = Vec::new();
+        loop {
+            read_pipe(pipe, &mut chunk, &exited).await.map_err(attempt.failed(STORING))?;
+            if chunk.is_empty() {
+                return Ok(());
+            }
+            tail.push(&chunk);
+            output.store(&chunk).map_err(attempt.failed(STORING))?;
+        }
+    };
+    let log = async {
+        let mut chunk = Vec::new();
+        while read_pipe(&mut pipes.stderr, &mut chunk, &exited).await.is_ok() && !chunk.is_empty() {
+            attempt.log(stderr.push(&chunk)).await;
+        }
+        Ok(())
+    };
+    let mut held_stdin = None;
+    let ended = tokio::select! {
+        ended = async { tokio::try_join!(wait, store, log) } => ended.map(|(status, ..)| status),
+        Some((error, pipe)) = feed(stdin, pipes.stdin, over.clone()) => {
+            held_stdin = pipe;
+            Err(attempt.failed(READING)(error))
+        }
+        () = over.cancelled() => Err(Outcome::Failed(TaskError::new("was stopped"))),
+    };
+    if ended.is_err() {
+        process.stop(grace).await;
+    }
+    drop(held_stdin);
+    ended
+}
+
+pub fn memory_kills(attempt: &Attempt) -> u64 {
+    attempt.node.host.cgroup.as_deref().map_or(0, memory::kills)
+}
+
+pub fn explain(attempt: &Attempt, status: ExitStatus, out_of_memory: bool) -> TaskError {
+    let cause = match (status.code(), status.signal()) {
+        _ if out_of_memory => attempt.job.pool_of(attempt.running.stage).out_of_memory(),
+        (Some(code), _) => format!("exited with code {code}"),
+        (None, signal) => format!("was killed by signal {}", signal.unwrap_or_default()),
+    };
+    TaskError {
+        cause,
+        exit_code: status.code().or(status.signal().map(|signal| 128 + signal)),
+        ..TaskError::default()
+    }
+}
+
+fn unheard_error(shell::UnheardFailure { code, line }: shell::UnheardFailure) -> TaskError {
+    let cause = format!(
+        "has a command that exited with code {code} in a substitution or in the background, in line {line} of its script; if that is fine, write `{{ COMMAND || true; }}` in its place"
+    );
+    TaskError { exit_code: Some(code), ..TaskError::new(cause) }
+}
+
+/// Some programs, Python among them, report a broken pipe as an ordinary error.
+fn is_about_broken_pipe(error: &TaskError) -> bool {
+    let last_line = error.stderr.lines().next_back().unwrap_or_default();
+    error.exit_code == Some(shell::BROKEN_PIPE)
+        || (error.exit_code.is_some() && last_line.contains("Broken pipe"))
+}
+
+/// On an error the pipe comes back open, lest the command take the end of it for the end of its input.
+async fn feed(
+    stdin: Feed,
+    pipe: Option<PipeWriter>,
+    over: CancellationToken,
+) -> Option<(io::Error, Option<PipeWriter>)> {
+    let pipe = pipe?;
+    let fed = spawn_blocking(move || match stdin.write_to(&pipe, &over) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe || over.is_cancelled() => {
+            Some((error, Some(pipe)))
+        }
+        _ => None,
+    });
+    fed.await.unwrap_or_else(|panic| Some((panic.into(), None)))
+}
+
+fn connect(invocation: &mut tokio::process::Command, input: &Feed, has_output: bool) -> io::Result<Pipes> {
+    let receiver = |reader: PipeReader| Receiver::from_owned_fd(reader.into());
+    let (reader, mut stdin) = (input.brief() != Some(&[])).then(io::pipe).transpose()?.unzip();
+    if let Some(bytes) = input.brief() {
+        stdin.take().map_or(Ok(()), |mut pipe| pipe.write_all(bytes))?;
+    }
+    invocation.stdin(reader.map_or_else(Stdio::null, Stdio::from));
+    let (stderr, stderr_writer) = io::pipe()?;
+    let (stdout, stdout_writer) = has_output.then(io::pipe).transpose()?.unzip();
+    invocation.stdout(stdout_writer.map_or_else(|| stderr_writer.try_clone(), Ok)?).stderr(stderr_writer);
+    Ok(Pipes { stdin, stdout: stdout.map(receiver).transpose()?, stderr: receiver(stderr)? })
+}
