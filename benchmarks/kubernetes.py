@@ -36,7 +36,7 @@ JAVA_MODULES = "java.se,jdk.crypto.ec,jdk.incubator.vector,jdk.management,jdk.se
 
 
 def run(rounds: int) -> None:
-    flink_home = Path(call("tests/flink-tools").strip()) / "home"
+    flink_home = Path(call("tests/setup/flink-tools").strip()) / "home"
     # Both nodes see what is under /srv.
     with quick_java(), lab(), tempfile.TemporaryDirectory(dir="/srv") as folder:
         shared = Path(folder)
@@ -52,7 +52,7 @@ def run(rounds: int) -> None:
 
 def load_images(flink_home: Path) -> None:
     """The peers' image has their jobs and their input, so they ship nothing."""
-    call("tests/k8s-lab", "debian", "libstdc++6,mawk,python3-pip")
+    call("tests/labs/k8s-lab", "debian", "libstdc++6,mawk,python3-pip")
     java = SCRATCH / "java"
     call("jlink", "--add-modules", JAVA_MODULES, "--output", java)
     # Both shorten a start: the classes are parsed already, and a Service's name is tried again as soon as it exists.
@@ -69,7 +69,7 @@ def load_images(flink_home: Path) -> None:
     variables += ["--env=PATH=/opt/flink/bin:/opt/java/bin:/usr/bin:/bin"]
     call("buildah", "config", *variables, '--entrypoint=["/opt/spark-entrypoint"]', draft)
     call("buildah", "commit", "--rm", draft, PEER_IMAGE)
-    call("tests/k8s-lab", "load", PEER_IMAGE)
+    call("tests/labs/k8s-lab", "load", PEER_IMAGE)
 
 
 def settle() -> None:

@@ -13,15 +13,15 @@ IMAGE = "localhost/launcher:lab"
 
 @contextmanager
 def lab() -> Iterator[None]:
-    call("tests/k8s-lab", "install")
-    call("tests/k8s-lab", "up")
+    call("tests/labs/k8s-lab", "install")
+    call("tests/labs/k8s-lab", "up")
     try:
-        variables = call("bash", "-c", 'eval "$(tests/k8s-lab env)"; echo "$PATH"; echo "$KUBECONFIG"')
+        variables = call("bash", "-c", 'eval "$(tests/labs/k8s-lab env)"; echo "$PATH"; echo "$KUBECONFIG"')
         os.environ["PATH"], os.environ["KUBECONFIG"] = variables.splitlines()
-        call("tests/build-image")
+        call("tests/setup/build-image")
         yield
     finally:
-        call("tests/k8s-lab", "down")
+        call("tests/labs/k8s-lab", "down")
 
 
 def kubectl(*words: str | Path) -> str:

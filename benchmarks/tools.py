@@ -76,7 +76,7 @@ def wait_until(what: str, holds: Callable[[], object], pause: float, patience: f
 def build() -> Path:
     """Returns the folder of the static release build, which is what the image holds."""
     print("Building", file=sys.stderr)
-    return Path(call("tests/build-release", "--bins", "--examples").strip())
+    return Path(call("tests/setup/build-release", "--bins", "--examples").strip())
 
 
 def launcher(*words: str | Path) -> tuple[float, str]:

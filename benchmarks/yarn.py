@@ -39,7 +39,7 @@ def run(rounds: int) -> None:
     java_home = str(Path(shutil.which("java") or "java").resolve().parent.parent)
 
     def written(seconds: float, output: str) -> Run:
-        return Run(seconds, sorted_lines(call("tests/yarn-lab", "hdfs", "-cat", f"{output}/part-*")))
+        return Run(seconds, sorted_lines(call("tests/labs/yarn-lab", "hdfs", "-cat", f"{output}/part-*")))
 
     def with_launcher(*flags: str) -> Run:
         output = next(outputs)
@@ -64,8 +64,8 @@ def run(rounds: int) -> None:
         return written(spark_submit(*job, **options)[0], output)
 
     try:
-        os.environ["HADOOP_CONF_DIR"] = call("tests/yarn-lab", "up").strip()
-        call("tests/yarn-lab", "hdfs", "-put", BOOKS, build() / "launcher", "/")
+        os.environ["HADOOP_CONF_DIR"] = call("tests/labs/yarn-lab", "up").strip()
+        call("tests/labs/yarn-lab", "hdfs", "-put", BOOKS, build() / "launcher", "/")
         contenders = {
             "Spark": with_spark,
             "uploading": with_launcher,
@@ -75,6 +75,6 @@ def run(rounds: int) -> None:
             times = race(contenders, rounds, settle)
     finally:
         os.environ.pop("HADOOP_CONF_DIR", None)
-        call("tests/yarn-lab", "down")
+        call("tests/labs/yarn-lab", "down")
     report("Two-stage job on YARN", times["uploading"], "Spark", times["Spark"])
     report("The same with the binary on HDFS", times["cached"], "Spark", times["Spark"])

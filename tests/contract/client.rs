@@ -49,7 +49,8 @@ pub async fn check(target: &dyn Target, config: Config) -> anyhow::Result<()> {
 }
 
 fn plan(target: &dyn Target, config: &Config, id: &JobId) -> anyhow::Result<Submission> {
-    let job = JobDefinition::from_document(&Document::parse(Path::new("job.yaml"), JOB.to_owned())?, &[], &[])?;
+    let job =
+        JobDefinition::from_document(&Document::parse(Path::new("job.yaml"), JOB.to_owned())?, &[], &[])?;
     let planned = Planned::new(job, config, target.profile(config)?, Engines(&[]))?;
     Ok(planned.package(config.clone(), Some(id.clone()))?)
 }
@@ -57,8 +58,10 @@ fn plan(target: &dyn Target, config: &Config, id: &JobId) -> anyhow::Result<Subm
 async fn check_live_job(deployer: &dyn Deployer, submission: &Submission) -> anyhow::Result<()> {
     let id = &submission.spec.id;
     let store = deployer.records(id);
-    let mut reports = store.watch().filter(|record| std::future::ready(record.status.state != JobState::Created));
-    let record = within_timeout("the JobManager's checks", reports.next()).await?.context("the watch has ended")?;
+    let mut reports =
+        store.watch().filter(|record| std::future::ready(record.status.state != JobState::Created));
+    let record =
+        within_timeout("the JobManager's checks", reports.next()).await?.context("the watch has ended")?;
     ensure!(!record.has_ended(), "in the cluster: {}", record.status.reason.unwrap_or_default());
     ensure!(record.run == submission.record.run, "the second deployment has replaced the first");
 
@@ -68,7 +71,8 @@ async fn check_live_job(deployer: &dyn Deployer, submission: &Submission) -> any
     deployer.release(&other).await.context("the release of another run")?;
     deployer.delete(id, &other.run).await.context("the deletion of another run")?;
 
-    let listed: Vec<_> = deployer.list().await?.into_iter().filter(|listed| listed.status.id == *id).collect();
+    let listed: Vec<_> =
+        deployer.list().await?.into_iter().filter(|listed| listed.status.id == *id).collect();
     ensure!(listed.len() == 1 && listed[0].run == record.run, "the job is listed {} times", listed.len());
     let health = deployer.health(&record).await?;
     ensure!(health == Health::Running, "its health is {health:?}");

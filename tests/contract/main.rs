@@ -65,7 +65,9 @@ fn trial(name: &str, options: String) -> Trial {
         let targets = targets()?;
         tokio::runtime::Runtime::new()?.block_on(client::check(targets.choose(&config)?, config))
     };
-    Trial::test(format!("{name}::keeps_the_contract"), || check().map_err(|error| format!("{error:?}").into()))
+    Trial::test(format!("{name}::keeps_the_contract"), move || {
+        check().map_err(|error| format!("{error:?}").into())
+    })
 }
 
 fn play_role(words: &[OsString]) -> anyhow::Result<ExitCode> {

@@ -24,7 +24,10 @@ pub async fn check(host: &JobManagerHost) -> anyhow::Result<()> {
     eventually("the TaskManager to answer", async || answers(channel.clone()).await.then_some(())).await?;
 
     stop(platform, &name).await?;
-    await_listing(platform, "the stopped TaskManager to go", |all| all.iter().all(|other| other.name != name)).await?;
+    await_listing(platform, "the stopped TaskManager to go", |all| {
+        all.iter().all(|other| other.name != name)
+    })
+    .await?;
     eventually("the TaskManager to end", async || (!answers(channel.clone()).await).then_some(())).await?;
     stop(platform, &name).await.context("a second stop")?;
     stop(platform, &format!("{}-unknown", host.spec.id)).await.context("the stop of an unknown name")?;
@@ -33,7 +36,9 @@ pub async fn check(host: &JobManagerHost) -> anyhow::Result<()> {
     start(platform, &failing, 0).await?;
     let has_ended = |instance: &Instance| matches!(instance.state, InstanceState::Ended { .. });
     let ended = await_instance(platform, &failing, has_ended).await?;
-    let InstanceState::Ended { cause, exhausted: None } = &ended.state else { bail!("it has ended as {ended:?}") };
+    let InstanceState::Ended { cause, exhausted: None } = &ended.state else {
+        bail!("it has ended as {ended:?}")
+    };
     ensure!(cause.contains(LAST_WORDS), "the cause of its end lacks its own words: {cause}");
     stop(platform, &failing).await
 }
@@ -46,7 +51,11 @@ async fn stop(platform: &dyn Platform, name: &str) -> anyhow::Result<()> {
     platform.stop(name).await.map_err(|error| anyhow!("cannot stop {name}: {error}"))
 }
 
-async fn await_instance(platform: &dyn Platform, name: &str, holds: impl Fn(&Instance) -> bool) -> anyhow::Result<Instance> {
+async fn await_instance(
+    platform: &dyn Platform,
+    name: &str,
+    holds: impl Fn(&Instance) -> bool,
+) -> anyhow::Result<Instance> {
     let is_wanted = |instance: &Instance| instance.name == name && holds(instance);
     let mut listing = await_listing(platform, name, |all| all.iter().any(is_wanted)).await?;
     listing.retain(|instance| instance.name == name);
@@ -55,7 +64,11 @@ async fn await_instance(platform: &dyn Platform, name: &str, holds: impl Fn(&Ins
 }
 
 /// Each call opens a new watch, which must begin with all that exists, as a successor's must.
-async fn await_listing(platform: &dyn Platform, what: &str, holds: impl Fn(&[Instance]) -> bool) -> anyhow::Result<Vec<Instance>> {
+async fn await_listing(
+    platform: &dyn Platform,
+    what: &str,
+    holds: impl Fn(&[Instance]) -> bool,
+) -> anyhow::Result<Vec<Instance>> {
     let mut watch = platform.watch();
     let find = async {
         loop {

@@ -30,7 +30,10 @@ pub async fn check(store: &dyn RecordStore) -> anyhow::Result<()> {
 
     let stored = store.load().await?.context("the record is gone")?;
     ensure!(stored.record == *winner, "the stored record is not the winner's");
-    ensure!(stored.version == new_version && new_version != version, "the version is not the one that the write gave");
+    ensure!(
+        stored.version == new_version && new_version != version,
+        "the version is not the one that the write gave"
+    );
     ensure!(store.replace(&record, &version).await?.is_none(), "a write on an old version has succeeded");
 
     let is_winner = |seen: Record| std::future::ready(seen == *winner);

@@ -22,7 +22,12 @@ pub struct ContractServers;
 #[async_trait]
 impl Servers for ContractServers {
     /// Runs its checks, and reports by setting the job running or failed. Then it waits for a cancellation.
-    async fn job_manager(&self, host: JobManagerHost, listener: Listener, stop: BoxFuture<'_, ()>) -> anyhow::Result<JobManagerExit> {
+    async fn job_manager(
+        &self,
+        host: JobManagerHost,
+        listener: Listener,
+        stop: BoxFuture<'_, ()>,
+    ) -> anyhow::Result<JobManagerExit> {
         let port = listener.port;
         let work = async {
             let claim = |record: &mut Record| {
@@ -48,7 +53,12 @@ impl Servers for ContractServers {
         }
     }
 
-    async fn task_manager(&self, host: TaskManagerHost, listener: Listener, stop: BoxFuture<'_, ()>) -> anyhow::Result<()> {
+    async fn task_manager(
+        &self,
+        host: TaskManagerHost,
+        listener: Listener,
+        stop: BoxFuture<'_, ()>,
+    ) -> anyhow::Result<()> {
         if host.name.ends_with(platform::FAILING_SUFFIX) {
             bail!(platform::LAST_WORDS);
         }

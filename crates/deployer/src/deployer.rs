@@ -17,7 +17,7 @@ use crate::Error;
 /// The options that lead to the place where a job was submitted.
 pub type Site = IndexMap<String, String>;
 
-/// A connection to one cluster. The `contract` crate tests an implementation.
+/// A connection to one cluster. The suite in `tests/contract` checks an implementation.
 #[async_trait]
 pub trait Deployer: Send + Sync {
     /// Options that lead back to this very place, whatever the defaults are by then.

@@ -1,6 +1,6 @@
 //! What a target gives a job's processes. Targets implement these traits, and the JobManager uses them.
 //!
-//! This crate lies below both, so neither depends on the other. The `contract` crate tests an implementation.
+//! This crate lies below both, so neither depends on the other. The suite in `tests/contract` checks an implementation.
 
 mod hosts;
 pub mod liveness;

@@ -81,29 +81,34 @@ fn a_lost_reply_at_any_point_of_a_submission_gives_one_cluster() {
     }
 }
 
-#[test]
-fn a_submission_that_is_killed_half_way_is_completed_or_expires() {
-    let user = User::with_job(
-        "config: {job.retention: 5 s, slot.request.timeout: 30 s}\nstages: {a: {run: echo $LAUNCHER_ATTEMPT}}",
-    );
-    let (countdown, (reached, stalled)) = (Arc::new(AtomicUsize::new(0)), std::sync::mpsc::channel());
-    let shared = countdown.clone();
-    relay(&user, Duration::from_secs(600), move || {
-        let is_due = shared.fetch_sub(1, Ordering::SeqCst) == 1;
-        if is_due {
-            reached.send(()).unwrap();
-            thread::sleep(Duration::from_secs(1));
+/// Only the whole suite runs what takes long.
+mod slow {
+    use super::*;
+
+    #[test]
+    fn a_submission_that_is_killed_half_way_is_completed_or_expires() {
+        let user = User::with_job(
+            "config: {job.retention: 5 s, slot.request.timeout: 30 s}\nstages: {a: {run: echo $LAUNCHER_ATTEMPT}}",
+        );
+        let (countdown, (reached, stalled)) = (Arc::new(AtomicUsize::new(0)), std::sync::mpsc::channel());
+        let shared = countdown.clone();
+        relay(&user, Duration::from_secs(600), move || {
+            let is_due = shared.fetch_sub(1, Ordering::SeqCst) == 1;
+            if is_due {
+                reached.send(()).unwrap();
+                thread::sleep(Duration::from_secs(1));
+            }
+            is_due
+        });
+        for piece in 3..13 {
+            countdown.store(piece, Ordering::SeqCst);
+            let client = user.start(&format!("run --id j{piece} -Dkubernetes.config.file=proxied job.yaml"));
+            stalled.recv_timeout(Duration::from_secs(60)).unwrap();
+            client.signal(Signal::KILL);
+            if piece % 2 == 0 {
+                user.launcher(&format!("run --id j{piece} job.yaml")).exits(0).prints("0\n");
+            }
         }
-        is_due
-    });
-    for piece in 3..13 {
-        countdown.store(piece, Ordering::SeqCst);
-        let client = user.start(&format!("run --id j{piece} -Dkubernetes.config.file=proxied job.yaml"));
-        stalled.recv_timeout(Duration::from_secs(60)).unwrap();
-        client.signal(Signal::KILL);
-        if piece % 2 == 0 {
-            user.launcher(&format!("run --id j{piece} job.yaml")).exits(0).prints("0\n");
-        }
+        user.place.await_empty();
     }
-    user.place.await_empty();
 }

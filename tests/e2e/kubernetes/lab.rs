@@ -61,30 +61,6 @@ fn on_both_nodes(user: &User) -> &'static str {
 }
 
 #[test]
-fn a_dictionary_counted_on_two_nodes_equals_coreutils() {
-    let user = User::new();
-    user.launcher("init").exits(0);
-    let shell = |script: &str| {
-        let mut command = Command::new("bash");
-        command.args(["-eo", "pipefail", "-c", script]).env("LC_ALL", "C").current_dir(user.path(""));
-        Running::new(command).wait().exits(0).stdout()
-    };
-    shell("zcat /usr/share/dictd/gcide.dict.dz > gcide.txt");
-    let expected = shell(r"tr -cs A-Za-z '\n' < gcide.txt | tr A-Z a-z | sed '/^$/d' | sort | uniq -c");
-    let (spread, image) = (on_both_nodes(&user), given("TASK_IMAGE"));
-    let options = format!("--id j {spread} -Dkubernetes.container.image.ref={image} -Dread.split-size=5m");
-    let counted = user
-        .launcher(&format!("run {options} wordcount.yaml --input gcide.txt --top 1000000"))
-        .exits(0)
-        .stdout();
-    assert!(expected.lines().count() > 200_000 && sorted(counted.lines()) == sorted(expected.lines()));
-    assert_eq!(
-        sorted(user.events("j", "taskmanager").iter().map(|event| event["host"].as_str().unwrap())),
-        ["node1", "node2"]
-    );
-}
-
-#[test]
 fn a_detached_job_reads_and_writes_a_volume() {
     let user = User::with_job(
         "params: {in: null, out: null}\nstages: {a: {read: '${in}'}, b: {from: {a: forward}, write: '${out}'}}",
@@ -198,61 +174,91 @@ fn an_eviction_and_a_stopped_node_are_not_the_tasks_failure() {
     user.place.await_released("j");
 }
 
-#[test]
-fn a_job_manager_on_a_node_that_stays_down_is_replaced() {
-    let user = User::with_job(
-        "config: {heartbeat.timeout: 8 s}\nstages: {a: {parallelism: 2, run: 'sleep 5; echo $LAUNCHER_TASK'}}",
-    );
-    let run = user.start("run --id j job.yaml");
-    user.await_status("j", |status| status["stages"][0]["tasks"]["running"] == 2);
-    let node = node_of(&user.place.pods("j", "jobmanager")[0]).to_owned();
-    let stopped = Fault::new(&format!("stop-node {node}"), &format!("start-node {node}"));
-    run.wait().exits(0).prints("0\n1\n").says("waiting for a new JobManager");
-    user.place.kubectl("wait job/j --for=condition=Complete --timeout=60s");
-    drop(stopped);
-    user.place.kubectl(&format!("wait node/{node} --for=condition=Ready --timeout=60s"));
-    user.place.await_released("j");
-}
+/// Only the whole suite runs what takes long.
+mod slow {
+    use super::*;
 
-#[test]
-fn a_task_manager_placed_on_a_node_that_is_down_is_replaced() {
-    let user = User::with_job(
-        r#"
+    #[test]
+    fn a_dictionary_counted_on_two_nodes_equals_coreutils() {
+        let user = User::new();
+        user.launcher("init").exits(0);
+        let shell = |script: &str| {
+            let mut command = Command::new("bash");
+            command.args(["-eo", "pipefail", "-c", script]).env("LC_ALL", "C").current_dir(user.path(""));
+            Running::new(command).wait().exits(0).stdout()
+        };
+        shell("zcat /usr/share/dictd/gcide.dict.dz > gcide.txt");
+        let expected = shell(r"tr -cs A-Za-z '\n' < gcide.txt | tr A-Z a-z | sed '/^$/d' | sort | uniq -c");
+        let (spread, image) = (on_both_nodes(&user), given("TASK_IMAGE"));
+        let options =
+            format!("--id j {spread} -Dkubernetes.container.image.ref={image} -Dread.split-size=5m");
+        let counted = user
+            .launcher(&format!("run {options} wordcount.yaml --input gcide.txt --top 1000000"))
+            .exits(0)
+            .stdout();
+        assert!(expected.lines().count() > 200_000 && sorted(counted.lines()) == sorted(expected.lines()));
+        assert_eq!(
+            sorted(user.events("j", "taskmanager").iter().map(|event| event["host"].as_str().unwrap())),
+            ["node1", "node2"]
+        );
+    }
+
+    #[test]
+    fn a_job_manager_on_a_node_that_stays_down_is_replaced() {
+        let user = User::with_job(
+            "config: {heartbeat.timeout: 8 s}\nstages: {a: {parallelism: 2, run: 'sleep 5; echo $LAUNCHER_TASK'}}",
+        );
+        let run = user.start("run --id j job.yaml");
+        user.await_status("j", |status| status["stages"][0]["tasks"]["running"] == 2);
+        let node = node_of(&user.place.pods("j", "jobmanager")[0]).to_owned();
+        let stopped = Fault::new(&format!("stop-node {node}"), &format!("start-node {node}"));
+        run.wait().exits(0).prints("0\n1\n").says("waiting for a new JobManager");
+        user.place.kubectl("wait job/j --for=condition=Complete --timeout=60s");
+        drop(stopped);
+        user.place.kubectl(&format!("wait node/{node} --for=condition=Ready --timeout=60s"));
+        user.place.await_released("j");
+    }
+
+    #[test]
+    fn a_task_manager_placed_on_a_node_that_is_down_is_replaced() {
+        let user = User::with_job(
+            r#"
 config:
   heartbeat.timeout: 8 s
   kubernetes.jobmanager.node-selector: {kubernetes.io/hostname: node1}
   kubernetes.pod-template-file.taskmanager: pod.yaml
 stages: {a: {run: echo done}}"#,
-    );
-    let node2 = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": ["node2"]});
-    let wish = json!({"preferredDuringSchedulingIgnoredDuringExecution": [
-        {"weight": 100, "preference": {"matchExpressions": [node2]}},
-    ]});
-    user.write("pod.yaml", json!({"spec": {"affinity": {"nodeAffinity": wish}}}).to_string());
+        );
+        let node2 = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": ["node2"]});
+        let wish = json!({"preferredDuringSchedulingIgnoredDuringExecution": [
+            {"weight": 100, "preference": {"matchExpressions": [node2]}},
+        ]});
+        user.write("pod.yaml", json!({"spec": {"affinity": {"nodeAffinity": wish}}}).to_string());
 
-    // Kubernetes goes on placing pods there until it notices.
-    let stopped = Fault::new("stop-node node2", "start-node node2");
-    user.launcher("run --id j job.yaml").exits(0).prints("done\n").says("lost j-tm-1-1: it was evicted");
-    drop(stopped);
-    user.place.kubectl("wait node/node2 --for=condition=Ready --timeout=60s");
-    user.place.await_released("j");
-}
+        // Kubernetes goes on placing pods there until it notices.
+        let stopped = Fault::new("stop-node node2", "start-node node2");
+        user.launcher("run --id j job.yaml").exits(0).prints("done\n").says("lost j-tm-1-1: it was evicted");
+        drop(stopped);
+        user.place.kubectl("wait node/node2 --for=condition=Ready --timeout=60s");
+        user.place.await_released("j");
+    }
 
-#[test]
-fn a_pod_deleted_while_the_watch_is_down_and_the_api_server_away_is_replaced() {
-    let user = User::with_job(&HELD.replace("8 s", "10 min").replace("parallelism: 2", "parallelism: 1"));
-    let run = user.start("run --id j job.yaml");
-    user.await_status("j", |status| status["stages"][0]["tasks"]["running"] == 1);
-    let address = eventually("an address", || {
-        Some(user.place.pods("j", "jobmanager")[0]["status"]["podIP"].as_str()?.to_owned())
-    });
+    #[test]
+    fn a_pod_deleted_while_the_watch_is_down_and_the_api_server_away_is_replaced() {
+        let user = User::with_job(&HELD.replace("8 s", "10 min").replace("parallelism: 2", "parallelism: 1"));
+        let run = user.start("run --id j job.yaml");
+        user.await_status("j", |status| status["stages"][0]["tasks"]["running"] == 1);
+        let address = eventually("an address", || {
+            Some(user.place.pods("j", "jobmanager")[0]["status"]["podIP"].as_str()?.to_owned())
+        });
 
-    let blocked = Fault::new(&format!("block {address}"), &format!("unblock {address}"));
-    user.place.kill_task_manager("j", "j-tm-1-1");
-    // A restarted server has no history, so the JobManager's watch cannot resume.
-    let away = Fault::new("stop-api", "start-api");
-    std::thread::sleep(Duration::from_secs(20));
-    drop((away, blocked));
-    run.wait().exits(0).prints("0\n").says("still trying").says("lost j-tm-1-1: it was deleted");
-    assert_eq!(user.events("j", "jobmanager").len(), 1);
+        let blocked = Fault::new(&format!("block {address}"), &format!("unblock {address}"));
+        user.place.kill_task_manager("j", "j-tm-1-1");
+        // A restarted server has no history, so the JobManager's watch cannot resume.
+        let away = Fault::new("stop-api", "start-api");
+        std::thread::sleep(Duration::from_secs(20));
+        drop((away, blocked));
+        run.wait().exits(0).prints("0\n").says("still trying").says("lost j-tm-1-1: it was deleted");
+        assert_eq!(user.events("j", "jobmanager").len(), 1);
+    }
 }

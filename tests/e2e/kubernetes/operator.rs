@@ -226,32 +226,37 @@ fn a_namespace_can_be_deleted_in_mid_job_with_the_operator_up_or_down() {
     delete(&teams[1]);
 }
 
-#[test]
-fn schedules_fire_and_follow_their_policies() {
-    let user = User::with_operator(json!({}));
-    let schedule = |name: &str, fields: &str, spec: &str| {
-        let spec = format!("{{schedule: '* * * * *', {fields}, jobTemplate: {{spec: {{{spec}}}}}}}");
-        user.try_apply("ScheduledLauncherJob", name, &spec).exits(0);
-    };
-    let jobs_of =
-        |name: &str| user.place.kubectl(&format!("get ljob -o name -l launcher.dev/schedule={name}"));
-    let zone = "timeZone: Asia/Kathmandu, timeParams: {offset: '%z'}, successfulJobsHistoryLimit: 1";
-    schedule("zone", zone, "job: {params: {offset: none}, stages: {a: {run: echo $offset}}}");
-    schedule("forbid", "concurrencyPolicy: Forbid", &held("never"));
-    schedule("replace", "concurrencyPolicy: Replace", &held("never"));
-    schedule("paused", "suspend: true", HELLO);
-    schedule("nowhere", "timeZone: Europe/Atlantis", HELLO);
-    user.await_reason("sljob/nowhere", "Europe/Atlantis");
+/// Only the whole suite runs what takes long.
+mod slow {
+    use super::*;
 
-    let [zone, forbid, replace] = ["zone", "forbid", "replace"]
-        .map(|name| eventually("a first run", || jobs_of(name).lines().next().map(str::to_owned)));
-    assert_eq!(user.await_condition(&zone, "Complete")["output"], "+0545\n");
-    ["RunSkipped", "JobReplaced"].iter().for_each(|reason| user.await_event(reason));
-    user.place.kubectl(&format!("wait {zone} {replace} --for=delete --timeout=120s"));
-    eventually("the replacement", || (jobs_of("replace").lines().count() == 1).then_some(()));
-    assert_eq!((jobs_of("forbid").trim(), jobs_of("paused").trim()), (forbid.as_str(), ""));
-    assert!(user.resource_status("sljob/zone")["lastSuccessfulTime"].is_string());
+    #[test]
+    fn schedules_fire_and_follow_their_policies() {
+        let user = User::with_operator(json!({}));
+        let schedule = |name: &str, fields: &str, spec: &str| {
+            let spec = format!("{{schedule: '* * * * *', {fields}, jobTemplate: {{spec: {{{spec}}}}}}}");
+            user.try_apply("ScheduledLauncherJob", name, &spec).exits(0);
+        };
+        let jobs_of =
+            |name: &str| user.place.kubectl(&format!("get ljob -o name -l launcher.dev/schedule={name}"));
+        let zone = "timeZone: Asia/Kathmandu, timeParams: {offset: '%z'}, successfulJobsHistoryLimit: 1";
+        schedule("zone", zone, "job: {params: {offset: none}, stages: {a: {run: echo $offset}}}");
+        schedule("forbid", "concurrencyPolicy: Forbid", &held("never"));
+        schedule("replace", "concurrencyPolicy: Replace", &held("never"));
+        schedule("paused", "suspend: true", HELLO);
+        schedule("nowhere", "timeZone: Europe/Atlantis", HELLO);
+        user.await_reason("sljob/nowhere", "Europe/Atlantis");
 
-    user.place.kubectl("delete sljob --all");
-    eventually("all jobs to go", || user.place.kubectl("get ljob,jobs -o name").is_empty().then_some(()));
+        let [zone, forbid, replace] = ["zone", "forbid", "replace"]
+            .map(|name| eventually("a first run", || jobs_of(name).lines().next().map(str::to_owned)));
+        assert_eq!(user.await_condition(&zone, "Complete")["output"], "+0545\n");
+        ["RunSkipped", "JobReplaced"].iter().for_each(|reason| user.await_event(reason));
+        user.place.kubectl(&format!("wait {zone} {replace} --for=delete --timeout=120s"));
+        eventually("the replacement", || (jobs_of("replace").lines().count() == 1).then_some(()));
+        assert_eq!((jobs_of("forbid").trim(), jobs_of("paused").trim()), (forbid.as_str(), ""));
+        assert!(user.resource_status("sljob/zone")["lastSuccessfulTime"].is_string());
+
+        user.place.kubectl("delete sljob --all");
+        eventually("all jobs to go", || user.place.kubectl("get ljob,jobs -o name").is_empty().then_some(()));
+    }
 }

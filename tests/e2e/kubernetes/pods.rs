@@ -164,16 +164,6 @@ fn a_task_that_exceeds_the_memory_is_told_the_limit_and_the_option() {
 }
 
 #[test]
-fn a_task_that_exceeds_the_disk_is_told_the_limit_and_the_option() {
-    let user =
-        User::with_job("stages: {greedy: {retries: 0, run: 'head -c 30000000 /dev/zero > big; sleep 600'}}");
-    let run = user.launcher("run -Dtaskmanager.disk.size=10m job.yaml").exits(1);
-    run.says("task 0 of stage greedy exceeded its TaskManager's disk")
-        .says("10Mi")
-        .says("raise `taskmanager.disk.size`");
-}
-
-#[test]
 fn a_full_disk_is_named_wherever_a_task_meets_it() {
     let user = User::new();
     user.write(
@@ -234,30 +224,6 @@ fn a_job_whose_job_manager_never_returns_ends_by_itself() {
 }
 
 #[test]
-fn fifty_jobs_end_in_every_way_and_leave_the_namespace_as_it_began() {
-    let user = User::with_job("params: {do: null}\nstages: {a: {retries: 0, run: 'eval \"$do\"'}}");
-    user.write("slow.yaml", "stages: {a: {run: sleep 600}}");
-    let no_image = "-Dkubernetes.container.image.pull-policy=Never -Dslot.request.timeout=5s -Dkubernetes";
-    for number in 0..50 {
-        let rest = match number % 7 {
-            0 => "job.yaml --do true".to_owned(),
-            1 => "job.yaml --do false".to_owned(),
-            2 => "-Djob.timeout=3s slow.yaml".to_owned(),
-            3 => format!("{no_image}.launcher.image.ref=localhost/absent:0 slow.yaml"),
-            4 => format!("{no_image}.container.image.ref=localhost/absent:0 slow.yaml"),
-            _ => "slow.yaml".to_owned(),
-        };
-        user.launcher(&format!("run -d --id j{number} -Djob.retention=2s {rest}")).exits(0);
-        match number % 7 {
-            5 => _ = user.launcher(&format!("cancel j{number}")).exits(0),
-            6 => _ = user.place.kubectl(&format!("delete job j{number}")),
-            _ => {}
-        }
-    }
-    user.place.await_empty();
-}
-
-#[test]
 fn a_job_manager_that_stands_still_is_restarted() {
     let user = User::with_job("stages: {a: {run: 'echo begun >&2; sleep 5; echo $LAUNCHER_ATTEMPT'}}");
     // No signal from within can stop the first process of a namespace.
@@ -315,4 +281,45 @@ fn a_secret_from_env_from_is_masked() {
     );
     user.launcher("run --id j -Dkubernetes.pod-template-file.taskmanager=pod.yaml job.yaml").exits(0);
     user.launcher("logs j").exits(0).prints("[a 0] ******\n");
+}
+
+/// Only the whole suite runs what takes long.
+mod slow {
+    use super::*;
+
+    #[test]
+    fn fifty_jobs_end_in_every_way_and_leave_the_namespace_as_it_began() {
+        let user = User::with_job("params: {do: null}\nstages: {a: {retries: 0, run: 'eval \"$do\"'}}");
+        user.write("slow.yaml", "stages: {a: {run: sleep 600}}");
+        let no_image =
+            "-Dkubernetes.container.image.pull-policy=Never -Dslot.request.timeout=5s -Dkubernetes";
+        for number in 0..50 {
+            let rest = match number % 7 {
+                0 => "job.yaml --do true".to_owned(),
+                1 => "job.yaml --do false".to_owned(),
+                2 => "-Djob.timeout=3s slow.yaml".to_owned(),
+                3 => format!("{no_image}.launcher.image.ref=localhost/absent:0 slow.yaml"),
+                4 => format!("{no_image}.container.image.ref=localhost/absent:0 slow.yaml"),
+                _ => "slow.yaml".to_owned(),
+            };
+            user.launcher(&format!("run -d --id j{number} -Djob.retention=2s {rest}")).exits(0);
+            match number % 7 {
+                5 => _ = user.launcher(&format!("cancel j{number}")).exits(0),
+                6 => _ = user.place.kubectl(&format!("delete job j{number}")),
+                _ => {}
+            }
+        }
+        user.place.await_empty();
+    }
+
+    #[test]
+    fn a_task_that_exceeds_the_disk_is_told_the_limit_and_the_option() {
+        let user = User::with_job(
+            "stages: {greedy: {retries: 0, run: 'head -c 30000000 /dev/zero > big; sleep 600'}}",
+        );
+        let run = user.launcher("run -Dtaskmanager.disk.size=10m job.yaml").exits(1);
+        run.says("task 0 of stage greedy exceeded its TaskManager's disk")
+            .says("10Mi")
+            .says("raise `taskmanager.disk.size`");
+    }
 }

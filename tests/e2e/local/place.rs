@@ -39,8 +39,11 @@ impl Place {
         let note =
             fs::read_to_string(self.folder(id).join("runtime/taskmanagers").join(name).join("process"))
                 .unwrap();
-        let (pid, address) = note.trim().split_once(' ').unwrap();
-        (Pid::from_raw(pid.parse().unwrap()).unwrap(), address.to_owned())
+        let note: serde_json::Value = serde_json::from_str(&note).unwrap();
+        (
+            Pid::from_raw(note["pid"].as_i64().unwrap() as i32).unwrap(),
+            note["address"].as_str().unwrap().to_owned(),
+        )
     }
 
     pub fn signal_task_manager(&self, id: &str, name: &str, signal: Signal) {

@@ -51,41 +51,6 @@ fn a_job_that_gets_no_room_says_why_and_gives_up() {
 }
 
 #[test]
-fn a_node_label_places_the_whole_job() {
-    let user = User::with_job("stages: {a: {parallelism: 2, run: echo $NM_PORT}}");
-    let node =
-        lab::rest("GET", "nodes", "").exits(0).json()["nodes"]["node"][0]["id"].as_str().unwrap().to_owned();
-    let labels = json!({"nodeLabelInfo": [{"name": "fast"}]}).to_string();
-    lab::rest("POST", "add-node-labels", &labels).exits(0);
-    lab::rest("POST", &format!("nodes/{node}/replace-labels?labels=fast"), "").exits(0);
-    let labelled = user.launcher("run --id j -Dyarn.application.node-label=fast job.yaml");
-    let plain = user.launcher("run job.yaml");
-    lab::rest("POST", &format!("nodes/{node}/replace-labels"), "").exits(0);
-    let port = node.split_once(':').unwrap().1;
-    labelled.exits(0).prints(&format!("{port}\n{port}\n"));
-    assert!(!plain.exits(0).stdout().contains(port));
-    assert_eq!(user.place.application("j")["amNodeLabelExpression"], "fast");
-}
-
-#[test]
-fn a_job_outlasts_a_restart_of_the_name_node() {
-    let user = User::with_job(
-        r#"
-params: {gate: null}
-stages:
-  a: {run: 'echo begun >&2; until [ -e "$gate" ]; do sleep 0.2; done; echo kept'}"#,
-    );
-    let run = user.start(&format!("run --id j job.yaml --gate {}", user.path("open").display()));
-    user.await_log("j", "begun");
-    lab::control("stop namenode");
-    user.launcher("status j").exits(3).says("cannot reach HDFS");
-    user.write("open", "");
-    lab::control("start namenode");
-    run.wait().exits(0).prints("kept\n");
-    user.place.await_released("j");
-}
-
-#[test]
 fn a_resource_manager_that_forgets_a_job_fails_it_and_keeps_an_ended_one_findable() {
     let user = User::with_job(ENDLESS);
     user.write("short.yaml", "stages: {a: {run: 'true'}}");
@@ -102,4 +67,46 @@ fn a_resource_manager_that_forgets_a_job_fails_it_and_keeps_an_ended_one_findabl
     user.launcher("status j --follow").exits(1).says("YARN no longer knows application_");
     assert!(!lab::names_in(&user.place.run_folder("j")).contains(&"runtime".into()));
     assert_eq!(user.status(&ended)["id"], "ended");
+}
+
+/// Only the whole suite runs what takes long.
+mod slow {
+    use super::*;
+
+    #[test]
+    fn a_node_label_places_the_whole_job() {
+        let user = User::with_job("stages: {a: {parallelism: 2, run: echo $NM_PORT}}");
+        let node = lab::rest("GET", "nodes", "").exits(0).json()["nodes"]["node"][0]["id"]
+            .as_str()
+            .unwrap()
+            .to_owned();
+        let labels = json!({"nodeLabelInfo": [{"name": "fast"}]}).to_string();
+        lab::rest("POST", "add-node-labels", &labels).exits(0);
+        lab::rest("POST", &format!("nodes/{node}/replace-labels?labels=fast"), "").exits(0);
+        let labelled = user.launcher("run --id j -Dyarn.application.node-label=fast job.yaml");
+        let plain = user.launcher("run job.yaml");
+        lab::rest("POST", &format!("nodes/{node}/replace-labels"), "").exits(0);
+        let port = node.split_once(':').unwrap().1;
+        labelled.exits(0).prints(&format!("{port}\n{port}\n"));
+        assert!(!plain.exits(0).stdout().contains(port));
+        assert_eq!(user.place.application("j")["amNodeLabelExpression"], "fast");
+    }
+
+    #[test]
+    fn a_job_outlasts_a_restart_of_the_name_node() {
+        let user = User::with_job(
+            r#"
+params: {gate: null}
+stages:
+  a: {run: 'echo begun >&2; until [ -e "$gate" ]; do sleep 0.2; done; echo kept'}"#,
+        );
+        let run = user.start(&format!("run --id j job.yaml --gate {}", user.path("open").display()));
+        user.await_log("j", "begun");
+        lab::control("stop namenode");
+        user.launcher("status j").exits(3).says("cannot reach HDFS");
+        user.write("open", "");
+        lab::control("start namenode");
+        run.wait().exits(0).prints("kept\n");
+        user.place.await_released("j");
+    }
 }

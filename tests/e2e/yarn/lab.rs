@@ -18,9 +18,9 @@ pub fn property(key: &str) -> Option<String> {
     HadoopConfig::load(&configuration_folder(), &[]).unwrap().get(key).map(str::to_owned)
 }
 
-/// A command of `tests/yarn-lab`.
+/// A command of `tests/labs/yarn-lab`.
 pub fn control(line: &str) -> String {
-    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/yarn-lab"));
+    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/labs/yarn-lab"));
     command.args(line.split_whitespace());
     Running::new(command).wait().exits(0).stdout()
 }

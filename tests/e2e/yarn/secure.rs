@@ -80,49 +80,6 @@ fn a_login_that_cannot_work_says_why() {
 }
 
 #[test]
-fn a_job_outlives_its_first_token_and_two_changes_of_resource_manager() {
-    let user = with_keytab(
-        r#"
-params: {gate: null}
-stages:
-  a: {run: 'echo begun >&2; until [ -e "$gate" ]; do sleep 0.2; done; echo $LAUNCHER_ATTEMPT'}
-  b: {from: {a: broadcast}, resources: {memory: 1g}, run: cat}"#,
-    );
-    user.write("short.yaml", "stages: {a: {run: echo short}}");
-    let run = user.start(&format!("run --id j job.yaml --gate {}", user.path("open").display()));
-    user.await_log("j", "begun");
-    let since = lab::log_of("rm1").len();
-    eventually("the first token to be refused", || {
-        let log = lab::log_of("rm1");
-        log[since..]
-            .split_once("Rolling master-key for amrm-tokens")?
-            .1
-            .contains("Activating next master key")
-            .then_some(())
-    });
-
-    lab::control("stop rm1");
-    lab::control("activate rm2");
-    // A host that hangs is worse than one that refuses: it takes the connection, and never answers.
-    let hung = TcpListener::bind("127.0.0.1:0").unwrap();
-    let first_hangs =
-        format!("-Dflink.yarn.resourcemanager.address.rm1=localhost:{}", hung.local_addr().unwrap().port());
-    assert_eq!(user.launcher(&format!("status j -o json {first_hangs}")).exits(0).json()["state"], "RUNNING");
-    user.launcher(&format!("run {first_hangs} short.yaml")).exits(0).prints("short\n");
-    lab::control("start rm1");
-    lab::control("stop rm2");
-    lab::control("activate rm1");
-    user.write("open", "");
-    run.wait().exits(0).prints("0\n");
-    assert_eq!(user.events("j", "jobmanager").len(), 1);
-    eventually("YARN to hear", || {
-        (lab::application(user.status("j")["applicationId"].as_str()?)["finalStatus"] == "SUCCEEDED")
-            .then_some(())
-    });
-    lab::control("start rm2");
-}
-
-#[test]
 fn a_name_service_is_used_when_its_first_name_node_is_down_or_hangs() {
     let user = with_keytab("stages: {a: {run: echo hi}}");
     let active = lab::property("fs.defaultFS").unwrap().replace("hdfs://", "");
@@ -141,4 +98,57 @@ fn a_name_service_is_used_when_its_first_name_node_is_down_or_hangs() {
     user.launcher(&format!("logs j -Dclient.timeout=18s {}", behind(hung.local_addr().unwrap())))
         .exits(0)
         .prints("hi\n");
+}
+
+/// Only the whole suite runs what takes long.
+mod slow {
+    use super::*;
+
+    #[test]
+    fn a_job_outlives_its_first_token_and_two_changes_of_resource_manager() {
+        let user = with_keytab(
+            r#"
+params: {gate: null}
+stages:
+  a: {run: 'echo begun >&2; until [ -e "$gate" ]; do sleep 0.2; done; echo $LAUNCHER_ATTEMPT'}
+  b: {from: {a: broadcast}, resources: {memory: 1g}, run: cat}"#,
+        );
+        user.write("short.yaml", "stages: {a: {run: echo short}}");
+        let run = user.start(&format!("run --id j job.yaml --gate {}", user.path("open").display()));
+        user.await_log("j", "begun");
+        let since = lab::log_of("rm1").len();
+        eventually("the first token to be refused", || {
+            let log = lab::log_of("rm1");
+            log[since..]
+                .split_once("Rolling master-key for amrm-tokens")?
+                .1
+                .contains("Activating next master key")
+                .then_some(())
+        });
+
+        lab::control("stop rm1");
+        lab::control("activate rm2");
+        // A host that hangs is worse than one that refuses: it takes the connection, and never answers.
+        let hung = TcpListener::bind("127.0.0.1:0").unwrap();
+        let first_hangs = format!(
+            "-Dflink.yarn.resourcemanager.address.rm1=localhost:{}",
+            hung.local_addr().unwrap().port()
+        );
+        assert_eq!(
+            user.launcher(&format!("status j -o json {first_hangs}")).exits(0).json()["state"],
+            "RUNNING"
+        );
+        user.launcher(&format!("run {first_hangs} short.yaml")).exits(0).prints("short\n");
+        lab::control("start rm1");
+        lab::control("stop rm2");
+        lab::control("activate rm1");
+        user.write("open", "");
+        run.wait().exits(0).prints("0\n");
+        assert_eq!(user.events("j", "jobmanager").len(), 1);
+        eventually("YARN to hear", || {
+            (lab::application(user.status("j")["applicationId"].as_str()?)["finalStatus"] == "SUCCEEDED")
+                .then_some(())
+        });
+        lab::control("start rm2");
+    }
 }

@@ -13,7 +13,7 @@ fn the_example_from_init_counts_words() {
 
 #[test]
 fn the_stages_example_runs_parents_first_and_in_id_order() {
-    let user = User::with_job(include_str!("../../../examples/stages.yaml"));
+    let user = User::with_job(include_str!("../../../../examples/stages.yaml"));
     let printed = user.launcher("run --id j job.yaml").exits(0).stdout();
     assert_eq!(sorted(printed.lines()), ["apple\t6", "pear\t4"]);
     let started: Vec<_> =

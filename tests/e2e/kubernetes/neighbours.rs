@@ -23,14 +23,6 @@ fn six_jobs_at_once_all_finish(user: &User, options: &str) {
 }
 
 #[test]
-fn six_jobs_share_a_quota_of_four_pods() {
-    let user = User::new();
-    user.place.kubectl("create quota few --hard=pods=4");
-    user.place.kubectl("wait quota/few --for=jsonpath={.status.hard.pods}=4 --timeout=60s");
-    six_jobs_at_once_all_finish(&user, "");
-}
-
-#[test]
 fn a_template_and_the_options_reach_the_pods_and_a_misspelt_field_is_refused() {
     let user = User::with_job(&format!(
         r#"
@@ -133,17 +125,6 @@ mod lab {
     }
 
     #[test]
-    fn six_jobs_share_a_cluster_with_room_for_four_pods() {
-        let user = User::new();
-        let _seats = offer(&user, "lab.test/seat", 4);
-        user.write(
-            "pod.yaml",
-            "spec: {containers: [{name: launcher, resources: {limits: {lab.test/seat: '1'}}}]}",
-        );
-        six_jobs_at_once_all_finish(&user, "-Dkubernetes.pod-template-file.default=pod.yaml");
-    }
-
-    #[test]
     fn a_gpu_is_held_only_while_its_stage_runs() {
         let user = User::with_job(&format!(
             "
@@ -230,5 +211,34 @@ stages:
         );
         user.launcher("run job.yaml").exits(0).prints("0\n");
         user.place.kubectl(&format!("delete namespace {}", user.place.namespace));
+    }
+
+    /// Only the whole suite runs what takes long.
+    mod slow {
+        use super::*;
+
+        #[test]
+        fn six_jobs_share_a_cluster_with_room_for_four_pods() {
+            let user = User::new();
+            let _seats = offer(&user, "lab.test/seat", 4);
+            user.write(
+                "pod.yaml",
+                "spec: {containers: [{name: launcher, resources: {limits: {lab.test/seat: '1'}}}]}",
+            );
+            six_jobs_at_once_all_finish(&user, "-Dkubernetes.pod-template-file.default=pod.yaml");
+        }
+    }
+}
+
+/// Only the whole suite runs what takes long.
+mod slow {
+    use super::*;
+
+    #[test]
+    fn six_jobs_share_a_quota_of_four_pods() {
+        let user = User::new();
+        user.place.kubectl("create quota few --hard=pods=4");
+        user.place.kubectl("wait quota/few --for=jsonpath={.status.hard.pods}=4 --timeout=60s");
+        six_jobs_at_once_all_finish(&user, "");
     }
 }

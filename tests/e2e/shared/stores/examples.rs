@@ -31,7 +31,7 @@ fn check(user: User, example: &str, options: &str) -> User {
     ))
     .exits(0);
     server.download(&user, "out");
-    python("tests/e2e/stores/reference.py", &[example.as_ref(), &user.path("in"), &user.path("out")]);
+    python("tests/e2e/shared/stores/reference.py", &[example.as_ref(), &user.path("in"), &user.path("out")]);
     assert!(server.keys().iter().all(|key| key.starts_with("in/") || key.starts_with("out/")));
     user
 }

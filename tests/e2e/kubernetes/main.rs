@@ -1,0 +1,24 @@
+//! The end-to-end suite on Kubernetes, and what only a cluster can show. `tests/run-kubernetes` runs it.
+
+#![allow(clippy::unwrap_used)]
+
+mod chaos;
+mod connection;
+mod flink_place;
+mod helm;
+mod install;
+mod lab;
+mod neighbours;
+mod operator;
+mod place;
+mod pods;
+mod printed;
+
+#[path = "../shared/flink/mod.rs"]
+mod flink;
+#[path = "../shared/stores/mod.rs"]
+mod stores;
+#[path = "../shared/suite/mod.rs"]
+mod suite;
+#[path = "../shared/support/mod.rs"]
+mod support;

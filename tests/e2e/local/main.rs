@@ -1,0 +1,24 @@
+//! The end-to-end suite on the `local` target, and the tests that need no target at all. `cargo test` runs it.
+
+#![allow(clippy::unwrap_used)]
+
+mod bad_data;
+mod command_line;
+mod flink_flags;
+mod hangs;
+mod inputs;
+mod observing;
+mod outputs;
+mod place;
+mod processes;
+mod programs;
+mod resume;
+mod snapshots;
+
+#[allow(dead_code, reason = "most of it is for the tests with an object store")]
+#[path = "../shared/same_machine.rs"]
+mod same_machine;
+#[path = "../shared/suite/mod.rs"]
+mod suite;
+#[path = "../shared/support/mod.rs"]
+mod support;
