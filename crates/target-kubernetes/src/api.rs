@@ -1,4 +1,4 @@
-//! Calls to the API server: each bounded in time, and each failure in words that name the next step.
+//! Calls to the API server. Each has a timeout, and each failure comes with a hint that names the next step.
 
 use std::fmt::Debug;
 use std::time::Duration;
@@ -6,10 +6,8 @@ use std::time::Duration;
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource};
-use launcher_config::{Config, options};
 use launcher_model::{Problem, text};
 use launcher_runtime::Backoff;
 use serde::Serialize;
@@ -22,6 +20,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A watch is renewed this often, which bounds how long one that died in silence can go unnoticed.
 const WATCH_SECONDS: u32 = 20;
 
+/// A kind of Kubernetes object that lives in a namespace.
 pub trait Object:
     Resource<DynamicType = (), Scope = NamespaceResourceScope>
     + Clone
@@ -52,12 +51,13 @@ pub struct Cluster {
     client: Client,
     url: String,
     namespace: String,
+    /// How long `retry` keeps trying. It also bounds each single call.
     pub timeout: Duration,
 }
 
 #[derive(Debug)]
 pub struct ApiError {
-    /// `None` if the server gave no answer, so the call may or may not have taken effect.
+    /// The HTTP status. It is `None` if the server gave no answer, so the call may or may not have taken effect.
     pub code: Option<u16>,
     pub refusal: Option<Refusal>,
     pub problem: Problem,
@@ -88,6 +88,7 @@ impl ApiError {
     pub fn with_code(code: u16, problem: Problem) -> Self {
         Self { code: Some(code), refusal: None, problem }
     }
+
     pub fn is_transient(&self) -> bool {
         self.code.is_none_or(|code| code == 429 || code >= 500)
     }
@@ -106,64 +107,10 @@ impl From<Problem> for ApiError {
 }
 
 impl Cluster {
-    /// Also returns the options that pin down the choice.
-    pub async fn from_config(config: &Config) -> Result<(Self, Vec<(&'static str, String)>), Problem> {
-        let from_environment: Vec<_> =
-            std::env::var_os("KUBECONFIG").iter().flat_map(std::env::split_paths).collect();
-        let mut files = config.path(&options::KUBE_CONFIG).map_or(from_environment, |file| vec![file]);
-        files.retain(|file| !file.as_os_str().is_empty());
-        let is_chosen = !files.is_empty();
-        if !is_chosen {
-            files.extend(std::env::home_dir().map(|home| home.join(".kube/config")));
-        }
-        let shown = files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(", ");
-        files.retain(|file| file.exists());
-        let unusable = |cause: String| {
-            let problem = Problem::new(format!("cannot use the kubeconfig {shown}: {cause}"));
-            problem.hint("point KUBECONFIG or `kubernetes.config.file` at one with which kubectl works")
-        };
-
-        let mut site = Vec::new();
-        let mut settings = if files.is_empty() {
-            kube::Config::incluster()
-                .ok()
-                .filter(|_| !is_chosen)
-                .ok_or_else(|| unusable("there is no such file".to_owned()))?
-        } else {
-            let merged = files
-                .iter()
-                .try_fold(Kubeconfig::default(), |merged, file| merged.merge(Kubeconfig::read_from(file)?));
-            let merged = merged.map_err(|error| unusable(error.to_string()))?;
-            let context = config.find(&options::KUBE_CONTEXT).or(merged.current_context.clone());
-            if let [file] = &files[..] {
-                site.extend(
-                    std::path::absolute(file)
-                        .map(|file| (options::KUBE_CONFIG.0.key, file.display().to_string())),
-                );
-            }
-            site.extend(context.clone().map(|context| (options::KUBE_CONTEXT.0.key, context)));
-            let choice = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-            kube::Config::from_custom_kubeconfig(merged, &choice)
-                .await
-                .map_err(|error| unusable(error.to_string()))?
-        };
-        if let Some(namespace) = config.find(&options::KUBE_NAMESPACE) {
-            if !namespace.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-') {
-                let problem = Problem::new(format!("`{namespace}` cannot be a namespace"))
-                    .hint("use lower-case letters, digits and dashes");
-                return Err(config.blame(&options::KUBE_NAMESPACE.0, problem));
-            }
-            settings.default_namespace = namespace;
-        }
-        site.push((options::KUBE_NAMESPACE.0.key, settings.default_namespace.clone()));
-        let cluster = Self::new(settings, config.get(&options::CLIENT_TIMEOUT))
-            .map_err(|error| unusable(error.to_string()))?;
-        Ok((cluster, site))
-    }
-
     pub fn new(mut settings: kube::Config, timeout: Duration) -> Result<Self, kube::Error> {
         settings.connect_timeout = Some(CONNECT_TIMEOUT);
-        let (url, namespace) = (settings.cluster_url.to_string(), settings.default_namespace.clone());
+        let url = settings.cluster_url.to_string();
+        let namespace = settings.default_namespace.clone();
         Ok(Self { client: Client::try_from(settings)?, url, namespace, timeout })
     }
 
@@ -183,6 +130,7 @@ impl Cluster {
         Api::namespaced(self.client(), &self.namespace)
     }
 
+    /// Awaits `call` with a timeout. `verb` and `resource` describe it in the error.
     pub async fn call<T>(
         &self,
         verb: &str,
@@ -194,15 +142,27 @@ impl Cluster {
             let problem = Problem::new(format!("cannot reach the cluster at {}: {cause}", self.url));
             ApiError::from(problem.hint("check the network, and that `kubectl get pods` works"))
         };
-        let (code, refusal, message) = match tokio::time::timeout(limit, call).await {
-            Ok(Ok(value)) => return Ok(value),
-            Ok(Err(kube::Error::Api(status))) => (status.code, Refusal::of(&status), status.message),
-            Ok(Err(error @ kube::Error::UpgradeConnection(_))) if error.to_string().contains("403") => {
-                (403, None, "it cannot be done".to_owned())
+        match tokio::time::timeout(limit, call).await {
+            Ok(Ok(value)) => Ok(value),
+            Ok(Err(kube::Error::Api(status))) => {
+                Err(self.explain_refusal(verb, resource, status.code, Refusal::of(&status), &status.message))
             }
-            Ok(Err(error)) => return Err(unreachable(launcher_rpc::describe(&error))),
-            Err(_) => return Err(unreachable(format!("no answer in {}", text::duration(limit)))),
-        };
+            Ok(Err(error @ kube::Error::UpgradeConnection(_))) if error.to_string().contains("403") => {
+                Err(self.explain_refusal(verb, resource, 403, None, "it cannot be done"))
+            }
+            Ok(Err(error)) => Err(unreachable(launcher_rpc::describe(&error))),
+            Err(_) => Err(unreachable(format!("no answer in {}", text::duration(limit)))),
+        }
+    }
+
+    fn explain_refusal(
+        &self,
+        verb: &str,
+        resource: &str,
+        code: u16,
+        refusal: Option<Refusal>,
+        message: &str,
+    ) -> ApiError {
         let namespace = self.namespace();
         let hint = match code {
             401 => "log in to the cluster again".to_owned(),
@@ -222,7 +182,7 @@ impl Cluster {
             _ => "try again".to_owned(),
         };
         let problem = Problem::new(format!("the cluster refused to {verb} {resource}: {message}")).hint(hint);
-        Err(ApiError { code: Some(code), refusal, problem })
+        ApiError { code: Some(code), refusal, problem }
     }
 
     pub async fn get<K: Object>(&self, name: &str) -> Result<Option<K>, ApiError> {
@@ -233,21 +193,20 @@ impl Cluster {
         Ok(self.call("list", &K::plural(&()), self.api::<K>().list(params)).await?.items)
     }
 
-    /// `None` if one of that name exists.
+    /// Returns `None` if an object of that name exists already.
     pub async fn create<K: Object>(&self, object: &K) -> Result<Option<K>, ApiError> {
-        match self
-            .call("create", &K::plural(&()), self.api::<K>().create(&PostParams::default(), object))
-            .await
-        {
+        let api = self.api::<K>();
+        match self.call("create", &K::plural(&()), api.create(&PostParams::default(), object)).await {
             Err(error) if error.refusal == Some(Refusal::AlreadyExists) => Ok(None),
             created => created.map(Some),
         }
     }
 
-    /// `None` if the object is gone.
+    /// Returns `None` if the object is gone.
     pub async fn patch<K: Object>(&self, name: &str, patch: &Value) -> Result<Option<K>, ApiError> {
-        let (api, params, patch) = (self.api::<K>(), PatchParams::default(), Patch::Merge(patch));
-        unless_gone(self.call("patch", &K::plural(&()), api.patch(name, &params, &patch)).await)
+        let api = self.api::<K>();
+        let params = PatchParams::default();
+        unless_gone(self.call("patch", &K::plural(&()), api.patch(name, &params, &Patch::Merge(patch))).await)
     }
 
     pub async fn delete<K: Object>(&self, name: &str) -> Result<(), ApiError> {
@@ -255,12 +214,12 @@ impl Cluster {
     }
 
     pub async fn delete_with<K: Object>(&self, name: &str, params: &DeleteParams) -> Result<(), ApiError> {
-        unless_gone(self.call("delete", &K::plural(&()), self.api::<K>().delete(name, params)).await)
-            .map(drop)
+        unless_gone(self.call("delete", &K::plural(&()), self.api::<K>().delete(name, params)).await)?;
+        Ok(())
     }
 
-    /// Repeats a call that is safe to repeat while the server is away, for as long as the timeout lasts.
-    pub async fn persist<T, F: Future<Output = Result<T, ApiError>>>(
+    /// Repeats `call` after a transient error or a conflict, until `timeout` has passed. It must be safe to repeat.
+    pub async fn retry<T, F: Future<Output = Result<T, ApiError>>>(
         &self,
         mut call: impl FnMut() -> F,
     ) -> Result<T, ApiError> {

@@ -20,12 +20,13 @@ use launcher_platform::RecordStore;
 use launcher_rpc::Credentials;
 use tonic::transport::Channel;
 
+use crate::api::{ApiError, Cluster};
 use crate::custom::JOB_MANAGER;
 use crate::forwarding::forward;
-use crate::names::{COMPONENT_LABEL, Names};
+use crate::names::{COMPONENT_LABEL, CONTAINER, JOB_ID_LABEL, Names};
 use crate::run::Run;
 use crate::store::ConfigMapStore;
-use crate::{ApiError, CONTAINER, Cluster, JOB_ID_LABEL, diagnosis, printed, store};
+use crate::{diagnosis, printed, store};
 
 pub struct KubernetesDeployer {
     cluster: Cluster,
@@ -43,8 +44,9 @@ impl KubernetesDeployer {
         Self { site: vec![(options::KUBE_NAMESPACE.0.key, cluster.namespace().to_owned())], cluster }
     }
 
-    /// The newest, if a lost one has not gone yet.
-    /// From the API server's cache: this is asked often, and the Job decides whether a JobManager is gone.
+    /// Returns the newest pod, since a lost one may still be listed.
+    ///
+    /// The API server's cache is good enough: this is asked often, and the Job decides whether a JobManager is gone.
     async fn job_manager_pod(&self, id: &JobId) -> Result<Option<Pod>, ApiError> {
         let pods = self.cluster.list::<Pod>(&Names(id).selector(JOB_MANAGER.name).match_any()).await?;
         Ok(pods
@@ -68,10 +70,15 @@ impl Deployer for KubernetesDeployer {
     }
 
     async fn list(&self) -> Result<Vec<Record>, Problem> {
-        let records = format!("{JOB_ID_LABEL},{COMPONENT_LABEL}!={}", printed::COMPONENT);
-        let maps = self.cluster.list::<ConfigMap>(&ListParams::default().labels(&records)).await?;
-        let read = |map| store::read(map).inspect_err(|problem| tracing::warn!("{problem}")).ok();
-        Ok(maps.iter().filter_map(read).map(|stored| stored.record).collect())
+        let selector = format!("{JOB_ID_LABEL},{COMPONENT_LABEL}!={}", printed::COMPONENT);
+        let mut records = Vec::new();
+        for map in self.cluster.list::<ConfigMap>(&ListParams::default().labels(&selector)).await? {
+            match store::read(&map) {
+                Ok(stored) => records.push(stored.record),
+                Err(problem) => tracing::warn!("{problem}"),
+            }
+        }
+        Ok(records)
     }
 
     async fn health(&self, record: &Record) -> Result<Health, Problem> {
@@ -80,7 +87,8 @@ impl Deployer for KubernetesDeployer {
     }
 
     async fn connect(&self, record: &Record, timeout: Duration) -> Result<Channel, Problem> {
-        let (id, port) = (&record.status.id, record.job_manager_port.unwrap_or_default());
+        let id = &record.status.id;
+        let port = record.job_manager_port.unwrap_or_default();
         let name = Names(id).secret(&record.run);
         let (secret, pod) = tokio::try_join!(self.cluster.get::<Secret>(&name), self.job_manager_pod(id))?;
         let mut files = secret.and_then(|secret| secret.data).unwrap_or_default();
@@ -95,13 +103,15 @@ impl Deployer for KubernetesDeployer {
     async fn log(&self, id: &JobId, follow: bool) -> Result<Option<Log>, Problem> {
         let Some(pod) = self.job_manager_pod(id).await? else { return Ok(None) };
         let params = LogParams { container: Some(CONTAINER.to_owned()), follow, ..LogParams::default() };
-        let (api, name) = (self.cluster.api::<Pod>(), pod.name_any());
+        let api = self.cluster.api::<Pod>();
+        let name = pod.name_any();
         let reader = match self.cluster.call("get", "pods/log", api.log_stream(&name, &params)).await {
             // The container has not started, or has just gone.
             Err(error) if matches!(error.code, Some(400 | 404)) => return Ok(None),
             reader => reader?,
         };
         let restarts = diagnosis::main_container(&pod).map_or(0, |container| container.restart_count);
+        // The log ends at the first error.
         let lines = reader.lines().scan((), |(), line| std::future::ready(line.ok())).boxed();
         Ok(Some(Log { source: format!("{name}/{restarts}"), lines }))
     }

@@ -12,7 +12,8 @@ use launcher_storage::STORE_VARIABLES;
 use serde_json::{Value, json};
 
 use crate::json::typed;
-use crate::{CONTAINER, quantity, template};
+use crate::names::CONTAINER;
+use crate::{quantity, template};
 
 /// The options of one kind of pod.
 pub struct Component {
@@ -49,7 +50,7 @@ pub static TASK_MANAGER: Component = Component {
 };
 
 impl Component {
-    /// All that `config` says of such a pod, but for its size.
+    /// Returns the template with the options on top. Options for CPU and memory are left to `sizing`.
     pub fn custom_pod(&self, config: &Config) -> Result<Pod, Problem> {
         self.customize(template::load(config, self.template)?, config)
     }
@@ -57,7 +58,8 @@ impl Component {
     /// Puts the options on top of `pod`.
     pub fn customize(&self, mut pod: Pod, config: &Config) -> Result<Pod, Problem> {
         let mut env: Vec<_> = (self.env)(config).iter().map(literal_variable).collect();
-        let (mut volumes, mut mounts) = (Vec::new(), Vec::new());
+        let mut volumes = Vec::new();
+        let mut mounts = Vec::new();
         let mut mount = |kind: &str, source: Value, path: &str| {
             let name = format!("launcher-mount-{}", volumes.len());
             mounts.push(json!({"name": name, "mountPath": path}));
@@ -71,16 +73,21 @@ impl Component {
                 mount("secret", json!({"secretName": secret}), &path);
             }
         }
-        let own = config.pairs(&options::JOB_MANAGER_ENV);
-        for it in maps(config, &options::SECRET_VARIABLES, &["env", "secret", "key"], &[])? {
-            if self.runs_tasks
-                || (STORE_VARIABLES.contains(&it["env"].as_str()) && !own.contains_key(&it["env"]))
-            {
-                env.push(json!({"name": it["env"], "valueFrom": {"secretKeyRef": {"name": it["secret"], "key": it["key"]}}}));
+        let job_manager_env = config.pairs(&options::JOB_MANAGER_ENV);
+        for variable in maps(config, &options::SECRET_VARIABLES, &["env", "secret", "key"], &[])? {
+            let name = &variable["env"];
+            // The JobManager gets only the credentials for stores, unless it has a value of its own.
+            let job_manager_needs_it =
+                STORE_VARIABLES.contains(&name.as_str()) && !job_manager_env.contains_key(name);
+            if self.runs_tasks || job_manager_needs_it {
+                let source = json!({"secretKeyRef": {"name": variable["secret"], "key": variable["key"]}});
+                env.push(json!({"name": name, "valueFrom": source}));
             }
         }
         let pull_secrets = config.get(&options::PULL_SECRETS).into_iter().map(|name| json!({"name": name}));
-        let image = config.find(&options::TASK_IMAGE).filter(|_| self.runs_tasks).map(|image| image.0);
+        let image =
+            if self.runs_tasks { config.find(&options::TASK_IMAGE).map(|image| image.0) } else { None };
+        let account = if self.runs_tasks { config.find(&options::TASK_MANAGER_ACCOUNT) } else { None };
         pod.merge_from(typed(json!({
             "metadata": {"labels": config.pairs(self.labels), "annotations": config.pairs(self.annotations)},
             "spec": {
@@ -88,11 +95,11 @@ impl Component {
                 "imagePullSecrets": pull_secrets.collect::<Vec<_>>(),
                 "priorityClassName": config.find(&options::PRIORITY_CLASS),
                 "schedulerName": config.find(&options::SCHEDULER),
-                "serviceAccountName": config.find(&options::TASK_MANAGER_ACCOUNT).filter(|_| self.runs_tasks),
+                "serviceAccountName": account,
                 "volumes": volumes,
             },
         })));
-        // A merge would replace the template's.
+        // These are added by hand, because a merge would replace the template's node selector and tolerations.
         let spec = pod.spec.get_or_insert_default();
         spec.node_selector.get_or_insert_default().extend(config.pairs(self.nodes));
         spec.tolerations.get_or_insert_default().extend(self.tolerations(config)?);
@@ -100,16 +107,18 @@ impl Component {
     }
 
     fn tolerations(&self, config: &Config) -> Result<Vec<Toleration>, Problem> {
-        let toleration = |mut pairs: Pairs| {
-            let seconds = pairs.swap_remove("tolerationSeconds").map(|seconds| seconds.parse()).transpose();
-            let problem =
-                |_| Problem::new("`tolerationSeconds` is not a whole number").hint("give one, with no unit");
-            let toleration_seconds =
-                seconds.map_err(|error| config.blame(&self.tolerations.0, problem(error)))?;
-            Ok(Toleration { toleration_seconds, ..typed(json!(pairs)) })
-        };
         let keys = ["key", "operator", "value", "effect", "tolerationSeconds"];
-        maps(config, self.tolerations, &[], &keys)?.into_iter().map(toleration).collect()
+        let mut tolerations = Vec::new();
+        for mut pairs in maps(config, self.tolerations, &[], &keys)? {
+            let seconds = pairs.swap_remove("tolerationSeconds");
+            let Ok(toleration_seconds) = seconds.map(|seconds| seconds.parse()).transpose() else {
+                let problem =
+                    Problem::new("`tolerationSeconds` is not a whole number").hint("give one, with no unit");
+                return Err(config.blame(&self.tolerations.0, problem));
+            };
+            tolerations.push(Toleration { toleration_seconds, ..typed(json!(pairs)) });
+        }
+        Ok(tolerations)
     }
 }
 
@@ -127,14 +136,15 @@ fn mount_paths(config: &Config, option: &Defaulted<Pairs>) -> Result<Pairs, Prob
     Err(config.blame(&option.0, problem.hint(format!("give an absolute path, as in `{name}:/data`"))))
 }
 
-/// A list of maps, each with the `required` keys and with none but the `optional` ones besides.
+/// Reads an option that is a list of maps. Each must have the `required` keys, and may have the `optional` ones.
 pub fn maps(
     config: &Config,
     option: &Defaulted<Vec<Pairs>>,
     required: &[&str],
     optional: &[&str],
 ) -> Result<Vec<Pairs>, Problem> {
-    let (maps, known) = (config.get(option), [required, optional].concat());
+    let maps = config.get(option);
+    let known = [required, optional].concat();
     for map in &maps {
         let problem = if let Some(key) = map.keys().find(|key| !known.contains(&key.as_str())) {
             Problem::new(format!("`{}` has no key `{key}`", option.0.key)).suggest(key, known.iter().copied())
@@ -182,7 +192,8 @@ pub fn mounted_secrets(config: &Config) -> Result<OptionSecrets, Problem> {
         }
     }
     for volume in pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten()) {
-        let mut projected = volume.projected.iter().flat_map(|it| it.sources.iter().flatten());
+        let mut projected =
+            volume.projected.iter().flat_map(|projection| projection.sources.iter().flatten());
         if volume.secret.is_some() || projected.any(|source| source.secret.is_some()) {
             let mounts = container.volume_mounts.iter().flatten().filter(|mount| mount.name == volume.name);
             secrets.paths.extend(mounts.map(|mount| PathBuf::from(&mount.mount_path)));
@@ -192,10 +203,11 @@ pub fn mounted_secrets(config: &Config) -> Result<OptionSecrets, Problem> {
     Ok(secrets)
 }
 
-/// The Secrets of `envFrom`, each with the path at which it is mounted too. A TaskManager has no other way to tell
-/// which of its variables they gave.
+/// Returns the name of each Secret in `envFrom`, and a path at which to mount it as well. Only from those files can a
+/// TaskManager tell which of its variables are secret.
 pub fn env_from_secrets(pod: &Pod) -> Vec<(String, String)> {
-    let sources = our_container(pod).into_iter().flat_map(|container| container.env_from.iter().flatten());
+    let Some(container) = our_container(pod) else { return Vec::new() };
+    let sources = container.env_from.iter().flatten();
     let names = sources.filter_map(|source| Some(source.secret_ref.as_ref()?.name.clone()));
     names.enumerate().map(|(number, name)| (name, format!("/launcher/env-from/{number}"))).collect()
 }
@@ -213,7 +225,7 @@ fn lasting_mounts(pod: &Pod) -> Vec<PathBuf> {
         let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
         volumes.any(|volume| volume.name == name && volume.empty_dir.is_none() && volume.ephemeral.is_none())
     };
-    let mounts =
-        our_container(pod).into_iter().flat_map(|container| container.volume_mounts.iter().flatten());
+    let Some(container) = our_container(pod) else { return Vec::new() };
+    let mounts = container.volume_mounts.iter().flatten();
     mounts.filter(|mount| lasts(&mount.name)).map(|mount| mount.mount_path.clone().into()).collect()
 }

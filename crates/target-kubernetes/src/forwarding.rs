@@ -7,10 +7,10 @@ use launcher_model::Problem;
 use launcher_rpc::Credentials;
 use tonic::transport::Channel;
 
+use crate::api::{ApiError, Cluster};
 use crate::names::PORT_FORWARD;
-use crate::{ApiError, Cluster};
 
-/// A channel to a pod's loopback, through the API server.
+/// Opens a channel to a port on the pod's loopback address.
 pub async fn forward(
     cluster: &Cluster,
     pod: &str,

@@ -20,11 +20,11 @@ pub enum PodRole {
 }
 
 impl PodRole {
-    pub async fn play(self, servers: &dyn Servers) -> anyhow::Result<ExitCode> {
+    pub async fn run(self, servers: &dyn Servers) -> anyhow::Result<ExitCode> {
         match self {
-            Self::PodJobmanager { adopt } => job_manager::job_manager(adopt, servers).await,
+            Self::PodJobmanager { adopt } => job_manager::run(adopt, servers).await,
             Self::PodTaskmanager(arguments) => {
-                task_manager::task_manager(arguments, servers).await?;
+                task_manager::run(arguments, servers).await?;
                 Ok(ExitCode::SUCCESS)
             }
         }

@@ -5,14 +5,15 @@ use kube::ResourceExt;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::Object;
+use crate::api::Object;
 
 /// A field that the type does not have is dropped in silence, so the snapshot tests show every object whole.
 pub fn typed<T: DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).expect("our own objects fit the API's types")
 }
 
-/// Not a controller, and not blocking deletion: either would need more rights, or make the Job count the pod.
+/// The reference is no controller and does not block deletion. Either would need more rights, or make the Job count
+/// the pod as one of its own.
 pub fn owner_reference<K: Object>(owner: &K) -> OwnerReference {
     typed(
         json!({"apiVersion": K::api_version(&()), "kind": K::kind(&()), "name": owner.name_any(), "uid": owner.uid()}),

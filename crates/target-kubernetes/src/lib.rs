@@ -1,6 +1,7 @@
 //! The `k8s-per-job` target. A `batch/v1` Job runs the JobManager, and owns every other object.
 //!
-//! `client` and `in_cluster` are the two sides. They share the other modules, which build and read the objects.
+//! `client` runs where a job is submitted, and `in_cluster` runs in the job's pods. They share the other modules,
+//! which build and read the objects.
 
 mod api;
 mod client;
@@ -9,11 +10,13 @@ mod diagnosis;
 mod forwarding;
 mod in_cluster;
 mod json;
+mod kubeconfig;
 mod names;
 mod objects;
 mod pods;
 mod printed;
 mod quantity;
+mod rbac;
 mod room;
 mod run;
 mod sizing;
@@ -33,7 +36,7 @@ use launcher_platform::Servers;
 pub use crate::api::{ApiError, Cluster, Object};
 pub use crate::client::KubernetesDeployer;
 pub use crate::names::{CONTAINER, JOB_ID_LABEL, OWN_NAME_VARIABLE, PRIVATE_SUFFIX, RUN_ANNOTATION};
-pub use crate::objects::is_half_made;
+pub use crate::objects::is_partly_submitted;
 
 const NAME: &str = "k8s-per-job";
 
@@ -70,7 +73,7 @@ impl Target for Kubernetes {
         })
     }
 
-    /// A remembered context belongs to the remembered kubeconfig.
+    /// A remembered context belongs to the remembered kubeconfig, so another kubeconfig makes it void.
     fn forget_overridden(&self, site: &mut Site, command_line: &Config) {
         if command_line.is_set(&options::KUBE_CONFIG.0) {
             site.shift_remove(options::KUBE_CONTEXT.0.key);
@@ -79,8 +82,13 @@ impl Target for Kubernetes {
 
     fn dry_run(&self, submission: &Submission) -> Result<DryRun, Problem> {
         let id = &submission.spec.id;
-        let needs_client = submission.client_folders().next().is_some();
-        let note = needs_client.then(|| format!("the output comes back to a client; once these are applied, attach one with `launcher run --id {id}`"));
+        let note = if submission.client_folders().next().is_some() {
+            Some(format!(
+                "the output comes back to a client; once these are applied, attach one with `launcher run --id {id}`"
+            ))
+        } else {
+            None
+        };
         Ok(DryRun { objects: objects::describe(submission)?, note })
     }
 
@@ -90,6 +98,6 @@ impl Target for Kubernetes {
 
     fn role<'a>(&self, words: &[OsString], servers: &'a dyn Servers) -> Option<Role<'a>> {
         let role: in_cluster::PodRole = parse_role(words)?;
-        Some(Box::pin(role.play(servers)))
+        Some(Box::pin(role.run(servers)))
     }
 }

@@ -14,20 +14,21 @@ pub const JOB_ID_LABEL: &str = "launcher.dev/job-id";
 pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 pub const DIGEST_ANNOTATION: &str = "launcher.dev/digest";
 pub const RUN_ANNOTATION: &str = "launcher.dev/run";
-/// On pods, which are selected by it.
+/// Pods carry their run as a label, so that they can be selected by it.
 pub const RUN_LABEL: &str = RUN_ANNOTATION;
-/// On a TaskManager's pod, the number of its pool.
+/// This label gives the number of a TaskManager's pool.
 pub const POOL_LABEL: &str = "launcher.dev/pool";
 pub const SUBMITTED_ANNOTATION: &str = "launcher.dev/submitted-at";
-/// Ends the names of a job's own account and Secret.
+/// The names of a job's own service account and Secret end with this.
 pub const PRIVATE_SUFFIX: &str = "-jobmanager";
 pub const SPEC_FILE: &str = "spec.json";
-/// A pod for each pool.
+/// This file in the job's Secret holds a pod template for each pool.
 pub const TASK_MANAGERS_FILE: &str = "taskmanagers.json";
 pub const PORT_FORWARD: &str = "pods/portforward";
+/// The client creates at most this many TaskManagers itself.
 const FIRST_PODS: u32 = 16;
 
-/// The Job's own name is the id.
+/// Derives the names of a job's objects from its id. The Job itself is named by the id alone.
 #[derive(Clone, Copy)]
 pub struct Names<'a>(pub &'a JobId);
 
@@ -36,12 +37,12 @@ impl Names<'_> {
         format!("{}-record", self.0)
     }
 
-    /// Each run has its own: a node would give a rerun the cached Secret of the same name.
+    /// Each run has a Secret of its own, because a node would give a rerun the cached Secret of the same name.
     pub fn secret(self, run: &str) -> String {
         format!("{}-{run}{PRIVATE_SUFFIX}", self.0)
     }
 
-    /// Also the name of its Role and RoleBinding.
+    /// The service account's Role and RoleBinding have this name too.
     pub fn account(self) -> String {
         format!("{}{PRIVATE_SUFFIX}", self.0)
     }
@@ -56,7 +57,7 @@ impl Names<'_> {
         ListParams::default().labels(&format!("{JOB_ID_LABEL}={},{COMPONENT_LABEL}={}", self.0, component))
     }
 
-    /// Those that start with the JobManager, which creates any beyond them.
+    /// The client creates these TaskManagers together with the JobManager, which creates all further ones.
     pub fn first_task_managers(self, spec: &JobSpec) -> Vec<String> {
         (1..=spec.first_task_managers.min(FIRST_PODS))
             .map(|serial| task_manager_name(self.0, 1, serial, 0))

@@ -1,4 +1,6 @@
-//! The two kinds of pod. Each is our defaults, then the user's choices, then what the job cannot do without.
+//! Builds the JobManager's and the TaskManagers' pods.
+//!
+//! A pod has three layers: our defaults, the user's choices on top, and last what the job cannot do without.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -15,18 +17,18 @@ use serde_json::{Value, json};
 use crate::custom::{JOB_MANAGER, TASK_MANAGER, env_from_secrets, our_container};
 use crate::json::typed;
 use crate::names::{
-    COMPONENT_LABEL, JOB_ID_LABEL, Names, OWN_ADDRESS_VARIABLE, POOL_LABEL, RUN_LABEL, SUBMITTED_ANNOTATION,
-    TASK_MANAGER_PORT,
+    COMPONENT_LABEL, CONTAINER, JOB_ID_LABEL, Names, OWN_ADDRESS_VARIABLE, OWN_NAME_VARIABLE, POOL_LABEL,
+    RUN_LABEL, SUBMITTED_ANNOTATION, TASK_MANAGER_PORT,
 };
-use crate::{CONTAINER, OWN_NAME_VARIABLE, sizing};
+use crate::sizing;
 
 pub const JOB_FOLDER: &str = "/launcher/job";
 pub const WORK_FOLDER: &str = "/launcher/work";
 const BINARY_FOLDER: &str = "/launcher/bin";
 pub const SECRETS_FOLDER: &str = "/launcher/secrets";
 const USER: i64 = 9999;
-/// Kubernetes' own five minutes would outlast the job's timeout.
-const NODE_LOSS: Duration = Duration::from_secs(20);
+/// How long a pod stays on a node that is down. Kubernetes' default of five minutes would outlast the job's timeouts.
+const LOST_NODE_TOLERATION: Duration = Duration::from_secs(20);
 
 pub struct Pods<'a> {
     submission: &'a Submission,
@@ -46,26 +48,19 @@ impl<'a> Pods<'a> {
                 "build the launcher's Dockerfile, push the image, and name it with -Dkubernetes.launcher.image.ref=IMAGE or in config.yaml",
             )
         })?;
-        let (policies, wanted) = (["IfNotPresent", "Always", "Never"], config.get(&options::PULL_POLICY));
-        let pull_policy =
-            policies.into_iter().find(|policy| policy.eq_ignore_ascii_case(&wanted)).ok_or_else(|| {
-                config.blame(
-                    &options::PULL_POLICY.0,
-                    Problem::new(format!("unknown pull policy `{wanted}`")).suggest(&wanted, policies),
-                )
-            })?;
+        let pull_policy = pull_policy(config)?;
         Ok(Self { submission, config, run, secret, launcher_image: launcher_image.0, pull_policy })
     }
 
     pub fn job_manager(&self, adopt: bool) -> Result<Pod, Problem> {
         let names = Names(&self.submission.spec.id);
         let custom = JOB_MANAGER.custom_pod(self.config)?;
-        let command: Vec<_> = ["launcher", "internal", "pod-jobmanager"]
-            .into_iter()
-            .chain(adopt.then_some("--adopt"))
-            .collect();
+        let mut command = vec!["launcher", "internal", "pod-jobmanager"];
+        if adopt {
+            command.push("--adopt");
+        }
         let has_own_probe = our_container(&custom).is_some_and(|ours| ours.liveness_probe.is_some());
-        let probe = (!has_own_probe).then(|| self.liveness_probe());
+        let probe = if has_own_probe { None } else { Some(self.liveness_probe()) };
         let required = json!({
             // A crash restarts the container at once; Kubernetes replaces a pod only after a pause.
             "restartPolicy": "OnFailure",
@@ -75,7 +70,7 @@ impl<'a> Pods<'a> {
                 "name": CONTAINER,
                 "image": self.launcher_image,
                 "command": command,
-                "env": identity(OWN_NAME_VARIABLE),
+                "env": identity_variables(OWN_NAME_VARIABLE),
                 "livenessProbe": probe,
                 "resources": sizing::job_manager(self.submission, &custom),
                 "volumeMounts": [mount("job", JOB_FOLDER), mount("work", WORK_FOLDER)],
@@ -86,14 +81,14 @@ impl<'a> Pods<'a> {
             ],
         });
         let mut pod = self.compose(JOB_MANAGER.name, custom, required);
-        leave_lost_node(&mut pod, NODE_LOSS);
+        tolerate_lost_node(&mut pod, LOST_NODE_TOLERATION);
         if let Some(ports) = self.submission.spec.settings.metrics_ports.first() {
-            pod.merge_from(scraped_at(*ports.start()));
+            pod.merge_from(metrics_overlay(*ports.start()));
         }
         Ok(pod)
     }
 
-    /// Has the kubelet restart a JobManager that stands still. It opens no port.
+    /// The probe has the kubelet restart a JobManager that hangs. It checks a file, so it needs no open port.
     fn liveness_probe(&self) -> Value {
         let period = liveness::SHORTEST_TIMEOUT.as_secs();
         let timeout = liveness::timeout(&self.submission.spec.settings).as_secs();
@@ -106,7 +101,7 @@ impl<'a> Pods<'a> {
         })
     }
 
-    /// Without a name.
+    /// Returns the template for a pool's pods, which has no name yet.
     pub fn task_manager(&self, pool_id: PoolId) -> Result<Pod, Problem> {
         let pool = &self.submission.spec.settings.pools[pool_id];
         let custom = TASK_MANAGER.custom_pod(self.config)?;
@@ -131,8 +126,10 @@ impl<'a> Pods<'a> {
             mounts.push(mount(&format!("env-from-{number}"), &path));
             volumes.push(json!({"name": format!("launcher-env-from-{number}"), "secret": {"secretName": secret, "optional": true}}));
         }
-        let (mut binary, mut init_containers) = ("launcher".to_owned(), None);
+        let mut binary = "launcher".to_owned();
+        let mut init_containers = None;
         let resources = sizing::task_manager(self.config, &custom, pool);
+        // The user's image lacks our binary, so an init container copies it in.
         if *image != self.launcher_image {
             binary = format!("{BINARY_FOLDER}/launcher");
             mounts.push(mount("bin", BINARY_FOLDER));
@@ -161,7 +158,7 @@ impl<'a> Pods<'a> {
                 "name": CONTAINER,
                 "image": image,
                 "command": command,
-                "env": identity(NAME_VARIABLE),
+                "env": identity_variables(NAME_VARIABLE),
                 "ports": [{"name": "rpc", "containerPort": TASK_MANAGER_PORT}],
                 "resources": resources,
                 "volumeMounts": mounts,
@@ -171,26 +168,32 @@ impl<'a> Pods<'a> {
         let mut pod = self.compose(TASK_MANAGER.name, custom, required);
         pod.metadata.labels.get_or_insert_default().insert(POOL_LABEL.to_owned(), pool_id.to_string());
         // Heartbeats find a lost node sooner, but a pod that was still starting there gives none.
-        leave_lost_node(&mut pod, NODE_LOSS.max(self.submission.spec.settings.heartbeat_timeout));
+        tolerate_lost_node(
+            &mut pod,
+            LOST_NODE_TOLERATION.max(self.submission.spec.settings.heartbeat_timeout),
+        );
         Ok(pod)
     }
 
-    /// Optional, so that a missing secret fails the job by name and does not leave the pod pending.
+    /// The Secrets are optional, so that a missing one fails the job with its name and does not leave the pod pending.
     fn secrets_volume(&self) -> Option<Value> {
         let mut keys: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
         for (name, key) in self.submission.plan().stages.iter().flat_map(|stage| stage.secrets()) {
             keys.entry(name).or_default().insert(key);
         }
-        let source = |(name, keys): (&&str, &BTreeSet<&str>)| {
+        if keys.is_empty() {
+            return None;
+        }
+        let mut sources = Vec::new();
+        for (name, keys) in keys {
             let items: Vec<_> =
                 keys.iter().map(|key| json!({"key": key, "path": format!("{name}/{key}")})).collect();
-            json!({"secret": {"name": name, "items": items, "optional": true}})
-        };
-        let sources: Vec<_> = keys.iter().map(source).collect();
-        (!sources.is_empty()).then(|| json!({"name": "launcher-secrets", "projected": {"sources": sources}}))
+            sources.push(json!({"secret": {"name": name, "items": items, "optional": true}}));
+        }
+        Some(json!({"name": "launcher-secrets", "projected": {"sources": sources}}))
     }
 
-    /// These meet the `restricted` pod security standard.
+    /// These defaults meet the `restricted` pod security standard.
     fn container_defaults(&self) -> Value {
         json!({
             "name": CONTAINER,
@@ -205,9 +208,11 @@ impl<'a> Pods<'a> {
         let mut container = self.container_defaults();
         container["env"] = json!([{"name": "HOME", "value": WORK_FOLDER}]);
         let siblings = json!({"matchLabels": {JOB_ID_LABEL: spec.id, COMPONENT_LABEL: component}});
-        let spread = (component == TASK_MANAGER.name).then(|| {
+        let spread = if component == TASK_MANAGER.name {
             json!([{"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": siblings}])
-        });
+        } else {
+            Value::Null
+        };
         let defaults = json!({"annotations": {"kubectl.kubernetes.io/default-container": CONTAINER}});
         let mut pod: Pod = typed(json!({"metadata": defaults, "spec": {
             "containers": [container],
@@ -224,31 +229,45 @@ impl<'a> Pods<'a> {
         pod.merge_from(typed(
             json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": required}),
         ));
-        (pod.metadata.name, pod.metadata.namespace, pod.status) = (None, None, None);
+        pod.metadata.name = None;
+        pod.metadata.namespace = None;
+        pod.status = None;
 
         let pod_spec = pod.spec.get_or_insert_default();
-        let users = pod_spec
+        let mut users = pod_spec
             .containers
             .iter()
             .filter_map(|container| container.security_context.as_ref()?.run_as_user);
-        let wants_root = users.into_iter().any(|user| user == 0);
+        let wants_root = users.any(|user| user == 0);
         let security = pod_spec.security_context.get_or_insert_default();
         security.run_as_non_root.get_or_insert(!wants_root && security.run_as_user != Some(0));
         pod
     }
 }
 
-/// Not with an init container, which the kubelet reports first, and with it the IP.
-/// Nor with a sidecar or a start hook, which tasks may count on: only the report says that those have started.
+fn pull_policy(config: &Config) -> Result<&'static str, Problem> {
+    const POLICIES: [&str; 3] = ["IfNotPresent", "Always", "Never"];
+    let wanted = config.get(&options::PULL_POLICY);
+    if let Some(policy) = POLICIES.into_iter().find(|policy| policy.eq_ignore_ascii_case(&wanted)) {
+        return Ok(policy);
+    }
+    let problem = Problem::new(format!("unknown pull policy `{wanted}`")).suggest(&wanted, POLICIES);
+    Err(config.blame(&options::PULL_POLICY.0, problem))
+}
+
+/// Whether it is safe and useful to give the pod tasks before the kubelet has reported it as running.
+///
+/// With an init container it is of no use, because the kubelet reports the IP along with that container. With a
+/// sidecar or a start hook it is unsafe: tasks may count on those, and only the report says that they have started.
 pub fn may_work_unreported(pod: &Pod) -> bool {
     let Some(spec) = &pod.spec else { return false };
     let [only] = spec.containers.as_slice() else { return false };
-    spec.init_containers.iter().all(Vec::is_empty)
-        && only.lifecycle.iter().all(|hooks| hooks.post_start.is_none())
+    spec.init_containers.as_ref().is_none_or(Vec::is_empty)
+        && only.lifecycle.as_ref().is_none_or(|hooks| hooks.post_start.is_none())
 }
 
 /// Has Kubernetes evict the pod once its node has counted as down for so long, unless the user chose otherwise.
-fn leave_lost_node(pod: &mut Pod, after: Duration) {
+fn tolerate_lost_node(pod: &mut Pod, after: Duration) {
     let tolerations = pod.spec.get_or_insert_default().tolerations.get_or_insert_default();
     for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
         if tolerations.iter().all(|toleration| toleration.key.as_deref() != Some(key)) {
@@ -259,8 +278,8 @@ fn leave_lost_node(pod: &mut Pod, after: Duration) {
     }
 }
 
-/// For a PodMonitor, which goes by the port's name, and for a Prometheus that goes by annotations.
-fn scraped_at(port: u16) -> Pod {
+/// Declares the metrics port twice: a PodMonitor goes by the port's name, and a plain Prometheus by annotations.
+fn metrics_overlay(port: u16) -> Pod {
     typed(json!({
         "metadata": {"annotations": {"prometheus.io/scrape": "true", "prometheus.io/port": port.to_string()}},
         "spec": {"containers": [{
@@ -274,7 +293,8 @@ fn mount(volume: &str, path: &str) -> Value {
     json!({"name": format!("launcher-{volume}"), "mountPath": path})
 }
 
-fn identity(name_variable: &str) -> Value {
+/// Returns the variables that tell a process its pod's name and IP.
+fn identity_variables(name_variable: &str) -> Value {
     let field = |variable, path| json!({"name": variable, "valueFrom": {"fieldRef": {"fieldPath": path}}});
     json!([field(name_variable, "metadata.name"), field(OWN_ADDRESS_VARIABLE, "status.podIP")])
 }

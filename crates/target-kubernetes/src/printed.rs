@@ -1,4 +1,4 @@
-//! What a job printed, in pieces that its Job owns: ConfigMaps, or Secrets if the result holds one of the job's.
+//! Stores what a job printed, in pieces that its Job owns. They are ConfigMaps, or Secrets if the text holds a secret.
 
 use std::fs::File;
 use std::io::{Seek, Write};
@@ -19,13 +19,13 @@ use crate::names::{COMPONENT_LABEL, Names};
 
 /// The value of the component label, by which a listing of records leaves the pieces out.
 pub const COMPONENT: &str = "printed";
-/// All of it lies in etcd for as long as the record.
+/// The limit is low because the pieces stay in etcd for as long as the record does.
 const LIMIT: u64 = 8 << 20;
 /// An object holds 1 MiB at most.
 const PIECE_BYTES: usize = 1000 << 10;
 const KEY: &str = "printed.zst";
 
-pub struct Pieces {
+pub struct PieceStore {
     pub cluster: Cluster,
     pub job: Job,
 }
@@ -34,14 +34,14 @@ fn piece_name(record: &Record, copy: &PrintedCopy, number: usize) -> String {
     format!("{}-{}-printed-{}-{number}", record.status.id, record.run, copy.digest)
 }
 
-impl Pieces {
+impl PieceStore {
     async fn create<K: Object>(&self, piece: K) -> Result<(), ApiError> {
-        self.cluster.persist(|| self.cluster.create(&piece)).await.map(drop)
+        self.cluster.retry(|| self.cluster.create(&piece)).await.map(drop)
     }
 }
 
 #[async_trait]
-impl PrintedStore for Pieces {
+impl PrintedStore for PieceStore {
     fn limit(&self) -> u64 {
         LIMIT
     }
@@ -56,13 +56,11 @@ impl PrintedStore for Pieces {
                 json!({"name": name, "labels": labels, "ownerReferences": [owner_reference(&self.job)]});
             let data = json!({KEY: ByteString(piece.to_vec())});
             if record.printed.holds_secret {
-                self.create::<Secret>(typed(json!({"metadata": metadata, "immutable": true, "data": data})))
-                    .await?;
+                let secret = json!({"metadata": metadata, "immutable": true, "data": data});
+                self.create::<Secret>(typed(secret)).await?;
             } else {
-                self.create::<ConfigMap>(typed(
-                    json!({"metadata": metadata, "immutable": true, "binaryData": data}),
-                ))
-                .await?;
+                let map = json!({"metadata": metadata, "immutable": true, "binaryData": data});
+                self.create::<ConfigMap>(typed(map)).await?;
             }
         }
         Ok(())
@@ -74,9 +72,9 @@ pub async fn fetch(cluster: &Cluster, record: &Record, copy: &PrintedCopy) -> Re
     for number in 0..(copy.len as usize).div_ceil(PIECE_BYTES) {
         let name = piece_name(record, copy, number);
         let data = if record.printed.holds_secret {
-            cluster.persist(|| cluster.get::<Secret>(&name)).await?.and_then(|secret| secret.data)
+            cluster.retry(|| cluster.get::<Secret>(&name)).await?.and_then(|secret| secret.data)
         } else {
-            cluster.persist(|| cluster.get::<ConfigMap>(&name)).await?.and_then(|map| map.binary_data)
+            cluster.retry(|| cluster.get::<ConfigMap>(&name)).await?.and_then(|map| map.binary_data)
         };
         let piece = data.and_then(|mut data| data.remove(KEY));
         let piece = piece.ok_or_else(|| cannot_fetch_printed(format!("{name} has been deleted")))?;

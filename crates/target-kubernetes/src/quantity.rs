@@ -6,7 +6,7 @@ const BINARY_SUFFIXES: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 const DECIMAL_SUFFIXES: [(&str, i32); 9] =
     [("n", -9), ("u", -6), ("m", -3), ("k", 3), ("M", 6), ("G", 9), ("T", 12), ("P", 15), ("E", 18)];
 
-/// In bytes or cores. `None` if Kubernetes would refuse it.
+/// Returns bytes or cores, or `None` if Kubernetes would refuse the quantity.
 pub fn value_of(quantity: &Quantity) -> Option<f64> {
     let text = quantity.0.trim();
     let number_len = text.find(|c: char| !c.is_ascii_digit() && !"+-.".contains(c)).unwrap_or(text.len());

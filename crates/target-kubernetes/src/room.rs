@@ -1,3 +1,5 @@
+//! Resolves the deadlock of jobs that compete for room in a quota or a cluster.
+//!
 //! JobManagers that arrive together can fill a quota or a cluster, and leave no room for any TaskManager.
 //! So one that has nothing to lose steps aside for an earlier job, and Kubernetes brings it back after a pause.
 
@@ -21,7 +23,7 @@ use crate::diagnosis;
 use crate::names::{COMPONENT_LABEL, JOB_ID_LABEL, SUBMITTED_ANNOTATION};
 use crate::run::patch_job;
 
-/// On the Job while its JobManager is away: the job that it made room for.
+/// While a JobManager is away, this annotation on its Job names the job that it made room for.
 pub const ASIDE_ANNOTATION: &str = "launcher.dev/made-room-for";
 
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
@@ -30,24 +32,26 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(16);
 const SHORTEST_ABSENCE: Duration = Duration::from_secs(10);
 const LONGEST_ABSENCE: Duration = Duration::from_secs(600);
 
-/// What a JobManager has seen of its own TaskManagers.
+/// Tracks whether a JobManager's own TaskManagers find room.
 #[derive(Default)]
-pub struct Need {
+pub struct Shortage {
     lacks_room: AtomicBool,
     has_had_one: AtomicBool,
 }
 
-impl Need {
+impl Shortage {
     pub fn note_refusal(&self) {
         self.lacks_room.store(true, Relaxed);
     }
 
     pub fn note_task_manager(&self, pod: &Pod) {
-        let is_room = |why: &str| why.contains("Insufficient") || why.contains("Too many pods");
-        self.lacks_room.store(diagnosis::why_unscheduled(pod).is_some_and(is_room), Relaxed);
+        let lacks_room = diagnosis::why_unscheduled(pod)
+            .is_some_and(|why| why.contains("Insufficient") || why.contains("Too many pods"));
+        self.lacks_room.store(lacks_room, Relaxed);
         self.has_had_one.fetch_or(is_placed(pod), Relaxed);
     }
 
+    /// A job that has never had a TaskManager loses no work by stepping aside.
     fn is_pressing(&self) -> bool {
         self.lacks_room.load(Relaxed) && !self.has_had_one.load(Relaxed)
     }
@@ -62,44 +66,63 @@ pub fn is_placed(pod: &Pod) -> bool {
 }
 
 /// Resolves, with the earlier job's id, when this job should step aside.
-pub async fn await_turn_to_leave(cluster: &Cluster, id: &JobId, need: Arc<Need>) -> String {
-    let (mut pause, everyone) = (FIRST_PAUSE, ListParams::default().labels(JOB_ID_LABEL).match_any());
+pub async fn await_turn_to_leave(cluster: &Cluster, id: &JobId, shortage: Arc<Shortage>) -> String {
+    let all_jobs = ListParams::default().labels(JOB_ID_LABEL).match_any();
+    let mut pause = FIRST_PAUSE;
     loop {
         tokio::time::sleep(pause).await;
-        if need.is_pressing() {
-            let pods = cluster.list::<Pod>(&everyone).await.unwrap_or_default();
+        if !shortage.is_pressing() {
+            continue;
+        }
+        let pods = cluster.list::<Pod>(&all_jobs).await.unwrap_or_default();
+        if let Some(claim) = earlier_claim(&pods, id) {
             // While others are at work, room is likely to come free by itself.
-            let earlier =
-                earlier_claim(&pods, id).filter(|claim| !claim.others_work || pause == LONGEST_PAUSE);
-            if let Some(claim) = earlier.filter(|_| need.is_pressing()) {
+            let is_worth_waiting = claim.others_work && pause < LONGEST_PAUSE;
+            // A TaskManager may have found room while the pods were listed.
+            if !is_worth_waiting && shortage.is_pressing() {
                 return claim.job;
             }
-            pause = (pause * 2).min(LONGEST_PAUSE);
         }
+        pause = (pause * 2).min(LONGEST_PAUSE);
     }
 }
 
+/// An earlier job's claim to the room.
 #[derive(Debug, PartialEq)]
 struct Claim {
     job: String,
+    /// Whether some job has both kinds of pod, and so will end and free its room.
     others_work: bool,
 }
 
-/// The earliest job that has room for only one of its two kinds of pod, unless that is `own`.
+/// Which of one job's pods have a node.
+#[derive(Default)]
+struct PlacedPods {
+    submitted_at: Option<Timestamp>,
+    has_job_manager: bool,
+    has_task_manager: bool,
+}
+
+/// Finds the earliest job that has room for only one of its two kinds of pod. Returns `None` if that is `own`.
 fn earlier_claim(pods: &[Pod], own: &JobId) -> Option<Claim> {
-    let mut jobs: BTreeMap<&str, (Option<Timestamp>, bool, bool)> = BTreeMap::new();
+    let mut jobs: BTreeMap<&str, PlacedPods> = BTreeMap::new();
     for pod in pods.iter().filter(|pod| is_placed(pod)) {
         let label = |key| pod.labels().get(key).map_or("", String::as_str);
-        let (submitted, has_job_manager, has_task_manager) = jobs.entry(label(JOB_ID_LABEL)).or_default();
-        *submitted =
-            submitted.or(pod.annotations().get(SUBMITTED_ANNOTATION).and_then(|time| time.parse().ok()));
-        *has_job_manager |= label(COMPONENT_LABEL) == JOB_MANAGER.name;
-        *has_task_manager |= label(COMPONENT_LABEL) == TASK_MANAGER.name;
+        let placed = jobs.entry(label(JOB_ID_LABEL)).or_default();
+        if placed.submitted_at.is_none() {
+            placed.submitted_at =
+                pod.annotations().get(SUBMITTED_ANNOTATION).and_then(|time| time.parse().ok());
+        }
+        placed.has_job_manager |= label(COMPONENT_LABEL) == JOB_MANAGER.name;
+        placed.has_task_manager |= label(COMPONENT_LABEL) == TASK_MANAGER.name;
     }
-    let others_work = jobs.values().any(|&(_, manager, worker)| manager && worker);
-    let halves = jobs.iter().filter(|(_, (_, manager, worker))| manager != worker);
-    let (_, first) = halves.filter_map(|(&job, &(submitted, ..))| Some((submitted?, job))).min()?;
-    (first != own.as_str()).then(|| Claim { job: first.to_owned(), others_work })
+    let others_work = jobs.values().any(|placed| placed.has_job_manager && placed.has_task_manager);
+    let incomplete = jobs.iter().filter(|(_, placed)| placed.has_job_manager != placed.has_task_manager);
+    let (_, earliest) = incomplete.filter_map(|(&job, placed)| Some((placed.submitted_at?, job))).min()?;
+    if earliest == own.as_str() {
+        return None;
+    }
+    Some(Claim { job: earliest.to_owned(), others_work })
 }
 
 /// How much longer than at first Kubernetes will wait before it replaces the Job's next lost pod.
@@ -108,7 +131,7 @@ pub fn replacement_delay(job: &Job) -> Duration {
     (SHORTEST_ABSENCE * (1 << losses)).min(LONGEST_ABSENCE) - SHORTEST_ABSENCE
 }
 
-/// The absence counts neither as a restart nor against the Job's deadline.
+/// Patches the Job so that its JobManager's absence counts neither as a restart nor against the deadline.
 pub async fn announce_absence(
     cluster: &Cluster,
     job: &Job,
@@ -141,7 +164,7 @@ mod tests {
     #[test]
     fn all_give_way_to_the_earliest_job_that_lacks_a_kind_of_pod() {
         let claim = |pods: &[Pod], own: &str| {
-            earlier_claim(pods, &own.parse().unwrap()).map(|it| (it.job, it.others_work))
+            earlier_claim(pods, &own.parse().unwrap()).map(|claim| (claim.job, claim.others_work))
         };
         let mut pods = vec![
             pod("z", 1, "jobmanager", Some("node")),

@@ -1,4 +1,4 @@
-//! Changing the objects of one run. A rerun's have the same names, so each change names the very object that it means.
+//! Changes the objects of one run. A rerun's objects have the same names, so each change also gives the UID.
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
@@ -19,13 +19,13 @@ pub struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// `None` if it is gone, or another run has the id by now.
+    /// Returns `None` if the Job is gone, or another run has the id by now.
     pub async fn job(self) -> Result<Option<Job>, ApiError> {
         let job = self.cluster.get::<Job>(self.id.as_str()).await?;
         Ok(job.filter(|job| job.annotations().get(RUN_ANNOTATION).is_some_and(|run| run == self.name)))
     }
 
-    /// Those that name no other run.
+    /// Leaves out the pods whose label names another run.
     pub async fn pods(self, component: &Component) -> Result<Vec<Pod>, ApiError> {
         let mut pods = self.cluster.list::<Pod>(&Names(self.id).selector(component.name)).await?;
         pods.retain(|pod| pod.labels().get(RUN_LABEL).is_none_or(|run| run == self.name));

@@ -1,4 +1,9 @@
-//! A container's requests and limits: a stage's `resources`, else options, else the template, else defaults.
+//! A container's requests and limits.
+//!
+//! A stage's `resources` win over an option, an option wins over the pod template, and that wins over the default.
+
+#[cfg(test)]
+mod tests;
 
 use k8s_openapi::api::core::v1::{Pod, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
@@ -13,10 +18,10 @@ use crate::quantity;
 struct Share {
     name: &'static str,
     request: f64,
-    /// Otherwise `request` is only a default.
+    /// Whether a stage or an option gives `request`. If not, it is a default, which the template overrides.
     is_chosen: bool,
     limit_factor: Option<f64>,
-    spell: fn(f64) -> String,
+    format: fn(f64) -> String,
 }
 
 pub fn job_manager(submission: &Submission, template: &Pod) -> ResourceRequirements {
@@ -44,30 +49,29 @@ pub fn job_manager(submission: &Submission, template: &Pod) -> ResourceRequireme
 pub fn task_manager(config: &Config, template: &Pod, pool: &Pool) -> ResourceRequirements {
     let cores = pool.needs.cpu.or(config.find(&options::TASK_MANAGER_CPU).map(|cores| cores.0));
     let is_memory_chosen = pool.needs.memory.is_some() || config.is_set(&options::TASK_MANAGER_MEMORY.0);
-    let mut resources = apply(
-        template,
-        [
-            cpu(
-                cores.unwrap_or(0.5 * f64::from(pool.slots)),
-                cores.is_some(),
-                config.find(&options::TASK_MANAGER_CPU_FACTOR),
-            ),
-            memory(pool.memory, is_memory_chosen, config.find(&options::TASK_MANAGER_MEMORY_FACTOR)),
-        ],
-    );
-    let disk = config.find(&options::TASK_MANAGER_DISK).map(|disk| mebibytes(disk.0 as f64));
-    let gpus = pool.needs.gpu.or(config.find(&options::GPUS)).map(|gpus| gpus.to_string());
-    for (name, amount) in [("ephemeral-storage".to_owned(), disk), (config.get(&options::GPU_RESOURCE), gpus)]
-    {
-        let Some(amount) = amount else { continue };
-        for sizes in [&mut resources.requests, &mut resources.limits] {
-            sizes.get_or_insert_default().insert(name.clone(), Quantity(amount.clone()));
-        }
+    let default_cores = 0.5 * f64::from(pool.slots);
+    let cpu_factor = config.find(&options::TASK_MANAGER_CPU_FACTOR);
+    let memory_factor = config.find(&options::TASK_MANAGER_MEMORY_FACTOR);
+    let shares = [
+        cpu(cores.unwrap_or(default_cores), cores.is_some(), cpu_factor),
+        memory(pool.memory, is_memory_chosen, memory_factor),
+    ];
+    let mut resources = apply(template, shares);
+    if let Some(disk) = config.find(&options::TASK_MANAGER_DISK) {
+        set_request_and_limit(&mut resources, "ephemeral-storage", mebibytes(disk.0 as f64));
+    }
+    if let Some(gpus) = pool.needs.gpu.or(config.find(&options::GPUS)) {
+        set_request_and_limit(&mut resources, &config.get(&options::GPU_RESOURCE), gpus.to_string());
     }
     resources
 }
 
-/// For an init container. A quota may insist on these, and they add nothing to the pod's size.
+fn set_request_and_limit(resources: &mut ResourceRequirements, name: &str, amount: String) {
+    resources.requests.get_or_insert_default().insert(name.to_owned(), Quantity(amount.clone()));
+    resources.limits.get_or_insert_default().insert(name.to_owned(), Quantity(amount));
+}
+
+/// Sizes an init container like the main one. A quota may insist on sizes, and equal ones do not enlarge the pod.
 pub fn without_devices(resources: &ResourceRequirements) -> ResourceRequirements {
     let mut kept = ResourceRequirements { claims: None, ..resources.clone() };
     for sizes in kept.requests.iter_mut().chain(&mut kept.limits) {
@@ -77,13 +81,7 @@ pub fn without_devices(resources: &ResourceRequirements) -> ResourceRequirements
 }
 
 fn cpu(request: f64, is_chosen: bool, limit_factor: Option<f64>) -> Share {
-    Share {
-        name: "cpu",
-        request,
-        is_chosen,
-        limit_factor,
-        spell: |cores| format!("{}m", (cores * 1000.0).round().max(1.0)),
-    }
+    Share { name: "cpu", request, is_chosen, limit_factor, format: millicores }
 }
 
 fn memory(bytes: u64, is_chosen: bool, limit_factor: Option<f64>) -> Share {
@@ -92,8 +90,12 @@ fn memory(bytes: u64, is_chosen: bool, limit_factor: Option<f64>) -> Share {
         request: bytes as f64,
         is_chosen,
         limit_factor: limit_factor.or(Some(1.0)),
-        spell: mebibytes,
+        format: mebibytes,
     }
+}
+
+fn millicores(cores: f64) -> String {
+    format!("{}m", (cores * 1000.0).round().max(1.0))
 }
 
 fn mebibytes(bytes: f64) -> String {
@@ -103,16 +105,19 @@ fn mebibytes(bytes: f64) -> String {
 fn apply(template: &Pod, shares: [Share; 2]) -> ResourceRequirements {
     let mut resources =
         our_container(template).and_then(|container| container.resources.clone()).unwrap_or_default();
-    let (requests, limits) =
-        (resources.requests.get_or_insert_default(), resources.limits.get_or_insert_default());
-    for Share { name, request, is_chosen, limit_factor, spell } in shares {
-        if is_chosen || !(requests.contains_key(name) || limits.contains_key(name)) {
-            requests.insert(name.to_owned(), Quantity(spell(request)));
+    let requests = resources.requests.get_or_insert_default();
+    let limits = resources.limits.get_or_insert_default();
+    for Share { name, request, is_chosen, limit_factor, format } in shares {
+        let is_in_template = requests.contains_key(name) || limits.contains_key(name);
+        if is_in_template && !is_chosen {
+            continue;
+        }
+        requests.insert(name.to_owned(), Quantity(format(request)));
+        if let Some(factor) = limit_factor {
+            limits.insert(name.to_owned(), Quantity(format(request * factor)));
+        } else if limits.get(name).and_then(quantity::value_of).is_some_and(|limit| limit < request) {
             // The API server refuses a limit below the request.
-            let is_exceeded =
-                limits.get(name).and_then(quantity::value_of).is_some_and(|limit| limit < request);
-            let limit_factor = limit_factor.or(is_exceeded.then_some(1.0));
-            limits.extend(limit_factor.map(|factor| (name.to_owned(), Quantity(spell(request * factor)))));
+            limits.insert(name.to_owned(), Quantity(format(request)));
         }
     }
     resources

@@ -1,3 +1,5 @@
+//! Keeps a job's record in a ConfigMap, whose resource version makes each write a compare-and-swap.
+
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -42,9 +44,8 @@ impl RecordStore for ConfigMapStore {
     }
 
     fn watch(&self) -> BoxStream<'static, Record> {
-        let maps = self
-            .cluster
-            .watch::<ConfigMap>(watcher::Config::default().fields(&format!("metadata.name={}", self.name)));
+        let selection = watcher::Config::default().fields(&format!("metadata.name={}", self.name));
+        let maps = self.cluster.watch::<ConfigMap>(selection);
         maps.applied_objects().filter_map(async |map| Some(read(&map.ok()?).ok()?.record)).boxed()
     }
 

@@ -1,4 +1,4 @@
-//! Users' pod templates.
+//! Reads users' pod templates, and refuses fields that a pod does not have.
 
 use std::path::PathBuf;
 
@@ -9,12 +9,12 @@ use launcher_config::yaml::{Document, Node};
 use launcher_model::Problem;
 use serde_json::Value;
 
-use crate::CONTAINER;
+use crate::names::CONTAINER;
 
 /// What Flink's templates call the container.
 const FLINK_CONTAINER: &str = "flink-main-container";
 
-/// The role's own template, else the default one, else an empty pod.
+/// Loads the template that `own` names, or else the default template. Without either, the pod is empty.
 pub fn load(config: &Config, own: &Optional<PathBuf>) -> Result<Pod, Problem> {
     let Some(file) = config.path(own).or_else(|| config.path(&options::POD_TEMPLATE)) else {
         return Ok(Pod::default());
@@ -48,7 +48,11 @@ pub fn parse(document: &Document) -> Result<Pod, Problem> {
 fn quote_quantities(value: &mut Value, is_quantity: bool) {
     match value {
         Value::Number(number) if is_quantity => *value = number.to_string().into(),
-        Value::Array(items) => items.iter_mut().for_each(|item| quote_quantities(item, false)),
+        Value::Array(items) => {
+            for item in items {
+                quote_quantities(item, false);
+            }
+        }
         Value::Object(fields) => {
             for (key, field) in fields {
                 quote_quantities(field, is_quantity || key == "requests" || key == "limits");
@@ -61,13 +65,14 @@ fn quote_quantities(value: &mut Value, is_quantity: bool) {
 /// The API's types drop a field that they do not know, which would hide a typo.
 fn refuse_unknown_fields(written: &Node<'_>, understood: &Value) -> Result<(), Problem> {
     for (key, field) in written.as_map().unwrap_or_default().iter().filter(|(_, field)| !field.is_null()) {
-        let unknown = || {
-            field
-                .problem(format!("a pod has no field `{key}` here"))
-                .hint("`kubectl explain pod.spec` describes the fields")
+        let Some(understood) = understood.get(key) else {
+            let problem = field.problem(format!("a pod has no field `{key}` here"));
+            return Err(problem.hint("`kubectl explain pod.spec` describes the fields"));
         };
-        refuse_unknown_fields(field, understood.get(key).ok_or_else(unknown)?)?;
+        refuse_unknown_fields(field, understood)?;
     }
-    let items = written.as_list().unwrap_or_default();
-    items.iter().enumerate().try_for_each(|(index, item)| refuse_unknown_fields(item, &understood[index]))
+    for (index, item) in written.as_list().unwrap_or_default().iter().enumerate() {
+        refuse_unknown_fields(item, &understood[index])?;
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::batch::v1::{Job, JobCondition};
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::ResourceExt;
 use kube::api::ListParams;
@@ -11,11 +11,12 @@ use launcher_deployer::Health;
 use launcher_model::{Record, Wait};
 use launcher_platform::InstanceState;
 
-use crate::diagnosis::{failure, instance_state};
+use crate::api::{ApiError, Cluster};
+use crate::diagnosis::{instance_state, terminal_condition};
+use crate::objects::is_partly_submitted;
 use crate::room::ASIDE_ANNOTATION;
-use crate::{ApiError, Cluster, is_half_made};
 
-/// A start that is no slower is not worth a search of the events, which reads all that the namespace has.
+/// Events are searched only once a start has taken this long, because the search reads all of the namespace's.
 const ORDINARY_START: Duration = Duration::from_secs(3);
 
 pub async fn health(
@@ -32,38 +33,47 @@ pub async fn health(
     let Some(job) = cluster.get::<Job>(record.status.id.as_str()).await? else {
         return Ok(Health::Held("its Job does not exist".to_owned()));
     };
-    let Some(failure) = failure(&job) else {
-        if let Some(earlier) = job.annotations().get(ASIDE_ANNOTATION) {
-            return Ok(Health::Held(format!(
-                "room is short, so it has stepped aside for the earlier job {earlier}"
-            )));
-        }
-        let obstacle = match obstacle {
-            None if is_half_made(&job) => {
-                Some("its submission is not complete; run the same command with this `--id`".to_owned())
-            }
-            None if Timestamp::now() < record.status.submitted_at + ORDINARY_START => None,
-            None => last_warning(cluster, &job, job_manager.as_ref()).await,
-            known => known,
-        };
-        let pause = (job_manager.is_none() && record.epoch > 0)
-            .then(|| "Kubernetes replaces a lost pod after a pause".to_owned());
-        return Ok(obstacle.or(pause).map_or(Health::Running, Health::Held));
-    };
-    let summary = match failure.reason.as_deref() {
+    if let Some(condition) = terminal_condition(&job) {
+        return Ok(Health::Gone(why_gone(cluster, record, &job, condition).await));
+    }
+    if let Some(earlier) = job.annotations().get(ASIDE_ANNOTATION) {
+        return Ok(Health::Held(format!(
+            "room is short, so it has stepped aside for the earlier job {earlier}"
+        )));
+    }
+    if let Some(obstacle) = obstacle {
+        return Ok(Health::Held(obstacle));
+    }
+    if is_partly_submitted(&job) {
+        return Ok(Health::Held(
+            "its submission is not complete; run the same command with this `--id`".to_owned(),
+        ));
+    }
+    let is_slow = Timestamp::now() >= record.status.submitted_at + ORDINARY_START;
+    if is_slow && let Some(warning) = last_warning(cluster, &job, job_manager.as_ref()).await {
+        return Ok(Health::Held(warning));
+    }
+    if job_manager.is_none() && record.epoch > 0 {
+        return Ok(Health::Held("Kubernetes replaces a lost pod after a pause".to_owned()));
+    }
+    Ok(Health::Running)
+}
+
+async fn why_gone(cluster: &Cluster, record: &Record, job: &Job, condition: &JobCondition) -> String {
+    let summary = match condition.reason.as_deref() {
         Some("BackoffLimitExceeded") => {
             "the JobManager was lost more often than `jobmanager.max-restarts` allows"
         }
         _ if record.epoch == 0 => "the JobManager did not start within `slot.request.timeout`",
         _ => "no JobManager took over within `taskmanager.registration.timeout`",
     };
-    Ok(Health::Gone(match last_cause(cluster, record, &job).await {
+    match last_cause(cluster, record, job).await {
         Some(cause) => format!("{summary}: {cause}"),
         None => summary.to_owned(),
-    }))
+    }
 }
 
-/// The JobManager's pod is gone by now. What a client saw and the events are what is left.
+/// The JobManager's pod is gone by now. Only the events are left, and what a client has noted in the record.
 async fn last_cause(cluster: &Cluster, record: &Record, job: &Job) -> Option<String> {
     if let Some(Wait::JobManagerHeld { obstacle }) = &record.wait {
         return Some(obstacle.clone());
@@ -71,22 +81,33 @@ async fn last_cause(cluster: &Cluster, record: &Record, job: &Job) -> Option<Str
     last_warning(cluster, job, None).await
 }
 
-/// About the Job or its own pods, since `pod` was made. A user who may not list events does without.
+/// Returns the last warning about the Job or its pods since `pod`, or else the Job, was created.
+/// A user who may not list events gets none.
 async fn last_warning(cluster: &Cluster, job: &Job, pod: Option<&Pod>) -> Option<String> {
     let events =
         cluster.list::<Event>(&ListParams::default().fields("type=Warning").limit(500)).await.ok()?;
-    let (name, created) =
-        (job.name_any(), pod.map_or_else(|| job.creation_timestamp(), Pod::creation_timestamp));
-    let is_ours = |event: &Event| {
-        let suffix = event.involved_object.name.as_deref().and_then(|subject| subject.strip_prefix(&name));
-        let is_verdict = matches!(event.reason.as_deref(), Some("DeadlineExceeded" | "BackoffLimitExceeded"));
-        // These only repeat, as a code, the cause that another event spells out.
-        let is_echo = event.message.as_deref().is_some_and(|message| message.starts_with("Error: "));
-        let is_own_pod = |suffix: &str| suffix.strip_prefix("-0-").is_some_and(|random| random.len() == 5);
-        suffix.is_some_and(|suffix| suffix.is_empty() || is_own_pod(suffix))
-            && event.creation_timestamp() >= created
-            && !is_verdict
-            && !is_echo
+    let name = job.name_any();
+    let since = match pod {
+        Some(pod) => pod.creation_timestamp(),
+        None => job.creation_timestamp(),
     };
-    events.into_iter().filter(is_ours).max_by_key(ResourceExt::creation_timestamp)?.message
+    let warnings = events.into_iter().filter(|event| {
+        is_about_job(event, &name) && event.creation_timestamp() >= since && gives_cause(event)
+    });
+    warnings.max_by_key(ResourceExt::creation_timestamp)?.message
+}
+
+/// Kubernetes names an indexed Job's pod with the Job's name, the index and five random characters.
+fn is_about_job(event: &Event, job_name: &str) -> bool {
+    let Some(subject) = &event.involved_object.name else { return false };
+    let Some(suffix) = subject.strip_prefix(job_name) else { return false };
+    suffix.is_empty() || suffix.strip_prefix("-0-").is_some_and(|random| random.len() == 5)
+}
+
+fn gives_cause(event: &Event) -> bool {
+    let reports_job_failure =
+        matches!(event.reason.as_deref(), Some("DeadlineExceeded" | "BackoffLimitExceeded"));
+    // Such an event only repeats, as a code, the cause that another event spells out.
+    let is_error_code = event.message.as_deref().is_some_and(|message| message.starts_with("Error: "));
+    !reports_job_failure && !is_error_code
 }

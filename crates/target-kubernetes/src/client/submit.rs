@@ -18,16 +18,19 @@ use crate::api::{ApiError, Cluster, Object};
 use crate::custom::{JOB_MANAGER, TASK_MANAGER};
 use crate::json::owner_reference;
 use crate::names::{DIGEST_ANNOTATION, Names, RUN_ANNOTATION, RUN_LABEL};
-use crate::objects::{Objects, is_half_made, without_port_forward};
+use crate::objects::{Objects, is_partly_submitted};
+use crate::rbac::Rbac;
 use crate::run::{Run, delete_exactly, patch_job};
 use crate::{diagnosis, room, store};
 
+/// If the JobManager's pod has no node after this long, the client leaves it to create its own TaskManagers.
 const JOB_MANAGER_POD_TIMEOUT: Duration = Duration::from_millis(300);
 
 pub async fn deploy(cluster: &Cluster, submission: &Submission) -> Result<(), Error> {
     let id = &submission.spec.id;
     let mut objects = Objects::new(submission, &submission.record.run, false).map_err(Error::Usage)?;
-    // The owner comes first, but starts no pod before what that needs is there. Its deadline runs all the same.
+    // The Job owns the other objects, so it comes first, but it must start no pod before they exist.
+    // Its deadline runs all the same.
     objects.job.spec.get_or_insert_default().parallelism = Some(0);
     let job = claim_id(cluster, id, &objects.job).await?;
     let run = job.annotations().get(RUN_ANNOTATION).unwrap_or(&submission.record.run);
@@ -35,29 +38,16 @@ pub async fn deploy(cluster: &Cluster, submission: &Submission) -> Result<(), Er
         objects = Objects::new(submission, run, false).map_err(Error::Usage)?;
     }
     let owner = owner_reference(&job);
-    let was_started = !is_half_made(&job);
+    let was_started = !is_partly_submitted(&job);
 
-    let rights = async {
-        let Some((account, role, binding)) = &objects.rights else { return Ok(()) };
-        let role = async {
-            match create(cluster, role, &owner).await {
-                Err(error) if error.code == Some(403) => {
-                    create(cluster, &without_port_forward(role), &owner).await
-                }
-                created => created,
-            }
-        };
-        tokio::try_join!(create(cluster, account, &owner), role)?;
-        create(cluster, binding, &owner).await
-    };
-    let (rights, secret, record) = tokio::join!(
-        rights,
+    let (rbac, secret, record) = tokio::join!(
+        create_rbac(cluster, objects.rbac.as_ref(), &owner),
         create(cluster, &objects.secret, &owner),
         create(cluster, &objects.record, &owner)
     );
     let start = json!({"spec": {"parallelism": 1}});
-    let started = match rights.and(secret).and(record) {
-        Ok(()) => cluster.persist(|| patch_job(cluster, &job, start.clone())).await,
+    let started = match rbac.and(secret).and(record) {
+        Ok(()) => cluster.retry(|| patch_job(cluster, &job, start.clone())).await,
         refused => refused,
     };
     match started {
@@ -80,20 +70,35 @@ pub async fn deploy(cluster: &Cluster, submission: &Submission) -> Result<(), Er
     Ok(())
 }
 
+async fn create_rbac(cluster: &Cluster, rbac: Option<&Rbac>, owner: &OwnerReference) -> Result<(), ApiError> {
+    let Some(rbac) = rbac else { return Ok(()) };
+    let create_role = async {
+        match create(cluster, &rbac.role, owner).await {
+            Err(error) if error.code == Some(403) => {
+                create(cluster, &rbac.role_without_port_forward(), owner).await
+            }
+            created => created,
+        }
+    };
+    tokio::try_join!(create(cluster, &rbac.account, owner), create_role)?;
+    create(cluster, &rbac.binding, owner).await
+}
+
 /// Creates the Job, or finds the one that an interrupted submission of the same job left.
 async fn claim_id(cluster: &Cluster, id: &JobId, wanted: &Job) -> Result<Job, Error> {
     let refused = |error: ApiError| Error::Cluster(error.problem);
     for _ in 0..3 {
-        if let Some(job) = cluster.persist(|| cluster.create(wanted)).await.map_err(refused)? {
+        if let Some(job) = cluster.retry(|| cluster.create(wanted)).await.map_err(refused)? {
             return Ok(job);
         }
-        let Some(job) = cluster.persist(|| cluster.get::<Job>(id.as_str())).await.map_err(refused)? else {
+        let Some(job) = cluster.retry(|| cluster.get::<Job>(id.as_str())).await.map_err(refused)? else {
             continue;
         };
         let digest = job.annotations().get(DIGEST_ANNOTATION);
+        let is_deleted = job.metadata.deletion_timestamp.is_some();
+        let is_abandoned = is_partly_submitted(&job) && diagnosis::terminal_condition(&job).is_some();
         if let Some(run) = job.annotations().get(RUN_ANNOTATION)
-            && (job.metadata.deletion_timestamp.is_some()
-                || (is_half_made(&job) && diagnosis::failure(&job).is_some()))
+            && (is_deleted || is_abandoned)
         {
             delete(Run { cluster, id, name: run }).await.map_err(Error::Cluster)?;
         } else if digest == wanted.annotations().get(DIGEST_ANNOTATION) {
@@ -105,7 +110,8 @@ async fn claim_id(cluster: &Cluster, id: &JobId, wanted: &Job) -> Result<Job, Er
     Err(Error::id_is_taken(id))
 }
 
-/// One that exists will do only if it is this job's: a leftover of an earlier one is about to be collected.
+/// An object that exists already is accepted only if this Job owns it. One that an earlier Job of the same name has
+/// left is about to be garbage-collected, so it counts as a conflict, which is retried.
 async fn create<K: Object>(cluster: &Cluster, object: &K, owner: &OwnerReference) -> Result<(), ApiError> {
     let mut object = object.clone();
     object.meta_mut().owner_references = Some(vec![owner.clone()]);
@@ -125,19 +131,20 @@ async fn create<K: Object>(cluster: &Cluster, object: &K, owner: &OwnerReference
             _ => Err(ApiError::with_code(409, problem)),
         }
     };
-    cluster.persist(create_or_find).await
+    cluster.retry(create_or_find).await
 }
 
-/// Saves the JobManager's start-up time. It creates whatever is missing, so nothing here is an error.
+/// Starts the first TaskManagers while the JobManager is still starting. It creates any that are missing, so a
+/// failure here is no error.
 ///
-/// Its pod must have a node first, or TaskManagers could take the last of the room and wait for it for ever.
-/// They belong to that pod until it runs, so none is left if it never does.
+/// The JobManager's pod must have a node first, or TaskManagers could take the last of the room and wait for ever.
+/// That pod owns them until it runs, so none is left if it never does.
 async fn start_task_managers(Run { cluster, id, name: run }: Run<'_>, task_managers: &[Pod]) {
     let selector = Names(id).selector(JOB_MANAGER.name).match_any();
     let backoff = Backoff::gentle(Duration::from_millis(10), Duration::from_millis(100));
     let owner = loop {
         let pods = cluster.list::<Pod>(&selector).await.unwrap_or_default();
-        let is_own = |pod: &Pod| pod.labels().get(RUN_LABEL).is_some_and(|its| its == run);
+        let is_own = |pod: &Pod| pod.labels().get(RUN_LABEL).is_some_and(|label| label == run);
         if let Some(job_manager) = pods.iter().find(|pod| is_own(pod) && room::is_placed(pod)) {
             break owner_reference(job_manager);
         }

@@ -1,4 +1,4 @@
-//! The JobManager's life as a pod: holding the Job's deadline off, and leaving no pod behind.
+//! Runs the JobManager in a pod. It keeps moving the Job's deadline while it runs, and leaves no pod behind.
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
@@ -23,39 +23,46 @@ use launcher_storage::{Stores, bundle};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::OWN_NAME_VARIABLE;
 use crate::api::{ApiError, Cluster};
 use crate::custom::JOB_MANAGER;
 use crate::in_cluster::inquiry::Inquirer;
 use crate::in_cluster::platform::PodPlatform;
 use crate::json::owner_reference;
-use crate::names::{Names, OWN_ADDRESS_VARIABLE, RUN_LABEL, SPEC_FILE, TASK_MANAGERS_FILE};
+use crate::names::{
+    Names, OWN_ADDRESS_VARIABLE, OWN_NAME_VARIABLE, RUN_LABEL, SPEC_FILE, TASK_MANAGERS_FILE,
+};
 use crate::pods::{JOB_FOLDER, WORK_FOLDER};
-use crate::printed::Pieces;
-use crate::room::{self, ASIDE_ANNOTATION, Need};
+use crate::printed::PieceStore;
+use crate::room::{self, ASIDE_ANNOTATION, Shortage};
 use crate::run::{Run, delete_exactly, patch_job};
 use crate::store::ConfigMapStore;
 
-pub async fn job_manager(adopt: bool, servers: &dyn Servers) -> anyhow::Result<ExitCode> {
+/// How long the process waits for Kubernetes to delete its pod, once it has asked for that.
+const POD_DELETION_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub async fn run(adopt: bool, servers: &dyn Servers) -> anyhow::Result<ExitCode> {
     let stop = termination()?.shared();
     liveness::start_beating(&Path::new(WORK_FOLDER).join(liveness::FILE))
         .context("cannot write in the work folder")?;
     let folder = Path::new(JOB_FOLDER);
     let spec: JobSpec = read_json(&folder.join(SPEC_FILE))?;
-    let (id, lease) = (spec.id.clone(), spec.settings.orphan_timeout);
+    let id = spec.id.clone();
+    let lease = spec.settings.orphan_timeout;
     let cluster = Cluster::new(kube::Config::incluster()?, lease)?;
     let mut templates: Vec<Pod> = read_json(&folder.join(TASK_MANAGERS_FILE))?;
     let run_name = templates[0].labels().get(RUN_LABEL).context("the pods name no run")?.clone();
     let run = Run { cluster: &cluster, id: &id, name: &run_name };
-    let job = cluster.persist(|| run.job()).await.map_err(Problem::from)?.context("the Job is gone")?;
+    let job = cluster.retry(|| run.job()).await.map_err(Problem::from)?.context("the Job is gone")?;
     let ownership = json!({"metadata": {"ownerReferences": [owner_reference(&job)]}});
     if adopt {
         adopt_objects(&cluster, &id, run.name, &ownership).await;
     }
     let first_pods = Names(&id).first_task_managers(&spec);
     tokio::spawn(adopt_task_managers(cluster.clone(), first_pods.clone(), ownership));
-    templates.iter_mut().for_each(|pod| pod.metadata.owner_references = Some(vec![owner_reference(&job)]));
-    let need = Arc::new(Need::default());
+    for pod in &mut templates {
+        pod.metadata.owner_references = Some(vec![owner_reference(&job)]);
+    }
+    let shortage = Arc::new(Shortage::default());
     let credentials = Credentials::read(folder).context("cannot read the job's credentials")?;
     let inquirer = Inquirer { cluster: cluster.clone(), credentials: credentials.clone(), pods: first_pods };
     let host = JobManagerHost {
@@ -63,43 +70,48 @@ pub async fn job_manager(adopt: bool, servers: &dyn Servers) -> anyhow::Result<E
         spec,
         network: Network::tcp(credentials),
         records: Arc::new(ConfigMapStore { cluster: cluster.clone(), name: Names(&id).record() }),
-        platform: Arc::new(PodPlatform::new(cluster.clone(), id.clone(), templates, need.clone(), inquirer)),
+        platform: Arc::new(PodPlatform::new(
+            cluster.clone(),
+            id.clone(),
+            templates,
+            shortage.clone(),
+            inquirer,
+        )),
         log: Arc::new(LogPipe::new(std::io::stdout())),
-        printed: Arc::new(Pieces { cluster: cluster.clone(), job: job.clone() }),
-
+        printed: Arc::new(PieceStore { cluster: cluster.clone(), job: job.clone() }),
         metrics_host: std::env::var(OWN_ADDRESS_VARIABLE).unwrap_or_default(),
         bundle: Some(folder.join(bundle::FILE_NAME)).filter(|bundle| bundle.exists()),
         work_folder: WORK_FOLDER.into(),
     };
     // Clients come through the API server's port forwarding, which ends on the pod's loopback.
     let listener = Listener::tcp(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?)?;
-    // On a task of its own, since a long commit blocks this one.
+    // The renewal gets a task of its own, since a long commit blocks this one.
     let renewal = tokio::spawn(renew_lease(cluster.clone(), job.clone(), lease));
     let mut earlier_job = None;
     let leave = async {
         tokio::select! {
             () = stop.clone() => {}
-            earlier = room::await_turn_to_leave(&cluster, &id, need) => earlier_job = Some(earlier),
+            earlier = room::await_turn_to_leave(&cluster, &id, shortage) => earlier_job = Some(earlier),
         }
     };
     let exit = servers.job_manager(host, listener, leave.boxed()).await?;
     renewal.abort();
     match exit {
         JobManagerExit::Ended(JobState::Finished) => {
-            cluster.persist(|| complete_job(run, &job)).await.map_err(Problem::from)?;
+            cluster.retry(|| complete_job(run, &job)).await.map_err(Problem::from)?;
             return Ok(ExitCode::SUCCESS);
         }
         JobManagerExit::Ended(_) => {
-            cluster.persist(|| run.fail()).await.map_err(Problem::from)?;
+            cluster.retry(|| run.fail()).await.map_err(Problem::from)?;
         }
         JobManagerExit::Left => {
             let Some(earlier) = earlier_job else { return Ok(ExitCode::FAILURE) };
             tracing::info!("stepping aside for the earlier job {earlier}");
-            cluster.persist(|| step_aside(run, &job, &earlier)).await.map_err(Problem::from)?;
+            cluster.retry(|| step_aside(run, &job, &earlier)).await.map_err(Problem::from)?;
         }
     }
     // Leaving before Kubernetes deletes the pod would only restart the container.
-    _ = tokio::time::timeout(Duration::from_secs(30), stop).await;
+    _ = tokio::time::timeout(POD_DELETION_TIMEOUT, stop).await;
     Ok(ExitCode::FAILURE)
 }
 
@@ -109,7 +121,7 @@ fn read_json<T: DeserializeOwned>(file: &Path) -> anyhow::Result<T> {
         .context("cannot read the job: the launcher's image must match the client's version")
 }
 
-/// The deadline that is one `lease` from now.
+/// Returns the `activeDeadlineSeconds` that lets the Job run for one `lease` from now.
 fn deadline_seconds(job: &Job, lease: Duration) -> u64 {
     let began = job.status.as_ref().and_then(|status| status.start_time.clone()).or(job.creation_timestamp());
     let age = began.map_or(0, |began| between(began.0, Timestamp::now()).as_secs());
@@ -123,7 +135,7 @@ async fn renew_lease(cluster: Cluster, job: Job, lease: Duration) {
             "metadata": {"annotations": {ASIDE_ANNOTATION: null}},
             "spec": {"activeDeadlineSeconds": deadline_seconds(&job, lease + room::replacement_delay(&job))},
         });
-        if let Err(error) = cluster.persist(|| patch_job(&cluster, &job, patch.clone())).await {
+        if let Err(error) = cluster.retry(|| patch_job(&cluster, &job, patch.clone())).await {
             tracing::warn!("cannot move the Job's deadline: {}", error.problem);
         }
         tokio::time::sleep(lease / 10).await;
@@ -147,13 +159,12 @@ async fn complete_job(run: Run<'_>, job: &Job) -> Result<(), ApiError> {
     let (pods, ()) = tokio::try_join!(run.pods(&JOB_MANAGER), run.delete_task_managers())?;
     let (own, predecessors): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| pod.name_any() == own_pod());
     for pod in predecessors {
-        // One on a dead node would keep the Job from ending.
+        // A pod on a dead node would keep the Job from ending.
         delete_exactly(cluster, pod, DeleteParams::background().grace_period(0)).await?;
     }
     if own.iter().flat_map(|pod| &pod.spec).any(|spec| spec.containers.len() > 1) {
         // A sidecar that has to be killed fails its pod, so the Job must not need the pod to succeed.
-        let nothing = json!({"spec": {"completions": 0, "parallelism": 0}});
-        return patch_job(cluster, job, nothing).await;
+        return patch_job(cluster, job, json!({"spec": {"completions": 0, "parallelism": 0}})).await;
     }
     // Under this policy a deleted pod counts by its exit code. It is set only now,
     // because until the end it would keep a pod on a dead node from being replaced.
@@ -161,18 +172,19 @@ async fn complete_job(run: Run<'_>, job: &Job) -> Result<(), ApiError> {
     cluster.delete::<Pod>(&own_pod()).await
 }
 
-/// The first ones belong to the first JobManager's pod, so that they go with it if it never starts.
+/// Makes the Job the owner of the first TaskManagers. Until now the JobManager's pod has owned them, so that they
+/// would be deleted with it if it never started.
 async fn adopt_task_managers(cluster: Cluster, names: Vec<String>, ownership: Value) {
     for name in names {
-        // A pod that is missing may be about to come from a slow client.
-        for pause in [Duration::ZERO, Duration::from_secs(1)] {
-            tokio::time::sleep(pause).await;
-            match cluster.persist(|| cluster.patch::<Pod>(&name, &ownership)).await {
-                Ok(None) => continue,
-                Ok(Some(_)) => {}
-                Err(error) => tracing::warn!("{name} will not outlive this pod: {}", error.problem),
-            }
-            break;
+        let adopt = || cluster.retry(|| cluster.patch::<Pod>(&name, &ownership));
+        let mut adopted = adopt().await;
+        if matches!(adopted, Ok(None)) {
+            // A pod that is missing may be about to come from a slow client.
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            adopted = adopt().await;
+        }
+        if let Err(error) = adopted {
+            tracing::warn!("{name} will not outlive this pod: {}", error.problem);
         }
     }
 }

@@ -20,15 +20,15 @@ use crate::diagnosis;
 use crate::in_cluster::inquiry::Inquirer;
 use crate::names::{Names, POOL_LABEL, TASK_MANAGER_PORT};
 use crate::objects::named;
-use crate::room::Need;
+use crate::room::Shortage;
 
 pub struct PodPlatform {
     cluster: Cluster,
     id: JobId,
-    /// One for each pool.
+    /// Each pool has one template.
     templates: Vec<Pod>,
     calls: Semaphore,
-    need: Arc<Need>,
+    shortage: Arc<Shortage>,
     inquirer: Arc<Inquirer>,
 }
 
@@ -37,7 +37,7 @@ impl PodPlatform {
         cluster: Cluster,
         id: JobId,
         templates: Vec<Pod>,
-        need: Arc<Need>,
+        shortage: Arc<Shortage>,
         inquirer: Inquirer,
     ) -> Self {
         Self {
@@ -45,7 +45,7 @@ impl PodPlatform {
             id,
             templates,
             calls: Semaphore::new(CALLS_AT_ONCE),
-            need,
+            shortage,
             inquirer: Arc::new(inquirer),
         }
     }
@@ -55,7 +55,7 @@ fn address(ip: IpAddr) -> String {
     SocketAddr::new(ip, TASK_MANAGER_PORT).to_string()
 }
 
-/// `None` for a watch that has merely expired or broken off, which is routine.
+/// Returns `None` for a watch that has merely expired or broken off, which is routine.
 fn explain(error: &watcher::Error) -> Option<String> {
     let (verb, cause) = match error {
         watcher::Error::InitialListFailed(cause) => ("list", cause),
@@ -72,20 +72,20 @@ fn explain(error: &watcher::Error) -> Option<String> {
     Some(format!("the JobManager cannot {verb} pods: {cause}"))
 }
 
-/// The pods as last seen. A list that follows a gap replaces it whole, so a deletion in the gap shows.
-struct View {
+/// Keeps the pods as last seen. After a gap in the watch, a new list replaces them all, so no deletion is missed.
+struct PodWatch {
     events: BoxStream<'static, Result<Event<Pod>, watcher::Error>>,
     current: BTreeMap<String, Instance>,
-    /// While a list comes in.
+    /// A new list is collected here until it is complete.
     relisted: Option<BTreeMap<String, Instance>>,
-    need: Arc<Need>,
+    shortage: Arc<Shortage>,
     inquirer: Arc<Inquirer>,
     inquiries: StreamMap<String, BoxStream<'static, Option<IpAddr>>>,
     /// Each pod that was asked for its IP, with the answer if one came.
-    told: HashMap<String, Option<IpAddr>>,
+    answers: HashMap<String, Option<IpAddr>>,
 }
 
-impl View {
+impl PodWatch {
     async fn changed(&mut self) -> Option<Result<Vec<Instance>, String>> {
         loop {
             tokio::select! {
@@ -96,17 +96,27 @@ impl View {
                         None => continue,
                     },
                 },
-                Some((name, ip)) = self.inquiries.next() => drop(self.told.insert(name, ip)),
+                Some((name, ip)) = self.inquiries.next() => {
+                    self.answers.insert(name, ip);
+                }
             }
             if self.relisted.is_none() {
-                let with_told = |mut instance: Instance| {
-                    instance.address =
-                        instance.address.or_else(|| self.told.get(&instance.name)?.map(address));
-                    instance
-                };
-                return Some(Ok(self.current.values().cloned().map(with_told).collect()));
+                return Some(Ok(self.instances()));
             }
         }
+    }
+
+    /// A pod whose status has no IP yet gets the one that it has told us itself.
+    fn instances(&self) -> Vec<Instance> {
+        let mut instances: Vec<_> = self.current.values().cloned().collect();
+        for instance in &mut instances {
+            if instance.address.is_none()
+                && let Some(&Some(ip)) = self.answers.get(&instance.name)
+            {
+                instance.address = Some(address(ip));
+            }
+        }
+        instances
     }
 
     fn apply(&mut self, event: Event<Pod>) {
@@ -117,21 +127,24 @@ impl View {
                 let instance = self.observe(&pod);
                 self.relisted.as_mut().unwrap_or(&mut self.current).insert(pod.name_any(), instance);
             }
-            Event::Delete(pod) => _ = self.current.remove(&pod.name_any()),
+            Event::Delete(pod) => {
+                self.current.remove(&pod.name_any());
+            }
         }
     }
 
     fn observe(&mut self, pod: &Pod) -> Instance {
-        self.need.note_task_manager(pod);
+        self.shortage.note_task_manager(pod);
         let name = pod.name_any();
         let ip = pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()?.parse().ok());
         if ip.is_some() {
             self.inquiries.remove(&name);
-        } else if self.inquirer.should_ask(pod) && !self.told.contains_key(&name) {
-            self.told.insert(name.clone(), None);
-            let (inquirer, asked) = (self.inquirer.clone(), name.clone());
-            self.inquiries
-                .insert(name.clone(), stream::once(async move { inquirer.ask(&asked).await }).boxed());
+        } else if self.inquirer.should_ask(pod) && !self.answers.contains_key(&name) {
+            self.answers.insert(name.clone(), None);
+            let inquirer = self.inquirer.clone();
+            let pod_name = name.clone();
+            let inquiry = stream::once(async move { inquirer.ask(&pod_name).await });
+            self.inquiries.insert(name.clone(), inquiry.boxed());
         }
         let host = pod.spec.as_ref().and_then(|spec| spec.node_name.clone());
         let pool = pod.labels().get(POOL_LABEL).and_then(|pool| pool.parse().ok()).unwrap_or(0);
@@ -143,16 +156,16 @@ impl View {
 impl Platform for PodPlatform {
     fn watch(&self) -> BoxStream<'static, Result<Vec<Instance>, String>> {
         let labels = Names(&self.id).selector(TASK_MANAGER.name).label_selector.unwrap_or_default();
-        let view = View {
+        let watch = PodWatch {
             events: self.cluster.watch(watcher::Config::default().labels(&labels)),
             current: BTreeMap::new(),
             relisted: None,
-            need: self.need.clone(),
+            shortage: self.shortage.clone(),
             inquirer: self.inquirer.clone(),
             inquiries: StreamMap::new(),
-            told: HashMap::new(),
+            answers: HashMap::new(),
         };
-        stream::unfold(view, async |mut view| Some((view.changed().await?, view))).boxed()
+        stream::unfold(watch, async |mut watch| Some((watch.changed().await?, watch))).boxed()
     }
 
     async fn start(&self, name: &str, pool: PoolId) -> Result<(), StartError> {
@@ -161,7 +174,7 @@ impl Platform for PodPlatform {
             return Ok(());
         };
         if let Some(Refusal::QuotaExceeded { figures }) = &error.refusal {
-            self.need.note_refusal();
+            self.shortage.note_refusal();
             // Without the pod's name, the reason stays the same from one pod to the next.
             return Err(StartError::Delayed(format!("the namespace's quota is full{figures}")));
         }

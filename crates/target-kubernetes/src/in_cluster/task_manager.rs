@@ -1,4 +1,4 @@
-//! A TaskManager in a pod.
+//! Runs a TaskManager in a pod.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::path::Path;
@@ -15,7 +15,7 @@ use launcher_storage::Stores;
 use crate::names::{OWN_ADDRESS_VARIABLE, TASK_MANAGER_PORT};
 use crate::pods::{JOB_FOLDER, SECRETS_FOLDER, WORK_FOLDER};
 
-/// The pod mounts only the credentials of the job's Secret, so it gets these as arguments.
+/// The pod mounts only the credentials from the job's Secret, and not the spec, so these settings come as arguments.
 #[derive(clap::Args)]
 pub struct Arguments {
     #[arg(long, env = NAME_VARIABLE)]
@@ -28,9 +28,9 @@ pub struct Arguments {
     orphan_timeout_ms: u64,
 }
 
-pub async fn task_manager(arguments: Arguments, servers: &dyn Servers) -> anyhow::Result<()> {
+pub async fn run(arguments: Arguments, servers: &dyn Servers) -> anyhow::Result<()> {
     let stop = termination()?;
-    // The first also takes IPv4. The second is for a pod without IPv6.
+    // The first address accepts IPv4 too. The second is for a pod without IPv6.
     let addresses = [
         SocketAddr::from((Ipv6Addr::UNSPECIFIED, TASK_MANAGER_PORT)),
         SocketAddr::from((Ipv4Addr::UNSPECIFIED, TASK_MANAGER_PORT)),

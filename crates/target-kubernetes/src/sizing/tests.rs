@@ -1,0 +1,115 @@
+//! Tests of which setting decides a TaskManager's size.
+
+use launcher_model::Needs;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::json::typed;
+use crate::names::CONTAINER;
+
+const OPTIONS: &[&str] = &["kubernetes.taskmanager.cpu.amount=2", "taskmanager.memory.process.size=2 GiB"];
+
+fn template() -> Value {
+    json!({"requests": {"cpu": "3", "memory": "3Gi"}, "limits": {"cpu": "8", "memory": "6Gi"}})
+}
+
+/// Returns the resources of a TaskManager with two slots.
+fn sized(needs: Needs, assignments: &[&str], template: Value) -> Value {
+    let mut config = Config::default();
+    for assignment in assignments {
+        config.define(assignment).expect("the option is valid");
+    }
+    // The planner has already chosen between the stage's memory and the option's.
+    let memory = needs.memory.unwrap_or(config.get(&options::TASK_MANAGER_MEMORY).0);
+    let pool = Pool { needs, stage: None, slots: 2, memory, holds_master: None };
+    let pod = typed(json!({"spec": {"containers": [{"name": CONTAINER, "resources": template}]}}));
+    json!(task_manager(&config, &pod, &pool))
+}
+
+#[test]
+fn the_default_is_half_a_core_for_each_slot_and_limits_only_memory() {
+    assert_eq!(
+        sized(Needs::default(), &[], json!({})),
+        json!({"requests": {"cpu": "1000m", "memory": "1024Mi"}, "limits": {"memory": "1024Mi"}})
+    );
+}
+
+#[test]
+fn a_template_wins_over_the_default() {
+    assert_eq!(sized(Needs::default(), &[], template()), template());
+}
+
+#[test]
+fn a_template_s_limit_alone_keeps_the_default_request_away() {
+    assert_eq!(
+        sized(Needs::default(), &[], json!({"limits": {"memory": "6Gi"}})),
+        json!({"requests": {"cpu": "1000m"}, "limits": {"memory": "6Gi"}})
+    );
+}
+
+#[test]
+fn an_option_wins_over_a_template() {
+    assert_eq!(
+        sized(Needs::default(), OPTIONS, template()),
+        json!({"requests": {"cpu": "2000m", "memory": "2048Mi"}, "limits": {"cpu": "8", "memory": "2048Mi"}})
+    );
+}
+
+#[test]
+fn a_stage_s_resources_win_over_an_option_and_a_template() {
+    let needs = Needs { cpu: Some(0.25), memory: Some(512 << 20), ..Needs::default() };
+    for options in [OPTIONS, &[]] {
+        assert_eq!(
+            sized(needs.clone(), options, template()),
+            json!({"requests": {"cpu": "250m", "memory": "512Mi"}, "limits": {"cpu": "8", "memory": "512Mi"}})
+        );
+    }
+}
+
+#[test]
+fn each_resource_is_decided_by_itself() {
+    assert_eq!(
+        sized(Needs { cpu: Some(4.0), ..Needs::default() }, &[], template()),
+        json!({"requests": {"cpu": "4000m", "memory": "3Gi"}, "limits": {"cpu": "8", "memory": "6Gi"}})
+    );
+}
+
+#[test]
+fn a_template_s_limit_is_raised_to_a_larger_request() {
+    let resources = sized(Needs { cpu: Some(16.0), ..Needs::default() }, &[], template());
+    assert_eq!(resources["requests"]["cpu"], "16000m");
+    assert_eq!(resources["limits"]["cpu"], "16000m");
+}
+
+#[test]
+fn limit_factors_multiply_the_winning_request() {
+    let factors =
+        ["kubernetes.taskmanager.cpu.limit-factor=2", "kubernetes.taskmanager.memory.limit-factor=1.5"];
+    let resources = sized(Needs::default(), &[OPTIONS, &factors[..]].concat(), template());
+    assert_eq!(resources["limits"], json!({"cpu": "4000m", "memory": "3072Mi"}));
+}
+
+#[test]
+fn gpus_follow_the_same_order() {
+    let gpus = |gpu: Option<u32>, options: &[&str]| {
+        let resources =
+            sized(Needs { gpu, ..Needs::default() }, options, json!({"limits": {"nvidia.com/gpu": "3"}}));
+        resources["limits"]["nvidia.com/gpu"].clone()
+    };
+    assert_eq!(gpus(None, &[]), "3");
+    assert_eq!(gpus(None, &["external-resource.gpu.amount=2"]), "2");
+    assert_eq!(gpus(Some(1), &["external-resource.gpu.amount=2"]), "1");
+}
+
+#[test]
+fn an_init_container_gets_all_but_the_devices() {
+    let options = ["external-resource.gpu.amount=1", "taskmanager.disk.size=4 GiB"];
+    let resources = typed(sized(Needs::default(), &options, json!({})));
+    assert_eq!(
+        json!(without_devices(&resources)),
+        json!({
+            "requests": {"cpu": "1000m", "memory": "1024Mi", "ephemeral-storage": "4096Mi"},
+            "limits": {"memory": "1024Mi", "ephemeral-storage": "4096Mi"},
+        })
+    );
+}
