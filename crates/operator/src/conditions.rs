@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum ConditionType {
     Accepted,
     Running,
     Suspended,
@@ -28,7 +28,7 @@ pub struct Condition {
 #[schemars(inline)]
 pub struct Conditions(Vec<Condition>);
 
-/// What becomes a Kubernetes event.
+/// The content of a Kubernetes event.
 #[derive(Debug, PartialEq)]
 pub struct Notice {
     pub is_warning: bool,
@@ -47,33 +47,50 @@ impl Notice {
 }
 
 impl Condition {
-    fn is(&self, kind: Kind) -> bool {
+    fn is(&self, kind: ConditionType) -> bool {
         self.r#type == format!("{kind:?}")
     }
 
     fn holds(&self) -> bool {
         self.status == "True"
     }
+
+    /// Returns the event for a change to this condition, unless the change is not worth one.
+    fn notice(&self) -> Option<Notice> {
+        let is_implied =
+            if self.holds() { self.is(ConditionType::UpToDate) } else { self.is(ConditionType::Running) };
+        if is_implied {
+            return None;
+        }
+        let is_warning = if self.holds() {
+            self.is(ConditionType::Failed)
+        } else {
+            self.is(ConditionType::Accepted) || self.is(ConditionType::UpToDate)
+        };
+        Some(Notice { is_warning, reason: self.reason.clone(), message: self.message.clone() })
+    }
 }
 
 impl Conditions {
-    fn get(&self, kind: Kind) -> Option<&Condition> {
+    fn get(&self, kind: ConditionType) -> Option<&Condition> {
         self.0.iter().find(|condition| condition.is(kind))
     }
 
-    pub fn holds(&self, kind: Kind) -> bool {
+    pub fn holds(&self, kind: ConditionType) -> bool {
         self.get(kind).is_some_and(Condition::holds)
     }
 
-    pub fn set(&mut self, kind: Kind, holds: bool, reason: &str, message: &str) {
-        let unchanged = self.get(kind).filter(|old| old.holds() == holds);
+    pub fn set(&mut self, kind: ConditionType, holds: bool, reason: &str, message: &str) {
+        let last_transition_time = match self.get(kind) {
+            Some(old) if old.holds() == holds => old.last_transition_time,
+            _ => whole_seconds(Timestamp::now()),
+        };
         let condition = Condition {
             r#type: format!("{kind:?}"),
             status: if holds { "True" } else { "False" }.to_owned(),
             reason: reason.to_owned(),
             message: message.to_owned(),
-            last_transition_time: unchanged
-                .map_or_else(|| whole_seconds(Timestamp::now()), |old| old.last_transition_time),
+            last_transition_time,
         };
         match self.0.iter_mut().find(|old| old.is(kind)) {
             Some(old) => *old = condition,
@@ -81,28 +98,19 @@ impl Conditions {
         }
     }
 
-    /// Leaves out a condition that never held.
-    pub fn end(&mut self, kind: Kind, reason: &str, message: &str) {
+    /// Sets a condition to false if it holds. One that never held stays out of the list.
+    pub fn end(&mut self, kind: ConditionType, reason: &str, message: &str) {
         if self.holds(kind) {
             self.set(kind, false, reason, message);
         }
     }
 
-    pub fn news_since(&self, old: &Self) -> Vec<Notice> {
-        let notice = |new: &Condition| {
-            let is_warning = if new.holds() {
-                new.is(Kind::Failed)
-            } else {
-                new.is(Kind::Accepted) || new.is(Kind::UpToDate)
-            };
-            let is_implied = if new.holds() { new.is(Kind::UpToDate) } else { new.is(Kind::Running) };
-            (!is_implied).then(|| Notice { is_warning, ..Notice::normal(&new.reason, new.message.clone()) })
-        };
-        self.0.iter().filter(|new| !old.0.contains(new)).filter_map(notice).collect()
+    pub fn notices_since(&self, old: &Self) -> Vec<Notice> {
+        self.0.iter().filter(|new| !old.0.contains(new)).filter_map(Condition::notice).collect()
     }
 }
 
-/// As Kubernetes' own times are.
+/// Drops the fraction of a second, which Kubernetes' own times lack too.
 pub fn whole_seconds(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }

@@ -18,7 +18,7 @@ use crate::conditions::Notice;
 use crate::grants::Grants;
 use crate::monitor::Monitor;
 
-pub const STEPS_AT_ONCE: u16 = 16;
+pub const RECONCILIATIONS_AT_ONCE: u16 = 16;
 /// The API server refuses an event with a note of over 1 KiB.
 const NOTE_BYTES: usize = 1_000;
 
@@ -29,7 +29,7 @@ pub struct Context {
     pub stores: Stores,
     pub grants: Grants,
     pub monitor: Arc<Monitor>,
-    /// For steps that move files, which can be slow and must leave room for all others.
+    /// Reconciliations that move files can be slow, so they need a permit, which leaves room for the others.
     pub transfers: Semaphore,
     recorder: Recorder,
 }
@@ -53,7 +53,7 @@ impl Context {
             stores: Stores::from_environment(),
             grants,
             monitor,
-            transfers: Semaphore::new(STEPS_AT_ONCE as usize / 2),
+            transfers: Semaphore::new(RECONCILIATIONS_AT_ONCE as usize / 2),
             recorder,
         }
     }
@@ -68,19 +68,20 @@ impl Context {
         resource: &K,
         status: &impl Serialize,
     ) -> Result<K, ApiError> {
-        let (cluster, name) = (self.cluster_of(resource), resource.name_any());
+        let cluster = self.cluster_of(resource);
+        let name = resource.name_any();
         let patch = Patch::Merge(
             json!({"metadata": {"resourceVersion": resource.resource_version()}, "status": status}),
         );
-        let (api, params) = (cluster.api::<K>(), PatchParams::default());
-        cluster
-            .call("patch", &format!("{}/status", K::plural(&())), api.patch_status(&name, &params, &patch))
-            .await
+        let api = cluster.api::<K>();
+        let subresource = format!("{}/status", K::plural(&()));
+        cluster.call("patch", &subresource, api.patch_status(&name, &PatchParams::default(), &patch)).await
     }
 
-    /// An event is a courtesy, so one that cannot be stored is only logged.
-    pub async fn announce<K: Object>(&self, resource: &K, notice: Notice) {
-        let (cluster, Notice { is_warning, reason, message }) = (self.cluster_of(resource), notice);
+    /// Nothing depends on an event, so one that cannot be stored is only logged.
+    pub async fn publish_event<K: Object>(&self, resource: &K, notice: Notice) {
+        let cluster = self.cluster_of(resource);
+        let Notice { is_warning, reason, message } = notice;
         tracing::info!(
             "{} {}/{}: {reason}: {message}",
             K::kind(&()),

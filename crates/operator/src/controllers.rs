@@ -1,7 +1,7 @@
-//! Watches that decide when a resource is looked at.
+//! The watches that decide when a resource is reconciled.
 //!
-//! They carry only names and versions, and each step reads its resource afresh. So memory does not depend on
-//! what the resources hold, and no step acts on an old status.
+//! They carry only names and versions, and each reconciliation reads its resource afresh. So memory does not depend
+//! on what the resources hold, and no reconciliation acts on an old status.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,17 +19,18 @@ use launcher_target_kubernetes::{ApiError, Cluster, JOB_ID_LABEL, Object};
 use tokio::task::JoinSet;
 
 use crate::conditions::Notice;
-use crate::context::{Context, STEPS_AT_ONCE};
+use crate::context::{Context, RECONCILIATIONS_AT_ONCE};
 use crate::resources::{LauncherJob, ScheduledLauncherJob};
 use crate::schedule::SCHEDULE_LABEL;
 use crate::{job, schedule};
 
-/// A busy job's record changes ten times a second, which its resource need not.
+/// Changes are batched, because a busy job's record changes ten times a second and its resource need not.
 const BATCH_TIME: Duration = Duration::from_millis(300);
 const BATCH_SIZE: usize = 512;
-const RETRY: Duration = Duration::from_secs(5);
-const TALLY_INTERVAL: Duration = Duration::from_secs(5);
-/// Bounds how long a watch that died in silence goes unnoticed.
+const RETRY_PAUSE: Duration = Duration::from_secs(5);
+/// Deleted jobs are removed from the metrics this often.
+const METRICS_PRUNE_INTERVAL: Duration = Duration::from_secs(5);
+/// A watch is renewed this often, which bounds how long one that died in silence goes unnoticed.
 const WATCH_SECONDS: u32 = 60;
 
 type Reconcile<K> = for<'a> fn(&'a Context, K) -> BoxFuture<'a, Result<Action, ApiError>>;
@@ -48,18 +49,19 @@ impl Scope {
     }
 
     async fn try_list<K: Object>(&self, cluster: &Cluster) -> Result<(), Problem> {
-        let (api, one, plural) = (self.api::<K>(cluster), ListParams::default().limit(1), K::plural(&()));
-        let (cluster, is_everywhere) = match self {
-            Self::All => (cluster.clone(), true),
-            Self::One(namespace) => (cluster.in_namespace(namespace), false),
+        let api = self.api::<K>(cluster);
+        let plural = K::plural(&());
+        let cluster = match self {
+            Self::All => cluster.clone(),
+            Self::One(namespace) => cluster.in_namespace(namespace),
         };
-        match cluster.call("list", &plural, api.list(&one)).await {
+        match cluster.call("list", &plural, api.list(&ListParams::default().limit(1))).await {
             Ok(_) => Ok(()),
             Err(error) if error.code == Some(404) => {
                 let problem = Problem::new(format!("the cluster does not know {plural}"));
                 Err(problem.hint("apply what `launcher operator --print-crds` prints"))
             }
-            Err(error) if error.code == Some(403) && is_everywhere => {
+            Err(error) if error.code == Some(403) && matches!(self, Self::All) => {
                 Err(error.problem.hint(format!("ask for the right to list {plural} in all namespaces")))
             }
             Err(error) => Err(error.problem),
@@ -74,12 +76,14 @@ impl Scope {
         let selection = watcher::Config::default().labels(labels).timeout(WATCH_SECONDS).page_size(100);
         watcher(self.api::<K>(cluster), selection).default_backoff().modify(|object| {
             // `kubectl apply` keeps a copy of the whole resource in an annotation.
-            (object.metadata.annotations, object.metadata.managed_fields) = (None, None);
+            object.metadata.annotations = None;
+            object.metadata.managed_fields = None;
         })
     }
 }
 
-/// Returns once the resources can be listed in some scope. One that is missing or closed must not hold up the rest.
+/// Returns once the resources can be listed in any one scope, because a namespace that is missing or forbidden must
+/// not hold up the others.
 pub async fn await_access(cluster: &Cluster, scopes: &[Scope]) {
     loop {
         for scope in scopes {
@@ -95,30 +99,33 @@ pub async fn await_access(cluster: &Cluster, scopes: &[Scope]) {
 }
 
 pub async fn run(context: Arc<Context>, scopes: &[Scope]) {
-    let (mut controllers, mut known_jobs) = (Vec::new(), Vec::new());
+    let mut controllers = Vec::new();
+    let mut known_jobs = Vec::new();
     for scope in scopes {
         let (known, jobs) =
-            control::<LauncherJob, ConfigMap>(&context, scope, JOB_ID_LABEL, |context, it| {
-                job::reconcile(context, it).boxed()
+            control::<LauncherJob, ConfigMap>(&context, scope, JOB_ID_LABEL, |context, resource| {
+                job::reconcile(context, resource).boxed()
             });
-        let (_, schedules) =
-            control::<ScheduledLauncherJob, LauncherJob>(&context, scope, SCHEDULE_LABEL, |context, it| {
-                schedule::reconcile(context, it).boxed()
-            });
+        let (_, schedules) = control::<ScheduledLauncherJob, LauncherJob>(
+            &context,
+            scope,
+            SCHEDULE_LABEL,
+            |context, resource| schedule::reconcile(context, resource).boxed(),
+        );
         controllers.extend([jobs, schedules]);
         known_jobs.push(known);
     }
-    // On tasks of their own, so that no step can delay the lease's renewal.
+    // The controllers get tasks of their own, so that no reconciliation can delay the lease's renewal.
     let mut controllers: JoinSet<_> = controllers.into_iter().collect();
-    while tokio::time::timeout(TALLY_INTERVAL, controllers.join_next()).await.is_err() {
+    while tokio::time::timeout(METRICS_PRUNE_INTERVAL, controllers.join_next()).await.is_err() {
         context.monitor.retain_jobs(|namespace, name| {
             known_jobs.iter().any(|known| known.get(&ObjectRef::new(name).within(namespace)).is_some())
         });
     }
 }
 
-/// Takes a step when a `K` is edited, or when a `Part` changes whose `label` names it.
-fn control<K: Object, Part: Object>(
+/// Builds a controller that reconciles a `K` when it is edited, or when a `Child` changes whose `label` names it.
+fn control<K: Object, Child: Object>(
     context: &Arc<Context>,
     scope: &Scope,
     label: &'static str,
@@ -126,7 +133,8 @@ fn control<K: Object, Part: Object>(
 ) -> (Store<PartialObjectMeta<K>>, BoxFuture<'static, ()>) {
     let (known, writer) = reflector::store();
     let listed = known.clone();
-    // The store takes a list only at its end, and the controller drops what the store lacks.
+    // The controller ignores an object that the store lacks, and the store takes in a list only once it is complete.
+    // So the listed objects are passed on at the end of the list.
     let touched = move |event| match event {
         watcher::Event::Init | watcher::Event::InitApply(_) => Vec::new(),
         watcher::Event::InitDone => listed.state().into_iter().map(Arc::unwrap_or_clone).collect(),
@@ -135,21 +143,21 @@ fn control<K: Object, Part: Object>(
     let events = scope.watch::<K>(&context.cluster, "").reflect(writer);
     let edits = events.map_ok(move |event| futures::stream::iter(touched(event)).map(Ok)).try_flatten();
     let edits = edits.predicate_filter(predicates::generation, Default::default());
-    let parts = scope.watch::<Part>(&context.cluster, label).touched_objects();
-    let parts = tokio_stream::StreamExt::chunks_timeout(parts, BATCH_SIZE, BATCH_TIME)
+    let children = scope.watch::<Child>(&context.cluster, label).touched_objects();
+    let children = tokio_stream::StreamExt::chunks_timeout(children, BATCH_SIZE, BATCH_TIME)
         .flat_map(futures::stream::iter);
-    let whole_of = move |part: PartialObjectMeta<Part>| {
-        Some(ObjectRef::new(part.labels().get(label)?).within(&part.namespace()?))
+    let owner_of = move |child: PartialObjectMeta<Child>| {
+        Some(ObjectRef::new(child.labels().get(label)?).within(&child.namespace()?))
     };
-    let steps = Controller::for_stream(edits, known.clone())
-        .watches_stream(parts, whole_of)
-        .with_config(controller::Config::default().concurrency(STEPS_AT_ONCE))
+    let reconciliations = Controller::for_stream(edits, known.clone())
+        .watches_stream(children, owner_of)
+        .with_config(controller::Config::default().concurrency(RECONCILIATIONS_AT_ONCE))
         .run(
-            move |named, context| step(named, context, reconcile).map(Ok::<_, Problem>),
-            |_, _, _| Action::requeue(RETRY),
+            move |named, context| fetch_and_reconcile(named, context, reconcile).map(Ok::<_, Problem>),
+            |_, _, _| Action::requeue(RETRY_PAUSE),
             context.clone(),
         );
-    let log_broken_watches = steps.for_each(async |outcome| {
+    let log_broken_watches = reconciliations.for_each(async |outcome| {
         if let Err(controller::Error::QueueError(error)) = outcome {
             tracing::warn!("a watch for {} broke: {error}", K::plural(&()));
         }
@@ -157,12 +165,14 @@ fn control<K: Object, Part: Object>(
     (known, log_broken_watches.boxed())
 }
 
-async fn step<K: Object>(
+async fn fetch_and_reconcile<K: Object>(
     named: Arc<PartialObjectMeta<K>>,
     context: Arc<Context>,
     reconcile: Reconcile<K>,
 ) -> Action {
-    let (started, cluster, name) = (Instant::now(), context.cluster_of(&*named), named.name_any());
+    let started = Instant::now();
+    let cluster = context.cluster_of(&*named);
+    let name = named.name_any();
     let outcome = match cluster.get::<K>(&name).await {
         Ok(Some(resource)) if resource.meta().deletion_timestamp.is_none() => {
             reconcile(&context, resource).await
@@ -171,17 +181,14 @@ async fn step<K: Object>(
         Err(error) => Err(error),
     };
     let is_race = |error: &ApiError| matches!(error.code, Some(404 | 409));
-    context.monitor.count_step(
-        &K::kind(&()),
-        started.elapsed(),
-        outcome.as_ref().is_err_and(|error| !is_race(error)),
-    );
+    let has_failed = outcome.as_ref().is_err_and(|error| !is_race(error));
+    context.monitor.count_reconciliation(&K::kind(&()), started.elapsed(), has_failed);
     match outcome {
         Ok(action) => action,
         Err(error) if is_race(&error) => Action::requeue(BATCH_TIME),
         Err(error) => {
-            context.announce(&*named, Notice::warning("StepFailed", error.problem.to_reason())).await;
-            Action::requeue(RETRY)
+            context.publish_event(&*named, Notice::warning("StepFailed", error.problem.to_reason())).await;
+            Action::requeue(RETRY_PAUSE)
         }
     }
 }

@@ -1,4 +1,6 @@
-//! Leader election on a Lease. It changes by compare-and-swap, and its age is judged by each replica's own timer.
+//! Leader election on a Lease.
+//!
+//! The Lease changes by compare-and-swap. Each replica judges its age by its own timer, so clocks need not agree.
 
 use std::time::Duration;
 
@@ -12,16 +14,16 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 /// A standby takes a lease that has not changed for this long.
-const TERM: Duration = Duration::from_secs(15);
+const LEASE_DURATION: Duration = Duration::from_secs(15);
 /// A leader that could not renew for this long stops, well before anyone takes over.
 const RENEWAL_DEADLINE: Duration = Duration::from_secs(10);
-const INTERVAL: Duration = Duration::from_secs(2);
+const RETRY_PERIOD: Duration = Duration::from_secs(2);
 
 pub struct Election {
     cluster: Cluster,
     name: String,
     identity: String,
-    /// The lease's version, and since when it has had it.
+    /// The lease's resource version, and when this replica first saw it.
     seen: Option<(Option<String>, Instant)>,
 }
 
@@ -30,25 +32,30 @@ impl Election {
         Self { cluster, name, identity, seen: None }
     }
 
-    /// Calls `can_stand` whenever a round has worked, whoever leads.
-    pub async fn win(&mut self, can_stand: impl Fn()) {
+    /// Returns once this replica leads. Calls `on_contact` after each try that reached the lease, whoever holds it.
+    pub async fn acquire(&mut self, on_contact: impl Fn()) {
         loop {
-            match self.claim().await.inspect(|_| can_stand()) {
-                Ok(true) => return tracing::info!("{} leads", self.identity),
-                Ok(false) => {}
+            match self.try_acquire_or_renew().await {
+                Ok(leads) => {
+                    on_contact();
+                    if leads {
+                        tracing::info!("{} leads", self.identity);
+                        return;
+                    }
+                }
                 Err(error) => tracing::warn!("{}", error.problem.to_reason()),
             }
-            sleep(INTERVAL).await;
+            sleep(RETRY_PERIOD).await;
         }
     }
 
-    /// Returns when the lease may be another's.
-    pub async fn hold(&mut self) -> Problem {
+    /// Returns once another replica may have taken the lease.
+    pub async fn keep_renewing(&mut self) -> Problem {
         let mut renewed = Instant::now();
         loop {
-            sleep(INTERVAL).await;
+            sleep(RETRY_PERIOD).await;
             let tried = Instant::now();
-            match timeout_at(renewed + RENEWAL_DEADLINE, self.claim()).await {
+            match timeout_at(renewed + RENEWAL_DEADLINE, self.try_acquire_or_renew()).await {
                 Ok(Ok(true)) => renewed = tried,
                 Ok(Err(error)) if renewed.elapsed() < RENEWAL_DEADLINE => {
                     tracing::warn!("{}", error.problem.to_reason())
@@ -68,20 +75,23 @@ impl Election {
         }
     }
 
-    /// Spares a standby the wait.
-    pub async fn resign(&self) {
-        let resign = async {
-            let lease = self.cluster.get::<Lease>(&self.name).await.ok()??;
-            (holder(&lease) == Some(&self.identity)).then_some(())?;
-            self.swap(&lease, json!({"holderIdentity": null})).await.ok()
+    /// Gives the lease up, so that a standby need not wait for it to expire.
+    pub async fn release(&self) {
+        let release = async {
+            if let Ok(Some(lease)) = self.cluster.get::<Lease>(&self.name).await
+                && holder(&lease) == Some(&self.identity)
+            {
+                _ = self.swap(&lease, json!({"holderIdentity": null})).await;
+            }
         };
-        _ = timeout(INTERVAL, resign).await;
+        _ = timeout(RETRY_PERIOD, release).await;
     }
 
-    async fn claim(&mut self) -> Result<bool, ApiError> {
+    /// Takes or renews the lease, and returns whether this replica holds it now.
+    async fn try_acquire_or_renew(&mut self) -> Result<bool, ApiError> {
         let ours = LeaseSpec {
             holder_identity: Some(self.identity.clone()),
-            lease_duration_seconds: Some(TERM.as_secs() as i32),
+            lease_duration_seconds: Some(LEASE_DURATION.as_secs() as i32),
             renew_time: Some(MicroTime(Timestamp::now())),
             ..LeaseSpec::default()
         };
@@ -90,9 +100,13 @@ impl Election {
             lease.metadata.name = Some(self.name.clone());
             return Ok(self.cluster.create(&lease).await?.is_some());
         };
-        self.seen.take_if(|(version, _)| *version != lease.resource_version());
-        let (_, since) = self.seen.get_or_insert_with(|| (lease.resource_version(), Instant::now()));
-        if holder(&lease).is_some_and(|holder| *holder != self.identity) && since.elapsed() < TERM {
+        let version = lease.resource_version();
+        let since = match &self.seen {
+            Some((seen_version, since)) if *seen_version == version => *since,
+            _ => Instant::now(),
+        };
+        self.seen = Some((version, since));
+        if holder(&lease).is_some_and(|holder| *holder != self.identity) && since.elapsed() < LEASE_DURATION {
             return Ok(false);
         }
         self.swap(&lease, json!(ours)).await

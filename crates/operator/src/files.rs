@@ -1,4 +1,4 @@
-//! A resource's `files` become a folder.
+//! Gathers a resource's `files` in a folder, from its own text, from ConfigMaps and from URLs.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
@@ -13,10 +13,11 @@ use launcher_target_kubernetes::Cluster;
 use reqwest::redirect::Policy;
 
 use crate::grants::{Allowance, Grant};
+use crate::refusal::Refusal;
 use crate::resources::{ConfigMapSource, File};
-use crate::submission::Refusal;
 
-const SILENCE: Duration = Duration::from_secs(30);
+/// A download fails once its server has been silent for this long.
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const REDIRECTS: usize = 5;
 
 pub struct Gatherer<'a> {
@@ -24,26 +25,32 @@ pub struct Gatherer<'a> {
     pub allowance: &'a Allowance,
     pub folder: &'a Path,
     /// Bytes that may still be downloaded.
-    pub room: u64,
+    pub bytes_left: u64,
 }
 
-/// All that can be said of the files without fetching any.
+/// Checks the files' paths and grants, without fetching any.
 pub fn check(files: &[File], allowance: &Allowance) -> Result<(), Problem> {
-    let check = |file: &File| {
-        if !Path::new(&file.path)
-            .components()
-            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-        {
-            let problem = Problem::new(format!("`{}` is not within the job's folder", file.path));
-            return Err(problem.hint("give a relative path without `..`"));
-        }
-        file.config_map.iter().try_for_each(|map| allowance.check(Grant::ConfigMaps, &map.name))?;
-        file.url.iter().try_for_each(|url| allowance.check(Grant::Urls, url))
-    };
-    files
-        .iter()
-        .enumerate()
-        .try_for_each(|(index, file)| check(file).map_err(|problem| problem.at(place(index))))
+    for (index, file) in files.iter().enumerate() {
+        check_file(file, allowance).map_err(|problem| problem.at(place(index)))?;
+    }
+    Ok(())
+}
+
+fn check_file(file: &File, allowance: &Allowance) -> Result<(), Problem> {
+    let stays_inside = Path::new(&file.path)
+        .components()
+        .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+    if !stays_inside {
+        let problem = Problem::new(format!("`{}` is not within the job's folder", file.path));
+        return Err(problem.hint("give a relative path without `..`"));
+    }
+    if let Some(map) = &file.config_map {
+        allowance.check(Grant::ConfigMaps, &map.name)?;
+    }
+    if let Some(url) = &file.url {
+        allowance.check(Grant::Urls, url)?;
+    }
+    Ok(())
 }
 
 fn place(index: usize) -> Place {
@@ -64,21 +71,26 @@ impl Gatherer<'_> {
     }
 
     fn write(&self, file: &File, name: Option<&str>, bytes: &[u8]) -> Result<fs::File, Refusal> {
-        let relative: PathBuf = [file.path.as_str()].into_iter().chain(name).collect();
-        let path = self.folder.join(&relative);
-        let create = || {
-            fs::create_dir_all(path.parent().unwrap_or(self.folder))?;
-            let mode = if file.executable { 0o755 } else { 0o644 };
-            let mut created = OpenOptions::new().write(true).create_new(true).mode(mode).open(&path)?;
-            created.write_all(bytes).map(|()| created)
-        };
-        create().map_err(|error: io::Error| match error.kind() {
+        let mut relative = PathBuf::from(&file.path);
+        if let Some(name) = name {
+            relative.push(name);
+        }
+        self.create(&relative, file.executable, bytes).map_err(|error| match error.kind() {
             io::ErrorKind::StorageFull => cannot_store(&error),
             _ => {
                 let problem = Problem::new(format!("cannot create `{}`: {error}", relative.display()));
                 Refusal::Invalid(problem.hint("give each file a path of its own"))
             }
         })
+    }
+
+    fn create(&self, relative: &Path, is_executable: bool, bytes: &[u8]) -> io::Result<fs::File> {
+        let path = self.folder.join(relative);
+        fs::create_dir_all(path.parent().unwrap_or(self.folder))?;
+        let mode = if is_executable { 0o755 } else { 0o644 };
+        let mut created = OpenOptions::new().write(true).create_new(true).mode(mode).open(&path)?;
+        created.write_all(bytes)?;
+        Ok(created)
     }
 
     async fn copy(&self, source: &ConfigMapSource, file: &File) -> Result<(), Refusal> {
@@ -92,7 +104,10 @@ impl Gatherer<'_> {
         let mut entries =
             texts.chain(map.binary_data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0)));
         let Some(wanted) = &source.key else {
-            return entries.try_for_each(|(key, bytes)| self.write(file, Some(&key), &bytes).map(drop));
+            for (key, bytes) in entries {
+                self.write(file, Some(&key), &bytes)?;
+            }
+            return Ok(());
         };
         let entry = entries.find(|(key, _)| key == wanted);
         let (_, bytes) =
@@ -114,25 +129,28 @@ impl Gatherer<'_> {
                 Err(problem) => attempt.error(problem.message),
                 Ok(()) => Policy::limited(REDIRECTS).redirect(attempt),
             });
-        let client =
-            reqwest::Client::builder().redirect(redirects).connect_timeout(SILENCE).read_timeout(SILENCE);
+        let client = reqwest::Client::builder()
+            .redirect(redirects)
+            .connect_timeout(READ_TIMEOUT)
+            .read_timeout(READ_TIMEOUT);
         let response = client.build().map_err(failed)?.get(url).send().await;
         let mut response = response.and_then(reqwest::Response::error_for_status).map_err(failed)?;
 
-        let too_large = |room| {
+        let size_limit = self.bytes_left;
+        let too_large = || {
             let problem = Problem::new(format!(
                 "the file is larger than the {} left of `ship.max-size`",
-                text::size(room)
+                text::size(size_limit)
             ));
             Refusal::Invalid(problem.hint("read large input from a volume"))
         };
-        let room = self.room;
-        if response.content_length().is_some_and(|length| length > room) {
-            return Err(too_large(room));
+        if response.content_length().is_some_and(|length| length > size_limit) {
+            return Err(too_large());
         }
-        let (mut stored, mut digest) = (self.write(file, None, &[])?, digest::Context::new(&digest::SHA256));
+        let mut stored = self.write(file, None, &[])?;
+        let mut digest = digest::Context::new(&digest::SHA256);
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
-            self.room = self.room.checked_sub(chunk.len() as u64).ok_or_else(|| too_large(room))?;
+            self.bytes_left = self.bytes_left.checked_sub(chunk.len() as u64).ok_or_else(too_large)?;
             digest.update(&chunk);
             stored.write_all(&chunk).map_err(|error| cannot_store(&error))?;
         }

@@ -30,22 +30,42 @@ pub enum Grant {
     PodFields,
 }
 
-/// Each grant's key, what it is about, and its patterns if the installer gives none.
-const GRANTS: [(Grant, &str, &str, &[&str]); 14] = [
-    (Grant::Images, "images", "the image", &["*"]),
-    (Grant::ServiceAccounts, "serviceAccounts", "the service account", &[]),
-    (Grant::JobManagerAccounts, "jobManagerAccounts", "the JobManager's account", &[]),
-    (Grant::Secrets, "secrets", "the Secret", &[]),
-    (Grant::ConfigMaps, "configMaps", "the ConfigMap", &[]),
-    (Grant::VolumeClaims, "volumeClaims", "the volume claim", &[]),
-    (Grant::MountPaths, "mountPaths", "a shared volume at", &["/data", "/data/*", "/mnt/*"]),
-    (Grant::Urls, "urls", "the address", &[]),
-    (Grant::Labels, "labels", "the label", &[]),
-    (Grant::Annotations, "annotations", "the annotation", &[]),
-    (Grant::Tolerations, "tolerations", "the toleration", &["*"]),
-    (Grant::PriorityClasses, "priorityClasses", "the priority class", &[]),
-    (Grant::Schedulers, "schedulers", "the scheduler", &[]),
-    (Grant::PodFields, "podFields", "the pod field", &[]),
+/// How one grant is written in the installer's file and in messages.
+struct Definition {
+    grant: Grant,
+    key: &'static str,
+    /// This completes "the operator does not grant …".
+    subject: &'static str,
+    /// These patterns hold if the installer gives none.
+    defaults: &'static [&'static str],
+}
+
+impl Definition {
+    const fn new(
+        grant: Grant,
+        key: &'static str,
+        subject: &'static str,
+        defaults: &'static [&'static str],
+    ) -> Self {
+        Self { grant, key, subject, defaults }
+    }
+}
+
+static GRANTS: [Definition; 14] = [
+    Definition::new(Grant::Images, "images", "the image", &["*"]),
+    Definition::new(Grant::ServiceAccounts, "serviceAccounts", "the service account", &[]),
+    Definition::new(Grant::JobManagerAccounts, "jobManagerAccounts", "the JobManager's account", &[]),
+    Definition::new(Grant::Secrets, "secrets", "the Secret", &[]),
+    Definition::new(Grant::ConfigMaps, "configMaps", "the ConfigMap", &[]),
+    Definition::new(Grant::VolumeClaims, "volumeClaims", "the volume claim", &[]),
+    Definition::new(Grant::MountPaths, "mountPaths", "a shared volume at", &["/data", "/data/*", "/mnt/*"]),
+    Definition::new(Grant::Urls, "urls", "the address", &[]),
+    Definition::new(Grant::Labels, "labels", "the label", &[]),
+    Definition::new(Grant::Annotations, "annotations", "the annotation", &[]),
+    Definition::new(Grant::Tolerations, "tolerations", "the toleration", &["*"]),
+    Definition::new(Grant::PriorityClasses, "priorityClasses", "the priority class", &[]),
+    Definition::new(Grant::Schedulers, "schedulers", "the scheduler", &[]),
+    Definition::new(Grant::PodFields, "podFields", "the pod field", &[]),
 ];
 const NAMESPACES: &str = "namespaces";
 
@@ -71,12 +91,15 @@ impl Grants {
         let mut grants = Self::default();
         for (key, node) in entries(&document.root())? {
             if key != NAMESPACES {
-                grants.everywhere.extend([list(key, &node)?]);
+                let (grant, patterns) = parse_list(key, &node)?;
+                grants.everywhere.insert(grant, patterns);
                 continue;
             }
             for (namespace, lists) in entries(&node)? {
-                let lists =
-                    entries(&lists)?.iter().map(|(key, node)| list(key, node)).collect::<Result<_, _>>()?;
+                let lists = entries(&lists)?
+                    .iter()
+                    .map(|(key, node)| parse_list(key, node))
+                    .collect::<Result<_, _>>()?;
                 grants.by_namespace.insert(namespace.to_owned(), lists);
             }
         }
@@ -84,10 +107,13 @@ impl Grants {
     }
 
     pub fn of(&self, namespace: &str) -> Allowance {
-        let default = |(grant, .., patterns): (Grant, &str, &str, &[&str])| {
-            (grant, patterns.iter().map(|&it| it.to_owned()).collect())
-        };
-        let mut lists = Lists::from(GRANTS.map(default));
+        let mut lists = Lists::new();
+        for definition in &GRANTS {
+            lists.insert(
+                definition.grant,
+                definition.defaults.iter().map(|&pattern| pattern.to_owned()).collect(),
+            );
+        }
         lists.extend(self.everywhere.clone());
         lists.extend(self.by_namespace.get(namespace).cloned().unwrap_or_default());
         Allowance(lists)
@@ -102,30 +128,50 @@ fn entries<'a>(node: &Node<'a>) -> Result<Vec<(&'a str, Node<'a>)>, Problem> {
     }
 }
 
-fn list(key: &str, node: &Node<'_>) -> Result<(Grant, Vec<String>), Problem> {
-    let unknown =
-        || node.problem(format!("unknown grant `{key}`")).suggest(key, GRANTS.map(|(_, key, ..)| key));
-    let (grant, ..) = GRANTS.into_iter().find(|&(_, known, ..)| known == key).ok_or_else(unknown)?;
-    let pattern = |item: &Node<'_>| {
-        let (pattern, is_url) = (item.as_text(), grant == Grant::Urls);
-        let is_valid = |&pattern: &&str| match pattern {
-            "*" => true,
-            _ if is_url => {
-                !pattern.contains('*') && Url::parse(pattern).is_ok_and(|url| url.origin().is_tuple())
-            }
-            _ => Pattern::new(pattern).is_ok(),
-        };
-        let hint = if is_url {
-            "give the start of an address, with its scheme"
-        } else {
-            "give a name, with `*` for any text"
-        };
-        pattern.filter(is_valid).map(str::to_owned).ok_or_else(|| item.expected("a pattern").hint(hint))
+fn parse_list(key: &str, node: &Node<'_>) -> Result<(Grant, Vec<String>), Problem> {
+    let Some(&Definition { grant, .. }) = GRANTS.iter().find(|definition| definition.key == key) else {
+        let known = GRANTS.iter().map(|definition| definition.key);
+        return Err(node.problem(format!("unknown grant `{key}`")).suggest(key, known));
     };
     let items = node
         .as_list()
         .ok_or_else(|| node.expected("a list").hint(format!("write `{key}: []` to grant none")))?;
-    Ok((grant, items.iter().map(pattern).collect::<Result<_, _>>()?))
+    let patterns = items.iter().map(|item| parse_pattern(grant, item)).collect::<Result<_, _>>()?;
+    Ok((grant, patterns))
+}
+
+fn parse_pattern(grant: Grant, item: &Node<'_>) -> Result<String, Problem> {
+    if let Some(pattern) = item.as_text()
+        && is_valid_pattern(grant, pattern)
+    {
+        return Ok(pattern.to_owned());
+    }
+    let hint = match grant {
+        Grant::Urls => "give the start of an address, with its scheme",
+        _ => "give a name, with `*` for any text",
+    };
+    Err(item.expected("a pattern").hint(hint))
+}
+
+fn is_valid_pattern(grant: Grant, pattern: &str) -> bool {
+    if pattern == "*" {
+        return true;
+    }
+    match grant {
+        Grant::Urls => !pattern.contains('*') && Url::parse(pattern).is_ok_and(|url| url.origin().is_tuple()),
+        _ => Pattern::new(pattern).is_ok(),
+    }
+}
+
+fn matches_pattern(grant: Grant, pattern: &str, name: &str) -> bool {
+    if pattern == "*" {
+        return true;
+    }
+    if grant == Grant::Urls {
+        return is_within(name, pattern);
+    }
+    let climbs = name.split('/').any(|part| part == "..");
+    !climbs && Pattern::new(pattern).is_ok_and(|glob| glob.matches(name))
 }
 
 impl Allowance {
@@ -136,29 +182,23 @@ impl Allowance {
                 Problem::new(format!("`{}` is named like a job's own credentials", text::head(name, 200)));
             return Err(problem.hint(format!("use a name that does not end in `{PRIVATE_SUFFIX}`")));
         }
-        let matches = |pattern: &String| match grant {
-            _ if pattern == "*" => true,
-            Grant::Urls => is_within(name, pattern).unwrap_or(false),
-            _ => {
-                !name.split('/').any(|part| part == "..")
-                    && Pattern::new(pattern).is_ok_and(|it| it.matches(name))
-            }
-        };
-        if self.0[&grant].iter().any(matches) {
+        if self.0[&grant].iter().any(|pattern| matches_pattern(grant, pattern, name)) {
             return Ok(());
         }
-        let (_, key, what, _) =
-            GRANTS.into_iter().find(|&(known, ..)| known == grant).expect("all are listed");
-        let problem = Problem::new(format!("the operator does not grant {what} `{}`", text::head(name, 200)));
+        let Definition { key, subject, .. } =
+            GRANTS.iter().find(|definition| definition.grant == grant).expect("all are listed");
+        let problem =
+            Problem::new(format!("the operator does not grant {subject} `{}`", text::head(name, 200)));
         Err(problem
             .hint(format!("remove it, or ask the operator's installer to add it to the grant `{key}`")))
     }
 }
 
-/// By origin and whole path segments, since a mere prefix would let `host` stand for `host.other`.
-fn is_within(address: &str, granted: &str) -> Option<bool> {
-    let (address, granted) = (Url::parse(address).ok()?, Url::parse(granted).ok()?);
-    Some(address.origin() == granted.origin() && Path::new(address.path()).starts_with(granted.path()))
+/// Compares the origin and whole path segments, since a mere prefix would let `host` stand for `host.other`.
+fn is_within(address: &str, granted: &str) -> bool {
+    let Ok(address) = Url::parse(address) else { return false };
+    let Ok(granted) = Url::parse(granted) else { return false };
+    address.origin() == granted.origin() && Path::new(address.path()).starts_with(granted.path())
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Brings one LauncherJob a step on. All state is in the cluster, so any operator can take the next step.
+//! Reconciles one LauncherJob. All state is in the cluster, so any replica can do the next reconciliation.
 
 mod status;
 
@@ -15,23 +15,27 @@ use launcher_deployer::Error;
 use launcher_deployer::client::{Courier, JobClient, Update};
 use launcher_model::{ClientRequest, JobState, Problem, Record, between};
 use launcher_runtime::Backoff;
-use launcher_target_kubernetes::{ApiError, Cluster, KubernetesDeployer, RUN_ANNOTATION, is_half_made};
+use launcher_target_kubernetes::{
+    ApiError, Cluster, KubernetesDeployer, RUN_ANNOTATION, is_partly_submitted,
+};
 
-use crate::conditions::Kind;
+use crate::conditions::ConditionType;
 use crate::context::Context;
+use crate::refusal::Refusal;
 use crate::resources::{LauncherJob, LauncherJobStatus, ScheduledLauncherJob};
-use crate::submission::{self, Refusal, TRANSFER_TIME};
+use crate::submission::{self, TRANSFER_TIMEOUT};
 
-/// A change of the record is seen at once. This is for what only the pods show.
+/// A change of the record is seen at once. This interval is for what only the pods show.
 const HEALTH_INTERVAL: Duration = Duration::from_secs(10);
-const TURN_INTERVAL: Duration = Duration::from_secs(2);
+/// A job that needs a permit to move files asks for one this often.
+const PERMIT_INTERVAL: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
-struct Step<'a> {
+struct Reconciler<'a> {
     context: &'a Context,
     cluster: Cluster,
     client: JobClient,
-    /// As last read or written.
+    /// The resource as it was last read or written.
     resource: LauncherJob,
     status: LauncherJobStatus,
 }
@@ -42,22 +46,21 @@ pub async fn reconcile(context: &Context, resource: LauncherJob) -> Result<Actio
         resource.name_any().parse().map_err(|hint: String| Problem::new("the name is no id").hint(hint))?;
     let client = JobClient::new(Arc::new(KubernetesDeployer::at(cluster.clone())), id, cluster.timeout);
     let status = resource.status.clone().unwrap_or_default();
-    let mut step = Step { context, cluster, client, resource, status };
-    let action = step.advance().await?;
-    step.save().await?;
-    context.monitor.note_job(&step.resource, step.status.state);
-    if step.status.state.has_ended() { step.expire().await } else { Ok(action) }
+    let mut reconciler = Reconciler { context, cluster, client, resource, status };
+    let action = reconciler.advance().await?;
+    reconciler.save().await?;
+    context.monitor.note_job(&reconciler.resource, reconciler.status.state);
+    if reconciler.status.state.has_ended() { reconciler.expire().await } else { Ok(action) }
 }
 
-/// This very resource, and not a later one of its name. Kubernetes then removes all that it owns.
+/// Deletes this very resource, and not a later one of its name. Kubernetes then removes all that it owns.
 pub async fn delete(cluster: &Cluster, resource: &LauncherJob) -> Result<(), ApiError> {
-    let only_it = Preconditions { uid: resource.uid(), resource_version: None };
-    cluster
-        .delete_with::<LauncherJob>(&resource.name_any(), &DeleteParams::background().preconditions(only_it))
-        .await
+    let params = DeleteParams::background()
+        .preconditions(Preconditions { uid: resource.uid(), resource_version: None });
+    cluster.delete_with::<LauncherJob>(&resource.name_any(), &params).await
 }
 
-impl Step<'_> {
+impl Reconciler<'_> {
     async fn advance(&mut self) -> Result<Action, ApiError> {
         if self.status.state.has_ended() {
             return Ok(Action::await_change());
@@ -65,7 +68,7 @@ impl Step<'_> {
         let is_name_taken = self.status.run.is_none() && self.look_for_earlier_submission().await?;
         // A stop that has begun is completed, even if `suspend` was unset since.
         if self.status.run.is_some()
-            && (self.resource.spec.suspend || self.status.conditions.holds(Kind::Suspended))
+            && (self.resource.spec.suspend || self.status.conditions.holds(ConditionType::Suspended))
         {
             self.stop().await?;
             if self.status.state.has_ended() {
@@ -79,7 +82,7 @@ impl Step<'_> {
             self.status.suspend();
             return Ok(Action::await_change());
         }
-        self.status.conditions.end(Kind::Suspended, "Resumed", "the job starts afresh");
+        self.status.conditions.end(ConditionType::Suspended, "Resumed", "the job starts afresh");
         if is_name_taken {
             let problem = Problem::new(format!("another Job is named `{}`", self.client.id));
             return Ok(self.refuse(Refusal::Unavailable(problem.hint("delete it, or rename this resource"))));
@@ -87,14 +90,16 @@ impl Step<'_> {
         self.submit().await
     }
 
-    /// Takes up, or clears away, what an interrupted step left. Returns whether another's Job has the name.
+    /// Adopts or deletes the Job that an interrupted reconciliation left. Returns whether someone else's Job has the name.
     async fn look_for_earlier_submission(&mut self) -> Result<bool, ApiError> {
         let Some(job) = self.cluster.get::<Job>(self.client.id.as_str()).await? else { return Ok(false) };
         if job.owner_references().iter().all(|owner| Some(&owner.uid) != self.resource.meta().uid.as_ref()) {
             return Ok(true);
         }
         match job.annotations().get(RUN_ANNOTATION) {
-            Some(run) if is_half_made(&job) => self.client.deployer.delete(&self.client.id, run).await?,
+            Some(run) if is_partly_submitted(&job) => {
+                self.client.deployer.delete(&self.client.id, run).await?
+            }
             Some(run) => self.status.accept(run),
             None => return Ok(true),
         }
@@ -103,11 +108,12 @@ impl Step<'_> {
 
     async fn submit(&mut self) -> Result<Action, ApiError> {
         let fetches = self.resource.spec.files.iter().any(|file| file.url.is_some());
-        let Ok(_turn) = self.context.transfers.try_acquire_many(fetches.into()) else {
+        let permits = if fetches { 1 } else { 0 };
+        let Ok(_permit) = self.context.transfers.try_acquire_many(permits) else {
             self.status
                 .reason
                 .get_or_insert_with(|| "waiting while other jobs' files are fetched".to_owned());
-            return Ok(Action::requeue(TURN_INTERVAL));
+            return Ok(Action::requeue(PERMIT_INTERVAL));
         };
         let prepared = match submission::prepare(self.context, &self.resource, self.client.id.clone()).await {
             Ok(prepared) => prepared,
@@ -124,7 +130,7 @@ impl Step<'_> {
                 self.status.mirror(&submission.record);
                 Action::requeue(HEALTH_INTERVAL)
             }
-            // The next step finds out what was created.
+            // The next reconciliation finds out what was created.
             Err(Error::UnknownOutcome(problem)) => return Err(problem.into()),
             Err(Error::Usage(problem)) => self.refuse(Refusal::Invalid(problem)),
             Err(error) => self.refuse(Refusal::Unavailable(error.problem().clone())),
@@ -134,28 +140,31 @@ impl Step<'_> {
     fn refuse(&mut self, refusal: Refusal) -> Action {
         let created = self.resource.creation_timestamp().map(|time| time.0).unwrap_or_default();
         let age = between(created, Timestamp::now());
-        let (cause, problem, timeout, action) = match refusal {
-            Refusal::Invalid(problem) => ("Invalid", problem, Duration::ZERO, Action::await_change()),
-            Refusal::Unavailable(problem) => {
-                let retry =
-                    Action::requeue(Backoff::gentle(Duration::from_secs(1), LONGEST_RETRY).pause_after(age));
-                ("Unavailable", problem, self.context.config.get(&options::START_TIMEOUT), retry)
-            }
-        };
-        self.status.refuse(cause, &problem.to_reason());
         // Nobody edits a schedule's job, and one that waited for ever would hold up the schedule.
         let is_scheduled = self
             .resource
             .owner_references()
             .iter()
             .any(|owner| owner.kind == ScheduledLauncherJob::kind(&()));
-        if is_scheduled && age >= timeout {
-            self.status.fail(&problem.to_reason());
+        match refusal {
+            Refusal::Invalid(problem) => {
+                self.status.refuse("Invalid", &problem.to_reason());
+                if is_scheduled {
+                    self.status.fail(&problem.to_reason());
+                }
+                Action::await_change()
+            }
+            Refusal::Unavailable(problem) => {
+                self.status.refuse("Unavailable", &problem.to_reason());
+                if is_scheduled && age >= self.context.config.get(&options::START_TIMEOUT) {
+                    self.status.fail(&problem.to_reason());
+                }
+                Action::requeue(Backoff::gentle(Duration::from_secs(1), LONGEST_RETRY).pause_after(age))
+            }
         }
-        action
     }
 
-    /// `None` if it has been deleted, or replaced by `run --rerun`.
+    /// Returns `None` if the record has been deleted, or replaced by `run --rerun`.
     async fn own_record(&self) -> Result<Option<Record>, Problem> {
         Ok(self.client.find().await?.filter(|record| Some(&record.run) == self.status.run.as_ref()))
     }
@@ -167,8 +176,8 @@ impl Step<'_> {
         };
         self.status.mirror(&record);
         if matches!(record.request, Some(ClientRequest::SendFiles { .. })) && !record.has_ended() {
-            let Ok(_turn) = self.context.transfers.try_acquire() else {
-                return Ok(Action::requeue(TURN_INTERVAL));
+            let Ok(_permit) = self.context.transfers.try_acquire() else {
+                return Ok(Action::requeue(PERMIT_INTERVAL));
             };
             self.save().await?;
             self.send_files(record).await?;
@@ -176,18 +185,18 @@ impl Step<'_> {
         Ok(Action::requeue(HEALTH_INTERVAL))
     }
 
-    /// For files that did not fit in the job's Secret. They are gathered again, so that nothing is held meanwhile.
+    /// Sends files that did not fit in the job's Secret. They are gathered again, so that nothing is held meanwhile.
     async fn send_files(&mut self, record: Record) -> Result<(), Problem> {
         let prepared = match submission::prepare(self.context, &self.resource, self.client.id.clone()).await {
+            Ok(prepared) if prepared.submission.record.digest == record.digest => prepared,
             Err(Refusal::Unavailable(problem)) => return Err(problem),
-            prepared => prepared.ok().filter(|prepared| prepared.submission.record.digest == record.digest),
-        };
-        let Some(prepared) = prepared else {
-            self.status.mirror(&self.client.cancel().await.map_err(problem_of)?);
-            self.status.fail(
-                "the job or its files changed before its JobManager had them; create the resource again",
-            );
-            return Ok(());
+            Ok(_) | Err(Refusal::Invalid(_)) => {
+                self.status.mirror(&self.client.cancel().await.map_err(problem_of)?);
+                self.status.fail(
+                    "the job or its files changed before its JobManager had them; create the resource again",
+                );
+                return Ok(());
+            }
         };
         let mut follower = self.client.follow(record.clone());
         let request_ends = async {
@@ -202,15 +211,15 @@ impl Step<'_> {
         let courier = Courier::new(&self.client, &prepared.submission, &self.context.stores);
         tokio::select! {
             sent = courier.serve(record.clone()) => sent.map_err(problem_of),
-            _ = tokio::time::timeout(TRANSFER_TIME, request_ends) => Ok(()),
+            _ = tokio::time::timeout(TRANSFER_TIMEOUT, request_ends) => Ok(()),
         }
     }
 
-    /// A job that ends by itself first keeps its outcome.
+    /// Stops the job for `suspend`. A job that ends by itself before that keeps its outcome.
     async fn stop(&mut self) -> Result<(), ApiError> {
         let ended = self.own_record().await?.filter(Record::has_ended);
-        let is_stopping = self.status.conditions.holds(Kind::Suspended);
-        if let Some(record) = ended.filter(|_| !is_stopping) {
+        let is_stopping = self.status.conditions.holds(ConditionType::Suspended);
+        if !is_stopping && let Some(record) = ended {
             self.status.mirror(&record);
             return Ok(());
         }
@@ -239,20 +248,23 @@ impl Step<'_> {
         if self.status.state.has_ended() && !old.state.has_ended() {
             self.context.monitor.count_end(self.status.state);
         }
-        for notice in self.status.conditions.news_since(&old.conditions) {
-            self.context.announce(&self.resource, notice).await;
+        for notice in self.status.conditions.notices_since(&old.conditions) {
+            self.context.publish_event(&self.resource, notice).await;
         }
         Ok(())
     }
 
+    /// Deletes the resource once its `ttlSecondsAfterFinished` have passed.
     async fn expire(&self) -> Result<Action, ApiError> {
         let Some((ttl, end)) = self.resource.spec.ttl_seconds_after_finished.zip(self.status.ended_at) else {
             return Ok(Action::await_change());
         };
-        match u64::try_from(end.as_second() + i64::from(ttl) - Timestamp::now().as_second()) {
-            Ok(left @ 1..) => Ok(Action::requeue(Duration::from_secs(left))),
-            _ => delete(&self.cluster, &self.resource).await.map(|()| Action::await_change()),
+        let seconds_left = end.as_second() + i64::from(ttl) - Timestamp::now().as_second();
+        if seconds_left > 0 {
+            return Ok(Action::requeue(Duration::from_secs(seconds_left.unsigned_abs())));
         }
+        delete(&self.cluster, &self.resource).await?;
+        Ok(Action::await_change())
     }
 }
 

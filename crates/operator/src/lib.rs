@@ -8,6 +8,7 @@ mod files;
 mod grants;
 mod job;
 mod monitor;
+mod refusal;
 mod resources;
 mod schedule;
 mod submission;
@@ -37,18 +38,23 @@ pub struct Settings {
     /// The defaults of every job, and where the cluster is.
     pub config: Config,
     pub engines: Engines,
-    /// `None` for all of them. Empty for the operator's own.
+    /// The namespaces to watch. `None` means all of them, and an empty list means the operator's own.
     pub namespaces: Option<Vec<String>>,
     pub grants: Option<PathBuf>,
+    /// The name of the Lease for leader election.
     pub lease: String,
-    /// The first that can be bound is used.
+    /// Probes and metrics are served on the first of these addresses that can be bound.
     pub addresses: Vec<SocketAddr>,
 }
 
 /// Returns at `stop`, or with an error once another operator may have become the leader.
 pub async fn run(settings: Settings, stop: impl Future<Output = ()>) -> Result<(), Error> {
     let Settings { mut config, engines, namespaces, grants, lease, addresses } = settings;
-    let grants = grants.as_deref().map(Grants::read).transpose().map_err(Error::Usage)?.unwrap_or_default();
+    let grants = match grants {
+        Some(file) => Grants::read(&file).map_err(Error::Usage)?,
+        None => Grants::default(),
+    };
+    // A mistake in the installer's templates or options stops the operator now, and not each job later.
     for component in [&JOB_MANAGER, &TASK_MANAGER] {
         component.custom_pod(&config).map_err(Error::Usage)?;
     }
@@ -69,10 +75,10 @@ pub async fn run(settings: Settings, stop: impl Future<Output = ()>) -> Result<(
     let mut election = Election::new(cluster.clone(), lease, identity);
     let lead = async {
         controllers::await_access(&cluster, &scopes).await;
-        election.win(|| monitor.set_ready()).await;
+        election.acquire(|| monitor.set_ready()).await;
         monitor.set_leader();
         tokio::select! {
-            problem = election.hold() => problem,
+            problem = election.keep_renewing() => problem,
             () = controllers::run(context, &scopes) => Problem::new("the watches have ended"),
         }
     };
@@ -80,11 +86,12 @@ pub async fn run(settings: Settings, stop: impl Future<Output = ()>) -> Result<(
         problem = lead => Err(Error::Cluster(problem)),
         () = stop => Ok(()),
     };
-    election.resign().await;
+    election.release().await;
     outcome
 }
 
-/// So that one image reference, which Helm and Kustomize know how to change, keeps the versions equal.
+/// Jobs use the operator's own image by default. So one image reference, which Helm and Kustomize know how to change,
+/// keeps their versions equal.
 async fn default_to_own_image(
     config: &mut Config,
     cluster: &Cluster,
@@ -98,7 +105,7 @@ async fn default_to_own_image(
         || Error::Usage(Problem::new(format!("`{key}` is not set")).hint(format!("add -D{key}=IMAGE")));
     let name = own_pod.ok_or_else(unset)?;
     let pod =
-        cluster.persist(|| cluster.get::<Pod>(name)).await.map_err(|error| Error::Cluster(error.problem))?;
+        cluster.retry(|| cluster.get::<Pod>(name)).await.map_err(|error| Error::Cluster(error.problem))?;
     let ours = pod.as_ref().and_then(our_container);
     let image = ours.and_then(|container| container.image.as_ref()).ok_or_else(unset)?;
     config.set(key, image, Origin::Default).map_err(Error::Usage)

@@ -29,19 +29,19 @@ type Label = [(&'static str, String); 1];
 pub struct Monitor {
     registry: Registry,
     is_ready: AtomicBool,
-    /// By namespace and name.
+    /// The state of each job, by namespace and name.
     states: Mutex<HashMap<(String, String), State>>,
     leader: Gauge,
     jobs: Family<Label, Gauge>,
     submissions: Counter,
     ends: Family<Label, Counter>,
-    step_errors: Family<Label, Counter>,
-    step_seconds: Family<Label, Histogram>,
+    reconcile_errors: Family<Label, Counter>,
+    reconcile_seconds: Family<Label, Histogram>,
 }
 
 impl Monitor {
     pub fn new() -> Self {
-        let mut it = Self {
+        let mut monitor = Self {
             registry: Registry::with_prefix("launcher_operator"),
             is_ready: AtomicBool::new(false),
             states: Mutex::default(),
@@ -49,21 +49,32 @@ impl Monitor {
             jobs: Family::default(),
             submissions: Counter::default(),
             ends: Family::default(),
-            step_errors: Family::default(),
-            step_seconds: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.005, 4.0, 8))),
+            reconcile_errors: Family::default(),
+            reconcile_seconds: Family::new_with_constructor(|| {
+                Histogram::new(exponential_buckets(0.005, 4.0, 8))
+            }),
         };
-        it.registry.register("leader", "Whether this replica leads", it.leader.clone());
-        it.registry.register("jobs", "LauncherJobs in each state", it.jobs.clone());
-        it.registry.register("jobs_submitted", "Clusters created", it.submissions.clone());
-        it.registry.register("jobs_ended", "Jobs seen to end, by state", it.ends.clone());
-        it.registry.register("reconcile_errors", "Reconciliations that failed", it.step_errors.clone());
-        it.registry.register("reconcile_seconds", "How long reconciliations took", it.step_seconds.clone());
+        monitor.registry.register("leader", "Whether this replica leads", monitor.leader.clone());
+        monitor.registry.register("jobs", "LauncherJobs in each state", monitor.jobs.clone());
+        monitor.registry.register("jobs_submitted", "Clusters created", monitor.submissions.clone());
+        monitor.registry.register("jobs_ended", "Jobs seen to end, by state", monitor.ends.clone());
+        monitor.registry.register(
+            "reconcile_errors",
+            "Reconciliations that failed",
+            monitor.reconcile_errors.clone(),
+        );
+        monitor.registry.register(
+            "reconcile_seconds",
+            "How long reconciliations took",
+            monitor.reconcile_seconds.clone(),
+        );
         // A counter that appears with its first count hides that count from `increase`.
-        State::ALL
-            .into_iter()
-            .filter(|state| state.has_ended())
-            .for_each(|state| _ = it.ends.get_or_create(&label(state)));
-        it
+        for state in State::ALL {
+            if state.has_ended() {
+                _ = monitor.ends.get_or_create(&label(state));
+            }
+        }
+        monitor
     }
 
     /// Returns once it listens.
@@ -72,9 +83,12 @@ impl Monitor {
             Problem::new(format!("cannot listen on {addresses:?}: {error}")).hint("choose another `--listen`")
         })?;
         let monitor = self.clone();
-        let readiness = async move || match monitor.is_ready.load(Ordering::Relaxed) {
-            true => (StatusCode::OK, "ready\n"),
-            false => (StatusCode::SERVICE_UNAVAILABLE, "not ready; the log says why\n"),
+        let readiness = async move || {
+            if monitor.is_ready.load(Ordering::Relaxed) {
+                (StatusCode::OK, "ready\n")
+            } else {
+                (StatusCode::SERVICE_UNAVAILABLE, "not ready; the log says why\n")
+            }
         };
         let routes = Router::new()
             .route("/healthz", get("alive\n"))
@@ -86,7 +100,7 @@ impl Monitor {
 
     fn metrics(&self) -> String {
         for state in State::ALL {
-            let count = self.states().values().filter(|&&its| its == state).count();
+            let count = self.states().values().filter(|&&job_state| job_state == state).count();
             self.jobs.get_or_create(&label(state)).set(count as i64);
         }
         let mut text = String::new();
@@ -124,10 +138,10 @@ impl Monitor {
         self.ends.get_or_create(&label(state)).inc();
     }
 
-    pub fn count_step(&self, kind: &str, duration: Duration, has_failed: bool) {
+    pub fn count_reconciliation(&self, kind: &str, duration: Duration, has_failed: bool) {
         let label = [("kind", kind.to_owned())];
-        self.step_seconds.get_or_create(&label).observe(duration.as_secs_f64());
-        self.step_errors.get_or_create(&label).inc_by(has_failed.into());
+        self.reconcile_seconds.get_or_create(&label).observe(duration.as_secs_f64());
+        self.reconcile_errors.get_or_create(&label).inc_by(has_failed.into());
     }
 }
 

@@ -9,22 +9,22 @@ use kube::{Resource, ResourceExt};
 use launcher_model::{Problem, between};
 use launcher_target_kubernetes::{ApiError, Cluster};
 
-use crate::conditions::{Kind, Notice, whole_seconds};
+use crate::conditions::{ConditionType, Notice, whole_seconds};
 use crate::context::Context;
 use crate::resources::{ConcurrencyPolicy, LauncherJob, ScheduleStatus, ScheduledLauncherJob, State};
 use crate::timetable::{Due, Timetable};
 use crate::{job, submission};
 
-/// On a schedule's jobs: its name.
+/// A schedule's jobs carry its name in this label.
 pub const SCHEDULE_LABEL: &str = "launcher.dev/schedule";
-/// Timers do not follow a clock that is set, or a machine that slept.
+/// A timer misses a change of the clock and the time for which the machine slept, so long waits are split up.
 const LONGEST_SLEEP: Duration = Duration::from_secs(300);
-const RETRY: Duration = Duration::from_secs(10);
+const RETRY_PAUSE: Duration = Duration::from_secs(10);
 
-struct Step<'a> {
+struct Reconciler<'a> {
     cluster: Cluster,
     schedule: &'a ScheduledLauncherJob,
-    /// Oldest first.
+    /// The schedule's jobs, with the oldest first.
     jobs: Vec<LauncherJob>,
     status: ScheduleStatus,
     notices: Vec<Notice>,
@@ -39,41 +39,51 @@ pub async fn reconcile(context: &Context, schedule: ScheduledLauncherJob) -> Res
     });
     jobs.sort_by_key(ResourceExt::name_any);
     let old = schedule.status.clone().unwrap_or_default();
-    let mut step = Step { cluster, schedule: &schedule, jobs, status: old.clone(), notices: Vec::new() };
+    let mut reconciler =
+        Reconciler { cluster, schedule: &schedule, jobs, status: old.clone(), notices: Vec::new() };
 
-    let action = step.advance(context, whole_seconds(Timestamp::now())).await;
-    step.sum_up();
-    if step.status != old {
-        context.write_status(&schedule, &step.status).await?;
+    let action = reconciler.advance(context, whole_seconds(Timestamp::now())).await;
+    reconciler.summarize_jobs();
+    if reconciler.status != old {
+        context.write_status(&schedule, &reconciler.status).await?;
     }
-    for notice in step.status.conditions.news_since(&old.conditions).into_iter().chain(step.notices.drain(..))
-    {
-        context.announce(&schedule, notice).await;
+    let mut notices = reconciler.status.conditions.notices_since(&old.conditions);
+    notices.append(&mut reconciler.notices);
+    for notice in notices {
+        context.publish_event(&schedule, notice).await;
     }
-    step.prune().await.map(|()| action)
+    reconciler.prune().await?;
+    Ok(action)
 }
 
 fn state_of(job: &LauncherJob) -> State {
     job.status.as_ref().map(|status| status.state).unwrap_or_default()
 }
 
-impl Step<'_> {
+impl<'a> Reconciler<'a> {
+    /// Checks the schedule and the job that it would create. Returns its timetable and the time of its next run.
+    fn validate(&self, context: &Context, now: Timestamp) -> Result<(Timetable<'a>, Timestamp), Problem> {
+        let timetable = Timetable::new(&self.schedule.spec)?;
+        let next = timetable.next_after(now)?;
+        let allowance = context.grants.of(self.cluster.namespace());
+        let job = self.job_at(next, &timetable)?;
+        submission::admit(&job.spec, &self.schedule.name_any(), &allowance, context.engines)
+            .map_err(in_template)?;
+        Ok((timetable, next))
+    }
+
+    /// Returns the time of the run that the schedule has been waiting for.
+    fn awaited_run(&self, timetable: &Timetable<'_>) -> Option<Timestamp> {
+        match &self.schedule.status {
+            Some(status) => status.next_schedule_time,
+            // A schedule that was created while no operator ran has been waiting since then.
+            None => timetable.next_after(self.schedule.creation_timestamp()?.0).ok(),
+        }
+    }
+
     async fn advance(&mut self, context: &Context, now: Timestamp) -> Action {
         let schedule = self.schedule;
-        let check = || {
-            let timetable = Timetable::new(&schedule.spec)?;
-            let next = timetable.next_after(now)?;
-            let allowance = context.grants.of(self.cluster.namespace());
-            submission::admit(
-                &self.job_at(next, &timetable)?.spec,
-                &schedule.name_any(),
-                &allowance,
-                context.engines,
-            )
-            .map_err(in_template)?;
-            Ok((timetable, next))
-        };
-        let (timetable, next) = match check() {
+        let (timetable, next) = match self.validate(context, now) {
             Ok(checked) => checked,
             Err(problem) => {
                 self.status.next_schedule_time = None;
@@ -81,14 +91,11 @@ impl Step<'_> {
                 return Action::await_change();
             }
         };
-        // A schedule that was created while no operator ran has been waiting since then.
-        let since_creation = || timetable.next_after(schedule.creation_timestamp()?.0).ok();
-        let awaited =
-            schedule.status.as_ref().map_or_else(since_creation, |status| status.next_schedule_time);
-        match awaited
-            .filter(|_| !schedule.spec.suspend)
-            .map_or(Due::Nothing, |awaited| timetable.due(awaited, now))
-        {
+        let due = match self.awaited_run(&timetable) {
+            Some(awaited) if !schedule.spec.suspend => timetable.due(awaited, now),
+            _ => Due::Nothing,
+        };
+        match due {
             Due::Nothing => {}
             Due::TooLate(time) => {
                 let message = format!("the run of {time} is skipped: `startingDeadlineSeconds` has passed");
@@ -98,38 +105,47 @@ impl Step<'_> {
                 if let Err(problem) = self.start(time, &timetable).await {
                     self.status.next_schedule_time = Some(time);
                     self.refuse("Unavailable", &problem);
-                    return Action::requeue(RETRY);
+                    return Action::requeue(RETRY_PAUSE);
                 }
             }
         }
         self.status.reason = None;
-        self.status.conditions.set(Kind::Accepted, true, "Valid", "the schedule and its job are valid");
+        self.status.conditions.set(
+            ConditionType::Accepted,
+            true,
+            "Valid",
+            "the schedule and its job are valid",
+        );
         if schedule.spec.suspend {
             self.status.next_schedule_time = None;
-            self.status.conditions.set(Kind::Suspended, true, "Suspended", "runs are skipped");
+            self.status.conditions.set(ConditionType::Suspended, true, "Suspended", "runs are skipped");
             return Action::await_change();
         }
         self.status.next_schedule_time = Some(next);
-        self.status.conditions.end(Kind::Suspended, "Resumed", "runs start again");
+        self.status.conditions.end(ConditionType::Suspended, "Resumed", "runs start again");
         Action::requeue(between(Timestamp::now(), next).min(LONGEST_SLEEP))
     }
 
     fn refuse(&mut self, cause: &str, problem: &Problem) {
         self.status.reason = Some(problem.to_reason());
-        self.status.conditions.set(Kind::Accepted, false, cause, &problem.to_reason());
+        self.status.conditions.set(ConditionType::Accepted, false, cause, &problem.to_reason());
     }
 
-    /// Its name comes from the time, so no run is created twice.
+    /// The job's name comes from the time, so no run is created twice.
     fn job_at(&self, time: Timestamp, timetable: &Timetable<'_>) -> Result<LauncherJob, Problem> {
-        let (name, template) = (self.schedule.name_any(), self.schedule.spec.job_template.clone());
+        let name = self.schedule.name_any();
+        let template = self.schedule.spec.job_template.clone();
         let mut job = LauncherJob::new(&format!("{name}-{}", time.as_second() / 60), template.spec);
         job.spec.params.extend(timetable.params(time)?);
         let metadata = template.metadata.unwrap_or_default();
-        (job.metadata.labels, job.metadata.annotations) = (metadata.labels, metadata.annotations);
+        job.metadata.labels = metadata.labels;
+        job.metadata.annotations = metadata.annotations;
         job.labels_mut().insert(SCHEDULE_LABEL.to_owned(), name);
-        job.owner_references_mut().extend(self.schedule.controller_owner_ref(&()));
-        // Blocking the owner's deletion would take one more right.
-        job.owner_references_mut().iter_mut().for_each(|owner| owner.block_owner_deletion = None);
+        if let Some(mut owner) = self.schedule.controller_owner_ref(&()) {
+            // Blocking the owner's deletion would take one more right.
+            owner.block_owner_deletion = None;
+            job.owner_references_mut().push(owner);
+        }
         Ok(job)
     }
 
@@ -164,10 +180,12 @@ impl Step<'_> {
         Ok(())
     }
 
-    fn sum_up(&mut self) {
+    fn summarize_jobs(&mut self) {
         let statuses = self.jobs.iter().filter_map(|job| job.status.as_ref());
-        let last_success =
-            statuses.filter(|it| it.state == State::Finished).filter_map(|it| it.ended_at).max();
+        let last_success = statuses
+            .filter(|status| status.state == State::Finished)
+            .filter_map(|status| status.ended_at)
+            .max();
         self.status.last_successful_time = self.status.last_successful_time.max(last_success);
         self.status.active =
             self.jobs.iter().filter(|job| !state_of(job).has_ended()).map(ResourceExt::name_any).collect();
@@ -189,6 +207,7 @@ impl Step<'_> {
     }
 }
 
+/// Moves a problem's place from a job's `spec` to where that is in a schedule.
 fn in_template(mut problem: Problem) -> Problem {
     if let Some(place) = &mut problem.place {
         place.file = format!("spec.jobTemplate.{}", place.file.display()).into();

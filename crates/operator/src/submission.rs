@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use k8s_openapi::DeepMerge;
-use k8s_openapi::api::core::v1::Pod;
 use kube::{Resource, ResourceExt};
 use launcher_config::yaml::Document;
 use launcher_config::{Config, Origin, options};
@@ -15,7 +14,7 @@ use launcher_deployer::Target;
 use launcher_jobfile::{EngineSection, JobDefinition, JobPath};
 use launcher_model::{JobId, Place, Problem, ProblemKind, text};
 use launcher_planner::{Engines, Planned, Submission};
-use launcher_target_kubernetes::custom::{Component, JOB_MANAGER, TASK_MANAGER, our_container};
+use launcher_target_kubernetes::custom::{JOB_MANAGER, TASK_MANAGER, our_container};
 use launcher_target_kubernetes::{Kubernetes, template};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -23,39 +22,23 @@ use tempfile::TempDir;
 use crate::context::Context;
 use crate::files::{self, Gatherer};
 use crate::grants::{Allowance, Grant};
+use crate::refusal::Refusal;
 use crate::resources::{LauncherJob, LauncherJobSpec};
-use crate::templates;
+use crate::templates::{self, Templates};
 
-/// The longest that gathering a job's files may take, and sending them to its JobManager.
-pub const TRANSFER_TIME: Duration = Duration::from_secs(600);
-const COMPONENTS: [&Component; 2] = [&JOB_MANAGER, &TASK_MANAGER];
-
-#[derive(Debug)]
-pub enum Refusal {
-    /// Only an edit, or other grants, can help.
-    Invalid(Problem),
-    Unavailable(Problem),
-}
-
-impl Refusal {
-    pub fn map(self, change: impl FnOnce(Problem) -> Problem) -> Self {
-        match self {
-            Self::Invalid(problem) => Self::Invalid(change(problem)),
-            Self::Unavailable(problem) => Self::Unavailable(change(problem)),
-        }
-    }
-}
+/// Gathering a job's files may take this long, and so may sending them to its JobManager.
+pub const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct Prepared {
     pub submission: Submission,
-    /// The deployer reads the pod templates from it.
+    /// The folder must outlive the submission, because the deployer reads the pod templates from it.
     _scratch: TempDir,
 }
 
 /// A spec that is valid and granted. No file of it has been looked at.
 pub struct Admitted {
     job: JobDefinition,
-    templates: [Pod; 2],
+    templates: Templates,
 }
 
 pub async fn prepare(context: &Context, resource: &LauncherJob, id: JobId) -> Result<Prepared, Refusal> {
@@ -68,11 +51,12 @@ pub async fn prepare(context: &Context, resource: &LauncherJob, id: JobId) -> Re
     let config = effective_config(&context.config, &job.config, templates, resource, scratch.path())?;
     confine_paths(&mut job, &folder, &config).map_err(Refusal::Invalid)?;
 
-    let room = config.get(&options::SHIP_LIMIT).0;
-    let gather = Gatherer { cluster: &cluster, allowance: &allowance, folder: &folder, room }
-        .gather(&resource.spec.files);
-    tokio::time::timeout(TRANSFER_TIME, gather).await.map_err(|_| {
-        let problem = Problem::new(format!("the files did not arrive in {}", text::duration(TRANSFER_TIME)));
+    let bytes_left = config.get(&options::SHIP_LIMIT).0;
+    let gatherer = Gatherer { cluster: &cluster, allowance: &allowance, folder: &folder, bytes_left };
+    let gather = gatherer.gather(&resource.spec.files);
+    tokio::time::timeout(TRANSFER_TIMEOUT, gather).await.map_err(|_| {
+        let problem =
+            Problem::new(format!("the files did not arrive in {}", text::duration(TRANSFER_TIMEOUT)));
         Refusal::Unavailable(problem.hint("read large input from a volume"))
     })??;
     let engines = context.engines;
@@ -83,7 +67,7 @@ pub async fn prepare(context: &Context, resource: &LauncherJob, id: JobId) -> Re
         .unwrap_or_else(|error| Err(Problem::new(error.to_string())));
     let submission = packaged.map_err(|problem| match problem.kind {
         ProblemKind::MachineFault => Refusal::Unavailable(problem),
-        _ => Refusal::Invalid(as_authors_see(problem, &folder)),
+        _ => Refusal::Invalid(reword_for_author(problem, &folder)),
     })?;
     Ok(Prepared { submission, _scratch: scratch })
 }
@@ -100,19 +84,25 @@ pub fn admit(
     allowance.check_options(&job.config, engine)?;
     files::check(&spec.files, allowance)?;
     for (stage, spot) in job.plan.stages.iter().zip(&job.spots) {
-        let secrets = stage.secrets().map(|(name, _)| (Grant::Secrets, name));
-        let mut uses = secrets.chain(stage.needs.image.as_deref().map(|image| (Grant::Images, image)));
-        uses.try_for_each(|(grant, name)| allowance.check(grant, name))
-            .map_err(|problem| problem.at(spot.place()))?;
+        let check =
+            |grant, name: &str| allowance.check(grant, name).map_err(|problem| problem.at(spot.place()));
+        for (secret, _) in stage.secrets() {
+            check(Grant::Secrets, secret)?;
+        }
+        if let Some(image) = &stage.needs.image {
+            check(Grant::Images, image)?;
+        }
     }
     let templates = templates::read(spec)?;
-    let job_manager = JOB_MANAGER.customize(templates[0].clone(), &job.config)?;
-    allowance.check_pod(&TASK_MANAGER.customize(templates[1].clone(), &job.config)?)?;
+    let job_manager = JOB_MANAGER.customize(templates.job_manager.clone(), &job.config)?;
+    allowance.check_pod(&TASK_MANAGER.customize(templates.task_manager.clone(), &job.config)?)?;
     allowance.check_pod(&job_manager)?;
     // A volume elsewhere could replace the JobManager's program.
-    let mut mounts =
-        our_container(&job_manager).into_iter().flat_map(|ours| ours.volume_mounts.iter().flatten());
-    mounts.try_for_each(|mount| allowance.check(Grant::MountPaths, &mount.mount_path))?;
+    if let Some(container) = our_container(&job_manager) {
+        for mount in container.volume_mounts.iter().flatten() {
+            allowance.check(Grant::MountPaths, &mount.mount_path)?;
+        }
+    }
     Ok(Admitted { job, templates })
 }
 
@@ -142,7 +132,7 @@ fn read_job(
     read(&job)
 }
 
-/// The reader's hints on parameters are about the command line.
+/// The job file's reader gives hints on parameters for the command line, so this replaces them.
 fn about_params(problem: Problem) -> Problem {
     match problem.kind {
         ProblemKind::UnknownParameter => problem
@@ -153,9 +143,9 @@ fn about_params(problem: Problem) -> Problem {
     }
 }
 
-fn as_authors_see(problem: Problem, folder: &Path) -> Problem {
+/// Rewords a problem for the resource's author, who knows `spec.files` and not the operator's scratch folder.
+fn reword_for_author(problem: Problem, folder: &Path) -> Problem {
     let message = problem.message.replace(&format!("{}/", folder.display()), "");
-
     let problem = Problem { message, ..problem };
     if problem.kind == ProblemKind::NoSuchFile { problem.hint("add it to `spec.files`") } else { problem }
 }
@@ -167,34 +157,39 @@ fn scratch_folder(resource: &LauncherJob) -> std::io::Result<TempDir> {
     tempfile::Builder::new().prefix(&name).rand_bytes(0).tempdir()
 }
 
-/// Low to high: the installer's options and templates, the author's, and what makes it the resource's job.
+/// The author's options and templates override the installer's. The options that tie the job to its resource
+/// override both.
 fn effective_config(
     installer: &Config,
     author: &Config,
-    templates: [Pod; 2],
+    templates: Templates,
     resource: &LauncherJob,
     scratch: &Path,
 ) -> Result<Config, Refusal> {
     let mut config = installer.clone();
     config.overlay(author);
-    let (version, kind) = (LauncherJob::api_version(&()), LauncherJob::kind(&()));
-    let (name, uid) = (resource.name_any(), resource.uid().unwrap_or_default());
+    let version = LauncherJob::api_version(&());
+    let kind = LauncherJob::kind(&());
+    let name = resource.name_any();
+    let uid = resource.uid().unwrap_or_default();
     let mut fixed = vec![
         (&options::ATTACHED.0, "false".to_owned()),
         (
             &options::OWNERS.0,
             format!("apiVersion:{version},kind:{kind},name:{name},uid:{uid},controller:true"),
         ),
-        // The record goes with the resource.
+        // The record is deleted with the resource, so it must not expire before that.
         (&options::RETENTION.0, "3650 d".to_owned()),
-        (&options::CLIENT_TIMEOUT.0, format!("{} s", TRANSFER_TIME.as_secs())),
+        (&options::CLIENT_TIMEOUT.0, format!("{} s", TRANSFER_TIMEOUT.as_secs())),
     ];
     // Names are unique only within a namespace.
     if let Some(shared) = installer.find(&options::HISTORY_DIR) {
         let own = shared.join(resource.namespace().unwrap_or_default());
         fixed.push((&options::HISTORY_DIR.0, own.display().to_string()));
     }
-    for (component, authors) in COMPONENTS.into_iter().zip(templates) {
+    for (component, authors) in
+        [(&JOB_MANAGER, templates.job_manager), (&TASK_MANAGER, templates.task_manager)]
+    {
         let mut pod = template::load(installer, component.template).map_err(Refusal::Unavailable)?;
         templates::check_apart(&pod, &authors).map_err(Refusal::Invalid)?;
         pod.merge_from(authors);

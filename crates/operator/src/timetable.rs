@@ -1,4 +1,4 @@
-//! When a schedule's runs are. No clock is read here.
+//! Works out the times of a schedule's runs. The caller passes the time in, so no clock is read here.
 
 use std::collections::BTreeMap;
 
@@ -51,8 +51,9 @@ impl<'a> Timetable<'a> {
     /// Of the runs from `awaited` to `now`, only the last can be due.
     pub fn due(&self, awaited: Timestamp, now: Timestamp) -> Due {
         let last = self.cron.find_previous_occurrence(&now.to_zoned(self.zone.clone()), true);
-        let Some(last) = last.ok().map(|last| last.timestamp()).filter(|&last| last >= awaited) else {
-            return Due::Nothing;
+        let last = match last {
+            Ok(last) if last.timestamp() >= awaited => last.timestamp(),
+            _ => return Due::Nothing,
         };
         let delay = now.as_second() - last.as_second();
         let is_late = self.spec.starting_deadline_seconds.is_some_and(|deadline| delay > i64::from(deadline));
@@ -60,23 +61,21 @@ impl<'a> Timetable<'a> {
     }
 
     pub fn params(&self, time: Timestamp) -> Result<BTreeMap<String, String>, Problem> {
-        let param = |(name, format): (&String, &String)| match strtime::format(
-            format,
-            &time.to_zoned(self.zone.clone()),
-        ) {
-            Ok(value) => Ok((name.clone(), value)),
-            Err(error) => {
+        let local_time = time.to_zoned(self.zone.clone());
+        let mut params = BTreeMap::new();
+        for (name, format) in &self.spec.time_params {
+            let value = strtime::format(format, &local_time).map_err(|error| {
                 let problem =
                     Problem::new(error.to_string()).at(Place::of_field(format!("spec.timeParams.{name}")));
-                Err(problem.hint("give a format such as `%Y-%m-%d`"))
-            }
-        };
-        self.spec.time_params.iter().map(param).collect()
+                problem.hint("give a format such as `%Y-%m-%d`")
+            })?;
+            params.insert(name.clone(), value);
+        }
+        Ok(params)
     }
 }
 
 #[cfg(test)]
-#[allow(clippy::unwrap_used)]
 mod tests {
     use super::*;
 
@@ -105,7 +104,8 @@ mod tests {
         let spec = spec("30 2 * * *", "Europe/Berlin");
         let timetable = Timetable::new(&spec).unwrap();
         let runs = |from: &str| {
-            let (mut awaited, mut runs) = (timetable.next_after(at(from)).unwrap(), Vec::new());
+            let mut awaited = timetable.next_after(at(from)).unwrap();
+            let mut runs = Vec::new();
             for minute in (0..24 * 60).step_by(10) {
                 let now = at(from) + jiff::SignedDuration::from_mins(minute);
                 if let Due::Run(time) = timetable.due(awaited, now) {
@@ -135,7 +135,7 @@ mod tests {
         {
             let spec = spec(schedule, zone);
             assert!(
-                Timetable::new(&spec).and_then(|it| it.next_after(at("01-01T00:00"))).is_err(),
+                Timetable::new(&spec).and_then(|timetable| timetable.next_after(at("01-01T00:00"))).is_err(),
                 "{schedule}"
             );
         }

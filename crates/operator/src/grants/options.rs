@@ -7,7 +7,7 @@ use launcher_planner::Frontend;
 
 use super::{Allowance, Grant};
 
-/// Those that shape a pod are also checked as part of it.
+/// An option that shapes a pod is checked once more, as part of that pod.
 static OPEN: &[&Declaration] = &[
     &o::PARALLELISM.0,
     &o::SPLIT_SIZE.0,
@@ -68,7 +68,7 @@ static OPEN: &[&Declaration] = &[
 
 impl Allowance {
     pub fn check_options(&self, config: &Config, engine: &dyn Frontend) -> Result<(), Problem> {
-        // Nobody would see a warning.
+        // An unknown option is an error here, because nobody would see a warning.
         if let Some(key) = config.unknown_keys().find(|key| !engine.reads_key(key)) {
             return Err(config.unknown_key(key, format!("unknown option `{key}`")));
         }

@@ -8,11 +8,13 @@ use super::Allowance;
 use super::Grant::{self, *};
 
 enum Rule {
+    /// The field needs no grant.
     Open,
-    /// The text at this JSON pointer names something.
+    /// The text at this JSON pointer is a name that the grant must cover.
     Names(Grant, &'static str),
+    /// The field is a map, whose keys the grant must cover.
     Keys(Grant),
-    /// Open if it is this JSON, which takes no right.
+    /// The field needs no grant if its value is this JSON, which gives the pod no further right.
     Only(&'static str),
 }
 
@@ -79,29 +81,47 @@ static RULES: &[(&str, Rule)] = &[
 
 impl Allowance {
     pub fn check_pod(&self, pod: &Pod) -> Result<(), Problem> {
-        let pod = json!(pod);
-        pod.as_object().into_iter().flatten().try_for_each(|(key, value)| self.check_field(key, value))
+        for (key, value) in fields_of(&json!(pod)) {
+            self.check_field(key, value)?;
+        }
+        Ok(())
     }
 
     fn check_field(&self, path: &str, value: &Value) -> Result<(), Problem> {
-        let ruled = path.replacen("spec.initContainers", "spec.containers", 1);
-        let mut items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter();
-        let is_above =
-            |(inner, _): &(&str, Rule)| inner.strip_prefix(&ruled).is_some_and(|rest| rest.starts_with('.'));
-        match RULES.iter().find(|(own, _)| *own == ruled).map(|(_, rule)| rule) {
-            Some(Open) => Ok(()),
-            Some(Names(grant, pointer)) => items.try_for_each(|item| {
-                self.check(*grant, item.pointer(pointer).and_then(Value::as_str).unwrap_or_default())
-            }),
+        let rule_path = path.replacen("spec.initContainers", "spec.containers", 1);
+        let items = match value {
+            Value::Array(items) => items.as_slice(),
+            single => std::slice::from_ref(single),
+        };
+        match RULES.iter().find(|(known, _)| *known == rule_path).map(|(_, rule)| rule) {
+            Some(Open) => {}
+            Some(Names(grant, pointer)) => {
+                for item in items {
+                    self.check(*grant, item.pointer(pointer).and_then(Value::as_str).unwrap_or_default())?;
+                }
+            }
             Some(Keys(grant)) => {
-                value.as_object().into_iter().flatten().try_for_each(|(key, _)| self.check(*grant, key))
+                for (key, _) in fields_of(value) {
+                    self.check(*grant, key)?;
+                }
             }
-            Some(Only(harmless)) if value.to_string().as_str() == *harmless => Ok(()),
-            None if RULES.iter().any(is_above) => {
-                let mut fields = items.filter_map(Value::as_object).flatten();
-                fields.try_for_each(|(key, inner)| self.check_field(&format!("{path}.{key}"), inner))
+            Some(Only(harmless)) if value.to_string().as_str() == *harmless => {}
+            None if has_rules_below(&rule_path) => {
+                for (key, inner) in items.iter().flat_map(fields_of) {
+                    self.check_field(&format!("{path}.{key}"), inner)?;
+                }
             }
-            Some(Only(_)) | None => self.check(PodFields, path),
+            Some(Only(_)) | None => self.check(PodFields, path)?,
         }
+        Ok(())
     }
+}
+
+fn has_rules_below(path: &str) -> bool {
+    RULES.iter().any(|(inner, _)| inner.strip_prefix(path).is_some_and(|rest| rest.starts_with('.')))
+}
+
+/// A value that is no object has no fields.
+fn fields_of(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use launcher_model::{Record, text};
 
-use crate::conditions::{Kind, whole_seconds};
+use crate::conditions::{ConditionType, whole_seconds};
 use crate::resources::{LauncherJob, LauncherJobStatus, State};
 
 const OUTPUT_BYTES: usize = 4096;
@@ -13,17 +13,20 @@ const WITHHELD: &str = "[launcher: the output holds a secret; `launcher logs --p
 impl LauncherJobStatus {
     pub fn refuse(&mut self, cause: &str, reason: &str) {
         let reason = &text::without_credentials(reason);
-        (self.state, self.reason) = (State::Pending, Some(reason.to_owned()));
-        self.conditions.set(Kind::Accepted, false, cause, reason);
+        self.state = State::Pending;
+        self.reason = Some(reason.to_owned());
+        self.conditions.set(ConditionType::Accepted, false, cause, reason);
     }
 
     pub fn accept(&mut self, run: &str) {
-        (self.state, self.reason, self.run) = (State::Created, None, Some(run.to_owned()));
-        self.conditions.set(Kind::Accepted, true, "Submitted", "the job's cluster has been created");
+        self.state = State::Created;
+        self.reason = None;
+        self.run = Some(run.to_owned());
+        self.conditions.set(ConditionType::Accepted, true, "Submitted", "the job's cluster has been created");
     }
 
     pub fn begin_suspension(&mut self) {
-        self.conditions.set(Kind::Suspended, true, "Suspended", "`suspend` is set");
+        self.conditions.set(ConditionType::Suspended, true, "Suspended", "`suspend` is set");
     }
 
     /// Forgets the run, if there was one.
@@ -31,14 +34,16 @@ impl LauncherJobStatus {
         let conditions = std::mem::take(&mut self.conditions);
         *self = Self { state: State::Suspended, conditions, ..Self::default() };
         self.begin_suspension();
-        self.conditions.end(Kind::Running, "Suspended", "the job has been stopped");
+        self.conditions.end(ConditionType::Running, "Suspended", "the job has been stopped");
     }
 
+    /// Copies the job's state and progress from its record.
     pub fn mirror(&mut self, record: &Record) {
         let job = &record.status;
-        let (finished, total) =
-            job.stages.iter().fold((0, 0), |sums, it| (sums.0 + it.tasks.finished, sums.1 + it.tasks.total));
-        (self.state, self.reason) = (job.state.into(), job.reason.clone());
+        let finished: u32 = job.stages.iter().map(|stage| stage.tasks.finished).sum();
+        let total: u32 = job.stages.iter().map(|stage| stage.tasks.total).sum();
+        self.state = job.state.into();
+        self.reason = job.reason.clone();
         self.submitted_at = Some(whole_seconds(job.submitted_at));
         self.stages_finished = Some(format!("{}/{}", job.finished_stages(), job.stages.len()));
         self.tasks_finished = Some(format!("{finished}/{total}"));
@@ -51,7 +56,7 @@ impl LauncherJobStatus {
             _ => None,
         };
         if self.state == State::Running {
-            self.conditions.set(Kind::Running, true, "Started", "the job is running");
+            self.conditions.set(ConditionType::Running, true, "Started", "the job is running");
         }
         if let Some(time) = job.ended_at {
             self.end(time);
@@ -59,37 +64,35 @@ impl LauncherJobStatus {
     }
 
     pub fn fail(&mut self, reason: &str) {
-        (self.state, self.reason) = (State::Failed, Some(text::without_credentials(reason)));
+        self.state = State::Failed;
+        self.reason = Some(text::without_credentials(reason));
         self.end(Timestamp::now());
     }
 
     fn end(&mut self, time: Timestamp) {
         let (kind, cause) = match self.state {
-            State::Finished => (Kind::Complete, "Finished"),
-            State::Canceled => (Kind::Failed, "Canceled"),
-            _ => (Kind::Failed, "Failed"),
+            State::Finished => (ConditionType::Complete, "Finished"),
+            State::Canceled => (ConditionType::Failed, "Canceled"),
+            _ => (ConditionType::Failed, "Failed"),
         };
         self.ended_at = Some(whole_seconds(time));
-        self.conditions.end(Kind::Running, cause, "the job has ended");
-        self.conditions.end(Kind::Suspended, "Ended", "the job ended before it could be stopped");
+        self.conditions.end(ConditionType::Running, cause, "the job has ended");
+        self.conditions.end(ConditionType::Suspended, "Ended", "the job ended before it could be stopped");
         self.conditions.set(kind, true, cause, self.reason.as_deref().unwrap_or("the job has finished"));
     }
 
-    /// Says whether the job is the one that the spec describes by now.
+    /// Notes whether the spec has been edited since the job was submitted.
     pub fn observe(&mut self, resource: &LauncherJob) {
         self.observed_generation = resource.metadata.generation;
         if self.run.is_some() && self.spec_digest != Some(resource.spec.digest()) {
-            let advice = match self.state.has_ended() {
-                true => {
-                    "the spec was edited after the job was submitted; to run it, create the resource again"
-                }
-                false => {
-                    "the spec was edited after the job was submitted; to start afresh with it, set and unset `suspend`"
-                }
+            let advice = if self.state.has_ended() {
+                "the spec was edited after the job was submitted; to run it, create the resource again"
+            } else {
+                "the spec was edited after the job was submitted; to start afresh with it, set and unset `suspend`"
             };
-            self.conditions.set(Kind::UpToDate, false, "EditIgnored", advice);
+            self.conditions.set(ConditionType::UpToDate, false, "EditIgnored", advice);
         } else {
-            self.conditions.set(Kind::UpToDate, true, "Current", "no edit has been ignored");
+            self.conditions.set(ConditionType::UpToDate, true, "Current", "no edit has been ignored");
         }
     }
 }

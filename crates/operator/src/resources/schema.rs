@@ -85,7 +85,9 @@ fn tidy(schema: &mut Value, is_status: bool) {
         "default" => !is_status && !value.is_null(),
         _ => true,
     });
-    fields.values_mut().for_each(|inner| tidy(inner, is_status));
+    for inner in fields.values_mut() {
+        tidy(inner, is_status);
+    }
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-#![allow(clippy::unwrap_used)]
+//! Tests of what the operator admits, and of how it words a refusal.
 
 use launcher_planner::Engines;
 
@@ -113,7 +113,7 @@ fn no_grant_of_names_lets_an_author_run_code_in_the_job_manager() {
     }
     let tasks = "podTemplate: {spec: {nodeSelector: {a: b}, volumes: [{name: v, configMap: {name: x}}], containers: [\
         {name: side, image: x}, {name: launcher, env: [{name: A}], volumeMounts: [{name: v, mountPath: /usr}]}]}}";
-    let [job_manager, _] = admit(&spec(tasks), "j", &allowance(all), ENGINES).ok().unwrap().templates;
+    let job_manager = admit(&spec(tasks), "j", &allowance(all), ENGINES).ok().unwrap().templates.job_manager;
     let inherited = json!({"nodeSelector": {"a": "b"}, "volumes": [], "containers": [{"name": "launcher", "volumeMounts": []}]});
     assert_eq!(json!(job_manager.spec), inherited);
 }
@@ -181,8 +181,7 @@ fn no_pattern_covers_a_job_s_own_credentials() {
 #[test]
 fn an_author_cannot_name_the_installer_s_sidecars_or_volumes() {
     let pod = |fields: &str| {
-        let [_, pod] = templates::read(&spec(&format!("podTemplate: {{spec: {{{fields}}}}}"))).unwrap();
-        pod
+        templates::read(&spec(&format!("podTemplate: {{spec: {{{fields}}}}}"))).unwrap().task_manager
     };
     let installers = pod("containers: [{name: launcher}, {name: vault, image: x}], volumes: [{name: keys}]");
     let is_apart = |fields| templates::check_apart(&installers, &pod(fields)).is_ok();
