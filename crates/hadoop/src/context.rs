@@ -151,7 +151,10 @@ impl Context {
 
     /// Gets the delegation tokens that containers need for the file systems of these URLs.
     /// The ResourceManager keeps them renewed.
-    pub async fn delegate(&self, urls: impl IntoIterator<Item = &HdfsUrl>) -> Result<Tokens, Problem> {
+    pub async fn delegation_tokens(
+        &self,
+        urls: impl IntoIterator<Item = &HdfsUrl>,
+    ) -> Result<Tokens, Problem> {
         let mut tokens = Tokens::default();
         if !matches!(self.login, Login::Kerberos { .. }) {
             return Ok(tokens);

@@ -11,13 +11,13 @@ pub enum Error {
     /// Authentication failed, or a protected message did not pass its check.
     Security(Problem),
     /// The server threw an exception of this class, given without its package.
-    Thrown { class: String, message: String },
+    Remote { class: String, message: String },
 }
 
 impl Error {
-    pub(crate) fn thrown(class: &str, message: &str) -> Self {
+    pub(crate) fn remote(class: &str, message: &str) -> Self {
         let class = class.rsplit(['.', '$']).next().unwrap_or_default().to_owned();
-        Self::Thrown { class, message: without_stack_trace(message) }
+        Self::Remote { class, message: without_stack_trace(message) }
     }
 
     pub(crate) fn security(message: impl Into<String>) -> Self {
@@ -25,8 +25,8 @@ impl Error {
     }
 
     /// Whether the server threw an exception of the class `wanted`.
-    pub fn is(&self, wanted: &str) -> bool {
-        matches!(self, Self::Thrown { class, .. } if class == wanted)
+    pub fn is_exception(&self, wanted: &str) -> bool {
+        matches!(self, Self::Remote { class, .. } if class == wanted)
     }
 }
 
@@ -56,7 +56,7 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         match error {
             Error::Unreachable(problem) | Error::Security(problem) => problem,
-            Error::Thrown { class, message } => Self::new(format!("{class}: {message}")),
+            Error::Remote { class, message } => Self::new(format!("{class}: {message}")),
         }
     }
 }

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
 use launcher_model::{Problem, text};
+use launcher_runtime::Backoff;
 use prost::Message;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use self::connection::Connection;
 pub use self::handshake::Credentials;
@@ -50,18 +51,18 @@ impl Channel {
         method: &str,
         request: &impl Message,
     ) -> Result<Reply, Error> {
-        let started = Instant::now();
+        let backoff = Backoff::gentle(HEAD_START, LONGEST_PAUSE);
         let mut has_warned = false;
         loop {
             match self.try_each(method, request).await {
                 Err(Error::Unreachable(problem))
-                    if self.service.addresses.len() > 1 && started.elapsed() < self.service.timeout =>
+                    if self.service.addresses.len() > 1 && backoff.elapsed() < self.service.timeout =>
                 {
-                    if started.elapsed() > LONGEST_PAUSE && !has_warned {
+                    if backoff.elapsed() > LONGEST_PAUSE && !has_warned {
                         has_warned = true;
                         tracing::warn!("{}; still trying", problem.message);
                     }
-                    sleep((started.elapsed() / 4).clamp(HEAD_START, LONGEST_PAUSE)).await;
+                    backoff.sleep().await;
                 }
                 result => return result,
             }
@@ -147,5 +148,7 @@ impl Service {
 }
 
 fn is_transient(error: &Error) -> bool {
-    matches!(error, Error::Unreachable(_)) || error.is("StandbyException") || error.is("RetriableException")
+    matches!(error, Error::Unreachable(_))
+        || error.is_exception("StandbyException")
+        || error.is_exception("RetriableException")
 }

@@ -7,7 +7,7 @@ mod master;
 
 pub use self::client::YarnClient;
 pub use self::launch::is_variable_name;
-pub use self::master::{Heard, Master, start_container};
+pub use self::master::{ApplicationMasterClient, HeartbeatReply, start_container};
 use crate::proto::Resource;
 
 impl Resource {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use hdfs_native::{Client, ClientBuilder, HdfsError};
 use launcher_model::{Problem, text};
+use launcher_runtime::Backoff;
 use tokio::time::{Instant, sleep};
 
 use crate::HadoopConfig;
@@ -78,6 +79,7 @@ impl FailoverClient {
     where
         Work: Future<Output = io::Result<T>>,
     {
+        let backoff = Backoff::gentle(Duration::from_millis(50), Duration::from_secs(1));
         let mut failing_since = None;
         let mut tries = 0;
         loop {
@@ -100,7 +102,7 @@ impl FailoverClient {
             if tries == 2 * QUICK_TRIES {
                 tracing::warn!("{error}; still trying");
             }
-            sleep((waited / 2).clamp(Duration::from_millis(50), Duration::from_secs(1))).await;
+            sleep(backoff.pause_after(waited)).await;
         }
     }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use hdfs_native::Client;
 use hdfs_native::file::FileWriter;
+use launcher_runtime::Backoff;
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::time::{Instant, sleep};
 
 use super::calls::with_timeout;
 
@@ -47,9 +47,9 @@ impl HdfsWriter {
     pub async fn close(self) -> io::Result<()> {
         let Self { mut file, client, path, written, timeout } = self;
         let is_whole = async {
-            let started = Instant::now();
+            let backoff = Backoff::gentle(Duration::from_millis(5), Duration::from_secs(1));
             loop {
-                sleep((started.elapsed() / 2).clamp(Duration::from_millis(5), Duration::from_secs(1))).await;
+                backoff.sleep().await;
                 if written > 0 && client.read(&path).await.is_ok_and(|file| file.file_length() == written) {
                     break;
                 }

@@ -144,7 +144,7 @@ impl Connection {
                 Ok(Reply::decode_length_delimited(frame)?)
             }
             Outcome::Success => Err(io::Error::other("it answered another call").into()),
-            Outcome::Error | Outcome::Fatal => Err(Error::thrown(&header.exception, &header.message)),
+            Outcome::Error | Outcome::Fatal => Err(Error::remote(&header.exception, &header.message)),
         }
     }
 }

@@ -45,7 +45,7 @@ impl YarnClient {
     pub async fn report(&self, id: ApplicationId) -> Result<Option<Report>, Error> {
         let request = ReportRequest { id };
         match self.channel.lock().await.call::<ReportReply>("getApplicationReport", &request).await {
-            Err(error) if error.is(NOT_FOUND) => Ok(None),
+            Err(error) if error.is_exception(NOT_FOUND) => Ok(None),
             reply => Ok(Some(reply?.report)),
         }
     }
@@ -56,7 +56,7 @@ impl YarnClient {
         for _ in 0..KILL_TRIES {
             match self.channel.lock().await.call("forceKillApplication", &request).await {
                 Ok(Done { is_done: false }) => {}
-                Err(error) if !error.is(NOT_FOUND) => return Err(error),
+                Err(error) if !error.is_exception(NOT_FOUND) => return Err(error),
                 _ => return Ok(()),
             }
             tokio::time::sleep(Duration::from_millis(100)).await;

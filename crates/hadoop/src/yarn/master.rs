@@ -16,7 +16,7 @@ const SCHEDULER_PROTOCOL: &str = "org.apache.hadoop.yarn.api.ApplicationMasterPr
 const NODE_PROTOCOL: &str = "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB";
 const NOT_REGISTERED: &str = "ApplicationMasterNotRegisteredException";
 
-pub struct Master {
+pub struct ApplicationMasterClient {
     channel: Channel,
     registration: RegisterRequest,
     /// The id of the last reply. It is `None` until we have registered with the active ResourceManager.
@@ -25,14 +25,14 @@ pub struct Master {
 }
 
 /// The outcome of a heartbeat.
-pub enum Heard {
+pub enum HeartbeatReply {
     /// We had to register in place of sending the request. This ResourceManager knows none of the earlier asks
     /// and releases.
     Registered(RegisterReply),
     Allocated(AllocateReply),
 }
 
-impl Master {
+impl ApplicationMasterClient {
     pub fn new(context: &Context, token: Token, registration: RegisterRequest) -> Result<Self, Problem> {
         let addresses = context.config.resource_managers("scheduler.address", 8030)?;
         let channel =
@@ -41,35 +41,39 @@ impl Master {
     }
 
     /// After an error, send the same request again: the ResourceManager may have taken it, and would ignore another.
-    pub async fn heartbeat(&mut self, mut request: AllocateRequest) -> Result<Heard, Error> {
-        let Some(response_id) = self.response_id else { return self.register().await.map(Heard::Registered) };
+    pub async fn heartbeat(&mut self, mut request: AllocateRequest) -> Result<HeartbeatReply, Error> {
+        let Some(response_id) = self.response_id else {
+            return self.register().await.map(HeartbeatReply::Registered);
+        };
         request.response_id = response_id;
         let reply: AllocateReply = match self.channel.call("allocate", &request).await {
-            Err(error) if error.is(NOT_REGISTERED) => return self.register().await.map(Heard::Registered),
+            Err(error) if error.is_exception(NOT_REGISTERED) => {
+                return self.register().await.map(HeartbeatReply::Registered);
+            }
             reply => reply?,
         };
         self.response_id = Some(reply.response_id);
         if let Some(token) = reply.next_token.clone() {
             self.channel.service.credentials = Credentials::Token(token);
         }
-        Ok(Heard::Allocated(reply))
+        Ok(HeartbeatReply::Allocated(reply))
     }
 
     /// Whether an error means that this attempt is over.
-    pub fn is_dismissal(error: &Error) -> bool {
+    pub fn is_attempt_over(error: &Error) -> bool {
         let classes = [
             "ApplicationAttemptNotFoundException",
             "InvalidToken",
             "InvalidApplicationMasterRequestException",
         ];
-        classes.iter().any(|class| error.is(class))
+        classes.iter().any(|class| error.is_exception(class))
     }
 
     async fn register(&mut self) -> Result<RegisterReply, Error> {
         self.response_id = None;
         let reply = match self.channel.call("registerApplicationMaster", &self.registration).await {
             // The reply to an earlier try was lost. We need only the reply to the very first registration.
-            Err(Error::Thrown { message, .. })
+            Err(Error::Remote { message, .. })
                 if self.has_registered && message.contains("already registered") =>
             {
                 RegisterReply::default()
@@ -88,7 +92,7 @@ impl Master {
             match self.channel.call("finishApplicationMaster", &request).await {
                 Ok(Done { is_done: true }) => return Ok(()),
                 Ok(_) => tokio::time::sleep(Duration::from_millis(10)).await,
-                Err(error) if error.is(NOT_REGISTERED) => _ = self.register().await?,
+                Err(error) if error.is_exception(NOT_REGISTERED) => _ = self.register().await?,
                 Err(error) => return Err(error),
             }
         }
@@ -108,7 +112,7 @@ pub async fn start_container(
     let request = StartRequest { starts: vec![Start { launch, token: container.token }] };
     let reply: StartReply = channel.call("startContainers", &request).await?;
     match reply.failures.first() {
-        Some(failure) => Err(Error::thrown(&failure.exception.class, &failure.exception.message)),
+        Some(failure) => Err(Error::remote(&failure.exception.class, &failure.exception.message)),
         None => Ok(()),
     }
 }
