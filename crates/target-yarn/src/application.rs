@@ -1,4 +1,4 @@
-//! From options to what YARN is asked for.
+//! Turns a job's options into the application and the container sizes that YARN is asked for.
 
 use std::ops::RangeInclusive;
 
@@ -14,28 +14,29 @@ use launcher_platform::task_manager_name;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// Followed by the job's id.
+/// Each application has a tag that consists of this prefix and the job's id.
 pub const JOB_TAG: &str = "launcher-job:";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Containers {
-    pub job_manager: Size,
+    pub job_manager: ContainerSize,
     pub job_manager_env: Pairs,
     pub job_manager_ports: Vec<RangeInclusive<u16>>,
-    /// One for each pool.
-    pub task_managers: Vec<Size>,
+    /// There is one size for each pool.
+    pub task_managers: Vec<ContainerSize>,
     pub task_manager_env: Pairs,
     pub task_manager_label: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Size {
-    /// For messages: whose it is, and the options behind its memory and its cores.
+pub struct ContainerSize {
+    /// This is what messages call the process that runs in the container.
     owner: String,
+    /// Messages name these two options, which set the memory and the cores.
     settings: [String; 2],
     mebibytes: i64,
     cores: i32,
-    /// YARN's name for GPUs, and their number.
+    /// This holds the name of YARN's resource type for GPUs, and how many are needed.
     gpus: Option<(String, i64)>,
 }
 
@@ -44,27 +45,12 @@ impl Containers {
         let config = &submission.config;
         check_variable_names(config, &options::JOB_MANAGER_ENV)?;
         check_variable_names(config, &options::TASK_MANAGER_ENV)?;
+        let pools = &submission.spec.settings.pools;
         Ok(Self {
-            job_manager: Size {
-                owner: "the JobManager".to_owned(),
-                settings: [options::JOB_MANAGER_MEMORY.0.key, options::YARN_MASTER_CORES.0.key].map(quoted),
-                mebibytes: mebibytes(
-                    submission
-                        .job_manager_size
-                        .map_or(config.get(&options::JOB_MANAGER_MEMORY).0, |size| size.memory),
-                ),
-                cores: config.get(&options::YARN_MASTER_CORES).0 as i32,
-                gpus: None,
-            },
+            job_manager: ContainerSize::of_job_manager(submission),
             job_manager_env: job_manager_variables(config),
             job_manager_ports: config.get(&options::YARN_MASTER_PORTS).0,
-            task_managers: submission
-                .spec
-                .settings
-                .pools
-                .iter()
-                .map(|pool| Size::of_pool(config, pool))
-                .collect(),
+            task_managers: pools.iter().map(|pool| ContainerSize::of_pool(config, pool)).collect(),
             task_manager_env: task_manager_variables(config),
             task_manager_label: config
                 .find(&options::YARN_TASK_MANAGER_LABEL)
@@ -73,19 +59,44 @@ impl Containers {
     }
 }
 
-impl Size {
+impl ContainerSize {
+    fn of_job_manager(submission: &Submission) -> Self {
+        let config = &submission.config;
+        let memory = match submission.job_manager_size {
+            Some(size) => size.memory,
+            None => config.get(&options::JOB_MANAGER_MEMORY).0,
+        };
+        Self::of_master(config, "the JobManager", memory)
+    }
+
+    /// The same options apply to our JobManager and to another engine's master.
+    fn of_master(config: &Config, owner: &str, memory: u64) -> Self {
+        Self {
+            owner: owner.to_owned(),
+            settings: [options::JOB_MANAGER_MEMORY.0.key, options::YARN_MASTER_CORES.0.key].map(quoted),
+            mebibytes: mebibytes(memory),
+            cores: config.get(&options::YARN_MASTER_CORES).0 as i32,
+            gpus: None,
+        }
+    }
+
     fn of_pool(config: &Config, pool: &Pool) -> Self {
         let needs = &pool.needs;
-        let setting = |is_per_stage: bool, field: &str, option: &str| match is_per_stage {
-            true => format!("the stage's `resources.{field}`"),
-            false => quoted(option),
+        let gpus = match needs.gpu.or(config.find(&options::GPUS)) {
+            None | Some(0) => None,
+            Some(count) => Some((config.get(&options::YARN_GPU_RESOURCE), count.into())),
+        };
+        if let Some(master) = &pool.holds_master {
+            return Self { gpus, ..Self::of_master(config, master, pool.memory) };
+        }
+        let setting = |is_per_stage: bool, field: &str, option: &str| {
+            if is_per_stage { format!("the stage's `resources.{field}`") } else { quoted(option) }
         };
         let cores = needs.cpu.map(|cores| cores.ceil() as u32).or(config.get(&options::YARN_CORES).0);
-        let gpus = needs.gpu.or(config.find(&options::GPUS)).filter(|&gpus| gpus > 0);
-        let size = Self {
-            owner: match pool.stage.as_ref().filter(|_| needs.has_resources()) {
-                Some(stage) => format!("a TaskManager for stage {stage}"),
-                None => "a TaskManager".to_owned(),
+        Self {
+            owner: match &pool.stage {
+                Some(stage) if needs.has_resources() => format!("a TaskManager for stage {stage}"),
+                _ => "a TaskManager".to_owned(),
             },
             settings: [
                 setting(needs.memory.is_some(), "memory", options::TASK_MANAGER_MEMORY.0.key),
@@ -93,44 +104,37 @@ impl Size {
             ],
             mebibytes: mebibytes(pool.memory),
             cores: cores.unwrap_or(pool.slots).max(1) as i32,
-            gpus: gpus.map(|gpus| (config.get(&options::YARN_GPU_RESOURCE), gpus.into())),
-        };
-        let Some(master) = &pool.holds_master else { return size };
-        let settings = [options::JOB_MANAGER_MEMORY.0.key, options::YARN_MASTER_CORES.0.key].map(quoted);
-        let cores = config.get(&options::YARN_MASTER_CORES).0 as i32;
-        Self { owner: master.clone(), settings, cores, ..size }
+            gpus,
+        }
     }
 
     pub fn to_resource(&self) -> Resource {
-        let others = self.gpus.clone().map(|(name, value)| Amount { name, value }).into_iter().collect();
+        let others = match self.gpus.clone() {
+            Some((name, value)) => vec![Amount { name, value }],
+            None => Vec::new(),
+        };
         Resource { mebibytes: self.mebibytes, cores: self.cores, others }
     }
 
-    /// `limiter` completes "… allows at most": "the cluster".
+    /// Fails if this size exceeds `maximum`. `limiter` says who sets that maximum, such as "the cluster".
     pub fn check(&self, maximum: &Resource, limiter: &str) -> Result<(), Problem> {
-        let lower = |setting: &str| format!("lower {setting}");
-        let gpus = self.gpus.iter().map(|(name, gpus)| {
-            (
-                *gpus,
-                maximum.amount_of(name),
-                format!("of `{name}`"),
-                "ask for fewer, or use nodes that have them".to_owned(),
-            )
-        });
-        let amounts = [
-            (self.mebibytes, maximum.mebibytes, "MiB of memory".to_owned(), lower(&self.settings[0])),
-            (self.cores.into(), maximum.cores.into(), "cores".to_owned(), lower(&self.settings[1])),
-        ];
-        let Some((asked, most, unit, hint)) =
-            amounts.into_iter().chain(gpus).find(|(asked, most, ..)| asked > most)
-        else {
-            return Ok(());
+        let check_amount = |asked: i64, most: i64, unit: &str, hint: &str| {
+            if asked <= most {
+                return Ok(());
+            }
+            let owner = &self.owner;
+            let message =
+                format!("{owner} needs {asked} {unit}, and {limiter} allows at most {most} for a container");
+            Err(Problem::new(message).hint(hint))
         };
-        let message = format!(
-            "{} needs {asked} {unit}, and {limiter} allows at most {most} for a container",
-            self.owner
-        );
-        Err(Problem::new(message).hint(hint))
+        let [memory_setting, cores_setting] = &self.settings;
+        check_amount(self.mebibytes, maximum.mebibytes, "MiB of memory", &format!("lower {memory_setting}"))?;
+        check_amount(self.cores.into(), maximum.cores.into(), "cores", &format!("lower {cores_setting}"))?;
+        if let Some((name, count)) = &self.gpus {
+            let hint = "ask for fewer, or use nodes that have them";
+            check_amount(*count, maximum.amount_of(name), &format!("of `{name}`"), hint)?;
+        }
+        Ok(())
     }
 
     fn describe(&self, role: &str, name: String) -> Value {
@@ -163,7 +167,7 @@ pub fn application(
     id: ApplicationId,
     master: Launch,
 ) -> Application {
-    let (config, spec) = (&submission.config, &submission.spec);
+    let Submission { config, spec, .. } = submission;
     let tags = config.find(&options::YARN_TAGS).unwrap_or_default();
     let tags = tags.split([',', ';']).map(str::trim).filter(|tag| !tag.is_empty()).map(str::to_owned);
     let attempts = config
@@ -187,8 +191,10 @@ pub fn application(
     }
 }
 
+/// Returns what a dry run shows: the application, and its first containers.
 pub fn describe(submission: &Submission) -> Result<Vec<Value>, Problem> {
-    let (containers, spec) = (Containers::new(submission)?, &submission.spec);
+    let spec = &submission.spec;
+    let containers = Containers::new(submission)?;
     let wanted = application(submission, &containers, ApplicationId::default(), Launch::default());
     let application = json!({
         "application": wanted.name, "type": wanted.kind, "queue": wanted.queue, "tags": wanted.tags,

@@ -1,4 +1,4 @@
-//! The client's side: submitting jobs, and looking after them.
+//! The client's side of the target, which submits jobs, reports on them and cleans up after them.
 
 mod connection;
 mod health;
@@ -23,6 +23,8 @@ use tonic::transport::Channel;
 
 use self::connection::Cluster;
 use crate::application::JOB_TAG;
+use crate::folder::RunFolder;
+use crate::shipment::Shipment;
 use crate::store::HdfsStore;
 use crate::{log, printed};
 
@@ -41,6 +43,32 @@ impl YarnDeployer {
 
     fn store(&self, id: &JobId) -> HdfsStore {
         HdfsStore::new(self.cluster.job_folder(id))
+    }
+
+    fn run_folder(&self, record: &Record) -> RunFolder {
+        self.cluster.job_folder(&record.status.id).run(&record.run)
+    }
+
+    /// One record that cannot be read must not hide the other jobs from a list.
+    async fn load_or_warn(&self, id: JobId) -> Option<Record> {
+        match self.store(&id).load().await {
+            Ok(stored) => Some(stored?.record),
+            Err(problem) => {
+                tracing::warn!("{problem}");
+                None
+            }
+        }
+    }
+
+    async fn discard_staged_output(&self, record: &Record) -> Result<(), Problem> {
+        let stores = Stores::on_hadoop(self.cluster.context.clone());
+        for output in &record.staged {
+            // A client may lack the job's access to buckets, so those are left to the job's own processes.
+            if let Location::Hdfs(staging) = Staging::new(&stores, output, &record.run).folder() {
+                _ = self.cluster.context.hdfs(staging)?.remove_all(&staging.path).await;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -63,12 +91,10 @@ impl Deployer for YarnDeployer {
     }
 
     async fn list(&self) -> Result<Vec<Record>, Problem> {
-        let read = async |id: JobId| {
-            self.store(&id).load().await.inspect_err(|problem| tracing::warn!("{problem}")).ok()?
-        };
-        let stored: Vec<_> =
-            stream::iter(self.cluster.job_ids().await?).map(read).buffered(READS_AT_ONCE).collect().await;
-        Ok(stored.into_iter().flatten().map(|stored| stored.record).collect())
+        let ids = self.cluster.job_ids().await?;
+        let loads = stream::iter(ids).map(|id| self.load_or_warn(id));
+        let records: Vec<_> = loads.buffered(READS_AT_ONCE).collect().await;
+        Ok(records.into_iter().flatten().collect())
     }
 
     async fn job_of(&self, application: &str) -> Result<Option<JobId>, Problem> {
@@ -81,20 +107,16 @@ impl Deployer for YarnDeployer {
                 );
             }
             Ok(Some(report)) => {
-                match report.tags.iter().find_map(|tag| tag.strip_prefix(JOB_TAG)?.parse().ok()) {
-                    Some(id) => {
-                        self.store(&id).load().await?.map(|stored| stored.record).into_iter().collect()
-                    }
-                    None => Vec::new(),
-                }
+                let tagged_id = report.tags.iter().find_map(|tag| tag.strip_prefix(JOB_TAG)?.parse().ok());
+                let Some(id) = tagged_id else { return Ok(None) };
+                let Some(stored) = self.store(&id).load().await? else { return Ok(None) };
+                vec![stored.record]
             }
-            // A record outlasts YARN's memory.
+            // YARN forgets old applications, but their records may still exist.
             Ok(None) | Err(_) => self.list().await?,
         };
-        Ok(records
-            .into_iter()
-            .find(|record| application_of(record) == Ok(application))
-            .map(|record| record.status.id))
+        let record = records.into_iter().find(|record| application_of(record) == Ok(application));
+        Ok(record.map(|record| record.status.id))
     }
 
     async fn health(&self, record: &Record) -> Result<Health, Problem> {
@@ -102,8 +124,9 @@ impl Deployer for YarnDeployer {
     }
 
     async fn connect(&self, record: &Record, timeout: Duration) -> Result<Channel, Problem> {
-        let folder = self.cluster.job_folder(&record.status.id).run(&record.run);
-        let (shipment, report) = tokio::join!(folder.shipment(), self.client.report(application_of(record)?));
+        let folder = self.run_folder(record);
+        let (shipment, report) =
+            tokio::join!(Shipment::load(&folder), self.client.report(application_of(record)?));
         let (Some(shipment), Some(report)) = (shipment?, report?) else {
             return Err(Problem::new("the job's application is gone"));
         };
@@ -119,34 +142,31 @@ impl Deployer for YarnDeployer {
     }
 
     async fn printed(&self, record: &Record, copy: &PrintedCopy) -> Result<File, Problem> {
-        printed::fetch(&self.cluster.job_folder(&record.status.id).run(&record.run), copy).await
+        printed::fetch(&self.run_folder(record), copy).await
     }
 
     async fn release(&self, record: &Record) -> Result<(), Problem> {
-        // The master of a job that failed is about to tell YARN so, unless it is gone.
-        if record.status.state != JobState::Failed
-            || record.epoch == 0
-            || !health::is_running(self, record).await?
-        {
-            self.client
-                .kill(application_of(record)?, record.status.reason.as_deref().unwrap_or_default())
-                .await?;
+        // If the ApplicationMaster of a failed job still runs, it is about to report the failure to YARN.
+        let will_report_failure = record.status.state == JobState::Failed
+            && record.epoch > 0
+            && health::is_running(self, record).await?;
+        if !will_report_failure {
+            let reason = record.status.reason.as_deref().unwrap_or_default();
+            self.client.kill(application_of(record)?, reason).await?;
         }
-        // A master that YARN has given up may still run. A higher epoch keeps it from deciding to commit.
-        let fence = |stored: &mut Record| {
-            stored.epoch +=
-                u32::from(stored.run == record.run && !stored.has_ended() && !stored.commit.is_decided());
-        };
-        let stored = update(&self.store(&record.status.id), fence).await?.map(|stored| stored.record);
-        let discarded = stored.filter(|stored| stored.run == record.run && !stored.commit.is_decided());
-        let stores = Stores::on_hadoop(self.cluster.context.clone());
-        for output in discarded.iter().flat_map(|stored| &stored.staged) {
-            // A client may lack the job's access to buckets, so those are left to the job's own processes.
-            if let Location::Hdfs(staging) = Staging::new(&stores, output, &record.run).folder() {
-                _ = self.cluster.context.hdfs(staging)?.remove_all(&staging.path).await;
+        // An ApplicationMaster that YARN has given up may still run. A higher epoch keeps it from deciding to commit.
+        let is_uncommitted = |current: &Record| current.run == record.run && !current.commit.is_decided();
+        let fence = |current: &mut Record| {
+            if is_uncommitted(current) && !current.has_ended() {
+                current.epoch += 1;
             }
+        };
+        if let Some(stored) = update(&self.store(&record.status.id), fence).await?
+            && is_uncommitted(&stored.record)
+        {
+            self.discard_staged_output(&stored.record).await?;
         }
-        self.cluster.job_folder(&record.status.id).run(&record.run).remove_runtime().await
+        self.run_folder(record).remove_runtime().await
     }
 
     async fn delete(&self, id: &JobId, run: &str) -> Result<(), Problem> {

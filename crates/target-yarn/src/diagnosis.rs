@@ -1,4 +1,4 @@
-//! What a container's exit and a long wait mean for a job, in words that its user can act on.
+//! Explains why a container ended or a JobManager never started, in words that the user can act on.
 
 use std::time::Duration;
 
@@ -8,18 +8,33 @@ use launcher_hadoop::yarn::tidy_diagnostics;
 use launcher_model::{Record, Settings, between, limits, text};
 use launcher_platform::{Exhausted, InstanceState};
 
-/// Why a job that has never had a JobManager is not to get one any more.
+// These are the values of YARN's `ContainerExitStatus`.
+const ABORTED: i32 = -100;
+const DISKS_FAILED: i32 = -101;
+const PREEMPTED: i32 = -102;
+const KILLED_EXCEEDED_VMEM: i32 = -103;
+const KILLED_EXCEEDED_PMEM: i32 = -104;
+const KILLED_BY_CONTAINER_SCHEDULER: i32 = -108;
+
+/// A shell reports a signal as 128 plus its number.
+const KILLED_BY_SIGKILL: i32 = 137;
+
+/// Returns the reason to fail a job that has waited too long for its first JobManager.
 ///
-/// The wait is the shorter one by the client's clock and by YARN's, since either may be off from this machine's.
+/// The client's clock and YARN's may both differ from this machine's, so the wait counts from the later of the two
+/// submission times.
 pub fn overdue(record: &Record, settings: &Settings, queued_ms: Option<i64>) -> Option<String> {
+    if record.epoch > 0 {
+        return None;
+    }
     let queued_at = queued_ms.and_then(|millis| Timestamp::from_millisecond(millis).ok());
     let waited = since(record.status.submitted_at.max(queued_at.unwrap_or(Timestamp::MIN)));
-    let limits =
-        [("job.timeout", settings.job_timeout), ("slot.request.timeout", Some(settings.start_timeout))];
-    let (key, limit) =
-        limits.into_iter().find_map(|(key, limit)| Some((key, limit.filter(|&limit| waited > limit)?)))?;
-    (record.epoch == 0)
-        .then(|| format!("the JobManager did not start within `{key}` ({})", text::duration(limit)))
+    let (key, timeout) = match settings.job_timeout {
+        Some(timeout) if waited > timeout => ("job.timeout", timeout),
+        _ if waited > settings.start_timeout => ("slot.request.timeout", settings.start_timeout),
+        _ => return None,
+    };
+    Some(format!("the JobManager did not start within `{key}` ({})", text::duration(timeout)))
 }
 
 pub fn since(time: Timestamp) -> Duration {
@@ -27,20 +42,20 @@ pub fn since(time: Timestamp) -> Duration {
 }
 
 pub fn container_end(status: &ContainerStatus) -> InstanceState {
-    let account = text::tail(&tidy_diagnostics(&status.diagnostics), limits::REASON_BYTES / 2);
+    let diagnostics = text::tail(&tidy_diagnostics(&status.diagnostics), limits::REASON_BYTES / 2);
     let cause = match status.exit_status {
-        -100 => format!("YARN took its container back, or lost its node: {account}"),
-        -101 => "the disks of its node failed".to_owned(),
-        -102 => "YARN preempted it for another application".to_owned(),
-        -103 | -104 => format!("YARN killed it: {account}"),
-        -108 => "its NodeManager evicted it".to_owned(),
-        137 => "it was killed by signal 9, as by a node that is short of memory".to_owned(),
-        code @ 0.. => format!("it exited with code {code}: {account}"),
-        _ => account,
+        ABORTED => format!("YARN took its container back, or lost its node: {diagnostics}"),
+        DISKS_FAILED => "the disks of its node failed".to_owned(),
+        PREEMPTED => "YARN preempted it for another application".to_owned(),
+        KILLED_EXCEEDED_VMEM | KILLED_EXCEEDED_PMEM => format!("YARN killed it: {diagnostics}"),
+        KILLED_BY_CONTAINER_SCHEDULER => "its NodeManager evicted it".to_owned(),
+        KILLED_BY_SIGKILL => "it was killed by signal 9, as by a node that is short of memory".to_owned(),
+        code @ 0.. => format!("it exited with code {code}: {diagnostics}"),
+        _ => diagnostics,
     };
     let exhausted = match status.exit_status {
-        -103 => Some(Exhausted::AddressSpace),
-        -104 => Some(Exhausted::Memory),
+        KILLED_EXCEEDED_VMEM => Some(Exhausted::AddressSpace),
+        KILLED_EXCEEDED_PMEM => Some(Exhausted::Memory),
         _ => None,
     };
     InstanceState::Ended { cause: cause.trim_end_matches([':', ' ']).to_owned(), exhausted }

@@ -1,14 +1,14 @@
-//! A job's folder on HDFS.
+//! The layout of a job's folder on HDFS.
 //!
 //! ```text
 //! ID/head.RUN.VERSION             empty; its name says which record counts
 //! ID/RUN/record.VERSION.json
 //! ID/RUN/tasks.CONTAINER-N.jsonl  the task log and the trace, in segments from each JobManager
 //! ID/RUN/printed-DIGEST.zst       what the job printed, if the record does not hold all of that
-//! ID/RUN/runtime/                 all that goes when the job ends
+//! ID/RUN/runtime/                 the files that are removed when the job ends
 //! ```
 //!
-//! Every name holds the run, so a process that is late for one run cannot harm the next under the same id.
+//! Every path contains the run, so a leftover process of one run cannot harm a later run that has the same job id.
 
 use std::io;
 
@@ -16,12 +16,10 @@ use launcher_hadoop::Hdfs;
 use launcher_model::{HdfsUrl, PoolId, Problem};
 use launcher_storage::unless_missing;
 
-use crate::shipment::Shipment;
-
 pub const PRIVATE_FOLDER: u32 = 0o700;
 pub const PRIVATE_FILE: u32 = 0o600;
 
-/// Under these names the files are in `runtime/`, and in a container's working directory.
+/// These files have the same names in `runtime/` and in a container's working directory.
 pub const BINARY_FILE: &str = "launcher";
 pub const SHIPMENT_FILE: &str = "job.json";
 
@@ -37,13 +35,32 @@ pub struct RunFolder {
     pub url: HdfsUrl,
 }
 
-/// How a TaskManager tells every JobManager of the job where it listens: as the name of an empty file.
+/// A TaskManager announces where it listens by creating an empty file whose name holds these fields.
+/// The file stays, so a restarted JobManager finds the TaskManager too.
 #[derive(Clone, Debug)]
 pub struct Announcement {
     pub name: String,
     pub pool: PoolId,
     pub container: String,
     pub port: u16,
+}
+
+impl Announcement {
+    fn file_name(&self) -> String {
+        let Self { name, pool, container, port } = self;
+        format!("{name}.{pool}.{container}.{port}")
+    }
+
+    fn from_file_name(file_name: &str) -> Option<Self> {
+        let fields: Vec<_> = file_name.split('.').collect();
+        let [name, pool, container, port] = fields[..] else { return None };
+        Some(Self {
+            name: name.to_owned(),
+            pool: pool.parse().ok()?,
+            container: container.to_owned(),
+            port: port.parse().ok()?,
+        })
+    }
 }
 
 impl JobFolder {
@@ -61,47 +78,30 @@ impl RunFolder {
         self.runtime("taskmanagers")
     }
 
-    /// `None` once the job has ended.
-    pub async fn shipment(&self) -> Result<Option<Shipment>, Problem> {
-        let file = self.runtime(SHIPMENT_FILE);
-        let json = unless_missing(self.hdfs.read(&file.path).await).map_err(trouble(&file))?;
-        json.map(|json| Shipment::from_json(&json)).transpose()
-    }
-
-    pub async fn announce(
-        &self,
-        Announcement { name, pool, container, port }: Announcement,
-    ) -> Result<(), Problem> {
-        let file = self.announcements_folder().join(&format!("{name}.{pool}.{container}.{port}"));
-        self.hdfs.write(&file.path, PRIVATE_FILE, &[]).await.map_err(trouble(&file))
+    pub async fn announce(&self, announcement: Announcement) -> Result<(), Problem> {
+        let file = self.announcements_folder().join(&announcement.file_name());
+        self.hdfs.write(&file.path, PRIVATE_FILE, &[]).await.map_err(hdfs_problem(&file))
     }
 
     pub async fn announcements(&self) -> Result<Vec<Announcement>, Problem> {
-        let parse = |file: &String| {
-            let [name, pool, container, port] = file.split('.').collect::<Vec<_>>()[..] else { return None };
-            Some(Announcement {
-                name: name.to_owned(),
-                pool: pool.parse().ok()?,
-                container: container.to_owned(),
-                port: port.parse().ok()?,
-            })
-        };
-        Ok(names_in(&self.hdfs, &self.announcements_folder()).await?.iter().filter_map(parse).collect())
+        let names = names_in(&self.hdfs, &self.announcements_folder()).await?;
+        Ok(names.iter().filter_map(|name| Announcement::from_file_name(name)).collect())
     }
 
     pub async fn remove_runtime(&self) -> Result<(), Problem> {
         let runtime = self.runtime("");
-        self.hdfs.remove_all(&runtime.path).await.map_err(trouble(&runtime))
+        self.hdfs.remove_all(&runtime.path).await.map_err(hdfs_problem(&runtime))
     }
 }
 
-/// In order. A missing folder has none.
+/// Returns the sorted names of a folder's files and subfolders. A missing folder counts as empty.
 pub async fn names_in(hdfs: &Hdfs, folder: &HdfsUrl) -> Result<Vec<String>, Problem> {
-    let entries = unless_missing(hdfs.list(&folder.path, usize::MAX).await).map_err(trouble(folder))?;
+    let entries = unless_missing(hdfs.list(&folder.path, usize::MAX).await).map_err(hdfs_problem(folder))?;
     Ok(entries.iter().flatten().filter_map(|entry| Some(entry.path.rsplit_once('/')?.1.to_owned())).collect())
 }
 
-pub fn trouble(url: &HdfsUrl) -> impl Fn(io::Error) -> Problem {
+/// Returns a function for `map_err` that explains a failed call on `url` to the user.
+pub fn hdfs_problem(url: &HdfsUrl) -> impl Fn(io::Error) -> Problem {
     move |error| {
         let hint = match error.kind() {
             io::ErrorKind::PermissionDenied => {

@@ -1,4 +1,4 @@
-//! The cluster's side: the processes in a job's containers.
+//! The cluster's side of the target, which runs in a job's containers.
 
 mod environment;
 mod job_manager;
@@ -12,8 +12,7 @@ use std::process::ExitCode;
 use launcher_model::PoolId;
 use launcher_platform::{NAME_VARIABLE, Servers};
 
-/// This tells a TaskManager its pool, which it announces to later JobManagers.
-const POOL_VARIABLE: &str = "LAUNCHER_POOL";
+use self::environment::POOL_VARIABLE;
 
 #[derive(clap::Subcommand)]
 pub enum ContainerRole {
@@ -27,7 +26,7 @@ pub enum ContainerRole {
 }
 
 impl ContainerRole {
-    pub async fn play(self, servers: &dyn Servers) -> anyhow::Result<ExitCode> {
+    pub async fn run(self, servers: &dyn Servers) -> anyhow::Result<ExitCode> {
         match self {
             Self::YarnJobmanager => job_manager::job_manager(servers).await,
             Self::YarnTaskmanager { name, pool } => {

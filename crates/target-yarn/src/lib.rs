@@ -1,6 +1,7 @@
-//! The `yarn-per-job` target. The JobManager is an application's master, and the job's record is on HDFS.
+//! The `yarn-per-job` target. The JobManager runs as a YARN ApplicationMaster, and the job's record is on HDFS.
 //!
-//! `client` and `in_cluster` are the two sides. They share the other modules, most of which are the job's files on HDFS.
+//! `client` runs on the user's machine, and `in_cluster` runs in the job's containers. Both use the other modules,
+//! most of which read and write the job's files on HDFS.
 
 mod application;
 mod client;
@@ -65,6 +66,6 @@ impl Target for Yarn {
 
     fn role<'a>(&self, words: &[OsString], servers: &'a dyn Servers) -> Option<Role<'a>> {
         let role: in_cluster::ContainerRole = parse_role(words)?;
-        Some(Box::pin(role.play(servers)))
+        Some(Box::pin(role.run(servers)))
     }
 }

@@ -14,10 +14,11 @@ use launcher_deployer::Log;
 use launcher_model::Problem;
 use launcher_platform::{LogStore, RecordStore, SegmentedLog};
 
-use crate::folder::{PRIVATE_FILE, RunFolder, trouble};
+use crate::folder::{PRIVATE_FILE, RunFolder, hdfs_problem};
 use crate::store::HdfsStore;
 
 const PREFIX: &str = "tasks.";
+/// The log is written this often, and a reader that follows it polls as often.
 const INTERVAL: Duration = Duration::from_millis(250);
 const SEGMENT_BYTES: usize = 256 << 10;
 const MAX_PENDING_BYTES: usize = 16 << 20;
@@ -69,42 +70,62 @@ impl LogStore for HdfsLog {
     }
 }
 
-/// With `follow`, until the job has ended.
+/// With `follow`, the lines keep coming until the job has ended.
 pub async fn read(store: HdfsStore, follow: bool) -> Result<Option<Log>, Problem> {
     let Some(stored) = store.load().await? else { return Ok(None) };
-    let (folder, (mut sender, lines)) = (store.folder.run(&stored.record.run), mpsc::channel(64));
+    let folder = store.folder.run(&stored.record.run);
+    let (sender, receiver) = mpsc::channel(64);
     let copy = async move {
-        let mut offsets = HashMap::new();
-        loop {
-            let may_grow = follow && store.load().await?.is_some_and(|stored| !stored.record.has_ended());
-            for file in folder.hdfs.list(&folder.url.path, usize::MAX).await.map_err(trouble(&folder.url))? {
-                let is_log = file.path.rsplit('/').next().is_some_and(|name| name.starts_with(PREFIX));
-                let offset = is_log.then(|| offsets.entry(file.path.clone()).or_default());
-                if let Some(offset) = offset.filter(|offset| **offset < file.length as u64) {
-                    copy_lines(&folder, &file.path, offset, &mut sender)
-                        .await
-                        .map_err(trouble(&folder.url))?;
-                }
-            }
-            if !may_grow {
-                return Ok::<_, Problem>(());
-            }
-            tokio::time::sleep(INTERVAL).await;
+        if let Err(problem) = copy_segments(&store, &folder, follow, sender).await {
+            tracing::warn!("{problem}");
         }
     };
-    let copying = copy.map(|copied| copied.inspect_err(|problem| tracing::warn!("{problem}"))).into_stream();
-    let lines = stream::select(lines, copying.filter_map(|_| std::future::ready(None))).boxed();
+    // The copy is polled as part of the stream, so it stops when the reader drops the stream.
+    let copying = copy.into_stream().filter_map(|()| std::future::ready(None));
+    let lines = stream::select(receiver, copying).boxed();
     Ok(Some(Log { source: stored.record.run, lines }))
 }
 
-/// Moves `offset` past the whole lines that follow it.
+async fn copy_segments(
+    store: &HdfsStore,
+    folder: &RunFolder,
+    follow: bool,
+    mut lines: mpsc::Sender<String>,
+) -> Result<(), Problem> {
+    let mut offsets = HashMap::new();
+    loop {
+        // This is checked before the listing, so that the last pass sees every line.
+        let may_grow = follow && store.load().await?.is_some_and(|stored| !stored.record.has_ended());
+        let files =
+            folder.hdfs.list(&folder.url.path, usize::MAX).await.map_err(hdfs_problem(&folder.url))?;
+        for file in files {
+            let is_segment = file.path.rsplit('/').next().is_some_and(|name| name.starts_with(PREFIX));
+            if !is_segment {
+                continue;
+            }
+            let offset = offsets.entry(file.path.clone()).or_default();
+            if *offset < file.length as u64 {
+                copy_lines(folder, &file.path, offset, &mut lines)
+                    .await
+                    .map_err(hdfs_problem(&folder.url))?;
+            }
+        }
+        if !may_grow {
+            return Ok(());
+        }
+        tokio::time::sleep(INTERVAL).await;
+    }
+}
+
+/// Sends the complete lines that follow `offset`, and moves `offset` past them.
 async fn copy_lines(
     folder: &RunFolder,
     file: &str,
     offset: &mut u64,
     lines: &mut mpsc::Sender<String>,
 ) -> io::Result<()> {
-    let (mut reader, mut line) = (folder.hdfs.open(file, *offset).await?, Vec::new());
+    let mut reader = folder.hdfs.open(file, *offset).await?;
+    let mut line = Vec::new();
     while let Some(chunk) = reader.next().await? {
         for piece in chunk.split_inclusive(|&byte| byte == b'\n') {
             line.extend_from_slice(piece);

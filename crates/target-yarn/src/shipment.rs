@@ -1,4 +1,4 @@
-//! What a client leaves for the job's containers.
+//! The file `job.json`, which the client ships to every container of a job to tell it what to run.
 
 use std::collections::BTreeMap;
 
@@ -6,10 +6,11 @@ use launcher_hadoop::Context;
 use launcher_hadoop::proto::Launch;
 use launcher_model::{HdfsUrl, JobSpec, Problem};
 use launcher_rpc::Credentials;
+use launcher_storage::unless_missing;
 use serde::{Deserialize, Serialize};
 
 use crate::application::Containers;
-use crate::folder::{BINARY_FILE, RunFolder, SHIPMENT_FILE, trouble};
+use crate::folder::{BINARY_FILE, RunFolder, SHIPMENT_FILE, hdfs_problem};
 
 #[derive(Serialize, Deserialize)]
 pub struct Shipment {
@@ -18,7 +19,7 @@ pub struct Shipment {
     pub user: String,
     pub hadoop: BTreeMap<String, String>,
     pub folder: HdfsUrl,
-    /// If it is not in the job's folder.
+    /// This is set if the launcher's binary was on HDFS already, and so is not in the job's folder.
     pub shared_binary: Option<HdfsUrl>,
     pub secrets: HdfsUrl,
     pub credentials: BTreeMap<String, String>,
@@ -26,6 +27,13 @@ pub struct Shipment {
 }
 
 impl Shipment {
+    /// Returns `None` once the job has ended, because the file is then removed.
+    pub async fn load(folder: &RunFolder) -> Result<Option<Self>, Problem> {
+        let file = folder.runtime(SHIPMENT_FILE);
+        let json = unless_missing(folder.hdfs.read(&file.path).await).map_err(hdfs_problem(&file))?;
+        json.map(|json| Self::from_json(&json)).transpose()
+    }
+
     pub fn from_json(json: &[u8]) -> Result<Self, Problem> {
         serde_json::from_slice(json).map_err(|error| {
             Problem::new(format!("cannot read the job: {error}"))
@@ -34,25 +42,27 @@ impl Shipment {
     }
 
     pub fn credentials(&self) -> Result<Credentials, Problem> {
-        let missing = |name: &str| Problem::new(format!("the job has no {name}"));
-        Credentials::from_files(|name| {
-            self.credentials.get(name).map(|pem| pem.clone().into()).ok_or_else(|| missing(name))
+        Credentials::from_files(|name| match self.credentials.get(name) {
+            Some(pem) => Ok(pem.clone().into()),
+            None => Err(Problem::new(format!("the job has no {name}"))),
         })
     }
 
-    /// Gives a container the binary and this shipment, and `more` of the job's files.
-    pub async fn equip(
+    /// Has YARN download the binary, this shipment and `extra_files` into a container's working directory.
+    pub async fn add_local_resources(
         &self,
         launch: &mut Launch,
         context: &Context,
         folder: &RunFolder,
-        more: &[&str],
+        extra_files: &[&str],
     ) -> Result<(), Problem> {
-        for &name in [BINARY_FILE, SHIPMENT_FILE].iter().chain(more) {
-            let shared = self.shared_binary.clone().filter(|_| name == BINARY_FILE);
-            let url = shared.clone().unwrap_or_else(|| folder.runtime(name));
-            let status = context.hdfs(&url)?.status(&url.path).await.map_err(trouble(&url))?;
-            launch.add_file(name, &url, &status, shared.is_some());
+        for &name in [BINARY_FILE, SHIPMENT_FILE].iter().chain(extra_files) {
+            let (url, is_shared) = match &self.shared_binary {
+                Some(url) if name == BINARY_FILE => (url.clone(), true),
+                _ => (folder.runtime(name), false),
+            };
+            let status = context.hdfs(&url)?.status(&url.path).await.map_err(hdfs_problem(&url))?;
+            launch.add_file(name, &url, &status, is_shared);
         }
         Ok(())
     }

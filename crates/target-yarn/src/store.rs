@@ -1,5 +1,8 @@
-//! Compare-and-swap on HDFS: a writer stores its record aside, then renames the head that it read.
-//! Only one can rename a given head, and no head's name is used twice.
+//! Keeps a job's record on HDFS, with compare-and-swap.
+//!
+//! Each version of the record is a file of its own. The name of one empty file, the head, says which version counts.
+//! A writer stores its version and then renames the head that it read. Only one writer can rename a given head,
+//! and no head's name is used twice.
 
 use std::io;
 use std::sync::Arc;
@@ -14,19 +17,20 @@ use launcher_runtime::Backoff;
 use launcher_storage::unless_missing;
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::folder::{JobFolder, PRIVATE_FILE, names_in, trouble};
+use crate::folder::{JobFolder, PRIVATE_FILE, hdfs_problem, names_in};
 
-const HEAD: &str = "head.";
-const TRIES: usize = 100;
-pub const DRAFT: &str = ".new-";
+const HEAD_PREFIX: &str = "head.";
+const MAX_TRIES: usize = 100;
+/// A submission builds the job's folder under a name with this prefix, and then renames it.
+pub const DRAFT_PREFIX: &str = ".new-";
 /// Each JobManager looks at this many other jobs, which keeps expired ones a small share of all.
 const SWEPT_JOBS: usize = 16;
-const DRAFT_LIFE_MS: u64 = 86_400_000;
+const DRAFT_RETENTION_MS: u64 = 86_400_000;
 
 #[derive(Clone)]
 pub struct HdfsStore {
     pub folder: JobFolder,
-    /// While the head stays, one call to the NameNode is enough.
+    /// This caches the record, so that a load takes one call to the NameNode while the head is unchanged.
     latest: Arc<Mutex<Option<Stored>>>,
 }
 
@@ -35,38 +39,39 @@ impl HdfsStore {
         Self { folder, latest: Arc::default() }
     }
 
-    /// The record as it was last read or written here.
+    /// Reads the cached record, without a call to HDFS.
     pub fn peek<T>(&self, read: impl FnOnce(&Record) -> T) -> Option<T> {
         self.latest().as_ref().map(|stored| read(&stored.record))
     }
 
-    /// For a folder that nobody else knows yet.
+    /// Writes the first version. This is no swap, so nobody else may know the folder yet.
     pub async fn create(&self, record: &Record) -> io::Result<()> {
         let version = new_version(record);
         let head = self.head(&version);
-        let empty = self.folder.hdfs.write(&head.path, PRIVATE_FILE, &[]);
-        tokio::try_join!(self.write_content(record, &version), empty).map(drop)
+        let write_head = self.folder.hdfs.write(&head.path, PRIVATE_FILE, &[]);
+        tokio::try_join!(self.write_content(record, &version), write_head)?;
+        Ok(())
     }
 
-    /// Also removes what a removal that was cut short has left.
+    /// Removes the job's folder if its record `is_due`. A folder without a head is left over from an interrupted
+    /// removal, and is always removed.
     pub async fn remove_if(&self, is_due: impl Fn(&Record) -> bool + Send) -> Result<(), Problem> {
         let JobFolder { hdfs, url } = &self.folder;
-        for _ in 0..TRIES {
+        for _ in 0..MAX_TRIES {
             let names = names_in(hdfs, url).await?;
-            let Some(version) = names.iter().find_map(|name| name.strip_prefix(HEAD)) else {
+            let Some(version) = names.iter().find_map(|name| name.strip_prefix(HEAD_PREFIX)) else {
                 for name in names {
-                    hdfs.remove_all(&url.join(&name).path).await.map_err(trouble(url))?;
+                    hdfs.remove_all(&url.join(&name).path).await.map_err(hdfs_problem(url))?;
                 }
-                return hdfs.remove_if_empty(&url.path).await.map_err(trouble(url));
+                return hdfs.remove_if_empty(&url.path).await.map_err(hdfs_problem(url));
             };
             match self.read(version).await? {
                 Some(stored) if !is_due(&stored.record) => return Ok(()),
-                // A swap like any other, so that no writer is left with a head that points at nothing.
+                // The head is renamed first, as in any swap, so that no writer finds a head without a record.
                 Some(_) => {
-                    let retired = hdfs
-                        .rename(&self.head(version).path, &url.join(&format!("removed.{version}")).path)
-                        .await;
-                    unless_missing(retired).map_err(trouble(url))?;
+                    let tombstone = url.join(&format!("removed.{version}"));
+                    let renamed = hdfs.rename(&self.head(version).path, &tombstone.path).await;
+                    unless_missing(renamed).map_err(hdfs_problem(url))?;
                 }
                 None => {}
             }
@@ -76,15 +81,17 @@ impl HdfsStore {
 
     /// Removes some of this user's other jobs whose retention is over, and drafts of submissions that died.
     pub async fn sweep_neighbours(&self) -> Result<(), Problem> {
-        let (hdfs, jobs, now) = (&self.folder.hdfs, self.folder.url.join(".."), Timestamp::now());
-        let entries = hdfs.list(&jobs.path, usize::MAX).await.map_err(trouble(&jobs))?;
+        let hdfs = &self.folder.hdfs;
+        let jobs = self.folder.url.join("..");
+        let now = Timestamp::now();
+        let entries = hdfs.list(&jobs.path, usize::MAX).await.map_err(hdfs_problem(&jobs))?;
         for entry in fastrand::choose_multiple(entries, SWEPT_JOBS) {
             let name = entry.path.rsplit('/').next().unwrap_or_default();
             if name.parse::<JobId>().is_ok() {
                 let neighbour = Self::new(JobFolder { hdfs: hdfs.clone(), url: jobs.join(name) });
                 _ = neighbour.remove_if(|record| record.has_expired(now)).await;
-            } else if name.starts_with(DRAFT)
-                && entry.modification_time + DRAFT_LIFE_MS < now.as_millisecond() as u64
+            } else if name.starts_with(DRAFT_PREFIX)
+                && entry.modification_time + DRAFT_RETENTION_MS < now.as_millisecond() as u64
             {
                 _ = hdfs.remove_all(&entry.path).await;
             }
@@ -97,7 +104,7 @@ impl HdfsStore {
     }
 
     fn head(&self, version: &str) -> HdfsUrl {
-        self.folder.url.join(&format!("{HEAD}{version}"))
+        self.folder.url.join(&format!("{HEAD_PREFIX}{version}"))
     }
 
     fn content(&self, version: &str) -> HdfsUrl {
@@ -109,24 +116,33 @@ impl HdfsStore {
         self.folder.hdfs.write(&self.content(version).path, PRIVATE_FILE, record.to_json().as_bytes()).await
     }
 
-    async fn current_version(&self) -> Result<Option<String>, Problem> {
-        let names = names_in(&self.folder.hdfs, &self.folder.url).await?;
-        Ok(names.iter().find_map(|name| name.strip_prefix(HEAD)).map(str::to_owned))
+    async fn write_and_swap(&self, record: &Record, old: &str, new: &str) -> io::Result<()> {
+        self.write_content(record, new).await?;
+        self.folder.hdfs.rename(&self.head(old).path, &self.head(new).path).await
     }
 
-    /// `None` if the head has moved on, and the file has gone before or while we read it.
+    async fn current_version(&self) -> Result<Option<String>, Problem> {
+        let names = names_in(&self.folder.hdfs, &self.folder.url).await?;
+        Ok(names.iter().find_map(|name| name.strip_prefix(HEAD_PREFIX)).map(str::to_owned))
+    }
+
+    /// Returns `None` if the version's file is gone because a writer has replaced it.
     async fn read(&self, version: &str) -> Result<Option<Stored>, Problem> {
-        if let Some(known) = self.latest().clone().filter(|known| known.version == version) {
-            return Ok(Some(known));
+        if let Some(cached) = self.latest().as_ref()
+            && cached.version == version
+        {
+            return Ok(Some(cached.clone()));
         }
         let file = self.content(version);
         let json = match self.folder.hdfs.read(&file.path).await {
             Err(_) if self.current_version().await?.as_deref() != Some(version) => return Ok(None),
-            json => json.map_err(trouble(&file))?,
+            json => json.map_err(hdfs_problem(&file))?,
         };
         let record = Record::from_json(&json)
             .map_err(|problem| Problem { message: format!("{file}: {}", problem.message), ..problem })?;
-        Ok(Some(self.latest().insert(Stored { record, version: version.to_owned() }).clone()))
+        let stored = Stored { record, version: version.to_owned() };
+        *self.latest() = Some(stored.clone());
+        Ok(Some(stored))
     }
 }
 
@@ -141,7 +157,7 @@ fn new_version(record: &Record) -> String {
 #[async_trait]
 impl RecordStore for HdfsStore {
     async fn load(&self) -> Result<Option<Stored>, Problem> {
-        for _ in 0..TRIES {
+        for _ in 0..MAX_TRIES {
             let Some(version) = self.current_version().await? else { return Ok(None) };
             if let Some(stored) = self.read(&version).await? {
                 return Ok(Some(stored));
@@ -151,28 +167,29 @@ impl RecordStore for HdfsStore {
     }
 
     async fn replace(&self, record: &Record, old: &str) -> Result<Option<String>, Problem> {
-        let (hdfs, new) = (&self.folder.hdfs, new_version(record));
-        let swap = async {
-            self.write_content(record, &new).await?;
-            hdfs.rename(&self.head(old).path, &self.head(&new).path).await
-        };
-        // After any other error the rename may have happened, so neither file may go.
-        let has_won = unless_missing(swap.await).map_err(trouble(&self.folder.url))?.is_some();
-        _ = hdfs.remove_all(&self.content(if has_won { old } else { &new }).path).await;
-        if has_won {
-            *self.latest() = Some(Stored { record: record.clone(), version: new.clone() });
+        let hdfs = &self.folder.hdfs;
+        let new = new_version(record);
+        let swapped = self.write_and_swap(record, old, &new).await;
+        // A missing head means that another writer was first. After any other error the rename may have happened,
+        // so both versions must stay.
+        let has_won = unless_missing(swapped).map_err(hdfs_problem(&self.folder.url))?.is_some();
+        if !has_won {
+            _ = hdfs.remove_all(&self.content(&new).path).await;
+            return Ok(None);
         }
-        Ok(has_won.then_some(new))
+        _ = hdfs.remove_all(&self.content(old).path).await;
+        *self.latest() = Some(Stored { record: record.clone(), version: new.clone() });
+        Ok(Some(new))
     }
 
-    /// Looks often while the record changes, and seldom while it does not.
+    /// Polls often while the record changes, and seldom while it does not.
     fn watch(&self) -> BoxStream<'static, Record> {
         let changes = stream::unfold((self.clone(), String::new()), async |(store, seen)| {
             let backoff = Backoff::eager(Duration::from_millis(40), Duration::from_secs(1));
             loop {
                 backoff.sleep().await;
-                if let Some(Stored { record, version }) =
-                    store.load().await.ok().flatten().filter(|it| it.version != seen)
+                if let Ok(Some(Stored { record, version })) = store.load().await
+                    && version != seen
                 {
                     return Some((record, (store, version)));
                 }

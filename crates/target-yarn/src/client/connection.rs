@@ -1,5 +1,6 @@
-//! From a client's options to a Hadoop cluster, a user on it, and that user's folder.
+//! Finds the Hadoop cluster that a client's options name, logs in, and finds the user's folder on HDFS.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use launcher_config::{Config, options};
@@ -12,7 +13,7 @@ use crate::folder::{self, JobFolder};
 pub struct Cluster {
     pub context: Arc<Context>,
     pub hdfs: Hdfs,
-    /// The user's `.launcher`.
+    /// This is the user's `.launcher` folder.
     pub home: HdfsUrl,
     pub site: Site,
 }
@@ -20,44 +21,22 @@ pub struct Cluster {
 impl Cluster {
     /// Blocks while it logs in.
     pub fn from_config(config: &Config) -> Result<Self, Problem> {
-        let directory =
-            config.path(&options::HADOOP_CONF_DIR).or_else(HadoopConfig::find_directory).ok_or_else(
-                || {
-                    Problem::new("there is no Hadoop configuration")
-                .hint("set HADOOP_CONF_DIR to the folder with the cluster's core-site.xml and yarn-site.xml")
-                },
-            )?;
-        let of_yarn = config
-            .pairs(&options::YARN_PROPERTIES)
-            .into_iter()
-            .map(|(key, value)| (format!("yarn.{key}"), value));
-        let overrides: Vec<_> =
-            config.pairs(&options::HADOOP_PROPERTIES).into_iter().chain(of_yarn).collect();
+        let directory = hadoop_directory(config)?;
+        let overrides = hadoop_overrides(config);
         let keytab = keytab(config)?;
         let hadoop = HadoopConfig::load(&directory, &overrides)?;
         let context = Context::log_in(hadoop, keytab.clone(), config.get(&options::CLIENT_TIMEOUT))?;
 
-        let staging = config.find(&options::YARN_STAGING);
-        let homes = HdfsUrl::on_default(context.config.get("dfs.user.home.dir.prefix").unwrap_or("/user"));
-        let homes = hdfs_option(config, &options::YARN_STAGING)?.unwrap_or(homes);
+        let default_homes =
+            HdfsUrl::on_default(context.config.get("dfs.user.home.dir.prefix").unwrap_or("/user"));
+        let homes = hdfs_option(config, &options::YARN_STAGING)?.unwrap_or(default_homes);
         let home = context.qualify(&homes)?.join(&context.user).join(".launcher");
 
-        let site = [
-            (options::TARGET.0.key, Some(crate::NAME.to_owned())),
-            (options::HADOOP_CONF_DIR.0.key, Some(directory.display().to_string())),
-            (options::YARN_STAGING.0.key, staging),
-            (options::KEYTAB.0.key, keytab.as_ref().map(|keytab| keytab.file.display().to_string())),
-            (options::PRINCIPAL.0.key, keytab.map(|keytab| keytab.principal)),
-        ];
-        let site = site.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
-        let overrides = overrides.into_iter().filter(|(key, _)| HadoopConfig::is_for_connecting(key));
-        let overrides =
-            overrides.map(|(key, value)| (format!("{}.{key}", options::HADOOP_PROPERTIES.0.key), value));
         Ok(Self {
             hdfs: context.hdfs(&home)?,
             context: Arc::new(context),
             home,
-            site: site.chain(overrides).collect(),
+            site: site(config, &directory, keytab, overrides),
         })
     }
 
@@ -75,6 +54,44 @@ impl Cluster {
     }
 }
 
+fn hadoop_directory(config: &Config) -> Result<PathBuf, Problem> {
+    let directory = config.path(&options::HADOOP_CONF_DIR).or_else(HadoopConfig::find_directory);
+    directory.ok_or_else(|| {
+        Problem::new("there is no Hadoop configuration")
+            .hint("set HADOOP_CONF_DIR to the folder with the cluster's core-site.xml and yarn-site.xml")
+    })
+}
+
+/// Returns the Hadoop properties that the client's options set on top of Hadoop's own files.
+fn hadoop_overrides(config: &Config) -> Vec<(String, String)> {
+    let mut overrides: Vec<_> = config.pairs(&options::HADOOP_PROPERTIES).into_iter().collect();
+    for (key, value) in config.pairs(&options::YARN_PROPERTIES) {
+        overrides.push((format!("yarn.{key}"), value));
+    }
+    overrides
+}
+
+/// Returns the options with which a later command reaches the same cluster as the same user.
+fn site(config: &Config, directory: &Path, keytab: Option<Keytab>, overrides: Vec<(String, String)>) -> Site {
+    let mut site = Site::new();
+    let mut set = |key: &str, value: String| site.insert(key.to_owned(), value);
+    set(options::TARGET.0.key, crate::NAME.to_owned());
+    set(options::HADOOP_CONF_DIR.0.key, directory.display().to_string());
+    if let Some(staging) = config.find(&options::YARN_STAGING) {
+        set(options::YARN_STAGING.0.key, staging);
+    }
+    if let Some(keytab) = keytab {
+        set(options::KEYTAB.0.key, keytab.file.display().to_string());
+        set(options::PRINCIPAL.0.key, keytab.principal);
+    }
+    for (key, value) in overrides {
+        if HadoopConfig::is_for_connecting(&key) {
+            set(&format!("{}.{key}", options::HADOOP_PROPERTIES.0.key), value);
+        }
+    }
+    site
+}
+
 fn keytab(config: &Config) -> Result<Option<Keytab>, Problem> {
     let (set, unset) = match (config.path(&options::KEYTAB), config.find(&options::PRINCIPAL)) {
         (Some(file), Some(principal)) => return Ok(Some(Keytab { file, principal })),
@@ -86,12 +103,15 @@ fn keytab(config: &Config) -> Result<Option<Keytab>, Problem> {
     Err(config.blame(set, problem.hint("set both, or neither to use the ticket from `kinit`")))
 }
 
-/// A URL, or an absolute path on the default file system.
+/// Reads an option that holds a URL, or an absolute path on the default file system.
 pub fn hdfs_option(config: &Config, option: &options::Optional<String>) -> Result<Option<HdfsUrl>, Problem> {
     let Some(text) = config.find(option) else { return Ok(None) };
-    let url = HdfsUrl::parse(&text).or_else(|| text.starts_with('/').then(|| HdfsUrl::on_default(&text)));
-    url.map(Some).ok_or_else(|| {
-        let problem = Problem::new(format!("`{}` cannot be `{text}`", option.0.key));
-        config.blame(&option.0, problem.hint("give an hdfs:// URL, or an absolute path on HDFS"))
-    })
+    if let Some(url) = HdfsUrl::parse(&text) {
+        return Ok(Some(url));
+    }
+    if text.starts_with('/') {
+        return Ok(Some(HdfsUrl::on_default(&text)));
+    }
+    let problem = Problem::new(format!("`{}` cannot be `{text}`", option.0.key));
+    Err(config.blame(&option.0, problem.hint("give an hdfs:// URL, or an absolute path on HDFS")))
 }

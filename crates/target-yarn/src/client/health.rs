@@ -10,21 +10,22 @@ use launcher_model::{Problem, Record, limits, text};
 
 use super::{YarnDeployer, application_of};
 use crate::diagnosis::{overdue, since};
+use crate::shipment::Shipment;
 
-/// A free cluster takes about this long to place a JobManager, which is not worth a word.
+/// An idle cluster takes about this long to place a JobManager, so a shorter wait is not reported.
 const ORDINARY_WAIT: Duration = Duration::from_secs(3);
 
 pub async fn health(yarn: &YarnDeployer, record: &Record) -> Result<Health, Problem> {
     let id = application_of(record)?;
     let report = yarn.client.report(id).await?;
-    let obstacle = match report.as_ref().map(|report| (report.state(), tidy_diagnostics(&report.diagnostics)))
-    {
+    let summary = report.as_ref().map(|report| (report.state(), tidy_diagnostics(&report.diagnostics)));
+    let obstacle = match summary {
         Some((State::Running, _)) => return Ok(Health::Running),
-        Some((State::Killed, account)) => {
-            return Ok(Health::Killed(format!("{id} was killed in YARN: {account}")));
+        Some((State::Killed, diagnostics)) => {
+            return Ok(Health::Killed(format!("{id} was killed in YARN: {diagnostics}")));
         }
-        Some((State::Finished | State::Failed, account)) => {
-            return Ok(Health::Gone(failure(&id.to_string(), &account)));
+        Some((State::Finished | State::Failed, diagnostics)) => {
+            return Ok(Health::Gone(failure(&id.to_string(), &diagnostics)));
         }
         Some(_) if record.epoch > 0 => {
             return Ok(Health::Held(format!("YARN is waiting for one to register for {id}")));
@@ -32,15 +33,16 @@ pub async fn health(yarn: &YarnDeployer, record: &Record) -> Result<Health, Prob
         _ if record.epoch == 0 && since(record.status.submitted_at) < ORDINARY_WAIT => {
             return Ok(Health::Running);
         }
-        Some((_, account)) => {
+        Some((_, diagnostics)) => {
             let queue = report.as_ref().map(|report| report.queue.as_str()).unwrap_or_default();
-            // What follows changes from moment to moment.
-            let account = account.split("Details :").next().unwrap_or_default().trim_end_matches(['.', ' ']);
-            format!("{id} is in the queue {queue}: {account}")
+            // The details are dropped, because they change from moment to moment.
+            let diagnostics =
+                diagnostics.split("Details :").next().unwrap_or_default().trim_end_matches(['.', ' ']);
+            format!("{id} is in the queue {queue}: {diagnostics}")
         }
         None => "its submission is not complete; the same `run` with its `--id` completes it".to_owned(),
     };
-    let Some(shipment) = yarn.cluster.job_folder(&record.status.id).run(&record.run).shipment().await? else {
+    let Some(shipment) = Shipment::load(&yarn.run_folder(record)).await? else {
         return Ok(Health::Gone("its staged files were removed".to_owned()));
     };
     if report.is_none() {
@@ -58,17 +60,14 @@ pub async fn health(yarn: &YarnDeployer, record: &Record) -> Result<Health, Prob
 }
 
 pub async fn is_running(yarn: &YarnDeployer, record: &Record) -> Result<bool, Problem> {
-    Ok(yarn
-        .client
-        .report(application_of(record)?)
-        .await?
-        .is_some_and(|report| report.state() == State::Running))
+    let report = yarn.client.report(application_of(record)?).await?;
+    Ok(report.is_some_and(|report| report.state() == State::Running))
 }
 
-/// Clusters can share an HDFS, and one's silence about another's job must not end that job.
+/// Clusters can share an HDFS. A job must not count as gone only because the wrong cluster was asked about it.
 fn check_same_cluster(of_job: &HadoopConfig, ours: &HadoopConfig) -> Result<(), Problem> {
-    let (theirs, ours) =
-        (of_job.resource_managers("address", 8032)?, ours.resource_managers("address", 8032)?);
+    let theirs = of_job.resource_managers("address", 8032)?;
+    let ours = ours.resource_managers("address", 8032)?;
     if theirs.iter().any(|address| ours.contains(address)) {
         return Ok(());
     }
@@ -76,13 +75,13 @@ fn check_same_cluster(of_job: &HadoopConfig, ours: &HadoopConfig) -> Result<(), 
     Err(problem.hint("point HADOOP_CONF_DIR at that cluster's configuration"))
 }
 
-fn failure(application: &str, account: &str) -> String {
-    let advice = if ["GLIBC_", "cannot execute"].iter().any(|sign| account.contains(sign)) {
+fn failure(application: &str, diagnostics: &str) -> String {
+    let advice = if ["GLIBC_", "cannot execute"].iter().any(|sign| diagnostics.contains(sign)) {
         "the nodes cannot run this binary, so set `yarn.launcher.binary` to one that is built for them"
-    } else if account.contains("memory limit") {
+    } else if diagnostics.contains("memory limit") {
         "raise `jobmanager.memory.process.size`"
     } else {
         "`yarn logs` has the JobManager's log"
     };
-    format!("YARN gave up on {application}; {advice}: {}", text::head(account, limits::REASON_BYTES))
+    format!("YARN gave up on {application}; {advice}: {}", text::head(diagnostics, limits::REASON_BYTES))
 }

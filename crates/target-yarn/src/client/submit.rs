@@ -1,10 +1,10 @@
-//! Staging a job and submitting its application, in an order that is safe to interrupt anywhere.
+//! Uploads a job's files and submits its application, in an order that is safe to interrupt anywhere.
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use launcher_config::options;
+use launcher_config::{Config, options};
 use launcher_deployer::Error;
 use launcher_hadoop::HadoopConfig;
 use launcher_hadoop::proto::Launch;
@@ -21,23 +21,30 @@ use launcher_storage::bundle;
 use super::connection::hdfs_option;
 use super::{YarnDeployer, application_of};
 use crate::application::{Containers, application};
-use crate::folder::{BINARY_FILE, JobFolder, PRIVATE_FILE, PRIVATE_FOLDER, SHIPMENT_FILE, trouble};
+use crate::folder::{BINARY_FILE, JobFolder, PRIVATE_FILE, PRIVATE_FOLDER, SHIPMENT_FILE, hdfs_problem};
 use crate::shipment::Shipment;
-use crate::store::{DRAFT, HdfsStore};
+use crate::store::{DRAFT_PREFIX, HdfsStore};
 
+/// Other submissions may create and remove a job with the same id while this one tries to claim it.
+const CLAIM_TRIES: usize = 3;
+
+/// If the same job exists already, this completes its submission, which may have been interrupted.
 pub async fn deploy(yarn: &YarnDeployer, submission: &Submission) -> Result<(), Error> {
-    let (id, store) = (&submission.spec.id, yarn.store(&submission.spec.id));
-    for _ in 0..3 {
+    let id = &submission.spec.id;
+    let store = yarn.store(id);
+    for _ in 0..CLAIM_TRIES {
         let (record, shipment) = match store.load().await.map_err(Error::Cluster)? {
             Some(stored) if stored.record.digest != submission.record.digest => break,
             Some(stored) => {
-                match store.folder.run(&stored.record.run).shipment().await.map_err(Error::Cluster)? {
+                let folder = store.folder.run(&stored.record.run);
+                match Shipment::load(&folder).await.map_err(Error::Cluster)? {
                     Some(shipment) => (stored.record, shipment),
+                    // The job has ended already.
                     None => return Ok(()),
                 }
             }
             None => match claim_id(yarn, submission).await? {
-                Some(staged) => staged,
+                Some(claimed) => claimed,
                 None => continue,
             },
         };
@@ -50,9 +57,10 @@ pub async fn deploy(yarn: &YarnDeployer, submission: &Submission) -> Result<(), 
     Err(Error::id_is_taken(id))
 }
 
-/// Builds the job's folder aside and renames it. `None` if another submission was first.
+/// Builds the job's folder under another name, and renames it. Returns `None` if another submission was first.
 async fn claim_id(yarn: &YarnDeployer, submission: &Submission) -> Result<Option<(Record, Shipment)>, Error> {
-    let (cluster, store) = (&yarn.cluster, yarn.store(&submission.spec.id));
+    let cluster = &yarn.cluster;
+    let store = yarn.store(&submission.spec.id);
     let (shipment, binary) = pack(yarn, submission).map_err(Error::Usage)?;
     let offer = yarn.client.new_application().await.map_err(|error| Error::Cluster(error.into()))?;
     for size in std::iter::once(&shipment.containers.job_manager).chain(&shipment.containers.task_managers) {
@@ -61,34 +69,34 @@ async fn claim_id(yarn: &YarnDeployer, submission: &Submission) -> Result<Option
     let mut record = Record { holds_files: true, ..submission.record.clone() };
     record.status.application_id = Some(offer.id.to_string());
 
-    let draft =
-        JobFolder { url: cluster.jobs().join(&format!("{DRAFT}{}", record.run)), hdfs: cluster.hdfs.clone() };
-    let staged = async {
-        stage(&draft, &record, &shipment, binary.as_deref(), submission.bundle.path()).await?;
-        cluster.hdfs.rename(&draft.url.path, &store.folder.url.path).await
+    let draft = JobFolder {
+        url: cluster.jobs().join(&format!("{DRAFT_PREFIX}{}", record.run)),
+        hdfs: cluster.hdfs.clone(),
     };
-    let Err(error) = staged.await else { return Ok(Some((record, shipment))) };
+    let mut claimed =
+        upload_draft(&draft, &record, &shipment, binary.as_deref(), submission.bundle.path()).await;
+    if claimed.is_ok() {
+        claimed = cluster.hdfs.rename(&draft.url.path, &store.folder.url.path).await;
+    }
+    let Err(error) = claimed else { return Ok(Some((record, shipment))) };
     _ = cluster.hdfs.remove_all(&draft.url.path).await;
     if error.kind() != io::ErrorKind::DirectoryNotEmpty {
-        return Err(Error::Cluster(trouble(&cluster.home)(error)));
+        return Err(Error::Cluster(hdfs_problem(&cluster.home)(error)));
     }
-    store.remove_if(|_| false).await.map(|()| None).map_err(Error::Cluster)
+    // The folder in the way may be left over from an interrupted removal, and then this clears it.
+    store.remove_if(|_| false).await.map_err(Error::Cluster)?;
+    Ok(None)
 }
 
-/// Also returns the binary, if that has to be uploaded.
+/// Returns the job's shipment, and the launcher's binary if that has to be uploaded.
 fn pack(yarn: &YarnDeployer, submission: &Submission) -> Result<(Shipment, Option<PathBuf>), Problem> {
-    let (cluster, config) = (&yarn.cluster, &submission.config);
+    let cluster = &yarn.cluster;
+    let config = &submission.config;
     let shared_binary = config.find(&options::YARN_BINARY).and_then(|path| HdfsUrl::parse(path.to_str()?));
-    let binary = || {
-        let file = config.path(&options::YARN_BINARY).map_or_else(own_binary, Ok)?;
-        std::fs::File::open(&file)
-            .map(|_| file.clone())
-            .map_err(|error| io::Error::other(format!("{}: {error}", file.display())))
+    let binary = match shared_binary {
+        Some(_) => None,
+        None => Some(local_binary(config)?),
     };
-    let binary = shared_binary.is_none().then(binary).transpose().map_err(|error| {
-        let problem = Problem::new(format!("cannot read the launcher's binary: {error}"));
-        config.blame(&options::YARN_BINARY.0, problem.hint("name a file, or an hdfs:// URL"))
-    })?;
     let credentials = Credentials::generate().map_err(|error| Problem::new(error.to_string()))?;
     let mut hadoop = cluster.context.config.0.clone();
     hadoop.retain(|key, _| HadoopConfig::is_for_connecting(key));
@@ -109,15 +117,29 @@ fn pack(yarn: &YarnDeployer, submission: &Submission) -> Result<(Shipment, Optio
     Ok((shipment, binary))
 }
 
-async fn stage(
+fn local_binary(config: &Config) -> Result<PathBuf, Problem> {
+    let unreadable = |cause: String| {
+        let problem = Problem::new(format!("cannot read the launcher's binary: {cause}"));
+        config.blame(&options::YARN_BINARY.0, problem.hint("name a file, or an hdfs:// URL"))
+    };
+    let file = match config.path(&options::YARN_BINARY) {
+        Some(file) => file,
+        None => own_binary().map_err(|error| unreadable(error.to_string()))?,
+    };
+    std::fs::File::open(&file).map_err(|error| unreadable(format!("{}: {error}", file.display())))?;
+    Ok(file)
+}
+
+async fn upload_draft(
     draft: &JobFolder,
     record: &Record,
     shipment: &Shipment,
     binary: Option<&Path>,
     bundle: &Path,
 ) -> io::Result<()> {
-    let (hdfs, folder) = (&draft.hdfs, draft.run(&record.run));
-    // What is above `.launcher` is not ours to close.
+    let hdfs = &draft.hdfs;
+    let folder = draft.run(&record.run);
+    // The folders above `.launcher` are not the launcher's own, so they are not made private.
     hdfs.make_folders(&draft.url.join("../../..").path, 0o755).await?;
     hdfs.make_folders(&folder.announcements_folder().path, PRIVATE_FOLDER).await?;
     check_ownership(draft).await?;
@@ -125,20 +147,21 @@ async fn stage(
         Some(file) => hdfs.upload(&folder.runtime(name).path, PRIVATE_FILE, file).await,
         None => Ok(()),
     };
-    let (json, shipment_file, store) =
-        (serde_json::to_vec(shipment)?, folder.runtime(SHIPMENT_FILE), HdfsStore::new(draft.clone()));
+    let json = serde_json::to_vec(shipment)?;
+    let shipment_file = folder.runtime(SHIPMENT_FILE);
+    let store = HdfsStore::new(draft.clone());
     tokio::try_join!(
         upload(BINARY_FILE, binary),
         upload(bundle::FILE_NAME, Some(bundle)),
         hdfs.write(&shipment_file.path, PRIVATE_FILE, &json),
         store.create(record)
-    )
-    .map(drop)
+    )?;
+    Ok(())
 }
 
 /// Whoever owned a folder above the job's could swap the binary that runs as this user.
 async fn check_ownership(draft: &JobFolder) -> io::Result<()> {
-    let [own, jobs, home] = ["", "..", "../.."].map(|way| draft.url.join(way).path);
+    let [own, jobs, home] = ["", "..", "../.."].map(|relative| draft.url.join(relative).path);
     let (own, jobs, home) =
         tokio::try_join!(draft.hdfs.status(&own), draft.hdfs.status(&jobs), draft.hdfs.status(&home))?;
     match [jobs, home].into_iter().find(|folder| folder.owner != own.owner) {
@@ -157,13 +180,20 @@ async fn submit(
     record: &Record,
     shipment: &Shipment,
 ) -> Result<(), Error> {
-    let (context, id) = (&yarn.cluster.context, &record.status.id);
+    let context = &yarn.cluster.context;
+    let id = &record.status.id;
     let application_id = application_of(record).map_err(Error::Cluster)?;
-    let tokens = context.delegate(&file_systems(submission, shipment)).await.map_err(Error::Cluster)?;
+    let tokens =
+        context.delegation_tokens(&file_systems(submission, shipment)).await.map_err(Error::Cluster)?;
     let mut master = Launch::new("./launcher internal yarn-jobmanager", &tokens);
-    let folder = yarn.cluster.job_folder(id).run(&record.run);
-    shipment.equip(&mut master, context, &folder, &[bundle::FILE_NAME]).await.map_err(Error::Cluster)?;
-    shipment.containers.job_manager_env.iter().for_each(|(name, value)| master.add_variable(name, value));
+    let folder = yarn.run_folder(record);
+    shipment
+        .add_local_resources(&mut master, context, &folder, &[bundle::FILE_NAME])
+        .await
+        .map_err(Error::Cluster)?;
+    for (name, value) in &shipment.containers.job_manager_env {
+        master.add_variable(name, value);
+    }
     let application = application(submission, &shipment.containers, application_id, master);
 
     let refused = |cause: &str| {
@@ -179,10 +209,10 @@ async fn submit(
     let backoff = Backoff::gentle(Duration::from_millis(5), Duration::from_millis(500));
     let mut is_known = false;
     while backoff.elapsed() < submission.spec.settings.client_timeout {
-        // A ResourceManager that takes over may not have heard of it.
+        // A ResourceManager that takes over may not know the application, so it is then submitted again.
         if !is_known {
             yarn.client.submit(application.clone()).await.map_err(|error| match error {
-                launcher_hadoop::Error::Thrown { message, .. } => refused(&message),
+                launcher_hadoop::Error::Remote { message, .. } => refused(&message),
                 other => in_doubt(&Problem::from(other).message),
             })?;
         }
@@ -202,23 +232,30 @@ async fn submit(
     Err(in_doubt(&format!("no queue has accepted {application_id} yet")))
 }
 
-/// A URL on each file system that the job's containers use.
+/// Returns a URL on each file system that the job's containers use, since each needs a delegation token.
 fn file_systems(submission: &Submission, shipment: &Shipment) -> Vec<HdfsUrl> {
     let plan = submission.plan();
-    let reads =
-        plan.stages.iter().filter_map(|stage| stage.source.files()).flat_map(|source| &source.unlisted);
-    let paths = reads.chain(plan.folders(Side::Cluster).map(|(_, path)| path));
-    let paths =
-        paths.chain(submission.spec.settings.checkpoints.iter().map(|checkpoints| &checkpoints.folder));
-    let paths = paths.chain(submission.record.history.iter().map(|history| &history.folder));
-    let secrets = plan.stages.iter().flat_map(Stage::secrets).next().map(|_| shipment.secrets.clone());
-    // Tasks that call Hadoop's own tools expect the default one.
-    let own = [shipment.folder.clone(), HdfsUrl::on_default("/")];
-    paths
-        .filter_map(Location::on_hdfs)
-        .cloned()
-        .chain(own)
-        .chain(secrets)
-        .chain(shipment.shared_binary.clone())
-        .collect()
+    let mut locations: Vec<&Location> = Vec::new();
+    for source in plan.stages.iter().filter_map(|stage| stage.source.files()) {
+        locations.extend(&source.unlisted);
+    }
+    locations.extend(plan.folders(Side::Cluster).map(|(_, folder)| folder));
+    if let Some(checkpoints) = &submission.spec.settings.checkpoints {
+        locations.push(&checkpoints.folder);
+    }
+    if let Some(history) = &submission.record.history {
+        locations.push(&history.folder);
+    }
+
+    let mut urls: Vec<_> = locations.into_iter().filter_map(Location::on_hdfs).cloned().collect();
+    urls.push(shipment.folder.clone());
+    // Tasks that call Hadoop's own tools expect the default file system.
+    urls.push(HdfsUrl::on_default("/"));
+    if plan.stages.iter().flat_map(Stage::secrets).next().is_some() {
+        urls.push(shipment.secrets.clone());
+    }
+    if let Some(binary) = &shipment.shared_binary {
+        urls.push(binary.clone());
+    }
+    urls
 }

@@ -11,10 +11,12 @@ use launcher_hadoop::{Context, HadoopConfig};
 use crate::folder::{JobFolder, RunFolder, SHIPMENT_FILE};
 use crate::shipment::Shipment;
 
-/// How long a container waits for a silent server.
-const TIMEOUT: Duration = Duration::from_secs(60);
+/// This tells a TaskManager its pool, which it announces to later JobManagers.
+pub const POOL_VARIABLE: &str = "LAUNCHER_POOL";
 
-/// A container's view of the job and the cluster.
+/// A container waits this long for a Hadoop server that does not answer.
+const HADOOP_CALL_TIMEOUT: Duration = Duration::from_secs(60);
+
 pub struct ContainerEnvironment {
     pub shipment: Shipment,
     pub context: Arc<Context>,
@@ -27,10 +29,11 @@ impl ContainerEnvironment {
     pub fn find() -> anyhow::Result<Self> {
         let shipment = Shipment::from_json(&std::fs::read(SHIPMENT_FILE)?)?;
         let config = HadoopConfig(shipment.hadoop.clone());
-        let context = Arc::new(Context::in_container(config, shipment.user.clone(), TIMEOUT)?);
+        let context = Arc::new(Context::in_container(config, shipment.user.clone(), HADOOP_CALL_TIMEOUT)?);
 
         let folder = JobFolder { hdfs: context.hdfs(&shipment.folder)?, url: shipment.folder.clone() };
-        let (container, host) = (std::env::var("CONTAINER_ID")?, std::env::var("NM_HOST")?);
+        let container = std::env::var("CONTAINER_ID")?;
+        let host = std::env::var("NM_HOST")?;
         Ok(Self { shipment, context, folder, container, host })
     }
 
@@ -38,7 +41,7 @@ impl ContainerEnvironment {
         self.folder.run(&self.shipment.run)
     }
 
-    /// On the address that the NodeManager listens on, and the first free one of `ports`.
+    /// Listens on the NodeManager's own address, at the first of `ports` that is free.
     pub fn listen(&self, ports: &[RangeInclusive<u16>]) -> io::Result<TcpListener> {
         let host = self.context.config.get("yarn.nodemanager.bind-host").unwrap_or(&self.host);
         let mut failure = io::ErrorKind::AddrInUse.into();

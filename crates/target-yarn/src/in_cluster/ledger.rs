@@ -1,4 +1,7 @@
-//! The ApplicationMaster's account of its containers: what to tell the ResourceManager, and what its replies mean.
+//! The ApplicationMaster's state of its containers. It builds each request to the ResourceManager and applies each
+//! reply, and does no I/O.
+//!
+//! An "ask" is YARN's word for a request for containers.
 
 use std::collections::{BTreeMap, HashMap};
 use std::mem::take;
@@ -14,44 +17,103 @@ use launcher_platform::{Instance, InstanceState};
 use crate::diagnosis;
 use crate::folder::Announcement;
 
-/// An ask that is younger needs no explanation.
+/// A shorter wait for a container is not explained to the user.
 const ORDINARY_WAIT: Duration = Duration::from_secs(3);
-/// After this long, the avoided nodes may be the only ones with the label or the GPU that an ask needs.
-const AVOIDANCE_TIMEOUT: Duration = Duration::from_secs(30);
+/// The blacklist is cleared when an ask has waited this long, because its nodes may be the only ones with the label
+/// or the GPU that the ask needs.
+const BLACKLIST_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Ledger {
-    entries: BTreeMap<String, Entry>,
-    /// The pool of each entry.
-    pools: HashMap<String, PoolId>,
-    /// Containers of an earlier attempt, until announcements tell their names.
+    /// The key is the TaskManager's name.
+    entries: BTreeMap<String, TaskManagerEntry>,
+    /// An earlier attempt's containers stay here until announcements tell their names.
     inherited: Vec<Container>,
-    /// Changes that the ResourceManager has yet to hear of, by request id.
+    /// These new and cancelled asks go into the next request. The key is the request id.
     unsent_asks: BTreeMap<i64, Ask>,
-    /// Each until its end is reported, and whether it has been sent.
-    releases: HashMap<ContainerId, bool>,
-    /// Hosts on which a TaskManager failed to start, and whether the ResourceManager knows.
-    avoided: BTreeMap<String, bool>,
-    /// Hosts that are no longer avoided, which the ResourceManager has yet to hear.
-    pardoned: Vec<String>,
+    /// A released container stays here until YARN reports its end, in case the release has to be sent again.
+    releases: HashMap<ContainerId, Delivery>,
+    /// These are the hosts on which a TaskManager failed to start.
+    blacklist: BTreeMap<String, Delivery>,
+    /// These hosts have left the blacklist, which the next request tells the ResourceManager.
+    blacklist_removals: Vec<String>,
     last_request_id: i64,
-    nodes: usize,
-    /// What keeps asks from being granted.
+    cluster_nodes: usize,
+    /// This tells the user why asks are not granted.
     pub obstacle: String,
 }
 
-enum Entry {
+/// Whether a change has been sent to the ResourceManager.
+#[derive(Clone, Copy, PartialEq)]
+enum Delivery {
+    Unsent,
+    Sent,
+}
+
+struct TaskManagerEntry {
+    pool: PoolId,
+    allocation: Allocation,
+}
+
+enum Allocation {
     Asked { ask: Ask, since: Instant },
     Granted { container: Container, since: Instant },
     Listening { container: Container, port: u16 },
     Ended { host: Option<String>, state: InstanceState },
 }
 
-impl Entry {
+impl TaskManagerEntry {
     fn container(&self) -> Option<&Container> {
-        match self {
-            Self::Granted { container, .. } | Self::Listening { container, .. } => Some(container),
-            Self::Asked { .. } | Self::Ended { .. } => None,
+        match &self.allocation {
+            Allocation::Granted { container, .. } | Allocation::Listening { container, .. } => {
+                Some(container)
+            }
+            Allocation::Asked { .. } | Allocation::Ended { .. } => None,
+        }
+    }
+
+    fn open_ask(&self) -> Option<&Ask> {
+        match &self.allocation {
+            Allocation::Asked { ask, .. } => Some(ask),
+            _ => None,
+        }
+    }
+
+    fn is_starting(&self) -> bool {
+        matches!(self.allocation, Allocation::Granted { .. })
+    }
+
+    fn host(&self) -> Option<String> {
+        match &self.allocation {
+            Allocation::Ended { host, .. } => host.clone(),
+            _ => self.container().map(|container| container.node.host.clone()),
+        }
+    }
+
+    fn address(&self) -> Option<String> {
+        let Allocation::Listening { container, port } = &self.allocation else { return None };
+        Some(format!("{}:{port}", container.node.host))
+    }
+
+    fn state(&self, ask_obstacle: &str, now: Instant) -> InstanceState {
+        match &self.allocation {
+            Allocation::Asked { since, .. } | Allocation::Granted { since, .. }
+                if now - *since <= ORDINARY_WAIT =>
+            {
+                InstanceState::Starting { obstacle: None }
+            }
+            Allocation::Asked { ask, .. } => {
+                let cores = text::count(ask.size.cores as usize, "core");
+                let size = format!("{} MiB and {cores}", ask.size.mebibytes);
+                let obstacle = format!("YARN has not granted a container of {size}; {ask_obstacle}");
+                InstanceState::Starting { obstacle: Some(obstacle) }
+            }
+            Allocation::Granted { container, .. } => {
+                let obstacle = format!("the NodeManager at {} is starting it", container.node);
+                InstanceState::Starting { obstacle: Some(obstacle) }
+            }
+            Allocation::Listening { .. } => InstanceState::Running,
+            Allocation::Ended { state, .. } => state.clone(),
         }
     }
 }
@@ -66,99 +128,111 @@ impl Ledger {
         node_label: Option<String>,
         now: Instant,
     ) {
-        if !self.entries.contains_key(name) {
-            self.pools.insert(name.to_owned(), pool);
-            self.last_request_id += 1;
-            let (priority, request_id) = (Priority { value: 1 }, self.last_request_id);
-            let ask = Ask { priority, place: "*".to_owned(), size, count: 1, node_label, request_id };
-            self.unsent_asks.insert(request_id, ask.clone());
-            self.entries.insert(name.to_owned(), Entry::Asked { ask, since: now });
+        if self.entries.contains_key(name) {
+            return;
+        }
+        self.last_request_id += 1;
+        let request_id = self.last_request_id;
+        let priority = Priority { value: 1 };
+        let ask = Ask { priority, place: "*".to_owned(), size, count: 1, node_label, request_id };
+        self.unsent_asks.insert(request_id, ask.clone());
+        let allocation = Allocation::Asked { ask, since: now };
+        self.entries.insert(name.to_owned(), TaskManagerEntry { pool, allocation });
+    }
+
+    /// Forgets a TaskManager, and cancels its ask or releases its container.
+    pub fn release(&mut self, name: &str) {
+        let Some(entry) = self.entries.remove(name) else { return };
+        match entry.allocation {
+            Allocation::Asked { ask, .. } => {
+                self.unsent_asks.insert(ask.request_id, Ask { count: 0, ..ask });
+            }
+            Allocation::Granted { container, .. } | Allocation::Listening { container, .. } => {
+                self.release_container(container.id);
+            }
+            Allocation::Ended { .. } => {}
         }
     }
 
-    pub fn give_up(&mut self, name: &str) {
-        self.pools.remove(name);
-        match self.entries.remove(name) {
-            Some(Entry::Asked { ask, .. }) => {
-                _ = self.unsent_asks.insert(ask.request_id, Ask { count: 0, ..ask })
-            }
-            entry => self
-                .releases
-                .extend(entry.as_ref().and_then(Entry::container).map(|container| (container.id, false))),
-        }
+    fn release_container(&mut self, id: ContainerId) {
+        self.releases.insert(id, Delivery::Unsent);
     }
 
     pub fn next_request(&mut self, progress: f32) -> AllocateRequest {
         let mut request =
             AllocateRequest { progress, blacklist: Blacklist::default(), ..AllocateRequest::default() };
-        request.blacklist.removals = take(&mut self.pardoned);
+        request.blacklist.removals = take(&mut self.blacklist_removals);
         request.asks = take(&mut self.unsent_asks).into_values().collect();
-        for (&id, is_sent) in self.releases.iter_mut().filter(|(_, is_sent)| !**is_sent) {
-            request.releases.push(id);
-            *is_sent = true;
+        for (&id, delivery) in &mut self.releases {
+            if *delivery == Delivery::Unsent {
+                request.releases.push(id);
+                *delivery = Delivery::Sent;
+            }
         }
-        for (host, is_sent) in self.avoided.iter_mut().filter(|(_, is_sent)| !**is_sent) {
-            request.blacklist.additions.push(host.clone());
-            *is_sent = true;
+        for (host, delivery) in &mut self.blacklist {
+            if *delivery == Delivery::Unsent {
+                request.blacklist.additions.push(host.clone());
+                *delivery = Delivery::Sent;
+            }
         }
         request
     }
 
-    /// For a ResourceManager that has not taken in the last requests.
+    /// Puts all that is still open into the next request, for a ResourceManager that is new or has refused the last.
     pub fn repeat_all(&mut self) {
-        for entry in self.entries.values() {
-            if let Entry::Asked { ask, .. } = entry {
-                self.unsent_asks.insert(ask.request_id, ask.clone());
-            }
+        for ask in self.entries.values().filter_map(TaskManagerEntry::open_ask) {
+            self.unsent_asks.insert(ask.request_id, ask.clone());
         }
-        self.releases.values_mut().chain(self.avoided.values_mut()).for_each(|is_sent| *is_sent = false);
+        for delivery in self.releases.values_mut().chain(self.blacklist.values_mut()) {
+            *delivery = Delivery::Unsent;
+        }
     }
 
-    /// The ResourceManager refuses a whole request for one ask, and does not say which.
+    /// Fails every open ask. The ResourceManager refuses a whole request for one bad ask, and does not say which.
     pub fn refuse_asks(&mut self, cause: &str) {
-        for entry in self.entries.values_mut().filter(|entry| matches!(entry, Entry::Asked { .. })) {
+        for entry in self.entries.values_mut().filter(|entry| entry.open_ask().is_some()) {
             let state = InstanceState::Ended { cause: format!("YARN refused it: {cause}"), exhausted: None };
-            *entry = Entry::Ended { host: None, state };
+            entry.allocation = Allocation::Ended { host: None, state };
         }
         self.unsent_asks.clear();
         self.repeat_all();
     }
 
-    pub fn inherit(&mut self, survivors: Vec<Container>) {
-        let is_new = |survivor: &Container| {
-            let mut known = self.entries.values().filter_map(Entry::container).chain(&self.inherited);
-            !self.releases.contains_key(&survivor.id) && known.all(|container| container.id != survivor.id)
-        };
-        let new: Vec<_> = survivors.into_iter().filter(is_new).collect();
-        self.inherited.extend(new);
+    /// Takes over the containers that have survived an earlier attempt. YARN may report one more than once.
+    pub fn inherit(&mut self, mut survivors: Vec<Container>) {
+        survivors.retain(|survivor| !self.knows(survivor.id));
+        self.inherited.extend(survivors);
+    }
+
+    fn knows(&self, id: ContainerId) -> bool {
+        let mut held = self.entries.values().filter_map(TaskManagerEntry::container).chain(&self.inherited);
+        self.releases.contains_key(&id) || held.any(|container| container.id == id)
     }
 
     pub fn pool_of(&self, name: &str) -> Option<PoolId> {
-        self.pools.get(name).copied()
+        self.entries.get(name).map(|entry| entry.pool)
     }
 
     /// Returns the containers to start, each with its TaskManager's name.
     pub fn on_reply(&mut self, reply: AllocateReply, now: Instant) -> Vec<(String, Container)> {
-        self.nodes = reply.nodes as usize;
-        if self
-            .entries
-            .values()
-            .any(|entry| matches!(entry, Entry::Asked { since, .. } if now - *since > AVOIDANCE_TIMEOUT))
-        {
-            self.pardoned.extend(take(&mut self.avoided).into_keys());
+        self.cluster_nodes = reply.nodes as usize;
+        if self.waits_of_asks(now).any(|wait| wait > BLACKLIST_TIMEOUT) {
+            self.blacklist_removals.extend(take(&mut self.blacklist).into_keys());
         }
         self.inherit(reply.survivors);
         let mut starts = Vec::new();
         for container in reply.granted {
-            let is_its = |entry: &Entry| matches!(entry, Entry::Asked { ask, .. } if ask.request_id == container.request_id);
-            match self.entries.iter_mut().find(|(_, entry)| is_its(entry)) {
+            let asker = self.entries.iter_mut().find(|(_, entry)| {
+                entry.open_ask().is_some_and(|ask| ask.request_id == container.request_id)
+            });
+            match asker {
                 Some((name, entry)) => {
                     self.unsent_asks.remove(&container.request_id);
-                    *entry = Entry::Granted { container: container.clone(), since: now };
+                    entry.allocation = Allocation::Granted { container: container.clone(), since: now };
                     starts.push((name.clone(), container));
                 }
-                // It crossed our cancellation on the way.
-                None => _ = self.releases.insert(container.id, false),
+                // YARN granted this container before it heard that the ask was cancelled.
+                None => self.release_container(container.id),
             }
         }
         for status in reply.completed {
@@ -170,110 +244,101 @@ impl Ledger {
     }
 
     pub fn on_announcements(&mut self, announcements: &[Announcement]) {
-        let by_container: HashMap<_, _> =
-            announcements.iter().map(|heard| (heard.container.as_str(), heard)).collect();
+        let by_container: HashMap<_, _> = announcements
+            .iter()
+            .map(|announcement| (announcement.container.as_str(), announcement))
+            .collect();
         let find = |container: &Container| by_container.get(container.id.to_string().as_str()).copied();
         for entry in self.entries.values_mut() {
-            if let Entry::Granted { container, .. } = entry
-                && let Some(heard) = find(container)
+            if let Allocation::Granted { container, .. } = &mut entry.allocation
+                && let Some(announcement) = find(container)
             {
-                *entry = Entry::Listening { container: take(container), port: heard.port };
+                entry.allocation =
+                    Allocation::Listening { container: take(container), port: announcement.port };
             }
         }
         for container in take(&mut self.inherited) {
             match find(&container) {
-                Some(heard) => {
-                    self.pools.insert(heard.name.clone(), heard.pool);
-                    _ = self
-                        .entries
-                        .insert(heard.name.clone(), Entry::Listening { container, port: heard.port })
+                Some(Announcement { name, pool, port, .. }) => {
+                    let allocation = Allocation::Listening { container, port: *port };
+                    self.entries.insert(name.clone(), TaskManagerEntry { pool: *pool, allocation });
                 }
-                // It was still starting, so it holds nothing.
-                None => _ = self.releases.insert(container.id, false),
+                // Its TaskManager was still starting, so no work is lost.
+                None => self.release_container(container.id),
             }
         }
     }
 
     pub fn fail_start(&mut self, id: ContainerId, cause: String) {
         if self.end(id, InstanceState::Ended { cause, exhausted: None }) {
-            self.releases.insert(id, false);
+            self.release_container(id);
         }
     }
 
-    /// YARN takes ten minutes to notice a dead node.
-    pub fn fail_slow_starts(&mut self, limit: Duration, now: Instant) {
-        let slow = self.entries.values().filter_map(|entry| match entry {
-            Entry::Granted { container, since } if now - *since > limit => Some(container.id),
+    /// Fails the containers that have not started in time, since YARN takes ten minutes to notice a dead node.
+    pub fn fail_slow_starts(&mut self, timeout: Duration, now: Instant) {
+        let slow = self.entries.values().filter_map(|entry| match &entry.allocation {
+            Allocation::Granted { container, since } if now - *since > timeout => Some(container.id),
             _ => None,
         });
         for id in slow.collect::<Vec<_>>() {
-            self.fail_start(id, format!("its container did not start within {}", text::duration(limit)));
+            self.fail_start(id, format!("its container did not start within {}", text::duration(timeout)));
         }
     }
 
+    /// Returns whether a TaskManager had this container.
     fn end(&mut self, id: ContainerId, state: InstanceState) -> bool {
-        let is_its = |entry: &&mut Entry| entry.container().is_some_and(|container| container.id == id);
-        let Some(entry) = self.entries.values_mut().find(is_its) else { return false };
-        let host = entry.container().map(|container| container.node.host.clone());
-        // A broken node is an empty one, which would get every replacement. Two thirds of the nodes always remain.
-        if matches!(entry, Entry::Granted { .. }) && 3 * (self.avoided.len() + 1) <= self.nodes {
-            self.pardoned.retain(|pardoned| Some(pardoned) != host.as_ref());
-            self.avoided.extend(host.clone().map(|host| (host, false)));
+        let owner = self
+            .entries
+            .values_mut()
+            .find(|entry| entry.container().is_some_and(|container| container.id == id));
+        let Some(entry) = owner else { return false };
+        let was_starting = entry.is_starting();
+        let host = entry.host();
+        entry.allocation = Allocation::Ended { host: host.clone(), state };
+        if was_starting && let Some(host) = host {
+            self.add_to_blacklist(host);
         }
-        *entry = Entry::Ended { host, state };
         true
     }
 
-    /// How long the newest open ask has waited.
-    pub fn shortest_wait(&self, now: Instant) -> Option<Duration> {
-        let waits = self.entries.values().filter_map(|entry| match entry {
-            Entry::Asked { since, .. } => Some(now - *since),
+    /// A broken node stays empty, so YARN would put every replacement there. At most a third of the nodes are listed.
+    fn add_to_blacklist(&mut self, host: String) {
+        if self.blacklist.len() < self.cluster_nodes / 3 {
+            self.blacklist_removals.retain(|removed| *removed != host);
+            self.blacklist.insert(host, Delivery::Unsent);
+        }
+    }
+
+    fn waits_of_asks(&self, now: Instant) -> impl Iterator<Item = Duration> {
+        self.entries.values().filter_map(move |entry| match entry.allocation {
+            Allocation::Asked { since, .. } => Some(now - since),
             _ => None,
-        });
-        waits.min()
+        })
+    }
+
+    /// Returns how long the newest open ask has waited.
+    pub fn shortest_wait(&self, now: Instant) -> Option<Duration> {
+        self.waits_of_asks(now).min()
     }
 
     pub fn awaits_announcements(&self) -> bool {
-        !self.inherited.is_empty()
-            || self.entries.values().any(|entry| matches!(entry, Entry::Granted { .. }))
+        !self.inherited.is_empty() || self.entries.values().any(TaskManagerEntry::is_starting)
     }
 
-    /// `None` while some of an earlier attempt are not known by name.
+    /// Returns `None` until the names of all inherited containers are known, since the list would be incomplete.
     pub fn instances(&self, now: Instant) -> Option<Vec<Instance>> {
-        let instance = |(name, entry): (&String, &Entry)| {
-            let host = entry.container().map(|container| container.node.host.clone());
-            let starting = |since: &Instant, obstacle: String| InstanceState::Starting {
-                obstacle: (now - *since > ORDINARY_WAIT).then_some(obstacle),
-            };
-            let (host, address, state) = match entry {
-                Entry::Asked { ask, since } => {
-                    let size = format!(
-                        "{} MiB and {}",
-                        ask.size.mebibytes,
-                        text::count(ask.size.cores as usize, "core")
-                    );
-                    (
-                        host,
-                        None,
-                        starting(
-                            since,
-                            format!("YARN has not granted a container of {size}; {}", self.obstacle),
-                        ),
-                    )
-                }
-                Entry::Granted { container, since } => (
-                    host,
-                    None,
-                    starting(since, format!("the NodeManager at {} is starting it", container.node)),
-                ),
-                Entry::Listening { container, port } => {
-                    (host, Some(format!("{}:{port}", container.node.host)), InstanceState::Running)
-                }
-                Entry::Ended { host, state } => (host.clone(), None, state.clone()),
-            };
-            Instance { name: name.clone(), pool: self.pools[name], host, address, state }
-        };
-        self.inherited.is_empty().then(|| self.entries.iter().map(instance).collect())
+        if !self.inherited.is_empty() {
+            return None;
+        }
+        let instances = self.entries.iter().map(|(name, entry)| Instance {
+            name: name.clone(),
+            pool: entry.pool,
+            host: entry.host(),
+            address: entry.address(),
+            state: entry.state(&self.obstacle, now),
+        });
+        Some(instances.collect())
     }
 }
 

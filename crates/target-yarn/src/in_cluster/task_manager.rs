@@ -1,4 +1,4 @@
-//! A TaskManager in a container.
+//! Runs a TaskManager in a container, and announces its port to the JobManager.
 
 use futures::FutureExt;
 use launcher_model::{Location, PoolId};

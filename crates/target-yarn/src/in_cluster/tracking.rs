@@ -7,7 +7,7 @@ use axum::Router;
 use axum::extract::ConnectInfo;
 use axum::http::StatusCode;
 use axum::routing::get;
-use launcher_model::{Record, StageStatus};
+use launcher_model::{Record, StageStatus, TaskCounts};
 
 use crate::in_cluster::environment::ContainerEnvironment;
 use crate::store::HdfsStore;
@@ -18,17 +18,20 @@ pub fn progress(record: &Record) -> f32 {
     record.status.stages.iter().map(share).sum::<f32>() / record.status.stages.len().max(1) as f32
 }
 
-/// Returns the port. Only YARN's web proxy is answered, so the cluster's rules decide who may look.
+/// Serves the page, and returns its port.
+/// Only YARN's web proxy is answered, so the cluster's rules decide who may look.
 pub fn serve(environment: &ContainerEnvironment, store: HdfsStore) -> anyhow::Result<u16> {
     let config = &environment.context.config;
     let mut proxies = config.resource_managers("scheduler.address", 0)?;
     proxies.extend(config.resource_managers("webapp.address", 0).unwrap_or_default());
     proxies.extend(config.get("yarn.web-proxy.address").map(str::to_owned));
     let proxies = Arc::new(proxies);
-    let answer = async move |ConnectInfo(peer): ConnectInfo<SocketAddr>| match is_one_of(peer, &proxies).await
-    {
-        true => (StatusCode::OK, store.peek(page).unwrap_or_default()),
-        false => (StatusCode::FORBIDDEN, "Open this page through YARN's web proxy.\n".to_owned()),
+    let answer = async move |ConnectInfo(peer): ConnectInfo<SocketAddr>| {
+        if is_one_of(peer, &proxies).await {
+            (StatusCode::OK, store.peek(page).unwrap_or_default())
+        } else {
+            (StatusCode::FORBIDDEN, "Open this page through YARN's web proxy.\n".to_owned())
+        }
     };
     let listener = environment.listen(&[0..=0])?;
     let port = listener.local_addr()?.port();
@@ -43,11 +46,11 @@ async fn is_one_of(peer: SocketAddr, servers: &[String]) -> bool {
     resolved.into_iter().flatten().flatten().any(|server| server.ip() == peer.ip().to_canonical())
 }
 
-/// As plain text, and with nothing that tasks wrote.
+/// The page is plain text, and shows nothing that tasks wrote.
 fn page(record: &Record) -> String {
     let status = &record.status;
     let line = |StageStatus { name, state, tasks, .. }: &StageStatus| {
-        let (finished, total, running, failed) = (tasks.finished, tasks.total, tasks.running, tasks.failed);
+        let TaskCounts { finished, total, running, failed, .. } = tasks;
         format!("Stage {name}: {state}, {finished}/{total} tasks, {running} running, {failed} failed\n")
     };
     let stages: String = status.stages.iter().map(line).collect();

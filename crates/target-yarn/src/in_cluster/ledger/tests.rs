@@ -1,19 +1,21 @@
-//! Crossings and faults that a real cluster does not produce on demand.
+//! Tests of races and faults that a real cluster does not produce on demand.
 
 use launcher_hadoop::proto::{ContainerStatus, NodeId};
 
 use super::*;
 
 fn container(number: i64, request_id: i64) -> Container {
-    let (id, node) =
-        (ContainerId { number, ..ContainerId::default() }, NodeId { host: format!("host{number}"), port: 1 });
+    let id = ContainerId { number, ..ContainerId::default() };
+    let node = NodeId { host: format!("host{number}"), port: 1 };
     Container { id, node, token: None, request_id }
 }
 
-/// With these asks sent, under request ids from 1.
+/// Returns a ledger that has sent an ask for each name. The request ids count from 1.
 fn asking(names: &[&str]) -> Ledger {
     let mut ledger = Ledger::default();
-    names.iter().for_each(|name| ledger.ask(name, 0, Resource::default(), None, Instant::now()));
+    for name in names {
+        ledger.ask(name, 0, Resource::default(), None, Instant::now());
+    }
     assert_eq!(ledger.next_request(0.0).asks.len(), names.len());
     ledger
 }
@@ -24,7 +26,7 @@ fn grant(ledger: &mut Ledger, granted: Vec<Container>, nodes: i32) -> Vec<String
     starts.into_iter().map(|(name, _)| name).collect()
 }
 
-/// The asks, as request id and count, and the released containers.
+/// Returns the next request's asks, as request id and count, and the containers that it releases.
 fn told(ledger: &mut Ledger) -> (Vec<(i64, i32)>, Vec<i64>) {
     let request = ledger.next_request(0.0);
     let mut releases: Vec<_> = request.releases.iter().map(|id| id.number).collect();
@@ -35,7 +37,7 @@ fn told(ledger: &mut Ledger) -> (Vec<(i64, i32)>, Vec<i64>) {
 #[test]
 fn a_grant_that_nobody_waits_for_is_released() {
     let mut ledger = asking(&["a", "b"]);
-    ledger.give_up("a");
+    ledger.release("a");
     assert_eq!(grant(&mut ledger, vec![container(7, 1), container(8, 2), container(9, 2)], 2), ["b"]);
     assert_eq!(told(&mut ledger), (vec![(1, 0)], vec![7, 9]));
     assert_eq!(told(&mut ledger), (vec![], vec![]));
@@ -45,7 +47,8 @@ fn a_grant_that_nobody_waits_for_is_released() {
 fn a_new_resource_manager_hears_what_is_still_open_and_nothing_else() {
     let mut ledger = asking(&["waits", "released", "confirmed", "runs"]);
     grant(&mut ledger, vec![container(7, 2), container(8, 3), container(9, 4)], 2);
-    ["released", "confirmed"].iter().for_each(|name| ledger.give_up(name));
+    ledger.release("released");
+    ledger.release("confirmed");
     told(&mut ledger);
     let completed = vec![ContainerStatus { id: container(8, 3).id, ..ContainerStatus::default() }];
     ledger.on_reply(AllocateReply { completed, ..AllocateReply::default() }, Instant::now());
@@ -61,8 +64,12 @@ fn a_successor_keeps_the_containers_that_have_announced_themselves() {
     let container_id = container(7, 1).id.to_string();
     ledger.on_announcements(&[Announcement { pool: 0, name: "a".into(), container: container_id, port: 80 }]);
     ledger.inherit(vec![container(7, 1), container(8, 2)]);
-    let addresses: Vec<_> =
-        ledger.instances(Instant::now()).unwrap().into_iter().map(|it| (it.name, it.address)).collect();
+    let addresses: Vec<_> = ledger
+        .instances(Instant::now())
+        .unwrap()
+        .into_iter()
+        .map(|instance| (instance.name, instance.address))
+        .collect();
     assert_eq!(addresses, [("a".to_owned(), Some("host7:80".to_owned()))]);
     assert_eq!(told(&mut ledger), (vec![], vec![8]));
 }
@@ -81,6 +88,6 @@ fn nodes_that_start_nothing_are_avoided_up_to_a_third_of_them_and_until_an_ask_s
     );
 
     ledger.ask("d", 0, Resource::default(), None, Instant::now());
-    ledger.on_reply(AllocateReply::default(), Instant::now() + 2 * AVOIDANCE_TIMEOUT);
+    ledger.on_reply(AllocateReply::default(), Instant::now() + 2 * BLACKLIST_TIMEOUT);
     assert_eq!(ledger.next_request(0.0).blacklist.removals, ["host7", "host8"]);
 }
