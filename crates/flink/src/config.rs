@@ -1,4 +1,4 @@
-//! Flink's older names for keys, and the options that a Flink job gets.
+//! Translates between the launcher's options and Flink's: older names of keys, and the spelling of values.
 
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ const RENAMED: [(&str, &Declaration); 8] = [
     ("yarn.ship-directories", &options::SHIP_FILES.0),
 ];
 
-/// These choose a deployment, or name the client's files.
+/// Flink's processes get no keys with these prefixes, which choose a deployment or name the client's files.
 const WITHHELD: [&str; 11] = [
     "containerized.",
     "env.hadoop.conf.dir",
@@ -34,18 +34,21 @@ const WITHHELD: [&str; 11] = [
     "yarn.",
 ];
 
-/// Whether only Flink's own deployers read it, so that nobody does here.
+/// Whether only Flink's own deployers read this key. The launcher replaces them, so the key has no effect.
 pub fn is_for_deployment(key: &str) -> bool {
     let is_for_failover = key == "kubernetes.cluster-id";
     !is_for_failover
-        && ["kubernetes.", "yarn.", "security.kerberos.krb5-conf."].iter().any(|it| key.starts_with(it))
+        && ["kubernetes.", "yarn.", "security.kerberos.krb5-conf."]
+            .iter()
+            .any(|prefix| key.starts_with(prefix))
 }
 
-/// Works on one layer, in which a key's new name wins. To other jobs than Flink's, the older names are unknown.
+/// Gives the keys of one layer their new names. If the layer has both names, the new one wins.
+/// Only Flink jobs accept the older names.
 pub fn rename_old_keys(layer: &mut Config) -> Result<(), Problem> {
     for (old_name, option) in RENAMED {
         let Some(setting) = layer.take(old_name) else { continue };
-        // To Flink, -1 cores are the default.
+        // Flink takes -1 cores to mean the default.
         if !layer.is_set(option) && setting.text != "-1" {
             layer.set(option.key, &setting.text, setting.origin)?;
         }
@@ -53,7 +56,7 @@ pub fn rename_old_keys(layer: &mut Config) -> Result<(), Problem> {
     Ok(())
 }
 
-/// The options that Flink's processes get, in Flink's spelling.
+/// Returns the options that Flink's processes get, in Flink's spelling.
 pub fn for_flink(config: &Config) -> IndexMap<String, String> {
     let passed = config.settings().filter(|(key, ..)| WITHHELD.iter().all(|prefix| !key.starts_with(prefix)));
     passed
@@ -63,7 +66,8 @@ pub fn for_flink(config: &Config) -> IndexMap<String, String> {
         .collect()
 }
 
-/// Flink takes no fractions, and not Kubernetes' `1Gi`.
+/// Rewrites a duration or a size, since Flink accepts neither fractions nor Kubernetes' units such as `1Gi`.
+/// Returns `None` for any other value.
 fn respell(key: &str, text: &str, option: Option<&Declaration>) -> Option<String> {
     let is_size = match option.map(|option| option.type_name) {
         Some(Duration::NAME) => return Some(format!("{} ms", Duration::parse(text)?.as_millis())),
@@ -72,7 +76,10 @@ fn respell(key: &str, text: &str, option: Option<&Declaration>) -> Option<String
             (key.contains("memory") || key.contains("size")) && (text.ends_with('i') || text.ends_with("iB"))
         }
     };
-    Some(format!("{} b", Size::parse(text).filter(|_| is_size)?.0))
+    if !is_size {
+        return None;
+    }
+    Some(format!("{} b", Size::parse(text)?.0))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Flink's answers to the planner and the command line.
+//! The client's side of the engine, which the planner and the command line call for a Flink job.
 
 use std::path::{Path, PathBuf};
 
@@ -31,7 +31,7 @@ impl Frontend for Flink {
         Some(job_file::of_jar(file, entry, arguments))
     }
 
-    /// It is the one that Flink's own client would read.
+    /// Returns the directory that Flink's own client would read.
     fn config_directory(&self) -> Option<PathBuf> {
         let variable = |name| std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
         variable("FLINK_CONF_DIR").or_else(|| Some(variable("FLINK_HOME")?.join("conf")))

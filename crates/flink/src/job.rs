@@ -11,13 +11,13 @@ const COMMAND_KEY: &str = "Flink";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FlinkJob {
-    /// Its file name if it is shipped, and otherwise its absolute path in the image.
+    /// This is the jar's file name if it is shipped, and otherwise its absolute path in the image.
     pub jar: String,
     pub class: Option<String>,
     pub arguments: Vec<String>,
-    /// In Flink's spelling, on top of the installation's own.
+    /// These options are in Flink's spelling, and override the installation's own.
     pub config: IndexMap<String, String>,
-    /// On the client's own machine, the directory from which relative paths start.
+    /// Relative paths start from this directory. It is set only for a job on the client's own machine.
     pub working_directory: Option<String>,
 }
 
@@ -78,9 +78,9 @@ impl FlinkRole {
 #[serde(rename_all = "camelCase")]
 pub struct FlinkStatus {
     pub job_id: String,
-    /// The TaskManager that holds Flink's JobManager, and the port of Flink's web page there.
+    /// This names the TaskManager that runs Flink's JobManager, and the port of Flink's web page there.
     pub web_interface: Option<String>,
-    /// The last that was asked for.
+    /// This is the answer to the latest request for a savepoint.
     pub savepoint: Option<Savepoint>,
 }
 
@@ -108,7 +108,7 @@ pub struct Savepoint {
 #[serde(rename_all = "camelCase")]
 pub struct FlinkProgress {
     pub job_manager_starts: u32,
-    /// The time of the last exception that is among the failures, in milliseconds.
+    /// Exceptions up to this time, in milliseconds, are among the record's failures already.
     pub exceptions_until: i64,
 }
 

@@ -1,4 +1,4 @@
-//! Reading a job that is a Flink jar, named on the command line or under a job file's `flink`.
+//! Reads a job that is a Flink jar, named on the command line or under a job file's `flink`.
 
 use std::path::{Path, PathBuf};
 

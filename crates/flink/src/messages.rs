@@ -20,7 +20,7 @@ pub struct FlinkRequest {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FlinkReply {
-    /// It is 0 if Flink does not answer.
+    /// This is the HTTP status, or 0 if Flink does not answer.
     pub status: u32,
     pub body: String,
     pub rpc_port: u32,

@@ -18,8 +18,8 @@ use crate::job::{FlinkJob, FlinkRole};
 const TASK_MANAGER_BYTES: u64 = 1728 << 20;
 const JOB_MANAGER_BYTES: u64 = 1600 << 20;
 const JOB_MANAGER_CORES: f64 = 0.5;
-/// The launcher's JobManager only looks after Flink's, which gets the size that the user chose.
-const COORDINATOR: ProcessSize = ProcessSize { memory: 256 << 20, cores: 0.05 };
+/// The launcher's JobManager is small, since it only looks after Flink's. The user's size applies to Flink's.
+const OWN_JOB_MANAGER: ProcessSize = ProcessSize { memory: 256 << 20, cores: 0.05 };
 /// A job can ask for more slots than its default parallelism, so by default it may have this many TaskManagers.
 const TASK_MANAGERS_ON_CLIENT: u32 = 4;
 const TASK_MANAGERS_ON_CLUSTER: u32 = 100;
@@ -30,7 +30,7 @@ pub fn shipped_home(unpacked: &Path) -> PathBuf {
     unpacked.join("flink")
 }
 
-/// Also completes the job's part of the plan with the configuration for Flink.
+/// Sizes the pools. It also puts Flink's configuration into the plan, because that depends on the sizes.
 pub fn size_fleet(
     job: &mut JobDefinition,
     config: &Config,
@@ -44,11 +44,9 @@ pub fn size_fleet(
         None => {
             let enough =
                 config.get(&options::PARALLELISM).0.div_ceil(pools[FlinkRole::TaskManager.pool()].slots);
-            enough.max(if target.client_cores.is_some() {
-                TASK_MANAGERS_ON_CLIENT
-            } else {
-                TASK_MANAGERS_ON_CLUSTER
-            })
+            let is_on_client = target.client_cores.is_some();
+            let least = if is_on_client { TASK_MANAGERS_ON_CLIENT } else { TASK_MANAGERS_ON_CLUSTER };
+            enough.max(least)
         }
     };
     let mut flink = FlinkJob::of(&job.plan);
@@ -59,7 +57,7 @@ pub fn size_fleet(
     }
     job.plan.engine = EngineData::new(NAME, &flink);
     // One more of our TaskManagers holds Flink's JobManager.
-    Ok(FleetSize { pools, max_task_managers: task_managers + 1, job_manager: Some(COORDINATOR) })
+    Ok(FleetSize { pools, max_task_managers: task_managers + 1, job_manager: Some(OWN_JOB_MANAGER) })
 }
 
 fn describe_processes(job: &mut JobDefinition, config: &Config, target: &TargetProfile) {
@@ -88,8 +86,8 @@ fn describe_processes(job: &mut JobDefinition, config: &Config, target: &TargetP
     let job_manager = &mut job.plan.stages[FlinkRole::JobManager.stage()];
     job_manager.env = as_env(variables);
     job_manager.parallelism = Some(1);
-    // The GPUs of the option are for Flink's TaskManagers alone.
-    let gpu = config.is_set(&options::GPUS.0).then_some(0);
+    // The option for GPUs applies only to Flink's TaskManagers.
+    let gpu = if config.is_set(&options::GPUS.0) { Some(0) } else { None };
     job_manager.needs = Needs { memory: Some(memory), cpu: Some(cores), gpu, image: None };
 }
 
@@ -141,7 +139,7 @@ pub fn add_files(
     Ok(())
 }
 
-/// Returns the installation that has to travel, if the job's processes have none of their own.
+/// Returns the installation that has to be shipped, if the job's processes have none of their own.
 fn home_to_ship(config: &Config, target: &TargetProfile) -> Result<Option<PathBuf>, Problem> {
     match target.images {
         Images::Configured => return Ok(None),

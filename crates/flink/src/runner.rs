@@ -1,4 +1,6 @@
-//! One of Flink's processes, started by Flink's own scripts as a member of a standalone application cluster.
+//! Runs one of Flink's processes on a TaskManager.
+//!
+//! Flink's own scripts start it, as a member of a standalone application cluster.
 
 mod endpoint;
 mod process_config;
@@ -27,7 +29,7 @@ use crate::job::{FlinkJob, FlinkRole};
 use crate::messages::{FlinkLaunch, FlinkRequest};
 use crate::planning::shipped_home;
 
-/// This is where Flink's images have it.
+/// Flink's images have it installed here.
 const USUAL_HOME: &str = "/opt/flink";
 const CLASS_PATH: &str = "pipeline.classpaths";
 const JAVA_OPTIONS: &str = "JAVA_TOOL_OPTIONS";
@@ -49,7 +51,7 @@ impl Runner for FlinkRunner {
         attempt: &Attempt,
         _input: Feed,
         output: Output,
-        over: &CancellationToken,
+        cancel: &CancellationToken,
     ) -> Result<Output, Outcome> {
         let home = find_home(attempt);
         if !home.join("bin/standalone-job.sh").is_file() {
@@ -67,7 +69,7 @@ impl Runner for FlinkRunner {
             invocation,
             Feed::default(),
             Wanted::default(),
-            over,
+            cancel,
         )
         .await?;
         Ok(output)
@@ -93,14 +95,10 @@ impl FlinkRunner {
 
     fn describe_process<'a>(&self, attempt: &'a Attempt, home: PathBuf) -> io::Result<FlinkProcess<'a>> {
         let job = FlinkJob::of(attempt.plan());
+        let role = attempt.stage().command.as_ref().and_then(FlinkRole::of_command);
         Ok(FlinkProcess {
             attempt,
-            role: attempt
-                .stage()
-                .command
-                .as_ref()
-                .and_then(FlinkRole::of_command)
-                .expect("it runs only Flink's stages"),
+            role: role.expect("it runs only Flink's stages"),
             launch: serde_json::from_slice(&attempt.runner_arguments)?,
             endpoint: self.endpoint(&job, &attempt.host().work_folder)?,
             job,
@@ -122,7 +120,7 @@ struct FlinkProcess<'a> {
     role: FlinkRole,
     launch: FlinkLaunch,
     endpoint: Arc<Endpoint>,
-    /// The installation of Flink.
+    /// This is the folder in which Flink is installed.
     home: PathBuf,
 }
 
@@ -187,10 +185,8 @@ impl FlinkProcess<'_> {
         if let Some(path) = config.get(options::RESTORE_PATH.0.key) {
             process.args(["--fromSavepoint", path]);
         }
-        if config
-            .get(options::IGNORE_UNCLAIMED_STATE.0.key)
-            .is_some_and(|value| value.eq_ignore_ascii_case("true"))
-        {
+        let ignores_unclaimed_state = config.get(options::IGNORE_UNCLAIMED_STATE.0.key);
+        if ignores_unclaimed_state.is_some_and(|value| value.eq_ignore_ascii_case("true")) {
             process.arg("--allowNonRestoredState");
         }
         process.arg("--").args(&self.job.arguments);
@@ -218,7 +214,7 @@ impl FlinkProcess<'_> {
     }
 }
 
-/// Flink splits lists of URLs at commas and semicolons.
+/// Also escapes commas and semicolons, because Flink splits lists of URLs at them.
 fn url_path(path: &Path) -> io::Result<String> {
     let url = Url::from_file_path(std::path::absolute(path)?).map_err(|()| io::ErrorKind::InvalidFilename)?;
     Ok(url.path().replace(',', "%2C").replace(';', "%3B"))

@@ -1,4 +1,4 @@
-//! Asking a Flink job for a savepoint, by way of its record.
+//! Asks a Flink job for a savepoint. The client writes the request into the record, and the JobManager answers there.
 
 use launcher_deployer::Error;
 use launcher_deployer::client::{JobClient, Update};
@@ -10,7 +10,7 @@ use crate::job::{FlinkStatus, Savepoint, random_flink_id};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SavepointRequest {
-    /// It has 32 hex digits. Flink takes one savepoint for it, however often it is asked.
+    /// This id has 32 hex digits. Flink takes one savepoint for each id, however often it is asked.
     pub trigger: String,
     pub folder: Option<String>,
     pub format: Option<String>,
@@ -34,7 +34,7 @@ impl SavepointRequest {
         Self::deserialize(record.client.engine_request.as_ref()?).ok()
     }
 
-    /// The request that the JobManager has not answered yet, if there is one.
+    /// Returns the request that the JobManager has not answered yet, if there is one.
     pub(crate) fn open_in(record: &Record) -> Option<Self> {
         Self::latest_in(record).filter(|request| request.answer_in(record).is_none())
     }
@@ -44,7 +44,7 @@ impl SavepointRequest {
     }
 }
 
-/// Flink takes no relative path.
+/// Turns a local path into a URL, because Flink accepts no relative path.
 fn absolute(folder: String) -> String {
     match std::path::absolute(&folder) {
         Ok(path) if !folder.contains(":/") => format!("file://{}", path.display()),
@@ -52,7 +52,7 @@ fn absolute(folder: String) -> String {
     }
 }
 
-/// Returns the savepoint's path. If the request stops the job, that has ended by then.
+/// Returns the savepoint's path. If the request stops the job, this also waits for the job's end.
 pub async fn take_savepoint(client: &JobClient, request: SavepointRequest) -> Result<String, Error> {
     let id = &client.id;
     if FlinkStatus::of(&client.status().await?.status).is_none() {
@@ -88,7 +88,7 @@ pub async fn take_savepoint(client: &JobClient, request: SavepointRequest) -> Re
         return Err(Error::Delivery(problem.hint(hint)));
     };
     if request.stop {
-        // The savepoint stands, whatever becomes of the wait.
+        // The savepoint exists, so an error while waiting is no failure.
         _ = follower.into_end().await;
     }
     Ok(path)

@@ -1,4 +1,4 @@
-//! Flink's flags, as options. `docs/flink.md` lists them, so most are left out of `--help`.
+//! Turns Flink's flags into options. `docs/flink.md` lists the flags, so most are left out of `--help`.
 
 use clap::Args;
 use launcher_config::{Config, Origin, options};
@@ -119,7 +119,7 @@ fn is_yarn(target: &str) -> bool {
     YARN_TARGETS.iter().any(|name| name.eq_ignore_ascii_case(target))
 }
 
-/// Says why one of Flink's session targets is not offered, where another unknown target would only be unknown.
+/// Explains that Flink's session targets are not offered, which helps more than calling them unknown.
 pub fn refuse_session_target(config: &Config) -> Result<(), Problem> {
     let wanted = config.get(&options::TARGET);
     if SESSION_TARGETS.iter().any(|name| name.eq_ignore_ascii_case(&wanted)) {
@@ -142,41 +142,36 @@ fn no_sessions(asker: &str) -> Problem {
 }
 
 impl RunFlags {
-    /// What `-D` and `-yD` override.
+    /// Returns the options that the YARN flags set. `-D` and `-yD` override them.
     pub fn to_config(&self) -> Result<Config, Problem> {
         self.refuse_what_is_not_offered()?;
-        let mebibytes = |size: &Option<String>| {
-            size.as_ref().map(|size| {
-                if size.bytes().all(|byte| byte.is_ascii_digit()) { format!("{size}m") } else { size.clone() }
-            })
-        };
-        let quoted = |path: &String| format!("'{}'", path.replace('\'', "''"));
-        let shipped =
-            (!self.ship.is_empty()).then(|| self.ship.iter().map(quoted).collect::<Vec<_>>().join(";"));
-        to_config([
-            ("-yjm", options::JOB_MANAGER_MEMORY.0.key, mebibytes(&self.job_manager_memory)),
-            ("-ytm", options::TASK_MANAGER_MEMORY.0.key, mebibytes(&self.task_manager_memory)),
-            ("-ys", options::SLOTS.0.key, self.slots.clone()),
-            ("-yn", options::TASK_MANAGERS.0.key, self.containers.clone()),
-            ("-yqu", options::YARN_QUEUE.0.key, self.queue.clone()),
-            ("-ynm", options::YARN_NAME.0.key, self.name.clone()),
-            ("-yat", options::YARN_TYPE.0.key, self.kind.clone()),
-            ("-ynl", options::YARN_LABEL.0.key, self.label.clone()),
-            ("-yt", options::SHIP_FILES.0.key, shipped),
-        ])
+        let mut config = Config::default();
+        let mut set = |flag, key, value: Option<String>| set_if_given(&mut config, flag, key, value);
+        set("-yjm", options::JOB_MANAGER_MEMORY.0.key, self.job_manager_memory.as_deref().map(with_unit))?;
+        set("-ytm", options::TASK_MANAGER_MEMORY.0.key, self.task_manager_memory.as_deref().map(with_unit))?;
+        set("-ys", options::SLOTS.0.key, self.slots.clone())?;
+        set("-yn", options::TASK_MANAGERS.0.key, self.containers.clone())?;
+        set("-yqu", options::YARN_QUEUE.0.key, self.queue.clone())?;
+        set("-ynm", options::YARN_NAME.0.key, self.name.clone())?;
+        set("-yat", options::YARN_TYPE.0.key, self.kind.clone())?;
+        set("-ynl", options::YARN_LABEL.0.key, self.label.clone())?;
+        if !self.ship.is_empty() {
+            let quoted: Vec<_> =
+                self.ship.iter().map(|path| format!("'{}'", path.replace('\'', "''"))).collect();
+            config.set(options::SHIP_FILES.0.key, &quoted.join(";"), Origin::Argument("-yt"))?;
+        }
+        Ok(config)
     }
 
-    /// What overrides `-D`.
+    /// Returns the options that the savepoint flags set. They override `-D`.
     pub fn savepoint_config(&self) -> Result<Config, Problem> {
-        to_config([
-            ("-s", options::RESTORE_PATH.0.key, self.savepoint.clone()),
-            (
-                "-n",
-                options::IGNORE_UNCLAIMED_STATE.0.key,
-                self.ignores_unclaimed_state.then(|| "true".to_owned()),
-            ),
-            ("-cm", CLAIM_MODE, self.claim_mode.clone()),
-        ])
+        let mut config = Config::default();
+        set_if_given(&mut config, "-s", options::RESTORE_PATH.0.key, self.savepoint.clone())?;
+        if self.ignores_unclaimed_state {
+            config.set(options::IGNORE_UNCLAIMED_STATE.0.key, "true", Origin::Argument("-n"))?;
+        }
+        set_if_given(&mut config, "-cm", CLAIM_MODE, self.claim_mode.clone())?;
+        Ok(config)
     }
 
     /// Returns a warning for each flag that does nothing for a job on this target.
@@ -206,32 +201,35 @@ impl RunFlags {
     }
 
     fn refuse_what_is_not_offered(&self) -> Result<(), Problem> {
-        let refusals = [
-            (
-                !self.python.is_empty(),
-                "PyFlink jobs are not offered",
-                "run Python in a job file's stages, or use Flink's own client",
-            ),
-            (
-                self.distribution.is_some(),
-                "`-yj` is not offered",
-                "all of $FLINK_HOME is shipped, so point that at the Flink to use",
-            ),
-            (
-                self.query,
-                "`-yq` is not offered",
-                "`yarn node -list` and `yarn queue -status` show the cluster's resources",
-            ),
-        ];
-        let refusal = refusals.into_iter().find(|(is_given, ..)| *is_given);
-        refusal.map_or(Ok(()), |(_, message, hint)| Err(Problem::new(message).hint(hint)))
+        if !self.python.is_empty() {
+            return Err(Problem::new("PyFlink jobs are not offered")
+                .hint("run Python in a job file's stages, or use Flink's own client"));
+        }
+        if self.distribution.is_some() {
+            return Err(Problem::new("`-yj` is not offered")
+                .hint("all of $FLINK_HOME is shipped, so point that at the Flink to use"));
+        }
+        if self.query {
+            return Err(Problem::new("`-yq` is not offered")
+                .hint("`yarn node -list` and `yarn queue -status` show the cluster's resources"));
+        }
+        Ok(())
     }
 }
 
-fn to_config<const N: usize>(flags: [(&'static str, &str, Option<String>); N]) -> Result<Config, Problem> {
-    let mut config = Config::default();
-    for (flag, key, value) in flags {
-        value.map_or(Ok(()), |value| config.set(key, &value, Origin::Argument(flag)))?;
+fn set_if_given(
+    config: &mut Config,
+    flag: &'static str,
+    key: &str,
+    value: Option<String>,
+) -> Result<(), Problem> {
+    match value {
+        Some(value) => config.set(key, &value, Origin::Argument(flag)),
+        None => Ok(()),
     }
-    Ok(config)
+}
+
+/// Flink's memory flags take a bare number as mebibytes.
+fn with_unit(size: &str) -> String {
+    if size.bytes().all(|byte| byte.is_ascii_digit()) { format!("{size}m") } else { size.to_owned() }
 }

@@ -1,4 +1,4 @@
-//! The lines of Flink's client that scripts parse, to the letter.
+//! The lines that Flink's client prints. Scripts parse them, so they must match to the letter.
 
 use launcher_model::{JobState, JobStatus, text};
 

@@ -1,4 +1,4 @@
-//! Flink's spellings that clap cannot declare: several letters after one dash, and `-j` and `-a`.
+//! Rewrites Flink's spellings that clap cannot declare: several letters after one dash, and `-j` and `-a`.
 
 use std::ffi::OsString;
 
@@ -35,16 +35,20 @@ const LONG_NAMES: [(&str, &str); 28] = [
     ("yarndetached", "detached"),
 ];
 
-/// What belongs to the job is left as it is.
+/// Rewrites a command line so that clap can parse it. The job's own arguments are left as they are.
 pub fn respell(root: &Command, words: Vec<OsString>) -> Vec<OsString> {
     let mut words = words.into_iter().peekable();
     let mut result: Vec<_> = words.by_ref().take(2).collect();
     let Some(command) = result.get(1).and_then(|name| root.find_subcommand(name)) else {
         return result.into_iter().chain(words).collect();
     };
-    let (takes_job, mut jar) = (["run", "info"].contains(&command.get_name()), None);
+    let takes_job = ["run", "info"].contains(&command.get_name());
+    let mut jar = None;
     while let Some(word) = words.peek() {
-        let word = word.to_str().map_or(word.clone(), |word| long_form(command, word).into());
+        let word = match word.to_str() {
+            Some(text) => long_form(command, text).into(),
+            None => word.clone(),
+        };
         let needs_value = word.to_str().and_then(|word| needs_value(command, word));
         match word.to_str() {
             Some("-j" | "--jarfile") if takes_job => jar = words.nth(1),
@@ -56,7 +60,11 @@ pub fn respell(root: &Command, words: Vec<OsString>) -> Vec<OsString> {
             _ => {
                 words.next();
                 result.push(word);
-                result.extend(words.next_if(|_| needs_value == Some(true)));
+                if needs_value == Some(true)
+                    && let Some(value) = words.next()
+                {
+                    result.push(value);
+                }
             }
         }
     }
@@ -77,16 +85,12 @@ fn long_form(command: &Command, word: &str) -> String {
 }
 
 fn find_long<'a>(command: &'a Command, name: &str) -> Option<&'a clap::Arg> {
-    let has_name = |flag: &&clap::Arg| {
-        flag.get_long()
-            .into_iter()
-            .chain(flag.get_all_aliases().into_iter().flatten())
-            .any(|long| long == name)
-    };
-    command.get_arguments().find(has_name)
+    command.get_arguments().find(|flag| {
+        flag.get_long() == Some(name) || flag.get_all_aliases().is_some_and(|aliases| aliases.contains(&name))
+    })
 }
 
-/// Whether the next word is this flag's value. `None` if it is none of the command's flags.
+/// Whether the next word is this flag's value. Returns `None` if `word` is not one of the command's flags.
 fn needs_value(command: &Command, word: &str) -> Option<bool> {
     if let Some(long) = word.strip_prefix("--") {
         let flag = find_long(command, long.split('=').next()?)?;
@@ -94,8 +98,8 @@ fn needs_value(command: &Command, word: &str) -> Option<bool> {
     }
     let mut letters = word.strip_prefix('-').filter(|letters| !letters.is_empty())?.chars();
     while let Some(letter) = letters.next() {
-        if command.get_arguments().find(|flag| flag.get_short() == Some(letter))?.get_action().takes_values()
-        {
+        let flag = command.get_arguments().find(|flag| flag.get_short() == Some(letter))?;
+        if flag.get_action().takes_values() {
             return Some(letters.as_str().is_empty());
         }
     }

@@ -1,4 +1,4 @@
-//! Keeping one of Flink's processes running on each of our TaskManagers.
+//! Keeps one of Flink's processes running on each of our TaskManagers.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,9 +14,10 @@ use tokio::time::Instant;
 use crate::job::{FlinkJob, FlinkProgress, FlinkRole};
 use crate::messages::FlinkLaunch;
 
-/// So many TaskManager processes in a row, for each that there is, may end before they have been up for `SETTLED`.
-const MAX_EARLY_ENDS: usize = 3;
-const SETTLED: Duration = Duration::from_secs(60);
+/// The job fails once Flink's TaskManagers have exited early more than this often in a row, for each of them.
+const MAX_EARLY_EXITS: usize = 3;
+/// A process that has run for less than this has exited early.
+const STABLE_UPTIME: Duration = Duration::from_secs(60);
 
 /// How Flink's JobManager ended.
 pub enum Exit {
@@ -25,7 +26,7 @@ pub enum Exit {
 }
 
 pub struct Processes {
-    holders: BTreeMap<TaskManagerId, Holder>,
+    assignments: BTreeMap<TaskManagerId, Assignment>,
     launch: FlinkLaunch,
     /// Whether Flink's JobManager can go on where an earlier one stopped.
     is_highly_available: bool,
@@ -33,78 +34,101 @@ pub struct Processes {
     epoch: u32,
     launches: u32,
     next_task: u32,
-    early_ends: usize,
-    slots_each: u32,
+    early_exits: usize,
+    slots_per_task_manager: u32,
     most_task_managers: u32,
     wanted_slots: u32,
 }
 
-struct Holder {
+/// The Flink process that one of our TaskManagers runs. It is a task of its role's stage, and each start is an attempt.
+struct Assignment {
     role: FlinkRole,
     task: u32,
     starts: u32,
-    running: Option<(AttemptId, Instant)>,
+    running: Option<RunningProcess>,
+}
+
+#[derive(Clone, Copy)]
+struct RunningProcess {
+    attempt: AttemptId,
+    since: Instant,
+}
+
+impl Assignment {
+    fn runs(&self, attempt: AttemptId) -> bool {
+        self.running.is_some_and(|process| process.attempt == attempt)
+    }
+
+    /// Notes a new start of the process, and returns the order for it.
+    fn start(&mut self, attempt: AttemptId, launch: &FlinkLaunch) -> proto::Launch {
+        let running = RunningAttempt {
+            attempt,
+            stage: self.role.stage(),
+            task: self.task,
+            number: self.starts,
+            lineage: 0,
+        };
+        self.running = Some(RunningProcess { attempt, since: Instant::now() });
+        self.starts += 1;
+        proto::Launch {
+            waits: false,
+            attempt: Some(running.into()),
+            forwarded: Vec::new(),
+            runner_arguments: json!(launch).to_string().into(),
+        }
+    }
 }
 
 impl Processes {
     pub fn new(job: &JobManager, plan: &Plan, job_id: &str) -> Self {
         let settings = &job.host.spec.settings;
         let config = FlinkJob::of(plan).config;
-        let option = |key| config.get(key);
-        let kind = option("high-availability.type").or(option("high-availability"));
+        let kind = config.get("high-availability.type").or(config.get("high-availability"));
         Self {
-            holders: BTreeMap::new(),
+            assignments: BTreeMap::new(),
             launch: FlinkLaunch { job_id: job_id.to_owned(), job_manager: String::new() },
             is_highly_available: kind.is_some_and(|kind| !kind.eq_ignore_ascii_case("none")),
             exit: None,
             epoch: job.journal.read(|record| record.epoch),
             launches: 0,
             next_task: 0,
-            early_ends: 0,
-            slots_each: settings.pools[0].slots,
+            early_exits: 0,
+            slots_per_task_manager: settings.pools[0].slots,
             most_task_managers: settings.share_of_task_managers(),
             wanted_slots: settings.default_parallelism,
         }
     }
 
+    /// Returns the TaskManager that is to run Flink's JobManager.
     pub fn job_manager(&self) -> Option<TaskManagerId> {
-        self.holders
-            .iter()
-            .find(|(_, holder)| holder.role == FlinkRole::JobManager)
-            .map(|(&task_manager, _)| task_manager)
+        let (&task_manager, _) =
+            self.assignments.iter().find(|(_, assignment)| assignment.role == FlinkRole::JobManager)?;
+        Some(task_manager)
     }
 
-    pub fn locate_job_manager(&mut self, holder: TaskManagerId, address: &str, port: u32) {
-        if let Some((host, _)) = address.rsplit_once(':').filter(|_| self.job_manager() == Some(holder)) {
+    /// Notes where Flink's TaskManagers can reach their JobManager. `address` is that of our `task_manager`.
+    pub fn locate_job_manager(&mut self, task_manager: TaskManagerId, address: &str, port: u32) {
+        if self.job_manager() == Some(task_manager)
+            && let Some((host, _)) = address.rsplit_once(':')
+        {
             self.launch.job_manager = format!("{host}:{port}");
         }
     }
 
     pub fn most_slots(&self) -> u32 {
-        self.most_task_managers.saturating_mul(self.slots_each)
+        self.most_task_managers.saturating_mul(self.slots_per_task_manager)
     }
 
     pub fn handle(&mut self, input: Input, job: &JobManager) -> Result<(), Fatal> {
         match input {
             Input::TaskManagerReady { task_manager, pool, inventory, .. } => {
-                let (role, running) = (FlinkRole::of_pool(pool), inventory.running.first());
-                let new_task = if role == FlinkRole::TaskManager { self.next_task } else { 0 };
-                let task = running.map_or(new_task, |running| running.task);
-                let holder = self.holders.entry(task_manager).or_insert(Holder {
-                    role,
-                    task,
-                    starts: 0,
-                    running: None,
-                });
-                holder.starts = running.map_or(holder.starts, |running| running.number + 1);
-                holder.running = running.map(|running| (running.attempt, Instant::now()));
-                if role == FlinkRole::TaskManager {
-                    self.next_task = self.next_task.max(holder.task + 1);
-                }
+                self.on_ready(task_manager, FlinkRole::of_pool(pool), inventory.running.first());
             }
             Input::TaskManagerLost { task_manager, blame } => {
-                let lost = self.holders.remove(&task_manager);
-                if lost.is_some_and(|holder| holder.role == FlinkRole::JobManager && holder.starts > 0) {
+                if let Some(lost) = self.assignments.remove(&task_manager)
+                    && lost.role == FlinkRole::JobManager
+                    && lost.starts > 0
+                {
                     self.lose_job_manager(blame.unwrap_or_else(|| TaskError::new("was lost")), job);
                 }
             }
@@ -114,14 +138,38 @@ impl Processes {
         Ok(())
     }
 
+    /// `running` is the process that the TaskManager runs already, as after a reconnection or under a new JobManager.
+    fn on_ready(&mut self, task_manager: TaskManagerId, role: FlinkRole, running: Option<&RunningAttempt>) {
+        let task = match (running, role) {
+            (Some(running), _) => running.task,
+            (None, FlinkRole::TaskManager) => self.next_task,
+            (None, FlinkRole::JobManager) => 0,
+        };
+        let assignment = self.assignments.entry(task_manager).or_insert(Assignment {
+            role,
+            task,
+            starts: 0,
+            running: None,
+        });
+        match running {
+            Some(running) => {
+                assignment.starts = running.number + 1;
+                assignment.running = Some(RunningProcess { attempt: running.attempt, since: Instant::now() });
+            }
+            None => assignment.running = None,
+        }
+        if role == FlinkRole::TaskManager {
+            self.next_task = self.next_task.max(assignment.task + 1);
+        }
+    }
+
     fn on_end(&mut self, attempt: AttemptId, outcome: Outcome, job: &JobManager) -> Result<(), Fatal> {
-        let holder =
-            self.holders.values_mut().find(|holder| holder.running.is_some_and(|(its, _)| its == attempt));
-        let Some((Some((_, since)), &mut Holder { role, task, starts, .. })) =
-            holder.map(|it| (it.running.take(), it))
+        let Some(assignment) = self.assignments.values_mut().find(|assignment| assignment.runs(attempt))
         else {
             return Ok(());
         };
+        let Some(process) = assignment.running.take() else { return Ok(()) };
+        let Assignment { role, task, starts, .. } = *assignment;
         let error = match outcome {
             Outcome::Fatal(error) => return Err(Fatal(format!("Flink's {} {}", role.name(), error.cause))),
             Outcome::Succeeded(_) if role == FlinkRole::JobManager => {
@@ -138,8 +186,14 @@ impl Processes {
         let cause = error.cause.clone();
         job.journal
             .edit(|record| record.add_failure(failure(role, task, starts - 1, error), Timestamp::now()));
-        self.early_ends = if since.elapsed() < SETTLED { self.early_ends + 1 } else { 0 };
-        if self.early_ends > MAX_EARLY_ENDS * self.holders.len().saturating_sub(1).max(1) {
+        if process.since.elapsed() < STABLE_UPTIME {
+            self.early_exits += 1;
+        } else {
+            self.early_exits = 0;
+        }
+        // One of the assignments is Flink's JobManager.
+        let task_managers = self.assignments.len().saturating_sub(1).max(1);
+        if self.early_exits > MAX_EARLY_EXITS * task_managers {
             job.journal.edit(Record::blame_last_failure);
             return Err(Fatal(format!(
                 "Flink's TaskManagers keep ending soon after their start; the last {cause}"
@@ -149,7 +203,7 @@ impl Processes {
     }
 
     fn lose_job_manager(&mut self, error: TaskError, job: &JobManager) {
-        // The low bytes of Flink's codes for an application that has failed, or whose result is unknown.
+        // These are the low bytes of Flink's exit codes for an application that has failed, or whose result is unknown.
         let has_decided = matches!(error.exit_code, Some(163 | 165));
         if has_decided || !self.may_start_job_manager(job) {
             self.exit.get_or_insert(Exit::Failed(error));
@@ -166,7 +220,8 @@ impl Processes {
         job.journal.read(|record| FlinkProgress::of(record).job_manager_starts) <= restarts
     }
 
-    /// Asks for enough TaskManagers for `slots`, and starts what is missing. Returns the end, once it has come.
+    /// Asks for enough TaskManagers for `slots`, and starts what is missing.
+    /// Returns how Flink's JobManager ended, once it will not be started again.
     pub async fn keep_running(
         &mut self,
         fleet: &mut Fleet<'_>,
@@ -175,42 +230,38 @@ impl Processes {
     ) -> Option<Exit> {
         self.wanted_slots = self.wanted_slots.max(slots);
         fleet.want(FlinkRole::JobManager.pool(), 1);
-        fleet.want(FlinkRole::TaskManager.pool(), self.wanted_slots.div_ceil(self.slots_each) as usize);
+        let task_managers = self.wanted_slots.div_ceil(self.slots_per_task_manager);
+        fleet.want(FlinkRole::TaskManager.pool(), task_managers as usize);
+        if self.exit.is_some() {
+            return self.exit.take();
+        }
         let may_start_job_manager = self.may_start_job_manager(job);
-        for (task_manager, holder) in self.holders.iter_mut().filter(|(_, holder)| holder.running.is_none()) {
-            let Some(member) = fleet.connection_mut(*task_manager).filter(|member| member.is_ready()) else {
+        for (&task_manager, assignment) in &mut self.assignments {
+            if assignment.running.is_some() {
+                continue;
+            }
+            let Some(connection) =
+                fleet.connection_mut(task_manager).filter(|connection| connection.is_ready())
+            else {
                 continue;
             };
-            match holder.role {
-                _ if self.exit.is_some() => break,
+            match assignment.role {
                 FlinkRole::TaskManager if self.launch.job_manager.is_empty() => continue,
                 FlinkRole::TaskManager => {}
                 FlinkRole::JobManager if may_start_job_manager => {
                     job.journal.edit(|record| {
                         FlinkProgress::update(record, |progress| progress.job_manager_starts += 1)
                     });
-                    // A successor must know, or it could run `main` a second time.
+                    // The start is stored first, or a successor of this JobManager could run `main` a second time.
                     job.journal.flush().await;
                 }
-                FlinkRole::JobManager => {
-                    self.exit = Some(Exit::Failed(TaskError::new("was lost")));
-                    break;
-                }
+                FlinkRole::JobManager => return Some(Exit::Failed(TaskError::new("was lost"))),
             }
             self.launches += 1;
-            let (attempt, stage) = (AttemptId::new(self.epoch, self.launches), holder.role.stage());
-            let running =
-                RunningAttempt { attempt, stage, task: holder.task, number: holder.starts, lineage: 0 };
-            (holder.running, holder.starts) = (Some((attempt, Instant::now())), holder.starts + 1);
-            let runner_arguments = json!(self.launch).to_string().into();
-            member.send(order::Kind::Launch(proto::Launch {
-                waits: false,
-                attempt: Some(running.into()),
-                forwarded: Vec::new(),
-                runner_arguments,
-            }));
+            let launch = assignment.start(AttemptId::new(self.epoch, self.launches), &self.launch);
+            connection.send(order::Kind::Launch(launch));
         }
-        self.exit.take()
+        None
     }
 }
 

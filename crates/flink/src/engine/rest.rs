@@ -1,4 +1,4 @@
-//! Flink's REST API, by way of the TaskManager that holds its JobManager.
+//! Calls Flink's REST API, through the TaskManager on which Flink's JobManager runs.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -9,26 +9,28 @@ use launcher_scheduler::TaskManagerId;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::SavepointRequest;
+use super::state::FlinkJobState;
 use crate::job::{FlinkRole, Savepoint};
 use crate::messages::{FlinkReply, FlinkRequest};
+use crate::savepoint::SavepointRequest;
 
-/// Begins each inner exception of a Java stack trace.
-pub const CAUSE: &str = "Caused by: ";
-const TIMEOUT: Duration = Duration::from_secs(15);
+/// This begins each inner exception of a Java stack trace.
+pub const CAUSED_BY: &str = "Caused by: ";
+const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 
-pub struct Rest {
-    holder: TaskManagerId,
+pub struct RestClient {
+    task_manager: TaskManagerId,
     client: TaskManagerClient,
     job_path: String,
 }
 
+/// What one poll has learned from Flink.
 pub struct Observation {
-    pub holder: TaskManagerId,
+    pub task_manager: TaskManagerId,
     pub rpc_port: u32,
     pub rest_port: u32,
     pub job: Option<JobDetails>,
-    /// The latest first.
+    /// The latest exception comes first.
     pub exceptions: Vec<Exception>,
     pub savepoint: Option<Savepoint>,
 }
@@ -37,9 +39,9 @@ pub struct Observation {
 #[serde(rename_all = "kebab-case")]
 pub struct JobDetails {
     pub name: String,
-    pub state: String,
+    pub state: FlinkJobState,
     job_type: Option<String>,
-    /// Parents first.
+    /// Each vertex comes after its parents.
     pub vertices: Vec<Vertex>,
     pub plan: Value,
 }
@@ -49,7 +51,7 @@ pub struct JobDetails {
 pub struct Vertex {
     pub id: String,
     pub name: String,
-    /// -1 until Flink has decided it.
+    /// This is -1 until Flink has decided it.
     pub parallelism: i64,
     pub status: String,
     #[serde(rename = "start-time")]
@@ -68,61 +70,70 @@ pub struct Exception {
     concurrent_exceptions: Vec<Exception>,
 }
 
-impl Rest {
-    pub fn new(holder: TaskManagerId, client: TaskManagerClient, job_id: &str) -> Self {
-        Self { holder, client, job_path: format!("/jobs/{job_id}") }
+impl RestClient {
+    pub fn new(task_manager: TaskManagerId, client: TaskManagerClient, job_id: &str) -> Self {
+        Self { task_manager, client, job_path: format!("/jobs/{job_id}") }
     }
 
-    /// `None` if the TaskManager does not answer. What Flink does not answer is left empty.
+    /// Returns `None` if the TaskManager does not answer. What Flink does not answer is left empty.
     pub async fn observe(mut self, cancel: bool, savepoint: Option<SavepointRequest>) -> Option<Observation> {
         if cancel {
             self.call("PATCH", "?mode=cancel", None).await;
         }
-        // These come first, so that the job has every vertex that they name.
-        let mut history =
-            self.call("GET", "/exceptions?maxExceptions=10", None).await.map(parse).unwrap_or_default();
-        let exceptions = serde_json::from_value(
-            history.pointer_mut("/exceptionHistory/entries").map(Value::take).unwrap_or_default(),
-        );
+        // The exceptions are read before the job, so that the job has every vertex that they name.
+        let exceptions = self.exceptions().await.unwrap_or_default();
         let reply = self.call("GET", "", None).await?;
         let job: Option<JobDetails> = serde_json::from_str(&reply.body).ok();
         let savepoint = match savepoint {
             Some(request) => self.savepoint(request, job.is_some()).await,
             None => None,
         };
-        let (holder, FlinkReply { rpc_port, rest_port, .. }) = (self.holder, reply);
-        Some(Observation {
-            holder,
-            rpc_port,
-            rest_port,
-            job,
-            exceptions: exceptions.unwrap_or_default(),
-            savepoint,
+        let FlinkReply { rpc_port, rest_port, .. } = reply;
+        Some(Observation { task_manager: self.task_manager, rpc_port, rest_port, job, exceptions, savepoint })
+    }
+
+    async fn exceptions(&mut self) -> Option<Vec<Exception>> {
+        let mut history = parse(self.call("GET", "/exceptions?maxExceptions=10", None).await?);
+        let entries = history.pointer_mut("/exceptionHistory/entries")?.take();
+        serde_json::from_value(entries).ok()
+    }
+
+    /// Triggers the savepoint unless Flink knows of it. Returns `None` until it has succeeded or failed.
+    async fn savepoint(&mut self, request: SavepointRequest, job_exists: bool) -> Option<Savepoint> {
+        let reply = self.call("GET", &format!("/savepoints/{}", request.trigger), None).await?;
+        if reply.status == 404 && job_exists {
+            return self.trigger_savepoint(request).await;
+        }
+        let progress = parse(reply);
+        if progress["status"]["id"] != "COMPLETED" {
+            return None;
+        }
+        let operation = &progress["operation"];
+        Some(Savepoint {
+            trigger: request.trigger,
+            path: operation["location"].as_str().map(str::to_owned),
+            error: operation["failure-cause"]["stack-trace"].as_str().map(root_cause),
         })
     }
 
-    /// Triggers it unless Flink knows of it. `None` until it has ended.
-    async fn savepoint(&mut self, request: SavepointRequest, job_exists: bool) -> Option<Savepoint> {
+    /// Returns a failed savepoint if Flink refuses the request. Otherwise a later poll finds the result.
+    async fn trigger_savepoint(&mut self, request: SavepointRequest) -> Option<Savepoint> {
         let SavepointRequest { trigger, folder, format, stop, drain } = request;
-        let reply = self.call("GET", &format!("/savepoints/{trigger}"), None).await?;
-        let text = |value: &Value| value.as_str().map(str::to_owned);
-        if reply.status == 404 && job_exists {
-            let (path, mut body) = match stop {
-                true => ("/stop", json!({"targetDirectory": folder, "drain": drain})),
-                false => ("/savepoints", json!({"target-directory": folder})),
-            };
-            (body["triggerId"], body["formatType"]) = (json!(trigger), json!(format));
-            let refusal = self
-                .call("POST", path, Some(body))
-                .await
-                .filter(|reply| (400..=500).contains(&reply.status))?;
-            let error =
-                parse(refusal)["errors"].as_array()?.last().and_then(text).map(|trace| root_cause(&trace));
-            return Some(Savepoint { trigger, path: None, error });
+        let (path, mut body) = if stop {
+            ("/stop", json!({"targetDirectory": folder, "drain": drain}))
+        } else {
+            ("/savepoints", json!({"target-directory": folder}))
+        };
+        body["triggerId"] = json!(trigger);
+        body["formatType"] = json!(format);
+        let reply = self.call("POST", path, Some(body)).await?;
+        let is_refused = (400..=500).contains(&reply.status);
+        if !is_refused {
+            return None;
         }
-        let state = Some(parse(reply)).filter(|state| state["status"]["id"] == "COMPLETED")?;
-        let error = text(&state["operation"]["failure-cause"]["stack-trace"]).map(|trace| root_cause(&trace));
-        Some(Savepoint { trigger, path: text(&state["operation"]["location"]), error })
+        let refusal = parse(reply);
+        let trace = refusal["errors"].as_array()?.last().and_then(Value::as_str);
+        Some(Savepoint { trigger, path: None, error: trace.map(root_cause) })
     }
 
     async fn call(&mut self, method: &str, rest_of_path: &str, body: Option<Value>) -> Option<FlinkReply> {
@@ -135,7 +146,7 @@ impl Rest {
             stage: FlinkRole::JobManager.stage() as u32,
             data: json!(request).to_string().into(),
         };
-        let reply = tokio::time::timeout(TIMEOUT, self.client.call_runner(call)).await.ok()?.ok()?;
+        let reply = tokio::time::timeout(CALL_TIMEOUT, self.client.call_runner(call)).await.ok()?.ok()?;
         serde_json::from_slice(&reply.into_inner().data).ok()
     }
 }
@@ -145,12 +156,12 @@ fn parse(reply: FlinkReply) -> Value {
 }
 
 fn root_cause(trace: &str) -> String {
-    let innermost = trace.lines().rev().find_map(|line| line.strip_prefix(CAUSE));
+    let innermost = trace.lines().rev().find_map(|line| line.strip_prefix(CAUSED_BY));
     innermost.or(trace.lines().next()).unwrap_or_default().to_owned()
 }
 
 impl Exception {
-    /// The one that ends a job names no task, but comes with the task's own.
+    /// The exception that ends a job names no task, but one of its concurrent exceptions does.
     pub fn task_name(&self) -> Option<&str> {
         self.task_name.as_deref().or_else(|| self.concurrent_exceptions.iter().find_map(Self::task_name))
     }
@@ -159,9 +170,9 @@ impl Exception {
         root_cause(&self.stacktrace)
     }
 
-    /// From the innermost exception on.
+    /// Returns the stack trace of the innermost exception.
     pub fn root_trace(&self) -> &str {
-        self.stacktrace.rsplit(&format!("\n{CAUSE}")).next().unwrap_or_default()
+        self.stacktrace.rsplit(&format!("\n{CAUSED_BY}")).next().unwrap_or_default()
     }
 }
 
@@ -171,17 +182,19 @@ impl JobDetails {
     }
 
     pub fn is_working(&self) -> bool {
-        self.state == "RUNNING" && self.vertices.iter().any(|vertex| vertex.status == "RUNNING")
+        self.state == FlinkJobState::Running && self.vertices.iter().any(|vertex| vertex.status == "RUNNING")
     }
 
-    /// How many it can use. A stream needs all its groups of vertices at once, and a batch one after another.
+    /// Returns how many slots the job can use. A streaming job runs all its slot sharing groups at once, and a batch
+    /// job can run one after another.
     pub fn slots(&self) -> u32 {
         let mut groups = HashMap::new();
         for vertex in &self.vertices {
             let widest = groups.entry(&vertex.slot_sharing_group_id).or_insert(0);
             *widest = vertex.total().max(*widest);
         }
-        groups.into_values().fold(0, if self.is_batch() { u32::max } else { u32::saturating_add })
+        let widths = groups.into_values();
+        if self.is_batch() { widths.max().unwrap_or(0) } else { widths.fold(0, u32::saturating_add) }
     }
 }
 
@@ -190,6 +203,7 @@ impl Vertex {
         self.parallelism.try_into().unwrap_or(0)
     }
 
+    /// Returns how many of the vertex's tasks are in one of these execution states.
     pub fn count(&self, states: &[&str]) -> u32 {
         states
             .iter()

@@ -1,4 +1,4 @@
-//! The ports of the Flink JobManager that this TaskManager may hold, and the way to its REST endpoint.
+//! Chooses the ports of Flink's JobManager on this TaskManager, and forwards calls to its REST endpoint.
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
@@ -9,17 +9,17 @@ use launcher_runtime::blocking::block_in_place;
 use serde_json::Value;
 use walkdir::WalkDir;
 
+use crate::job::FlinkJob;
 use crate::messages::{FlinkReply, FlinkRequest};
-use crate::runner::FlinkJob;
 
-const TIMEOUT: Duration = Duration::from_secs(10);
-const REPLY_BYTES: usize = 16 << 20;
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REPLY_BYTES: usize = 16 << 20;
 
 pub struct Endpoint {
     pub rpc_port: u16,
     pub rest_port: u16,
     pub rest_address: String,
-    /// Where Flink leaves the job's last state, just before it ends.
+    /// Flink leaves the job's last state in this folder, just before it ends.
     pub archive: PathBuf,
     client: reqwest::Client,
 }
@@ -27,23 +27,30 @@ pub struct Endpoint {
 impl Endpoint {
     pub fn new(job: &FlinkJob, work_folder: &Path) -> io::Result<Self> {
         // Flink cannot tell which port it got, and jobs may share a machine. So free ones are found for it.
-        let listeners =
-            [TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?];
-        let chosen = job.config.get("rest.bind-port").and_then(|port| port.parse().ok());
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build();
+        let rpc_listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let rest_listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let rest_port = match job.config.get("rest.bind-port").and_then(|port| port.parse().ok()) {
+            None | Some(0) => rest_listener.local_addr()?.port(),
+            Some(port) => port,
+        };
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(CALL_TIMEOUT).build();
         Ok(Self {
-            rpc_port: listeners[0].local_addr()?.port(),
-            rest_port: chosen.filter(|&port| port != 0).unwrap_or(listeners[1].local_addr()?.port()),
+            rpc_port: rpc_listener.local_addr()?.port(),
+            rest_port,
             rest_address: job.config.get("rest.bind-address").map_or("127.0.0.1", String::as_str).to_owned(),
             archive: work_folder.join("flink-archive"),
             client: client.map_err(io::Error::other)?,
         })
     }
 
+    /// If Flink does not answer, it may have exited, so the reply is looked for in its archive.
     pub async fn call(&self, request: &FlinkRequest) -> FlinkReply {
         let (status, body) = match self.ask_flink(request).await {
             Some(reply) => reply,
-            None => block_in_place(|| self.archived(request)).map_or((0, Vec::new()), |body| (200, body)),
+            None => match block_in_place(|| self.archived(request)) {
+                Some(body) => (200, body),
+                None => (0, Vec::new()),
+            },
         };
         FlinkReply {
             status,
@@ -57,16 +64,23 @@ impl Endpoint {
         let url = format!("http://{}:{}{}", self.rest_address, self.rest_port, request.path);
         let call =
             self.client.request(request.method.parse().ok()?, url).header("content-type", "application/json");
-        let (mut response, mut body) = (call.body(request.body.clone()).send().await.ok()?, Vec::new());
+        let mut response = call.body(request.body.clone()).send().await.ok()?;
+        let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.ok()? {
-            body.extend(Some(chunk).filter(|chunk| body.len() + chunk.len() <= REPLY_BYTES)?);
+            if body.len() + chunk.len() > MAX_REPLY_BYTES {
+                return None;
+            }
+            body.extend_from_slice(&chunk);
         }
         Some((response.status().as_u16().into(), body))
     }
 
     /// The archive is a file named after the job, with a reply for each path.
     fn archived(&self, request: &FlinkRequest) -> Option<Vec<u8>> {
-        let path = request.path.split('?').next().filter(|_| request.method == "GET")?;
+        if request.method != "GET" {
+            return None;
+        }
+        let path = request.path.split('?').next()?;
         let job = path.strip_prefix("/jobs/")?.split('/').next()?;
         let file =
             WalkDir::new(&self.archive).into_iter().flatten().find(|entry| entry.file_name() == job)?;

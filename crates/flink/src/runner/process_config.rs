@@ -1,4 +1,4 @@
-//! The `config.yaml` of one of Flink's processes.
+//! Builds the `config.yaml` of one of Flink's processes.
 
 use std::io;
 use std::path::Path;
@@ -8,10 +8,11 @@ use launcher_config::value::Pairs;
 
 use super::FlinkProcess;
 use crate::config::for_flink;
-use crate::runner::FlinkRole;
+use crate::job::FlinkRole;
 
 impl FlinkProcess<'_> {
-    /// Low to high: our defaults, the installation's options, the job's, and what makes the processes one cluster.
+    /// Each layer overrides the one before: our defaults, the installation's options, the job's options, and the
+    /// options that join the processes into one cluster.
     pub(super) fn config(&self, scratch: &Path) -> io::Result<Pairs> {
         let endpoint = &self.endpoint;
         let scratch = scratch.display().to_string();
@@ -36,7 +37,7 @@ impl FlinkProcess<'_> {
         };
         let rest_port = endpoint.rest_port.to_string();
         let required = [
-            // The process ends only once `main` has, which no REST call tells.
+            // No REST call tells when `main` has returned, so the process must show that by exiting.
             ("execution.shutdown-on-application-finish", "true"),
             ("jobmanager.bind-host", own_host),
             ("jobmanager.rpc.address", master_host),
@@ -53,9 +54,11 @@ impl FlinkProcess<'_> {
             ),
         ];
         let owned = |(key, value): (&str, &str)| (key.to_owned(), value.to_owned());
-        let layers =
-            defaults.map(owned).into_iter().chain(for_flink(&installed)).chain(self.job.config.clone());
-        Ok(layers.chain(required.map(owned)).collect())
+        let mut config = Pairs::from(defaults.map(owned));
+        config.extend(for_flink(&installed));
+        config.extend(self.job.config.clone());
+        config.extend(required.map(owned));
+        Ok(config)
     }
 }
 
