@@ -12,7 +12,9 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::journal::Journal;
 
-const INTERVAL: Duration = Duration::from_secs(3);
+/// The pause between two rounds of writes.
+const ROUND_INTERVAL: Duration = Duration::from_secs(3);
+/// While the job runs, a round stores the record only this often.
 const RECORD_INTERVAL: Duration = Duration::from_secs(30);
 /// How long the job's end waits for a store that does not answer.
 const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(8);
@@ -57,7 +59,7 @@ impl Archiver {
     pub async fn keep_storing(self: Arc<Self>) {
         while self.archive.is_some() {
             self.catch_up().await;
-            sleep(INTERVAL).await;
+            sleep(ROUND_INTERVAL).await;
         }
     }
 
@@ -107,7 +109,7 @@ impl Archiver {
 
     fn gap(&self) -> Option<String> {
         let has_dropped = self.trace.has_dropped() || self.task_log.has_dropped();
-        has_dropped.then(|| "`history.dir` was too slow, and lacks some lines".to_owned())
+        if has_dropped { Some("`history.dir` was too slow, and lacks some lines".to_owned()) } else { None }
     }
 
     /// Keeps the record's note on the history up to date.

@@ -1,5 +1,5 @@
-//! The end of a job's outputs: publishing or discarding them, each only once the record shows that this is still
-//! our decision.
+//! Publishing or discarding a job's outputs. The record is flushed before each step, since a JobManager that has been
+//! replaced must do neither.
 
 use std::time::Duration;
 
@@ -10,12 +10,12 @@ use tokio::time::Instant;
 
 use crate::{Ending, JobManager};
 
-/// Earlier output in a bucket is already on its way out, so giving up is the last resort.
+/// This is long, because a commit to a bucket may already have removed some of the earlier output.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
 impl JobManager {
-    /// Of the outputs on the cluster.
+    /// The staging folders of the outputs that are on the cluster.
     pub(crate) fn stagings(&self) -> Vec<Staging> {
         self.journal.read(|record| {
             record.staged.iter().map(|output| Staging::new(&self.host.stores, output, &record.run)).collect()
@@ -55,7 +55,8 @@ impl JobManager {
         let started = Instant::now();
         let overwrite = self.host.spec.settings.overwrite;
         while !self.journal.read(|record| record.commit.is_published()) {
-            let (stagings, own_ticket) = (self.stagings(), ticket.to_owned());
+            let stagings = self.stagings();
+            let own_ticket = ticket.to_owned();
             match on_thread(move || commit_all(&stagings, &own_ticket, overwrite)).await {
                 Ok(()) => self
                     .journal
@@ -68,7 +69,7 @@ impl JobManager {
                 }
                 Err(failure) => {
                     self.journal.flush().await;
-                    let (stagings, ticket) = (self.stagings(), ticket.to_owned());
+                    let stagings = self.stagings();
                     return Err(on_thread(move || failure.withdraw(&stagings, &ticket)).await.to_reason());
                 }
             }
@@ -77,10 +78,11 @@ impl JobManager {
     }
 
     pub(crate) async fn remove_checkpoints(&self) {
-        let Some(checkpoints) = self.host.spec.settings.checkpoints.as_ref().filter(|it| !it.keep) else {
+        let Some(checkpoints) = &self.host.spec.settings.checkpoints else { return };
+        if checkpoints.keep {
             return;
-        };
-        // They may be a later run's, if this JobManager has been replaced.
+        }
+        // If this JobManager has been replaced, the checkpoints may belong to a later run.
         self.journal.flush().await;
         let folder = checkpoints.folder.clone();
         let stores = self.host.stores.clone();

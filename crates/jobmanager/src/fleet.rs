@@ -144,7 +144,7 @@ impl<'a> Fleet<'a> {
         self.carry_out_actions();
     }
 
-    /// Tells the fleet that the job gets on, so that earlier losses no longer count against it.
+    /// Tells the fleet that the job has made progress, so that earlier losses no longer count against it.
     pub fn note_progress(&mut self) {
         self.decide(Event::Progress);
     }

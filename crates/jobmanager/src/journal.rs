@@ -16,19 +16,32 @@ use tracing::Instrument;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
+/// How long a new JobManager waits for the job's record to appear.
+const MISSING_RECORD_TIMEOUT: Duration = Duration::from_secs(10);
+
 pub struct Journal {
     store: Arc<dyn RecordStore>,
-    /// What the record should be, and the number of edits that led to it.
-    wanted: Mutex<(Record, u64)>,
+    wanted: Mutex<Wanted>,
     edited: Notify,
-    hurry: Notify,
+    /// This cuts the pause between two writes short.
+    flush_requested: Notify,
     known: watch::Sender<Known>,
+}
+
+/// What the record should be.
+#[derive(Clone)]
+struct Wanted {
+    record: Record,
+    /// How many edits have led to it.
+    edits: u64,
 }
 
 /// What the store is known to hold.
 struct Known {
     record: Record,
+    /// How many edits need no further write.
     edits: u64,
+    /// Why this JobManager may no longer write, once that is so.
     deposed: Option<String>,
 }
 
@@ -42,7 +55,8 @@ impl Journal {
         let take_over = |record: &mut Record| {
             if !record.has_ended() {
                 record.epoch += 1;
-                (record.job_manager_port, record.request) = (Some(port), None);
+                record.job_manager_port = Some(port);
+                record.request = None;
                 record.events.push(Timestamp::now(), Event::JobManager { epoch: record.epoch });
             }
         };
@@ -50,7 +64,7 @@ impl Journal {
         let stored = loop {
             match update(&*store, take_over).await {
                 Ok(Some(stored)) => break stored,
-                Ok(None) if started.elapsed() > RETRY_PAUSE * 20 => bail!("the job has no record"),
+                Ok(None) if started.elapsed() > MISSING_RECORD_TIMEOUT => bail!("the job has no record"),
                 Err(problem) if started.elapsed() > timeout => return Err(anyhow!(problem)),
                 Err(problem) => tracing::warn!("cannot claim the job: {problem}"),
                 Ok(None) => {}
@@ -60,9 +74,9 @@ impl Journal {
         tracing::info!(epoch = stored.record.epoch, "claimed the job");
         let journal = Arc::new(Self {
             store,
-            wanted: Mutex::new((stored.record.clone(), 0)),
+            wanted: Mutex::new(Wanted { record: stored.record.clone(), edits: 0 }),
             edited: Notify::new(),
-            hurry: Notify::new(),
+            flush_requested: Notify::new(),
             known: watch::Sender::new(Known { record: stored.record.clone(), edits: 0, deposed: None }),
         });
         let writer = journal.clone();
@@ -74,14 +88,14 @@ impl Journal {
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Record) -> T) -> T {
-        read(&self.wanted.lock().0)
+        read(&self.wanted.lock().record)
     }
 
     /// The edit is stored soon; [`flush`](Self::flush) waits for that.
     pub fn edit(&self, edit: impl FnOnce(&mut Record)) {
         let mut wanted = self.wanted.lock();
-        edit(&mut wanted.0);
-        wanted.1 += 1;
+        edit(&mut wanted.record);
+        wanted.edits += 1;
         self.edited.notify_one();
     }
 
@@ -99,21 +113,21 @@ impl Journal {
     /// Writes the record, which proves that no successor has claimed it. Never returns once one has.
     pub async fn flush(&self) -> Record {
         self.edit(|_| {});
-        let edits = self.wanted.lock().1;
-        self.hurry.notify_one();
-        self.once(|known| (known.edits >= edits && known.deposed.is_none()).then(|| known.record.clone()))
-            .await
+        let edits = self.wanted.lock().edits;
+        self.flush_requested.notify_one();
+        let is_stored = |known: &Known| known.edits >= edits && known.deposed.is_none();
+        self.wait_until(is_stored, |known| known.record.clone()).await
     }
 
-    /// Records the decision to commit. False if a cancellation got there first.
+    /// Records the decision to commit. Returns false if a cancellation got there first.
     pub async fn decide(&self) -> bool {
         self.edit(|record| record.commit.decide());
         self.flush().await.commit.is_decided()
     }
 
     pub async fn cancelled(&self) {
-        self.once(|known| (known.record.client.cancel_requested || known.record.has_ended()).then_some(()))
-            .await;
+        let is_over = |known: &Known| known.record.client.cancel_requested || known.record.has_ended();
+        self.wait_until(is_over, |_| ()).await;
     }
 
     pub fn is_cancelled(&self) -> bool {
@@ -129,10 +143,13 @@ impl Journal {
         self.known.borrow().record.client.has_reader()
     }
 
+    /// Returns the cause once this JobManager must step down.
     pub async fn deposed(&self) -> String {
-        self.once(|known| known.deposed.clone()).await
+        self.wait_until(|known| known.deposed.is_some(), |known| known.deposed.clone().unwrap_or_default())
+            .await
     }
 
+    /// Makes this JobManager step down. Only the first cause is kept.
     pub fn depose(&self, cause: String) {
         self.known.send_modify(|known| _ = known.deposed.get_or_insert(cause));
     }
@@ -141,14 +158,11 @@ impl Journal {
         self.store.write_interval()
     }
 
-    async fn once<T>(&self, find: impl Fn(&Known) -> Option<T>) -> T {
-        let mut known = self.known.subscribe();
-        loop {
-            if let Some(found) = find(&known.borrow_and_update()) {
-                return found;
-            }
-            _ = known.changed().await;
-        }
+    /// Waits until `condition` holds, and reads from the very state for which it did.
+    async fn wait_until<T>(&self, condition: impl Fn(&Known) -> bool, read: impl FnOnce(&Known) -> T) -> T {
+        let mut receiver = self.known.subscribe();
+        let known = receiver.wait_for(condition).await.expect("the journal holds the sender");
+        read(&known)
     }
 
     async fn keep_watching(&self) {
@@ -158,6 +172,7 @@ impl Journal {
         }
     }
 
+    /// Takes note of a stored record, which may show that a successor or another run has taken over.
     fn observe(&self, record: Record) {
         let (epoch, run) = self.read(|ours| (ours.epoch, ours.run.clone()));
         if record.epoch > epoch || record.run != run {
@@ -178,13 +193,14 @@ impl Journal {
                 }
                 sleep(RETRY_PAUSE).await;
             }
-            _ = tokio::time::timeout(self.store.write_interval(), self.hurry.notified()).await;
+            _ = tokio::time::timeout(self.store.write_interval(), self.flush_requested.notified()).await;
         }
     }
 
+    /// Stores the wanted record with compare-and-swap. The clients' fields and an end that a client has recorded are kept.
     async fn write(&self, stored: &mut Stored) -> Result<(), launcher_model::Problem> {
         while self.known.borrow().deposed.is_none() {
-            let (mut record, edits) = self.wanted.lock().clone();
+            let Wanted { mut record, edits } = self.wanted.lock().clone();
             let base = &stored.record;
             record.revision = base.revision + 1;
             record.client = base.client.clone();

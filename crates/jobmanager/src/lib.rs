@@ -38,6 +38,9 @@ pub use crate::stages::StageEngine;
 pub use crate::task_log::TaskLog;
 use crate::trace::Trace;
 
+/// How long a JobManager that is told to stop may take to store its record, log and history.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
+
 /// The JobManager of a job that it has claimed.
 pub struct JobManager {
     pub host: JobManagerHost,
@@ -64,12 +67,13 @@ pub async fn run(
     let _server = AbortOnDropHandle::new(tokio::spawn(
         server.serve_with_incoming(JobManagerServer::new(Service(exchange.clone())), listener.connections),
     ));
-    let (archiver, metrics) = (Archiver::new(journal.clone(), &host.stores), Metrics::new());
+    let archiver = Archiver::new(journal.clone(), &host.stores);
+    let metrics = Metrics::new();
     let _metrics_server = metrics.serve(&host, &journal);
     let trace = Trace::new(host.log.clone(), archiver.clone());
     let job = JobManager { host, journal, exchange, trace, metrics, archiver };
     tokio::select! {
-        state = job.see_through(engine) => Ok(JobManagerExit::Ended(state)),
+        state = job.run_to_end(engine) => Ok(JobManagerExit::Ended(state)),
         cause = job.journal.deposed() => {
             tracing::warn!("stepping down: {cause}");
             Ok(JobManagerExit::Left)
@@ -77,14 +81,14 @@ pub async fn run(
         () = stop => {
             tracing::info!("stopping; a successor goes on with the job");
             let stored = async { tokio::join!(job.journal.flush(), job.host.log.flush(), job.archiver.catch_up()) };
-            _ = tokio::time::timeout(Duration::from_secs(2), stored).await;
+            _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, stored).await;
             Ok(JobManagerExit::Left)
         }
     }
 }
 
 impl JobManager {
-    async fn see_through(&self, engine: &dyn Engine) -> JobState {
+    async fn run_to_end(&self, engine: &dyn Engine) -> JobState {
         let record = self.journal.read(Record::clone);
         if record.has_ended() {
             return record.status.state;
@@ -105,7 +109,7 @@ impl JobManager {
         self.trace.send();
         self.journal.edit(|record| {
             record.log_tail.extend(log.into_tail());
-            // A predecessor that got as far as the commit knew more.
+            // If a predecessor has stored a profile, it saw the work itself, so its profile stays.
             if record.profile.is_empty() {
                 self.trace.pack_into(record);
             }
@@ -119,7 +123,7 @@ impl JobManager {
         self.end(state, reason.as_deref()).await
     }
 
-    /// The history comes first, so that it is whole for whoever sees the end.
+    /// Records the job's end. The history is stored first, so that it is whole for whoever sees the ended record.
     async fn end(&self, state: JobState, reason: Option<&str>) -> JobState {
         let now = Timestamp::now();
         let has_history = self.journal.read(|record| record.history.is_some());
@@ -143,6 +147,7 @@ impl JobManager {
         engine.run(self, start, log).await
     }
 
+    /// Returns once the job has been cancelled, and the engine's grace period has passed.
     async fn cancellation(&self, engine: &dyn Engine) {
         self.journal.cancelled().await;
         if !engine.cancel_grace().is_zero() {
@@ -150,6 +155,7 @@ impl JobManager {
         }
     }
 
+    /// Returns the reason for the job's failure once `job.timeout` has passed.
     async fn deadline(&self, submitted_at: Timestamp) -> String {
         let Some(limit) = self.host.spec.settings.job_timeout else { return std::future::pending().await };
         let age = between(submitted_at, Timestamp::now());

@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
-use launcher_model::{JobState, Record, Usage};
+use launcher_model::{JobState, Record};
 use launcher_platform::JobManagerHost;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -22,7 +22,7 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 
 type Labels = Vec<(&'static str, String)>;
 
-/// What the record does not have.
+/// The metrics that cannot be read from the job's record.
 #[derive(Clone)]
 pub struct Metrics {
     task_seconds: Family<Labels, Histogram>,
@@ -41,15 +41,15 @@ impl Metrics {
         self.task_seconds.get_or_create(&vec![("stage", stage.to_owned())]).observe(duration.as_secs_f64());
     }
 
-    /// A job is not failed for want of a port.
+    /// Serves the metrics on the first free port. If none is free, the job goes on without them.
     pub fn serve(&self, host: &JobManagerHost, journal: &Arc<Journal>) -> Option<AbortOnDropHandle<()>> {
-        let ports = Some(&host.spec.settings.metrics_ports).filter(|ports| !ports.is_empty())?;
-        let mut free = ports
-            .iter()
-            .cloned()
-            .flatten()
-            .filter_map(|port| TcpListener::bind((&*host.metrics_host, port)).ok());
-        let served = free.next().and_then(|listener| self.serve_on(listener, journal.clone()).ok());
+        let ranges = &host.spec.settings.metrics_ports;
+        if ranges.is_empty() {
+            return None;
+        }
+        let mut ports = ranges.iter().cloned().flatten();
+        let listener = ports.find_map(|port| TcpListener::bind((&*host.metrics_host, port)).ok());
+        let served = listener.and_then(|listener| self.serve_on(listener, journal.clone()).ok());
         if served.is_none() {
             tracing::warn!(
                 "there are no metrics: no port of `metrics.port` is free on {}",
@@ -65,7 +65,8 @@ impl Metrics {
         listener: TcpListener,
         journal: Arc<Journal>,
     ) -> std::io::Result<AbortOnDropHandle<()>> {
-        let (metrics, address) = (self.clone(), listener.local_addr()?);
+        let metrics = self.clone();
+        let address = listener.local_addr()?;
         journal.edit(|record| record.status.metrics = Some(address.to_string()));
         let page =
             async move || ([(CONTENT_TYPE, OPEN_METRICS)], journal.read(|record| metrics.encode(record)));
@@ -82,57 +83,8 @@ impl Metrics {
         let job = [("job_id", status.id.to_string()), ("job_name", status.name.clone())];
         let job = job.into_iter().map(|(name, value)| (name.into(), value.into()));
         let mut registry = Registry::with_prefix_and_labels("launcher", job);
-        let mut gauges = |name, help, values: Vec<(Labels, u64)>| {
-            let family = Family::<Labels, Gauge>::default();
-            values.iter().for_each(|(labels, value)| _ = family.get_or_create(labels).set(*value as i64));
-            registry.register(name, help, family);
-        };
-        let per_stage =
-            |label: &'static str,
-             values: fn(launcher_model::TaskCounts, Usage) -> Vec<(&'static str, u64)>| {
-                let of_stage = status.stages.iter().flat_map(|stage| {
-                    let values = values(stage.tasks, record.usage.get(stage.id).copied().unwrap_or_default());
-                    values.into_iter().map(|(kind, value)| {
-                        (vec![("stage", stage.name.clone()), (label, kind.to_owned())], value)
-                    })
-                });
-                of_stage.collect()
-            };
-        let states =
-            [JobState::Created, JobState::Running, JobState::Finished, JobState::Failed, JobState::Canceled];
-        let states =
-            states.map(|state| (vec![("state", state.to_string())], u64::from(state == status.state)));
-        gauges("job_state", "1 for the job's state", states.into());
-        gauges(
-            "job_submitted_timestamp_seconds",
-            "When the job was submitted",
-            vec![(Vec::new(), status.submitted_at.as_second() as u64)],
-        );
-        gauges(
-            "jobmanager_epoch",
-            "How many JobManagers the job has had",
-            vec![(Vec::new(), record.epoch.into())],
-        );
-        let tasks = per_stage("state", |it, _| {
-            let waiting = it.total.saturating_sub(it.finished + it.running);
-            vec![
-                ("waiting", waiting.into()),
-                ("running", it.running.into()),
-                ("finished", it.finished.into()),
-            ]
-        });
-        gauges("stage_tasks", "The stage's tasks in each state", tasks);
-        let records = per_stage("direction", |_, it| vec![("in", it.records_in), ("out", it.records_out)]);
-        gauges("stage_records", "Records through the stage so far", records);
-        let bytes = per_stage("direction", |_, it| {
-            vec![("in", it.bytes_in), ("out", it.bytes_out), ("spilled", it.bytes_spilled)]
-        });
-        gauges("stage_bytes", "Bytes through the stage so far", bytes);
-        let failures = Family::<Labels, Counter>::default();
-        for stage in &status.stages {
-            failures.get_or_create(&vec![("stage", stage.name.clone())]).inc_by(stage.tasks.failed.into());
-        }
-        registry.register("task_failures", "Failed attempts", failures);
+        register_job(&mut registry, record);
+        register_stages(&mut registry, record);
         registry.register(
             "task_duration_seconds",
             "How long successful attempts took",
@@ -148,4 +100,55 @@ impl Metrics {
         prometheus_client::encoding::text::encode(&mut text, &registry).expect("writing to a String works");
         text
     }
+}
+
+fn register_job(registry: &mut Registry, record: &Record) {
+    let states = register_gauges(registry, "job_state", "1 for the job's state");
+    for state in
+        [JobState::Created, JobState::Running, JobState::Finished, JobState::Failed, JobState::Canceled]
+    {
+        states
+            .get_or_create(&vec![("state", state.to_string())])
+            .set(i64::from(state == record.status.state));
+    }
+    let submitted =
+        register_gauges(registry, "job_submitted_timestamp_seconds", "When the job was submitted");
+    submitted.get_or_create(&Labels::new()).set(record.status.submitted_at.as_second());
+    let epoch = register_gauges(registry, "jobmanager_epoch", "How many JobManagers the job has had");
+    epoch.get_or_create(&Labels::new()).set(record.epoch.into());
+}
+
+fn register_stages(registry: &mut Registry, record: &Record) {
+    let tasks = register_gauges(registry, "stage_tasks", "The stage's tasks in each state");
+    let records = register_gauges(registry, "stage_records", "Records through the stage so far");
+    let bytes = register_gauges(registry, "stage_bytes", "Bytes through the stage so far");
+    let failures = Family::<Labels, Counter>::default();
+    registry.register("task_failures", "Failed attempts", failures.clone());
+    for stage in &record.status.stages {
+        let labels = |name, value: &str| vec![("stage", stage.name.clone()), (name, value.to_owned())];
+        let counts = stage.tasks;
+        let waiting = counts.total.saturating_sub(counts.finished + counts.running);
+        for (state, count) in
+            [("waiting", waiting), ("running", counts.running), ("finished", counts.finished)]
+        {
+            tasks.get_or_create(&labels("state", state)).set(count.into());
+        }
+        let usage = record.usage.get(stage.id).copied().unwrap_or_default();
+        for (direction, count) in [("in", usage.records_in), ("out", usage.records_out)] {
+            records.get_or_create(&labels("direction", direction)).set(count as i64);
+        }
+        for (direction, count) in
+            [("in", usage.bytes_in), ("out", usage.bytes_out), ("spilled", usage.bytes_spilled)]
+        {
+            bytes.get_or_create(&labels("direction", direction)).set(count as i64);
+        }
+        failures.get_or_create(&vec![("stage", stage.name.clone())]).inc_by(counts.failed.into());
+    }
+}
+
+/// The family that is returned shares its values with the one in the registry.
+fn register_gauges(registry: &mut Registry, name: &str, help: &str) -> Family<Labels, Gauge> {
+    let family = Family::<Labels, Gauge>::default();
+    registry.register(name, help, family.clone());
+    family
 }

@@ -2,22 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use launcher_model::{AttemptId, StageId};
+use launcher_model::{AttemptId, Plan, StageId};
 use launcher_rpc::{TaskManagerClient, proto};
-use launcher_scheduler::TaskManagerId;
+use launcher_scheduler::{Scheduler, TaskManagerId};
 use launcher_shuffle::Layout;
 use tonic::Streaming;
 
-use crate::stages::driver::Driver;
+use crate::fleet::Fleet;
 
+/// The outputs of one stage, and how to reach the TaskManagers that hold them.
 #[derive(Clone)]
 pub struct HeldStage {
     pub stage: StageId,
     pub block: u32,
-    /// In task order.
+    /// These are in task order.
     pub outputs: Vec<(AttemptId, TaskManagerId)>,
     pub holders: BTreeMap<TaskManagerId, TaskManagerClient>,
-    /// What their tasks wrote.
+    /// How much the tasks wrote in all.
     pub bytes: u64,
 }
 
@@ -27,7 +28,7 @@ pub struct Unreadable {
     pub output: AttemptId,
 }
 
-/// One stream from each holder, merged into task order. Every task yields at least one chunk.
+/// Merges one stream from each holder into task order. Every task yields at least one chunk.
 pub struct ResultReader<'a> {
     held: &'a HeldStage,
     looks_for_secrets: bool,
@@ -38,13 +39,12 @@ pub struct ResultReader<'a> {
 
 impl HeldStage {
     /// The outputs that the stage has so far.
-    pub fn locate(driver: &Driver<'_>, stage: StageId) -> Self {
-        let holders =
-            driver.fleet.connections().filter_map(|(id, connection)| Some((id, connection.client()?)));
-        let block = Layout::result_block(&driver.plan.stages[stage].sink);
+    pub fn locate(stage: StageId, plan: &Plan, scheduler: &Scheduler, fleet: &Fleet<'_>) -> Self {
+        let holders = fleet.connections().filter_map(|(id, connection)| Some((id, connection.client()?)));
+        let block = Layout::result_block(&plan.stages[stage].sink);
         let mut held = Self { stage, block, outputs: Vec::new(), holders: holders.collect(), bytes: 0 };
-        for task in 0..driver.plan.stages[stage].tasks {
-            if let Some((receipt, Some(holder))) = driver.scheduler.output(stage, task) {
+        for task in 0..plan.stages[stage].tasks {
+            if let Some((receipt, Some(holder))) = scheduler.output(stage, task) {
                 held.outputs.push((receipt.attempt, holder));
                 held.bytes += receipt.usage.bytes_out;
             }
@@ -70,7 +70,9 @@ impl ResultReader<'_> {
         let chunk = self.chunk_from(holder).await.ok_or(Unreadable { stage, output })?;
         self.has_seen_secret |= chunk.holds_secret;
         let task = self.task as u32;
-        self.task += usize::from(chunk.ends_output);
+        if chunk.ends_output {
+            self.task += 1;
+        }
         Ok(Some(proto::ResultChunk {
             stage: stage as u32,
             task,

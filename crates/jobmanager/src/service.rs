@@ -18,7 +18,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use crate::results::{HeldStage, Unreadable};
 
-/// Where clients and the driver meet.
+/// The state that the calls of clients share with the rest of the JobManager.
 pub struct ClientExchange {
     bundle_digest: String,
     work_folder: PathBuf,
@@ -28,11 +28,12 @@ pub struct ClientExchange {
 
 struct State {
     offer: Option<Arc<Offer>>,
-    verdict: Option<Verdict>,
+    collection: Option<Collection>,
     active_at: Instant,
     transfers: usize,
 }
 
+/// One version of the job's results, ready for a client to collect.
 pub struct Offer {
     pub ticket: String,
     pub held: Vec<HeldStage>,
@@ -40,12 +41,13 @@ pub struct Offer {
     pub needs_reader: bool,
 }
 
-pub enum Verdict {
-    Collected,
+/// How a client's collection of an offer has ended.
+pub enum Collection {
+    Done,
     Unreadable(Unreadable),
 }
 
-/// While one lives, the client is not silent. Pings end the transfers of a client that is gone.
+/// While one of these exists, the client does not count as silent. If the client is gone, unanswered pings end it.
 struct Transfer(Arc<ClientExchange>);
 
 impl Transfer {
@@ -67,7 +69,12 @@ impl ClientExchange {
         Self {
             bundle_digest: host.spec.bundle_digest.clone(),
             work_folder: host.work_folder.clone(),
-            state: Mutex::new(State { offer: None, verdict: None, active_at: Instant::now(), transfers: 0 }),
+            state: Mutex::new(State {
+                offer: None,
+                collection: None,
+                active_at: Instant::now(),
+                transfers: 0,
+            }),
             changed: Notify::new(),
         }
     }
@@ -91,11 +98,12 @@ impl ClientExchange {
 
     pub fn offer(&self, offer: Option<Arc<Offer>>) {
         let mut state = self.state();
-        (state.offer, state.verdict) = (offer, None);
+        state.offer = offer;
+        state.collection = None;
     }
 
-    pub fn take_verdict(&self) -> Option<Verdict> {
-        self.state().verdict.take()
+    pub fn take_collection(&self) -> Option<Collection> {
+        self.state().collection.take()
     }
 
     pub fn note_activity(&self) {
@@ -107,30 +115,33 @@ impl ClientExchange {
         if state.transfers > 0 { Duration::ZERO } else { state.active_at.elapsed() }
     }
 
-    fn judge(&self, ticket: &str, verdict: Verdict) -> Result<(), Status> {
+    fn end_collection(&self, ticket: &str, collection: Collection) -> Result<(), Status> {
         let mut state = self.state();
         state.offer_under(ticket)?;
-        state.verdict = Some(verdict);
+        state.collection = Some(collection);
         self.changed.notify_one();
         Ok(())
     }
 
+    /// A client that resumes has some chunks already, so those are skipped.
     async fn send_results(
         &self,
         offer: &Offer,
-        mut received: u64,
+        mut to_skip: u64,
         chunks: &mpsc::Sender<Result<proto::ResultChunk, Status>>,
     ) -> Result<(), Status> {
         for held in &offer.held {
             let mut reader = held.read(false);
-            let lost = |unreadable| {
-                self.judge(&offer.ticket, Verdict::Unreadable(unreadable)).err().unwrap_or_else(withdrawn)
-            };
-            while let Some(chunk) = reader.next().await.map_err(lost)? {
-                match received.checked_sub(1) {
-                    Some(rest) => received = rest,
-                    None => {
-                        chunks.send(Ok(chunk)).await.map_err(|_| Status::cancelled("the client has left"))?
+            loop {
+                match reader.next().await {
+                    Ok(None) => break,
+                    Ok(Some(_)) if to_skip > 0 => to_skip -= 1,
+                    Ok(Some(chunk)) => {
+                        chunks.send(Ok(chunk)).await.map_err(|_| Status::cancelled("the client has left"))?;
+                    }
+                    Err(unreadable) => {
+                        self.end_collection(&offer.ticket, Collection::Unreadable(unreadable))?;
+                        return Err(withdrawn());
                     }
                 }
             }
@@ -169,7 +180,8 @@ impl job_manager_server::JobManager for Service {
         request: Request<proto::Ticket>,
     ) -> Result<Response<Self::CollectStream>, Status> {
         let offer = self.0.state().offer_under(&request.get_ref().ticket)?;
-        let (transfer, (chunks, receiver)) = (Transfer::new(&self.0), mpsc::channel(4));
+        let transfer = Transfer::new(&self.0);
+        let (chunks, receiver) = mpsc::channel(4);
         tokio::spawn(async move {
             if let Err(error) = transfer.0.send_results(&offer, request.get_ref().received, &chunks).await {
                 _ = chunks.send(Err(error)).await;
@@ -182,7 +194,7 @@ impl job_manager_server::JobManager for Service {
         let proto::Ticket { ticket, is_reader, .. } = request.into_inner();
         let offer = self.0.state().offer_under(&ticket)?;
         if is_reader || !offer.needs_reader {
-            self.0.judge(&ticket, Verdict::Collected)?;
+            self.0.end_collection(&ticket, Collection::Done)?;
         }
         Ok(Response::new(proto::Empty {}))
     }

@@ -1,11 +1,12 @@
 //! The launcher's own engine. It runs a plan's stages with the scheduler, and prepares their results for the commit.
 
 mod attempts;
-pub(crate) mod driver;
+mod driver;
 mod handover;
 mod input_check;
 mod outputs;
 mod printed;
+mod receipts;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -13,6 +14,7 @@ use launcher_model::{JobState, Plan, StageStatus};
 use launcher_runtime::blocking::on_thread;
 use launcher_scheduler::{Policy, Scheduler};
 use launcher_storage::checkpoint;
+use xxhash_rust::xxh3::xxh3_64;
 
 use self::driver::Driver;
 use crate::{Ending, Engine, Fatal, Fleet, JobManager, Start, TaskLog};
@@ -73,4 +75,3 @@ fn recover_scheduler(job: &JobManager, fleet: &Fleet<'_>, plan: &Plan, plan_dige
     scheduler.recover(&recorded, &inventories);
     scheduler
 }
-use xxhash_rust::xxh3::xxh3_64;

@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use launcher_model::{ClientRequest, DraftStage, Plan, Settings, Wait, text};
-use launcher_rpc::{proto, transfer};
+use launcher_rpc::{TaskManagerClient, proto, transfer};
 use launcher_runtime::blocking::on_thread;
 use launcher_storage::{Stores, bundle};
 use tokio::time::Instant;
+use tonic::Status;
 
 use crate::fleet::Fleet;
 use crate::journal::Journal;
-use crate::{Connection, Fatal, JobManager, Package, Start};
+use crate::{Fatal, JobManager, Package, Start};
 
 pub async fn gather(job: &JobManager) -> Result<Start<'_>, Fatal> {
     let mut fleet = Fleet::new(job)?;
@@ -24,8 +25,9 @@ pub async fn gather(job: &JobManager) -> Result<Start<'_>, Fatal> {
     let (plan, plan_json) = match copy_plan(job, &mut fleet).await? {
         Some(json) => (serde_json::from_slice(&json)?, json),
         None => {
-            let (journal, settings, bundle) =
-                (job.journal.clone(), job.host.spec.settings.clone(), bundle.clone());
+            let journal = job.journal.clone();
+            let settings = job.host.spec.settings.clone();
+            let bundle = bundle.clone();
             let stores = job.host.stores.clone();
             on_thread(move || make_plan(&journal, &stores, &settings, &bundle)).await?
         }
@@ -33,27 +35,39 @@ pub async fn gather(job: &JobManager) -> Result<Start<'_>, Fatal> {
     Ok(Start { fleet, plan, package: Package { bundle, plan: plan_json, run } })
 }
 
-/// From the submission, else from a TaskManager, else from the client.
+/// Takes the bundle from the submission, or else from a TaskManager, or else from the client.
 async fn obtain_bundle(job: &JobManager, fleet: &mut Fleet<'_>, epoch: u32) -> Result<PathBuf, Fatal> {
     if let Some(bundle) = &job.host.bundle {
         return Ok(bundle.clone());
     }
-    let has_bundle =
-        |connection: &Connection| connection.inventory().is_some_and(|inventory| inventory.has_bundle);
-    let holders = fleet.connections().filter(|(_, connection)| has_bundle(connection));
-    for mut holder in holders.filter_map(|(_, connection)| connection.client()).collect::<Vec<_>>() {
-        let copied = async {
-            let chunks = holder.get_bundle(proto::Empty {}).await?.into_inner();
-            job.exchange.accept_bundle(&transfer::receive_file(chunks, &job.host.work_folder).await?)
-        };
-        match copied.await {
+    let holders: Vec<_> = fleet
+        .connections()
+        .filter(|(_, connection)| connection.inventory().is_some_and(|inventory| inventory.has_bundle))
+        .filter_map(|(_, connection)| connection.client())
+        .collect();
+    for holder in holders {
+        match copy_bundle(job, holder).await {
             Ok(()) => return Ok(job.exchange.bundle_file()),
             Err(error) => tracing::warn!("cannot copy the job's files from a TaskManager: {error}"),
         }
     }
+    await_bundle_from_client(job, fleet, epoch).await
+}
 
+async fn copy_bundle(job: &JobManager, mut holder: TaskManagerClient) -> Result<(), Status> {
+    let chunks = holder.get_bundle(proto::Empty {}).await?.into_inner();
+    let received = transfer::receive_file(chunks, &job.host.work_folder).await?;
+    job.exchange.accept_bundle(&received)
+}
+
+async fn await_bundle_from_client(
+    job: &JobManager,
+    fleet: &mut Fleet<'_>,
+    epoch: u32,
+) -> Result<PathBuf, Fatal> {
     job.journal.edit(|record| {
-        (record.request, record.holds_files) = (Some(ClientRequest::SendFiles { epoch }), false)
+        record.request = Some(ClientRequest::SendFiles { epoch });
+        record.holds_files = false;
     });
     job.journal.set_waiting(Some(Wait::ClientFiles));
     job.exchange.note_activity();
@@ -74,7 +88,8 @@ async fn obtain_bundle(job: &JobManager, fleet: &mut Fleet<'_>, epoch: u32) -> R
     Ok(job.exchange.bundle_file())
 }
 
-/// Input is listed once per job, so the plan that TaskManagers already work to comes first.
+/// A job's input must be listed only once, so a plan that TaskManagers already have is copied and not made again.
+/// The TaskManager with the most outputs is asked first.
 async fn copy_plan(job: &JobManager, fleet: &mut Fleet<'_>) -> Result<Option<Bytes>, Fatal> {
     let began = Instant::now();
     while began.elapsed() < job.host.spec.settings.heartbeat_timeout {

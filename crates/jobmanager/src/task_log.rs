@@ -10,12 +10,12 @@ use launcher_rpc::proto;
 
 use crate::archiver::Archiver;
 
-/// It writes JSON Lines, and keeps the last of them for the record.
+/// Writes tasks' lines as JSON Lines, and keeps the last of them for the record.
 pub struct TaskLog {
     store: Arc<dyn LogStore>,
     archiver: Arc<Archiver>,
     written: usize,
-    /// With each line's size as JSON.
+    /// Each line comes with its size as JSON.
     tail: VecDeque<(LogLine, usize)>,
     tail_bytes: usize,
 }
@@ -51,8 +51,10 @@ impl TaskLog {
         let size = line.to_json().len();
         self.tail.push_back((line, size));
         self.tail_bytes += size;
-        while self.tail_bytes > limits::KEPT_LOG_BYTES {
-            self.tail_bytes -= self.tail.pop_front().map_or(0, |(_, size)| size);
+        while self.tail_bytes > limits::KEPT_LOG_BYTES
+            && let Some((_, size)) = self.tail.pop_front()
+        {
+            self.tail_bytes -= size;
         }
     }
 

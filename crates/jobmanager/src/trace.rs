@@ -1,4 +1,4 @@
-//! The job's trace on its way out: to the target's log, to `history.dir`, and in part to the record.
+//! Writing the job's trace: to the target's log, to `history.dir`, and in part to the record.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::archiver::Archiver;
 
-/// For what the record gains at the job's very end.
+/// The profile leaves this much room for what is added to the record at the job's very end.
 const SPARE_RECORD_BYTES: usize = 80 << 10;
 
 pub struct Trace {
@@ -20,7 +20,7 @@ pub struct Trace {
 
 struct State {
     unsent: String,
-    sent: usize,
+    sent_bytes: usize,
     failures: usize,
     profile: Profile,
 }
@@ -31,7 +31,7 @@ impl Trace {
         Self {
             log,
             archiver,
-            state: Mutex::new(State { unsent: String::new(), sent: 0, failures: 0, profile }),
+            state: Mutex::new(State { unsent: String::new(), sent_bytes: 0, failures: 0, profile }),
         }
     }
 
@@ -39,17 +39,19 @@ impl Trace {
         self.state.lock()
     }
 
-    /// It waits for the next [`send`](Self::send), so that short tasks do not cost a write each.
-    pub fn add(&self, entry: TraceEvent) {
+    /// The event is written by the next [`send`](Self::send), so that short tasks do not cost a write each.
+    pub fn add(&self, event: TraceEvent) {
         let mut state = self.state();
-        let is_failure = matches!(entry, TraceEvent::Failure(_));
-        state.failures += usize::from(is_failure);
-        if state.sent < limits::LOG_BYTES_PER_JOB && !(is_failure && state.failures > limits::TRACED_FAILURES)
-        {
-            state.unsent += &entry.to_json();
+        let is_failure = matches!(event, TraceEvent::Failure(_));
+        if is_failure {
+            state.failures += 1;
+        }
+        let is_excess_failure = is_failure && state.failures > limits::TRACED_FAILURES;
+        if state.sent_bytes < limits::LOG_BYTES_PER_JOB && !is_excess_failure {
+            state.unsent += &event.to_json();
         }
         if !is_failure {
-            state.profile.add(entry);
+            state.profile.add(event);
         }
     }
 
@@ -57,7 +59,7 @@ impl Trace {
         let mut state = self.state();
         let lines = std::mem::take(&mut state.unsent);
         if !lines.is_empty() {
-            state.sent += lines.len();
+            state.sent_bytes += lines.len();
             self.log.append(&lines);
             self.archiver.append(Stream::Trace, &lines);
         }

@@ -1,5 +1,6 @@
 //! The connection to one TaskManager, made again whenever it breaks.
 
+use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +26,7 @@ pub struct Package {
     pub run: String,
 }
 
+/// What a link tells the fleet.
 pub enum Signal {
     Greeted(proto::Inventory),
     Ready(mpsc::Sender<proto::Order>),
@@ -34,8 +36,9 @@ pub enum Signal {
     Restored(proto::Attempt),
     WaitingFor(String),
     Broken,
-    /// Nothing has been heard for the heartbeat timeout; with the last error.
+    /// Nothing has been heard for the heartbeat timeout. The text is the last error.
     Silent(String),
+    /// The TaskManager has refused this JobManager, because it knows a later one.
     Superseded(String),
 }
 
@@ -50,19 +53,26 @@ pub struct Link {
     pub signals: mpsc::Sender<(TaskManagerId, Signal)>,
 }
 
+/// A session in which the TaskManager has answered the greeting.
+struct Greeted {
+    orders: mpsc::Sender<proto::Order>,
+    reports: Streaming<proto::Report>,
+    inventory: proto::Inventory,
+}
+
 impl Link {
     pub async fn run(mut self) {
         // A TaskManager that is just starting is worth asking often.
         let backoff = Backoff::eager(Duration::from_millis(10), Duration::from_millis(500));
-        let mut heard = Instant::now();
+        let mut heard_at = Instant::now();
         loop {
             let error = match self.greet().await {
-                Ok((orders, reports, inventory)) => {
-                    let mut worked = false;
-                    let Err(error) = self.converse(orders, reports, inventory, &mut heard, &mut worked).await;
+                Ok(session) => {
+                    let mut has_reported = false;
+                    let Err(error) = self.run_session(session, &mut heard_at, &mut has_reported).await;
                     self.signal(Signal::Broken).await;
-                    // One more try comes before any verdict: it may be this process that stood still.
-                    if worked {
+                    // It may be this process that stood still, so a TaskManager that has worked gets one more try.
+                    if has_reported {
                         continue;
                     }
                     error
@@ -73,43 +83,41 @@ impl Link {
             if error.code() == Code::FailedPrecondition {
                 return self.signal(Signal::Superseded(cause)).await;
             }
-            if heard.elapsed() >= self.settings.heartbeat_timeout {
+            if heard_at.elapsed() >= self.settings.heartbeat_timeout {
                 self.signal(Signal::Silent(cause)).await;
             }
-            tokio::time::sleep(backoff.pause_after(heard.elapsed())).await;
+            tokio::time::sleep(backoff.pause_after(heard_at.elapsed())).await;
         }
     }
 
-    async fn greet(
-        &mut self,
-    ) -> Result<(mpsc::Sender<proto::Order>, Streaming<proto::Report>, proto::Inventory), Status> {
+    async fn greet(&mut self) -> Result<Greeted, Status> {
         let (orders, outgoing) =
             mpsc::channel(QUEUED_ORDERS + MAX_MESSAGE_BYTES / PLAN_PIECE_BYTES + 4 * self.slots as usize);
         _ = orders.try_send(order::Kind::Hello(self.hello.clone()).into());
         let greeting = async {
             let mut reports = self.client.session(ReceiverStream::new(outgoing)).await?.into_inner();
             match reports.message().await?.and_then(|report| report.kind) {
-                Some(report::Kind::Inventory(inventory)) => Ok((orders, reports, inventory)),
+                Some(report::Kind::Inventory(inventory)) => Ok(Greeted { orders, reports, inventory }),
                 _ => Err(Status::internal("it sent no inventory")),
             }
         };
         timeout(self.settings.heartbeat_timeout / 2, greeting).await.unwrap_or_else(|_| Err(no_answer()))
     }
 
-    async fn converse(
+    /// Makes the TaskManager ready, and then passes its reports on until the session breaks.
+    async fn run_session(
         &mut self,
-        orders: mpsc::Sender<proto::Order>,
-        mut reports: Streaming<proto::Report>,
-        inventory: proto::Inventory,
-        heard: &mut Instant,
-        worked: &mut bool,
-    ) -> Result<std::convert::Infallible, Status> {
+        Greeted { orders, mut reports, inventory }: Greeted,
+        heard_at: &mut Instant,
+        has_reported: &mut bool,
+    ) -> Result<Infallible, Status> {
         let has_bundle = inventory.has_bundle;
         self.signal(Signal::Greeted(inventory)).await;
         let waiting_since = Instant::now();
         let package = self.package.wait_for(Option::is_some).await.ok().and_then(|package| package.clone());
         let package = package.ok_or_else(|| Status::cancelled("the job is over"))?;
-        *heard += waiting_since.elapsed();
+        // The wait for the package is not the TaskManager's silence.
+        *heard_at += waiting_since.elapsed();
         if !has_bundle {
             self.client.put_bundle(transfer::read_file(&package.bundle).await?).await?;
         }
@@ -143,7 +151,8 @@ impl Link {
                     return Err(Status::aborted("it closed the connection"));
                 }
             }
-            (*heard, *worked) = (Instant::now(), true);
+            *heard_at = Instant::now();
+            *has_reported = true;
         }
     }
 

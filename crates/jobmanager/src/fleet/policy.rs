@@ -1,6 +1,6 @@
 //! Which TaskManagers a job should have, as a state machine: events and the time go in, and actions come out.
 //!
-//! This file follows each member through its life. `scaling` decides how many there are, and `starvation` decides
+//! This file follows each member from its start to its removal. `scaling` decides how many there are, and `starvation` decides
 //! when the job cannot get any.
 
 mod member;
@@ -16,7 +16,7 @@ use launcher_model::{JobId, PoolId, Settings, text};
 use launcher_platform::{Exhausted, Instance, InstanceState, StartError};
 use launcher_scheduler::TaskManagerId;
 
-use self::member::{Life, Member};
+use self::member::{Member, MemberState};
 
 /// The pause before the platform is asked again for a TaskManager that it could not start yet.
 const START_RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -37,7 +37,7 @@ pub enum Event {
     /// Nothing has been heard from it for the heartbeat timeout. The text is the last error.
     Silent(TaskManagerId, String),
     AttemptEnded(TaskManagerId),
-    /// The job has got on, as when a task has finished.
+    /// The job has made progress, as when a task has finished.
     Progress,
     Tick,
 }
@@ -141,9 +141,9 @@ impl FleetPolicy {
             Event::Listed(instances) => self.on_listed(instances),
             Event::ListFailed(error) => self.list_error = Some(error),
             Event::StartAnswered(id, answer) => self.on_start_answered(id, answer),
-            Event::Greeted(id) => self.set_life(id, Life::Greeted),
+            Event::Greeted(id) => self.set_state(id, MemberState::Greeted),
             Event::Ready(id) => self.on_ready(id),
-            Event::Disconnected(id) => self.set_life(id, Life::Disconnected),
+            Event::Disconnected(id) => self.set_state(id, MemberState::Disconnected),
             Event::Silent(id, error) => self.on_silent(id, &error),
             Event::AttemptEnded(id) => {
                 if let Some(member) = self.members.get_mut(&id) {
@@ -170,7 +170,9 @@ impl FleetPolicy {
 
     /// Whether some TaskManager may hold work that it has not told of yet.
     pub fn awaits_inventory(&self) -> bool {
-        self.members.values().any(|member| matches!(member.life, Life::Running { .. } | Life::Disconnected))
+        self.members
+            .values()
+            .any(|member| matches!(member.state, MemberState::Running { .. } | MemberState::Disconnected))
     }
 
     fn on_listed(&mut self, instances: Vec<Instance>) {
@@ -198,7 +200,7 @@ impl FleetPolicy {
         let mut unlisted: Vec<_> = unlisted.into_values().collect();
         unlisted.sort();
         for id in unlisted {
-            if !matches!(self.members[&id].life, Life::Requested { .. }) {
+            if !matches!(self.members[&id].state, MemberState::Requested { .. }) {
                 self.lose(id, "it was deleted", None);
             }
         }
@@ -207,17 +209,18 @@ impl FleetPolicy {
     fn on_instance(&mut self, id: TaskManagerId, instance: Instance) {
         let Some(member) = self.members.get_mut(&id) else { return };
         member.host = instance.host;
-        let has_started = !matches!(member.life, Life::Requested { .. } | Life::Starting { .. });
+        let has_started =
+            !matches!(member.state, MemberState::Requested { .. } | MemberState::Starting { .. });
         match instance.state {
             InstanceState::Ended { cause, exhausted } => return self.lose(id, &cause, exhausted),
             // A TaskManager can answer before its platform knows that it runs.
             _ if has_started => {}
-            InstanceState::Starting { obstacle } => member.life = Life::Starting { obstacle },
-            InstanceState::Running => member.life = Life::Running { since: self.now },
+            InstanceState::Starting { obstacle } => member.state = MemberState::Starting { obstacle },
+            InstanceState::Running => member.state = MemberState::Running { since: self.now },
         }
         if let Some(address) = instance.address
             && member.address.as_ref() != Some(&address)
-            && !member.life.has_answered()
+            && !member.state.has_answered()
         {
             member.address = Some(address.clone());
             self.actions.push_back(Action::Dial { id, address, pool: member.pool });
@@ -226,12 +229,12 @@ impl FleetPolicy {
 
     fn on_start_answered(&mut self, id: TaskManagerId, answer: Result<(), StartError>) {
         let Some(member) = self.members.get_mut(&id) else { return };
-        match (answer, &mut member.life) {
+        match (answer, &mut member.state) {
             (Err(StartError::Refused(cause)), _) => {
                 self.fail_job(format!("cannot start a TaskManager: {cause}"))
             }
-            (Ok(()), Life::Requested { accepted_at, .. }) => *accepted_at = Some(self.now),
-            (Err(StartError::Delayed(cause)), Life::Requested { obstacle, .. }) => {
+            (Ok(()), MemberState::Requested { accepted_at, .. }) => *accepted_at = Some(self.now),
+            (Err(StartError::Delayed(cause)), MemberState::Requested { obstacle, .. }) => {
                 *obstacle = Some(cause);
                 self.request_start(id, START_RETRY_PAUSE);
             }
@@ -242,7 +245,7 @@ impl FleetPolicy {
 
     fn on_ready(&mut self, id: TaskManagerId) {
         let Some(member) = self.members.get_mut(&id) else { return };
-        member.life = Life::Ready;
+        member.state = MemberState::Ready;
         member.busy_at = self.now;
         if !member.has_worked {
             member.has_worked = true;
@@ -254,20 +257,20 @@ impl FleetPolicy {
     fn on_silent(&mut self, id: TaskManagerId, error: &str) {
         let Some(member) = self.members.get(&id) else { return };
         let timeout = self.settings.heartbeat_timeout;
-        let is_lost = match member.life {
+        let is_lost = match member.state {
             // Its address can be known long before its process runs.
-            Life::Requested { .. } | Life::Starting { .. } => false,
-            Life::Running { since } => self.now - since >= timeout,
-            Life::Greeted | Life::Ready | Life::Disconnected => true,
+            MemberState::Requested { .. } | MemberState::Starting { .. } => false,
+            MemberState::Running { since } => self.now - since >= timeout,
+            MemberState::Greeted | MemberState::Ready | MemberState::Disconnected => true,
         };
         if is_lost {
             self.lose(id, &format!("it gave no heartbeat for {}: {error}", text::duration(timeout)), None);
         }
     }
 
-    fn set_life(&mut self, id: TaskManagerId, life: Life) {
+    fn set_state(&mut self, id: TaskManagerId, state: MemberState) {
         if let Some(member) = self.members.get_mut(&id) {
-            member.life = life;
+            member.state = state;
         }
     }
 

@@ -1,65 +1,76 @@
 //! Follows each attempt for the trace and the metrics. Nothing here affects scheduling.
+//!
+//! An attempt may wait in line at its TaskManager. It then starts when another attempt there gives up its slot.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use launcher_history::{Attempt, Edge, Outcome, TraceEvent};
-use launcher_model::{AttemptId, Plan, RunningAttempt, StageId, Usage, limits, text};
+use launcher_model::{AttemptId, Inventory, Plan, RunningAttempt, Stage, StageId, Usage, limits, text};
 use launcher_rpc::proto;
 use launcher_scheduler::{Input, Scheduler, TaskManagerId};
 
+use super::receipts::receipts;
 use crate::JobManager;
 use crate::fleet::Fleet;
 
-/// An attempt that ends sooner takes one line of the trace, and not two.
-const BRIEF: Duration = Duration::from_millis(200);
+/// An attempt's start is traced only once it has run this long, so a short attempt takes one line and not two.
+const TRACE_START_AFTER: Duration = Duration::from_millis(200);
 /// In a stage with more tasks, the names of their inputs would be most of the trace.
-const TASKS_WITH_INPUT: u32 = 1_000;
+const MAX_TASKS_WITH_INPUT: u32 = 1_000;
 
 pub struct Attempts<'a> {
     job: &'a JobManager,
     running: HashMap<AttemptId, Running>,
-    /// Those of them that wait in line.
+    /// Those of the running attempts that still wait in line.
     waiting: BTreeSet<(TaskManagerId, AttemptId)>,
-    stages: Vec<Stage>,
+    stages: Vec<StageStats>,
 }
 
 struct Running {
-    entry: Attempt,
+    /// What the trace will say about it.
+    attempt: Attempt,
     stage: StageId,
     task_manager: TaskManagerId,
-    is_traced: bool,
+    is_start_traced: bool,
     is_killed: bool,
-    /// In a line, reports come in batches, so only the TaskManager knows how long it took.
-    is_from_line: bool,
-    ran: Option<Duration>,
+    /// Attempts that waited in line are reported in batches, so only the TaskManager knows how long they took.
+    has_waited: bool,
+    /// How long it ran, by the TaskManager's clock.
+    reported_duration: Option<Duration>,
 }
 
 #[derive(Default)]
-struct Stage {
+struct StageStats {
     /// The stage that users know by its name.
     owner: StageId,
     is_helper: bool,
     slowest: Duration,
-    /// Of its finished tasks, at that version of its outputs.
-    usage: (Option<u64>, Usage),
+    /// The sum over its finished tasks.
+    finished_usage: Usage,
+    /// The version of the stage's outputs for which that sum was made.
+    summed_version: Option<u64>,
 }
 
 impl<'a> Attempts<'a> {
     pub fn new(job: &'a JobManager, plan: &Plan) -> Self {
-        // Hidden stages come last, so the first of each name has the id that users know.
         let mut owners = HashMap::new();
-        let stage = |(id, stage): (StageId, &launcher_model::Stage)| Stage {
-            owner: *owners.entry(stage.name.clone()).or_insert(id),
-            is_helper: plan.shown_id(id).is_none(),
-            ..Stage::default()
-        };
-        let stages: Vec<_> = plan.stages.iter().enumerate().map(stage).collect();
-        for (reader, _) in plan.stages.iter().zip(&stages).filter(|(_, stage)| !stage.is_helper) {
-            for input in &reader.inputs {
-                let (from, to) = (plan.stages[input.parent].name.clone(), reader.name.clone());
-                job.trace.add(TraceEvent::Edge(Edge { from, to, exchange: input.exchange }));
+        let mut stages = Vec::new();
+        for (id, stage) in plan.stages.iter().enumerate() {
+            // Hidden stages come last, so the first of each name has the id that users know.
+            let owner = *owners.entry(&stage.name).or_insert(id);
+            let is_helper = plan.shown_id(id).is_none();
+            stages.push(StageStats { owner, is_helper, ..StageStats::default() });
+            if is_helper {
+                continue;
+            }
+            for input in &stage.inputs {
+                job.trace.add(TraceEvent::Edge(Edge {
+                    from: plan.stages[input.parent].name.clone(),
+                    to: stage.name.clone(),
+                    exchange: input.exchange,
+                }));
             }
         }
         Self { job, running: HashMap::new(), waiting: BTreeSet::new(), stages }
@@ -74,17 +85,16 @@ impl<'a> Attempts<'a> {
         fleet: &Fleet<'_>,
     ) {
         let RunningAttempt { attempt: id, stage, task, number, .. } = attempt;
-        let (Some(planned), Some(member)) = (plan.stages.get(stage), fleet.connection(task_manager)) else {
-            return;
-        };
-        let entry = Attempt {
+        let Some(planned) = plan.stages.get(stage) else { return };
+        let Some(connection) = fleet.connection(task_manager) else { return };
+        let attempt = Attempt {
             id,
             stage: planned.name.clone(),
             helper: self.stages[stage].is_helper,
             task,
             attempt: number,
-            task_manager: member.name.clone(),
-            input: (planned.tasks <= TASKS_WITH_INPUT).then(|| input_of(planned, task)).flatten(),
+            task_manager: connection.name.clone(),
+            input: if planned.tasks <= MAX_TASKS_WITH_INPUT { input_of(planned, task) } else { None },
             start: Timestamp::now(),
             end: None,
             outcome: Outcome::Running,
@@ -92,29 +102,33 @@ impl<'a> Attempts<'a> {
             usage: Usage::default(),
         };
         self.running.entry(id).or_insert(Running {
-            entry,
+            attempt,
             stage,
             task_manager,
-            is_traced: false,
+            is_start_traced: false,
             is_killed: false,
-            is_from_line: waits,
-            ran: None,
+            has_waited: waits,
+            reported_duration: None,
         });
-        self.waiting.extend(waits.then_some((task_manager, id)));
-    }
-
-    pub fn kill(&mut self, attempt: AttemptId) {
-        self.running.entry(attempt).and_modify(|running| running.is_killed = true);
-    }
-
-    pub fn advance(&mut self, proto::Progress { attempt, usage, preparing_ms, ran_ns }: proto::Progress) {
-        if let Some(Running { entry, ran, .. }) = self.running.get_mut(&AttemptId(attempt)) {
-            (entry.usage, entry.preparing_ms) = (usage.unwrap_or_default().into(), preparing_ms);
-            *ran = (ran_ns > 0).then(|| Duration::from_nanos(ran_ns));
+        if waits {
+            self.waiting.insert((task_manager, id));
         }
     }
 
-    /// Before the scheduler hears of it.
+    pub fn kill(&mut self, id: AttemptId) {
+        if let Some(running) = self.running.get_mut(&id) {
+            running.is_killed = true;
+        }
+    }
+
+    pub fn advance(&mut self, proto::Progress { attempt, usage, preparing_ms, ran_ns }: proto::Progress) {
+        let Some(running) = self.running.get_mut(&AttemptId(attempt)) else { return };
+        running.attempt.usage = usage.unwrap_or_default().into();
+        running.attempt.preparing_ms = preparing_ms;
+        running.reported_duration = if ran_ns > 0 { Some(Duration::from_nanos(ran_ns)) } else { None };
+    }
+
+    /// This must see each input before the scheduler does, since the scheduler may answer with new attempts.
     pub fn observe(&mut self, input: &Input, plan: &Plan, fleet: &Fleet<'_>) {
         match input {
             Input::AttemptEnded { attempt, outcome } => {
@@ -129,30 +143,54 @@ impl<'a> Attempts<'a> {
                 self.end(*attempt, outcome, plan);
             }
             Input::TaskManagerLost { task_manager, blame } => {
-                let line: Vec<_> = self.line_of(*task_manager).collect();
-                let outcome =
-                    if blame.is_some() && line.is_empty() { Outcome::Failed } else { Outcome::Lost };
-                line.into_iter().for_each(|id| self.forget(id));
-                self.on_task_manager(*task_manager).into_iter().for_each(|id| self.end(id, outcome, plan));
+                self.on_lost(*task_manager, blame.is_some(), plan)
             }
             Input::TaskManagerReady { task_manager, inventory, .. } => {
-                let mut unreported = self.on_task_manager(*task_manager);
-                for &running in &inventory.running {
-                    unreported.remove(&running.attempt);
-                    self.start(running, *task_manager, false, plan, fleet);
-                }
-                for receipt in inventory.outputs.iter().filter(|receipt| unreported.remove(&receipt.attempt))
-                {
-                    self.running.entry(receipt.attempt).and_modify(|it| it.entry.usage = receipt.usage);
-                    self.end(receipt.attempt, Outcome::Succeeded, plan);
-                }
-                unreported.into_iter().for_each(|id| self.end(id, Outcome::Lost, plan));
+                self.reconcile(*task_manager, inventory, plan, fleet);
             }
             Input::TaskManagerUnreachable { .. } | Input::OutputUnreadable { .. } | Input::Tick => {}
         }
     }
 
-    fn on_task_manager(&self, task_manager: TaskManagerId) -> HashSet<AttemptId> {
+    fn on_lost(&mut self, task_manager: TaskManagerId, are_tasks_blamed: bool, plan: &Plan) {
+        let line: Vec<_> = self.line_of(task_manager).collect();
+        // With attempts in line, it is not known which ones were running, so none counts as failed.
+        let outcome = if are_tasks_blamed && line.is_empty() { Outcome::Failed } else { Outcome::Lost };
+        for id in line {
+            self.forget(id);
+        }
+        for id in self.running_on(task_manager) {
+            self.end(id, outcome, plan);
+        }
+    }
+
+    /// Catches up with what happened on a TaskManager while there was no session.
+    fn reconcile(
+        &mut self,
+        task_manager: TaskManagerId,
+        inventory: &Inventory,
+        plan: &Plan,
+        fleet: &Fleet<'_>,
+    ) {
+        let mut unreported = self.running_on(task_manager);
+        for &running in &inventory.running {
+            unreported.remove(&running.attempt);
+            self.start(running, task_manager, false, plan, fleet);
+        }
+        for receipt in &inventory.outputs {
+            if unreported.remove(&receipt.attempt)
+                && let Some(running) = self.running.get_mut(&receipt.attempt)
+            {
+                running.attempt.usage = receipt.usage;
+                self.end(receipt.attempt, Outcome::Succeeded, plan);
+            }
+        }
+        for id in unreported {
+            self.end(id, Outcome::Lost, plan);
+        }
+    }
+
+    fn running_on(&self, task_manager: TaskManagerId) -> HashSet<AttemptId> {
         self.running
             .iter()
             .filter(|(_, running)| running.task_manager == task_manager)
@@ -166,84 +204,116 @@ impl<'a> Attempts<'a> {
             .map(|&(_, id)| id)
     }
 
-    /// One that never started has no place in the trace.
+    /// Drops an attempt that never started, and so has no place in the trace.
     fn forget(&mut self, id: AttemptId) {
-        self.running.remove(&id).inspect(|running| _ = self.waiting.remove(&(running.task_manager, id)));
+        if let Some(running) = self.running.remove(&id) {
+            self.waiting.remove(&(running.task_manager, id));
+        }
     }
 
-    /// Gives the attempt's slot to the next in line, and returns when that was.
-    fn vacate(&mut self, id: AttemptId, ended: &Running) -> Timestamp {
+    /// Gives the attempt's slot to the next in line, and returns the time at which the attempt ended.
+    fn release_slot(&mut self, id: AttemptId, ended: &Running) -> Timestamp {
         let was_waiting = self.waiting.remove(&(ended.task_manager, id));
-        let next = self.line_of(ended.task_manager).next().filter(|_| !was_waiting);
-        let (now, ran) = (Timestamp::now(), ended.ran.filter(|_| ended.is_from_line || next.is_some()));
-        let end = ran.and_then(|ran| ended.entry.start.checked_add(ran).ok()).map_or(now, |end| end.min(now));
+        let next = if was_waiting { None } else { self.line_of(ended.task_manager).next() };
+        let mut end = Timestamp::now();
+        let may_be_reported_late = ended.has_waited || next.is_some();
+        if may_be_reported_late
+            && let Some(duration) = ended.reported_duration
+            && let Ok(reported_end) = ended.attempt.start.checked_add(duration)
+        {
+            end = end.min(reported_end);
+        }
         if let Some(next) = next {
             self.waiting.remove(&(ended.task_manager, next));
-            self.running.entry(next).and_modify(|next| next.entry.start = next.entry.start.max(end));
+            if let Some(next) = self.running.get_mut(&next) {
+                next.attempt.start = next.attempt.start.max(end);
+            }
         }
         end
     }
 
     fn end(&mut self, id: AttemptId, outcome: Outcome, plan: &Plan) {
         let Some(running) = self.running.remove(&id) else { return };
-        let end = self.vacate(id, &running);
-        let Running { mut entry, stage, is_killed, .. } = running;
-        (entry.end, entry.outcome) = (Some(end), if is_killed { Outcome::Stopped } else { outcome });
-        let duration = entry.duration(end);
-        if entry.outcome == Outcome::Succeeded && !entry.helper {
-            self.job.metrics.count_task(&entry.stage, duration);
+        let end = self.release_slot(id, &running);
+        let Running { mut attempt, stage, is_killed, .. } = running;
+        attempt.end = Some(end);
+        attempt.outcome = if is_killed { Outcome::Stopped } else { outcome };
+        let duration = attempt.duration(end);
+        if attempt.outcome == Outcome::Succeeded && !attempt.helper {
+            self.job.metrics.count_task(&attempt.stage, duration);
+            // Even in a stage with very many tasks, the trace names the input of the slowest.
             if duration > self.stages[stage].slowest {
-                (self.stages[stage].slowest, entry.input) =
-                    (duration, input_of(&plan.stages[stage], entry.task));
+                self.stages[stage].slowest = duration;
+                attempt.input = input_of(&plan.stages[stage], attempt.task);
             }
         }
-        tracing::debug!(stage = entry.stage, task = entry.task, attempt = entry.attempt, outcome = ?entry.outcome, "an attempt has ended");
-        self.job.trace.add(TraceEvent::Attempt(entry));
+        tracing::debug!(
+            stage = attempt.stage,
+            task = attempt.task,
+            attempt = attempt.attempt,
+            outcome = ?attempt.outcome,
+            "an attempt has ended"
+        );
+        self.job.trace.add(TraceEvent::Attempt(attempt));
     }
 
+    /// Traces the start of each attempt that has been running for a while.
     pub fn trace_lasting(&mut self) {
-        self.trace_running(BRIEF);
+        self.trace_running(TRACE_START_AFTER);
     }
 
     fn trace_running(&mut self, older_than: Duration) {
         let now = Timestamp::now();
-        let started =
-            self.running.values_mut().filter(|it| !self.waiting.contains(&(it.task_manager, it.entry.id)));
-        for running in started.filter(|it| !it.is_traced && it.entry.duration(now) >= older_than) {
-            running.is_traced = true;
-            self.job.trace.add(TraceEvent::Attempt(running.entry.clone()));
+        for (&id, running) in &mut self.running {
+            if running.is_start_traced || self.waiting.contains(&(running.task_manager, id)) {
+                continue;
+            }
+            if running.attempt.duration(now) >= older_than {
+                running.is_start_traced = true;
+                self.job.trace.add(TraceEvent::Attempt(running.attempt.clone()));
+            }
         }
     }
 
     /// What the stage's finished tasks had written when [`usage`](Self::usage) was last called.
     pub fn finished_bytes(&self, stage: StageId) -> u64 {
-        self.stages[stage].usage.1.bytes_out
+        self.stages[stage].finished_usage.bytes_out
     }
 
-    /// For each stage that users know: its finished tasks, and what the others have done so far.
+    /// For each stage that users know, this sums its finished tasks and what its running tasks have done so far.
     pub fn usage(&mut self, plan: &Plan, scheduler: &Scheduler) -> Vec<Usage> {
+        let mut sums = vec![Usage::default(); self.stages.iter().filter(|stage| !stage.is_helper).count()];
         for (id, stage) in self.stages.iter_mut().enumerate() {
             let version = Some(scheduler.outputs_version(id));
-            if stage.usage.0 != version {
-                let receipts = (0..plan.stages[id].tasks).filter_map(|task| scheduler.output(id, task));
-                stage.usage =
-                    (version, receipts.fold(Usage::default(), |sum, (receipt, _)| sum + receipt.usage));
+            if stage.summed_version != version {
+                stage.summed_version = version;
+                stage.finished_usage =
+                    receipts(plan, scheduler, id).fold(Usage::default(), |sum, receipt| sum + receipt.usage);
+            }
+            stage.add_to_owner(&mut sums, stage.finished_usage);
+        }
+        // A task counts once, even if it has two attempts.
+        let mut counted = HashSet::new();
+        for running in self.running.values() {
+            let task = running.attempt.task;
+            if running.is_killed || scheduler.output(running.stage, task).is_some() {
+                continue;
+            }
+            if counted.insert((running.stage, task)) {
+                self.stages[running.stage].add_to_owner(&mut sums, running.attempt.usage);
             }
         }
-        let mut counted = HashSet::new();
-        let under_way = self.running.values().filter(|it| {
-            !it.is_killed
-                && scheduler.output(it.stage, it.entry.task).is_none()
-                && counted.insert((it.stage, it.entry.task))
-        });
-        let finished = self.stages.iter().map(|stage| (stage, stage.usage.1));
-        let mut sums = vec![Usage::default(); self.stages.iter().filter(|stage| !stage.is_helper).count()];
-        for (stage, usage) in finished.chain(under_way.map(|it| (&self.stages[it.stage], it.entry.usage))) {
-            // A helper passes on records that are counted already.
-            let spill = Usage { bytes_spilled: usage.bytes_spilled, ..Usage::default() };
-            sums[stage.owner] = sums[stage.owner] + if stage.is_helper { spill } else { usage };
-        }
         sums
+    }
+}
+
+impl StageStats {
+    fn add_to_owner(&self, sums: &mut [Usage], mut usage: Usage) {
+        // A helper passes on records that are counted already, so only what it spills is new.
+        if self.is_helper {
+            usage = Usage { bytes_spilled: usage.bytes_spilled, ..Usage::default() };
+        }
+        sums[self.owner] = sums[self.owner] + usage;
     }
 }
 
@@ -255,6 +325,7 @@ impl Drop for Attempts<'_> {
     }
 }
 
-fn input_of(stage: &launcher_model::Stage, task: u32) -> Option<String> {
-    Some(text::head(&text::fit_to_show(&stage.source.describe(task)?), limits::EVENT_TEXT_BYTES))
+fn input_of(stage: &Stage, task: u32) -> Option<String> {
+    let input = stage.source.describe(task)?;
+    Some(text::head(&text::fit_to_show(&input), limits::EVENT_TEXT_BYTES))
 }

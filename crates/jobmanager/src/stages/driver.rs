@@ -1,29 +1,29 @@
 //! Feeds the scheduler with events and the time, and carries out its actions.
 
+mod recording;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::time::Duration;
 
-use jiff::Timestamp;
-use launcher_history::TraceEvent;
-use launcher_model::{
-    Event, Exchange, Failure, Plan, Receipt, Record, Sink, StageId, StageState, Wait, limits,
-};
+use launcher_model::{Exchange, Plan, Receipt, Sink, StageId, Wait, limits};
 use launcher_rpc::proto::{self, order};
-use launcher_scheduler::{Action, FailureCause, Input, Launch, Notice, Scheduler, TaskManagerId};
+use launcher_scheduler::{Action, Input, Launch, Scheduler, TaskManagerId};
 use tokio::time::Instant;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::attempts::Attempts;
+use super::input_check::InputCheck;
 use super::printed;
+use super::receipts::receipts;
 use crate::fleet::{Fleet, FleetEvent};
 use crate::results::HeldStage;
-use crate::stages::attempts::Attempts;
-use crate::stages::input_check::InputCheck;
 use crate::task_log::TaskLog;
 use crate::{Fatal, JobManager};
 
-/// Task counts are stored this many times less often than events may be.
-const PROGRESS_PER_WRITE: u32 = 10;
+/// Task counts change all the time, so they are stored only once in this many of the record's write intervals.
+const WRITE_INTERVALS_PER_COUNT: u32 = 10;
+/// A pause that lasts longer than this is explained to the user.
 const UNEXPLAINED_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Driver<'a> {
@@ -31,7 +31,7 @@ pub struct Driver<'a> {
     pub plan: Plan,
     pub scheduler: Scheduler,
     pub fleet: Fleet<'a>,
-    pub input_check: InputCheck,
+    input_check: InputCheck,
     log: &'a mut TaskLog,
     attempts: Attempts<'a>,
     started: Instant,
@@ -42,7 +42,7 @@ pub struct Driver<'a> {
     restored: HashMap<StageId, BTreeSet<u32>>,
     /// The stages that another takes by `rebalance`.
     rebalanced: BTreeSet<StageId>,
-    /// Once finished tasks have printed so much, it is worth finding out whether that can still be kept.
+    /// Once finished tasks have printed this many bytes, they are compressed to see whether they can still be kept.
     next_printed_trial: u64,
 }
 
@@ -54,7 +54,7 @@ impl<'a> Driver<'a> {
         fleet: Fleet<'a>,
         log: &'a mut TaskLog,
     ) -> Self {
-        let (started, hidden_work, restored) = (Instant::now(), BTreeMap::new(), HashMap::new());
+        let started = Instant::now();
         let attempts = Attempts::new(job, &plan);
         let inputs = plan.stages.iter().flat_map(|stage| &stage.inputs);
         let rebalanced =
@@ -69,8 +69,8 @@ impl<'a> Driver<'a> {
             attempts,
             started,
             counted_at: started,
-            hidden_work,
-            restored,
+            hidden_work: BTreeMap::new(),
+            restored: HashMap::new(),
             rebalanced,
             next_printed_trial: printed::compressed_limit(job),
         }
@@ -86,7 +86,7 @@ impl<'a> Driver<'a> {
             if self.input_check.is_due {
                 self.check_input().await?;
             }
-            if self.counted_at.elapsed() >= self.job.journal.write_interval() * PROGRESS_PER_WRITE {
+            if self.counted_at.elapsed() >= self.job.journal.write_interval() * WRITE_INTERVALS_PER_COUNT {
                 self.store_counts();
                 self.check_printed().await?;
             }
@@ -96,9 +96,17 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    /// Of the stage's finished tasks.
+    /// The receipts of the stage's finished tasks.
     pub fn receipts(&self, stage: StageId) -> impl Iterator<Item = &Receipt> {
-        (0..self.plan.stages[stage].tasks).filter_map(move |task| Some(self.scheduler.output(stage, task)?.0))
+        receipts(&self.plan, &self.scheduler, stage)
+    }
+
+    pub fn held_stage(&self, stage: StageId) -> HeldStage {
+        HeldStage::locate(stage, &self.plan, &self.scheduler, &self.fleet)
+    }
+
+    pub async fn check_input(&mut self) -> Result<(), Fatal> {
+        self.input_check.run(self.job, &self.plan, &self.scheduler).await
     }
 
     /// Fails the job as soon as it is clear that nobody would get what it prints.
@@ -119,15 +127,15 @@ impl<'a> Driver<'a> {
         }
         if finished_bytes > self.next_printed_trial {
             self.next_printed_trial = finished_bytes + finished_bytes / 2;
-            let held: Vec<_> = printing.iter().map(|&id| HeldStage::locate(self, id)).collect();
-            if let Some(obstacle) = printed::try_out(self.job, &held).await {
+            let held: Vec<_> = printing.iter().map(|&id| self.held_stage(id)).collect();
+            if let Some(obstacle) = printed::find_obstacle(self.job, &held).await {
                 return Err(printed::undeliverable(&obstacle));
             }
         }
         Ok(())
     }
 
-    /// After a takeover the job can be complete before its TaskManagers are ready.
+    /// Whether a TaskManager that holds output is not ready yet. After a takeover, that can be so in a complete job.
     fn awaits_holder(&self) -> bool {
         let mut inventories = self.fleet.connections().filter_map(|(_, connection)| connection.inventory());
         inventories.any(|inventory| !inventory.outputs.is_empty())
@@ -187,9 +195,10 @@ impl<'a> Driver<'a> {
     }
 
     fn scale(&mut self) -> Result<(), Fatal> {
-        let released = self.fleet.scale(&self.scheduler);
-        released
-            .map_or(Ok(()), |task_manager| self.handle(Input::TaskManagerLost { task_manager, blame: None }))
+        if let Some(task_manager) = self.fleet.scale(&self.scheduler) {
+            self.handle(Input::TaskManagerLost { task_manager, blame: None })?;
+        }
+        Ok(())
     }
 
     pub fn handle(&mut self, input: Input) -> Result<(), Fatal> {
@@ -225,6 +234,7 @@ impl<'a> Driver<'a> {
         }
     }
 
+    /// Orders an attempt, after telling the TaskManager whatever it does not yet know about where the input is.
     fn launch(&mut self, Launch { task_manager, attempt, waits }: Launch) {
         self.attempts.start(attempt, task_manager, waits, &self.plan, &self.fleet);
         let mut forwarded = Vec::new();
@@ -272,81 +282,5 @@ impl<'a> Driver<'a> {
             }
         }
         locations
-    }
-
-    fn on_notice(&mut self, notice: Notice) -> Result<(), Fatal> {
-        match notice {
-            Notice::TaskFinished { .. } => self.fleet.note_progress(),
-            Notice::Stage { stage, state, attempt } => {
-                self.input_check.is_due |=
-                    state == StageState::Finished && self.plan.stages[stage].source.files().is_some();
-                let Some(shown) = self.plan.shown_id(stage) else {
-                    self.hidden_work.remove(&stage);
-                    self.hidden_work.extend((state == StageState::Running).then(|| (stage, Instant::now())));
-                    return Ok(());
-                };
-                if state == StageState::Finished
-                    && let Some(tasks) = self.restored.remove(&stage)
-                {
-                    let (stage, tasks) = (self.plan.stages[stage].name.clone(), tasks.len() as u32);
-                    self.job.journal.event(Event::Restored { stage, tasks });
-                }
-                tracing::info!(stage = self.plan.stages[stage].name, %state, stage_attempt = attempt, "a stage has changed");
-                self.job.journal.edit(|record| {
-                    record.status.stages[shown].tasks = self.scheduler.counts(stage);
-                    record.set_stage(shown, state, attempt, Timestamp::now());
-                });
-            }
-            Notice::TaskFailed { stage, task, number, error } => {
-                let stage = &self.plan.stages[stage];
-                let failure = Failure {
-                    stage: stage.name.clone(),
-                    task,
-                    attempt: number,
-                    input: stage.source.describe(task),
-                    exit_code: error.exit_code,
-                    cause: error.cause,
-                    stderr: error.stderr,
-                    stdout: error.stdout,
-                };
-                tracing::warn!(
-                    stage = stage.name,
-                    task,
-                    attempt = number,
-                    cause = failure.cause,
-                    "an attempt has failed"
-                );
-                self.job.journal.edit(|record| record.add_failure(failure, Timestamp::now()));
-                let bounded = self.job.journal.read(|record| record.status.failures.last().cloned());
-                bounded.into_iter().for_each(|failure| self.job.trace.add(TraceEvent::Failure(failure)));
-            }
-            Notice::RolledBack { stage, task } => {
-                let stage = self.plan.stages[stage].name.clone();
-                tracing::warn!(stage, task, "a rerun gave different output");
-                self.job.journal.event(Event::Rollback { stage, task });
-            }
-            Notice::JobFailed { reason, cause } => {
-                if cause == FailureCause::Task {
-                    self.job.journal.edit(Record::blame_last_failure);
-                }
-                self.store_counts();
-                return Err(Fatal(reason));
-            }
-        }
-        Ok(())
-    }
-
-    fn store_counts(&mut self) {
-        self.counted_at = Instant::now();
-        let usage = self.attempts.usage(&self.plan, &self.scheduler);
-        let (journal, counts) = (&self.job.journal, |id| self.scheduler.counts(self.plan.working_stage(id)));
-        if journal.read(|record| {
-            record.usage != usage || record.status.stages.iter().any(|stage| stage.tasks != counts(stage.id))
-        }) {
-            journal.edit(|record| {
-                record.usage = usage;
-                record.status.stages.iter_mut().for_each(|stage| stage.tasks = counts(stage.id))
-            });
-        }
     }
 }

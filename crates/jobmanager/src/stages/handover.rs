@@ -11,7 +11,7 @@ use launcher_shuffle::Layout;
 use launcher_storage::{Staging, Turn, Winner, check_output};
 
 use crate::results::{HeldStage, Unreadable};
-use crate::service::{Offer, Verdict};
+use crate::service::{Collection, Offer};
 use crate::stages::driver::Driver;
 use crate::stages::printed::{self, Kept};
 use crate::{Fatal, JobManager};
@@ -40,7 +40,7 @@ pub async fn hand_over(driver: &mut Driver<'_>) -> Result<Handover, Fatal> {
     driver.check_input().await?;
 
     let (printing, folders): (Vec<_>, Vec<_>) = held_stages(driver)
-        .map(|stage| HeldStage::locate(driver, stage))
+        .map(|stage| driver.held_stage(stage))
         .partition(|held| driver.plan.stages[held.stage].sink == Sink::Print);
     for held in printing.iter().chain(&folders) {
         assert_eq!(
@@ -66,12 +66,12 @@ pub async fn hand_over(driver: &mut Driver<'_>) -> Result<Handover, Fatal> {
         })));
         job.journal
             .edit(|record| record.request = Some(ClientRequest::CollectResults { ticket: ticket.clone() }));
-        let verdict = await_client(driver, &ticket, need).await?;
+        let collection = await_client(driver, &ticket, need).await?;
         job.exchange.offer(None);
         job.journal.edit(|record| record.request = None);
-        match verdict {
-            Some(Verdict::Collected) => {}
-            Some(Verdict::Unreadable(unreadable)) => return make_again(driver, unreadable),
+        match collection {
+            Some(Collection::Done) => {}
+            Some(Collection::Unreadable(unreadable)) => return make_again(driver, unreadable),
             None => return Ok(Handover::Incomplete),
         }
     }
@@ -79,8 +79,7 @@ pub async fn hand_over(driver: &mut Driver<'_>) -> Result<Handover, Fatal> {
     let encoded = driver.plan.program.as_ref().is_some_and(|program| program.collects);
     job.journal.edit(|record| {
         record.printed = Printed { encoded, ..printed };
-
-        record.status.counters = count(driver).collect();
+        record.status.counters = sum_counters(driver).collect();
     });
     prepare_folders(driver, &ticket).await?;
     job.journal.edit(|record| record.commit = Commit::Prepared { ticket: ticket.clone() });
@@ -88,7 +87,7 @@ pub async fn hand_over(driver: &mut Driver<'_>) -> Result<Handover, Fatal> {
 }
 
 /// Each task has one receipt, so it counts once however often it ran.
-fn count(driver: &Driver<'_>) -> impl Iterator<Item = (String, i64)> {
+fn sum_counters(driver: &Driver<'_>) -> impl Iterator<Item = (String, i64)> {
     let names = driver.plan.program.iter().flat_map(|program| &program.counters);
     names.enumerate().map(move |(index, name)| {
         let all = (0..driver.plan.stages.len()).flat_map(|stage| driver.receipts(stage));
@@ -112,12 +111,12 @@ fn make_again(driver: &mut Driver<'_>, Unreadable { stage, output }: Unreadable)
     Ok(Handover::Incomplete)
 }
 
-/// `None` if the results changed meanwhile. A job whose results are all stored does not fail for want of a client.
+/// Returns `None` if the results have changed meanwhile. A job whose results are all stored succeeds without a client.
 async fn await_client(
     driver: &mut Driver<'_>,
     offered: &str,
     need: ClientNeed<'_>,
-) -> Result<Option<Verdict>, Fatal> {
+) -> Result<Option<Collection>, Fatal> {
     let job = driver.job;
     let limit = job.host.spec.settings.client_timeout;
     job.exchange.note_activity();
@@ -126,11 +125,13 @@ async fn await_client(
             return Ok(None);
         }
         let has_reader = job.journal.has_reader();
-        if let Some(obstacle) = need.printed_obstacle.filter(|_| !has_reader) {
+        if let Some(obstacle) = need.printed_obstacle
+            && !has_reader
+        {
             return Err(printed::undeliverable(obstacle));
         }
-        if let Some(verdict) = job.exchange.take_verdict() {
-            return Ok(Some(verdict));
+        if let Some(collection) = job.exchange.take_collection() {
+            return Ok(Some(collection));
         }
         let is_silent = job.exchange.silence() > limit;
         if is_silent && need.has_folders {
@@ -139,11 +140,13 @@ async fn await_client(
                 text::duration(limit)
             )));
         }
-        if let Some(obstacle) = need.printed_obstacle.filter(|_| is_silent) {
+        if let Some(obstacle) = need.printed_obstacle
+            && is_silent
+        {
             return Err(printed::undeliverable(obstacle));
         }
         if !need.has_folders && (is_silent || !has_reader) {
-            return Ok(Some(Verdict::Collected));
+            return Ok(Some(Collection::Done));
         }
         tokio::select! {
             event = driver.fleet.next() => driver.on_event(event?)?,
@@ -165,7 +168,8 @@ async fn prepare_folders(driver: &mut Driver<'_>, ticket: &str) -> Result<(), Fa
             driver.plan.stages[stage].tasks as usize,
             "a complete job has all its receipts"
         );
-        let (staging, ticket) = (Staging::new(&job.host.stores, output, &run), ticket.to_owned());
+        let staging = Staging::new(&job.host.stores, output, &run);
+        let ticket = ticket.to_owned();
         let stores = job.host.stores.clone();
         let compression = driver.plan.stages[stage].sink.compression();
         on_thread(move || -> Result<(), Fatal> {
@@ -181,17 +185,21 @@ async fn prepare_folders(driver: &mut Driver<'_>, ticket: &str) -> Result<(), Fa
 async fn await_turns(job: &JobManager) -> Result<(), Fatal> {
     let mut stagings = job.stagings();
     stagings.sort_by_cached_key(|staging| PathBuf::from(staging.output().to_string()));
-    'all: loop {
-        for staging in &stagings {
-            let asking = staging.clone();
-            if let Turn::Taken(holder) = on_thread(move || asking.take_turn()).await? {
-                let output = staging.output().to_string();
-                job.journal.set_waiting(Some(Wait::CommitTurn { holder, output }));
-                tokio::time::sleep(TURN_PAUSE).await;
-                continue 'all;
-            }
-        }
-        job.journal.set_waiting(None);
-        return Ok(());
+    while let Some(wait) = take_turns(&stagings).await? {
+        job.journal.set_waiting(Some(wait));
+        tokio::time::sleep(TURN_PAUSE).await;
     }
+    job.journal.set_waiting(None);
+    Ok(())
+}
+
+/// Stops at the first output whose turn another job has, and says which that is.
+async fn take_turns(stagings: &[Staging]) -> Result<Option<Wait>, Fatal> {
+    for staging in stagings {
+        let asking = staging.clone();
+        if let Turn::Taken(holder) = on_thread(move || asking.take_turn()).await? {
+            return Ok(Some(Wait::CommitTurn { holder, output: staging.output().to_string() }));
+        }
+    }
+    Ok(None)
 }

@@ -5,12 +5,13 @@
 use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
-use launcher_model::{InputFile, Location, RangeRead, Wait};
+use launcher_model::{InputFile, Location, Plan, RangeRead, Wait};
 use launcher_runtime::blocking::on_thread;
+use launcher_scheduler::Scheduler;
 use launcher_storage::check_one_version;
 
-use crate::Fatal;
-use crate::stages::driver::Driver;
+use super::receipts::receipts;
+use crate::{Fatal, JobManager};
 
 #[derive(Default)]
 pub struct InputCheck {
@@ -20,38 +21,39 @@ pub struct InputCheck {
     passed: HashMap<Location, Vec<RangeRead>>,
 }
 
-impl Driver<'_> {
-    pub async fn check_input(&mut self) -> Result<(), Fatal> {
-        self.input_check.is_due = false;
-        for (file, reads) in self.reads_of_changed_files() {
+impl InputCheck {
+    pub async fn run(&mut self, job: &JobManager, plan: &Plan, scheduler: &Scheduler) -> Result<(), Fatal> {
+        self.is_due = false;
+        for (file, reads) in reads_of_changed_files(plan, scheduler) {
             let ranges: Vec<_> = reads.iter().map(|(_, read)| *read).collect();
-            if self.input_check.passed.get(&file) == Some(&ranges) {
+            if self.passed.get(&file) == Some(&ranges) {
                 continue;
             }
-            self.job
-                .journal
-                .set_waiting(Some(Wait::own_work("checking that changed input was only appended to")));
-            let stores = self.job.host.stores.clone();
+            job.journal.set_waiting(Some(Wait::own_work("checking that changed input was only appended to")));
+            let stores = job.host.stores.clone();
             on_thread(move || check_one_version(&stores, &reads)).await?;
-            self.job.journal.set_waiting(None);
-            self.input_check.passed.insert(file, ranges);
+            job.journal.set_waiting(None);
+            self.passed.insert(file, ranges);
         }
         Ok(())
     }
+}
 
-    fn reads_of_changed_files(&self) -> IndexMap<Location, Vec<(InputFile, RangeRead)>> {
-        let all_reads = || {
-            self.plan.stages.iter().enumerate().flat_map(|(id, stage)| {
-                let reads = self.receipts(id).flat_map(|receipt| &receipt.reads);
-                reads.filter_map(|read| Some((stage.source.files()?.files.get(read.file)?, read)))
-            })
-        };
-        let changed: HashSet<_> =
-            all_reads().filter(|(_, read)| read.saw_change).map(|(file, _)| &file.path).collect();
-        let mut by_file: IndexMap<_, Vec<_>> = IndexMap::new();
-        for (file, read) in all_reads().filter(|(file, _)| changed.contains(&file.path)) {
-            by_file.entry(file.path.clone()).or_default().push((file.clone(), *read));
-        }
-        by_file
+fn reads_of_changed_files(
+    plan: &Plan,
+    scheduler: &Scheduler,
+) -> IndexMap<Location, Vec<(InputFile, RangeRead)>> {
+    let all_reads = || {
+        plan.stages.iter().enumerate().flat_map(|(id, stage)| {
+            let reads = receipts(plan, scheduler, id).flat_map(|receipt| &receipt.reads);
+            reads.filter_map(|read| Some((stage.source.files()?.files.get(read.file)?, read)))
+        })
+    };
+    let changed: HashSet<_> =
+        all_reads().filter(|(_, read)| read.saw_change).map(|(file, _)| &file.path).collect();
+    let mut by_file: IndexMap<_, Vec<_>> = IndexMap::new();
+    for (file, read) in all_reads().filter(|(file, _)| changed.contains(&file.path)) {
+        by_file.entry(file.path.clone()).or_default().push((file.clone(), *read));
     }
+    by_file
 }

@@ -6,7 +6,8 @@ use launcher_storage::{check_output, check_overlap, normalize};
 
 use crate::{Fatal, JobManager};
 
-/// The client has checked that too, but it cannot see the links on a volume.
+/// Refuses an output that holds another output, or a folder that must be `kept`. The client has checked this too, but it
+/// cannot see the links on a volume.
 fn check_apart(outputs: &[Location], kept: &[Location]) -> Result<(), String> {
     let kept: Vec<_> =
         kept.iter().filter_map(Location::on_disk).map(|folder| Location::Disk(normalize(folder))).collect();
@@ -37,9 +38,10 @@ pub async fn create_stagings(job: &JobManager, plan: &Plan) -> Result<(), Fatal>
     let stores = job.host.stores.clone();
     let settings = &job.host.spec.settings;
     let history = job.journal.read(|record| record.history.as_ref().map(|history| history.folder.clone()));
-    let kept: Vec<_> =
-        history.into_iter().chain(settings.checkpoints.as_ref().map(|it| it.folder.clone())).collect();
-    let (stagings, overwrite) = (job.stagings(), settings.overwrite);
+    let checkpoints = settings.checkpoints.as_ref().map(|checkpoints| checkpoints.folder.clone());
+    let kept: Vec<_> = history.into_iter().chain(checkpoints).collect();
+    let stagings = job.stagings();
+    let overwrite = settings.overwrite;
     on_thread(move || {
         check_apart(&outputs, &kept)?;
         for staging in &stagings {

@@ -20,10 +20,11 @@ pub struct Kept {
 
 /// A result on its way from the TaskManagers.
 struct Spool {
-    start: Vec<u8>,
+    /// The first bytes, of which the record may keep some.
+    head: Vec<u8>,
     bytes: u64,
     holds_secret: bool,
-    /// Made once the result turns out not to belong in the record.
+    /// This is made once the result turns out to be too long for the record, or to hold a secret.
     encoder: Option<zstd::Encoder<'static, NamedTempFile>>,
 }
 
@@ -50,8 +51,9 @@ fn past_target_limit(job: &JobManager) -> String {
 }
 
 /// Why a result that begins with these outputs cannot be kept, if that shows already.
-pub async fn try_out(job: &JobManager, stages: &[HeldStage]) -> Option<String> {
-    Spool::read(job, stages).await.ok()?.1
+pub async fn find_obstacle(job: &JobManager, stages: &[HeldStage]) -> Option<String> {
+    let (_, obstacle) = Spool::read(job, stages).await.ok()?;
+    obstacle
 }
 
 /// Stores the result with the record and in the history, as far as they take it.
@@ -60,11 +62,12 @@ pub async fn keep(job: &JobManager, stages: &[HeldStage]) -> Result<Kept, Unread
     let mut printed =
         Printed { truncated: spool.is_past_record(), holds_secret: spool.holds_secret, ..Printed::default() };
     if !spool.holds_secret {
-        printed.bytes = whole_lines_within(spool.start, limits::KEPT_PRINTED_BYTES);
+        printed.bytes = whole_lines_within(spool.head, limits::KEPT_PRINTED_BYTES);
     }
-    let Some(encoder) = spool.encoder.filter(|_| obstacle.is_none()) else {
+    if obstacle.is_some() {
         return Ok(Kept { printed, obstacle });
-    };
+    }
+    let Some(encoder) = spool.encoder else { return Ok(Kept { printed, obstacle: None }) };
     job.journal.set_waiting(Some(Wait::own_work("storing what the job printed")));
     let stored = store(job, &printed, encoder).await;
     job.journal.set_waiting(None);
@@ -79,24 +82,21 @@ async fn store(
     printed: &Printed,
     encoder: zstd::Encoder<'static, NamedTempFile>,
 ) -> Result<PrintedCopy, String> {
-    let finished = on_thread(move || {
-        let file = encoder.finish()?;
-        io::Result::Ok((file.as_file().metadata()?.len(), bundle::digest(file.path())?, file))
-    });
-    let (len, digest, file) = finished.await.map_err(|error| cannot_keep(&error))?;
-    let mut copy = PrintedCopy { len, digest, on_target: false, in_history: false };
+    let (file, mut copy) = on_thread(move || finish(encoder)).await.map_err(|error| cannot_keep(&error))?;
     let record = Record { printed: printed.clone(), ..job.journal.read(Record::clone) };
 
     let mut obstacles = Vec::new();
     if let Some(history) = &record.history {
         let archive = Archive::new(&job.host.stores, &history.folder);
-        let (record, described, source) = (record.clone(), copy.clone(), file.path().to_owned());
+        let record = record.clone();
+        let described = copy.clone();
+        let source = file.path().to_owned();
         match on_thread(move || archive.store_printed(&record, &described, &source)).await {
             Ok(()) => copy.in_history = true,
             Err(problem) => obstacles.push(cannot_keep(&problem.message)),
         }
     }
-    if len > job.host.printed.limit() {
+    if copy.len > job.host.printed.limit() {
         obstacles.push(past_target_limit(job));
     } else {
         match job.host.printed.store(&record, &copy, file.path()).await {
@@ -107,6 +107,14 @@ async fn store(
     if copy.on_target || copy.in_history { Ok(copy) } else { Err(obstacles.join("; ")) }
 }
 
+/// Completes the compressed file, and describes it as a copy that is stored nowhere yet.
+fn finish(encoder: zstd::Encoder<'static, NamedTempFile>) -> io::Result<(NamedTempFile, PrintedCopy)> {
+    let file = encoder.finish()?;
+    let len = file.as_file().metadata()?.len();
+    let digest = bundle::digest(file.path())?;
+    Ok((file, PrintedCopy { len, digest, on_target: false, in_history: false }))
+}
+
 fn cannot_keep(cause: &dyn std::fmt::Display) -> String {
     format!("cannot keep what the job printed: {cause}")
 }
@@ -114,7 +122,7 @@ fn cannot_keep(cause: &dyn std::fmt::Display) -> String {
 impl Spool {
     /// Stops at the first obstacle to keeping the result, and returns that too.
     async fn read(job: &JobManager, stages: &[HeldStage]) -> Result<(Self, Option<String>), Unreadable> {
-        let mut spool = Self { start: Vec::new(), bytes: 0, holds_secret: false, encoder: None };
+        let mut spool = Self { head: Vec::new(), bytes: 0, holds_secret: false, encoder: None };
         let limit = compressed_limit(job);
         let is_too_long = stages.iter().map(|held| held.bytes).sum::<u64>() > limits::PRINTED_BYTES;
         for held in stages {
@@ -133,6 +141,7 @@ impl Spool {
         Ok((spool, None))
     }
 
+    /// Whether the record cannot hold the whole result.
     fn is_past_record(&self) -> bool {
         self.holds_secret || self.bytes > limits::KEPT_PRINTED_BYTES as u64
     }
@@ -144,11 +153,11 @@ impl Spool {
             block_in_place(|| encoder.write_all(chunk))?;
             return Ok(encoder.get_ref().as_file().metadata()?.len());
         }
-        self.start.extend_from_slice(chunk);
+        self.head.extend_from_slice(chunk);
         if self.is_past_record() {
             let mut encoder = zstd::Encoder::new(NamedTempFile::new_in(folder)?, 1)?;
             encoder.include_checksum(true)?;
-            encoder.write_all(&self.start)?;
+            encoder.write_all(&self.head)?;
             self.encoder = Some(encoder);
         }
         Ok(0)

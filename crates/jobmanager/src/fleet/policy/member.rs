@@ -7,7 +7,7 @@ use launcher_model::PoolId;
 pub struct Member {
     pub name: String,
     pub pool: PoolId,
-    pub life: Life,
+    pub state: MemberState,
     /// Whether an earlier JobManager started it.
     pub is_inherited: bool,
     /// Whether it has ever been ready for this JobManager.
@@ -21,7 +21,7 @@ pub struct Member {
 
 /// A member goes through these in order, and may skip some. From `Disconnected` it returns to `Greeted`.
 #[derive(Debug)]
-pub enum Life {
+pub enum MemberState {
     /// The platform has been asked for it, and does not list it yet.
     Requested {
         accepted_at: Option<Duration>,
@@ -42,16 +42,16 @@ pub enum Life {
 
 impl Member {
     pub fn new(name: String, pool: PoolId, is_inherited: bool, now: Duration) -> Self {
-        let life = Life::Requested { accepted_at: None, obstacle: None };
-        Self { name, pool, life, is_inherited, has_worked: false, host: None, address: None, busy_at: now }
+        let state = MemberState::Requested { accepted_at: None, obstacle: None };
+        Self { name, pool, state, is_inherited, has_worked: false, host: None, address: None, busy_at: now }
     }
 
     pub fn is_ready(&self) -> bool {
-        matches!(self.life, Life::Ready)
+        matches!(self.state, MemberState::Ready)
     }
 }
 
-impl Life {
+impl MemberState {
     pub fn has_answered(&self) -> bool {
         matches!(self, Self::Greeted | Self::Ready | Self::Disconnected)
     }

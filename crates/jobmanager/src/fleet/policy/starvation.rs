@@ -3,7 +3,7 @@
 use launcher_model::{PoolId, Wait, text};
 
 use super::FleetPolicy;
-use super::member::{Life, Member};
+use super::member::{Member, MemberState};
 
 pub const MAX_FAILED_STARTS: u32 = 5;
 /// The job fails after this many losses in a row, beyond one for each TaskManager that it may have.
@@ -13,7 +13,7 @@ impl FleetPolicy {
     pub(super) fn on_progress(&mut self) {
         self.losses_without_progress = 0;
         for pool in &mut self.pools {
-            // A job that gets on earns one more try at a time.
+            // Each step of progress earns a pool that has given up one more try.
             pool.failed_starts = pool.failed_starts.min(MAX_FAILED_STARTS - 1);
         }
     }
@@ -38,7 +38,7 @@ impl FleetPolicy {
     fn lose_vanished(&mut self) {
         let mut vanished = Vec::new();
         for (&id, member) in &self.members {
-            if let Life::Requested { accepted_at: Some(accepted_at), .. } = member.life
+            if let MemberState::Requested { accepted_at: Some(accepted_at), .. } = member.state
                 && self.now - accepted_at >= self.settings.heartbeat_timeout
             {
                 vanished.push(id);
@@ -58,8 +58,9 @@ impl FleetPolicy {
                 self.last_loss
             ));
         }
-        let is_served =
-            self.members_of(pool).any(|member| matches!(member.life, Life::Greeted | Life::Ready));
+        let is_served = self
+            .members_of(pool)
+            .any(|member| matches!(member.state, MemberState::Greeted | MemberState::Ready));
         // While other tasks run, it may be their TaskManagers that take the room.
         if is_served || self.pools[pool].wanted == 0 || !self.is_idle {
             self.pools[pool].starved_since = None;
@@ -109,7 +110,7 @@ impl FleetPolicy {
     fn obstacle(&self, pool: PoolId) -> Option<&str> {
         if let Some(error) = &self.list_error {
             Some(error)
-        } else if let Some(obstacle) = self.members_of(pool).find_map(|member| member.life.obstacle()) {
+        } else if let Some(obstacle) = self.members_of(pool).find_map(|member| member.state.obstacle()) {
             Some(obstacle)
         } else if !self.has_listing {
             Some("the JobManager cannot list them yet")

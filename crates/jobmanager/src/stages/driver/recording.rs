@@ -1,0 +1,98 @@
+//! Keeping the job's record up to date with the scheduler's notices and task counts.
+
+use jiff::Timestamp;
+use launcher_history::TraceEvent;
+use launcher_model::{Event, Failure, Record, StageId, StageState, TaskError};
+use launcher_scheduler::{FailureCause, Notice};
+use tokio::time::Instant;
+
+use super::Driver;
+use crate::Fatal;
+
+impl Driver<'_> {
+    pub(super) fn on_notice(&mut self, notice: Notice) -> Result<(), Fatal> {
+        match notice {
+            Notice::TaskFinished { .. } => self.fleet.note_progress(),
+            Notice::Stage { stage, state, attempt } => self.on_stage_changed(stage, state, attempt),
+            Notice::TaskFailed { stage, task, number, error } => {
+                self.on_task_failed(stage, task, number, error)
+            }
+            Notice::RolledBack { stage, task } => {
+                let stage = self.plan.stages[stage].name.clone();
+                tracing::warn!(stage, task, "a rerun gave different output");
+                self.job.journal.event(Event::Rollback { stage, task });
+            }
+            Notice::JobFailed { reason, cause } => {
+                if cause == FailureCause::Task {
+                    self.job.journal.edit(Record::blame_last_failure);
+                }
+                self.store_counts();
+                return Err(Fatal(reason));
+            }
+        }
+        Ok(())
+    }
+
+    fn on_stage_changed(&mut self, id: StageId, state: StageState, attempt: u32) {
+        let stage = &self.plan.stages[id];
+        if state == StageState::Finished && stage.source.files().is_some() {
+            self.input_check.is_due = true;
+        }
+        let Some(shown) = self.plan.shown_id(id) else {
+            if state == StageState::Running {
+                self.hidden_work.insert(id, Instant::now());
+            } else {
+                self.hidden_work.remove(&id);
+            }
+            return;
+        };
+        if state == StageState::Finished
+            && let Some(tasks) = self.restored.remove(&id)
+        {
+            self.job.journal.event(Event::Restored { stage: stage.name.clone(), tasks: tasks.len() as u32 });
+        }
+        tracing::info!(stage = stage.name, %state, stage_attempt = attempt, "a stage has changed");
+        self.job.journal.edit(|record| {
+            record.status.stages[shown].tasks = self.scheduler.counts(id);
+            record.set_stage(shown, state, attempt, Timestamp::now());
+        });
+    }
+
+    fn on_task_failed(&self, stage: StageId, task: u32, attempt: u32, error: TaskError) {
+        let stage = &self.plan.stages[stage];
+        let failure = Failure {
+            stage: stage.name.clone(),
+            task,
+            attempt,
+            input: stage.source.describe(task),
+            exit_code: error.exit_code,
+            cause: error.cause,
+            stderr: error.stderr,
+            stdout: error.stdout,
+        };
+        tracing::warn!(stage = stage.name, task, attempt, cause = failure.cause, "an attempt has failed");
+        self.job.journal.edit(|record| record.add_failure(failure, Timestamp::now()));
+        // The record shortens the failure's texts, and the trace takes that copy.
+        if let Some(shortened) = self.job.journal.read(|record| record.status.failures.last().cloned()) {
+            self.job.trace.add(TraceEvent::Failure(shortened));
+        }
+    }
+
+    /// Each edit leads to a write, so the record is edited only if a number has changed.
+    pub(super) fn store_counts(&mut self) {
+        self.counted_at = Instant::now();
+        let usage = self.attempts.usage(&self.plan, &self.scheduler);
+        let counts = |shown| self.scheduler.counts(self.plan.working_stage(shown));
+        let has_changed = self.job.journal.read(|record| {
+            record.usage != usage || record.status.stages.iter().any(|stage| stage.tasks != counts(stage.id))
+        });
+        if has_changed {
+            self.job.journal.edit(|record| {
+                record.usage = usage;
+                for stage in &mut record.status.stages {
+                    stage.tasks = counts(stage.id);
+                }
+            });
+        }
+    }
+}
