@@ -32,12 +32,39 @@ pub struct JobClient {
     timeout: Duration,
 }
 
+/// What a client has found out about a job.
+#[derive(PartialEq)]
+struct Observation {
+    record: Record,
+    /// What keeps the successor of a lost JobManager from starting.
+    obstacle: Option<String>,
+}
+
+impl Observation {
+    fn of(record: Record) -> Self {
+        Self { record, obstacle: None }
+    }
+
+    /// No JobManager is there to record the wait for its successor, so it is added to the copy that is shown.
+    fn to_shown(&self) -> Record {
+        let mut record = self.record.clone();
+        if let Some(obstacle) = &self.obstacle
+            && !record.has_ended()
+        {
+            let wait = Wait::SuccessorHeld { obstacle: obstacle.clone() };
+            record.status.reason = Some(wait.to_string());
+            record.wait = Some(wait);
+        }
+        record
+    }
+}
+
 impl JobClient {
     pub fn new(deployer: Arc<dyn Deployer>, id: JobId, timeout: Duration) -> Self {
         Self { records: deployer.records(&id), id, deployer, timeout }
     }
 
-    /// For the job that the cluster itself knows by this name.
+    /// Makes a client for the job that the cluster itself knows by this name.
     pub async fn of_application(
         deployer: Arc<dyn Deployer>,
         name: &str,
@@ -63,18 +90,14 @@ impl JobClient {
         stores: &Stores,
         rerun: bool,
     ) -> Result<Record, Error> {
-        // One more try tells a dropped connection from a cluster that is away, and keeps the refusal quick.
-        let stored = self.records.load().or_else(|_| self.records.load()).await;
-        let mut existing = stored.map_err(Error::Cluster)?.map(|stored| stored.record);
+        // A dropped connection deserves a second try. More tries would delay the error if the cluster is away.
+        let mut existing = self.load().or_else(|_| self.load()).await.map_err(Error::Cluster)?;
         if rerun && existing.is_some() {
-            existing = self.observe().await.map_err(Error::Cluster)?.map(|(record, _)| record);
+            existing = self.observe().await.map_err(Error::Cluster)?.map(|observed| observed.record);
         }
-        let resumes_itself = submission
-            .spec
-            .settings
-            .checkpoints
-            .as_ref()
-            .is_some_and(|it| it.resumed.as_ref() == Some(&it.folder));
+        let checkpoints = submission.spec.settings.checkpoints.as_ref();
+        let resumes_itself =
+            checkpoints.is_some_and(|checkpoints| checkpoints.resumed.as_ref() == Some(&checkpoints.folder));
         match existing {
             Some(record) if resumes_itself && has_removed_its_checkpoints(&record) => {
                 let problem =
@@ -99,6 +122,7 @@ impl JobClient {
         self.join(submission, &submission.record).await
     }
 
+    /// Attaches this client to the job, if the submission asks for that.
     async fn join(&self, submission: &Submission, known: &Record) -> Result<Record, Error> {
         let ours = &submission.record;
         let attach = |client: &mut ClientFields, record: &Record| {
@@ -110,7 +134,7 @@ impl JobClient {
         match self.update_client_fields(attach).await {
             Ok(record) if record.digest == ours.digest => Ok(record),
             Ok(_) => Err(Error::id_is_taken(&self.id)),
-            // The job is deployed, so a cluster that is away right now is for the follower to wait for.
+            // The job is deployed. If the cluster is away just now, the follower will wait for it.
             Err(_) => Ok(known.clone()),
         }
     }
@@ -120,19 +144,21 @@ impl JobClient {
     }
 
     pub async fn find(&self) -> Result<Option<Record>, Problem> {
-        let observed = self.observe().await?.filter(|(record, _)| !record.has_expired(Timestamp::now()));
-        Ok(observed.map(|(record, obstacle)| with_obstacle(record, obstacle)))
+        let Some(observed) = self.observe().await? else { return Ok(None) };
+        if observed.record.has_expired(Timestamp::now()) {
+            return Ok(None);
+        }
+        Ok(Some(observed.to_shown()))
     }
 
-    /// The record, and what keeps the job from having a JobManager. A job that will never have one is ended here.
-    async fn observe(&self) -> Result<Option<(Record, Option<String>)>, Problem> {
-        let Some(record) = self.records.load().await?.map(|stored| stored.record) else { return Ok(None) };
+    /// Reads the record, and asks how the JobManager is doing. A job that will never have one again is ended here.
+    async fn observe(&self) -> Result<Option<Observation>, Problem> {
+        let Some(record) = self.load().await? else { return Ok(None) };
         if record.has_ended() {
-            return Ok(Some((record, None)));
+            return Ok(Some(Observation::of(record)));
         }
-        // A user who may only read sees the same, without the write.
-        Ok(Some(match self.deployer.health(&record).await? {
-            Health::Running => (record, None),
+        let record = match self.deployer.health(&record).await? {
+            Health::Running => Some(record),
             Health::Held(obstacle) if record.epoch == 0 => {
                 let wait = Wait::JobManagerHeld { obstacle };
                 let note = |record: &mut Record| {
@@ -140,35 +166,37 @@ impl JobClient {
                         record.set_waiting(Some(wait.clone()), Timestamp::now());
                     }
                 };
-                (self.change_or_pretend(record, note).await, None)
+                Some(self.change_best_effort(record, note).await)
             }
-            Health::Held(obstacle) => (record, Some(obstacle)),
+            Health::Held(obstacle) => return Ok(Some(Observation { record, obstacle: Some(obstacle) })),
             Health::Gone(reason) => {
-                return self.bury(record, |record| record.abandon(&reason, Timestamp::now())).await;
+                self.end_orphaned(&record.run, |record| record.abandon(&reason, Timestamp::now())).await?
             }
             Health::Killed(reason) => {
-                let end = |record: &mut Record| match record.commit.is_decided() {
-                    true => record.abandon(&reason, Timestamp::now()),
-                    false => record.end(JobState::Canceled, Some(&reason), Timestamp::now()),
+                let end = |record: &mut Record| {
+                    if record.commit.is_decided() {
+                        record.abandon(&reason, Timestamp::now());
+                    } else {
+                        record.end(JobState::Canceled, Some(&reason), Timestamp::now());
+                    }
                 };
-                return self.bury(record, end).await;
+                self.end_orphaned(&record.run, end).await?
             }
-        }))
+        };
+        Ok(record.map(Observation::of))
     }
 
-    /// Ends a job that has no JobManager left to do so.
-    async fn bury(
+    /// Ends a run that has no JobManager left to do so, and returns the latest record.
+    async fn end_orphaned(
         &self,
-        record: Record,
+        run: &str,
         end: impl Fn(&mut Record) + Send + Sync,
-    ) -> Result<Option<(Record, Option<String>)>, Problem> {
+    ) -> Result<Option<Record>, Problem> {
         // The job may have ended, or been started afresh, since its record was read.
-        let latest = self.records.load().await?.map(|stored| stored.record);
-        let Some(record) = latest.clone().filter(|latest| !latest.has_ended() && latest.run == record.run)
-        else {
-            return Ok(latest.map(|latest| (latest, None)));
-        };
-        let run = record.run.clone();
+        let Some(record) = self.load().await? else { return Ok(None) };
+        if record.has_ended() || record.run != run {
+            return Ok(Some(record));
+        }
         let end = |record: &mut Record| {
             if record.run == run {
                 end(record);
@@ -178,7 +206,11 @@ impl JobClient {
         let mut ended = record.clone();
         end(&mut ended);
         _ = self.deployer.release(&ended).await;
-        Ok(Some((self.change_or_pretend(record, end).await, None)))
+        Ok(Some(self.change_best_effort(record, end).await))
+    }
+
+    async fn load(&self) -> Result<Option<Record>, Problem> {
+        Ok(self.records.load().await?.map(|stored| stored.record))
     }
 
     pub fn follow(&self, record: Record) -> Follower {
@@ -195,7 +227,7 @@ impl JobClient {
             })
             .await?;
         if record.has_ended() {
-            return self.released(record).await;
+            return self.release_unless_finished(record).await;
         }
         if record.commit.is_decided() {
             return self.follow(record).into_end().await;
@@ -218,16 +250,16 @@ impl JobClient {
                 }
             })
             .await?;
-        // Only a run that has ended gives up its id, so the one that was meant is over.
+        // If another run has the id by now, the run that was to be cancelled has ended already.
         if latest.run != record.run {
             latest = record;
             cancel(&mut latest);
         }
-        self.released(latest).await
+        self.release_unless_finished(latest).await
     }
 
-    /// A finished job's JobManager releases it; for any other, there may have been none to do so.
-    async fn released(&self, record: Record) -> Result<Record, Error> {
+    /// A job that has finished is released by its JobManager. Any other job may have had none to do so.
+    async fn release_unless_finished(&self, record: Record) -> Result<Record, Error> {
         if record.status.state != JobState::Finished {
             self.deployer.release(&record).await.map_err(Error::Cluster)?;
         }
@@ -258,15 +290,17 @@ impl JobClient {
         stored.map(|stored| stored.record).ok_or_else(|| self.unknown())
     }
 
-    async fn change_or_pretend(
+    /// If the write fails, only the copy that is returned is changed. So a user who may only read sees the same.
+    async fn change_best_effort(
         &self,
         mut record: Record,
         change: impl Fn(&mut Record) + Send + Sync,
     ) -> Record {
-        self.change(&change).await.unwrap_or_else(|_| {
-            change(&mut record);
-            record
-        })
+        if let Ok(stored) = self.change(&change).await {
+            return stored;
+        }
+        change(&mut record);
+        record
     }
 
     pub fn unknown(&self) -> Error {
@@ -285,16 +319,4 @@ fn unknown_job(deployer: &dyn Deployer, name: &str) -> Error {
     let site: Vec<_> = deployer.site().iter().map(|(key, value)| format!("{key}={value}")).collect();
     let problem = Problem::new(format!("there is no job `{name}` at {}", site.join(", ")));
     Error::Cluster(problem.hint("`launcher list` shows the jobs; `-t` and `-D` say where else to look"))
-}
-
-/// No JobManager is there to record the wait for its successor, so it is added to the copy that is shown.
-fn with_obstacle(mut record: Record, obstacle: Option<String>) -> Record {
-    if let Some(obstacle) = obstacle
-        && !record.has_ended()
-    {
-        let wait = Wait::SuccessorHeld { obstacle };
-        record.status.reason = Some(wait.to_string());
-        record.wait = Some(wait);
-    }
-    record
 }

@@ -43,7 +43,7 @@ pub trait Deployer: Send + Sync {
     /// The JobManager's output, if the target still has it.
     async fn log(&self, id: &JobId, follow: bool) -> Result<Option<Log>, Problem>;
 
-    /// Whether that output is whole, and stays as long as the record.
+    /// Whether the JobManager's output is whole, and stays as long as the record.
     fn keeps_logs(&self) -> bool {
         true
     }
@@ -54,7 +54,7 @@ pub trait Deployer: Send + Sync {
     /// Ends the processes of a run that a client has ended. Its record stays, and a later run is left alone.
     async fn release(&self, record: &Record) -> Result<(), Problem>;
 
-    /// Waits, briefly, until an ended run has let go of the client's machine.
+    /// Waits, briefly, until an ended run has no more processes on the client's machine.
     async fn await_release(&self, _record: &Record) {}
 
     /// Removes an ended run with its record, which frees the id. If another run has the id by now, that is left alone.
@@ -63,11 +63,11 @@ pub trait Deployer: Send + Sync {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {
-    /// Or starting, with nothing in its way.
+    /// The JobManager runs, or is starting with nothing in its way.
     Running,
-    /// One is to come, but this holds it up.
+    /// A JobManager is to come, but this obstacle holds it up.
     Held(String),
-    /// None will come, for this reason.
+    /// No JobManager will come, for this reason.
     Gone(String),
     /// Someone ended the job through the cluster's own tools.
     Killed(String),

@@ -34,7 +34,7 @@ impl Error {
     }
 }
 
-/// For a printed result on its way from a target to this machine.
+/// Describes a failure to bring a printed result from a target to this machine.
 pub fn cannot_fetch_printed(error: impl fmt::Display) -> Problem {
     Problem::new(format!("cannot get what the job printed: {error}"))
 }

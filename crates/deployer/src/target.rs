@@ -74,7 +74,7 @@ impl Targets {
         self.iter().find(|target| is_wanted(&target.name()) || target.aliases().iter().any(is_wanted))
     }
 
-    /// The one that `execution.target` names.
+    /// Returns the target that `execution.target` names.
     pub fn choose(&self, config: &Config) -> Result<&dyn Target, Problem> {
         let wanted = config.get(&options::TARGET);
         self.named(&wanted).ok_or_else(|| {
@@ -85,7 +85,7 @@ impl Targets {
     }
 }
 
-/// For [`Target::role`]: reads the words as one of the target's own subcommands, if they begin with one.
+/// Reads the words of [`Target::role`] as one of the target's own subcommands, if they begin with one.
 pub fn parse_role<Roles: clap::Subcommand>(words: &[OsString]) -> Option<Roles> {
     if !Roles::has_subcommand(words.first()?.to_str()?) {
         return None;

@@ -1,3 +1,5 @@
+//! Sending a job's files to its JobManager, collecting its results, and putting those in place on this machine.
+
 use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};
 use std::io;
@@ -17,8 +19,11 @@ use super::JobClient;
 use super::download::Download;
 use crate::Error;
 
-/// A few failed tries are normal while a JobManager is replaced.
-const QUIET_SETBACKS: u32 = 5;
+/// A few failed tries are normal while a JobManager is replaced, so the user is warned only after this many.
+const FAILURES_BEFORE_WARNING: u32 = 5;
+/// An exchange is given up only after more than this many tries in a row have failed.
+const MAX_FAILURES: u32 = 10;
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 /// Carries files between the client's machine and the JobManager, when that asks for them.
 pub struct Courier<'a> {
@@ -35,18 +40,20 @@ struct Collected {
     file: File,
 }
 
-enum Setback {
-    Connection(String),
+enum TransferError {
+    /// No connection to the JobManager could be made.
+    Unreachable(String),
+    Broken(String),
     Disk(io::Error),
 }
 
-impl From<Status> for Setback {
+impl From<Status> for TransferError {
     fn from(status: Status) -> Self {
-        Self::Connection(launcher_rpc::describe(&status))
+        Self::Broken(launcher_rpc::describe(&status))
     }
 }
 
-impl From<io::Error> for Setback {
+impl From<io::Error> for TransferError {
     fn from(error: io::Error) -> Self {
         Self::Disk(error)
     }
@@ -59,44 +66,30 @@ impl<'a> Courier<'a> {
 
     /// Meets the record's request, through broken connections. Drop the future when the request changes.
     ///
-    /// A JobManager that cannot be reached is tried for as long as it asks: it is replaced, or gives up on us.
+    /// A JobManager that cannot be reached is tried again for as long as its request stands. Either a successor
+    /// replaces it, or it stops waiting for this client.
     pub async fn serve(&self, record: Record) -> Result<(), Error> {
         let Some(request) = &record.request else { return Ok(()) };
         let mut download = Download::new(self.submission.plan(), self.stagings(&record));
-        let (mut progressed_at, mut setbacks) = (Instant::now(), 0);
+        let mut progressed_at = Instant::now();
+        let mut failures = 0;
         loop {
-            let (received, mut connected) = (download.received, false);
-            let served = async {
-                let channel = self.client.deployer.connect(&record, self.client.timeout).await;
-                let mut job_manager =
-                    job_manager_client(channel.map_err(|problem| Setback::Connection(problem.to_reason()))?);
-                connected = true;
-                match request {
-                    ClientRequest::SendFiles { .. } => {
-                        job_manager
-                            .put_bundle(transfer::read_file(self.submission.bundle.path()).await?)
-                            .await?;
-                        Ok(())
-                    }
-                    ClientRequest::CollectResults { ticket } => {
-                        self.collect(job_manager, &record, ticket, &mut download).await
-                    }
-                }
-            };
-            let cause = match served.await {
+            let received_before = download.received;
+            let (cause, was_connected) = match self.try_serve(&record, request, &mut download).await {
                 Ok(()) => return Ok(()),
-                Err(Setback::Disk(error)) => return Err(undelivered(&error)),
-                Err(Setback::Connection(cause)) => cause,
+                Err(TransferError::Disk(error)) => return Err(undelivered(&error)),
+                Err(TransferError::Unreachable(cause)) => (cause, false),
+                Err(TransferError::Broken(cause)) => (cause, true),
             };
-            if download.received > received {
-                (progressed_at, setbacks) = (Instant::now(), 0);
+            if download.received > received_before {
+                progressed_at = Instant::now();
+                failures = 0;
             }
-            setbacks += 1;
-            if setbacks == QUIET_SETBACKS {
+            failures += 1;
+            if failures == FAILURES_BEFORE_WARNING {
                 tracing::warn!("cannot exchange files with the JobManager: {cause}; still trying");
             }
-            if connected && setbacks > 2 * QUIET_SETBACKS && progressed_at.elapsed() > 2 * self.client.timeout
-            {
+            if was_connected && failures > MAX_FAILURES && progressed_at.elapsed() > 2 * self.client.timeout {
                 let problem = Problem::new(format!(
                     "the exchange of files with the JobManager keeps breaking: {cause}"
                 ));
@@ -104,7 +97,28 @@ impl<'a> Courier<'a> {
                     problem.hint("mend the connection, or keep large files on a volume"),
                 ));
             }
-            tokio::time::sleep(Duration::from_millis(200)).await;
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    async fn try_serve(
+        &self,
+        record: &Record,
+        request: &ClientRequest,
+        download: &mut Download<'_>,
+    ) -> Result<(), TransferError> {
+        let connected = self.client.deployer.connect(record, self.client.timeout).await;
+        let channel = connected.map_err(|problem| TransferError::Unreachable(problem.to_reason()))?;
+        let mut job_manager = job_manager_client(channel);
+        match request {
+            ClientRequest::SendFiles { .. } => {
+                let chunks = transfer::read_file(self.submission.bundle.path()).await?;
+                job_manager.put_bundle(chunks).await?;
+                Ok(())
+            }
+            ClientRequest::CollectResults { ticket } => {
+                self.collect(job_manager, record, ticket, download).await
+            }
         }
     }
 
@@ -114,7 +128,7 @@ impl<'a> Courier<'a> {
         record: &Record,
         ticket: &str,
         download: &mut Download<'_>,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), TransferError> {
         let request = proto::Ticket {
             ticket: ticket.to_owned(),
             received: download.received,
@@ -139,7 +153,7 @@ impl<'a> Courier<'a> {
         if let Some(lock) = first.lock_file() {
             self.await_lock(&lock).await?;
             // Another client on this machine may have delivered them while this one waited.
-            let latest = self.client.records.load().await.ok().flatten().map(|stored| stored.record);
+            let latest = self.client.load().await.ok().flatten();
             let is_delivered =
                 latest.is_some_and(|latest| latest.run == record.run && latest.client.delivered);
             let is_ours = !is_delivered && first.folder().path().exists();
@@ -168,7 +182,7 @@ impl<'a> Courier<'a> {
 
     async fn await_lock(&self, lock: &File) -> Result<(), Error> {
         let backoff = Backoff::eager(Duration::from_millis(20), Duration::from_millis(500));
-        // On a file system without locks, clients can only fail each other, so any other error is passed over.
+        // Any other error is ignored, since the file system may have no locks. At worst, two clients then fail each other.
         while matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
             if backoff.elapsed() > self.client.timeout {
                 let problem = Problem::new("another client is still putting the job's output in place");
@@ -197,13 +211,15 @@ impl<'a> Courier<'a> {
     /// What the finished job printed, if this client got it from the JobManager.
     pub fn take_printed(&self, record: &Record) -> Option<File> {
         let collected = self.printed.lock().take()?;
-        let counts = collected.run == record.run && record.commit.ticket() == Some(&collected.ticket);
-        (counts && !record.printed.is_on_target()).then_some(collected.file)
+        let is_committed = collected.run == record.run && record.commit.ticket() == Some(&collected.ticket);
+        if is_committed && !record.printed.is_on_target() { Some(collected.file) } else { None }
     }
 
-    /// Removes the hidden folders, with whatever is still in them.
+    /// Removes the staging folders, with whatever is still in them.
     pub fn discard(&self, record: &Record) {
-        self.stagings(record).values().for_each(|staging| _ = staging.remove());
+        for staging in self.stagings(record).values() {
+            _ = staging.remove();
+        }
     }
 
     fn stagings(&self, record: &Record) -> BTreeMap<StageId, Staging> {

@@ -1,3 +1,5 @@
+//! Storing the results that a client collects from the JobManager.
+
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufReader, Seek, Write};
@@ -10,12 +12,12 @@ use launcher_storage::{Part, Staging, Winner, archive};
 pub struct Download<'a> {
     plan: &'a DraftPlan,
     stagings: BTreeMap<StageId, Staging>,
-    /// Keeps these files apart from those of another ticket, and of another client of the same job.
+    /// This keeps the files apart from those of another ticket, and of another client of the same job.
     serial: u32,
     /// How many chunks are stored.
     pub received: u64,
     printed: Option<File>,
-    arriving: Option<(Origin, Target)>,
+    arriving: Option<Arriving>,
     /// The digest of what is stored of each task.
     staged: BTreeMap<(StageId, AttemptId), u64>,
 }
@@ -27,7 +29,13 @@ struct Origin {
     is_archive: bool,
 }
 
-enum Target {
+/// The file that chunks are being added to. A chunk of another origin completes it.
+struct Arriving {
+    origin: Origin,
+    destination: Destination,
+}
+
+enum Destination {
     Part(Part),
     /// An archive is unpacked once it is whole.
     Spool(File),
@@ -51,14 +59,15 @@ impl<'a> Download<'a> {
     }
 
     pub fn store(&mut self, chunk: &ResultChunk) -> io::Result<()> {
-        let (stage, attempt) = (chunk.stage as StageId, AttemptId::new(self.serial, chunk.task));
+        let stage = chunk.stage as StageId;
+        let attempt = AttemptId::new(self.serial, chunk.task);
         let origin = Origin { stage, attempt, is_archive: chunk.files };
         if !self.stagings.contains_key(&stage) {
             self.printed()?.write_all(&chunk.data)?;
         } else if !(chunk.files && chunk.data.is_empty()) {
-            match self.target(origin)? {
-                Target::Part(part) => part.write_all(&chunk.data)?,
-                Target::Spool(spool) => spool.write_all(&chunk.data)?,
+            match self.destination(origin)? {
+                Destination::Part(part) => part.write_all(&chunk.data)?,
+                Destination::Spool(spool) => spool.write_all(&chunk.data)?,
             }
         }
         self.received += 1;
@@ -81,31 +90,40 @@ impl<'a> Download<'a> {
     }
 
     fn printed(&mut self) -> io::Result<&mut File> {
-        let file = self.printed.take().map_or_else(tempfile::tempfile, Ok)?;
+        let file = match self.printed.take() {
+            Some(file) => file,
+            None => tempfile::tempfile()?,
+        };
         Ok(self.printed.insert(file))
     }
 
-    fn target(&mut self, origin: Origin) -> io::Result<&mut Target> {
-        let arriving = match self.arriving.take_if(|(current, _)| *current == origin) {
+    fn destination(&mut self, origin: Origin) -> io::Result<&mut Destination> {
+        if self.arriving.as_ref().is_some_and(|arriving| arriving.origin != origin) {
+            self.finish_arriving()?;
+        }
+        let arriving = match self.arriving.take() {
             Some(arriving) => arriving,
-            None => {
-                self.finish_arriving()?;
-                let (staging, sink) = (&self.stagings[&origin.stage], &self.plan.stages[origin.stage].sink);
-                match origin.is_archive {
-                    true => (origin, Target::Spool(tempfile::tempfile_in(staging.folder().path())?)),
-                    false => (origin, Target::Part(staging.part(origin.attempt, sink.compression()))),
-                }
-            }
+            None => Arriving { origin, destination: self.open(origin)? },
         };
-        Ok(&mut self.arriving.insert(arriving).1)
+        Ok(&mut self.arriving.insert(arriving).destination)
+    }
+
+    fn open(&self, origin: Origin) -> io::Result<Destination> {
+        let staging = &self.stagings[&origin.stage];
+        if origin.is_archive {
+            return Ok(Destination::Spool(tempfile::tempfile_in(staging.folder().path())?));
+        }
+        let compression = self.plan.stages[origin.stage].sink.compression();
+        Ok(Destination::Part(staging.part(origin.attempt, compression)))
     }
 
     fn finish_arriving(&mut self) -> io::Result<()> {
-        let Some((Origin { stage, attempt, .. }, target)) = self.arriving.take() else { return Ok(()) };
+        let Some(Arriving { origin, destination }) = self.arriving.take() else { return Ok(()) };
+        let Origin { stage, attempt, .. } = origin;
         let staged = self.staged.entry((stage, attempt)).or_default();
-        match target {
-            Target::Part(part) => *staged = staged.wrapping_add(part.finish()?),
-            Target::Spool(mut spool) => {
+        match destination {
+            Destination::Part(part) => *staged = staged.wrapping_add(part.finish()?),
+            Destination::Spool(mut spool) => {
                 spool.rewind()?;
                 archive::for_each_file(BufReader::new(spool), |name, mode, content| {
                     *staged =

@@ -1,10 +1,12 @@
+//! Following a job's record until the job ends.
+
 use std::time::Duration;
 
 use futures::stream::{self, BoxStream, StreamExt};
 use launcher_model::{Problem, Record};
 use tokio::time::Instant;
 
-use super::{JobClient, with_obstacle};
+use super::{JobClient, Observation};
 use crate::Error;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -15,67 +17,64 @@ pub enum Update {
     Trouble(Problem),
 }
 
-enum News {
+enum Reading {
     Watched(Record),
-    Polled(Result<Option<(Record, Option<String>)>, Problem>),
+    Polled(Result<Option<Observation>, Problem>),
 }
 
-/// Follows a job through broken connections. A watch makes it quick; polls make it certain.
+/// Follows a job through broken connections. A watch shows changes at once, and polls find whatever it misses.
 pub struct Follower {
     client: JobClient,
-    record: Record,
-    obstacle: Option<String>,
-    heard: Instant,
-    news: BoxStream<'static, News>,
+    latest: Observation,
+    heard_at: Instant,
+    readings: BoxStream<'static, Reading>,
 }
 
 impl Follower {
     pub(super) fn new(client: JobClient, record: Record) -> Self {
         let polls = stream::unfold(client.clone(), async |client| {
             tokio::time::sleep(POLL_INTERVAL).await;
-            Some((News::Polled(client.observe().await), client))
+            Some((Reading::Polled(client.observe().await), client))
         });
-        let news = stream::select(client.records.watch().map(News::Watched), polls).boxed();
-        Self { client, record, obstacle: None, heard: Instant::now(), news }
+        let readings = stream::select(client.records.watch().map(Reading::Watched), polls).boxed();
+        Self { client, latest: Observation::of(record), heard_at: Instant::now(), readings }
     }
 
     /// Nothing is lost if the future is dropped.
     pub async fn next(&mut self) -> Result<Update, Error> {
         loop {
-            let (record, obstacle) = match self.news.next().await {
+            let known = &self.latest.record;
+            let observed = match self.readings.next().await {
                 // A watch may replay an earlier run under this id; only a poll can say that the run has changed.
-                Some(News::Watched(record)) if record.run != self.record.run => continue,
-                Some(News::Watched(record)) => (record, None),
+                Some(Reading::Watched(record)) if record.run != known.run => continue,
+                Some(Reading::Watched(record)) => Observation::of(record),
                 // A rerun of the same job serves as well as the run that was followed, but another job does not.
-                Some(News::Polled(Ok(Some((record, _))))) if record.digest != self.record.digest => {
+                Some(Reading::Polled(Ok(Some(observed)))) if observed.record.digest != known.digest => {
                     return Err(self.unknown_outcome("a different job has taken its id"));
                 }
-                Some(News::Polled(Ok(Some(observed)))) => observed,
-                Some(News::Polled(Err(problem))) if self.heard.elapsed() < self.client.timeout => {
+                Some(Reading::Polled(Ok(Some(observed)))) => observed,
+                Some(Reading::Polled(Err(problem))) if self.heard_at.elapsed() < self.client.timeout => {
                     return Ok(Update::Trouble(problem));
                 }
-                Some(News::Polled(Err(problem))) => return Err(self.unknown_outcome(&problem.message)),
-                Some(News::Polled(Ok(None))) | None => {
+                Some(Reading::Polled(Err(problem))) => return Err(self.unknown_outcome(&problem.message)),
+                Some(Reading::Polled(Ok(None))) | None => {
                     return Err(self.unknown_outcome("its record was deleted"));
                 }
             };
-            self.heard = Instant::now();
-            let is_stale = record.run == self.record.run && record.revision < self.record.revision;
-            if !is_stale && (record != self.record || obstacle != self.obstacle) {
-                (self.record, self.obstacle) = (record, obstacle);
-                return Ok(Update::Changed(Box::new(with_obstacle(
-                    self.record.clone(),
-                    self.obstacle.clone(),
-                ))));
+            self.heard_at = Instant::now();
+            let is_stale = observed.record.run == known.run && observed.record.revision < known.revision;
+            if !is_stale && observed != self.latest {
+                self.latest = observed;
+                return Ok(Update::Changed(Box::new(self.latest.to_shown())));
             }
         }
     }
 
     pub async fn into_end(mut self) -> Result<Record, Error> {
-        while !self.record.has_ended() {
+        while !self.latest.record.has_ended() {
             self.next().await?;
         }
-        Ok(self.record)
+        Ok(self.latest.record)
     }
 
     fn unknown_outcome(&self, cause: &str) -> Error {
