@@ -5,11 +5,11 @@ use launcher_runtime::blocking::block_in_place;
 use launcher_storage::{Staging, Stores, remove_tree};
 
 use crate::folder::JobFolder;
-use crate::in_cluster::platform::Processes;
+use crate::processes::Processes;
 
 /// Ends the TaskManagers of an ended job, and removes all but its record and logs.
 pub async fn release(folder: &JobFolder, record: &Record) {
-    // Without the lock, as on a disk with no room for its file, the record alone must show whose folder it is.
+    // The lock can fail, as on a full disk. The release goes on even then, so the record is checked again here.
     let _lock = folder.lock_run(&record.run).await;
     if !folder.holds_run(&record.run) {
         return;

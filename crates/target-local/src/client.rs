@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
@@ -21,10 +21,11 @@ use launcher_runtime::process::role_command;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tonic::transport::Channel;
 
-use crate::folder::{JobFolder, LocalSpec, file_polling, hold, is_held};
+use crate::folder::{JobFolder, LocalSpec, file_polling, is_locked, try_lock};
 
-/// Longer than any process of an ended job takes to go, at the default grace.
+/// This is longer than any process of an ended job takes to exit, with the default grace period.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(20);
+const LOG_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct LocalDeployer {
     jobs: PathBuf,
@@ -40,14 +41,17 @@ impl LocalDeployer {
     }
 
     /// Builds the folder aside and renames it, so that a job is there whole or not at all.
+    ///
+    /// Returns the JobManager's log, which is locked already so that the new job never looks dead.
+    /// Returns `None` if the job's folder exists.
     fn create(&self, submission: &Submission) -> anyhow::Result<Option<File>> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.jobs)?;
         let draft = tempfile::Builder::new()
             .prefix(".new-")
-            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
+            .permissions(fs::Permissions::from_mode(0o700))
             .tempdir_in(&self.jobs)?;
         let folder = JobFolder(draft.path().to_owned());
-        let life = hold(&folder.job_manager_log())?;
+        let locked_log = try_lock(&folder.job_manager_log())?;
         let config = &submission.config;
         let secrets = config
             .path(&options::LOCAL_SECRETS)
@@ -72,15 +76,21 @@ impl LocalDeployer {
             Err(error) if matches!(error.kind(), ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists) => {
                 Ok(None)
             }
-            renamed => Ok(renamed.map(|()| life)?),
+            Err(error) => Err(error.into()),
+            Ok(()) => Ok(locked_log),
         }
     }
 
-    /// Without `life`, only if no process of the job holds it.
-    fn start_supervisor(folder: &JobFolder, life: Option<File>) -> io::Result<()> {
-        let Some(life) = life.map_or_else(|| hold(&folder.job_manager_log()), |life| Ok(Some(life)))? else {
-            return Ok(());
-        };
+    /// Starts a supervisor, unless the job still has one or a JobManager.
+    fn ensure_supervisor(folder: &JobFolder) -> io::Result<()> {
+        match try_lock(&folder.job_manager_log())? {
+            Some(locked_log) => Self::start_supervisor(folder, locked_log),
+            None => Ok(()),
+        }
+    }
+
+    /// The supervisor gets the locked log as its stderr, and so holds the lock for as long as it lives.
+    fn start_supervisor(folder: &JobFolder, locked_log: File) -> io::Result<()> {
         let task_log = File::options().create(true).append(true).open(folder.task_log())?;
         inheritance::withhold_open_files();
         let mut supervisor = role_command("supervisor")?;
@@ -90,14 +100,14 @@ impl LocalDeployer {
             .current_dir("/")
             .stdin(Stdio::null())
             .stdout(task_log)
-            .stderr(life)
+            .stderr(locked_log)
             .spawn()
             .map(drop)
     }
 
     async fn await_processes_gone(folder: &JobFolder, run: &str) {
         let backoff = file_polling();
-        while is_held(&folder.job_manager_log())
+        while is_locked(&folder.job_manager_log())
             && folder.holds_run(run)
             && backoff.elapsed() < RELEASE_TIMEOUT
         {
@@ -105,7 +115,7 @@ impl LocalDeployer {
         }
     }
 
-    fn trouble(&self, error: impl std::fmt::Display) -> Problem {
+    fn unusable(&self, error: impl std::fmt::Display) -> Problem {
         let problem = Problem::new(format!("cannot use {}: {error}", self.jobs.display()));
         problem.hint("check its space and permissions, or set LAUNCHER_STATE_DIR")
     }
@@ -118,9 +128,13 @@ impl Deployer for LocalDeployer {
     }
 
     async fn deploy(&self, submission: &Submission) -> Result<(), Error> {
-        let life = self.create(submission).map_err(|error| Error::Cluster(self.trouble(error)))?;
-        Self::start_supervisor(&self.folder(&submission.spec.id), life)
-            .map_err(|error| Error::Cluster(self.trouble(error)))
+        let locked_log = self.create(submission).map_err(|error| Error::Cluster(self.unusable(error)))?;
+        let folder = self.folder(&submission.spec.id);
+        let started = match locked_log {
+            Some(locked_log) => Self::start_supervisor(&folder, locked_log),
+            None => Self::ensure_supervisor(&folder),
+        };
+        started.map_err(|error| Error::Cluster(self.unusable(error)))
     }
 
     fn records(&self, id: &JobId) -> Arc<dyn RecordStore> {
@@ -128,23 +142,29 @@ impl Deployer for LocalDeployer {
     }
 
     async fn list(&self) -> Result<Vec<Record>, Problem> {
-        let folders = JobFolder::all_in(&self.jobs).map_err(|error| self.trouble(error))?;
-        let read = |folder: JobFolder| {
-            folder.read_record().inspect_err(|problem| tracing::warn!("{problem}")).ok()?
-        };
-        Ok(folders.into_iter().filter_map(read).collect())
+        let folders = JobFolder::all_in(&self.jobs).map_err(|error| self.unusable(error))?;
+        let mut records = Vec::new();
+        for folder in folders {
+            match folder.read_record() {
+                Ok(Some(record)) => records.push(record),
+                Ok(None) => {}
+                Err(problem) => tracing::warn!("{problem}"),
+            }
+        }
+        Ok(records)
     }
 
     async fn health(&self, record: &Record) -> Result<Health, Problem> {
         let folder = self.folder(&record.status.id);
-        if is_held(&folder.job_manager_log()) {
+        if is_locked(&folder.job_manager_log()) {
             return Ok(Health::Running);
         }
         if folder.is_full() {
             return Ok(Health::Gone(folder.full_disk_reason()));
         }
         if record.commit.is_decided() && folder.read_spec().is_ok() {
-            Self::start_supervisor(&folder, None).map_err(|error| self.trouble(error))?;
+            // The commit was decided, so a new JobManager must complete it.
+            Self::ensure_supervisor(&folder).map_err(|error| self.unusable(error))?;
             return Ok(Health::Running);
         }
         let log = folder.job_manager_log();
@@ -156,24 +176,28 @@ impl Deployer for LocalDeployer {
 
     async fn connect(&self, record: &Record, timeout: Duration) -> Result<Channel, Problem> {
         let credentials = Credentials::read(&self.folder(&record.status.id).runtime())
-            .map_err(|error| self.trouble(error))?;
+            .map_err(|error| self.unusable(error))?;
         let address = format!("127.0.0.1:{}", record.job_manager_port.unwrap_or_default());
-        credentials.dial(&address, timeout).map_err(|error| self.trouble(error))
+        credentials.dial(&address, timeout).map_err(|error| self.unusable(error))
     }
 
     async fn log(&self, id: &JobId, follow: bool) -> Result<Option<Log>, Problem> {
         let folder = self.folder(id);
         let Ok(file) = tokio::fs::File::open(folder.task_log()).await else { return Ok(None) };
         let lines = stream::unfold((BufReader::new(file), folder), move |(mut reader, folder)| async move {
-            let (mut line, mut may_grow) = (Vec::new(), follow);
+            let mut line = Vec::new();
+            let mut may_grow = follow;
             loop {
                 reader.read_until(b'\n', &mut line).await.ok()?;
                 if line.ends_with(b"\n") {
                     return Some((String::from_utf8_lossy(&line).into_owned(), (reader, folder)));
                 }
-                may_grow.then_some(())?;
-                may_grow = is_held(&folder.job_manager_log());
-                tokio::time::sleep(Duration::from_millis(50)).await;
+                if !may_grow {
+                    return None;
+                }
+                // One more read follows the JobManager's exit, so that its last lines are not missed.
+                may_grow = is_locked(&folder.job_manager_log());
+                tokio::time::sleep(LOG_POLL_INTERVAL).await;
             }
         });
         Ok(Some(Log { source: id.to_string(), lines: lines.boxed() }))
@@ -199,6 +223,6 @@ impl Deployer for LocalDeployer {
     async fn delete(&self, id: &JobId, run: &str) -> Result<(), Problem> {
         let folder = self.folder(id);
         Self::await_processes_gone(&folder, run).await;
-        folder.remove_run(run).await.map_err(|error| self.trouble(error))
+        folder.remove_run(run).await.map_err(|error| self.unusable(error))
     }
 }

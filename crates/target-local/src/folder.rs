@@ -8,15 +8,15 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use launcher_model::{JobId, JobSpec};
+use launcher_model::{JobId, JobSpec, Problem, Record};
 use launcher_platform::liveness;
 use launcher_runtime::Backoff;
 use launcher_storage::{bundle, remove_tree, unless_missing};
 use serde::{Deserialize, Serialize};
 
-/// Beyond the record's own size, the room that its next version may need.
+/// The next version of the record may be this much larger than the current one.
 const SPARE_BYTES: u64 = 64 << 10;
-/// Longer than it takes by default until a JobManager that stands still is killed.
+/// This is longer than it takes by default until a JobManager that stands still is killed.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(45);
 
 #[derive(Clone, Debug)]
@@ -48,12 +48,12 @@ impl JobFolder {
         self.0.join("tasks.jsonl")
     }
 
-    /// Held by the supervisor and the JobManager together.
+    /// The supervisor and the JobManager share the lock on this file.
     pub fn job_manager_log(&self) -> PathBuf {
         self.0.join("jobmanager.log")
     }
 
-    /// All that goes when the job ends, the credentials among it.
+    /// This folder holds all that is removed when the job ends, including the credentials.
     pub fn runtime(&self) -> PathBuf {
         self.0.join("runtime")
     }
@@ -78,7 +78,18 @@ impl JobFolder {
         Ok(serde_json::from_slice(&fs::read(self.spec())?)?)
     }
 
-    /// Whether the disk has no room for another version of the record. Only a write can tell of a quota.
+    pub fn read_record(&self) -> Result<Option<Record>, Problem> {
+        let json = unless_missing(fs::read(self.record())).map_err(|error| self.record_problem(error))?;
+        let Some(json) = json else { return Ok(None) };
+        Record::from_json(&json).map(Some).map_err(|problem| self.record_problem(problem.to_reason()))
+    }
+
+    pub fn record_problem(&self, error: impl std::fmt::Display) -> Problem {
+        Problem::new(format!("{}: {error}", self.record().display()))
+            .hint("check the disk, or remove the job's folder")
+    }
+
+    /// Whether the disk has no room for another version of the record. It tries a write, since only that reveals a quota.
     pub fn is_full(&self) -> bool {
         let needed = self.record().metadata().map_or(0, |record| record.len()) + SPARE_BYTES;
         let trial = tempfile::tempfile_in(&self.0)
@@ -93,24 +104,24 @@ impl JobFolder {
         )
     }
 
-    /// While the lock is held, the folder stays that run's. `None` if it is gone, or another run's by now.
+    /// While the lock is held, the folder stays that run's. Returns `None` if it is gone, or is another run's by now.
     pub async fn lock_run(&self, run: &str) -> io::Result<Option<File>> {
         let Some(lock) = unless_missing(await_lock(&self.0.join("run.lock")).await)? else { return Ok(None) };
-        Ok(self.holds_run(run).then_some(lock))
+        if self.holds_run(run) { Ok(Some(lock)) } else { Ok(None) }
     }
 
     pub fn holds_run(&self, run: &str) -> bool {
         matches!(self.read_record(), Ok(Some(record)) if record.run == run)
     }
 
-    /// The id is free at once, even if the removal is cut short.
+    /// The folder is renamed first, so the id is free at once, even if the removal is cut short.
     pub async fn remove_run(&self, run: &str) -> io::Result<()> {
         let Some(lock) = self.lock_run(run).await? else { return Ok(()) };
-        let doomed = self.0.with_file_name(format!(".old-{}", fastrand::u64(..)));
-        fs::rename(&self.0, &doomed)?;
+        let renamed = self.0.with_file_name(format!(".old-{}", fastrand::u64(..)));
+        fs::rename(&self.0, &renamed)?;
         // On NFS a folder cannot be removed while a file in it is open.
         drop(lock);
-        tokio::task::spawn_blocking(move || remove_tree(&doomed)).await?
+        tokio::task::spawn_blocking(move || remove_tree(&renamed)).await?
     }
 }
 
@@ -118,11 +129,11 @@ pub fn is_out_of_space(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
 }
 
-/// A process that stands still with the lock must not block the others for ever.
+/// Gives up in the end, since a process that stands still with the lock must not block the others for ever.
 pub async fn await_lock(file: &Path) -> io::Result<File> {
     let backoff = file_polling();
     while backoff.elapsed() < LOCK_TIMEOUT {
-        if let Some(lock) = hold(file)? {
+        if let Some(lock) = try_lock(file)? {
             return Ok(lock);
         }
         backoff.sleep().await;
@@ -135,9 +146,9 @@ pub fn file_polling() -> Backoff {
     Backoff::eager(Duration::from_millis(1), Duration::from_millis(50))
 }
 
-/// Opens and locks a log, unless a process holds it.
-pub fn hold(log: &Path) -> io::Result<Option<File>> {
-    let file = File::options().create(true).append(true).open(log)?;
+/// Opens and locks a file. Returns `None` if another process holds the lock.
+pub fn try_lock(path: &Path) -> io::Result<Option<File>> {
+    let file = File::options().create(true).append(true).open(path)?;
     match file.try_lock() {
         Ok(()) => Ok(Some(file)),
         Err(TryLockError::WouldBlock) => Ok(None),
@@ -145,18 +156,14 @@ pub fn hold(log: &Path) -> io::Result<Option<File>> {
     }
 }
 
-pub fn is_held(log: &Path) -> bool {
+pub fn is_locked(log: &Path) -> bool {
     File::open(log).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
-/// False if it is still held after `timeout`.
-pub async fn wait_until_free(log: &Path, timeout: Duration) -> bool {
+/// Returns after `timeout` even if the log is still locked.
+pub async fn wait_until_unlocked(log: &Path, timeout: Duration) {
     let backoff = file_polling();
-    while is_held(log) {
-        if backoff.elapsed() > timeout {
-            return false;
-        }
+    while is_locked(log) && backoff.elapsed() <= timeout {
         backoff.sleep().await;
     }
-    true
 }

@@ -1,7 +1,6 @@
 //! The cluster's side: the processes of a local job.
 
 mod job_manager;
-pub mod platform;
 mod supervisor;
 mod task_manager;
 
@@ -27,7 +26,7 @@ pub enum LocalRole {
 }
 
 impl LocalRole {
-    pub async fn play(self, servers: &dyn Servers) -> anyhow::Result<ExitCode> {
+    pub async fn run(self, servers: &dyn Servers) -> anyhow::Result<ExitCode> {
         match self {
             Self::Supervisor { job_folder } => supervisor::supervise(job_folder).await?,
             Self::LocalJobmanager { job_folder } => {

@@ -6,6 +6,7 @@ mod cleanup;
 mod client;
 mod folder;
 mod in_cluster;
+mod processes;
 mod store;
 
 use std::ffi::OsString;
@@ -58,6 +59,6 @@ impl Target for Local {
 
     fn role<'a>(&self, words: &[OsString], servers: &'a dyn Servers) -> Option<Role<'a>> {
         let role: in_cluster::LocalRole = parse_role(words)?;
-        Some(Box::pin(role.play(servers)))
+        Some(Box::pin(role.run(servers)))
     }
 }

@@ -17,11 +17,11 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use crate::folder::{JobFolder, LocalSpec, hold, is_held, wait_until_free};
+use crate::folder::{JobFolder, LocalSpec, is_locked, try_lock, wait_until_unlocked};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// All that is known of them is in their folders, for a successor to find.
+/// Each TaskManager has a home folder. All that is known of it is kept there, so that a successor finds it.
 pub struct Processes {
     folder: JobFolder,
     spec: LocalSpec,
@@ -39,7 +39,7 @@ impl Processes {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(()),
             made => made?,
         }
-        let log = hold(&home.join("log"))?.ok_or(io::ErrorKind::AlreadyExists)?;
+        let log = try_lock(&home.join("log"))?.ok_or(io::ErrorKind::AlreadyExists)?;
         // Listening before the process exists lets the JobManager connect at once.
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let address = listener.local_addr()?;
@@ -77,20 +77,22 @@ fn read_process(home: &Path) -> Option<ProcessNote> {
     serde_json::from_slice(&fs::read(home.join("process")).ok()?).ok()
 }
 
+/// Quotes the last warnings and errors in a TaskManager's log. One that logged none must have been killed.
+fn cause_of_exit(log: &str) -> String {
+    let errors: Vec<_> = log.lines().filter(|line| !line.contains(" INFO ")).collect();
+    if errors.is_empty() {
+        return "its process was killed".to_owned();
+    }
+    format!("its process ended: {}", text::tail(&errors.join("\n"), limits::REASON_BYTES / 2))
+}
+
 fn instance(home: PathBuf) -> Option<Instance> {
     let ProcessNote { address, pool, .. } = read_process(&home)?;
-    let state = if is_held(&home.join("log")) {
+    let state = if is_locked(&home.join("log")) {
         InstanceState::Running
     } else {
         let log = fs::read_to_string(home.join("log")).unwrap_or_default();
-        let complaints: Vec<_> = log.lines().filter(|line| !line.contains(" INFO ")).collect();
-        let cause = match complaints.is_empty() {
-            true => "its process was killed".to_owned(),
-            false => {
-                format!("its process ended: {}", text::tail(&complaints.join("\n"), limits::REASON_BYTES / 2))
-            }
-        };
-        InstanceState::Ended { cause, exhausted: None }
+        InstanceState::Ended { cause: cause_of_exit(&log), exhausted: None }
     };
     Some(Instance {
         name: home.file_name()?.to_str()?.to_owned(),
@@ -101,24 +103,34 @@ fn instance(home: PathBuf) -> Option<Instance> {
     })
 }
 
+struct Watcher {
+    folder: JobFolder,
+    started: Arc<Notify>,
+    last: Option<Vec<Instance>>,
+}
+
+impl Watcher {
+    async fn next_change(&mut self) -> Vec<Instance> {
+        loop {
+            let began = Instant::now();
+            let mut instances: Vec<_> = homes(&self.folder).filter_map(instance).collect();
+            instances.sort_by(|a, b| a.name.cmp(&b.name));
+            if self.last.as_ref() != Some(&instances) {
+                self.last = Some(instances.clone());
+                return instances;
+            }
+            // The pause grows with the cost of a listing, so that hundreds of processes do not keep a core busy.
+            let pause = (began.elapsed() * 20).clamp(POLL_INTERVAL, 10 * POLL_INTERVAL);
+            _ = tokio::time::timeout(pause, self.started.notified()).await;
+        }
+    }
+}
+
 #[async_trait]
 impl Platform for Processes {
     fn watch(&self) -> BoxStream<'static, Result<Vec<Instance>, String>> {
-        let state = (self.folder.clone(), self.started.clone(), None);
-        let changes = stream::unfold(state, async |(folder, started, last)| {
-            loop {
-                let began = Instant::now();
-                let mut instances: Vec<_> = homes(&folder).filter_map(instance).collect();
-                instances.sort_by(|a, b| a.name.cmp(&b.name));
-                if last.as_ref() != Some(&instances) {
-                    return Some((instances.clone(), (folder, started, Some(instances))));
-                }
-                // With hundreds of processes, looking must still take a small share of the time.
-                let pause = (began.elapsed() * 20).clamp(POLL_INTERVAL, 10 * POLL_INTERVAL);
-                _ = tokio::time::timeout(pause, started.notified()).await;
-            }
-        });
-        changes.map(Ok).boxed()
+        let watcher = Watcher { folder: self.folder.clone(), started: self.started.clone(), last: None };
+        stream::unfold(watcher, async |mut watcher| Some((Ok(watcher.next_change().await), watcher))).boxed()
     }
 
     async fn start(&self, name: &str, pool: PoolId) -> Result<(), StartError> {
@@ -131,13 +143,14 @@ impl Platform for Processes {
 
     async fn stop(&self, name: &str) -> Result<(), String> {
         let home = self.folder.task_managers().join(name);
-        let (log, timeout) = (home.join("log"), self.spec.job.settings.kill_grace + Duration::from_secs(1));
+        let log = home.join("log");
+        let timeout = self.spec.job.settings.kill_grace + Duration::from_secs(1);
         for signal in [Signal::TERM, Signal::KILL] {
-            if is_held(&log)
+            if is_locked(&log)
                 && let Some(pid) = read_process(&home).and_then(|note| Pid::from_raw(note.pid))
             {
                 _ = kill_process(pid, signal);
-                wait_until_free(&log, timeout).await;
+                wait_until_unlocked(&log, timeout).await;
             }
         }
         block_in_place(|| launcher_storage::remove_tree(&home)).map_err(|error| error.to_string())

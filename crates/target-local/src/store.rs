@@ -1,8 +1,10 @@
+//! A job's folder as the store of its record and of what it printed.
+
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
@@ -18,35 +20,35 @@ const FULL_DISK_TIMEOUT: Duration = Duration::from_secs(20);
 const FULL_DISK_PAUSE: Duration = Duration::from_millis(200);
 
 impl JobFolder {
-    pub fn read_record(&self) -> Result<Option<Record>, Problem> {
-        match fs::read(self.record()) {
-            Ok(json) => {
-                Record::from_json(&json).map(Some).map_err(|problem| self.trouble(problem.to_reason()))
-            }
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(self.trouble(error)),
-        }
-    }
-
     fn write_record(&self, record: &Record) -> io::Result<()> {
         let draft = self.0.join("record.new");
         let mut file = File::create(&draft)?;
         file.write_all(record.to_json().as_bytes())?;
-        // These two are promises, which must outlast a power cut.
-        let is_promise = record.commit.is_decided() || record.has_ended();
-        if is_promise {
+        // Others act on the decision to commit and on the job's end, so these two must outlast a power cut.
+        let must_be_durable = record.commit.is_decided() || record.has_ended();
+        if must_be_durable {
             file.sync_data()?;
         }
         fs::rename(draft, self.record())?;
-        if is_promise {
+        if must_be_durable {
             launcher_storage::sync_folder(&self.0)?;
         }
         Ok(())
     }
+}
 
-    fn trouble(&self, error: impl std::fmt::Display) -> Problem {
-        Problem::new(format!("{}: {error}", self.record().display()))
-            .hint("check the disk, or remove the job's folder")
+/// Tells two versions of a file apart without reading it.
+#[derive(PartialEq)]
+struct FileStamp {
+    inode: u64,
+    len: u64,
+    modified: Option<SystemTime>,
+}
+
+impl FileStamp {
+    fn of(path: &Path) -> Option<Self> {
+        let metadata = fs::metadata(path).ok()?;
+        Some(Self { inode: metadata.ino(), len: metadata.len(), modified: metadata.modified().ok() })
     }
 }
 
@@ -65,7 +67,7 @@ impl RecordStore for JobFolder {
         loop {
             let lock = match await_lock(&self.0.join("record.lock")).await {
                 Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-                lock => lock.map_err(|error| self.trouble(error))?,
+                lock => lock.map_err(|error| self.record_problem(error))?,
             };
             if self.read_record()?.is_none_or(|current| version_of(&current) != version) {
                 return Ok(None);
@@ -74,7 +76,7 @@ impl RecordStore for JobFolder {
                 Ok(()) => return Ok(Some(version_of(record))),
                 Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
                 Err(error) if is_out_of_space(&error) && started.elapsed() < FULL_DISK_TIMEOUT => drop(lock),
-                Err(error) => return Err(self.trouble(error)),
+                Err(error) => return Err(self.record_problem(error)),
             }
             tokio::time::sleep(FULL_DISK_PAUSE).await;
         }
@@ -85,10 +87,10 @@ impl RecordStore for JobFolder {
         let changes = stream::unfold((self.clone(), None), async |(folder, seen)| {
             let backoff = file_polling();
             loop {
-                let stamp = fs::metadata(folder.record())
-                    .ok()
-                    .map(|file| (file.ino(), file.len(), file.modified().ok()));
-                if let Some(record) = (stamp != seen).then(|| folder.read_record().ok()?).flatten() {
+                let stamp = FileStamp::of(&folder.record());
+                if stamp != seen
+                    && let Ok(Some(record)) = folder.read_record()
+                {
                     return Some((record, (folder, stamp)));
                 }
                 backoff.sleep().await;

@@ -15,7 +15,7 @@ use launcher_storage::Stores;
 
 use crate::cleanup::release;
 use crate::folder::JobFolder;
-use crate::in_cluster::platform::Processes;
+use crate::processes::Processes;
 
 pub async fn job_manager(folder: PathBuf, servers: &dyn Servers) -> anyhow::Result<ExitCode> {
     let stop = termination()?;
@@ -32,7 +32,6 @@ pub async fn job_manager(folder: PathBuf, servers: &dyn Servers) -> anyhow::Resu
         platform: Arc::new(Processes::new(folder.clone(), spec)),
         log: Arc::new(LogPipe::new(std::io::stdout())),
         printed: Arc::new(folder.clone()),
-
         metrics_host: Ipv4Addr::LOCALHOST.to_string(),
         bundle: Some(folder.bundle()),
         work_folder: folder.runtime(),

@@ -12,14 +12,14 @@ use launcher_runtime::blocking::block_in_place;
 use launcher_runtime::process::{role_command, termination};
 
 use crate::cleanup::release;
-use crate::folder::{JobFolder, is_held};
+use crate::folder::{JobFolder, is_locked};
 
-/// A task that has met a full disk gives its own files back at once, so it takes several looks in a row.
-const FULL_DISK_LOOKS: u32 = 3;
+/// A task that meets a full disk removes its own files at once, so the disk must be full at this many checks in a row.
+const FULL_DISK_CHECKS: u32 = 3;
 
 #[tracing::instrument(name = "supervisor", level = "error", skip_all, fields(job = folder.file_name().and_then(|id| id.to_str())))]
 pub async fn supervise(folder: PathBuf) -> anyhow::Result<()> {
-    // Out of the terminal's reach: the client decides what Ctrl-C means.
+    // A session of its own keeps the terminal's signals away, since the client decides what Ctrl-C means.
     _ = rustix::process::setsid();
     let stop = termination()?;
     let folder = JobFolder(folder);
@@ -44,10 +44,10 @@ pub async fn supervise(folder: PathBuf) -> anyhow::Result<()> {
 }
 
 async fn await_full_disk(folder: &JobFolder) {
-    let mut looks = 0;
-    while looks < FULL_DISK_LOOKS {
+    let mut times_full = 0;
+    while times_full < FULL_DISK_CHECKS {
         tokio::time::sleep(Duration::from_secs(1)).await;
-        looks = if block_in_place(|| folder.is_full()) { looks + 1 } else { 0 };
+        times_full = if block_in_place(|| folder.is_full()) { times_full + 1 } else { 0 };
     }
 }
 
@@ -58,7 +58,8 @@ async fn await_silence(folder: &JobFolder, timeout: Duration) {
     }
 }
 
-/// Returns once the job has ended or cannot go on, with the reason for the latter.
+/// Restarts the JobManager until the job has ended or no restart is left. The result is the reason with which to fail
+/// a job that has not ended.
 async fn keep_job_manager(folder: &JobFolder) -> anyhow::Result<String> {
     let spec = folder.read_spec().context("cannot read the job")?;
     let settings = &spec.job.settings;
@@ -66,13 +67,13 @@ async fn keep_job_manager(folder: &JobFolder) -> anyhow::Result<String> {
     for _ in 0..=settings.max_job_manager_restarts {
         let mut command = tokio::process::Command::from(role_command("local-jobmanager")?);
         let mut child = command.arg(&folder.0).kill_on_drop(true).spawn()?;
-        let overstays = async {
+        let exit_deadline = async {
             folder.watch().any(|record| std::future::ready(record.has_ended())).await;
             tokio::time::sleep(settings.kill_grace + Duration::from_secs(3)).await;
         };
         tokio::select! {
             status = child.wait() => last_exit = status?.to_string(),
-            () = overstays => break,
+            () = exit_deadline => break,
             () = await_silence(folder, liveness::timeout(settings)) => {
                 child.kill().await?;
                 last_exit = format!("a kill after it had stood still for {}", text::duration(liveness::timeout(settings)));
@@ -94,7 +95,7 @@ async fn keep_job_manager(folder: &JobFolder) -> anyhow::Result<String> {
 async fn remove_expired(jobs: &Path) {
     for folder in JobFolder::all_in(jobs).unwrap_or_default() {
         let Ok(Some(record)) = folder.read_record() else { continue };
-        if record.has_expired(Timestamp::now()) && !is_held(&folder.job_manager_log()) {
+        if record.has_expired(Timestamp::now()) && !is_locked(&folder.job_manager_log()) {
             _ = folder.remove_run(&record.run).await;
         }
     }
