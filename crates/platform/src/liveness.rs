@@ -20,7 +20,7 @@ pub fn timeout(settings: &Settings) -> Duration {
     settings.heartbeat_timeout.max(SHORTEST_TIMEOUT)
 }
 
-/// Beats for as long as this process's runtime gets on.
+/// Keeps touching the file for as long as this process's runtime makes progress.
 pub fn start_beating(path: &Path) -> io::Result<()> {
     let file = File::create(path)?;
     tokio::spawn(async move {
@@ -36,12 +36,12 @@ fn last_beat(path: &Path) -> Option<SystemTime> {
     path.metadata().and_then(|file| file.modified()).ok()
 }
 
-/// For a probe, which remembers nothing from one look to the next.
+/// This suits a probe, which remembers nothing from one check to the next.
 pub fn has_beaten_lately(path: &Path) -> bool {
     last_beat(path).is_some_and(|beat| beat.elapsed().unwrap_or_default() < SHORTEST_TIMEOUT)
 }
 
-/// Counts its own looks and reads no clock, so a machine that was suspended does not seem to have stood still.
+/// Measures the silence by counting its own checks. It reads no clock, so a machine that was suspended does not seem to have stood still.
 pub struct Watch {
     path: PathBuf,
     last_beat: Option<SystemTime>,
@@ -53,7 +53,7 @@ impl Watch {
         Self { path, last_beat: None, silence: Duration::ZERO }
     }
 
-    /// Returns how long it has been silent. It must be called once in each [`INTERVAL`].
+    /// Returns how long the JobManager has been silent. This must be called once in each [`INTERVAL`].
     pub fn look(&mut self) -> Duration {
         let beat = last_beat(&self.path);
         self.silence = if beat == self.last_beat { self.silence + INTERVAL } else { Duration::ZERO };
@@ -62,7 +62,7 @@ impl Watch {
     }
 }
 
-/// Lasts as long as this process's parent, and kills that if it stands still.
+/// Blocks for as long as this process's parent lives, and kills the parent if it stands still.
 pub fn watch_parent(path: PathBuf, timeout: Duration) {
     let Some(parent) = getppid() else { return };
     let mut watch = Watch::new(path);

@@ -6,6 +6,9 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use launcher_model::{Problem, Record};
 
+/// [`update`] gives up after other writers have come first this many times.
+const MAX_CONFLICTS: usize = 100;
+
 #[derive(Clone, Debug)]
 pub struct Stored {
     pub record: Record,
@@ -33,7 +36,7 @@ pub async fn update(
     store: &dyn RecordStore,
     mut change: impl FnMut(&mut Record) + Send,
 ) -> Result<Option<Stored>, Problem> {
-    for _ in 0..100 {
+    for _ in 0..MAX_CONFLICTS {
         let Some(stored) = store.load().await? else { return Ok(None) };
         let mut record = stored.record.clone();
         change(&mut record);

@@ -16,23 +16,24 @@ pub fn task_manager_name(job: &JobId, epoch: u32, serial: u32, pool: PoolId) -> 
 /// Where a target runs one job's TaskManagers.
 #[async_trait]
 pub trait Platform: Send + Sync {
-    /// All of them, at the start and whenever one changes. An error says why they cannot be seen just now.
+    /// Lists all TaskManagers, at once and whenever one changes. An error says why they cannot be seen just now.
     /// The stream never ends.
     fn watch(&self) -> BoxStream<'static, Result<Vec<Instance>, String>>;
 
-    /// Succeeds if one of that name exists already.
+    /// Succeeds if a TaskManager of that name exists already.
     async fn start(&self, name: &str, pool: PoolId) -> Result<(), StartError>;
 
-    /// Ends it and removes what it left. Succeeds if it is gone already.
+    /// Ends the TaskManager and removes what it left. Succeeds if it is gone already.
     async fn stop(&self, name: &str) -> Result<(), String>;
 }
 
+/// A TaskManager as its platform sees it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Instance {
     pub name: String,
     pub pool: PoolId,
     pub host: Option<String>,
-    /// Often known before the process runs.
+    /// This is often known before the process runs.
     pub address: Option<String>,
     pub state: InstanceState,
 }
@@ -50,7 +51,7 @@ pub enum Exhausted {
     Memory,
     /// Virtual memory, whose limit is a multiple of the memory's.
     AddressSpace,
-    /// With the platform's words, which give the limit.
+    /// The text is the platform's own, and gives the limit.
     Disk(String),
 }
 
