@@ -1,4 +1,4 @@
-//! Between the messages on the wire and the scheduler's types.
+//! Conversions between the messages on the wire and the model's types.
 
 use launcher_model::{
     AttemptId, Inventory, Outcome, RangeRead, Receipt, RunningAttempt, Share, TaskError, Usage,

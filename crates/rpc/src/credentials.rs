@@ -1,3 +1,5 @@
+//! A job's own certificate authority, certificate and key.
+
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -49,15 +51,12 @@ impl Credentials {
     }
 
     pub fn write(&self, folder: &Path) -> io::Result<()> {
-        self.files().try_for_each(|(name, content)| {
-            OpenOptions::new()
-                .write(true)
-                .create(true)
-                .truncate(true)
-                .mode(0o600)
-                .open(folder.join(name))?
-                .write_all(content)
-        })
+        let mut options = OpenOptions::new();
+        options.write(true).create(true).truncate(true).mode(0o600);
+        for (name, content) in self.files() {
+            options.open(folder.join(name))?.write_all(content)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn server_tls(&self) -> ServerTlsConfig {

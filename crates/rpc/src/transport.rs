@@ -1,3 +1,5 @@
+//! gRPC servers, channels and clients, with the limits and timeouts that all of a job's connections share.
+
 use std::error::Error;
 use std::io;
 use std::time::Duration;
@@ -8,7 +10,7 @@ use tonic::transport::{Channel, Endpoint, Server};
 
 use crate::{Credentials, proto};
 
-/// Room for the plan or the inventory of the largest job.
+/// This leaves room for the plan or the inventory of the largest job.
 pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
 const STREAM_WINDOW_BYTES: u32 = 2 << 20;
 const FRAME_BYTES: u32 = 256 << 10;
