@@ -15,12 +15,12 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// For a check that is cheap, or whose delay a user would notice.
+    /// This suits a check that is cheap, or whose delay a user would notice.
     pub fn eager(shortest: Duration, longest: Duration) -> Self {
         Self { started: Instant::now(), shortest, longest, divisor: 20 }
     }
 
-    /// For a call that adds to a server's load.
+    /// This suits a call that adds to a server's load.
     pub fn gentle(shortest: Duration, longest: Duration) -> Self {
         Self { started: Instant::now(), shortest, longest, divisor: 3 }
     }
@@ -29,7 +29,7 @@ impl Backoff {
         self.started.elapsed()
     }
 
-    /// For a caller that measures the wait itself.
+    /// Returns the next pause to a caller that measures the wait itself.
     pub fn pause_after(&self, waited: Duration) -> Duration {
         (waited / self.divisor).clamp(self.shortest, self.longest)
     }

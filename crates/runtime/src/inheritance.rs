@@ -6,13 +6,13 @@ use std::mem::MaybeUninit;
 
 const LAST_SIGNAL: i32 = 64;
 
-/// With SIGCHLD ignored, no child's status can be had.
+/// Restores the default for SIGCHLD. If the caller had it ignored, no child's exit status could be read.
 pub fn heed_children() {
     // SAFETY: the default disposition runs no code of ours.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
 }
 
-/// Must come before any thread or handler. SIGPIPE stays ignored, which Rust undoes for each child.
+/// This must run before any thread starts or any handler is set. SIGPIPE stays ignored, which Rust undoes for each child.
 pub fn reset_signals() {
     let mut none = MaybeUninit::uninit();
     // SAFETY: default dispositions run no code of ours, and `sigemptyset` initializes the set.

@@ -62,7 +62,7 @@ impl LogPipe {
         self.0.changed.notify_all();
     }
 
-    /// Blocks until all is written, but not for long.
+    /// Blocks until all lines are written. It gives up after a short time, since the reader may have stalled.
     pub fn drain(&self) {
         let has_work = |queue: &mut Queue| queue.is_writing || !queue.pending.is_empty();
         self.0.changed.wait_while_for(&mut self.queue(), has_work, FLUSH_TIMEOUT);
@@ -91,7 +91,9 @@ mod tests {
         let (reader, writer) = io::pipe().unwrap();
         let pipe = LogPipe::new(writer);
         let line = [&[b'x'; 1 << 20][..], b"\n"].concat();
-        (0..40).for_each(|_| pipe.push(&line));
+        for _ in 0..40 {
+            pipe.push(&line);
+        }
         pipe.drain();
         assert!(pipe.queue().pending.len() <= MAX_PENDING_BYTES + line.len() + DROPPED.len());
 
