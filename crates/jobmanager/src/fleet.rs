@@ -120,8 +120,18 @@ impl<'a> Fleet<'a> {
         self.connections.get(&id)
     }
 
-    pub fn connection_mut(&mut self, id: TaskManagerId) -> Option<&mut Connection> {
+    pub(crate) fn connection_mut(&mut self, id: TaskManagerId) -> Option<&mut Connection> {
         self.connections.get_mut(&id)
+    }
+
+    /// A full queue closes the session. The next session's inventory makes up for every order that was dropped.
+    pub fn send(&mut self, id: TaskManagerId, order: proto::order::Kind) {
+        let Some(connection) = self.connections.get_mut(&id) else { return };
+        let Session::Open { orders, .. } = &connection.session else { return };
+        if orders.try_send(order.into()).is_err() {
+            connection.session = Session::Closed;
+            self.decide(Event::Disconnected(id));
+        }
     }
 
     /// Follows the scheduler's demand. The caller must tell the scheduler at once of a TaskManager that is returned,

@@ -29,16 +29,13 @@ pub fn instance_state(pod: &Pod) -> InstanceState {
     let is_deleted = pod.metadata.deletion_timestamp.is_some();
 
     if status.reason.as_deref() == Some("Evicted") {
-        let exceeded_own_disk =
-            message.contains("local ephemeral storage limit") || message.contains("ephemeral local storage");
-        return evicted(message, exceeded_own_disk);
+        return evicted(message);
     }
     // The condition comes before the pod is stopped, and Kubernetes may still withdraw it.
     if let Some(disruption) = find_condition(&status, "DisruptionTarget", "True")
         && (exit.is_some() || is_deleted)
     {
-        let message = disruption.message.as_deref().unwrap_or_default();
-        return evicted(message, message.contains("ephemeral"));
+        return evicted(disruption.message.as_deref().unwrap_or_default());
     }
     if is_deleted {
         return InstanceState::Ended { cause: "its pod was deleted".to_owned(), exhausted: None };
@@ -59,7 +56,10 @@ pub fn instance_state(pod: &Pod) -> InstanceState {
     }
 }
 
-fn evicted(message: &str, exceeded_own_disk: bool) -> InstanceState {
+fn evicted(message: &str) -> InstanceState {
+    // A node that is itself short of disk says "ephemeral-storage", and that is not the tasks' fault.
+    let exceeded_own_disk =
+        message.contains("local ephemeral storage limit") || message.contains("ephemeral local storage");
     let exhausted = if exceeded_own_disk { Some(Exhausted::Disk(message.to_owned())) } else { None };
     InstanceState::Ended { cause: format!("it was evicted: {message}"), exhausted }
 }

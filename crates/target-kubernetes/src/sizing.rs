@@ -20,7 +20,10 @@ struct Share {
     request: f64,
     /// Whether a stage or an option gives `request`. If not, it is a default, which the template overrides.
     is_chosen: bool,
+    /// An option's ratio of the limit to the request.
     limit_factor: Option<f64>,
+    /// The ratio without that option. `None` sets no limit.
+    default_limit_factor: Option<f64>,
     format: fn(f64) -> String,
 }
 
@@ -81,7 +84,7 @@ pub fn without_devices(resources: &ResourceRequirements) -> ResourceRequirements
 }
 
 fn cpu(request: f64, is_chosen: bool, limit_factor: Option<f64>) -> Share {
-    Share { name: "cpu", request, is_chosen, limit_factor, format: millicores }
+    Share { name: "cpu", request, is_chosen, limit_factor, default_limit_factor: None, format: millicores }
 }
 
 fn memory(bytes: u64, is_chosen: bool, limit_factor: Option<f64>) -> Share {
@@ -89,7 +92,8 @@ fn memory(bytes: u64, is_chosen: bool, limit_factor: Option<f64>) -> Share {
         name: "memory",
         request: bytes as f64,
         is_chosen,
-        limit_factor: limit_factor.or(Some(1.0)),
+        limit_factor,
+        default_limit_factor: Some(1.0),
         format: mebibytes,
     }
 }
@@ -107,13 +111,19 @@ fn apply(template: &Pod, shares: [Share; 2]) -> ResourceRequirements {
         our_container(template).and_then(|container| container.resources.clone()).unwrap_or_default();
     let requests = resources.requests.get_or_insert_default();
     let limits = resources.limits.get_or_insert_default();
-    for Share { name, request, is_chosen, limit_factor, format } in shares {
-        let is_in_template = requests.contains_key(name) || limits.contains_key(name);
-        if is_in_template && !is_chosen {
+    for Share { name, request, is_chosen, limit_factor, default_limit_factor, format } in shares {
+        // Kubernetes takes a limit without a request for both.
+        if let Some(in_template) = requests.get(name).or(limits.get(name)).cloned()
+            && !is_chosen
+        {
+            if let (Some(request), Some(factor)) = (quantity::value_of(&in_template), limit_factor) {
+                requests.insert(name.to_owned(), in_template);
+                limits.insert(name.to_owned(), Quantity(format(request * factor)));
+            }
             continue;
         }
         requests.insert(name.to_owned(), Quantity(format(request)));
-        if let Some(factor) = limit_factor {
+        if let Some(factor) = limit_factor.or(default_limit_factor) {
             limits.insert(name.to_owned(), Quantity(format(request * factor)));
         } else if limits.get(name).and_then(quantity::value_of).is_some_and(|limit| limit < request) {
             // The API server refuses a limit below the request.

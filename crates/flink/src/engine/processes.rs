@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use launcher_jobmanager::{Fatal, Fleet, JobManager};
+use launcher_jobmanager::{Connection, Fatal, Fleet, JobManager};
 use launcher_model::{AttemptId, Failure, Outcome, Plan, Record, RunningAttempt, TaskError};
 use launcher_rpc::proto::{self, order};
 use launcher_scheduler::{Input, TaskManagerId};
@@ -129,7 +129,11 @@ impl Processes {
                     && lost.role == FlinkRole::JobManager
                     && lost.starts > 0
                 {
-                    self.lose_job_manager(blame.unwrap_or_else(|| TaskError::new("was lost")), job);
+                    self.lose_job_manager(
+                        lost.starts - 1,
+                        blame.unwrap_or_else(|| TaskError::new("was lost")),
+                        job,
+                    );
                 }
             }
             Input::AttemptEnded { attempt, outcome } => return self.on_end(attempt, outcome, job),
@@ -180,7 +184,7 @@ impl Processes {
             _ => TaskError::new("has ended"),
         };
         if role == FlinkRole::JobManager {
-            self.lose_job_manager(error, job);
+            self.lose_job_manager(starts - 1, error, job);
             return Ok(());
         }
         let cause = error.cause.clone();
@@ -202,14 +206,14 @@ impl Processes {
         Ok(())
     }
 
-    fn lose_job_manager(&mut self, error: TaskError, job: &JobManager) {
+    fn lose_job_manager(&mut self, attempt: u32, error: TaskError, job: &JobManager) {
         // These are the low bytes of Flink's exit codes for an application that has failed, or whose result is unknown.
         let has_decided = matches!(error.exit_code, Some(163 | 165));
         if has_decided || !self.may_start_job_manager(job) {
             self.exit.get_or_insert(Exit::Failed(error));
         } else {
             job.journal.edit(|record| {
-                record.add_failure(failure(FlinkRole::JobManager, 0, 0, error), Timestamp::now())
+                record.add_failure(failure(FlinkRole::JobManager, 0, attempt, error), Timestamp::now())
             });
         }
     }
@@ -237,14 +241,10 @@ impl Processes {
         }
         let may_start_job_manager = self.may_start_job_manager(job);
         for (&task_manager, assignment) in &mut self.assignments {
-            if assignment.running.is_some() {
+            let is_ready = fleet.connection(task_manager).is_some_and(Connection::is_ready);
+            if assignment.running.is_some() || !is_ready {
                 continue;
             }
-            let Some(connection) =
-                fleet.connection_mut(task_manager).filter(|connection| connection.is_ready())
-            else {
-                continue;
-            };
             match assignment.role {
                 FlinkRole::TaskManager if self.launch.job_manager.is_empty() => continue,
                 FlinkRole::TaskManager => {}
@@ -259,7 +259,7 @@ impl Processes {
             }
             self.launches += 1;
             let launch = assignment.start(AttemptId::new(self.epoch, self.launches), &self.launch);
-            connection.send(order::Kind::Launch(launch));
+            fleet.send(task_manager, order::Kind::Launch(launch));
         }
         None
     }

@@ -77,12 +77,4 @@ impl Connection {
         let Session::Open { sent_locations, .. } = &mut self.session else { return false };
         sent_locations.insert(stage, version) != Some(version)
     }
-
-    /// A full queue closes the session. The next session's inventory makes up for every order that was dropped.
-    pub fn send(&mut self, order: order::Kind) {
-        let Session::Open { orders, .. } = &self.session else { return };
-        if orders.try_send(order.into()).is_err() {
-            self.session = Session::Closed;
-        }
-    }
 }

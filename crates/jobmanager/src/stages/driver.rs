@@ -210,28 +210,22 @@ impl<'a> Driver<'a> {
                 Action::Launch(launch) => self.launch(launch),
                 Action::Kill { task_manager, attempt } => {
                     self.attempts.kill(attempt);
-                    self.send(task_manager, order::Kind::Kill(attempt.0));
+                    self.fleet.send(task_manager, order::Kind::Kill(attempt.0));
                 }
                 Action::Discard { task_manager, attempt } => {
                     discards.entry(task_manager).or_default().push(attempt.0)
                 }
                 Action::Entrust { task_manager, receipts } => {
                     let receipts = receipts.into_iter().map(Into::into).collect();
-                    self.send(task_manager, order::Kind::Entrust(proto::Receipts { receipts }));
+                    self.fleet.send(task_manager, order::Kind::Entrust(proto::Receipts { receipts }));
                 }
                 Action::Notify(notice) => self.on_notice(notice)?,
             }
         }
         for (task_manager, attempts) in discards {
-            self.send(task_manager, order::Kind::Discard(proto::Discard { attempts }));
+            self.fleet.send(task_manager, order::Kind::Discard(proto::Discard { attempts }));
         }
         Ok(())
-    }
-
-    fn send(&mut self, task_manager: TaskManagerId, order: order::Kind) {
-        if let Some(connection) = self.fleet.connection_mut(task_manager) {
-            connection.send(order);
-        }
     }
 
     /// Orders an attempt, after telling the TaskManager whatever it does not yet know about where the input is.
@@ -247,10 +241,10 @@ impl<'a> Driver<'a> {
             let Some(connection) = self.fleet.connection_mut(task_manager) else { return };
             if connection.needs_locations(input.parent, version) {
                 let locations = self.locations(input.parent, 0..self.plan.stages[input.parent].tasks);
-                self.send(task_manager, order::Kind::Locations(locations));
+                self.fleet.send(task_manager, order::Kind::Locations(locations));
             }
         }
-        self.send(
+        self.fleet.send(
             task_manager,
             order::Kind::Launch(proto::Launch {
                 attempt: Some(attempt.into()),

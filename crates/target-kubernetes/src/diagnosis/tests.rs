@@ -59,6 +59,16 @@ fn an_eviction_for_the_node_s_sake_is_not_blamed_on_the_tasks() {
 }
 
 #[test]
+fn a_disruption_for_the_node_s_disk_is_not_blamed_on_the_tasks() {
+    let message = "The node was low on resource: ephemeral-storage";
+    let status = json!({
+        "conditions": [{"type": "DisruptionTarget", "status": "True", "message": message}],
+        "containerStatuses": [container(CONTAINER, json!({"terminated": {"exitCode": 137}}))],
+    });
+    assert_eq!(state_of(status), ended(&format!("it was evicted: {message}"), None));
+}
+
+#[test]
 fn a_disruption_counts_only_once_the_pod_is_deleted_or_has_exited() {
     let disrupted = |state: Value, deleted_at: Option<&str>| {
         instance_state(&typed(json!({

@@ -48,6 +48,14 @@ fn a_template_s_limit_alone_keeps_the_default_request_away() {
 }
 
 #[test]
+fn a_limit_factor_applies_to_a_template_s_request() {
+    assert_eq!(
+        sized(Needs::default(), &["kubernetes.taskmanager.cpu.limit-factor=2"], template()),
+        json!({"requests": {"cpu": "3", "memory": "3Gi"}, "limits": {"cpu": "6000m", "memory": "6Gi"}})
+    );
+}
+
+#[test]
 fn an_option_wins_over_a_template() {
     assert_eq!(
         sized(Needs::default(), OPTIONS, template()),
