@@ -77,6 +77,7 @@ impl Document {
 
     fn new(file: &Path, text: String, is_field: bool) -> Result<Self, Problem> {
         refuse_deep_nesting(file, &text)?;
+        refuse_control_characters(file, &text)?;
         let root = Value::parse(&text).map_err(|error| syntax_problem(file, &text, &error))?;
         Ok(Self { source: Arc::new(Source { file: file.to_owned(), text, is_field }), root })
     }
@@ -93,6 +94,8 @@ impl Document {
 }
 
 /// The parser's time grows with the square of the depth, so it must not see an absurd one.
+///
+/// Brackets in quotes, comments and block scalars count too, since only a YAML scanner could tell them apart.
 fn refuse_deep_nesting(file: &Path, text: &str) -> Result<(), Problem> {
     const MAX_DEPTH: usize = 2_000;
     let mut depth: usize = 0;
@@ -112,6 +115,25 @@ fn refuse_deep_nesting(file: &Path, text: &str) -> Result<(), Problem> {
         }
     }
     Ok(())
+}
+
+/// The parser refuses these characters too, but it gives a byte offset in place of a line and a column.
+fn refuse_control_characters(file: &Path, text: &str) -> Result<(), Problem> {
+    for (index, line) in text.lines().enumerate() {
+        if let Some((before, character)) = line.chars().enumerate().find(|&(_, c)| !is_printable(c)) {
+            let place = Place { file: file.to_owned(), line: index + 1, column: before + 1 };
+            let code = u32::from(character);
+            return Err(Problem::new("invalid YAML: control characters are not allowed")
+                .at(place)
+                .hint(format!("remove U+{code:04X}, or write it as `\\u{code:04X}` within double quotes")));
+        }
+    }
+    Ok(())
+}
+
+/// Whether YAML allows the character in a file. This is `c-printable` in its specification.
+fn is_printable(character: char) -> bool {
+    matches!(character, '\t' | '\n' | '\r' | ' '..='~' | '\u{85}' | '\u{a0}'..='\u{fffd}' | '\u{10000}'..)
 }
 
 fn syntax_problem(file: &Path, source: &str, error: &serde_yaml::Error) -> Problem {

@@ -81,3 +81,23 @@ fn a_merged_key_is_placed_at_the_mapping_that_merges_it() {
     let b = document.root().as_map().unwrap()["b"].as_map().unwrap();
     assert_eq!(b["x"].spot.place().to_string(), "a.yaml:3:3");
 }
+
+#[test]
+fn a_control_character_is_refused_at_its_line_and_column() {
+    let problem = parse("a: 1\r\nb: |\r\n  é \u{1b}[0m\r\n").unwrap_err();
+    assert_eq!(problem.place.unwrap().to_string(), "a.yaml:3:5");
+    assert_eq!(problem.message, "invalid YAML: control characters are not allowed");
+    assert_eq!(problem.hint.unwrap(), "remove U+001B, or write it as `\\u001B` within double quotes");
+    assert_eq!(parse("\"\\u001B\"").unwrap().root().as_text(), Some("\u{1b}"));
+}
+
+#[test]
+fn only_the_characters_that_the_parser_refuses_count_as_control_characters() {
+    let edges = ['\u{d7ff}', '\u{e000}', '\u{feff}', '\u{fffd}', '\u{fffe}', '\u{ffff}', '\u{10000}'];
+    for character in ('\0'..='\u{ff}').chain(edges) {
+        let is_accepted = Value::parse(&format!("a: 1 # {character}\n")).is_ok();
+        assert_eq!(is_printable(character), is_accepted, "{character:?}");
+        // A program's job or a resource's field may hold any character, because it is escaped on the way.
+        assert!(Document::of_field("job", &format!("a{character}b")).is_ok(), "{character:?}");
+    }
+}
