@@ -1,3 +1,5 @@
+//! Finds the launcher's configuration and state directories.
+
 use std::env;
 use std::path::PathBuf;
 
@@ -25,7 +27,7 @@ pub fn user_directory() -> Option<PathBuf> {
     xdg("XDG_CONFIG_HOME", ".config")
 }
 
-/// Where local jobs live, and notes on where other jobs were submitted.
+/// This directory holds local jobs, and remembers where other jobs were submitted.
 pub fn state_directory() -> Result<PathBuf, Problem> {
     variable("LAUNCHER_STATE_DIR")
         .or_else(|| xdg("XDG_STATE_HOME", ".local/state"))
@@ -36,7 +38,11 @@ pub fn state_directory() -> Result<PathBuf, Problem> {
 }
 
 fn xdg(name: &str, under_home: &str) -> Option<PathBuf> {
-    Some(variable(name).or_else(|| Some(env::home_dir()?.join(under_home)))?.join("launcher"))
+    let base = match variable(name) {
+        Some(base) => base,
+        None => env::home_dir()?.join(under_home),
+    };
+    Some(base.join("launcher"))
 }
 
 fn variable(name: &str) -> Option<PathBuf> {

@@ -1,3 +1,5 @@
+//! Holds the options that are set, each with its origin, and merges one layer over another.
+
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -8,10 +10,13 @@ use crate::options::{self, Declaration, Defaulted, Optional};
 use crate::value::{OptionType, Pairs, quote};
 use crate::yaml::{self, Document, Node, Spot};
 
+/// Only this many unknown keys get a warning.
+const MAX_KEY_WARNINGS: usize = 20;
+
 /// Options as the layers set them; a later layer wins. Every value is checked when it is set.
 #[derive(Clone, Debug, Default)]
 pub struct Config {
-    entries: IndexMap<String, Setting>,
+    settings: IndexMap<String, Setting>,
     /// A warning for each line of a `flink-conf.yaml` that could not be read.
     pub skipped_lines: Vec<Problem>,
 }
@@ -31,7 +36,7 @@ pub enum Origin {
     LegacyFile(Place),
     /// `-D`, or the flag's name.
     Argument(&'static str),
-    /// The note that `run` left on where it submitted a job.
+    /// `run` remembered the value when it submitted a job.
     Submission,
 }
 
@@ -46,10 +51,12 @@ impl Config {
     /// Reads the directory's configuration file. As in Flink, the legacy file wins if there are both.
     pub fn load(directory: Option<&Path>) -> Result<Self, Problem> {
         let mut config = Self::default();
-        let existing = |name| directory.map(|directory| directory.join(name)).filter(|file| file.exists());
-        if let Some(file) = existing("flink-conf.yaml") {
-            config.merge_legacy(&file)?;
-        } else if let Some(file) = existing("config.yaml") {
+        let Some(directory) = directory else { return Ok(config) };
+        let legacy_file = directory.join("flink-conf.yaml");
+        let file = directory.join("config.yaml");
+        if legacy_file.exists() {
+            config.merge_legacy(&legacy_file)?;
+        } else if file.exists() {
             config.merge_yaml(&Document::read(&file)?.root())?;
         }
         Ok(config)
@@ -70,9 +77,12 @@ impl Config {
         if let Some(entries) = node.as_map() {
             entries.iter().try_for_each(|(inner, value)| self.merge_nested(&format!("{key}.{inner}"), value))
         } else if let Some(items) = node.as_list() {
-            self.set(key, &items.iter().map(list_item).collect::<Result<Vec<_>, _>>()?.join(";"), origin)
+            let items: Vec<_> = items.iter().map(list_item).collect::<Result<_, _>>()?;
+            self.set(key, &items.join(";"), origin)
+        } else if let Some(text) = node.as_text() {
+            self.set(key, text, origin)
         } else {
-            node.as_text().map_or(Ok(()), |text| self.set(key, text, origin))
+            Ok(())
         }
     }
 
@@ -104,37 +114,39 @@ impl Config {
     }
 
     pub fn set(&mut self, key: &str, text: &str, origin: Origin) -> Result<(), Problem> {
-        if let Some(option) = declaration(key).filter(|option| !(option.accepts)(text)) {
+        if let Some(option) = declaration(key)
+            && !(option.accepts)(text)
+        {
             let found = if is_secret(key) { MASK.to_owned() } else { text::head(text, 60) };
             let problem = Problem::new(format!("`{key}` cannot be `{found}`"));
             return Err(origin.locate(problem.hint(format!("give {}", option.expected))));
         }
-        self.entries.insert(key.to_owned(), Setting { text: text.to_owned(), origin });
+        self.settings.insert(key.to_owned(), Setting { text: text.to_owned(), origin });
         Ok(())
     }
 
     /// Unsets a key, whether it is declared or not.
     pub fn take(&mut self, key: &str) -> Option<Setting> {
-        self.entries.shift_remove(key)
+        self.settings.shift_remove(key)
     }
 
     pub fn unset(&mut self, option: &Declaration) {
-        self.entries.shift_remove(option.key);
+        self.settings.shift_remove(option.key);
     }
 
     /// Puts `higher` on top.
     pub fn overlay(&mut self, higher: &Self) {
-        self.entries.extend(higher.entries.clone());
+        self.settings.extend(higher.settings.clone());
         self.skipped_lines.extend(higher.skipped_lines.clone());
     }
 
     pub fn get<T: OptionType>(&self, option: &Defaulted<T>) -> T {
-        let text = self.entries.get(option.0.key).map(|entry| entry.text.as_str()).or(option.0.default);
+        let text = self.settings.get(option.0.key).map(|setting| setting.text.as_str()).or(option.0.default);
         text.and_then(T::parse).expect("values are checked when set, and defaults by a test")
     }
 
     pub fn find<T: OptionType>(&self, option: &Optional<T>) -> Option<T> {
-        T::parse(&self.entries.get(option.0.key)?.text)
+        T::parse(&self.settings.get(option.0.key)?.text)
     }
 
     /// A relative path starts from the file that it is written in.
@@ -143,24 +155,24 @@ impl Config {
         std::path::absolute(base.join(self.find(option)?)).ok()
     }
 
-    /// A map's own pairs, then those written as `key.name: value`.
+    /// Returns the pairs that are set under the map's own key, and then those written as `key.name: value`.
     pub fn pairs(&self, option: &Defaulted<Pairs>) -> Pairs {
         let mut pairs = self.get(option);
-        for (key, entry) in &self.entries {
+        for (key, setting) in &self.settings {
             if let Some(name) = name_within(&option.0, key) {
-                pairs.insert(name.to_owned(), entry.text.clone());
+                pairs.insert(name.to_owned(), setting.text.clone());
             }
         }
         pairs
     }
 
     pub fn is_set(&self, option: &Declaration) -> bool {
-        self.entries.contains_key(option.key)
+        self.settings.contains_key(option.key)
     }
 
     /// The declared options that a layer has set, in whole or in part.
     pub fn set_options(&self) -> impl Iterator<Item = &'static Declaration> {
-        self.entries.keys().filter_map(|key| option_of(key))
+        self.settings.keys().filter_map(|key| option_of(key))
     }
 
     /// Points a problem at the place where an option was set.
@@ -169,30 +181,34 @@ impl Config {
     }
 
     fn origin(&self, option: &Declaration) -> &Origin {
-        let part = || {
-            self.entries.iter().find(|(key, _)| name_within(option, key).is_some()).map(|(_, entry)| entry)
-        };
-        self.entries.get(option.key).or_else(part).map_or(&Origin::Default, |entry| &entry.origin)
+        if let Some(setting) = self.settings.get(option.key) {
+            return &setting.origin;
+        }
+        // A map may be set only pair by pair, as `key.name: value`.
+        match self.settings.iter().find(|(key, _)| name_within(option, key).is_some()) {
+            Some((_, setting)) => &setting.origin,
+            None => &Origin::Default,
+        }
     }
 
-    /// One for each of the first unknown keys.
+    /// Returns a warning for each unknown key, up to a limit.
     pub fn warnings(&self) -> Vec<Problem> {
         self.warnings_where(|_| true)
     }
 
     /// Every key that is set, with its text, and its declaration if it has one.
     pub fn settings(&self) -> impl Iterator<Item = (&str, &str, Option<&'static Declaration>)> {
-        self.entries.iter().map(|(key, setting)| (key.as_str(), setting.text.as_str(), declaration(key)))
+        self.settings.iter().map(|(key, setting)| (key.as_str(), setting.text.as_str(), declaration(key)))
     }
 
-    /// As [`warnings`](Self::warnings), for a job whose engine reads some keys that the launcher does not know.
+    /// Warns only of the unknown keys for which `is_unread` holds, since a job's engine may read the others.
     pub fn warnings_where(&self, is_unread: impl Fn(&str) -> bool) -> Vec<Problem> {
-        let unread = self.unknown_keys().filter(|key| is_unread(key)).take(20);
+        let unread = self.unknown_keys().filter(|key| is_unread(key)).take(MAX_KEY_WARNINGS);
         unread.map(|key| self.unknown_key(key, format!("unknown option `{key}` is ignored"))).collect()
     }
 
     pub fn unknown_keys(&self) -> impl Iterator<Item = &str> {
-        self.entries.keys().map(String::as_str).filter(|key| option_of(key).is_none())
+        self.settings.keys().map(String::as_str).filter(|key| option_of(key).is_none())
     }
 
     /// A problem at the place where one of the [`unknown_keys`](Self::unknown_keys) is set, with a hint at what was meant.
@@ -201,7 +217,7 @@ impl Config {
             Some(meant) => format!("did you mean `{meant}`?"),
             None => "`launcher config` lists the options".to_owned(),
         };
-        self.entries[key].origin.locate(Problem::new(message).hint(hint))
+        self.settings[key].origin.locate(Problem::new(message).hint(hint))
     }
 
     /// Every declared option and every other key that is set, in key order.
@@ -211,12 +227,12 @@ impl Config {
             value: option.default.map(str::to_owned),
             origin: Origin::Default,
         });
-        let set = self.entries.iter().map(|(key, entry)| {
+        let set = self.settings.iter().map(|(key, setting)| {
             // The names inside a map written on one line can mark it secret too.
             let is_map = declaration(key).is_some_and(|option| option.type_name == Pairs::NAME);
-            let hidden = is_secret(key) || (is_map && is_secret(&entry.text));
-            let value = if hidden { MASK.to_owned() } else { entry.text.clone() };
-            Shown { key: key.clone(), value: Some(value), origin: entry.origin.clone() }
+            let hidden = is_secret(key) || (is_map && is_secret(&setting.text));
+            let value = if hidden { MASK.to_owned() } else { setting.text.clone() };
+            Shown { key: key.clone(), value: Some(value), origin: setting.origin.clone() }
         });
         let mut rows: Vec<_> = unset.chain(set).collect();
         rows.sort_by(|a, b| a.key.cmp(&b.key));
@@ -224,7 +240,7 @@ impl Config {
     }
 }
 
-/// Text, or a map in Flink's spelling.
+/// Writes one item of a YAML list, which is text or a map, as Flink spells it in a list option.
 fn list_item(item: &Node<'_>) -> Result<String, Problem> {
     let text = |node: &Node<'_>| node.as_text().map(str::to_owned).ok_or_else(|| node.expected("text"));
     let Some(pairs) = item.as_map() else { return Ok(quote(text(item)?, ';')) };
@@ -264,8 +280,12 @@ fn option_of(key: &str) -> Option<&'static Declaration> {
     options::ALL.iter().copied().find(|option| option.key == key || name_within(option, key).is_some())
 }
 
+/// If the option is a map and `key` sets one pair of it, as `option.name`, this returns the name.
 fn name_within<'a>(option: &Declaration, key: &'a str) -> Option<&'a str> {
-    key.strip_prefix(option.key)?.strip_prefix('.').filter(|_| option.type_name == Pairs::NAME)
+    if option.type_name != Pairs::NAME {
+        return None;
+    }
+    key.strip_prefix(option.key)?.strip_prefix('.')
 }
 
 impl Origin {

@@ -1,7 +1,6 @@
 //! Options and their layers: defaults, the configuration file, the job file, `-D`, flags.
 
 mod directory;
-
 mod layers;
 pub mod options;
 mod reference;

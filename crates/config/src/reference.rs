@@ -1,3 +1,5 @@
+//! Generates the manual's table of options.
+
 use crate::options;
 
 /// All options as the Markdown table of `docs/configuration.md`.

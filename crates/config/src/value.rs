@@ -8,9 +8,9 @@ use indexmap::IndexMap;
 
 /// A value that can be read from an option's text.
 pub trait OptionType: Sized {
-    /// For the reference table.
+    /// The type's name in the manual's table of options.
     const NAME: &'static str;
-    /// Completes "must be …".
+    /// This completes "must be …" in an error.
     const EXPECTED: &'static str;
 
     fn parse(text: &str) -> Option<Self>;
@@ -63,7 +63,7 @@ pub enum LogFormat {
 }
 
 impl LogFormat {
-    /// Chooses it for one process.
+    /// This environment variable chooses the format for one process.
     pub const VARIABLE: &str = "LAUNCHER_LOG_FORMAT";
 }
 
@@ -88,11 +88,7 @@ option_type!(LogFormat, "text", "`text` or `json`", |text| match text.to_lowerca
     _ => None,
 });
 option_type!(Ports, "ports", "ports such as `50100-50200,50300`, or 0 for any", |text| {
-    let range = |text: &str| {
-        let (first, last) = text.split_once('-').unwrap_or((text, text));
-        Some(first.trim().parse().ok()?..=last.trim().parse().ok()?).filter(|range| !range.is_empty())
-    };
-    text.split([',', ';']).map(range).collect::<Option<_>>().map(Ports)
+    text.split([',', ';']).map(parse_port_range).collect::<Option<_>>().map(Ports)
 });
 option_type!(f64, "decimal", "a number above 0, such as `0.5`", |text| {
     text.parse().ok().filter(|&number| number > 0.0 && number <= 1e6)
@@ -119,23 +115,30 @@ option_type!(Vec<String>, "list", "a list such as `a;b`", |text| {
 });
 option_type!(Pairs, "map", "a map such as `a:1,b:2`", |text| {
     let text = text.strip_prefix('{').and_then(|text| text.strip_suffix('}')).unwrap_or(text);
-    // Flink needs quotes around a value with a colon. Other quotes are part of the value.
-    let pair = |pair: &String| {
-        let (key, value) = pair.split_once(':')?;
-        Some((
-            key.trim().into(),
-            unquote(value.trim())
-                .filter(|(inside, rest)| rest.is_empty() && inside.contains(':'))
-                .map_or(value.trim().into(), |(value, _)| value),
-        ))
-    };
-    split_quoted(text, ',')?.iter().filter(|pair| !pair.is_empty()).map(pair).collect()
+    split_quoted(text, ',')?.iter().filter(|pair| !pair.is_empty()).map(|pair| parse_pair(pair)).collect()
 });
 option_type!(Vec<Pairs>, "list of maps", "a list of maps such as `a:1,b:2;a:3,b:4`", |text| {
     <Vec<String>>::parse(text)?.iter().map(|map| Pairs::parse(map)).collect()
 });
 
-/// Items are trimmed, and one in quotes can hold the separator.
+fn parse_port_range(text: &str) -> Option<RangeInclusive<u16>> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let range = first.trim().parse().ok()?..=last.trim().parse().ok()?;
+    if range.is_empty() { None } else { Some(range) }
+}
+
+fn parse_pair(pair: &str) -> Option<(String, String)> {
+    let (key, value) = pair.split_once(':')?;
+    let value = value.trim();
+    // Flink needs quotes around a value with a colon. Other quotes are part of the value.
+    let value = match unquote(value) {
+        Some((inside, "")) if inside.contains(':') => inside,
+        _ => value.to_owned(),
+    };
+    Some((key.trim().to_owned(), value))
+}
+
+/// Splits a list into trimmed items. An item in quotes can hold the separator.
 fn split_quoted(mut text: &str, separator: char) -> Option<Vec<String>> {
     let mut items = Vec::new();
     while !text.trim().is_empty() {
@@ -152,10 +155,12 @@ fn split_quoted(mut text: &str, separator: char) -> Option<Vec<String>> {
     Some(items)
 }
 
-/// What is within the quotes that `text` starts with, where a doubled one stands for itself, and what follows.
+/// Returns what is within the quotes that `text` starts with, and what follows.
+/// A doubled quote stands for one.
 fn unquote(text: &str) -> Option<(String, &str)> {
     let quote = text.chars().next().filter(|first| ['\'', '"'].contains(first))?;
-    let (mut inside, mut rest) = (String::new(), &text[1..]);
+    let mut inside = String::new();
+    let mut rest = &text[1..];
     loop {
         let (piece, after) = rest.split_once(quote)?;
         inside += piece;
@@ -165,7 +170,7 @@ fn unquote(text: &str) -> Option<(String, &str)> {
     }
 }
 
-/// So that it is one item of a list with that separator.
+/// Quotes the text if it would not otherwise be read as one item of a list with that separator.
 pub fn quote(item: String, separator: char) -> String {
     if item.contains(separator) || item.starts_with(['\'', '"', '[', '{']) {
         format!("'{}'", item.replace('\'', "''"))
@@ -195,9 +200,12 @@ fn parse_size(text: &str) -> Option<Size> {
 
 fn parse_duration(text: &str) -> Option<Duration> {
     const TEN_YEARS: f64 = 3_650.0 * 86_400_000.0;
-    let in_iso_form = text.parse::<jiff::SignedDuration>().ok().filter(|_| text.starts_with(['P', 'p']));
-    let (number, unit) =
-        in_iso_form.map(|it| (it.as_millis_f64(), String::new())).or_else(|| split_unit(text))?;
+    // ISO 8601 durations, such as `PT1M30S`, start with a `P`.
+    let (number, unit) = if text.starts_with(['P', 'p']) {
+        (text.parse::<jiff::SignedDuration>().ok()?.as_millis_f64(), "ms".to_owned())
+    } else {
+        split_unit(text)?
+    };
     let unit_millis = match unit.as_str() {
         "ns" | "nano" | "nanos" | "nanosecond" | "nanoseconds" => 1e-6,
         "µs" | "micro" | "micros" | "microsecond" | "microseconds" => 1e-3,

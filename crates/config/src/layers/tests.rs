@@ -1,3 +1,5 @@
+//! Tests of how configuration files are read, and of how their values are shown.
+
 use super::*;
 use crate::value::Count;
 
@@ -49,7 +51,7 @@ fn a_legacy_file_s_bad_line_is_skipped_with_a_warning() {
 
 #[test]
 fn a_file_of_comments_is_empty() {
-    assert!(load("config.yaml", "# nothing\n").unwrap().entries.is_empty());
+    assert!(load("config.yaml", "# nothing\n").unwrap().settings.is_empty());
 }
 
 #[test]
