@@ -24,7 +24,9 @@ pub fn batches(
     params: &Params,
 ) -> Result<(Source, Vec<JobPath>), Problem> {
     let fields = Fields::of(node, &["glob", "batch"])?;
-    if let (Some(batch), Some(_)) = (fields.get("batch"), stage.get("parallelism")) {
+    if let Some(batch) = fields.get("batch")
+        && stage.get("parallelism").is_some()
+    {
         return Err(batch
             .problem("`batch` and `parallelism` both set the number of tasks")
             .hint("keep one of them"));
@@ -43,7 +45,8 @@ pub fn write(node: &Node<'_>, params: &Params) -> Result<OutputPath, Problem> {
         return Ok(OutputPath { path: params.path(node)?, compression: None });
     }
     let fields = Fields::of(node, &["path", "compression"])?;
-    let compression = fields.choose("compression", &Compression::ALL.map(|it| (it.name(), it)))?;
+    let compression =
+        fields.choose("compression", &Compression::ALL.map(|choice| (choice.name(), choice)))?;
     Ok(OutputPath { path: params.path(required(&fields, "path", node)?)?, compression })
 }
 

@@ -32,11 +32,11 @@ impl<'a> Fields<'a> {
     }
 
     pub fn parse<T: OptionType>(&self, key: &str) -> Result<Option<T>, Problem> {
-        let parse = |node: &Node<'_>| {
-            let value = node.as_text().and_then(T::parse);
-            value.ok_or_else(|| node.expected(T::EXPECTED).hint("correct the value, or remove the key"))
-        };
-        self.get(key).map(parse).transpose()
+        let Some(node) = self.get(key) else { return Ok(None) };
+        match node.as_text().and_then(T::parse) {
+            Some(value) => Ok(Some(value)),
+            None => Err(node.expected(T::EXPECTED).hint("correct the value, or remove the key")),
+        }
     }
 
     pub fn choose<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>, Problem> {
@@ -45,19 +45,20 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// In any letter case.
+/// Returns the choice that the node names, in any letter case.
 pub fn choose<T: Copy>(node: &Node<'_>, expected: &str, choices: &[(&str, T)]) -> Result<T, Problem> {
     let wanted = node.as_text().unwrap_or_default();
-    let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
-    let unknown = || node.expected(expected).suggest(wanted, choices.iter().map(|&(name, _)| name));
-    chosen.map(|&(_, value)| value).ok_or_else(unknown)
+    match choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)) {
+        Some(&(_, value)) => Ok(value),
+        None => Err(node.expected(expected).suggest(wanted, choices.iter().map(|&(name, _)| name))),
+    }
 }
 
 pub fn one_or_many<'a>(node: &Node<'a>) -> Vec<Node<'a>> {
     node.as_list().unwrap_or_else(|| vec![node.clone()])
 }
 
-/// Text that can be handed to a process, as an argument or a variable.
+/// Reads text that can be handed to a process, as an argument or a variable.
 pub fn argument<'a>(node: &Node<'a>) -> Result<&'a str, Problem> {
     let value = node.as_text().ok_or_else(|| node.expected("text").hint("put it in quotes"))?;
     if value.contains('\0') {
@@ -80,13 +81,11 @@ pub fn path<'a>(node: &Node<'a>) -> Result<&'a str, Problem> {
 }
 
 pub fn job_name(node: &Node<'_>) -> Result<String, Problem> {
-    let fits = |name: &&str| {
-        (1..=limits::NAME_CHARS).contains(&name.chars().count()) && !name.contains(char::is_control)
-    };
-    let name = node.as_text().filter(fits).map(str::to_owned);
-    name.ok_or_else(|| {
-        node.expected(&format!("a line of up to {} characters", limits::NAME_CHARS)).hint("shorten it")
-    })
+    let name = node.as_text().unwrap_or_default();
+    if (1..=limits::NAME_CHARS).contains(&name.chars().count()) && !name.contains(char::is_control) {
+        return Ok(name.to_owned());
+    }
+    Err(node.expected(&format!("a line of up to {} characters", limits::NAME_CHARS)).hint("shorten it"))
 }
 
 /// Checks a name that becomes a file's or a variable's.

@@ -1,4 +1,6 @@
-//! A job file and its arguments, or a program's request, become a plan. No other file is touched here.
+//! Turns a job file and its arguments, or a program's request, into a draft plan.
+//!
+//! This crate reads only the job file. The planner looks at the paths that the job names.
 
 mod data;
 pub mod fields;
@@ -44,7 +46,8 @@ pub struct JobDefinition {
     pub spots: Vec<Spot>,
     /// The files that another engine runs, such as a jar.
     pub engine_files: Vec<JobPath>,
-    /// Whether its author is not the owner of the configuration, whose JobManager variables it must not see.
+    /// Whether the job's author does not own the configuration.
+    /// Such a job must not see the JobManager's variables.
     pub is_foreign: bool,
     pub program_files: Option<ProgramFiles>,
     /// The stages that read a program's own records, each with its file of lines.
@@ -55,7 +58,7 @@ pub struct JobDefinition {
 #[derive(Clone, Debug)]
 pub struct JobPath {
     pub text: String,
-    /// What it starts from if it is relative: the job file's folder or the working directory.
+    /// A relative path starts from here, which is the job file's folder or the working directory.
     pub base: PathBuf,
     pub spot: Spot,
 }
@@ -82,7 +85,8 @@ impl JobDefinition {
         let fields = Fields::of(&root, &keys)?;
         let file = root.spot.file();
         let params = Params::resolve(fields.get("params"), arguments, file)?;
-        let mut job = Self::begin(&fields, &file.file_stem().unwrap_or_default().to_string_lossy())?;
+        let mut job =
+            Self::with_name_and_config(&fields, &file.file_stem().unwrap_or_default().to_string_lossy())?;
         job.plan.params = params.values();
         job.plan.setup = fields.get("setup").map(stage::command).transpose()?;
         for item in fields.get("files").map(fields::one_or_many).unwrap_or_default() {
@@ -105,11 +109,16 @@ impl JobDefinition {
         Ok(job)
     }
 
-    /// With the name and the configuration.
-    fn begin(fields: &Fields<'_>, default_name: &str) -> Result<Self, Problem> {
+    /// Starts a job that has only its name and its `config`.
+    fn with_name_and_config(fields: &Fields<'_>, default_name: &str) -> Result<Self, Problem> {
         let mut job = Self::default();
-        job.plan.name = fields.get("name").map_or_else(|| Ok(default_name.to_owned()), fields::job_name)?;
-        fields.get("config").map_or(Ok(()), |config| job.config.merge_yaml(config))?;
+        job.plan.name = match fields.get("name") {
+            Some(name) => fields::job_name(name)?,
+            None => default_name.to_owned(),
+        };
+        if let Some(config) = fields.get("config") {
+            job.config.merge_yaml(config)?;
+        }
         Ok(job)
     }
 
@@ -129,7 +138,9 @@ impl JobDefinition {
             let parsed = reader.read(name, node)?;
             self.plan.stages.push(parsed.stage);
             self.reads.extend(parsed.reads.into_iter().map(|path| (id, path)));
-            self.writes.extend(parsed.write.map(|path| (id, path)));
+            if let Some(path) = parsed.write {
+                self.writes.push((id, path));
+            }
             self.spots.push(node.spot.clone());
         }
         if self.plan.stages.iter().map(|stage| stage.parents().len()).sum::<usize>() > limits::STAGE_LINKS {
@@ -149,16 +160,18 @@ impl JobDefinition {
 
     fn check_file_exchanges(&self, id: StageId) -> Result<(), Problem> {
         let stages = &self.plan.stages;
-        let parents = stages[id].inputs.iter().filter(|input| input.exchange == Exchange::Files);
-        match parents.flat_map(|input| [input.parent, id]).find(|&end| stages[end].command.is_none()) {
-            Some(end) => Err(Problem::new(format!(
-                "the stage `{}` exchanges `files`, but runs nothing",
-                stages[end].name
-            ))
-            .at(self.spots[end].place())
-            .hint("give it `run`; only records pass through")),
-            None => Ok(()),
+        for input in stages[id].inputs.iter().filter(|input| input.exchange == Exchange::Files) {
+            for end in [input.parent, id] {
+                if stages[end].command.is_none() {
+                    let message =
+                        format!("the stage `{}` exchanges `files`, but runs nothing", stages[end].name);
+                    return Err(Problem::new(message)
+                        .at(self.spots[end].place())
+                        .hint("give it `run`; only records pass through"));
+                }
+            }
         }
+        Ok(())
     }
 
     fn cycle_problem(&self, cycle: &[StageId]) -> Problem {

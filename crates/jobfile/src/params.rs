@@ -1,3 +1,5 @@
+//! Resolves a job's parameters from its arguments, and expands `${name}` in its paths and items.
+
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
@@ -7,13 +9,13 @@ use launcher_model::{Problem, ProblemKind, limits, text};
 
 use crate::{JobPath, fields};
 
-/// A job's parameters: its file's defaults under its arguments.
+/// A job's parameters. Its arguments override the defaults in its file.
 pub struct Params {
     params: IndexMap<String, Param>,
     job_folder: PathBuf,
     /// Whether `${` is text like any other.
     is_literal: bool,
-    /// Counted so that parameters cannot blow a small file up.
+    /// The bytes that expansion has added. They have a limit, so that parameters cannot blow a small file up.
     expanded_bytes: Cell<usize>,
 }
 
@@ -54,7 +56,7 @@ impl Params {
         })
     }
 
-    /// For a program, which reads its own arguments.
+    /// A program has no parameters, since it reads its own arguments.
     pub fn none() -> Self {
         Self {
             params: IndexMap::new(),
@@ -76,7 +78,9 @@ impl Params {
     pub fn expand(&self, node: &Node<'_>) -> Result<String, Problem> {
         let mut rest = fields::argument(node)?;
         let mut expanded = String::new();
-        while let Some((before, after)) = rest.split_once("${").filter(|_| !self.is_literal) {
+        while !self.is_literal
+            && let Some((before, after)) = rest.split_once("${")
+        {
             expanded += before;
             if before.ends_with('$') {
                 expanded += "{";
@@ -113,27 +117,33 @@ impl Params {
         Err(problem.hint("let the command read the parameter, which is a variable of the same name"))
     }
 
-    /// A path belongs to whoever wrote its beginning: the job file or the command line.
+    /// Expands a path.
+    /// It is relative to the job's folder, or to the working directory if an argument starts it.
     pub fn path(&self, node: &Node<'_>) -> Result<JobPath, Problem> {
-        let leading = fields::path(node)?.strip_prefix("${").and_then(|rest| rest.split_once('}'));
-        let typed =
-            leading.and_then(|(name, _)| self.params.get(name)).is_some_and(|param| param.from_command_line);
+        let template = fields::path(node)?;
         let text = self.expand(node)?;
         if text.is_empty() {
             return Err(node.problem("the path is empty").hint("give its parameter a value"));
         }
         // An unset `$DATE` must not turn `results/${date}` into all of `results`.
         let gaps = |path: &str| path.split('/').filter(|part| part.is_empty()).count();
-        let is_empty = |(name, param): (&String, &Param)| {
-            param.value.is_empty() && node.as_text().is_some_and(|it| it.contains(&format!("${{{name}}}")))
+        let is_used_and_empty = |(name, param): (&String, &Param)| {
+            param.value.is_empty() && template.contains(&format!("${{{name}}}"))
         };
-        if gaps(&text) > gaps(fields::path(node)?) && self.params.iter().any(is_empty) {
+        if gaps(&text) > gaps(template) && self.params.iter().any(is_used_and_empty) {
             return Err(node
                 .problem(format!("an empty parameter leaves the path `{text}`"))
                 .hint("give it a value"));
         }
-        let base = if typed { PathBuf::new() } else { self.job_folder.clone() };
+        let base = if self.starts_with_argument(template) { PathBuf::new() } else { self.job_folder.clone() };
         Ok(JobPath { text, base, spot: node.spot.clone() })
+    }
+
+    /// Whether the text starts with a parameter that was given on the command line.
+    fn starts_with_argument(&self, template: &str) -> bool {
+        let Some(rest) = template.strip_prefix("${") else { return false };
+        let Some((name, _)) = rest.split_once('}') else { return false };
+        self.params.get(name).is_some_and(|param| param.from_command_line)
     }
 }
 
@@ -153,22 +163,29 @@ fn parse_arguments<'a>(
             };
             return Err(Problem::new(format!("unexpected job argument `{argument}`")).hint(hint));
         };
-        let (spelling, inline) =
-            option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value)));
-        let find = |wanted: &str| declared.iter().copied().find(|&name| name == wanted);
-        let name = find(spelling).or_else(|| find(&spelling.replace('-', "_"))).ok_or_else(|| {
-            let problem = Problem::new(format!("the job has no parameter `{spelling}`"))
-                .kind(ProblemKind::UnknownParameter);
-            let general = "declare it under `params`; the launcher's own options go before the job file";
-            match launcher_model::nearest(spelling, declared.iter().copied()) {
-                Some(meant) => problem.hint(format!("did you mean `--{meant}`?")),
-                None => problem.hint(general),
-            }
-        })?;
+        let (spelling, inline) = match option.split_once('=') {
+            Some((name, value)) => (name, Some(value)),
+            None => (option, None),
+        };
+        let name = declared_name(spelling, declared)?;
         let value = inline.or_else(|| arguments.next()).ok_or_else(|| {
             Problem::new(format!("`--{spelling}` has no value")).hint(format!("write `--{spelling} VALUE`"))
         })?;
         given.insert(name, value);
     }
     Ok(given)
+}
+
+/// Finds the parameter that `--spelling` means. A `-` may stand for a `_`.
+fn declared_name<'a>(spelling: &str, declared: &[&'a str]) -> Result<&'a str, Problem> {
+    let find = |wanted: &str| declared.iter().copied().find(|&name| name == wanted);
+    if let Some(name) = find(spelling).or_else(|| find(&spelling.replace('-', "_"))) {
+        return Ok(name);
+    }
+    let hint = match launcher_model::nearest(spelling, declared.iter().copied()) {
+        Some(meant) => format!("did you mean `--{meant}`?"),
+        None => "declare it under `params`; the launcher's own options go before the job file".to_owned(),
+    };
+    let problem = Problem::new(format!("the job has no parameter `{spelling}`"));
+    Err(problem.kind(ProblemKind::UnknownParameter).hint(hint))
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use launcher_config::yaml::{Document, Node, Spot};
 use launcher_model::{Command, Problem, Program, StageId, limits};
 
-use crate::fields::{self, Fields};
+use crate::fields::Fields;
 use crate::params::Params;
 use crate::{JobDefinition, JobPath};
 
@@ -28,11 +28,11 @@ const STAGE_KEYS: [&str; 12] = [
 /// A program's own files, on this machine.
 #[derive(Clone, Debug, Default)]
 pub struct ProgramFiles {
-    /// What workers run.
+    /// The file that workers run.
     pub executable: PathBuf,
-    /// What it has computed for its workers, by id.
+    /// The values that the program has computed for its workers, each with its id.
     pub values: Vec<(u32, PathBuf)>,
-    /// What it has handed over as input, by id.
+    /// The records that the program has handed over as input, each file with its id.
     pub records: Vec<(u32, PathBuf)>,
 }
 
@@ -42,7 +42,7 @@ impl JobDefinition {
         let root = document.root();
         let fields = Fields::of(&root, &JOB_KEYS)?;
         let stem = Path::new(&program.file_name).file_stem().unwrap_or_default().to_string_lossy();
-        let mut job = Self::begin(&fields, program.entry.as_deref().unwrap_or(&stem))?;
+        let mut job = Self::with_name_and_config(&fields, program.entry.as_deref().unwrap_or(&stem))?;
         if let Some(option) = job.config.set_options().find(|option| option.key.starts_with("program.")) {
             return Err(Problem::new(format!("a program cannot set `{}` for itself", option.key))
                 .hint("give it with `-D`"));
@@ -53,7 +53,8 @@ impl JobDefinition {
             job.add_records(id, node, &files)?;
         }
         job.point_at_steps();
-        (job.plan.program, job.program_files) = (Some(program), Some(files));
+        job.plan.program = Some(program);
+        job.program_files = Some(files);
         Ok(job)
     }
 
@@ -66,7 +67,8 @@ impl JobDefinition {
         Ok(())
     }
 
-    /// Nobody has seen the document, but a step says where it is in the program's source.
+    /// Makes errors point at steps, which name their place in the program's source.
+    /// The user never sees the document.
     fn point_at_steps(&mut self) {
         let steps_of = |stage: StageId| match &self.plan.stages[stage].command {
             Some(Command::Steps(steps)) => &steps[..],
@@ -77,7 +79,9 @@ impl JobDefinition {
                 *spot = Spot::named(step);
             }
         };
-        self.spots.iter_mut().enumerate().for_each(|(stage, spot)| point(spot, steps_of(stage).first()));
+        for (stage, spot) in self.spots.iter_mut().enumerate() {
+            point(spot, steps_of(stage).first());
+        }
         for (stage, JobPath { spot, .. }) in &mut self.reads {
             point(spot, steps_of(*stage).first());
         }
@@ -85,11 +89,6 @@ impl JobDefinition {
             point(&mut output.path.spot, steps_of(*stage).last());
         }
     }
-}
-
-pub(crate) fn steps(node: &Node<'_>) -> Result<Command, Problem> {
-    let step = |step: &Node<'_>| fields::argument(step).map(str::to_owned);
-    fields::one_or_many(node).iter().map(step).collect::<Result<_, _>>().map(Command::Steps)
 }
 
 fn check_counters(names: &[String]) -> Result<(), Problem> {

@@ -1,3 +1,5 @@
+//! Reads one stage of a job file, or of the job that a program asks for.
+
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -7,7 +9,7 @@ use launcher_model::{Combine, Command, DraftStage, EnvValue, Exchange, Input, Pr
 
 use crate::fields::{self, Fields};
 use crate::params::Params;
-use crate::{JobPath, OutputPath, data, needs, program};
+use crate::{JobPath, OutputPath, data, needs};
 
 pub const KEYS: [&str; 14] = [
     "run",
@@ -30,7 +32,7 @@ const DEFAULT_RETRIES: u32 = 3;
 pub struct StageReader<'a> {
     pub stages: &'a IndexMap<&'a str, Node<'a>>,
     pub params: &'a Params,
-    /// A job file's stages and a program's differ in these.
+    /// The keys that a stage may have. They differ between job files and programs.
     pub keys: &'a [&'a str],
 }
 
@@ -45,44 +47,32 @@ impl StageReader<'_> {
         fields::check_name("a stage", name, node)?;
         let fields = Fields::of(node, self.keys)?;
         let parallelism = fields.parse::<Count>("parallelism")?.map(|count| count.0);
-        let (source, reads) = match (fields.get_even_if_empty("each"), fields.get_even_if_empty("read")) {
-            (Some(each), Some(_)) => {
-                return Err(each
-                    .problem("a stage cannot have both `each` and `read`")
-                    .hint("keep one of them"));
-            }
-            (Some(each), None) if each.as_map().is_some() => data::batches(each, &fields, self.params)?,
-            (Some(each), None) => (Source::Items(self.items(each, parallelism)?), Vec::new()),
-            (None, Some(read)) => data::read(read, self.params)?,
-            (None, None) if fields.get("records").is_some() => {
-                (Source::Files(Default::default()), Vec::new())
-            }
-            (None, None) => (Source::None, Vec::new()),
+        let (source, reads) = self.source(&fields, parallelism)?;
+        let write = match fields.get_even_if_empty("write") {
+            Some(write) => Some(data::write(write, self.params)?),
+            None => None,
         };
-        let write = fields.get_even_if_empty("write").map(|write| data::write(write, self.params));
-        let write = write.transpose()?;
-        let after = fields.get("after").map(fields::one_or_many).unwrap_or_default();
+        let command = match fields.get_even_if_empty("run") {
+            Some(run) => Some(command(run)?),
+            None => fields.get("steps").map(steps).transpose()?,
+        };
+        let inputs = match fields.get_even_if_empty("from") {
+            Some(from) => self.inputs(from)?,
+            None => Vec::new(),
+        };
+        let mut after = Vec::new();
+        for item in fields.get("after").map(fields::one_or_many).unwrap_or_default() {
+            after.push(self.id(fields::argument(&item)?, &item)?);
+        }
         let stage = DraftStage {
             name: name.to_owned(),
-            command: fields
-                .get_even_if_empty("run")
-                .map(command)
-                .or(fields.get("steps").map(program::steps))
-                .transpose()?,
+            command,
             source,
-            inputs: fields
-                .get_even_if_empty("from")
-                .map(|from| self.inputs(from))
-                .transpose()?
-                .unwrap_or_default(),
-            after: after
-                .iter()
-                .map(|item| self.id(fields::argument(item)?, item))
-                .collect::<Result<_, _>>()?,
+            inputs,
+            after,
             sorted: fields.parse("sorted")?.unwrap_or(false),
-            combine: fields.choose("combine", &Combine::ALL.map(|it| (it.name(), it)))?,
+            combine: fields.choose("combine", &Combine::ALL.map(|choice| (choice.name(), choice)))?,
             parallelism,
-
             retries: fields.parse("retries")?.unwrap_or(DEFAULT_RETRIES),
             timeout: timeout(&fields)?,
             env: fields.get("env").map(env).transpose()?.unwrap_or_default(),
@@ -94,6 +84,26 @@ impl StageReader<'_> {
             return Err(problem.hint("give it `run`, `read`, `each` or `from`"));
         }
         Ok(ParsedStage { stage, reads, write })
+    }
+
+    /// Returns the stage's own input, with the paths that the planner has to list for it.
+    fn source(
+        &self,
+        fields: &Fields<'_>,
+        parallelism: Option<u32>,
+    ) -> Result<(Source, Vec<JobPath>), Problem> {
+        match (fields.get_even_if_empty("each"), fields.get_even_if_empty("read")) {
+            (Some(each), Some(_)) => {
+                Err(each.problem("a stage cannot have both `each` and `read`").hint("keep one of them"))
+            }
+            (Some(each), None) if each.as_map().is_some() => data::batches(each, fields, self.params),
+            (Some(each), None) => Ok((Source::Items(self.items(each, parallelism)?), Vec::new())),
+            (None, Some(read)) => data::read(read, self.params),
+            (None, None) if fields.get("records").is_some() => {
+                Ok((Source::Files(Default::default()), Vec::new()))
+            }
+            (None, None) => Ok((Source::None, Vec::new())),
+        }
     }
 
     fn id(&self, name: &str, node: &Node<'_>) -> Result<StageId, Problem> {
@@ -108,7 +118,9 @@ impl StageReader<'_> {
             node.expected("a list of items")
                 .hint("write `each: [a, b, c]`, or `each: {glob: PATTERN}` for files")
         })?;
-        if let Some(tasks) = parallelism.filter(|&tasks| tasks as usize != items.len()) {
+        if let Some(tasks) = parallelism
+            && tasks as usize != items.len()
+        {
             let message =
                 format!("`each` makes a task per item, {} in all, but `parallelism` is {tasks}", items.len());
             return Err(node
@@ -148,6 +160,14 @@ pub fn command(node: &Node<'_>) -> Result<Command, Problem> {
             .expected("a script or a list of words")
             .hint("quote a command that holds `: `, or write it below `run: |`")),
     }
+}
+
+fn steps(node: &Node<'_>) -> Result<Command, Problem> {
+    let mut steps = Vec::new();
+    for step in fields::one_or_many(node) {
+        steps.push(fields::argument(&step)?.to_owned());
+    }
+    Ok(Command::Steps(steps))
 }
 
 fn timeout(fields: &Fields<'_>) -> Result<Option<Duration>, Problem> {

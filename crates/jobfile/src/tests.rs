@@ -1,3 +1,5 @@
+//! Tests of what job files mean, and of the errors that their mistakes get.
+
 use launcher_model::{Command, Location, Side, Source};
 
 use super::*;
