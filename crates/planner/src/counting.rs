@@ -1,4 +1,4 @@
-//! How many tasks each stage has.
+//! Works out how many tasks each stage has, and checks that connected stages agree.
 
 use launcher_model::{DraftPlan, Exchange, Problem, Source, StageId, TaskCount, limits};
 

@@ -1,4 +1,6 @@
-//! What `--resume` takes for an unchanged stage, as far as the client can tell. The JobManager adds the input.
+//! Gives each stage a fingerprint, by which `--resume` knows that it is unchanged.
+//!
+//! The client hashes the stage's definition and the files that it uses. The JobManager adds the stage's input.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
@@ -11,14 +13,15 @@ use launcher_storage::{at, bundle};
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_128;
 
+/// A larger file is not searched for the names of other files.
 const SCRIPT_BYTES: u64 = 1 << 20;
 const SCRIPT_EXTENSIONS: [&str; 10] = ["awk", "bash", "jq", "js", "pl", "py", "r", "rb", "sh", "sql"];
 
 struct JobFile {
-    /// In a task's working directory.
+    /// The file's path in a task's working directory.
     name: String,
     digest: String,
-    /// `None` if it is binary or large, and so may name any file.
+    /// This is `None` if the file is binary or large. It is then assumed to refer to every other file.
     text: Option<String>,
 }
 
@@ -31,24 +34,24 @@ impl JobFile {
     }
 }
 
-pub fn add_to(plan: &mut DraftPlan, entries: &[PackedFile], config: &Config) -> io::Result<()> {
+pub fn add_to(plan: &mut DraftPlan, bundle_files: &[PackedFile], config: &Config) -> io::Result<()> {
     let mut digests = HashMap::new();
     let mut files = Vec::new();
-    for entry in entries {
-        let Some(len) = entry.len else { continue };
-        let digest = bundle::digest(&entry.source).map_err(at(entry.source.display()))?;
-        if let Ok(name) = entry.name.strip_prefix(bundle::files_folder(Path::new(""))) {
-            let content = (len <= SCRIPT_BYTES).then(|| std::fs::read(&entry.source)).transpose()?;
-            let text = content
-                .filter(|bytes| !bytes.contains(&0))
-                .map(|bytes| String::from_utf8_lossy(&bytes).into());
+    for packed in bundle_files {
+        let Some(len) = packed.len else { continue };
+        let digest = bundle::digest(&packed.source).map_err(at(packed.source.display()))?;
+        if let Ok(name) = packed.name.strip_prefix(bundle::files_folder(Path::new(""))) {
+            let text = if len <= SCRIPT_BYTES { read_unless_binary(&packed.source)? } else { None };
             files.push(JobFile { name: name.to_string_lossy().into(), digest: digest.clone(), text });
         }
-        digests.insert(entry.name.clone(), digest);
+        digests.insert(packed.name.clone(), digest);
     }
     let commands: Vec<_> = plan.stages.iter().map(|stage| words_of(stage.command.as_ref())).collect();
-    let shared = plan.params.values().fold(words_of(plan.setup.as_ref()), |text, value| text + "\n" + value);
-    let surroundings = json!([
+    let mut shared = words_of(plan.setup.as_ref());
+    for value in plan.params.values() {
+        push_line(&mut shared, value);
+    }
+    let job_facts = json!([
         plan.params,
         plan.setup,
         config.pairs(&options::TASK_MANAGER_ENV),
@@ -65,10 +68,20 @@ pub fn add_to(plan: &mut DraftPlan, entries: &[PackedFile], config: &Config) -> 
         }
         let items = items_of(stage);
         let DraftStage { name, command, env, sorted, combine, needs, .. } = &*stage;
-        let facts = json!([surroundings, used, name, command, items, env, sorted, combine, needs.image]);
+        let facts = json!([job_facts, used, name, command, items, env, sorted, combine, needs.image]);
         stage.fingerprint = Some(format!("{:032x}", xxh3_128(facts.to_string().as_bytes())));
     }
     Ok(())
+}
+
+fn read_unless_binary(file: &Path) -> io::Result<Option<String>> {
+    let bytes = std::fs::read(file)?;
+    if bytes.contains(&0) { Ok(None) } else { Ok(Some(String::from_utf8_lossy(&bytes).into())) }
+}
+
+fn push_line(text: &mut String, line: &str) {
+    text.push('\n');
+    text.push_str(line);
 }
 
 fn words_of(command: Option<&Command>) -> String {
@@ -83,16 +96,24 @@ fn items_of(stage: &DraftStage) -> &[String] {
     if let Source::Items(items) = &stage.source { items } else { &[] }
 }
 
+/// Returns all of a stage's own text that could name a file: its command, its variables and its items.
 fn own_text(stage: &DraftStage) -> String {
-    let variables = stage
-        .env
-        .values()
-        .filter_map(|value| if let EnvValue::Text(text) = value { Some(text) } else { None });
-    variables.chain(items_of(stage)).fold(words_of(stage.command.as_ref()), |all, text| all + "\n" + text)
+    let mut text = words_of(stage.command.as_ref());
+    for value in stage.env.values() {
+        if let EnvValue::Text(value) = value {
+            push_line(&mut text, value);
+        }
+    }
+    for item in items_of(stage) {
+        push_line(&mut text, item);
+    }
+    text
 }
 
-/// A stage uses every one of `files`, but for scripts that other stages' commands name and nothing of its own does.
+/// Returns the indexes of the files that a stage is assumed to use.
 ///
+/// A script that some command names counts only if the stage's own text, or a file that it uses, refers to it.
+/// Every other file always counts.
 /// So a fix to `reduce.py` leaves the stage that runs `map.py` unchanged, unless that imports it.
 fn used_files(files: &[JobFile], commands: &[String], own_text: String) -> BTreeSet<usize> {
     let named: BTreeSet<_> = commands
@@ -100,14 +121,13 @@ fn used_files(files: &[JobFile], commands: &[String], own_text: String) -> BTree
         .flat_map(|command| command.split(ends_path))
         .map(|word| word.trim_start_matches("./"))
         .collect();
-    let (mut doubtful, mut used): (BTreeSet<_>, BTreeSet<_>) =
+    let (mut unreached, mut used): (BTreeSet<_>, BTreeSet<_>) =
         (0..files.len()).partition(|&index| files[index].is_script() && named.contains(&*files[index].name));
     let mut texts: Vec<_> =
         used.iter().map(|&index| files[index].text.as_deref()).chain([Some(&*own_text)]).collect();
     while let Some(text) = texts.pop() {
-        for index in
-            doubtful.extract_if(.., |&index| text.is_none_or(|text| refers_to(text, &files[index].name)))
-        {
+        let is_reached = |index: &usize| text.is_none_or(|text| refers_to(text, &files[*index].name));
+        for index in unreached.extract_if(.., is_reached) {
             used.insert(index);
             texts.push(files[index].text.as_deref());
         }
@@ -119,7 +139,8 @@ fn ends_path(character: char) -> bool {
     character.is_whitespace() || "\"'`|&;<>(),=".contains(character)
 }
 
-/// By a name in its path without the extension, as an import does, or by a glob.
+/// Whether the text has a glob that matches the file, or a part of its path without the extension,
+/// as an import does.
 fn refers_to(text: &str, name: &str) -> bool {
     let is_in_word = |c: Option<char>| c.is_some_and(|c| c.is_alphanumeric() || c == '_');
     let has_word = |word: &str| {
@@ -128,7 +149,7 @@ fn refers_to(text: &str, name: &str) -> bool {
                 && !is_in_word(text[start + word.len()..].chars().next())
         })
     };
-    // A `*` on its own is mostly a product.
+    // A `*` on its own is usually a multiplication, not a glob.
     let mut globs = text
         .split(ends_path)
         .filter(|word| word.contains(['*', '?']) && word.contains(char::is_alphanumeric));

@@ -9,8 +9,9 @@ use launcher_model::{EngineData, EngineReport, JobId, JobStatus, Problem};
 
 use crate::{FleetSize, Paths, TargetProfile, pools};
 
-/// Each default is what the launcher's own engine does.
+/// The client's side of an engine. Each method's default is what the launcher's own engine does.
 pub trait Frontend: Send + Sync {
+    /// Returns the engine's section of a job file.
     /// Its key is also the name under which the engine keeps its data in a plan.
     fn section(&self) -> Option<EngineSection> {
         None
@@ -99,9 +100,9 @@ pub trait Frontend: Send + Sync {
 }
 
 /// The launcher's own engine, which schedules the stages of a job file or a program.
-struct Stages;
+struct StageFrontend;
 
-impl Frontend for Stages {}
+impl Frontend for StageFrontend {}
 
 /// The engines that a binary offers beside its own.
 #[derive(Clone, Copy)]
@@ -113,10 +114,10 @@ impl Engines {
     }
 
     pub fn of(self, job: &JobDefinition) -> &'static dyn Frontend {
-        self.0.iter().copied().find(|&engine| runs(engine, job)).unwrap_or(&Stages)
+        self.0.iter().copied().find(|&engine| runs(engine, job)).unwrap_or(&StageFrontend)
     }
 
-    /// Those that do not run the job.
+    /// Returns the engines that do not run the job.
     pub fn others(self, job: &JobDefinition) -> impl Iterator<Item = &'static dyn Frontend> {
         self.0.iter().copied().filter(|&engine| !runs(engine, job))
     }

@@ -20,7 +20,9 @@ fn ids_where(plan: &Plan, holds: impl Fn(&Plan, StageId) -> bool) -> Vec<StageId
     (0..plan.stages.len()).filter(|&id| holds(plan, id)).collect()
 }
 
-/// A reader finishes a `combine` itself, if its exchange brings it all of a key's partial results.
+/// Whether a hidden stage must finish the stage's `combine`.
+///
+/// A reader can do that itself, but only if its exchange brings it all of a key's partial results.
 fn needs_totals(plan: &Plan, id: StageId) -> bool {
     let scatters_keys = |(_, exchange)| matches!(exchange, Exchange::Forward | Exchange::Rebalance);
     plan.stages[id].combine.is_some()
@@ -32,7 +34,9 @@ fn needs_bounds(plan: &Plan, id: StageId) -> bool {
     stage.tasks > 1 && stage.inputs.iter().any(|input| input.exchange == Exchange::Range)
 }
 
-/// TaskManagers of other pools can go when their stage ends, once pool 0 has a copy of what they hold.
+/// Whether the stage's output would keep TaskManagers outside pool 0 alive after the stage has ended.
+///
+/// Such output is copied to pool 0, which lasts for the whole job, so that they can be released.
 fn keeps_pool_waiting(plan: &Plan, id: StageId) -> bool {
     let stage = &plan.stages[id];
     let ends_job =
@@ -43,7 +47,10 @@ fn keeps_pool_waiting(plan: &Plan, id: StageId) -> bool {
             || plan.readers(id).any(|(reader, _)| !follows_at_once(&plan.stages[reader])))
 }
 
-/// By `forward` it is a copy. By `hash` it finishes a `combine`.
+/// Puts a relay between a stage and its readers.
+/// With `forward` it copies, and with `hash` it finishes a `combine`.
+///
+/// The relay takes the stage's id, so that the readers need no change. The stage moves to the end of the plan.
 fn add_relay(plan: &mut Plan, id: StageId, exchange: Exchange) {
     let parent = plan.stages.len();
     let stage = &mut plan.stages[id];
@@ -59,7 +66,8 @@ fn add_relay(plan: &mut Plan, id: StageId, exchange: Exchange) {
 }
 
 fn add_range_steps(plan: &mut Plan, id: StageId) {
-    let (bounds, reader) = (plan.stages.len(), &plan.stages[id]);
+    let bounds = plan.stages.len();
+    let reader = &plan.stages[id];
     let range_step = Some(RangeStep::Bounds { ranges: reader.tasks });
     plan.stages.push(Stage { tasks: 1, range_step, ..helper_of(reader) });
     for index in 0..plan.stages[id].inputs.len() {
@@ -70,7 +78,8 @@ fn add_range_steps(plan: &mut Plan, id: StageId) {
             ..helper_of(&plan.stages[parent])
         };
         if can_read_again(plan, parent) {
-            (deal.source, deal.timeout) = (plan.stages[parent].source.clone(), plan.stages[parent].timeout);
+            deal.source = plan.stages[parent].source.clone();
+            deal.timeout = plan.stages[parent].timeout;
         } else {
             deal.inputs.insert(0, Input { parent, exchange: Exchange::Forward });
         }
@@ -81,7 +90,7 @@ fn add_range_steps(plan: &mut Plan, id: StageId) {
 }
 
 /// If a stage's records are just the lines of plain files on a disk, reading those twice beats keeping a copy.
-/// No other stage may count on the first reading.
+/// That works only if no other stage depends on the first reading.
 fn can_read_again(plan: &Plan, id: StageId) -> bool {
     let stage = &plan.stages[id];
     let is_plain = |file: &InputFile| !file.path.is_url() && file.compression().is_none();
@@ -97,7 +106,8 @@ fn can_read_again(plan: &Plan, id: StageId) -> bool {
         && plan.stages.iter().all(|other| !other.after.contains(&id))
 }
 
-/// It fails under the name of the stage that it works for.
+/// A hidden stage has the name of the stage that it works for, so that its failures name a stage
+/// that the user knows.
 fn helper_of(stage: &Stage) -> Stage {
     Stage { name: stage.name.clone(), tasks: stage.tasks, retries: stage.retries, ..Stage::default() }
 }

@@ -1,4 +1,4 @@
-//! Whose file system each of a job's paths is on, and which files have to travel.
+//! Decides whether each of a job's paths is on the client or on the cluster, and which files must be shipped.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
@@ -17,11 +17,12 @@ use crate::splits::share_lines;
 /// Places a job's paths, and gathers the files for its bundle.
 pub struct Paths<'a> {
     file_system: &'a FileSystem,
-    /// By their name in the bundle.
-    entries: BTreeMap<PathBuf, PackedFile>,
+    /// The key is the file's name in the bundle.
+    bundle_files: BTreeMap<PathBuf, PackedFile>,
+    /// Each input file that is shipped has a number, which names it in the bundle.
     shipped_inputs: HashMap<Location, u32>,
     outputs: Vec<Location>,
-    /// What `files` and `read` name, whether folders or not.
+    /// The files and folders that `files` and `read` name.
     inputs: Vec<Location>,
 }
 
@@ -29,18 +30,19 @@ impl<'a> Paths<'a> {
     pub fn new(file_system: &'a FileSystem) -> Self {
         Self {
             file_system,
-            entries: BTreeMap::new(),
+            bundle_files: BTreeMap::new(),
             shipped_inputs: HashMap::new(),
             outputs: Vec::new(),
             inputs: Vec::new(),
         }
     }
 
-    pub fn into_entries(self) -> Vec<PackedFile> {
-        self.entries.into_values().collect()
+    pub fn into_bundle_files(self) -> Vec<PackedFile> {
+        self.bundle_files.into_values().collect()
     }
 
-    /// One of `files` keeps its relative path; one from outside the job's folder keeps only its name.
+    /// Adds one of the job's `files`.
+    /// It keeps its relative path, or only its name if it is outside the job's folder.
     pub fn add_file(&mut self, path: &JobPath) -> Result<(), Problem> {
         check_spelling(&path.text, false)?;
         self.inputs.push(on_this_machine(path));
@@ -48,47 +50,49 @@ impl<'a> Paths<'a> {
         let is_inside = Path::new(&path.text)
             .components()
             .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+        // A folder is listed before its contents, so `top` is the match of the glob that the file belongs to.
         let mut top: Option<PathBuf> = None;
         for file in listed {
-            let top = match top.as_ref().filter(|top| file.path.starts_with(top)) {
-                Some(top) => top,
-                None => top.insert(file.path.clone()),
+            let top = match &top {
+                Some(top) if file.path.starts_with(top) => top,
+                _ => top.insert(file.path.clone()),
             };
             let base = if is_inside { &path.base } else { top.parent().unwrap_or(top) };
             let relative =
                 without_dots(&file.path).strip_prefix(without_dots(base)).unwrap_or(Path::new("")).to_owned();
             let name = bundle::files_folder(Path::new("")).join(&relative);
-            let entry =
+            let packed =
                 PackedFile { source: file.path, name: name.clone(), len: file.len, ..PackedFile::default() };
-            if let Some(other) =
-                self.entries.get(&name).filter(|other| normalize(&other.source) != normalize(&entry.source))
+            if let Some(other) = self.bundle_files.get(&name)
+                && normalize(&other.source) != normalize(&packed.source)
             {
-                let (first, second) = (other.source.display(), entry.source.display());
+                let first = other.source.display();
+                let second = packed.source.display();
                 let message =
                     format!("{first} and {second} would both be `{}` for a task", relative.display());
                 return Err(Problem::new(message).hint("rename one of them"));
             }
-            self.entries.insert(name, entry);
+            self.bundle_files.insert(name, packed);
         }
         Ok(())
     }
 
-    /// Among the job's `files`, under the last part of its path.
+    /// Adds a file or a folder to the job's `files`, under the last part of its path.
     pub fn add_by_name(&mut self, path: &str) -> Result<(), Problem> {
         check_spelling(path, false)?;
-        let name = normalize(Path::new(path)).file_name().unwrap_or_default().to_owned();
-        self.add_as(
-            Path::new(path),
-            &bundle::files_folder(Path::new("")).join(Path::new(path).file_name().unwrap_or(&name)),
-        )
+        let source = Path::new(path);
+        // A path such as `..` has a name only once it is normalized.
+        let normalized = normalize(source);
+        let name = source.file_name().or(normalized.file_name()).unwrap_or_default();
+        self.add_as(source, &bundle::files_folder(Path::new("")).join(name))
     }
 
-    /// A file or a folder, under that name in the bundle.
+    /// Adds a file or a folder to the bundle under the given name.
     pub fn add_as(&mut self, source: &Path, name: &Path) -> Result<(), Problem> {
         for file in list(Path::new(""), &glob::Pattern::escape(&source.to_string_lossy()), |_| false)? {
             let name: PathBuf =
                 name.iter().chain(file.path.strip_prefix(source).unwrap_or(Path::new(""))).collect();
-            self.entries.insert(
+            self.bundle_files.insert(
                 name.clone(),
                 PackedFile { source: file.path, name, len: file.len, ..PackedFile::default() },
             );
@@ -121,7 +125,7 @@ impl<'a> Paths<'a> {
         let next = self.shipped_inputs.len() as u32;
         let number = *self.shipped_inputs.entry(file.path.clone()).or_insert(next);
         let name = bundle::shipped_input(Path::new(""), number);
-        let entry = PackedFile {
+        let packed = PackedFile {
             source: file.path.path().to_owned(),
             name: name.clone(),
             len: Some(file.len),
@@ -129,11 +133,12 @@ impl<'a> Paths<'a> {
             listed: Some(file.clone()),
         };
         // Every stage that reads the file gets one copy of it, as it was first listed.
-        file.len = self.entries.entry(name).or_insert(entry).len.unwrap_or_default();
+        file.len = self.bundle_files.entry(name).or_insert(packed).len.unwrap_or_default();
         file.shipped = Some(number);
         file.stamp = None;
     }
 
+    /// Adds a program's own records.
     /// They are shipped on every target, since their file goes when the program ends.
     pub fn add_records(&mut self, lines: &Path, tasks: u32) -> io::Result<FileSource> {
         let mut file = InputFile::new(Location::Disk(lines.to_owned()), lines.metadata()?.len());
@@ -143,16 +148,18 @@ impl<'a> Paths<'a> {
     }
 
     pub fn add_program(&mut self, program: &Program, files: &ProgramFiles) -> io::Result<()> {
-        let values = files.values.iter().map(|(id, file)| (bundle::value(Path::new(""), *id), file));
-        for (name, source) in
-            values.chain([(bundle::executable(Path::new(""), &program.file_name), &files.executable)])
-        {
-            let len = Some(source.metadata().map_err(at(source.display()))?.len());
-            self.entries.insert(
-                name.clone(),
-                PackedFile { source: source.clone(), name, len, ..PackedFile::default() },
-            );
+        let root = Path::new("");
+        for (id, file) in &files.values {
+            self.add_program_file(file, bundle::value(root, *id))?;
         }
+        self.add_program_file(&files.executable, bundle::executable(root, &program.file_name))
+    }
+
+    fn add_program_file(&mut self, source: &Path, name: PathBuf) -> io::Result<()> {
+        let len = Some(source.metadata().map_err(at(source.display()))?.len());
+        let packed =
+            PackedFile { source: source.to_owned(), name: name.clone(), len, ..PackedFile::default() };
+        self.bundle_files.insert(name, packed);
         Ok(())
     }
 
@@ -200,21 +207,31 @@ impl<'a> Paths<'a> {
         Ok((folder, side))
     }
 
-    /// The folder that an option names for `what` must outlast the cluster. Inputs and outputs must have been added.
+    /// Places the folder that an option names for `what`, such as "checkpoints". It must outlast the cluster.
+    ///
+    /// Add the inputs and outputs first, since the folder must not be within any of them.
     pub fn place_lasting(
         &self,
         config: &Config,
         option: &Optional<PathBuf>,
         what: &str,
     ) -> Result<Option<Location>, Problem> {
-        let given = config.find(option).zip(config.path(option));
-        let placed = given
-            .map(|(text, absolute)| self.lasting(&text.to_string_lossy(), &absolute, option.0.key, what));
-        placed.transpose().map_err(|problem| config.blame(&option.0, problem))
+        let Some(given) = config.find(option) else { return Ok(None) };
+        let Some(absolute) = config.path(option) else { return Ok(None) };
+        match self.lasting_folder(&given.to_string_lossy(), &absolute, option.0.key, what) {
+            Ok(folder) => Ok(Some(folder)),
+            Err(problem) => Err(config.blame(&option.0, problem)),
+        }
     }
 
     /// `absolute` is what `text` stands for on this machine.
-    fn lasting(&self, text: &str, absolute: &Path, key: &str, what: &str) -> Result<Location, Problem> {
+    fn lasting_folder(
+        &self,
+        text: &str,
+        absolute: &Path,
+        key: &str,
+        what: &str,
+    ) -> Result<Location, Problem> {
         let folder = if let Some(url) = parse_url(text)? {
             url
         } else if self.file_system.is_clients {
@@ -226,13 +243,13 @@ impl<'a> Paths<'a> {
             return Err(Problem::new(format!("{what} in {text} would vanish with the cluster"))
                 .hint(format!("keep them on {}", self.file_system.lasting_place)));
         };
-        let mut used =
-            self.outputs.iter().map(|it| ("output", it)).chain(self.inputs.iter().map(|it| ("input", it)));
-        match used.find(|(_, path)| folder.is_within(path)) {
-            Some((role, path)) => Err(Problem::new(format!("`{key}` is within the {role} {path}"))
-                .hint("give it a folder of its own")),
-            None => Ok(folder),
+        for (role, paths) in [("output", &self.outputs), ("input", &self.inputs)] {
+            if let Some(path) = paths.iter().find(|path| folder.is_within(path)) {
+                let problem = Problem::new(format!("`{key}` is within the {role} {path}"));
+                return Err(problem.hint("give it a folder of its own"));
+            }
         }
+        Ok(folder)
     }
 }
 

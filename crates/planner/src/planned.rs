@@ -25,8 +25,7 @@ pub struct Planned {
     engine: &'static dyn Frontend,
     settings: Settings,
     job_manager_size: Option<ProcessSize>,
-    /// The files of the bundle.
-    pub(crate) entries: Vec<PackedFile>,
+    pub(crate) bundle_files: Vec<PackedFile>,
     checkpoint_dir: Option<Location>,
     history_dir: Option<Location>,
     resumed: Option<JobId>,
@@ -65,14 +64,14 @@ impl Planned {
         splits::cut_listed_input(&mut job.plan, settings.split_bytes)
             .and_then(|()| counting::count_tasks(&mut job.plan, settings.default_parallelism))
             .map_err(|(stage, problem)| problem.at(job.spots[stage].place()))?;
-        let entries = paths.into_entries();
+        let bundle_files = paths.into_bundle_files();
         Ok(Self {
             job,
             target,
             engine,
             settings,
             job_manager_size: fleet.job_manager,
-            entries,
+            bundle_files,
             checkpoint_dir,
             history_dir,
             resumed: None,
@@ -141,7 +140,7 @@ impl Planned {
     }
 
     fn check_shipped_size(&self, limit: u64) -> Result<(), Problem> {
-        let shipped: u64 = self.entries.iter().filter_map(|entry| entry.len).sum();
+        let shipped: u64 = self.bundle_files.iter().filter_map(|file| file.len).sum();
         if shipped <= limit {
             return Ok(());
         }
@@ -156,10 +155,10 @@ impl Planned {
 
     fn write_bundle(&mut self, config: &Config) -> io::Result<NamedTempFile> {
         if self.checkpoint_dir.is_some() {
-            fingerprint::add_to(&mut self.job.plan, &self.entries, config)?;
+            fingerprint::add_to(&mut self.job.plan, &self.bundle_files, config)?;
         }
         let file = NamedTempFile::new()?;
-        bundle::write(&self.job.plan, &self.entries, file.as_file())?;
+        bundle::write(&self.job.plan, &self.bundle_files, file.as_file())?;
         Ok(file)
     }
 

@@ -1,4 +1,4 @@
-//! From the options to the settings that a job's processes act on.
+//! Turns the options into the settings and variables that a job's processes act on.
 
 use std::ops::RangeInclusive;
 
@@ -24,10 +24,11 @@ pub struct ProcessSize {
 }
 
 pub fn for_job(config: &Config, target: &TargetProfile, fleet: &FleetSize) -> Result<Settings, Problem> {
-    let (heartbeat_interval, heartbeat_timeout) =
-        (config.get(&options::HEARTBEAT_INTERVAL), config.get(&options::HEARTBEAT_TIMEOUT));
+    let heartbeat_interval = config.get(&options::HEARTBEAT_INTERVAL);
+    let heartbeat_timeout = config.get(&options::HEARTBEAT_TIMEOUT);
     if heartbeat_timeout <= heartbeat_interval {
-        let (timeout, interval) = (text::duration(heartbeat_timeout), text::duration(heartbeat_interval));
+        let timeout = text::duration(heartbeat_timeout);
+        let interval = text::duration(heartbeat_interval);
         let problem = Problem::new(format!(
             "`heartbeat.timeout` ({timeout}) is not above `heartbeat.interval` ({interval})"
         ));
@@ -68,21 +69,23 @@ pub fn for_job(config: &Config, target: &TargetProfile, fleet: &FleetSize) -> Re
     })
 }
 
-/// Those that an option sets, and the stores' keys, which a local job inherits.
+/// Returns the variables whose names suggest a secret.
+/// The stores' variables count too, since a local job inherits them.
 fn likely_secret_variables(config: &Config) -> Vec<String> {
     let given = config.pairs(&options::TASK_MANAGER_ENV).into_keys();
     let names = given.chain(STORE_VARIABLES.map(str::to_owned));
     names.filter(|name| is_secret(name) || name.contains("_SAS_")).collect()
 }
 
+/// A target that declares ports needs one fixed port in place of a range or "any".
 fn metrics_ports(config: &Config, target: &TargetProfile) -> Vec<RangeInclusive<u16>> {
-    const USUAL: u16 = 9249;
+    const DEFAULT_PORT: u16 = 9249;
     let ports = config.find(&options::METRICS_PORTS).map(|ports| ports.0).unwrap_or_default();
     if !target.declares_ports {
         return ports;
     }
     match ports.first().map(|range| *range.start()) {
-        Some(0) => vec![USUAL..=USUAL],
+        Some(0) => vec![DEFAULT_PORT..=DEFAULT_PORT],
         Some(port) => vec![port..=port],
         None => Vec::new(),
     }

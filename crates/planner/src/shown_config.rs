@@ -5,37 +5,49 @@ use launcher_model::{ShownOption, limits, text};
 
 use crate::TargetProfile;
 
-/// What a layer has set comes first, and then the defaults that apply on the target.
+/// Returns the options that are set and then the defaults that apply on the target, as far as the
+/// record has room.
 pub fn for_record(config: &Config, target: &TargetProfile) -> Vec<ShownOption> {
-    let applies =
-        |key: &str| match options::TARGET_PREFIXES.into_iter().find(|prefix| key.starts_with(prefix)) {
-            Some(prefix) => target.option_prefix == Some(prefix),
-            None => !key.starts_with("external-resource."),
-        };
-    let mut shown: Vec<_> = config.shown().into_iter().filter_map(option).collect();
-    shown.retain(|option| option.origin.is_some() || applies(&option.key));
+    let mut shown: Vec<_> = config.shown().into_iter().filter_map(masked).collect();
+    shown.retain(|option| option.origin.is_some() || applies_on(target, &option.key));
     shown.sort_by_key(|option| option.origin.is_none());
     let mut room = limits::KEPT_CONFIG_BYTES;
-    let fits = |option: &ShownOption| {
-        room = room.saturating_sub(serde_json::json!(option).to_string().len() + 1);
-        room > 0
-    };
-    shown.into_iter().take_while(fits).collect()
+    let mut kept = Vec::new();
+    for option in shown {
+        let bytes = serde_json::json!(option).to_string().len() + 1;
+        if bytes >= room {
+            break;
+        }
+        room -= bytes;
+        kept.push(option);
+    }
+    kept
+}
+
+fn applies_on(target: &TargetProfile, key: &str) -> bool {
+    match options::TARGET_PREFIXES.into_iter().find(|prefix| key.starts_with(prefix)) {
+        Some(prefix) => target.option_prefix == Some(prefix),
+        None => !key.starts_with("external-resource."),
+    }
 }
 
 /// More people see a record or a page than `launcher config`, so what only might be a secret is masked too.
-fn option(Shown { key, value, origin }: Shown) -> Option<ShownOption> {
+fn masked(Shown { key, value, origin }: Shown) -> Option<ShownOption> {
     let value = value.filter(|value| !value.is_empty())?;
-    let is_variable =
-        [&options::TASK_MANAGER_ENV, &options::JOB_MANAGER_ENV].iter().any(|it| key.starts_with(it.0.key));
-    // As in a URL, a connection string or a JVM's flags.
-    let may_sign_in =
+    let is_variable = [&options::TASK_MANAGER_ENV, &options::JOB_MANAGER_ENV]
+        .iter()
+        .any(|option| key.starts_with(option.0.key));
+    // A password may be part of a URL, a connection string or a JVM's flags.
+    let may_hold_password =
         value.contains('=') || value.split_once("://").is_some_and(|(_, rest)| rest.contains('@'));
-    let value = if is_variable || may_sign_in {
+    let value = if is_variable || may_hold_password {
         MASK.to_owned()
     } else {
         text::head(&value, limits::EVENT_TEXT_BYTES)
     };
-    let origin = (!matches!(origin, Origin::Default)).then(|| origin.to_string());
+    let origin = match origin {
+        Origin::Default => None,
+        origin => Some(origin.to_string()),
+    };
     Some(ShownOption { key, value, origin })
 }

@@ -1,4 +1,4 @@
-//! Which task reads what.
+//! Cuts a stage's input files into splits, and assigns those to its tasks.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -40,15 +40,17 @@ pub fn share_lines(file: &Path, tasks: u32) -> io::Result<Vec<Vec<Split>>> {
         lines += 1;
     }
     input.rewind()?;
-    let (tasks, mut end) = (u64::from(tasks), 0);
-    let share = |task| {
+    let tasks = u64::from(tasks);
+    let mut shares = Vec::new();
+    let mut end = 0;
+    for task in 0..tasks {
         let start = end;
         for _ in part(lines, task, tasks)..part(lines, task + 1, tasks) {
             end += input.skip_until(b'\n')? as u64;
         }
-        Ok((start < end).then_some(Split { file: 0, start, end }).into_iter().collect())
-    };
-    (0..tasks).map(share).collect()
+        shares.push(if start < end { vec![Split { file: 0, start, end }] } else { Vec::new() });
+    }
+    Ok(shares)
 }
 
 fn check_files(source: &FileSource) -> Result<(), Problem> {
@@ -56,12 +58,14 @@ fn check_files(source: &FileSource) -> Result<(), Problem> {
         let problem = Problem::new(format!("the stage reads over {} files", limits::INPUT_FILES));
         return Err(problem.hint("read fewer, or join small files"));
     }
-    let are_named_on_stdin = matches!(source.reading, Reading::Whole { .. });
-    match source.files.iter().find(|file| are_named_on_stdin && file.path.to_string().contains('\n')) {
-        Some(file) => Err(Problem::new(format!("{:?} has a line break in its name", file.path.to_string()))
-            .hint("rename it")),
-        None => Ok(()),
+    // A task that takes whole files gets their names on stdin, one on each line.
+    if matches!(source.reading, Reading::Whole { .. })
+        && let Some(file) = source.files.iter().find(|file| file.path.to_string().contains('\n'))
+    {
+        let problem = Problem::new(format!("{:?} has a line break in its name", file.path.to_string()));
+        return Err(problem.hint("rename it"));
     }
+    Ok(())
 }
 
 fn can_split(source: &FileSource, file: &InputFile) -> bool {
@@ -69,12 +73,15 @@ fn can_split(source: &FileSource, file: &InputFile) -> bool {
 }
 
 fn batches(files: &[InputFile], batch: u32) -> Vec<Vec<Split>> {
-    let whole: Vec<_> =
-        files.iter().enumerate().map(|(file, it)| Split { file, start: 0, end: it.len }).collect();
+    let whole: Vec<_> = files
+        .iter()
+        .enumerate()
+        .map(|(index, file)| Split { file: index, start: 0, end: file.len })
+        .collect();
     whole.chunks(batch as usize).map(Vec::from).collect()
 }
 
-/// One task per split, and the splits of a file equally long.
+/// Cuts each file into equal splits of at most `split_bytes`, and gives each split a task of its own.
 fn cut(source: &FileSource, split_bytes: u64) -> Result<Vec<Vec<Split>>, Problem> {
     let pieces =
         |file: &InputFile| if can_split(source, file) { file.len.div_ceil(split_bytes).max(1) } else { 1 };
@@ -82,41 +89,61 @@ fn cut(source: &FileSource, split_bytes: u64) -> Result<Vec<Vec<Split>>, Problem
         let problem = Problem::new(format!("the input makes more than {} tasks", limits::TASKS));
         return Err(problem.hint("set `parallelism`, or raise `read.split-size`"));
     }
-    let splits_of = |(index, file): (usize, &InputFile)| {
-        let (len, count) = (file.len, pieces(file));
-        (0..count).map(move |n| {
-            vec![Split { file: index, start: part(len, n, count), end: part(len, n + 1, count) }]
-        })
-    };
-    Ok(source.files.iter().enumerate().flat_map(splits_of).collect())
+    let mut shares = Vec::new();
+    for (index, file) in source.files.iter().enumerate() {
+        let count = pieces(file);
+        for piece in 0..count {
+            let start = part(file.len, piece, count);
+            let end = part(file.len, piece + 1, count);
+            shares.push(vec![Split { file: index, start, end }]);
+        }
+    }
+    Ok(shares)
 }
 
 /// Gives each task a contiguous range of the files' bytes: an equal share of what the tasks before it left.
 fn share_evenly(source: &FileSource, tasks: u32) -> Vec<Vec<Split>> {
     let files = &source.files;
     let mut left: u64 = files.iter().map(|file| file.len).sum();
-    let (mut file, mut start) = (0, 0);
-    let share = |later_tasks: u32| {
+    // The next split begins in this file, at this offset.
+    let mut file = 0;
+    let mut start = 0;
+    let mut shares = Vec::new();
+    for later_tasks in (0..tasks).rev() {
         let mut wanted = left / u64::from(later_tasks + 1);
         let mut splits = Vec::new();
         while let Some(next) = files.get(file) {
-            let is_spare = files.len() - file > later_tasks as usize;
-            let end = match can_split(source, next) {
-                true if wanted > 0 || start == next.len => next.len.min(start + wanted),
-                false if splits.is_empty() || later_tasks == 0 || (is_spare && next.len / 2 < wanted) => {
-                    next.len
-                }
-                _ => break,
+            let is_splittable = can_split(source, next);
+            let takes_more = if is_splittable {
+                wanted > 0 || start == next.len
+            } else {
+                // A task takes a further whole file if over half of it fits, and each later task
+                // still gets one.
+                let is_spare = files.len() - file > later_tasks as usize;
+                splits.is_empty() || later_tasks == 0 || (is_spare && next.len / 2 < wanted)
             };
-            splits.extend((end > start || !can_split(source, next)).then_some(Split { file, start, end }));
-            (wanted, left) = (wanted.saturating_sub(end - start), left - (end - start));
-            (file, start) = if end == next.len { (file + 1, 0) } else { (file, end) };
+            if !takes_more {
+                break;
+            }
+            let end = if is_splittable { next.len.min(start + wanted) } else { next.len };
+            if end > start || !is_splittable {
+                splits.push(Split { file, start, end });
+            }
+            wanted = wanted.saturating_sub(end - start);
+            left -= end - start;
+            if end == next.len {
+                file += 1;
+                start = 0;
+            } else {
+                start = end;
+            }
         }
-        splits
-    };
-    (0..tasks).rev().map(share).collect()
+        shares.push(splits);
+    }
+    shares
 }
 
+/// Returns that fraction of `whole`, rounded down. The product cannot overflow.
 fn part(whole: u64, numerator: u64, denominator: u64) -> u64 {
     (u128::from(whole) * u128::from(numerator) / u128::from(denominator)) as u64
 }

@@ -50,8 +50,8 @@ impl Submission {
     }
 
     fn check_output(&self, stores: &Stores, stage: StageId, output: &Location) -> Result<(), Problem> {
-        let shipped = self.planned.entries.iter().filter(|entry| entry.len.is_some());
-        let mut used: Vec<_> = shipped.map(|entry| Location::Disk(entry.source.clone())).collect();
+        let shipped = self.planned.bundle_files.iter().filter(|file| file.len.is_some());
+        let mut used: Vec<_> = shipped.map(|file| Location::Disk(file.source.clone())).collect();
         used.push(Location::Disk(self.planned.job.spots[stage].file().to_owned()));
         used.push(Location::Disk(std::env::current_dir().unwrap_or_default()));
         let inputs = self.plan().input_files().map(|file| &file.path);
@@ -60,7 +60,7 @@ impl Submission {
         check_output(stores, output, self.spec.settings.overwrite)
     }
 
-    /// The launcher removes what is in these when it is due, and replacing them would take other jobs along.
+    /// The launcher cleans its own folders up, and an output that replaced one would delete other jobs' state.
     fn check_outside_own_folders(&self, output: &Location) -> Result<(), Problem> {
         let mut own_folders = Vec::new();
         if let Ok(state) = launcher_config::state_directory() {

@@ -47,7 +47,9 @@ fn every_line_is_read_once_however_files_are_cut() {
             files.push(save(&path, &[top, &body].concat()));
             File::options().append(true).open(path).unwrap().write_all(b"appended later").unwrap();
             expected.extend(&body);
-            expected.extend(body.last().filter(|&&last| last != b'\n').map(|_| b'\n'));
+            if body.last().is_some_and(|&last| last != b'\n') {
+                expected.push(b'\n');
+            }
         }
         let source = FileSource {
             files,
