@@ -1,24 +1,27 @@
+//! Renders the page of one job: its summary, stages, timeline, failures, counters and configuration.
+
 use jiff::Timestamp;
-use launcher_model::{EngineReport, Failure, JobState, ShownOption, text};
+use launcher_model::{EngineReport, Failure, JobState, ShownOption, TaskCounts, text};
 use maud::{Markup, PreEscaped, html};
 
 use crate::analysis::{Analysis, Leg, Step};
 use crate::page::{self, Mode, prose};
 use crate::{View, findings, graph, spread, timeline};
 
-/// Further ones are folded.
+/// This many of the newest failures are shown expanded, and the others are collapsed.
 const OPEN_FAILURES: usize = 1;
 const STAGES_IN_LEGEND: usize = 8;
 
 pub fn render(view: &View, mode: Mode, now: Timestamp) -> String {
-    let (analysis, status) = (&Analysis::new(&view.record, &view.profile, now), &view.record.status);
+    let analysis = &Analysis::new(&view.record, &view.profile, now);
+    let status = &view.record.status;
     let engine = view.engine.as_ref();
     let has_failed = status.state == JobState::Failed;
     let content = html! {
         header #summary data-part { (summary(analysis, engine, mode)) }
         (page::remarks(&view.remarks))
         div #fatal-failures data-part { @if has_failed { (failures(analysis, engine)) } }
-        div #why data-part { (why(analysis)) }
+        div #why data-part { (time_breakdown(analysis)) }
         section .card { h2 { "Stages" } div #graph .wide data-part { (graph::render(analysis)) } }
         section .card {
             h2 { "Timeline" span .muted { "Drag to zoom" } button #reset hidden { "Show all" } }
@@ -38,22 +41,27 @@ pub fn render(view: &View, mode: Mode, now: Timestamp) -> String {
 
 fn summary(analysis: &Analysis<'_>, engine: Option<&EngineReport>, mode: Mode) -> Markup {
     let status = &analysis.record.status;
-    let sum = |count: fn(&launcher_model::TaskCounts) -> u32| {
-        text::number(status.stages.iter().map(|it| u64::from(count(&it.tasks))).sum())
+    let sum = |count: fn(&TaskCounts) -> u32| {
+        text::number(status.stages.iter().map(|stage| u64::from(count(&stage.tasks))).sum())
     };
     let mut facts = vec![
         ("Id", status.id.to_string()),
         ("Target", status.target.clone()),
         ("Submitted", page::time(status.submitted_at)),
         ("Duration", text::duration(analysis.total())),
-        ("Tasks", format!("{} of {}", sum(|it| it.finished), sum(|it| it.total))),
+        ("Tasks", format!("{} of {}", sum(|tasks| tasks.finished), sum(|tasks| tasks.total))),
     ];
-    facts.extend(status.application_id.clone().map(|id| ("Application", id)));
-    let engine_label = engine.map(|engine| format!("{}'s job", engine.engine));
-    facts.extend(engine_label.as_deref().zip(engine.map(|engine| engine.job_id.clone())));
-    facts.extend(
-        (mode == Mode::Exported && !status.state.has_ended()).then(|| ("As of", page::time(analysis.now))),
-    );
+    if let Some(id) = &status.application_id {
+        facts.push(("Application", id.clone()));
+    }
+    let engine_label;
+    if let Some(engine) = engine {
+        engine_label = format!("{}'s job", engine.engine);
+        facts.push((&engine_label, engine.job_id.clone()));
+    }
+    if mode == Mode::Exported && !status.state.has_ended() {
+        facts.push(("As of", page::time(analysis.now)));
+    }
     html! {
         h1 { (status.name) " " (page::badge(status.state)) }
         dl { @for (name, value) in facts { div { dt { (name) } dd { (value) } } } }
@@ -61,8 +69,9 @@ fn summary(analysis: &Analysis<'_>, engine: Option<&EngineReport>, mode: Mode) -
     }
 }
 
-fn why(analysis: &Analysis<'_>) -> Markup {
-    let (findings, total) = (findings::all(analysis), analysis.total().as_secs_f64());
+fn time_breakdown(analysis: &Analysis<'_>) -> Markup {
+    let findings = findings::all(analysis);
+    let total = analysis.total().as_secs_f64();
     html! {
         @if !findings.is_empty() {
             section .card {
@@ -94,7 +103,7 @@ fn legend(analysis: &Analysis<'_>, engine: Option<&EngineReport>) -> Markup {
     let record = analysis.record;
     html! {
         ul .legend {
-            @for stage in analysis.stages.iter().filter(|it| !it.attempts.is_empty()).take(STAGES_IN_LEGEND) {
+            @for stage in analysis.stages.iter().filter(|stage| !stage.attempts.is_empty()).take(STAGES_IN_LEGEND) {
                 li { i .dot style=(page::stage_colour(stage.status.id)) {} (stage.status.name) }
             }
             li .apart { i .swatch.starting {} "starting" }
@@ -117,8 +126,9 @@ fn legend(analysis: &Analysis<'_>, engine: Option<&EngineReport>) -> Markup {
 }
 
 fn failures(analysis: &Analysis<'_>, engine: Option<&EngineReport>) -> Markup {
-    let (status, traced) = (&analysis.record.status, &analysis.profile.failures);
-    let older = traced.iter().filter(|failure| !status.failures.contains(failure));
+    let status = &analysis.record.status;
+    // The record keeps only the latest failures, and the trace may have earlier ones.
+    let older = analysis.profile.failures.iter().filter(|failure| !status.failures.contains(failure));
     let failures: Vec<_> = older.chain(&status.failures).collect();
     let total: usize = status.stages.iter().map(|stage| stage.tasks.failed as usize).sum();
     html! {
@@ -128,23 +138,23 @@ fn failures(analysis: &Analysis<'_>, engine: Option<&EngineReport>) -> Markup {
                     "Failures"
                     span .muted { @if total > failures.len() { (failures.len()) " of " (total) " are kept; " } "newest first" }
                 }
-                @for (age, (index, it)) in failures.iter().enumerate().rev().enumerate() {
-                    (failure(it, index, age < OPEN_FAILURES, analysis, engine))
+                @for (age, (index, failure)) in failures.iter().enumerate().rev().enumerate() {
+                    (failure_details(failure, index, age < OPEN_FAILURES, analysis, engine))
                 }
             }
         }
     }
 }
 
-fn failure(
+fn failure_details(
     failure: &Failure,
     index: usize,
     is_open: bool,
     analysis: &Analysis<'_>,
     engine: Option<&EngineReport>,
 ) -> Markup {
-    let (Failure { stage, task, attempt, input, cause, stderr, stdout, .. }, status) =
-        (failure, &analysis.record.status);
+    let Failure { stage, task, attempt, input, cause, stderr, stdout, .. } = failure;
+    let status = &analysis.record.status;
     html! {
         details .failure id={ "failure-" (index) } open[is_open] {
             summary { b { (stage) } ", task " (task) ", attempt " (attempt) " " (cause) }
