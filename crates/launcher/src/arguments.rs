@@ -324,12 +324,12 @@ impl Format {
 impl Run {
     /// Whether the submission takes the place of an ended job with its id.
     pub fn replaces_ended(&self) -> bool {
-        self.rerun
-            || (self.resume.is_some() && self.id.as_ref().is_none_or(|id| Some(id) == self.resume.as_ref()))
+        let Some(resumed) = &self.resume else { return self.rerun };
+        self.rerun || self.id.as_ref().is_none_or(|id| id == resumed)
     }
 }
 
-/// For what Flink's client has, and the launcher does not.
+/// Returns a parser that refuses a flag of Flink's client, and says what to do instead.
 fn not_offered(instead: &'static str) -> impl Fn(&str) -> Result<String, String> + Clone {
     move |_| Err(format!("this is not offered; {instead}"))
 }

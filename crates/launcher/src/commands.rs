@@ -1,4 +1,4 @@
-//! One module for each command.
+//! The commands that users type. Each has a module of its own.
 
 mod cancel;
 mod config;

@@ -45,7 +45,7 @@ fn load_for(job: &JobDefinition) -> Result<Config, Problem> {
     Ok(config)
 }
 
-/// The options of `-D`, with those of the flags on top.
+/// Returns the options that `-D` sets, with those that flags set on top.
 pub fn from_command_line(options: &Options, file: &Config) -> Result<Config, Problem> {
     let mut config = Config::default();
     for assignment in options.defines.iter().chain(&options.flink.yarn_defines) {
@@ -66,7 +66,7 @@ pub fn warn_of_unknown_keys(config: &Config) {
     warn_all(config.warnings());
 }
 
-/// This is also all that is known before a program has said what its job is.
+/// Merges the file and the command line. A program starts with this, since its job is not known yet.
 pub fn without_job(options: &Options) -> Result<Config, Problem> {
     let file = load()?;
     let command_line = from_command_line(options, &file)?;
@@ -94,7 +94,7 @@ pub fn for_job(options: &Options, call: &JobCall, job: &mut JobDefinition) -> Re
     Ok(config)
 }
 
-/// Plans a job for its target, and warns of what that cannot give it.
+/// Plans a job for its target, and warns if a stage asks for what the target cannot give.
 pub fn plan(job: JobDefinition, config: &Config, target: &dyn Target) -> Result<Planned, Problem> {
     let profile = target.profile(config)?;
     warn_all(profile.warnings(&job));

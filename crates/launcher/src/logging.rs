@@ -14,7 +14,7 @@ use crate::output::note;
 /// The status with which Rust ends a process whose main thread panics.
 const PANICKED: i32 = 101;
 
-/// A role's stderr. Nobody would notice if its reader stalled, so that must not hold the role up.
+/// A role logs through this pipe, so that a stalled reader of its stderr cannot block it.
 static PIPE: OnceLock<LogPipe> = OnceLock::new();
 
 /// Gives the last lines a moment to be written, before the process ends.
@@ -24,7 +24,9 @@ pub fn drain() {
     }
 }
 
-/// A task or thread that died alone would leave others waiting for it. A process that ends is replaced, or says why.
+/// Makes a panic on any thread end the process.
+///
+/// If only the one task or thread died, others would wait for it for ever. A process that ends is noticed.
 pub fn exit_on_panic() {
     std::panic::set_hook(Box::new(|panic| {
         tracing::error!("the launcher has a bug: it {panic}");
@@ -41,7 +43,7 @@ fn writer(is_role: bool) -> BoxMakeWriter {
     BoxMakeWriter::new(|| pipe.clone())
 }
 
-/// A role is a process that nobody watches, so it says more than a command, and says when.
+/// Nobody watches a role while it runs, so its log has more detail than a command's, and has timestamps.
 pub fn start(is_role: bool) {
     let default = if is_role { "warn,launcher=info,kube=off" } else { "launcher=warn" };
     let filter = EnvFilter::try_from_env("LAUNCHER_LOG").unwrap_or_else(|_| default.into());
@@ -52,12 +54,13 @@ pub fn start(is_role: bool) {
         LogFormat::Text if is_role => logger.with(text).init(),
         LogFormat::Text => logger.with(text.without_time()).init(),
         LogFormat::Json => {
-            let json = json_subscriber::layer().with_writer(writer(is_role)).flatten_event(true);
-            logger
-                .with(
-                    json.with_current_span(false).with_span_list(false).flatten_span_list_on_top_level(true),
-                )
-                .init();
+            let json = json_subscriber::layer()
+                .with_writer(writer(is_role))
+                .flatten_event(true)
+                .with_current_span(false)
+                .with_span_list(false)
+                .flatten_span_list_on_top_level(true);
+            logger.with(json).init();
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Finding jobs: where this user submitted them, and after that in `history.dir`.
+//! Finds jobs. It looks first where this user submitted them, and then in `history.dir`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,25 +18,25 @@ use crate::arguments::{JobName, Options};
 use crate::registry::{ENGINES, TARGETS, choose_target};
 use crate::{configuration, sites};
 
-/// The configuration below and above the note on where a job was submitted.
+/// Keeps the configuration's layers apart, because a job's remembered site goes between them.
 pub struct Lookup {
     file: Config,
     command_line: Config,
     stores: Stores,
 }
 
-pub struct Found {
+pub struct FoundJob {
     pub record: Record,
-    /// Absent if only the history has the job.
+    /// This is `None` if only the history has the job.
     pub client: Option<JobClient>,
     pub history: Option<History>,
     /// The target could not be asked, and may have a later run than the history.
     pub may_be_superseded: bool,
-    /// What the reader should know about where the record is from.
+    /// This tells the user where the record is from, if it is not from the target.
     pub remark: Option<String>,
 }
 
-/// An [`Archive`] for those who must not block, or wait for ever.
+/// Wraps an [`Archive`] for async code. Each call runs on a blocking thread, and has a timeout.
 #[derive(Clone)]
 pub struct History {
     pub archive: Archive,
@@ -55,7 +55,8 @@ impl Lookup {
         configuration::merge(self.file.clone(), site, &self.command_line)
     }
 
-    /// Leads to where this user submitted the job, unless the command line says otherwise.
+    /// Returns the configuration that leads to where this user submitted the job, unless the
+    /// command line says otherwise.
     fn config_for(&self, name: &JobName) -> Config {
         let mut site = sites::recall(name.as_str());
         if let JobName::Application { target, .. } = name {
@@ -83,62 +84,82 @@ impl Lookup {
         client_at(&self.config_for(name), name).await
     }
 
-    pub async fn find(&self, name: &JobName) -> Result<Found, Error> {
+    pub async fn find(&self, name: &JobName) -> Result<FoundJob, Error> {
         let config = self.config_for(name);
         choose_target(&config).map_err(Error::Usage)?;
-        let (history, timeout) = (self.history(&config), config.get(&options::CLIENT_TIMEOUT));
-        let on_target = async {
-            let client = client_at(&config, name).await?;
-            Ok::<_, Error>((client.find().await.map_err(Error::Cluster)?, client))
+        let history = self.history(&config);
+        let client = match client_at(&config, name).await {
+            Ok(client) => client,
+            Err(error) => return find_in_history(name, history, Miss::Unreachable(error)).await,
         };
-        let (error, may_be_superseded) = match on_target.await {
-            Ok((Some(record), client)) => {
-                let own = record
-                    .history
-                    .as_ref()
-                    .map(|it| History { archive: Archive::new(&self.stores, &it.folder), timeout });
-                // A volume may have another path here, but a URL is the same everywhere.
-                let history = own.clone().filter(|it| it.archive.folder.is_url()).or(history).or(own);
-                return Ok(Found {
-                    record,
-                    client: Some(client),
-                    history,
-                    may_be_superseded: false,
-                    remark: None,
-                });
+        match client.find().await {
+            Ok(Some(record)) => {
+                let history = self.history_of(&record, history, config.get(&options::CLIENT_TIMEOUT));
+                Ok(FoundJob { record, client: Some(client), history, may_be_superseded: false, remark: None })
             }
-            Ok((None, client)) => (client.unknown(), false),
-            Err(error) => (error, true),
-        };
-        let (JobName::Id(id), Some(history)) = (name.clone(), history) else { return Err(error) };
-        let absence = &error.problem().message;
-        let stored = history.ask(move |archive| archive.record(&id)).await;
-        let stored = stored
-            .map_err(|problem| Problem { message: format!("{absence}, and {}", problem.message), ..problem });
-        let Some(record) = stored.map_err(Error::Cluster)? else { return Err(error) };
-        let age = if record.has_ended() && !may_be_superseded { "" } else { ", and may be out of date" };
-        let remark = Some(format!("this is from the history in {}{age}; {absence}", history.archive.folder));
-        Ok(Found { record, client: None, history: Some(history), may_be_superseded, remark })
+            Ok(None) => find_in_history(name, history, Miss::Unknown(client.unknown())).await,
+            Err(problem) => find_in_history(name, history, Miss::Unreachable(Error::Cluster(problem))).await,
+        }
     }
 
-    /// The configured target's jobs, oldest first. With no `-t` or `-D`, also those wherever else this user has
-    /// submitted one, and why some of those places cannot be read.
+    /// Chooses between the history that a job's record names and the one that is configured here.
+    fn history_of(&self, record: &Record, configured: Option<History>, timeout: Duration) -> Option<History> {
+        let Some(recorded) = &record.history else { return configured };
+        let recorded = History { archive: Archive::new(&self.stores, &recorded.folder), timeout };
+        // A volume may have another path here, but a URL is the same everywhere.
+        if recorded.archive.folder.is_url() { Some(recorded) } else { configured.or(Some(recorded)) }
+    }
+
+    /// Returns the configured target's jobs, oldest first, and a warning for each other site that
+    /// cannot be read.
+    ///
+    /// Without `-t` or `-D`, it includes the jobs of every site to which this user has submitted one.
     pub async fn jobs(&self) -> Result<(Vec<JobStatus>, Vec<String>), Error> {
-        let is_directed = self.command_line.set_options().next().is_some();
+        let has_options = self.command_line.set_options().next().is_some();
         let remembered =
-            if is_directed { Vec::new() } else { sites::all().iter().map(sites::to_config).collect() };
-        let at = |site: &Config| jobs_at(self.config_at(site));
-        let (own, others) = tokio::join!(at(&Config::default()), join_all(remembered.iter().map(at)));
-        let (mut jobs, mut warnings) = (own?, Vec::new());
+            if has_options { Vec::new() } else { sites::all().iter().map(sites::to_config).collect() };
+        let list = |site: &Config| jobs_at(self.config_at(site));
+        let (own, others) = tokio::join!(list(&Config::default()), join_all(remembered.iter().map(list)));
+        let mut jobs = own?;
+        let mut warnings = Vec::new();
         for other in others {
-            jobs.extend(
-                other.map_err(|error| warnings.push(error.problem().message.clone())).unwrap_or_default(),
-            );
+            match other {
+                Ok(listed) => jobs.extend(listed),
+                Err(error) => warnings.push(error.problem().message.clone()),
+            }
         }
+        // Two sites may lead to the same cluster. The map drops the duplicates, and sorts the rest.
         let jobs: BTreeMap<_, _> =
             jobs.into_iter().map(|job| ((job.submitted_at, job.id.clone()), job)).collect();
         Ok((jobs.into_values().collect(), warnings))
     }
+}
+
+/// Why the target gave no record of a job.
+enum Miss {
+    /// The target answered that it has no such job.
+    Unknown(Error),
+    Unreachable(Error),
+}
+
+/// Fails with the target's own error if the history lacks the job too.
+async fn find_in_history(name: &JobName, history: Option<History>, miss: Miss) -> Result<FoundJob, Error> {
+    let may_be_superseded = matches!(miss, Miss::Unreachable(_));
+    let (Miss::Unknown(error) | Miss::Unreachable(error)) = miss;
+    let JobName::Id(id) = name.clone() else { return Err(error) };
+    let Some(history) = history else { return Err(error) };
+    let cause = &error.problem().message;
+    let record = match history.call(move |archive| archive.record(&id)).await {
+        Ok(Some(record)) => record,
+        Ok(None) => return Err(error),
+        Err(problem) => {
+            let message = format!("{cause}, and {}", problem.message);
+            return Err(Error::Cluster(Problem { message, ..problem }));
+        }
+    };
+    let caveat = if record.has_ended() && !may_be_superseded { "" } else { ", and may be out of date" };
+    let remark = Some(format!("this is from the history in {}{caveat}; {cause}", history.archive.folder));
+    Ok(FoundJob { record, client: None, history: Some(history), may_be_superseded, remark })
 }
 
 async fn connect(config: &Config) -> Result<Arc<dyn Deployer>, Error> {
@@ -146,7 +167,8 @@ async fn connect(config: &Config) -> Result<Arc<dyn Deployer>, Error> {
 }
 
 async fn client_at(config: &Config, name: &JobName) -> Result<JobClient, Error> {
-    let (deployer, timeout) = (connect(config).await?, config.get(&options::CLIENT_TIMEOUT));
+    let deployer = connect(config).await?;
+    let timeout = config.get(&options::CLIENT_TIMEOUT);
     match name {
         JobName::Id(id) => {
             let client = JobClient::new(deployer.clone(), id.clone(), timeout);
@@ -187,49 +209,49 @@ async fn jobs_at(config: Config) -> Result<Vec<JobStatus>, Error> {
     Ok(stream::iter(kept).buffer_unordered(16).collect().await)
 }
 
-impl Found {
+impl FoundJob {
     /// The history, if it has more of the job's logs than the target does.
     pub fn fuller_history(&self) -> Option<&History> {
-        let is_fuller = self.client.as_ref().is_none_or(|client| !client.deployer.keeps_logs());
-        self.history.as_ref().filter(|_| is_fuller && self.record.history.is_some() && self.record.epoch > 0)
+        let target_keeps_logs = self.client.as_ref().is_some_and(|client| client.deployer.keeps_logs());
+        let has_written_history = self.record.history.is_some() && self.record.epoch > 0;
+        if has_written_history && !target_keeps_logs { self.history.as_ref() } else { None }
     }
 }
 
 impl History {
-    pub async fn ask<T: Send + 'static>(
+    pub async fn call<T: Send + 'static>(
         &self,
         call: impl FnOnce(&Archive) -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
         let archive = self.archive.clone();
-        let answer =
-            tokio::time::timeout(self.timeout, tokio::task::spawn_blocking(move || call(&archive))).await;
-        let silence = |_| {
-            let (folder, timeout) = (&self.archive.folder, text::duration(self.timeout));
-            Problem::new(format!("the history in {folder} gave no answer for {timeout}"))
-                .hint("check the access to it")
-        };
-        answer.map_err(silence)?.map_err(|panic| Problem::new(panic.to_string()))?
+        let task = tokio::task::spawn_blocking(move || call(&archive));
+        match tokio::time::timeout(self.timeout, task).await {
+            Ok(Ok(answer)) => answer,
+            Ok(Err(panic)) => Err(Problem::new(panic.to_string())),
+            Err(_) => {
+                let timeout = text::duration(self.timeout);
+                let message = format!("the history in {} gave no answer for {timeout}", self.archive.folder);
+                Err(Problem::new(message).hint("check the access to it"))
+            }
+        }
     }
 
-    /// Segments of whole lines. It is an error that this machine sees nothing of the run.
+    /// Reads one of a run's logs in segments of whole lines. Fails if this machine sees nothing of the run.
     pub async fn read(
         &self,
         record: &Record,
         stream: Stream,
     ) -> Result<BoxStream<'static, Result<String, Problem>>, Problem> {
         let record = record.clone();
-        let segments =
-            self.ask(move |archive| archive.segments(&record, stream)).await?.ok_or_else(|| {
-                Problem::new(format!(
-                    "this machine does not see the job's history in {}",
-                    self.archive.folder
-                ))
-                .hint("mount or copy that folder, and name it with -Dhistory.dir=FOLDER")
-            })?;
+        let Some(segments) = self.call(move |archive| archive.segments(&record, stream)).await? else {
+            let message = format!("this machine does not see the job's history in {}", self.archive.folder);
+            return Err(Problem::new(message)
+                .hint("mount or copy that folder, and name it with -Dhistory.dir=FOLDER"));
+        };
         let history = self.clone();
         let read = move |segment: Location| {
             let history = history.clone();
-            async move { history.ask(move |archive| archive.lines_of(&segment)).await }
+            async move { history.call(move |archive| archive.lines_of(&segment)).await }
         };
         Ok(stream::iter(segments).map(read).buffered(4).boxed())
     }

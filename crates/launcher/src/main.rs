@@ -1,8 +1,10 @@
-//! The command line, and one binary for every role in a job.
+//! The `launcher` binary. It is the command line, and it also runs as each of a job's own processes.
 
 mod arguments;
 mod commands;
 mod configuration;
+mod exit;
+mod interrupt;
 mod logging;
 mod lookup;
 mod output;
@@ -18,50 +20,25 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 use launcher_deployer::Error;
-use launcher_model::{JobState, Problem};
+use launcher_model::Problem;
 use launcher_runtime::inheritance;
 
 use crate::arguments::{Arguments, Command};
+use crate::exit::Exit;
 use crate::output::{note, print};
 use crate::roles::Role;
-
-/// The exit codes, as `docs/commands.md` promises them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Exit {
-    Success = 0,
-    JobFailed = 1,
-    Usage = 2,
-    Cluster = 3,
-    UnknownOutcome = 4,
-    Interrupted = 130,
-}
-
-impl Exit {
-    fn of_job(state: JobState) -> Self {
-        if matches!(state, JobState::Failed | JobState::Canceled) { Self::JobFailed } else { Self::Success }
-    }
-
-    fn of_error(error: &Error) -> Self {
-        match error {
-            Error::Usage(_) => Self::Usage,
-            Error::Cluster(_) => Self::Cluster,
-            Error::UnknownOutcome(_) => Self::UnknownOutcome,
-            Error::Delivery(_) => Self::JobFailed,
-        }
-    }
-}
 
 fn main() -> ExitCode {
     let command = Arguments::from_environment().command;
     match &command {
-        Command::Internal(Role::Helper(helper)) => return helper.play().unwrap_or_else(role_failure),
+        Command::Internal(Role::Helper(helper)) => return helper.run().unwrap_or_else(role_failure),
         Command::Internal(_) => inheritance::reset_signals(),
         _ => inheritance::heed_children(),
     }
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     logging::start(matches!(command, Command::Internal(_) | Command::Operator(_)));
     logging::exit_on_panic();
-    // The heavy work is in tasks' processes and on blocking threads, so a few workers do on any machine.
+    // The heavy work is in tasks' processes and on blocking threads, so two threads suffice on any machine.
     let runtime = match tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build() {
         Ok(runtime) => runtime,
         Err(error) => {
@@ -104,7 +81,7 @@ async fn dispatch(command: Command) -> ExitCode {
             clap_complete::generate(shell, &mut Arguments::command(), "launcher", &mut script);
             print(script).map(|()| Exit::Success)
         }
-        Command::Internal(role) => return role.play().await.unwrap_or_else(role_failure),
+        Command::Internal(role) => return role.run().await.unwrap_or_else(role_failure),
     };
     let exit = result.unwrap_or_else(|error| {
         note(format!("error: {error}"));

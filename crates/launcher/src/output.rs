@@ -1,4 +1,4 @@
-//! Data goes to stdout, and all else to stderr.
+//! Writes what commands show. Data goes to stdout, and all else goes to stderr.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Read, Write};
@@ -9,6 +9,7 @@ use launcher_model::Problem;
 use serde::Serialize;
 use serde_json::Value;
 
+/// Writes a line to stderr. Unlike `eprintln!`, it does not panic if stderr is closed.
 pub fn note(line: impl Display) {
     _ = writeln!(io::stderr(), "{line}");
 }
@@ -23,7 +24,7 @@ pub fn print(bytes: impl AsRef<[u8]>) -> Result<(), Error> {
     print_from(bytes.as_ref())
 }
 
-/// A reader that has seen enough, such as `head`, is no error.
+/// A broken pipe is no error, because a reader such as `head` may stop early.
 pub fn print_from(mut source: impl Read) -> Result<(), Error> {
     let mut stdout = io::stdout().lock();
     match io::copy(&mut source, &mut stdout).and_then(|_| stdout.flush()) {
@@ -40,7 +41,7 @@ pub fn print_json(value: &impl Serialize) -> Result<(), Error> {
 
 /// kubectl reads YAML 1.1, in which `no` and `1_000` are not text, so all that might be misread is quoted.
 pub fn yaml_document(mut value: Value) -> String {
-    /// Text that starts with it cannot be written without quotes.
+    /// The serializer has to quote text that starts with this mark. The mark is removed afterwards.
     const MARK: &str = "@\u{e000}";
     fn mark(value: &mut Value) {
         match value {
@@ -64,6 +65,8 @@ pub fn yaml_document(mut value: Value) -> String {
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
     table.trim_fmt() + "\n"
 }

@@ -1,4 +1,5 @@
-//! Finding the whole of what a finished job printed: in its record, beside that, or in its history.
+//! Finds all that a finished job printed. A short result is in the record, and a long one on the target or in
+//! the history.
 
 use std::fs::File;
 use std::io::{Cursor, Read};
@@ -21,25 +22,37 @@ pub async fn open(
     if !printed.truncated {
         return Ok(Box::new(Cursor::new(printed.bytes.clone())));
     }
-    let id = &record.status.id;
-    let mut fetched = Err(Problem::new(format!(
-        "what job {id} printed is not kept whole; only the client that was attached got all of it"
-    ))
-    .hint("`--rerun` makes it again"));
-    if let Some(copy) = &printed.copy {
-        if let Some(client) = client.filter(|_| copy.on_target) {
-            fetched = client.deployer.printed(record, copy).await;
-        }
-        if let Some(archive) = history.filter(|_| copy.in_history && fetched.is_err()) {
-            fetched = block_in_place(|| fetch_from_history(archive, record, copy));
-        }
-        // A file that is cut short would show only after its start had been printed.
-        if fetched.as_ref().is_ok_and(|file| !file.metadata().is_ok_and(|found| found.len() == copy.len)) {
-            fetched = Err(Problem::new(format!("the stored copy of what job {id} printed is damaged")));
-        }
-    }
-    let decoder = zstd::Decoder::new(fetched.map_err(Error::Delivery)?);
+    let file = fetch_copy(record, client, history).await.map_err(Error::Delivery)?;
+    let decoder = zstd::Decoder::new(file);
     Ok(Box::new(decoder.map_err(|error| Error::Delivery(Problem::new(error.to_string())))?))
+}
+
+/// Fetches the compressed copy from the target or, failing that, from the history.
+async fn fetch_copy(
+    record: &Record,
+    client: Option<&JobClient>,
+    history: Option<&Archive>,
+) -> Result<File, Problem> {
+    let id = &record.status.id;
+    let message =
+        format!("what job {id} printed is not kept whole; only the client that was attached got all of it");
+    let not_kept = Problem::new(message).hint("`--rerun` makes it again");
+    let Some(copy) = &record.printed.copy else { return Err(not_kept) };
+    let from_target = match client {
+        Some(client) if copy.on_target => client.deployer.printed(record, copy).await,
+        _ => Err(not_kept),
+    };
+    let file = match history {
+        Some(archive) if copy.in_history && from_target.is_err() => {
+            block_in_place(|| fetch_from_history(archive, record, copy))?
+        }
+        _ => from_target?,
+    };
+    // The decoder would notice a truncated file only after its start had been printed.
+    if !file.metadata().is_ok_and(|metadata| metadata.len() == copy.len) {
+        return Err(Problem::new(format!("the stored copy of what job {id} printed is damaged")));
+    }
+    Ok(file)
 }
 
 fn fetch_from_history(archive: &Archive, record: &Record, copy: &PrintedCopy) -> Result<File, Problem> {

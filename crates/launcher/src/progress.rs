@@ -19,8 +19,10 @@ pub struct Progress {
     bars: Option<Bars>,
     next_event: u64,
     reason: Option<String>,
-    is_in_trouble: bool,
+    /// Whether the user has been warned, since the last record came, that the cluster cannot be reached.
+    is_unreachable: bool,
     started: Instant,
+    /// When the running stages last got their lines.
     lines_at: Instant,
 }
 
@@ -32,27 +34,24 @@ struct Bars {
 
 impl Progress {
     pub fn new() -> Self {
-        let bars =
-            std::io::stderr().is_terminal().then(MultiProgress::new).filter(|all| !all.is_hidden()).map(
-                |all| {
-                    let headline = all
-                        .add(ProgressBar::new_spinner().with_style(style("{spinner} {elapsed} {wide_msg}")));
-                    headline.enable_steady_tick(Duration::from_millis(100));
-                    Bars { all, headline, stages: Vec::new() }
-                },
-            );
         Self {
-            bars,
+            bars: Bars::on_terminal(),
             next_event: 0,
             reason: None,
-            is_in_trouble: false,
+            is_unreachable: false,
             started: Instant::now(),
             lines_at: Instant::now(),
         }
     }
 
     pub fn show(&mut self, record: &Record) {
-        self.is_in_trouble = false;
+        self.is_unreachable = false;
+        self.show_events(record);
+        self.show_reason(record);
+        self.show_stages(record);
+    }
+
+    fn show_events(&mut self, record: &Record) {
         for stamped in record.events.since(self.next_event) {
             let is_wanted = match &stamped.event {
                 Event::Job { .. }
@@ -61,41 +60,52 @@ impl Progress {
                 Event::Stage { .. } => self.bars.is_none(),
                 _ => true,
             };
-            report::event(&stamped.event).filter(|_| is_wanted).inspect(|line| self.say(line));
+            if is_wanted && let Some(line) = report::event(&stamped.event) {
+                self.print_line(&line);
+            }
         }
         self.next_event = record.events.next_seq();
-        let reason = record.status.reason.clone().filter(|_| !record.has_ended());
-        if reason != self.reason {
-            // A headline is cut to the terminal's width, so an obstacle gets a line of its own too.
-            let is_routine = record.wait.as_ref().is_some_and(Wait::is_routine);
-            if let Some(reason) = &reason
-                && (self.bars.is_none() || !is_routine)
-            {
-                self.say(reason);
-            }
-            self.reason = reason;
+    }
+
+    /// Says why the job waits, whenever that changes.
+    fn show_reason(&mut self, record: &Record) {
+        let reason = if record.has_ended() { None } else { record.status.reason.clone() };
+        if reason == self.reason {
+            return;
         }
+        // The headline is cut to the terminal's width, so an unusual reason gets a line of its own too.
+        let is_routine = record.wait.as_ref().is_some_and(Wait::is_routine);
+        if let Some(reason) = &reason
+            && (self.bars.is_none() || !is_routine)
+        {
+            self.print_line(reason);
+        }
+        self.reason = reason;
+    }
+
+    fn show_stages(&mut self, record: &Record) {
         let stages: Vec<_> = record.status.stages.iter().zip(record.paces(Timestamp::now())).collect();
         if let Some(bars) = &mut self.bars {
             bars.headline.set_message(self.reason.clone().unwrap_or_else(|| "running".to_owned()));
             bars.draw(&stages);
         } else if self.lines_at.elapsed() >= LINE_INTERVAL.max(self.started.elapsed() / 20) {
             self.lines_at = Instant::now();
-            for (stage, pace) in
-                stages.iter().filter(|(stage, _)| stage.state == StageState::Running).take(MAX_BARS)
-            {
+            let running = stages.iter().filter(|(stage, _)| stage.state == StageState::Running);
+            for (stage, pace) in running.take(MAX_BARS) {
                 note(format!("stage {}: {}", stage.name, describe(stage, pace)));
             }
         }
     }
 
-    pub fn trouble(&mut self, problem: &Problem) {
-        if !std::mem::replace(&mut self.is_in_trouble, true) {
-            self.say(&format!("warning: {}; still trying", problem.message));
+    /// Warns once for each outage.
+    pub fn warn_unreachable(&mut self, problem: &Problem) {
+        if !self.is_unreachable {
+            self.is_unreachable = true;
+            self.print_line(&format!("warning: {}; still trying", problem.message));
         }
     }
 
-    fn say(&self, line: &str) {
+    fn print_line(&self, line: &str) {
         match &self.bars {
             Some(bars) => bars.all.suspend(|| note(line)),
             None => note(line),
@@ -104,6 +114,21 @@ impl Progress {
 }
 
 impl Bars {
+    /// Returns `None` if stderr is not a terminal that can show bars.
+    fn on_terminal() -> Option<Self> {
+        if !std::io::stderr().is_terminal() {
+            return None;
+        }
+        let all = MultiProgress::new();
+        if all.is_hidden() {
+            return None;
+        }
+        let headline =
+            all.add(ProgressBar::new_spinner().with_style(style("{spinner} {elapsed} {wide_msg}")));
+        headline.enable_steady_tick(Duration::from_millis(100));
+        Some(Self { all, headline, stages: Vec::new() })
+    }
+
     fn draw(&mut self, stages: &[(&StageStatus, Pace)]) {
         let is_under_way =
             |stage: &StageStatus| !matches!(stage.state, StageState::Waiting | StageState::Finished);
@@ -113,7 +138,9 @@ impl Bars {
             .take(MAX_BARS)
             .collect();
         let width = shown.iter().map(|(stage, _)| stage.name.chars().count()).max().unwrap_or(0);
-        self.stages.drain(shown.len().min(self.stages.len())..).for_each(|bar| bar.finish_and_clear());
+        for surplus in self.stages.drain(shown.len().min(self.stages.len())..) {
+            surplus.finish_and_clear();
+        }
         let new_bar =
             || self.all.add(ProgressBar::new(1).with_style(style("{prefix} [{bar:20}] {wide_msg}")));
         self.stages.resize_with(shown.len(), new_bar);
@@ -138,7 +165,9 @@ fn describe(stage: &StageStatus, pace: &Pace) -> String {
     let tasks = stage.tasks;
     let mut parts = vec![format!("{}/{} {}", tasks.finished, tasks.total, stage.state)];
     parts.extend(tasks.activity());
-    parts.extend(pace.outlook().into_iter().filter(|_| stage.state == StageState::Running));
+    if stage.state == StageState::Running {
+        parts.extend(pace.outlook());
+    }
     parts.join(", ")
 }
 

@@ -1,9 +1,11 @@
-//! A job's status and events in words.
+//! Puts a job's status and events into words.
 
 use std::cmp::Reverse;
 
 use jiff::Timestamp;
-use launcher_model::{Event, Failure, JobState, JobStatus, Pace, Record, StageState, TaskManagerState, text};
+use launcher_model::{
+    Event, Failure, JobState, JobStatus, Pace, Record, StageState, StageStatus, TaskManagerState, text,
+};
 
 use crate::output::table;
 use crate::registry::ENGINES;
@@ -13,8 +15,10 @@ pub fn duration(status: &JobStatus) -> String {
 }
 
 pub fn place(status: &JobStatus) -> String {
-    let application = status.application_id.as_ref().map(|id| format!(" as {id}"));
-    format!("{}{}", status.target, application.unwrap_or_default())
+    match &status.application_id {
+        Some(id) => format!("{} as {id}", status.target),
+        None => status.target.clone(),
+    }
 }
 
 pub fn status(record: &Record) -> String {
@@ -22,49 +26,54 @@ pub fn status(record: &Record) -> String {
     let span = if status.state.has_ended() { "after" } else { "for" };
     let mut report =
         format!("Job {} on {}: {} {span} {}\n", status.id, place(status), status.state, duration(status));
-    report.extend(status.reason.iter().map(|reason| format!("Reason: {reason}\n")));
+    if let Some(reason) = &status.reason {
+        report += &format!("Reason: {reason}\n");
+    }
     if let Some(engine) = ENGINES.report(status) {
         report += &engine.status;
     }
-    report.extend(status.metrics.iter().map(|address| format!("Metrics: http://{address}/metrics\n")));
-    let rows = status.stages.iter().zip(record.paces(Timestamp::now())).map(|(stage, pace)| {
-        let tasks = stage.tasks;
-        let progress =
-            if tasks.total == 0 { "?".to_owned() } else { format!("{}/{}", tasks.finished, tasks.total) };
-        let numbers = [tasks.running, tasks.failed, stage.attempt].map(|number| number.to_string());
-        let [running, failed, attempt] = numbers;
-        [
-            stage.id.to_string(),
-            stage.name.clone(),
-            stage.state.to_string(),
-            progress,
-            running,
-            failed,
-            attempt,
-            if pace.time.is_zero() { "-".to_owned() } else { text::duration(pace.time) },
-            if stage.state == StageState::Running { pace.outlook().join(", ") } else { String::new() },
-        ]
-    });
-    report += &format!(
-        "\n{}",
-        table(["ID", "STAGE", "STATE", "TASKS", "RUNNING", "FAILED", "ATTEMPT", "TIME", ""], rows)
-    );
+    if let Some(address) = &status.metrics {
+        report += &format!("Metrics: http://{address}/metrics\n");
+    }
+    let header = ["ID", "STAGE", "STATE", "TASKS", "RUNNING", "FAILED", "ATTEMPT", "TIME", ""];
+    let stages = status.stages.iter().zip(record.paces(Timestamp::now()));
+    report += &format!("\n{}", table(header, stages.map(|(stage, pace)| status_row(stage, &pace))));
     if !status.counters.is_empty() {
         let rows = status.counters.iter().map(|(name, value)| [name.clone(), value.to_string()]);
         report += &format!("\n{}", table(["COUNTER", "VALUE"], rows));
     }
-    report.extend(status.failures.last().map(|last| format!("\n{}", failure(last))));
+    if let Some(last) = status.failures.last() {
+        report += &format!("\n{}", failure(last));
+    }
     report
 }
 
-/// What each stage that ran did; of very many, the longest.
+fn status_row(stage: &StageStatus, pace: &Pace) -> [String; 9] {
+    let tasks = stage.tasks;
+    [
+        stage.id.to_string(),
+        stage.name.clone(),
+        stage.state.to_string(),
+        if tasks.total == 0 { "?".to_owned() } else { format!("{}/{}", tasks.finished, tasks.total) },
+        tasks.running.to_string(),
+        tasks.failed.to_string(),
+        stage.attempt.to_string(),
+        if pace.time.is_zero() { "-".to_owned() } else { text::duration(pace.time) },
+        if stage.state == StageState::Running { pace.outlook().join(", ") } else { String::new() },
+    ]
+}
+
+/// Returns a table of what each stage that ran did. If there are very many, it shows the longest.
 pub fn summary(record: &Record) -> Option<String> {
     const MAX_STAGES: usize = 20;
     let paces = record.status.stages.iter().zip(record.paces(Timestamp::now()));
-    let mut ran: Vec<_> =
-        paces.filter(|(_, pace)| !pace.time.is_zero() && !record.usage.is_empty()).collect();
+    let mut ran: Vec<_> = paces.filter(|(_, pace)| !pace.time.is_zero()).collect();
+    if ran.is_empty() || record.usage.is_empty() {
+        return None;
+    }
+    let omitted = ran.len().saturating_sub(MAX_STAGES);
     ran.sort_by_key(|(_, pace)| Reverse(pace.time));
-    let others = ran.drain(MAX_STAGES.min(ran.len())..).len();
+    ran.truncate(MAX_STAGES);
     ran.sort_by_key(|(stage, _)| stage.id);
     let rows = ran.iter().map(|(stage, Pace { time, tasks, usage })| {
         let spill = if usage.bytes_spilled == 0 { "-".to_owned() } else { text::size(usage.bytes_spilled) };
@@ -72,18 +81,23 @@ pub fn summary(record: &Record) -> Option<String> {
         [stage.name.clone(), tasks, text::duration(*time), usage.input(), usage.output(), spill]
     });
     let mut summary = table(["STAGE", "TASKS", "TIME", "IN", "OUT", "SPILLED"], rows);
-    summary.extend((others > 0).then(|| format!("and {}\n", text::count(others, "shorter stage"))));
-    (!ran.is_empty()).then_some(summary)
+    if omitted > 0 {
+        summary += &format!("and {}\n", text::count(omitted, "shorter stage"));
+    }
+    Some(summary)
 }
 
 pub fn history_warning(record: &Record) -> Option<String> {
-    Some(format!("warning: the job's history is incomplete: {}", record.history.as_ref()?.error.as_ref()?))
+    let error = record.history.as_ref()?.error.as_ref()?;
+    Some(format!("warning: the job's history is incomplete: {error}"))
 }
 
 pub fn failure(failure: &Failure) -> String {
     let Failure { stage, task, attempt, cause, .. } = failure;
     let mut report = format!("Stage {stage}, task {task}, attempt {attempt} {cause}\n");
-    report.extend(failure.input.iter().map(|input| format!("  input: {input}\n")));
+    if let Some(input) = &failure.input {
+        report += &format!("  input: {input}\n");
+    }
     report.extend(failure.stderr.lines().map(|line| format!("  | {line}\n")));
     if !failure.stdout.is_empty() {
         report += "  the end of its stdout:\n";
@@ -92,7 +106,7 @@ pub fn failure(failure: &Failure) -> String {
     report
 }
 
-/// How the job ended, with the failure that ended it.
+/// Says how the job ended. For a failed job, the failure that ended it comes first.
 pub fn ending(record: &Record) -> String {
     let status = &record.status;
     let mut outcome = outcome(status);
@@ -104,7 +118,9 @@ pub fn ending(record: &Record) -> String {
 }
 
 pub fn outcome(status: &JobStatus) -> String {
-    let (id, duration, reason) = (&status.id, duration(status), status.reason.as_deref().unwrap_or_default());
+    let id = &status.id;
+    let duration = duration(status);
+    let reason = status.reason.as_deref().unwrap_or_default();
     match status.state {
         JobState::Failed => format!("job {id} failed after {duration}: {reason}"),
         JobState::Canceled if reason == Record::CANCELLED => {
@@ -115,7 +131,7 @@ pub fn outcome(status: &JobStatus) -> String {
     }
 }
 
-/// `None` for routine that is not worth a line.
+/// Returns `None` for a routine event that is not worth a line.
 pub fn event(event: &Event) -> Option<String> {
     Some(match event {
         Event::Job { state, .. } => format!("job {state}"),

@@ -1,4 +1,4 @@
-//! The processes of a job. One binary plays them all, as `launcher internal ROLE`.
+//! The processes that make up a job's cluster. Each is this binary, started as `launcher internal ROLE`.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -37,7 +37,7 @@ pub enum Helper {
 }
 
 impl Helper {
-    pub fn play(&self) -> anyhow::Result<ExitCode> {
+    pub fn run(&self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Guardian => guardian::serve(),
             Self::Install { destination } => {
@@ -60,9 +60,9 @@ impl Helper {
 }
 
 impl Role {
-    pub async fn play(self) -> anyhow::Result<ExitCode> {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
         let words = match self {
-            Self::Helper(helper) => return helper.play(),
+            Self::Helper(helper) => return helper.run(),
             Self::OfTarget(words) => words,
         };
         match TARGETS.iter().find_map(|target| target.role(&words, &AllServers)) {

@@ -1,8 +1,10 @@
-//! Notes on where this user submitted each job. They are a convenience: nothing fails for want of one.
+//! Remembers where this user submitted each job, so that later commands find it without `-t` or `-D`.
+//!
+//! Each job has one small file in the state directory. No command fails because such a file is missing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use launcher_config::{Config, Origin, options};
@@ -10,8 +12,8 @@ use launcher_deployer::Site;
 
 use crate::output::note;
 
-/// A note is dropped at this age.
-const KEPT: Duration = Duration::from_secs(90 * 86_400);
+/// A job's file is removed once it is older than this.
+const RETENTION: Duration = Duration::from_secs(90 * 86_400);
 
 fn folder() -> Option<PathBuf> {
     Some(launcher_config::state_directory().ok()?.join("sites"))
@@ -27,44 +29,44 @@ pub fn remember(name: &str, site: Site) {
             folder.display()
         ));
     }
-    // Now and then is enough, and keeps a submission's cost independent of how many came before.
+    // Only about one call in 100 cleans up, so that submitting stays quick when there are many files.
     if jiff::Timestamp::now().subsec_microsecond() % 100 == 0 {
-        let is_old = |file: &PathBuf| {
-            file.metadata()
-                .and_then(|it| it.modified())
-                .is_ok_and(|at| at.elapsed().is_ok_and(|age| age > KEPT))
-        };
-        notes().filter(is_old).for_each(|file| _ = fs::remove_file(file));
+        for file in files().filter(|file| has_expired(file)) {
+            _ = fs::remove_file(file);
+        }
     }
+}
+
+fn has_expired(file: &Path) -> bool {
+    let Ok(modified) = file.metadata().and_then(|metadata| metadata.modified()) else { return false };
+    modified.elapsed().is_ok_and(|age| age > RETENTION)
 }
 
 pub fn recall(name: &str) -> Site {
     folder().and_then(|folder| read(folder.join(name))).unwrap_or_default()
 }
 
-/// Each place once, whatever history its jobs have.
+/// Returns each site once. Sites that differ only in `history.dir` count as one.
 pub fn all() -> Vec<Site> {
-    let mut places = BTreeSet::new();
-    for mut site in notes().filter_map(read) {
+    let mut distinct = BTreeSet::new();
+    for mut site in files().filter_map(read) {
         site.shift_remove(options::HISTORY_DIR.0.key);
-        places.insert(BTreeMap::from_iter(site));
+        distinct.insert(BTreeMap::from_iter(site));
     }
-    places.into_iter().map(Site::from_iter).collect()
+    distinct.into_iter().map(Site::from_iter).collect()
 }
 
 pub fn to_config(site: &Site) -> Config {
     let mut config = Config::default();
-    site.iter().for_each(|(key, value)| _ = config.set(key, value, Origin::Submission));
+    for (key, value) in site {
+        _ = config.set(key, value, Origin::Submission);
+    }
     config
 }
 
-fn notes() -> impl Iterator<Item = PathBuf> {
-    folder()
-        .and_then(|folder| fs::read_dir(folder).ok())
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
+fn files() -> impl Iterator<Item = PathBuf> {
+    let listing = folder().and_then(|folder| fs::read_dir(folder).ok());
+    listing.into_iter().flatten().filter_map(Result::ok).map(|entry| entry.path())
 }
 
 fn read(file: PathBuf) -> Option<Site> {

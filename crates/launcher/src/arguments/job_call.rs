@@ -31,7 +31,9 @@ fn local_path(text: &str) -> Result<String, &'static str> {
 }
 
 impl JobCall {
-    /// Reads a job file, or a file that another engine runs. Returns `None` for a program, which has to run to say what its job is.
+    /// Reads a job file, or a file that another engine runs.
+    ///
+    /// Returns `None` for a program, which has to run to say what its job is.
     pub fn read_job(&self) -> Option<Result<JobDefinition, Problem>> {
         if let Some(job) = ENGINES.read_file(self.file(), self.entry.as_deref(), self.arguments()) {
             return Some(job);

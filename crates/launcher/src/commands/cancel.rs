@@ -1,8 +1,10 @@
+//! `launcher cancel` cancels a job, and waits until its cluster is released.
+
 use launcher_deployer::Error;
 use launcher_model::JobState;
 
-use crate::Exit;
 use crate::arguments::Cancel;
+use crate::exit::Exit;
 use crate::lookup::Lookup;
 use crate::output::{note, print};
 use crate::registry::ENGINES;
@@ -12,8 +14,8 @@ pub async fn cancel(arguments: Cancel) -> Result<Exit, Error> {
     let client = Lookup::new(&arguments.options)?.client(&arguments.id).await?;
     let record = client.cancel().await?;
     client.deployer.await_release(&record).await;
-    let (state, status) = (record.status.state, record.status);
-    match (state, ENGINES.report(&status)) {
+    let state = record.status.state;
+    match (state, ENGINES.report(&record.status)) {
         (JobState::Canceled, Some(report)) => print(report.cancelled)?,
         (JobState::Canceled, None) => note(format!("Job {} is cancelled", client.id)),
         _ => note(format!("Job {} was already {state}", client.id)),

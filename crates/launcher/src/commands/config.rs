@@ -1,9 +1,12 @@
+//! `launcher config` shows each option with its value, and where that was set.
+
 use launcher_config::Shown;
 use launcher_deployer::Error;
 
 use crate::arguments::Options;
+use crate::configuration;
+use crate::exit::Exit;
 use crate::output::{print, table};
-use crate::{Exit, configuration};
 
 pub fn config(options: &Options) -> Result<Exit, Error> {
     let config = configuration::without_job(options).map_err(Error::Usage)?;

@@ -1,3 +1,5 @@
+//! `launcher info` shows a job's stages without running it.
+
 mod diagram;
 
 use launcher_deployer::Error;
@@ -6,12 +8,13 @@ use launcher_model::{
 };
 use serde_json::{Value, json};
 
-use super::run::interrupt;
 use crate::arguments::{Info, InfoFormat};
+use crate::configuration;
+use crate::exit::Exit;
+use crate::interrupt::interrupt;
 use crate::output::{note, print, print_json, table};
 use crate::program::{Main, Next};
 use crate::registry::{ENGINES, choose_target};
-use crate::{Exit, configuration};
 
 pub async fn info(arguments: &Info) -> Result<Exit, Error> {
     let interrupt = interrupt()?;
@@ -29,15 +32,26 @@ pub async fn info(arguments: &Info) -> Result<Exit, Error> {
 }
 
 fn document(plan: &DraftPlan) -> Value {
-    let input = |input: &Input| json!({"stage": input.parent, "exchange": input.exchange});
-    let stage = |(id, stage): (StageId, &DraftStage)| {
-        let (tasks, inputs) = (stage.tasks.known(), Vec::from_iter(stage.inputs.iter().map(input)));
-        let mut shown = json!({"id": id, "name": stage.name, "kind": plan.kind(id), "parents": stage.parents(), "tasks": tasks, "inputs": inputs});
-        steps(stage).into_iter().for_each(|steps| shown["steps"] = json!(steps));
-        shown
-    };
-    let stages: Vec<_> = plan.stages.iter().enumerate().map(stage).collect();
+    let stages: Vec<_> = (0..plan.stages.len()).map(|id| stage_document(plan, id)).collect();
     json!({"name": plan.name, "stages": stages, "order": waves(plan)})
+}
+
+fn stage_document(plan: &DraftPlan, id: StageId) -> Value {
+    let stage = &plan.stages[id];
+    let input = |input: &Input| json!({"stage": input.parent, "exchange": input.exchange});
+    let inputs: Vec<_> = stage.inputs.iter().map(input).collect();
+    let mut document = json!({
+        "id": id,
+        "name": stage.name,
+        "kind": plan.kind(id),
+        "parents": stage.parents(),
+        "tasks": stage.tasks.known(),
+        "inputs": inputs,
+    });
+    if let Some(steps) = steps(stage) {
+        document["steps"] = json!(steps);
+    }
+    document
 }
 
 fn print_table(plan: &DraftPlan) -> Result<(), Error> {
@@ -62,8 +76,9 @@ fn print_table(plan: &DraftPlan) -> Result<(), Error> {
         note("note: this is the program's first job; later ones may depend on its result");
     }
     for stage in &plan.stages {
-        steps(stage)
-            .map_or(Ok(()), |steps| print(format!("\n{}\n  {}\n", stage.name, steps.join("\n  "))))?;
+        if let Some(steps) = steps(stage) {
+            print(format!("\n{}\n  {}\n", stage.name, steps.join("\n  ")))?;
+        }
     }
     Ok(())
 }
@@ -90,14 +105,16 @@ fn steps(stage: &DraftStage) -> Option<&Vec<String>> {
     if let Some(Command::Steps(steps)) = &stage.command { Some(steps) } else { None }
 }
 
-/// Stages by the length of the longest chain of parents before them.
+/// Groups the stages by depth, which is the length of the longest chain of parents before a stage.
 fn waves(plan: &DraftPlan) -> Vec<Vec<StageId>> {
     let mut depths = vec![0; plan.stages.len()];
     for id in plan.order().unwrap_or_default() {
         depths[id] = plan.stages[id].parents().iter().map(|&parent| depths[parent] + 1).max().unwrap_or(0);
     }
     let mut waves = vec![Vec::new(); depths.iter().max().map_or(0, |deepest| deepest + 1)];
-    depths.iter().enumerate().for_each(|(id, &depth)| waves[depth].push(id));
+    for (id, depth) in depths.into_iter().enumerate() {
+        waves[depth].push(id);
+    }
     waves
 }
 
@@ -109,20 +126,24 @@ fn input(plan: &DraftPlan, stage: &DraftStage) -> String {
             vec![format!("{} ({})", FileSource::RECORDS, text::size(source.files[0].len))]
         }
         Source::Files(source) => {
-            let size = text::size(source.files.iter().map(|file| file.len).sum());
-            let listed = (!source.files.is_empty())
-                .then(|| format!("{} ({size})", text::count(source.files.len(), "file")));
-            listed.into_iter().chain(source.unlisted.iter().map(Location::to_string)).collect()
+            let mut parts = Vec::new();
+            if !source.files.is_empty() {
+                let size = text::size(source.files.iter().map(|file| file.len).sum());
+                parts.push(format!("{} ({size})", text::count(source.files.len(), "file")));
+            }
+            parts.extend(source.unlisted.iter().map(Location::to_string));
+            parts
         }
     };
-    parts.extend(
-        stage
-            .inputs
-            .iter()
-            .map(|input| format!("{} by {}", plan.stages[input.parent].name, input.exchange.name())),
-    );
-    parts.extend(stage.after.iter().map(|&parent| format!("after {}", plan.stages[parent].name)));
-    parts.extend(stage.sorted.then(|| "sorted".to_owned()));
+    for input in &stage.inputs {
+        parts.push(format!("{} by {}", plan.stages[input.parent].name, input.exchange.name()));
+    }
+    for &parent in &stage.after {
+        parts.push(format!("after {}", plan.stages[parent].name));
+    }
+    if stage.sorted {
+        parts.push("sorted".to_owned());
+    }
     parts.join(", ")
 }
 

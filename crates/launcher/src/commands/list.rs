@@ -1,14 +1,17 @@
+//! `launcher list` prints one line for each job.
+
 use launcher_deployer::Error;
 use launcher_model::{JobState, JobStatus, text};
 
 use crate::arguments::List;
+use crate::exit::Exit;
 use crate::lookup::Lookup;
-use crate::output::{note, print, print_json, table};
-use crate::{Exit, report};
+use crate::output::{note, print, print_json, table, warn_all};
+use crate::report;
 
 pub async fn list(arguments: List) -> Result<Exit, Error> {
     let (jobs, warnings) = Lookup::new(&arguments.options)?.jobs().await?;
-    warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
+    warn_all(warnings);
     if arguments.format.is_json() {
         print_json(&jobs)?;
     } else if arguments.running || arguments.scheduled || arguments.all {
@@ -26,9 +29,7 @@ pub async fn list(arguments: List) -> Result<Exit, Error> {
 }
 
 fn row(job: &JobStatus) -> [String; 6] {
-    let (stages, submitted) = (
-        format!("{}/{}", job.finished_stages(), job.stages.len()),
-        text::local_time(job.submitted_at, "%Y-%m-%d %H:%M:%S"),
-    );
+    let stages = format!("{}/{}", job.finished_stages(), job.stages.len());
+    let submitted = text::local_time(job.submitted_at, "%Y-%m-%d %H:%M:%S");
     [job.id.to_string(), job.target.clone(), job.state.to_string(), stages, submitted, report::duration(job)]
 }

@@ -1,3 +1,5 @@
+//! `launcher logs` prints what a job's tasks logged, and then the job's printed result.
+
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -7,45 +9,34 @@ use launcher_history::Stream;
 use launcher_model::{JobState, LogLine, Problem, Record, text};
 
 use crate::arguments::Logs;
-use crate::lookup::{Found, Lookup};
+use crate::exit::Exit;
+use crate::lookup::{FoundJob, Lookup};
 use crate::output::{note, print, print_from};
 use crate::printed::{self, Printout};
 use crate::registry::ENGINES;
-use crate::{Exit, report};
+use crate::report;
+
+/// With `--follow`, this is the pause before a log that has closed is opened again.
+const REOPEN_PAUSE: Duration = Duration::from_millis(200);
 
 pub async fn logs(arguments: Logs) -> Result<Exit, Error> {
     let mut found = Lookup::new(&arguments.options)?.find(&arguments.id).await?;
-    found.remark.iter().for_each(|remark| note(format!("note: {remark}")));
+    if let Some(remark) = &found.remark {
+        note(format!("note: {remark}"));
+    }
     check_filter(&arguments, &found.record).map_err(Error::Usage)?;
     if arguments.printed {
         return print_result(found, arguments.follow).await;
     }
-    let mut printer = Printer { arguments: &arguments, source: String::new(), read: 0, last: None };
-    while !printer.print_stored(&found).await? {
-        let (record, Some(client)) = (&found.record, &found.client) else {
-            printer.print_kept(&found.record)?;
-            break;
-        };
-        let is_whole = printer.print_live(client, arguments.follow && !record.has_ended()).await?;
-        if record.has_ended() && !is_whole {
-            printer.print_kept(record)?;
-        }
-        if record.has_ended() || !arguments.follow {
-            break;
-        }
-        tokio::time::sleep(Duration::from_millis(200)).await;
-        found.record = client.status().await?;
-    }
+    print_log(&arguments, &mut found).await?;
     let record = &found.record;
-    let is_filtered = arguments.task.or(arguments.attempt).is_some()
-        || record.status.stages.iter().any(|stage| {
-            let is_parent = record.status.stages.iter().any(|other| other.parents.contains(&stage.id));
-            !is_parent && arguments.stage.as_ref().is_some_and(|wanted| *wanted != stage.name)
-        });
-    if !is_filtered && !record.printed.encoded && record.status.state == JobState::Finished {
+    if !filters_out_result(&arguments, record)
+        && !record.printed.encoded
+        && record.status.state == JobState::Finished
+    {
         match open_printed(&found).await {
             Ok(printout) => print_from(printout)?,
-            // It was never kept, so the log is as whole as it can be.
+            // The rest was never stored, so nothing has been lost and the command succeeds.
             Err(error) if record.printed.copy.is_none() => {
                 print(&record.printed.bytes)?;
                 note(format!("warning: this is only the start: {error}"));
@@ -56,12 +47,48 @@ pub async fn logs(arguments: Logs) -> Result<Exit, Error> {
     Ok(Exit::Success)
 }
 
-async fn open_printed(found: &Found) -> Result<Printout, Error> {
-    printed::open(&found.record, found.client.as_ref(), found.history.as_ref().map(|it| &it.archive)).await
+/// Prints the tasks' lines from the history, the target or the record.
+/// With `--follow`, it keeps `found` up to date.
+async fn print_log(arguments: &Logs, found: &mut FoundJob) -> Result<(), Error> {
+    let mut printer = Printer { arguments, source: String::new(), lines_read: 0, last_line: None };
+    loop {
+        if printer.print_from_history(found).await? {
+            return Ok(());
+        }
+        let record = &found.record;
+        let Some(client) = &found.client else { return printer.print_from_record(record) };
+        let follows = arguments.follow && !record.has_ended();
+        let target_has_log = printer.print_from_target(client, follows).await?;
+        if record.has_ended() && !target_has_log {
+            printer.print_from_record(record)?;
+        }
+        if !follows {
+            return Ok(());
+        }
+        tokio::time::sleep(REOPEN_PAUSE).await;
+        found.record = client.status().await?;
+    }
 }
 
-async fn print_result(mut found: Found, follow: bool) -> Result<Exit, Error> {
-    if let Some(client) = found.client.as_ref().filter(|_| follow) {
+/// The printed result comes from all tasks of all last stages, so a filter that omits any of them
+/// omits it too.
+fn filters_out_result(arguments: &Logs, record: &Record) -> bool {
+    if arguments.task.is_some() || arguments.attempt.is_some() {
+        return true;
+    }
+    let Some(wanted) = &arguments.stage else { return false };
+    let stages = &record.status.stages;
+    let is_last = |id| !stages.iter().any(|other| other.parents.contains(&id));
+    stages.iter().any(|stage| stage.name != *wanted && is_last(stage.id))
+}
+
+async fn open_printed(found: &FoundJob) -> Result<Printout, Error> {
+    let archive = found.history.as_ref().map(|history| &history.archive);
+    printed::open(&found.record, found.client.as_ref(), archive).await
+}
+
+async fn print_result(mut found: FoundJob, follow: bool) -> Result<Exit, Error> {
+    if follow && let Some(client) = &found.client {
         found.record = client.follow(found.record).into_end().await?;
     }
     let status = &found.record.status;
@@ -85,44 +112,48 @@ fn check_filter(arguments: &Logs, record: &Record) -> Result<(), Problem> {
         Some(report) => report.log_sources.clone(),
         None => record.status.stages.iter().map(|stage| stage.name.as_str()).collect(),
     };
-    let names = names.into_iter();
-    match &arguments.stage {
-        Some(wanted) if names.clone().all(|name| name != wanted) => {
-            Err(Problem::new(format!("the job has no stage `{wanted}`")).suggest(wanted, names))
-        }
-        _ if engine.is_some() => Ok(()),
-        wanted => {
-            let stages = record
-                .status
-                .stages
-                .iter()
-                .filter(|stage| wanted.as_ref().is_none_or(|name| *name == stage.name));
-            let totals: Vec<_> = stages.map(|stage| stage.tasks.total).collect();
-            match arguments.task.filter(|task| totals.iter().all(|&total| total != 0 && total <= *task)) {
-                Some(task) => Err(Problem::new(format!("there is no task {task}"))
-                    .hint("tasks count from 0; `status` shows how many there are")),
-                None => Ok(()),
-            }
-        }
+    if let Some(wanted) = &arguments.stage
+        && !names.contains(&wanted.as_str())
+    {
+        return Err(Problem::new(format!("the job has no stage `{wanted}`")).suggest(wanted, names));
     }
+    // Another engine's tasks are not those of the job's stages, so their numbers cannot be checked.
+    if engine.is_some() {
+        return Ok(());
+    }
+    let Some(task) = arguments.task else { return Ok(()) };
+    let is_wanted = |name: &String| arguments.stage.as_ref().is_none_or(|wanted| wanted == name);
+    let mut stages = record.status.stages.iter().filter(|stage| is_wanted(&stage.name));
+    // A total of 0 means that the stage's tasks have not been counted yet.
+    if stages.any(|stage| stage.tasks.total == 0 || task < stage.tasks.total) {
+        return Ok(());
+    }
+    Err(Problem::new(format!("there is no task {task}"))
+        .hint("tasks count from 0; `status` shows how many there are"))
 }
 
 /// Prints each line once, however often the log has to be opened again.
 struct Printer<'a> {
     arguments: &'a Logs,
+    /// This names the target's log that `lines_read` counts in. Another log is read from its start.
     source: String,
-    read: usize,
-    last: Option<LogLine>,
+    lines_read: usize,
+    /// The last line that was read from the target.
+    last_line: Option<LogLine>,
 }
 
 impl Printer<'_> {
-    /// False if the history is not the place to read, or cannot be read.
-    async fn print_stored(&self, found: &Found) -> Result<bool, Error> {
+    /// Returns false if the history is not the place to read, or cannot be read.
+    async fn print_from_history(&self, found: &FoundJob) -> Result<bool, Error> {
         let is_over = found.record.has_ended() || found.client.is_none();
-        let Some(history) = found.fuller_history().filter(|_| is_over && self.last.is_none()) else {
+        // The history starts at the first line, so it would repeat what was printed from the target.
+        if !is_over || self.last_line.is_some() {
             return Ok(false);
-        };
-        report::history_warning(&found.record).iter().for_each(note);
+        }
+        let Some(history) = found.fuller_history() else { return Ok(false) };
+        if let Some(warning) = report::history_warning(&found.record) {
+            note(warning);
+        }
         let mut segments = match history.read(&found.record, Stream::Tasks).await {
             Ok(segments) => segments,
             Err(problem) => {
@@ -131,36 +162,47 @@ impl Printer<'_> {
             }
         };
         while let Some(segment) = segments.next().await {
-            let lines = segment.map_err(Error::Cluster)?;
-            lines.lines().flat_map(serde_json::from_str::<LogLine>).try_for_each(|line| self.print(&line))?;
+            for line in segment.map_err(Error::Cluster)?.lines() {
+                if let Ok(line) = serde_json::from_str::<LogLine>(line) {
+                    self.print(&line)?;
+                }
+            }
         }
         Ok(true)
     }
 
-    /// False if the target has no log any more.
-    async fn print_live(&mut self, client: &JobClient, follow: bool) -> Result<bool, Error> {
+    /// Returns false if the target has none of the tasks' lines.
+    async fn print_from_target(&mut self, client: &JobClient, follow: bool) -> Result<bool, Error> {
         let Some(log) = client.deployer.log(&client.id, follow).await.map_err(Error::Cluster)? else {
             return Ok(false);
         };
         if self.source != log.source {
-            (self.source, self.read) = (log.source, 0);
+            self.source = log.source;
+            self.lines_read = 0;
         }
-        let (mut lines, mut count) = (log.lines, 0);
+        let mut lines = log.lines;
+        let mut count = 0;
         while let Some(line) = lines.next().await {
-            // The others are the trace, and the JobManager's own messages.
+            // The log's other lines are the trace and the JobManager's own messages.
             let Ok(line) = serde_json::from_str::<LogLine>(&line) else { continue };
             count += 1;
-            if count > self.read {
+            if count > self.lines_read {
                 self.print(&line)?;
-                (self.read, self.last) = (count, Some(line));
+                self.lines_read = count;
+                self.last_line = Some(line);
             }
         }
         Ok(count > 0)
     }
 
-    fn print_kept(&self, record: &Record) -> Result<(), Error> {
-        let seen = record.log_tail.iter().rposition(|line| Some(line) == self.last.as_ref());
-        record.log_tail[seen.map_or(0, |index| index + 1)..].iter().try_for_each(|line| self.print(line))
+    /// Prints the end of the log, which the record keeps, without the lines that have been printed already.
+    fn print_from_record(&self, record: &Record) -> Result<(), Error> {
+        let seen = record.log_tail.iter().rposition(|line| Some(line) == self.last_line.as_ref());
+        let first_unseen = seen.map_or(0, |index| index + 1);
+        for line in &record.log_tail[first_unseen..] {
+            self.print(line)?;
+        }
+        Ok(())
     }
 
     fn print(&self, line: &LogLine) -> Result<(), Error> {

@@ -1,12 +1,15 @@
+//! `launcher operator` runs the Kubernetes operator, or prints its resource definitions.
+
 use launcher_deployer::Error;
 use launcher_model::Problem;
 use launcher_operator::Settings;
 use launcher_runtime::process::termination;
 
 use crate::arguments::Operator;
+use crate::configuration;
+use crate::exit::Exit;
 use crate::output::{print, yaml_document};
 use crate::registry::ENGINES;
-use crate::{Exit, configuration};
 
 pub async fn operator(arguments: Operator) -> Result<Exit, Error> {
     if arguments.print_crds {
@@ -14,7 +17,9 @@ pub async fn operator(arguments: Operator) -> Result<Exit, Error> {
     }
     let stop = termination().map_err(|error| Error::Usage(Problem::new(error.to_string())))?;
     let mut config = configuration::load().map_err(Error::Usage)?;
-    arguments.defines.iter().try_for_each(|assignment| config.define(assignment)).map_err(Error::Usage)?;
+    for assignment in &arguments.defines {
+        config.define(assignment).map_err(Error::Usage)?;
+    }
     configuration::warn_of_unknown_keys(&config);
     let mut namespaces = arguments.namespaces;
     namespaces.sort();
@@ -22,7 +27,7 @@ pub async fn operator(arguments: Operator) -> Result<Exit, Error> {
     let settings = Settings {
         config,
         engines: ENGINES,
-        namespaces: (!arguments.all_namespaces).then_some(namespaces),
+        namespaces: if arguments.all_namespaces { None } else { Some(namespaces) },
         grants: arguments.grants,
         lease: arguments.lease,
         addresses: arguments.listen,

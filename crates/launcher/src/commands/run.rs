@@ -1,7 +1,7 @@
-//! `launcher run`: the submission flow.
+//! `launcher run` reads a job, configures and plans it, and deploys it to a target.
 
+mod deploy;
 mod program;
-mod session;
 
 use launcher_config::{Origin, options};
 use launcher_deployer::{DryRun, Error, Target};
@@ -9,25 +9,27 @@ use launcher_jobfile::JobDefinition;
 use launcher_model::{JobId, Problem};
 use launcher_planner::Submission;
 
-pub use self::session::interrupt;
-use self::session::{deploy, show};
+use self::deploy::{deploy, show};
 use crate::arguments::Run;
+use crate::configuration;
+use crate::exit::Exit;
+use crate::interrupt::interrupt;
 use crate::output::{note, print, print_json, warn_all, yaml_document};
 use crate::registry::choose_target;
-use crate::{Exit, configuration};
 
 pub async fn run(arguments: Run) -> Result<Exit, Error> {
-    // What is not offered is refused before anything is started.
+    // Flink's flags are checked first, so that a bad one is refused before a program is started.
     arguments.flink.to_config().map_err(Error::Usage)?;
     let Some(job) = arguments.job.read_job() else {
         return program::run(&arguments, &mut interrupt()?).await;
     };
-    let (id, as_json) = (arguments.id.clone().or(arguments.resume.clone()), arguments.format.is_json());
+    let id = arguments.id.clone().or(arguments.resume.clone());
+    let as_json = arguments.format.is_json();
 
     let (target, mut submission) = job.and_then(|job| prepare(&arguments, job, id)).map_err(Error::Usage)?;
     submission.record.client.ignores_printed = as_json;
     if arguments.dry_run {
-        return describe(target, &submission, as_json);
+        return print_dry_run(target, &submission, as_json);
     }
     let deployed = deploy(
         target,
@@ -40,10 +42,13 @@ pub async fn run(arguments: Run) -> Result<Exit, Error> {
         },
     )
     .await?;
-    Ok(deployed.map_or(Exit::Interrupted, |deployed| Exit::of_job(deployed.record.status.state)))
+    match deployed {
+        Some(deployed) => Ok(Exit::of_job(deployed.record.status.state)),
+        None => Ok(Exit::Interrupted),
+    }
 }
 
-/// Every step up to the deployment. Nothing is created, and no cluster is asked.
+/// Takes every step up to the deployment. Nothing is created, and no cluster is asked.
 fn prepare(
     arguments: &Run,
     mut job: JobDefinition,
@@ -65,16 +70,18 @@ fn prepare(
     warn_all(arguments.flink.warnings(&config, target.name()));
     // Package the job with its files and arguments.
     let mut planned = configuration::plan(job, &config, target)?;
-    arguments.resume.clone().map_or(Ok(()), |earlier| planned.resume(earlier))?;
+    if let Some(earlier) = &arguments.resume {
+        planned.resume(earlier.clone())?;
+    }
     let submission = planned.package(config, id)?;
     if arguments.replaces_ended() {
-        // What the target would refuse must show before the earlier run is deleted.
+        // If the target would refuse the job, that must be known before the earlier run is deleted.
         target.dry_run(&submission)?;
     }
     Ok((target, submission))
 }
 
-fn describe(target: &dyn Target, submission: &Submission, as_json: bool) -> Result<Exit, Error> {
+fn print_dry_run(target: &dyn Target, submission: &Submission, as_json: bool) -> Result<Exit, Error> {
     let DryRun { objects: items, note: remark } = target.dry_run(submission).map_err(Error::Usage)?;
     if let Some(remark) = remark {
         note(format!("note: {remark}"));

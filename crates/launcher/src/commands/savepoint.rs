@@ -5,8 +5,8 @@ use launcher_deployer::client::JobClient;
 use launcher_flink::cli::lines;
 use launcher_flink::{SavepointRequest, take_savepoint};
 
-use crate::Exit;
 use crate::arguments::{Savepoint, SavepointOf, Stop};
+use crate::exit::Exit;
 use crate::lookup::Lookup;
 use crate::output::{note, print};
 

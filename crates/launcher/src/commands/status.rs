@@ -1,16 +1,21 @@
+//! `launcher status` shows a job's state, once or until the job ends.
+
 use launcher_deployer::Error;
 use launcher_deployer::client::{JobClient, Update};
 use launcher_model::{Problem, Record, Stamped, Wait, text};
 
 use crate::arguments::Status;
-use crate::lookup::{Found, Lookup};
+use crate::exit::Exit;
+use crate::lookup::{FoundJob, Lookup};
 use crate::output::{note, print, print_json};
-use crate::{Exit, report};
+use crate::report;
 
 pub async fn status(arguments: Status) -> Result<Exit, Error> {
-    let Found { record, client, may_be_superseded, remark, .. } =
+    let FoundJob { record, client, may_be_superseded, remark, .. } =
         Lookup::new(&arguments.options)?.find(&arguments.id).await?;
-    remark.iter().for_each(|remark| note(format!("note: {remark}")));
+    if let Some(remark) = remark {
+        note(format!("note: {remark}"));
+    }
     if arguments.follow && may_be_superseded {
         return Err(unknown_outcome(&record, "its target cannot be asked for a later run"));
     }
@@ -23,14 +28,17 @@ pub async fn status(arguments: Status) -> Result<Exit, Error> {
         print_json(&record.status)?;
     } else {
         print(report::status(&record))?;
-        report::history_warning(&record).iter().for_each(note);
+        if let Some(warning) = report::history_warning(&record) {
+            note(warning);
+        }
     }
     Ok(Exit::Success)
 }
 
 async fn follow(client: Option<&JobClient>, mut record: Record, arguments: &Status) -> Result<Exit, Error> {
     let mut follower = client.map(|client| client.follow(record.clone()));
-    let (mut next_event, mut told) = (0, None);
+    let mut next_event = 0;
+    let mut last_notice = None;
     loop {
         let events = record.events.since(next_event);
         if arguments.events {
@@ -42,25 +50,26 @@ async fn follow(client: Option<&JobClient>, mut record: Record, arguments: &Stat
         if record.has_ended() {
             break;
         }
-        let news = match follower
-            .as_mut()
-            .ok_or_else(|| unknown_outcome(&record, "its history has no end"))?
-            .next()
-            .await?
-        {
+        let Some(follower) = &mut follower else {
+            return Err(unknown_outcome(&record, "its history has no end"));
+        };
+        let notice = match follower.next().await? {
             Update::Trouble(problem) => Some(format!("warning: {}; still trying", problem.message)),
             Update::Changed(changed) => {
                 record = *changed;
-                // A wait for a new JobManager is no event, for there is none to record it.
+                // The wait for a new JobManager is not among the events, because only a JobManager
+                // records those.
                 match &record.wait {
                     Some(wait @ Wait::SuccessorHeld { .. }) => Some(wait.to_string()),
                     _ => None,
                 }
             }
         };
-        if news != told {
-            news.iter().for_each(note);
-            told = news;
+        if notice != last_notice {
+            if let Some(notice) = &notice {
+                note(notice);
+            }
+            last_notice = notice;
         }
     }
     if arguments.format.is_json() && !arguments.events {

@@ -1,8 +1,8 @@
-//! `launcher ui`: where the pages get their jobs from.
+//! `launcher ui` serves or exports jobs' pages. This module finds the jobs, and `launcher_ui` renders them.
 
 mod tracker;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,31 +15,31 @@ use launcher_ui::{Jobs, Listing, Server, View};
 use tokio::sync::Mutex;
 
 use self::tracker::Tracker;
-use super::run::interrupt;
-use crate::Exit;
 use crate::arguments::{JobName, Ui};
+use crate::exit::Exit;
+use crate::interrupt::interrupt;
 use crate::lookup::{History, Lookup};
 use crate::output::{note, print};
 
-/// The jobs whose traces stay in memory.
-const TRACKED_JOBS: usize = 4;
-const LISTED_FROM_HISTORY: usize = 5_000;
+/// The traces of this many jobs stay in memory.
+const MAX_TRACKED_JOBS: usize = 4;
+const MAX_LISTED_FROM_HISTORY: usize = 5_000;
 
 pub async fn ui(arguments: Ui) -> Result<Exit, Error> {
     let lookup = Lookup::new(&arguments.options)?;
-    let first = match &arguments.id {
-        Some(name) => Some(Tracker::new(lookup.find(name).await?)),
-        None => None,
-    };
-    let first = match (first, &arguments.export) {
-        (Some(tracker), Some(file)) => return export(tracker, file).await,
-        (first, _) => first.map(|tracker| (tracker.id().clone(), Arc::new(Mutex::new(Some(tracker))))),
-    };
+    let mut tracked = VecDeque::new();
+    if let Some(name) = &arguments.id {
+        let tracker = Tracker::new(lookup.find(name).await?);
+        if let Some(file) = &arguments.export {
+            return export(tracker, file).await;
+        }
+        tracked.push_back((tracker.id().clone(), Arc::new(Mutex::new(Some(tracker)))));
+    }
     let interrupt = interrupt()?;
     let server = Server::bind(arguments.port.unwrap_or(0)).await.map_err(Error::Usage)?;
-    print(format!("{}\n", server.url(first.as_ref().map(|(id, _)| id))))?;
+    print(format!("{}\n", server.url(tracked.front().map(|(id, _)| id))))?;
     note("Open that address in a browser. It holds the key to these pages; Ctrl-C stops serving them.");
-    let jobs = Source { lookup, tracked: Mutex::new(first.into_iter().collect()), stored: Mutex::default() };
+    let jobs = JobSource { lookup, tracked: Mutex::new(tracked), stored: Mutex::default() };
     tokio::select! {
         () = server.serve(Arc::new(jobs)) => {}
         () = interrupt => {}
@@ -49,7 +49,9 @@ pub async fn ui(arguments: Ui) -> Result<Exit, Error> {
 
 async fn export(mut tracker: Tracker, file: &Path) -> Result<Exit, Error> {
     let view = tracker.snapshot().await;
-    view.remarks.iter().for_each(|remark| note(format!("note: {remark}")));
+    for remark in &view.remarks {
+        note(format!("note: {remark}"));
+    }
     std::fs::write(file, launcher_ui::export(&view)).map_err(|error| {
         Error::Usage(
             Problem::new(format!("cannot write {}: {error}", file.display())).hint("give another `--export`"),
@@ -62,41 +64,51 @@ async fn export(mut tracker: Tracker, file: &Path) -> Result<Exit, Error> {
     Ok(Exit::Success)
 }
 
-type Slot = Arc<Mutex<Option<Tracker>>>;
+/// It holds `None` until the job has been found. Requests for the same job take turns at its lock.
+type SharedTracker = Arc<Mutex<Option<Tracker>>>;
 
-struct Source {
+struct JobSource {
     lookup: Lookup,
-    /// The last that was looked at comes first.
-    tracked: Mutex<VecDeque<(JobId, Slot)>>,
-    /// The history's ended jobs, by the size of their record.
+    /// The job that was viewed last comes first.
+    tracked: Mutex<VecDeque<(JobId, SharedTracker)>>,
+    /// This caches the history's ended jobs. The key includes the record's size, so that a rerun is noticed.
     stored: Mutex<HashMap<(JobId, u64), JobStatus>>,
 }
 
-impl Source {
-    async fn slot(&self, id: &JobId) -> Slot {
+impl JobSource {
+    async fn tracker_of(&self, id: &JobId) -> SharedTracker {
         let mut tracked = self.tracked.lock().await;
-        let known = tracked.iter().position(|(its, _)| its == id).and_then(|index| tracked.remove(index));
-        let (id, slot) = known.unwrap_or_else(|| (id.clone(), Slot::default()));
-        tracked.push_front((id, slot.clone()));
-        tracked.truncate(TRACKED_JOBS);
-        slot
+        let position = tracked.iter().position(|(tracked_id, _)| tracked_id == id);
+        let known = position.and_then(|index| tracked.remove(index));
+        let tracker = known.map(|(_, tracker)| tracker).unwrap_or_default();
+        tracked.push_front((id.clone(), tracker.clone()));
+        tracked.truncate(MAX_TRACKED_JOBS);
+        tracker
     }
 
+    /// Adds the jobs that only the history has. A record that cannot be read does not keep the others out.
     async fn add_history(&self, history: History, listing: &mut Listing) -> Result<(), Problem> {
-        let mut ids = history.ask(|archive| archive.ids()).await?;
-        let on_target: std::collections::HashSet<_> = listing.jobs.iter().map(|job| &job.id).collect();
+        let mut ids = history.call(|archive| archive.ids()).await?;
+        let on_target: HashSet<_> = listing.jobs.iter().map(|job| &job.id).collect();
         ids.retain(|(id, _)| !on_target.contains(id));
-        if ids.drain(LISTED_FROM_HISTORY.min(ids.len())..).len() > 0 {
+        if ids.len() > MAX_LISTED_FROM_HISTORY {
+            ids.truncate(MAX_LISTED_FROM_HISTORY);
             listing.remarks.push(format!(
-                "only {LISTED_FROM_HISTORY} jobs of the history are listed; `launcher ui ID` opens any"
+                "only {MAX_LISTED_FROM_HISTORY} jobs of the history are listed; `launcher ui ID` opens any"
             ));
         }
         let mut stored = self.stored.lock().await;
         let read = |key: (JobId, u64)| {
-            let (known, history, id) = (stored.get(&key).cloned(), history.clone(), key.0.clone());
+            let cached = stored.get(&key).cloned();
+            let history = history.clone();
             async move {
-                let read = history.ask(move |archive| Ok(archive.record(&id)?.map(|record| record.status)));
-                (key, if known.is_some() { Ok(known) } else { read.await })
+                if cached.is_some() {
+                    return (key, Ok(cached));
+                }
+                let id = key.0.clone();
+                let status =
+                    history.call(move |archive| Ok(archive.record(&id)?.map(|record| record.status)));
+                (key, status.await)
             }
         };
         let reads: Vec<_> = ids.into_iter().map(read).collect();
@@ -104,20 +116,28 @@ impl Source {
         stored.clear();
         let mut outcome = Ok(());
         for (key, answer) in answers {
-            let Some(job) = answer.map_err(|problem| outcome = Err(problem)).ok().flatten() else { continue };
-            stored.extend(job.state.has_ended().then(|| (key, job.clone())));
-            listing.jobs.push(job);
+            match answer {
+                Ok(Some(job)) => {
+                    if job.state.has_ended() {
+                        stored.insert(key, job.clone());
+                    }
+                    listing.jobs.push(job);
+                }
+                Ok(None) => {}
+                Err(problem) => outcome = Err(problem),
+            }
         }
         outcome
     }
 }
 
 #[async_trait]
-impl Jobs for Source {
+impl Jobs for JobSource {
     async fn list(&self) -> Listing {
-        let listed = self.lookup.jobs().await;
-        let (jobs, remarks) = listed.unwrap_or_else(|error| (Vec::new(), vec![error.problem().to_reason()]));
-        let mut listing = Listing { jobs, remarks };
+        let mut listing = match self.lookup.jobs().await {
+            Ok((jobs, remarks)) => Listing { jobs, remarks },
+            Err(error) => Listing { jobs: Vec::new(), remarks: vec![error.problem().to_reason()] },
+        };
         if let Some(history) = self.lookup.history(&self.lookup.config_at(&Config::default()))
             && let Err(problem) = self.add_history(history, &mut listing).await
         {
@@ -127,20 +147,19 @@ impl Jobs for Source {
     }
 
     async fn view(&self, id: &JobId) -> Result<View, Problem> {
-        let slot = self.slot(id).await;
-        let mut slot = slot.lock().await;
-        if let Some(tracker) = &mut *slot
-            && tracker.renew().await
+        let shared = self.tracker_of(id).await;
+        let mut current = shared.lock().await;
+        if let Some(tracker) = &mut *current
+            && tracker.refresh_record().await
         {
             return Ok(tracker.view().await);
         }
         let found =
             self.lookup.find(&JobName::Id(id.clone())).await.map_err(|error| error.problem().clone())?;
-        Ok(match &mut *slot {
-            Some(tracker) if tracker.is_of(&found) => tracker.continue_with(found),
+        let tracker = match &mut *current {
+            Some(tracker) if tracker.is_same_run(&found) => tracker.continue_with(found),
             other => other.insert(Tracker::new(found)),
-        }
-        .view()
-        .await)
+        };
+        Ok(tracker.view().await)
     }
 }

@@ -1,4 +1,5 @@
-//! The stage graph for Graphviz and for Mermaid. Nodes go by number, so no name can be taken for a keyword.
+//! Writes the stage graph for Graphviz or Mermaid.
+//! Nodes are numbered, since a stage's name could be a keyword.
 
 use launcher_model::{DraftPlan, DraftStage, Exchange, StageId, text};
 
@@ -10,10 +11,12 @@ pub fn dot(plan: &DraftPlan) -> String {
     for (id, stage) in plan.stages.iter().enumerate() {
         graph += &format!("  s{id} [label={}];\n", quoted(&label(stage).join("\n")));
     }
-    for (from, to, exchange) in edges(plan) {
-        let look = exchange
-            .map_or("label=\"after\", style=dashed".to_owned(), |it| format!("label={}", quoted(it.name())));
-        graph += &format!("  s{from} -> s{to} [{look}];\n");
+    for Edge { from, to, exchange } in edges(plan) {
+        let attributes = match exchange {
+            Some(exchange) => format!("label={}", quoted(exchange.name())),
+            None => "label=\"after\", style=dashed".to_owned(),
+        };
+        graph += &format!("  s{from} -> s{to} [{attributes}];\n");
     }
     graph + "}\n"
 }
@@ -27,22 +30,40 @@ pub fn mermaid(plan: &DraftPlan) -> String {
         let lines: Vec<String> = label(stage).iter().map(|line| line.chars().map(plain).collect()).collect();
         graph += &format!("  s{id}[\"{}\"]\n", lines.join("<br>"));
     }
-    for (from, to, exchange) in edges(plan) {
-        let arrow = exchange.map_or("-.->|after|".to_owned(), |it| format!("-->|{}|", it.name()));
+    for Edge { from, to, exchange } in edges(plan) {
+        let arrow = match exchange {
+            Some(exchange) => format!("-->|{}|", exchange.name()),
+            None => "-.->|after|".to_owned(),
+        };
         graph += &format!("  s{from} {arrow} s{to}\n");
     }
     graph
 }
 
 fn label(stage: &DraftStage) -> Vec<String> {
-    let tasks = stage.tasks.known().map(|tasks| text::count(tasks as usize, "task"));
-    [stage.name.clone()].into_iter().chain(tasks).collect()
+    let mut lines = vec![stage.name.clone()];
+    if let Some(tasks) = stage.tasks.known() {
+        lines.push(text::count(tasks as usize, "task"));
+    }
+    lines
 }
 
-/// Without an exchange, no data moves.
-fn edges(plan: &DraftPlan) -> impl Iterator<Item = (StageId, StageId, Option<Exchange>)> {
-    plan.stages.iter().enumerate().flat_map(|(id, stage)| {
-        let inputs = stage.inputs.iter().map(move |input| (input.parent, id, Some(input.exchange)));
-        inputs.chain(stage.after.iter().map(move |&parent| (parent, id, None)))
-    })
+struct Edge {
+    from: StageId,
+    to: StageId,
+    /// This is `None` for an `after`, which moves no data.
+    exchange: Option<Exchange>,
+}
+
+fn edges(plan: &DraftPlan) -> Vec<Edge> {
+    let mut edges = Vec::new();
+    for (id, stage) in plan.stages.iter().enumerate() {
+        for input in &stage.inputs {
+            edges.push(Edge { from: input.parent, to: id, exchange: Some(input.exchange) });
+        }
+        for &parent in &stage.after {
+            edges.push(Edge { from: parent, to: id, exchange: None });
+        }
+    }
+    edges
 }

@@ -7,25 +7,29 @@ use std::process::ExitStatus;
 use launcher_config::options;
 use launcher_deployer::client::Update;
 use launcher_deployer::{Error, Target};
-use launcher_model::{JobId, JobState, Problem};
+use launcher_model::{JobId, JobState, Problem, Record};
 use launcher_planner::Submission;
 use launcher_protocol::{Message, Request};
 use tokio::signal::unix::SignalKind;
 
-use super::session::{Deployed, Interrupt, deploy, show};
-use super::{describe, prepare};
+use super::deploy::{Deployed, deploy, show};
+use super::{prepare, print_dry_run};
 use crate::arguments::Run;
+use crate::exit::Exit;
+use crate::interrupt::Interrupt;
 use crate::output::{note, print_json};
 use crate::printed::Printout;
 use crate::program::{self, Main, Next};
-use crate::{Exit, configuration, report};
+use crate::{configuration, report};
 
-struct Jobs<'a> {
+/// What one run of a program has submitted so far.
+struct ProgramRun<'a> {
     arguments: &'a Run,
     allows_only_one: bool,
     submitted: u32,
     last: Option<Deployed>,
-    /// Of the first request that failed, whether or not it became a job.
+    /// The first request that fails decides this, whether or not it became a job.
+    /// It is `None` before any request.
     exit: Option<Exit>,
 }
 
@@ -38,7 +42,7 @@ pub async fn run(arguments: &Run, interrupt: &mut Interrupt) -> Result<Exit, Err
     let config = configuration::without_job(&arguments.options).map_err(Error::Usage)?;
     let may_use_stdout = !arguments.format.is_json() && !arguments.dry_run;
     let mut main = Main::start(&arguments.job, &config, may_use_stdout).map_err(Error::Usage)?;
-    let mut jobs = Jobs {
+    let mut run = ProgramRun {
         arguments,
         allows_only_one: config.get(&options::SINGLE_JOB),
         submitted: 0,
@@ -49,29 +53,29 @@ pub async fn run(arguments: &Run, interrupt: &mut Interrupt) -> Result<Exit, Err
         let next = tokio::select! {
             biased;
             () = &mut *interrupt => return Ok(Exit::Interrupted),
-            next = main.next() => next.map_err(|problem| jobs.blame(problem))?,
+            next = main.next() => next.map_err(|problem| run.to_error(problem))?,
         };
         let request = match next {
             Next::Request(request) => request,
-            Next::Exit(status) => return jobs.conclude(&main, status),
+            Next::Exit(status) => return run.conclude(&main, status),
         };
         if arguments.dry_run {
-            let (target, submission) = jobs.prepare(&main, &request).map_err(Error::Usage)?;
-            return describe(target, &submission, arguments.format.is_json());
+            let (target, submission) = run.prepare(&main, &request).map_err(Error::Usage)?;
+            return print_dry_run(target, &submission, arguments.format.is_json());
         }
-        match jobs.execute(&main, &request, interrupt).await {
+        match run.execute(&main, &request, interrupt).await {
             Ok(Some((collected, message))) => main.reply(collected, message).await,
             Ok(None) => return Ok(Exit::Interrupted),
             Err(error) => {
                 note(format!("error: {error}"));
-                jobs.note_exit(Exit::of_error(&error));
+                run.record_exit(Exit::of_error(&error));
                 main.reply(io::empty(), Message::Error { message: error.problem().to_reason() }).await;
             }
         }
     }
 }
 
-impl Jobs<'_> {
+impl ProgramRun<'_> {
     /// Returns the answer to the program, or `None` on an interrupt.
     async fn execute(
         &mut self,
@@ -88,15 +92,17 @@ impl Jobs<'_> {
         self.submitted += 1;
         let mut collected: Printout = Box::new(io::empty());
         let is_quiet = self.arguments.format.is_json();
+        let take_result = |record: &Record, printed: Option<Result<Printout, Error>>| match printed {
+            Some(printed) if request.collect => {
+                collected = printed?;
+                Ok(())
+            }
+            _ if is_quiet => Ok(()),
+            printed => show(&submission, record, printed),
+        };
         let deployed =
-            deploy(target, &submission, self.arguments.rerun, !is_quiet, interrupt, |record, printed| {
-                match printed {
-                    Some(printed) if request.collect => printed.map(|printed| collected = printed),
-                    _ if is_quiet => Ok(()),
-                    printed => show(&submission, record, printed),
-                }
-            });
-        let Some(deployed) = deployed.await? else { return Ok(None) };
+            deploy(target, &submission, self.arguments.rerun, !is_quiet, interrupt, take_result).await?;
+        let Some(deployed) = deployed else { return Ok(None) };
         let status = &deployed.record.status;
         let message = match status.state {
             JobState::Failed | JobState::Canceled => Message::Error { message: report::outcome(status) },
@@ -106,7 +112,7 @@ impl Jobs<'_> {
                 counters: status.counters.values().copied().collect(),
             },
         };
-        self.note_exit(Exit::of_job(status.state));
+        self.record_exit(Exit::of_job(status.state));
         self.last = Some(deployed);
         Ok(Some((collected, message)))
     }
@@ -164,12 +170,14 @@ impl Jobs<'_> {
         }
     }
 
-    fn note_exit(&mut self, exit: Exit) {
-        self.exit = self.exit.filter(|&earlier| earlier != Exit::Success).or(Some(exit));
+    fn record_exit(&mut self, exit: Exit) {
+        if matches!(self.exit, None | Some(Exit::Success)) {
+            self.exit = Some(exit);
+        }
     }
 
-    /// Exit code 2 promises that nothing was created.
-    fn blame(&self, problem: Problem) -> Error {
+    /// A usage error promises that nothing was created, so a problem is one only before the first submission.
+    fn to_error(&self, problem: Problem) -> Error {
         if self.submitted == 0 { Error::Usage(problem) } else { Error::Delivery(problem) }
     }
 
@@ -177,7 +185,9 @@ impl Jobs<'_> {
         if status.signal() == Some(SignalKind::interrupt().as_raw_value()) {
             return Ok(Exit::Interrupted);
         }
-        if let Some(last) = self.last.as_ref().filter(|_| self.arguments.format.is_json()) {
+        if self.arguments.format.is_json()
+            && let Some(last) = &self.last
+        {
             print_json(&last.record.status)?;
         }
         match self.exit {

@@ -1,25 +1,23 @@
-//! One job from its deployment until the client is done with it.
+//! Deploys one job and follows it, until it has ended or no longer needs this client.
 
 use std::cell::Cell;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 
 use futures::future::{Fuse, FutureExt};
 use launcher_config::options;
 use launcher_deployer::client::{Courier, JobClient, Update};
 use launcher_deployer::{Error, Target};
 use launcher_history::Archive;
-use launcher_model::{JobState, Problem, Record};
+use launcher_model::{JobState, Record};
 use launcher_planner::Submission;
-use launcher_runtime::process::termination;
 use launcher_storage::Stores;
 
+use crate::interrupt::{Interrupt, interrupt};
 use crate::output::{note, print, print_from};
 use crate::printed::{self, Printout};
 use crate::progress::Progress;
 use crate::registry::ENGINES;
 use crate::{report, sites};
-
-pub type Interrupt = Pin<Box<dyn Future<Output = ()>>>;
 
 /// A job that has ended or, detached, no longer needs this client.
 pub struct Deployed {
@@ -27,12 +25,9 @@ pub struct Deployed {
     pub record: Record,
 }
 
-/// Ctrl-C or SIGTERM, from now on.
-pub fn interrupt() -> Result<Interrupt, Error> {
-    Ok(Box::pin(termination().map_err(|error| Error::Usage(Problem::new(error.to_string())))?))
-}
-
-/// Returns `None` on an interrupt. `take_result` gets the printout if the job has finished and this client is its reader.
+/// Returns `None` on an interrupt.
+///
+/// `take_result` gets the printout if the job has finished and this client is its reader.
 pub async fn deploy(
     target: &'static dyn Target,
     submission: &Submission,
@@ -50,7 +45,7 @@ pub async fn deploy(
         JobClient::new(deployer, submission.spec.id.clone(), submission.spec.settings.client_timeout);
     let stores = Stores::from_environment();
     let courier = Courier::new(&client, submission, &stores);
-    let session = Session {
+    let run = JobRun {
         stores: &stores,
         courier,
         client: &client,
@@ -59,15 +54,18 @@ pub async fn deploy(
         is_remembered: Cell::new(false),
     };
     let record = tokio::select! {
-        record = session.submit_and_follow(rerun, may_print) => record?,
-        () = interrupt => return session.interrupted().await.map(|()| None),
+        record = run.submit_and_follow(rerun, may_print) => record?,
+        () = interrupt => {
+            run.handle_interrupt().await?;
+            return Ok(None);
+        }
     };
-    take_result(&record, session.deliver(&record).await?)?;
-    session.conclude(&record).await;
+    take_result(&record, run.deliver(&record).await?)?;
+    run.conclude(&record).await;
     Ok(Some(Deployed { client, record }))
 }
 
-/// What `run` writes to stdout, unless it is asked for JSON.
+/// Writes the job's result to stdout. For a detached job, it writes that the job was submitted.
 pub fn show(
     submission: &Submission,
     record: &Record,
@@ -82,7 +80,8 @@ pub fn show(
     }
 }
 
-struct Session<'a> {
+/// The client's side of one run of a job.
+struct JobRun<'a> {
     target: &'static dyn Target,
     submission: &'a Submission,
     client: &'a JobClient,
@@ -91,74 +90,94 @@ struct Session<'a> {
     is_remembered: Cell<bool>,
 }
 
-impl Session<'_> {
+impl JobRun<'_> {
     fn is_attached(&self) -> bool {
         self.submission.record.client.attached
     }
 
     fn remember(&self, name: &str, record: &Record) {
         let mut site = self.client.deployer.site();
-        let history = record.history.as_ref();
-        site.extend(history.map(|it| (options::HISTORY_DIR.0.key.to_owned(), it.folder.to_string())));
+        if let Some(history) = &record.history {
+            site.insert(options::HISTORY_DIR.0.key.to_owned(), history.folder.to_string());
+        }
         sites::remember(name, site);
         self.is_remembered.set(true);
     }
 
-    /// Returns when the job has ended or, detached, when it no longer needs this client.
+    /// Whether the job has ended or, if it is detached, no longer needs this client.
+    fn is_done(&self, record: &Record) -> bool {
+        record.has_ended() || (!self.is_attached() && record.holds_files)
+    }
+
     async fn submit_and_follow(&self, rerun: bool, may_print: bool) -> Result<Record, Error> {
+        let record = self.submit(rerun, may_print).await?;
+        if self.is_done(&record) { Ok(record) } else { self.follow(record).await }
+    }
+
+    /// Submits the job, remembers its site under each of its names, and tells the user where it runs.
+    async fn submit(&self, rerun: bool, may_print: bool) -> Result<Record, Error> {
         let submitted = self.client.submit(self.submission, self.stores, rerun).await;
         if matches!(submitted, Ok(_) | Err(Error::UnknownOutcome(_))) {
             self.remember(self.client.id.as_str(), submitted.as_ref().unwrap_or(&self.submission.record));
         }
-        let mut record = submitted?;
-        let application = record.status.application_id.clone();
-        application.iter().for_each(|name| self.remember(name, &record));
+        let record = submitted?;
+        let application = &record.status.application_id;
+        if let Some(name) = application {
+            self.remember(name, &record);
+        }
         if let Some(report) = ENGINES.report(&record.status) {
             self.remember(&report.job_id, &record);
             if may_print && self.is_attached() {
                 print(report.submitted)?;
             }
         }
-        let is_done = |record: &Record| record.has_ended() || (!self.is_attached() && record.holds_files);
         if record.has_ended() && record.run != self.submission.record.run {
             note(format!("Job {} has ended before; `--rerun` starts it afresh", self.client.id));
         }
-        if !is_done(&record) || (application.is_some() && !record.has_ended()) {
+        if !self.is_done(&record) || (application.is_some() && !record.has_ended()) {
             note(format!("Job {} is on {}", self.client.id, report::place(&record.status)));
         }
-        if is_done(&record) {
-            return Ok(record);
-        }
+        Ok(record)
+    }
 
-        let (mut follower, mut progress) = (self.client.follow(record.clone()), Progress::new());
-        let (mut request, mut errand) = (None, pin!(Fuse::terminated()));
+    /// Shows the job's progress, and transfers the files that its JobManager asks for, until the
+    /// client is done.
+    async fn follow(&self, mut record: Record) -> Result<Record, Error> {
+        let mut follower = self.client.follow(record.clone());
+        let mut progress = Progress::new();
+        let mut request = None;
+        let mut transfer = pin!(Fuse::terminated());
         loop {
             progress.show(&record);
-            if is_done(&record) {
+            if self.is_done(&record) {
                 return Ok(record);
             }
             if record.request != request {
                 request.clone_from(&record.request);
-                errand.set(self.courier.serve(record.clone()).fuse());
+                transfer.set(self.courier.serve(record.clone()).fuse());
             }
             loop {
                 tokio::select! {
                     update = follower.next() => match update? {
-                        Update::Changed(changed) => break record = *changed,
-                        Update::Trouble(problem) => progress.trouble(&problem),
+                        Update::Changed(changed) => {
+                            record = *changed;
+                            break;
+                        }
+                        Update::Trouble(problem) => progress.warn_unreachable(&problem),
                     },
-                    Err(error) = &mut errand => {
-                        // Its call in flight may hold a connection, which it would never let go of.
+                    Err(error) = &mut transfer => {
+                        // The follower is not polled again, so a call in flight would hold its
+                        // connection for ever.
                         drop(follower);
-                        return self.give_up(error).await;
+                        return self.cancel_after(error).await;
                     }
                 }
             }
         }
     }
 
-    /// The job cannot get by without the exchange that failed.
-    async fn give_up(&self, error: Error) -> Result<Record, Error> {
+    /// Cancels the job after a transfer has failed, since it cannot finish without those files.
+    async fn cancel_after(&self, error: Error) -> Result<Record, Error> {
         match self.client.cancel().await {
             Ok(record) if record.status.state == JobState::Finished => Ok(record),
             Ok(record) => {
@@ -171,6 +190,7 @@ impl Session<'_> {
         }
     }
 
+    /// Puts a finished job's output folders in place. Returns its printout, if this client is the reader.
     async fn deliver(&self, record: &Record) -> Result<Option<Result<Printout, Error>>, Error> {
         if record.status.state != JobState::Finished {
             if record.has_ended() {
@@ -193,12 +213,16 @@ impl Session<'_> {
         let status = &record.status;
         if record.has_ended() {
             self.client.deployer.await_release(record).await;
-            report::summary(record).iter().for_each(|summary| note(format!("\n{summary}")));
-            report::history_warning(record).iter().for_each(note);
+            if let Some(summary) = report::summary(record) {
+                note(format!("\n{summary}"));
+            }
+            if let Some(warning) = report::history_warning(record) {
+                note(warning);
+            }
             note(report::ending(record));
         }
         let checkpoints = self.submission.spec.settings.checkpoints.as_ref();
-        if checkpoints.is_some_and(|it| it.resumed.is_none())
+        if checkpoints.is_some_and(|checkpoints| checkpoints.resumed.is_none())
             && !status.failures.is_empty()
             && status.state == JobState::Failed
         {
@@ -206,22 +230,22 @@ impl Session<'_> {
         }
     }
 
-    /// A second interrupt leaves at once.
-    async fn interrupted(&self) -> Result<(), Error> {
+    /// Detaches from the job or cancels it. A second interrupt stops the wait for that.
+    async fn handle_interrupt(&self) -> Result<(), Error> {
         let id = &self.client.id;
         if !self.is_remembered.get() {
             self.remember(id.as_str(), &self.submission.record);
         }
         tokio::select! {
             () = interrupt()? => note(format!("Job {id} may still be running")),
-            left = self.leave() => if let Err(error) = left {
+            result = self.detach_or_cancel() => if let Err(error) = result {
                 note(format!("warning: {error}"));
             }
         }
         Ok(())
     }
 
-    async fn leave(&self) -> Result<(), Error> {
+    async fn detach_or_cancel(&self) -> Result<(), Error> {
         let id = &self.client.id;
         let ends_with_client = !self.target.outlives_client()
             || self.submission.config.get(&options::SHUTDOWN_ON_ATTACHED_EXIT)
