@@ -7,6 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
+use tempfile::TempDir;
 
 use crate::graph::{JobGraph, Origin};
 
@@ -126,10 +127,28 @@ impl OutputFolder {
             let has_same_group = std::os::unix::fs::chown(&new, None, Some(old.gid())).is_ok();
             let mode = if has_same_group { old.mode() } else { old.mode() & !0o070 };
             fs::set_permissions(&new, fs::Permissions::from_mode(mode))?;
-            fs::rename(&self.0, staging.path().join("old"))?;
         }
-        fs::rename(new, &self.0)
+        swap(staging, &new, &self.0)
     }
+}
+
+/// Renames `new` to `output`. An earlier output moves into `staging`, and is deleted only once it is replaced.
+fn swap(staging: TempDir, new: &Path, output: &Path) -> io::Result<()> {
+    if !output.exists() {
+        return fs::rename(new, output);
+    }
+    let old = staging.path().join("old");
+    fs::rename(output, &old)?;
+    fs::rename(new, output).map_err(|error| roll_back(staging, &old, output, error))
+}
+
+/// Puts the earlier output back after `error`. If that fails too, `staging` is kept, and the error says where it is.
+fn roll_back(mut staging: TempDir, old: &Path, output: &Path, error: io::Error) -> io::Error {
+    if fs::rename(old, output).is_ok() {
+        return error;
+    }
+    staging.disable_cleanup(true);
+    io::Error::new(error.kind(), format!("{error}; the earlier output is kept in {}", old.display()))
 }
 
 fn holds_mount(folder: &Path) -> io::Result<bool> {
@@ -159,4 +178,37 @@ fn needs_launcher(what: &str) -> io::Error {
 
 fn with_path(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_swap_puts_the_old_output_back() {
+        let parent = tempfile::tempdir().unwrap();
+        let output = parent.path().join("out");
+        fs::create_dir(&output).unwrap();
+        fs::write(output.join("part-00000"), "old").unwrap();
+        let staging = tempfile::tempdir_in(&parent).unwrap();
+        let missing = staging.path().join("new");
+
+        assert_eq!(swap(staging, &missing, &output).unwrap_err().kind(), io::ErrorKind::NotFound);
+        assert_eq!(fs::read_to_string(output.join("part-00000")).unwrap(), "old");
+        assert_eq!(fs::read_dir(&parent).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn an_old_output_that_cannot_go_back_is_kept_and_named() {
+        let parent = tempfile::tempdir().unwrap();
+        let output = parent.path().join("out");
+        fs::create_dir_all(output.join("written-by-another-job")).unwrap();
+        let staging = tempfile::tempdir_in(&parent).unwrap();
+        let old = staging.path().join("old");
+        fs::create_dir(&old).unwrap();
+
+        let error = roll_back(staging, &old, &output, io::Error::other("it failed"));
+        assert_eq!(error.to_string(), format!("it failed; the earlier output is kept in {}", old.display()));
+        assert!(old.exists());
+    }
 }
