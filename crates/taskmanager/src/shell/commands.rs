@@ -1,7 +1,18 @@
-//! Tells from a simple command's words whether it assigns a variable or writes files.
+//! Tells from a simple command's words whether it assigns a variable, writes files, waits or sends signals.
 
 /// These write files whatever their arguments, and print only to tell of their progress.
 const FILE_WRITERS: [&str; 8] = ["cp", "csplit", "install", "mv", "rm", "rsync", "scp", "split"];
+
+const SIGNAL_SENDERS: [&str; 4] = ["disown", "kill", "killall", "pkill"];
+/// These run a command that is among their arguments, as in `xargs kill`.
+const WRAPPERS: [&str; 13] = [
+    "builtin", "busybox", "command", "env", "exec", "find", "nice", "nohup", "setsid", "stdbuf", "sudo",
+    "timeout", "xargs",
+];
+/// These take shell code as an argument, as in `trap 'kill $!' EXIT`.
+const EVALUATORS: [&str; 5] = ["bash", "dash", "eval", "sh", "trap"];
+/// A command's name may follow these keywords.
+const OPENERS: [&str; 9] = ["!", "{", "do", "elif", "else", "if", "then", "until", "while"];
 
 pub fn is_assignment(word: &str) -> bool {
     let Some((name, _)) = word.split_once('=') else { return false };
@@ -18,6 +29,46 @@ pub fn writes_files(words: &[&str]) -> bool {
         // `tee` is often run through another command, such as `sudo` or `stdbuf`.
         name => FILE_WRITERS.contains(&name) || words.iter().any(|word| file_name(word) == "tee"),
     }
+}
+
+pub fn waits(words: &[&str]) -> bool {
+    runs_any(words, &["wait"])
+}
+
+/// `disown` counts too, since it also needs the id of a background command.
+pub fn sends_signals(words: &[&str]) -> bool {
+    runs_any(words, &SIGNAL_SENDERS)
+}
+
+/// Whether the command runs one of `programs`, be it directly, through a wrapper, or in code that it is given.
+fn runs_any(words: &[&str], programs: &[&str]) -> bool {
+    let names = possible_names(words);
+    if names.iter().any(|name| programs.contains(&unquoted_name(name))) {
+        return true;
+    }
+    let Some(evaluator) = names.iter().position(|name| EVALUATORS.contains(&unquoted_name(name))) else {
+        return false;
+    };
+    // The code is only split at its operators, which is enough to find the names of its commands.
+    let code = words[evaluator + 1..].join(" ").replace(['\'', '"'], "");
+    code.split([';', '&', '|', '(', ')', '`', '\n']).any(|command| {
+        let precedes_name =
+            |word: &&str| word.starts_with('-') || OPENERS.contains(word) || is_assignment(word);
+        let words: Vec<_> = command.split_whitespace().skip_while(precedes_name).collect();
+        possible_names(&words).iter().any(|name| programs.contains(&unquoted_name(name)))
+    })
+}
+
+/// The words that may name the command to run. Each wrapper has options of its own, so any of its words may.
+fn possible_names<'a>(words: &'a [&'a str]) -> &'a [&'a str] {
+    match words.first() {
+        Some(first) if !WRAPPERS.contains(&unquoted_name(first)) => &words[..1],
+        _ => words,
+    }
+}
+
+fn unquoted_name(word: &str) -> &str {
+    file_name(word.trim_matches(['\'', '"', '\\']))
 }
 
 fn file_name(word: &str) -> &str {

@@ -65,26 +65,24 @@ pub(super) struct Scanner<'a> {
     pub background: Vec<Range<usize>>,
     /// The start of the background command or process substitution that `$!` stands for.
     pub last_started: Option<usize>,
+    /// Whether any command so far runs `wait`.
+    waits: bool,
+    /// A script that sends signals needs the ids of its own background commands, so those must get no subshell.
+    sends_signals: bool,
     depth: usize,
 }
 
 pub fn scan(script: &str, is_bash: bool) -> Option<Structure> {
-    let mut scanner = Scanner {
-        text: script,
-        at: 0,
-        is_bash,
-        found: Structure::default(),
-        here_documents: Vec::new(),
-        file_writers: 0,
-        writing_functions: Vec::new(),
-        background: Vec::new(),
-        last_started: None,
-        depth: 0,
-    };
+    let mut scanner = Scanner::new(script, is_bash);
     scanner.list()?;
+    if scanner.sends_signals {
+        // A `kill` also affects every `wait` before it, so the scan starts again with that knowledge.
+        scanner = Scanner { sends_signals: true, ..Scanner::new(script, is_bash) };
+        scanner.list()?;
+    }
     // The task waits for a background command that adds to its output, so its failure counts too. Any other may be
     // a helper that is meant to outlast the script, which a subshell around it would hold up.
-    if !script.contains("wait") && !signals_processes(script) {
+    if !scanner.waits && !scanner.sends_signals {
         scanner.background.retain(|command| adds_to_output(&script[command.clone()]));
         scanner.found.unheard.append(&mut scanner.background);
     }
@@ -92,11 +90,6 @@ pub fn scan(script: &str, is_bash: bool) -> Option<Structure> {
         return None;
     }
     Some(scanner.found)
-}
-
-/// A script that sends signals needs the ids of its own background commands, so those must get no subshell.
-fn signals_processes(script: &str) -> bool {
-    script.contains("kill") || script.contains("disown")
 }
 
 fn adds_to_output(command: &str) -> bool {
@@ -108,6 +101,23 @@ pub(super) fn ends_word(character: char) -> bool {
 }
 
 impl<'a> Scanner<'a> {
+    fn new(script: &'a str, is_bash: bool) -> Self {
+        Self {
+            text: script,
+            at: 0,
+            is_bash,
+            found: Structure::default(),
+            here_documents: Vec::new(),
+            file_writers: 0,
+            writing_functions: Vec::new(),
+            background: Vec::new(),
+            last_started: None,
+            waits: false,
+            sends_signals: false,
+            depth: 0,
+        }
+    }
+
     pub fn rest(&self) -> &'a str {
         &self.text[self.at..]
     }
@@ -313,7 +323,9 @@ impl<'a> Scanner<'a> {
         if !redirects_in_shell && self.last_started.is_some_and(|started| started > start) {
             self.last_started = None;
         }
-        if words == ["wait"] && !signals_processes(self.text) {
+        self.waits |= commands::waits(&words);
+        self.sends_signals |= commands::sends_signals(&words);
+        if words == ["wait"] && !self.sends_signals {
             self.found.unheard.append(&mut self.background);
         }
         if matches!(name, "[" | "test") {
@@ -421,6 +433,45 @@ mod tests {
             "awk '$1 > 2' | h",
         ] {
             assert!(!writes(script), "{script}");
+        }
+    }
+
+    fn checks_background_command(rest: &str) -> bool {
+        let found = scan(&format!("false & {rest}"), true).unwrap();
+        found.unheard.contains(&(0.."false ".len()))
+    }
+
+    #[test]
+    fn a_mere_mention_of_kill_or_wait_leaves_background_commands_checked() {
+        for rest in [
+            "grep skill f",
+            "grep kill f; wait",
+            "true # await the result",
+            "echo wait disown",
+            "./kill-list >waiting",
+            "cat <<E\nkill\nE",
+            "timeout --kill-after=1 5 a",
+            "trap 'echo please wait' EXIT",
+        ] {
+            assert!(checks_background_command(rest), "{rest}");
+        }
+    }
+
+    #[test]
+    fn a_script_that_kills_or_waits_by_id_is_left_its_background_commands() {
+        for rest in [
+            "kill %1",
+            "wait; /bin/kill 1",
+            "disown",
+            "wait -n",
+            "A=1 pkill a",
+            "jobs -p | xargs -r kill",
+            "f() { kill 0; }",
+            "trap 'kill $(jobs -p)' EXIT",
+            "trap -- 'for p in $all; do kill $p; done' EXIT",
+            "sudo sh -c \"a && kill $p\"",
+        ] {
+            assert!(!checks_background_command(rest), "{rest}");
         }
     }
 
