@@ -10,7 +10,7 @@ use launcher_config::yaml::Document;
 use launcher_config::{Config, options};
 use launcher_jobfile::{JobDefinition, ProgramFiles};
 use launcher_model::{Problem, Program, text};
-use launcher_program::{Connection, Receiver, Setback, check_platform, find_libraries, outline};
+use launcher_program::{Connection, ConnectionError, Receiver, check_platform, find_libraries, outline};
 use launcher_protocol::{Message, Request, unexpected};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
@@ -19,17 +19,18 @@ use crate::arguments::JobCall;
 
 const EXECUTABLE: &str = "executable";
 
-/// Dropping it kills the process.
+/// The process that runs the program's `main` on the client. Dropping this kills it.
 pub struct Main<'a> {
     call: &'a JobCall,
     child: Child,
     connection: Connection,
-    /// `Some` once the program has been greeted.
-    entry: Option<Option<String>>,
+    is_greeted: bool,
+    /// The entry point that the greeting chose, if the program names any.
+    entry: Option<String>,
     files: ProgramFiles,
     /// Whether workers run the very file that the client does.
     is_one_build: bool,
-    /// Holds what the program hands over.
+    /// This folder holds a copy of the executable, and the values and records that the program hands over.
     folder: TempDir,
 }
 
@@ -55,29 +56,36 @@ impl<'a> Main<'a> {
             command.stdout(io::stderr());
         }
         find_libraries(&mut command, Path::new(""), &call.dependencies)?;
-        let mut start = || {
-            // A new build of the file must not become the workers of a later job.
-            let folder = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
-            std::fs::copy(&executable, folder.path().join(EXECUTABLE))?;
-            Ok((folder, Connection::attach(&mut command)?, command.spawn()?))
-        };
-        let (folder, connection, child) = start().map_err(|error: io::Error| {
+        let cannot_start = |error: io::Error| {
             let hint = match error.kind() {
                 ErrorKind::NotFound => "its loader or interpreter is missing here; build it for this system",
                 _ => "check its permissions, and that $TMPDIR can be written",
             };
             Problem::new(format!("cannot start {}: {error}", file.display())).hint(hint)
-        })?;
+        };
+        let folder = copy_to_private_folder(&executable).map_err(cannot_start)?;
+        let connection = Connection::attach(&mut command).map_err(cannot_start)?;
+        let child = command.spawn().map_err(cannot_start)?;
         let files = ProgramFiles { executable: folder.path().join(EXECUTABLE), ..ProgramFiles::default() };
-        Ok(Self { call, child, connection, entry: None, files, is_one_build: executable == file, folder })
+        Ok(Self {
+            call,
+            child,
+            connection,
+            is_greeted: false,
+            entry: None,
+            files,
+            is_one_build: executable == file,
+            folder,
+        })
     }
 
     /// Lets `main` run until it asks for a job or ends.
     pub async fn next(&mut self) -> Result<Next, Problem> {
-        let Self { call, child, connection, entry, files, folder, .. } = self;
+        let Self { call, child, connection, is_greeted, entry, files, folder, .. } = self;
         let listen = async {
-            if entry.is_none() {
-                *entry = Some(connection.greet(call.entry.as_deref(), None).await?);
+            if !*is_greeted {
+                *entry = connection.greet(call.entry.as_deref(), None).await?;
+                *is_greeted = true;
             }
             next_request(connection, files, folder.path()).await
         };
@@ -92,12 +100,11 @@ impl<'a> Main<'a> {
         };
         match heard {
             Ok(request) => Ok(Next::Request(request)),
-            Err(Setback::Refused(problem)) => Err(problem),
-            Err(Setback::Gone) => child
-                .wait()
-                .await
-                .map(Next::Exit)
-                .map_err(|error| Problem::new(format!("lost the program: {error}"))),
+            Err(ConnectionError::Fatal(problem)) => Err(problem),
+            Err(ConnectionError::Closed) => match child.wait().await {
+                Ok(status) => Ok(Next::Exit(status)),
+                Err(error) => Err(Problem::new(format!("lost the program: {error}"))),
+            },
         }
     }
 
@@ -105,7 +112,7 @@ impl<'a> Main<'a> {
         let program = Program {
             file_name: self.call.file().file_name().unwrap_or_default().to_string_lossy().into_owned(),
             arguments: self.call.arguments().to_vec(),
-            entry: self.entry.clone().flatten(),
+            entry: self.entry.clone(),
             request: request.id,
             outline: outline(request, self.is_one_build),
             counters: request.counters.clone(),
@@ -114,7 +121,7 @@ impl<'a> Main<'a> {
         JobDefinition::of_program(&Document::of_field("job", &request.job)?, program, self.files.clone())
     }
 
-    /// If the program has gone, [`next`](Self::next) tells.
+    /// Sends `data` and then `message`. If the program has ended, the next call of [`next`](Self::next) says so.
     pub async fn reply(&self, mut data: impl Read + Send + 'static, message: Message) {
         let sent = self
             .connection
@@ -127,25 +134,35 @@ impl<'a> Main<'a> {
     pub fn ended_without_job(&self, status: ExitStatus) -> Problem {
         let file = self.call.file().display();
         let problem = Problem::new(format!("{file} {} and never executed a job", describe(status)));
-        match self.entry {
-            None => problem.hint("a program must be built on the SDK, and call `launcher_sdk::run`"),
-            Some(_) if status.success() => {
-                problem.hint("call `execute` after `write`, or `collect`, `count` or `print`")
-            }
-            Some(_) => problem,
+        if !self.is_greeted {
+            problem.hint("a program must be built on the SDK, and call `launcher_sdk::run`")
+        } else if status.success() {
+            problem.hint("call `execute` after `write`, or `collect`, `count` or `print`")
+        } else {
+            problem
         }
     }
 }
 
 pub fn describe(status: ExitStatus) -> String {
-    status.code().map_or_else(|| format!("was killed ({status})"), |code| format!("exited with code {code}"))
+    match status.code() {
+        Some(code) => format!("exited with code {code}"),
+        None => format!("was killed ({status})"),
+    }
+}
+
+/// Workers run a copy, so that rebuilding the file while `main` runs does not change the workers of a later job.
+fn copy_to_private_folder(executable: &Path) -> io::Result<TempDir> {
+    let folder = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
+    std::fs::copy(executable, folder.path().join(EXECUTABLE))?;
+    Ok(folder)
 }
 
 async fn next_request(
     connection: &Connection,
     files: &mut ProgramFiles,
     folder: &Path,
-) -> Result<Request, Setback> {
+) -> Result<Request, ConnectionError> {
     loop {
         let serial = files.values.len() + files.records.len();
         let (id, kept) = match connection.receive(Receiver::message).await? {
@@ -167,7 +184,7 @@ fn check_executable(file: &Path) -> Result<(), Problem> {
     let name = text::head(&file.to_string_lossy(), 300);
     let choices = "name a `.yaml` or `.yml` file, or a program built on the SDK";
     match file.metadata() {
-        Ok(facts) if facts.is_file() && facts.permissions().mode() & 0o100 != 0 => Ok(()),
+        Ok(metadata) if metadata.is_file() && metadata.permissions().mode() & 0o100 != 0 => Ok(()),
         Ok(_) => {
             Err(Problem::new(format!("{name} is not a job file, and not an executable file")).hint(choices))
         }

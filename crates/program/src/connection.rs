@@ -1,3 +1,5 @@
+//! The socket between the launcher and a process of the user's program, and the handshake on it.
+
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
@@ -16,14 +18,14 @@ const DESCRIPTOR: i32 = 3;
 
 pub type Receiver = launcher_protocol::Receiver<Incoming>;
 
-/// The socket to a program. Work that may block is done on threads, which dropping it releases.
+/// The socket to a program. Work that may block runs on threads. Dropping the connection unblocks them.
 pub struct Connection {
     socket: AsyncFd<UnixStream>,
     sender: Arc<Mutex<Sender>>,
     receiver: Arc<Mutex<Receiver>>,
 }
 
-/// Each read says whether it waits, since `O_NONBLOCK` would hold for a sending thread too.
+/// The receiving half. Its flags say whether a read blocks, since `O_NONBLOCK` would affect a sending thread too.
 pub struct Incoming {
     socket: UnixStream,
     flags: RecvFlags,
@@ -35,24 +37,24 @@ impl Read for Incoming {
     }
 }
 
-/// Why a talk with a program broke off.
+/// Why the exchange with a program broke off.
 #[derive(Debug)]
-pub enum Setback {
-    /// How its process ended tells more.
-    Gone,
+pub enum ConnectionError {
+    /// The program has closed its end. The exit status of its process may say why.
+    Closed,
     /// Trying again would not help.
-    Refused(Problem),
+    Fatal(Problem),
 }
 
-impl From<io::Error> for Setback {
+impl From<io::Error> for ConnectionError {
     fn from(error: io::Error) -> Self {
         match error.kind() {
-            ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => Self::Gone,
-            ErrorKind::InvalidData => Self::Refused(
+            ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => Self::Closed,
+            ErrorKind::InvalidData => Self::Fatal(
                 Problem::new(format!("the program broke the launcher's protocol: {error}"))
                     .hint(format!("check its SDK, and that nothing else writes to descriptor {DESCRIPTOR}")),
             ),
-            _ => Self::Refused(Problem::new(format!("cannot exchange data with the program: {error}"))),
+            _ => Self::Fatal(Problem::new(format!("cannot exchange data with the program: {error}"))),
         }
     }
 }
@@ -97,7 +99,7 @@ impl Connection {
         self.send(move |sender| sender.socket().write_all(&bytes[sent..])).await
     }
 
-    /// Takes no thread, so `work` must be quick. It is called again each time that it has run out of bytes.
+    /// Receives on the caller's thread, so `work` must be quick. If it runs out of bytes, it is called again later.
     pub async fn receive_here<T>(
         &self,
         mut work: impl FnMut(&mut Receiver) -> io::Result<T>,
@@ -119,19 +121,25 @@ impl Connection {
         }
     }
 
-    /// What has arrived can still be read. Call it when the program ends, since its children may hold the socket.
+    /// Shuts the socket down, though what has arrived can still be read.
+    ///
+    /// Call this when the program ends, since its children may keep the socket open.
     pub fn close(&self) {
         _ = self.socket.get_ref().shutdown(Shutdown::Both);
     }
 
     /// Answers the program's `hello`. Returns the entry point: the one that is `wanted`, or else its first.
-    pub async fn greet(&self, wanted: Option<&str>, serve: Option<u32>) -> Result<Option<String>, Setback> {
-        let (protocol, sdk, entries) = match self.receive(Receiver::message).await? {
-            Message::Hello { protocol, sdk, entries } => (protocol, sdk, entries),
-            other => return Err(unexpected(&other).into()),
+    pub async fn greet(
+        &self,
+        wanted: Option<&str>,
+        serve: Option<u32>,
+    ) -> Result<Option<String>, ConnectionError> {
+        let message = self.receive(Receiver::message).await?;
+        let Message::Hello { protocol, sdk, entries } = message else {
+            return Err(unexpected(&message).into());
         };
-        let chosen = check_version(protocol, &sdk).and_then(|()| choose_entry(wanted, &entries));
-        let entry = chosen.map_err(Setback::Refused)?;
+        check_version(protocol, &sdk).map_err(ConnectionError::Fatal)?;
+        let entry = choose_entry(wanted, &entries).map_err(ConnectionError::Fatal)?;
         let start = Message::Start { entry: entry.clone(), serve };
         self.send(move |sender| sender.send(&start)).await?;
         Ok(entry)
@@ -165,12 +173,11 @@ fn check_version(protocol: u32, sdk: &str) -> Result<(), Problem> {
 }
 
 fn choose_entry(wanted: Option<&str>, entries: &[String]) -> Result<Option<String>, Problem> {
-    match wanted {
-        Some(wanted) if entries.iter().all(|entry| entry != wanted) => {
-            Err(Problem::new(format!("the program has no entry point `{wanted}`"))
-                .hint("it names none, so leave `-c` out")
-                .suggest(wanted, entries.iter().map(String::as_str)))
-        }
-        _ => Ok(wanted.or(entries.first().map(String::as_str)).map(str::to_owned)),
+    let Some(wanted) = wanted else { return Ok(entries.first().cloned()) };
+    if entries.iter().any(|entry| entry == wanted) {
+        return Ok(Some(wanted.to_owned()));
     }
+    Err(Problem::new(format!("the program has no entry point `{wanted}`"))
+        .hint("it names none, so leave `-c` out")
+        .suggest(wanted, entries.iter().map(String::as_str)))
 }

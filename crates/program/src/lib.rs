@@ -1,9 +1,9 @@
-//! The launcher's side of a user's program, as far as the client and the TaskManagers have it in common.
+//! Starting a user's program and talking to it. The client and the TaskManagers both use this.
 
 mod connection;
 mod outline;
 mod platform;
 
-pub use connection::{Connection, Receiver, Setback};
+pub use connection::{Connection, ConnectionError, Receiver};
 pub use outline::{first_difference, outline};
 pub use platform::{check_platform, find_libraries};

@@ -1,4 +1,4 @@
-//! Whether this machine can start a program.
+//! Checks that a program was built for this machine, and finds the shared libraries that were shipped with it.
 
 use std::collections::BTreeSet;
 use std::env::consts::ARCH;
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use launcher_model::Problem;
 use tokio::process::Command;
 
-/// ELF's numbers for processors, by Rust's names.
+/// These are ELF's machine numbers, each with Rust's name for the processor.
 const PROCESSORS: [(u16, &str); 8] = [
     (3, "x86"),
     (21, "powerpc64"),
@@ -21,11 +21,15 @@ const PROCESSORS: [(u16, &str); 8] = [
     (258, "loongarch64"),
 ];
 
-/// The system would hand a foreign binary to a shell, whose errors explain nothing.
+/// Refuses a binary for another platform. The system would hand it to a shell, whose errors explain nothing.
 pub fn check_platform(file: &Path) -> Result<(), Problem> {
     let mut start = [0; 20];
     let read = File::open(file).and_then(|mut file| file.read_exact(&mut start));
-    match read.ok().and_then(|()| platform_of(&start)) {
+    if read.is_err() {
+        // A short file may be a script, and starting an unreadable one gives an error of its own.
+        return Ok(());
+    }
+    match platform_of(&start) {
         Some(platform) if platform != format!("Linux on {ARCH}") => Err(Problem::new(format!(
             "the program is built for {platform}, and this machine is Linux on {ARCH}"
         ))
@@ -54,12 +58,9 @@ pub fn find_libraries(command: &mut Command, base: &Path, patterns: &[String]) -
     for pattern in patterns {
         for file in launcher_storage::list(base, pattern, |_| false)? {
             let name = file.path.file_name().unwrap_or_default().to_string_lossy();
-            if name.ends_with(".so") || name.contains(".so.") {
-                folders.extend(
-                    file.path
-                        .parent()
-                        .map(|folder| launcher_storage::normalize(&Path::new(".").join(folder))),
-                );
+            let is_library = name.ends_with(".so") || name.contains(".so.");
+            if is_library && let Some(folder) = file.path.parent() {
+                folders.insert(launcher_storage::normalize(&Path::new(".").join(folder)));
             }
         }
     }
