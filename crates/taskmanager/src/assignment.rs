@@ -1,4 +1,7 @@
+//! The job that a TaskManager works for: its plan, and what is derived from that once for all attempts.
+
 use std::io::Write;
+use std::path::Path;
 use std::sync::Arc;
 
 use launcher_model::{Command, Demand, JobSpec, Plan, Pool, StageId};
@@ -7,48 +10,46 @@ use launcher_runtime::process::own_binary;
 use launcher_shuffle::Layout;
 
 use crate::Runner;
-use crate::node::Node;
 use crate::shell::Shell;
+use crate::task_manager::TaskManager;
 
-/// The job, with all that is worked out once for its tasks.
 pub struct Assignment {
     pub order: proto::Assignment,
-    /// As it came, for a later JobManager.
+    /// The plan is also kept as it arrived, because a later JobManager may ask for it.
     pub plan_json: Vec<u8>,
     pub spec: JobSpec,
     pub plan: Plan,
     pub layouts: Vec<Layout>,
     pub demands: Vec<Demand>,
-
     pub shell: Shell,
     /// The runner of each stage.
     pub runners: Vec<Arc<dyn Runner>>,
 }
 
 impl Assignment {
-    /// Blocks.
+    /// Parses the plan and writes its scripts to disk, so it blocks.
     pub fn new(
-        node: &Node,
+        task_manager: &TaskManager,
         spec: JobSpec,
         order: proto::Assignment,
         plan_json: Vec<u8>,
     ) -> anyhow::Result<Self> {
         let plan: Plan = serde_json::from_slice(&plan_json)?;
         let shell = Shell::find();
-        let commands = plan.stages.iter().map(|stage| (node.script_file(&stage.name), &stage.command));
-        for (file, command) in commands.chain([(node.setup_script(), &plan.setup)]) {
-            // A shell reads its script as it goes, so one that may be running is left alone.
-            if let Some(Command::Script(script)) = command.as_ref().filter(|_| !file.exists()) {
-                // The session of a JobManager that has just been replaced may be writing it too.
-                let mut draft = tempfile::NamedTempFile::new_in(&node.host.work_folder)?;
-                draft.write_all(shell.wrap(script, &own_binary()?).as_bytes())?;
-                draft.persist(file)?;
-            }
+        let work_folder = &task_manager.host.work_folder;
+        for stage in &plan.stages {
+            write_script(
+                stage.command.as_ref(),
+                &shell,
+                &task_manager.script_file(&stage.name),
+                work_folder,
+            )?;
         }
+        write_script(plan.setup.as_ref(), &shell, &task_manager.setup_script(), work_folder)?;
         let demands = (0..plan.stages.len()).map(|stage| plan.demand_on(stage)).collect();
         let layouts = (0..plan.stages.len()).map(|stage| Layout::of(&plan, stage)).collect();
-
-        let runners = plan.stages.iter().map(|stage| node.runner_of(stage)).collect::<anyhow::Result<_>>()?;
+        let runners =
+            plan.stages.iter().map(|stage| task_manager.runner_of(stage)).collect::<anyhow::Result<_>>()?;
         Ok(Self { runners, order, plan_json, spec, plan, layouts, demands, shell })
     }
 
@@ -56,9 +57,28 @@ impl Assignment {
         &self.spec.settings.pools[self.plan.stages[stage].pool]
     }
 
-    /// What a task may buffer for a sort, and again for its output. The rest is its command's.
+    /// A task may buffer this much for a sort, and as much again for its output. Its command gets the rest.
     pub fn buffer_bytes(&self, stage: StageId) -> usize {
         let pool = self.pool_of(stage);
         (pool.memory / u64::from(pool.slots) / 8).clamp(1 << 20, 256 << 20) as usize
     }
+}
+
+/// Writes `command` to `file`, if it is a script.
+fn write_script(
+    command: Option<&Command>,
+    shell: &Shell,
+    file: &Path,
+    work_folder: &Path,
+) -> anyhow::Result<()> {
+    let Some(Command::Script(script)) = command else { return Ok(()) };
+    // A shell reads its script as it goes, so one that may be running is left alone.
+    if file.exists() {
+        return Ok(());
+    }
+    // The file appears by a rename, because the session of a replaced JobManager may be writing it too.
+    let mut draft = tempfile::NamedTempFile::new_in(work_folder)?;
+    draft.write_all(shell.wrap(script, &own_binary()?).as_bytes())?;
+    draft.persist(file)?;
+    Ok(())
 }

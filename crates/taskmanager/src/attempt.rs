@@ -31,7 +31,7 @@ use crate::Runner;
 use crate::assignment::Assignment;
 use crate::feed::Feed;
 use crate::meter::Meter;
-use crate::node::Node;
+use crate::task_manager::TaskManager;
 
 /// Each of these follows a task's name in a sentence, before the error.
 pub const READING: &str = "could not read its input";
@@ -46,33 +46,38 @@ pub struct Attempt {
     pub running: RunningAttempt,
     /// What the job's engine has told its runner about this attempt.
     pub runner_arguments: bytes::Bytes,
-    pub(crate) node: Arc<Node>,
-    pub(crate) job: Arc<Assignment>,
-    /// Where the outputs of each of the stage's inputs are.
+    pub(crate) task_manager: Arc<TaskManager>,
+    pub(crate) assignment: Arc<Assignment>,
+    /// For each of the stage's inputs, this says where the parent's outputs are.
     pub(crate) locations: Vec<Arc<proto::Locations>>,
     pub(crate) killed: CancellationToken,
     pub(crate) meter: Meter,
-    /// When it came, and then when it started.
+    /// While the attempt is queued, this is when it arrived. Afterwards it is when it started.
     pub(crate) since: Instant,
     pub(crate) first_process: OnceLock<Pid>,
-    /// Whether it got empty folders from the one before it in line.
+    /// Whether it has taken over the empty folders of the previous attempt in its slot.
     pub(crate) has_folders: bool,
     pub(crate) reads: ReadLog,
 }
 
 impl Attempt {
-    /// Returns whether it succeeded.
+    /// Runs the attempt and reports its outcome. Returns whether it succeeded.
     #[tracing::instrument(name = "task", level = "error", skip_all, fields(
-        job = %self.job.spec.id, stage = self.stage().name, task = self.running.task, attempt = self.running.number
+        job = %self.assignment.spec.id,
+        stage = self.stage().name,
+        task = self.running.task,
+        attempt = self.running.number
     ))]
     pub(crate) async fn run(&self) -> bool {
         tracing::debug!("started");
-        let RunningAttempt { attempt, stage, task, number, lineage } = self.running;
-        let produced = self.produce().await;
-        let (outcome, index) = match if self.killed.is_cancelled() { Err(Outcome::Aborted) } else { produced }
-        {
-            Ok(Produced { written: Written { index, checksum, shares }, counters, staged }) => (
-                Outcome::Succeeded(Box::new(Receipt {
+        let mut produced = self.produce().await;
+        if self.killed.is_cancelled() {
+            produced = Err(Outcome::Aborted);
+        }
+        let (outcome, index) = match produced {
+            Ok(Produced { written: Written { index, checksum, shares }, counters, staged }) => {
+                let RunningAttempt { attempt, stage, task, number, lineage } = self.running;
+                let receipt = Box::new(Receipt {
                     stage,
                     task,
                     attempt,
@@ -84,36 +89,38 @@ impl Attempt {
                     usage: self.meter.lock().usage,
                     reads: self.reads.reads(),
                     staged,
-                })),
-                Some(index),
-            ),
+                });
+                (Outcome::Succeeded(receipt), Some(index))
+            }
             Err(mut outcome) => {
                 block_in_place(|| Output::discard(self));
                 if let Outcome::Failed(error) = &mut outcome {
-                    // A cause can quote a record.
-                    error.cause =
-                        String::from_utf8_lossy(&self.secrets().mask(error.cause.clone().into())).into();
+                    // A cause can quote a record, which may hold a secret.
+                    let masked = self.secrets().mask(error.cause.clone().into());
+                    error.cause = String::from_utf8_lossy(&masked).into();
                     tracing::warn!(cause = error.cause, "failed");
                 }
                 (outcome, None)
             }
         };
         tracing::debug!("ended");
-        let (has_succeeded, ran_ns) = (index.is_some(), self.since.elapsed().as_nanos() as u64);
-        self.node.finish(proto::Progress { ran_ns, ..self.meter.progress(attempt) }, outcome, index).await;
+        let has_succeeded = index.is_some();
+        let ran_ns = self.since.elapsed().as_nanos() as u64;
+        let progress = proto::Progress { ran_ns, ..self.meter.progress(self.running.attempt) };
+        self.task_manager.finish(progress, outcome, index).await;
         has_succeeded
     }
 
     pub fn plan(&self) -> &Plan {
-        &self.job.plan
+        &self.assignment.plan
     }
 
     pub fn stage(&self) -> &Stage {
-        &self.job.plan.stages[self.running.stage]
+        &self.assignment.plan.stages[self.running.stage]
     }
 
     pub fn pool(&self) -> &Pool {
-        self.job.pool_of(self.running.stage)
+        self.assignment.pool_of(self.running.stage)
     }
 
     pub(crate) fn slots(&self) -> u32 {
@@ -121,16 +128,16 @@ impl Attempt {
     }
 
     pub fn host(&self) -> &TaskManagerHost {
-        &self.node.host
+        &self.task_manager.host
     }
 
     /// The host and port at which the job's other processes reach this TaskManager.
     pub fn own_address(&self) -> &str {
-        &self.job.order.address
+        &self.assignment.order.address
     }
 
     pub fn unpacked_bundle(&self) -> PathBuf {
-        self.node.unpacked_folder()
+        self.task_manager.unpacked_folder()
     }
 
     /// A process with the variables that all of a job's processes get.
@@ -139,20 +146,20 @@ impl Attempt {
         for name in OCCASIONAL_VARIABLES {
             process.env_remove(name);
         }
-        process.current_dir(work_folder).envs(&self.job.plan.params);
-        process.env("PWD", work_folder).env("LAUNCHER_JOB_ID", self.job.spec.id.as_str());
-        if self.job.plan.setup.is_some() {
-            process.env("LAUNCHER_SETUP", self.node.setup_folder());
+        process.current_dir(work_folder).envs(&self.assignment.plan.params);
+        process.env("PWD", work_folder).env("LAUNCHER_JOB_ID", self.assignment.spec.id.as_str());
+        if self.assignment.plan.setup.is_some() {
+            process.env("LAUNCHER_SETUP", self.task_manager.setup_folder());
         }
         process
     }
 
-    /// What few attempts do is boxed, since all pay for the size of this future.
+    /// The rare steps are boxed, because every attempt pays for the size of this future.
     async fn produce(&self) -> Result<Produced, Outcome> {
         if self.killed.is_cancelled() {
             return Err(Outcome::Aborted);
         }
-        if !self.node.secrets.initialized() {
+        if !self.task_manager.secrets.initialized() {
             Box::pin(self.await_secrets()).await?;
         }
         let checkpoint = self.checkpoint();
@@ -161,74 +168,77 @@ impl Attempt {
         {
             return Ok(produced);
         }
-        let runner = &*self.job.runners[self.running.stage];
+        let runner = &*self.assignment.runners[self.running.stage];
         runner.prepare(self).await?;
-        let over = self.killed.child_token();
-        within("timeout", self.stage().timeout, &over, pin!(self.work(runner, checkpoint.as_ref(), &over)))
-            .await
+        let cancel = self.killed.child_token();
+        let work = pin!(self.work(runner, checkpoint.as_ref(), &cancel));
+        with_timeout("timeout", self.stage().timeout, &cancel, work).await
     }
 
-    /// Returns soon after `over` is cancelled, with none of its processes left.
+    /// Returns soon after `cancel` is cancelled, with none of its processes left.
     async fn work(
         &self,
         runner: &dyn Runner,
         checkpoint: Option<&Checkpoint>,
-        over: &CancellationToken,
+        cancel: &CancellationToken,
     ) -> Result<Produced, Outcome> {
-        let (input, output) = match self.open_input_and_output(checkpoint, over).await {
+        let (input, output) = match self.open_input_and_output(checkpoint, cancel).await {
             Ok(opened) => opened,
             Err(outcome) => {
                 runner.abandon(self);
                 return Err(outcome);
             }
         };
-        let output = runner.run(self, input, output, over).await?;
-        output.finish(self, over).map_err(self.failed(STORING))
+        let output = runner.run(self, input, output, cancel).await?;
+        output.finish(self, cancel).map_err(self.failed(STORING))
     }
 
     async fn open_input_and_output(
         &self,
         checkpoint: Option<&Checkpoint>,
-        over: &CancellationToken,
+        cancel: &CancellationToken,
     ) -> Result<(Feed, Output), Outcome> {
-        let (input, bounds) = self.gather_inputs(over).await?;
+        let (input, bounds) = self.gather_inputs(cancel).await?;
         self.meter.lock().preparing = self.since.elapsed();
-        let recording = checkpoint.map(|checkpoint| block_in_place(|| checkpoint.record())).transpose();
-        Ok((input, Output::new(self, bounds, recording.map_err(self.failed(STORING))?)))
+        let recording = match checkpoint {
+            Some(checkpoint) => Some(block_in_place(|| checkpoint.record()).map_err(self.failed(STORING))?),
+            None => None,
+        };
+        Ok((input, Output::new(self, bounds, recording)))
     }
 
     /// Turns an error into the attempt's failure. `what` follows the task's name in a sentence.
     pub fn failed(&self, what: &str) -> impl Fn(io::Error) -> Outcome {
-        move |error| self.node.failure(what, &error)
+        move |error| self.task_manager.failure(what, &error)
     }
 
     pub async fn log(&self, lines: Vec<String>) {
         if !lines.is_empty() {
-            self.node
-                .report(report::Kind::Log(proto::Log { attempt: Some(self.running.into()), lines }))
-                .await;
+            let log = proto::Log { attempt: Some(self.running.into()), lines };
+            self.task_manager.report(report::Kind::Log(log)).await;
         }
     }
 }
 
-/// Past the limit, which users know as `name`, `work` is stopped by way of `over`.
-pub(crate) async fn within<T>(
-    name: &str,
+/// Runs `work`. Past the limit, it triggers `cancel`, waits for `work` to stop, and fails with the `option`'s name.
+pub(crate) async fn with_timeout<T>(
+    option: &str,
     limit: Option<Duration>,
-    over: &CancellationToken,
+    cancel: &CancellationToken,
     mut work: Pin<&mut impl Future<Output = Result<T, Outcome>>>,
 ) -> Result<T, Outcome> {
-    let _release_threads = over.clone().drop_guard();
+    let _release_threads = cancel.clone().drop_guard();
     let Some(limit) = limit else { return work.await };
     if let Ok(result) = tokio::time::timeout(limit, &mut work).await {
         return result;
     }
-    over.cancel();
+    cancel.cancel();
     let stopped = if let Err(Outcome::Failed(error)) = work.await { error } else { TaskError::default() };
-    let cause = format!("ran past its `{name}` of {}", text::duration(limit));
+    let cause = format!("ran past its `{option}` of {}", text::duration(limit));
     Err(Outcome::Failed(TaskError { cause, exit_code: None, ..stopped }))
 }
 
+/// Treats a blocking task that panicked as one that failed.
 fn joined<T>(result: Result<io::Result<T>, tokio::task::JoinError>) -> io::Result<T> {
     result?
 }

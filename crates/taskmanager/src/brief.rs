@@ -2,7 +2,7 @@
 
 use launcher_runtime::blocking::block_in_place;
 
-/// An input or output up to this size is brief. Any pipe holds as much.
+/// An input or output up to this size is brief. It fits in any pipe, so writing it there never blocks.
 pub const BYTES: usize = 4 << 10;
 
 pub fn blocking_unless<T>(is_brief: bool, work: impl FnOnce() -> T) -> T {

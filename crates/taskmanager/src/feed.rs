@@ -1,3 +1,5 @@
+//! A task's input records, and how they are sorted and combined on their way to it.
+
 use std::io::{self, BufRead, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 
@@ -7,7 +9,7 @@ use launcher_storage::TaskInput;
 use tokio_util::sync::CancellationToken;
 
 use crate::brief;
-use crate::meter::{Intake, Meter};
+use crate::meter::{Meter, MeteredInput};
 
 const BUFFER_BYTES: usize = 1 << 16;
 
@@ -20,8 +22,9 @@ pub struct Feed {
     /// Each parent's records, with the `combine` that is left to finish on them.
     pub parents: Vec<(Vec<Segment>, Option<Combine>)>,
     pub sorted: bool,
-    /// Where sorts spill, and their memory together.
+    /// Sorts spill to this folder.
     pub folder: PathBuf,
+    /// The feed's sorts may together use this many bytes of memory.
     pub budget: usize,
     pub meter: Meter,
 }
@@ -37,7 +40,7 @@ impl Feed {
         }
     }
 
-    /// All of it, if it is brief and at hand.
+    /// Returns the whole input, if it is brief and already in memory.
     pub fn brief(&self) -> Option<&[u8]> {
         let is_at_hand = self.splits.is_empty()
             && self.parents.iter().all(|(segments, _)| segments.is_empty())
@@ -45,36 +48,39 @@ impl Feed {
         (is_at_hand && self.lines.len() <= brief::BYTES).then_some(&self.lines)
     }
 
-    /// Blocks, until it is done or `over` is cancelled.
-    pub fn write_to(mut self, output: impl Write, over: &CancellationToken) -> io::Result<()> {
-        let mut output = Until { output, over };
+    /// Writes all records. It blocks until that is done or `cancel` is cancelled.
+    pub fn write_to(mut self, output: impl Write, cancel: &CancellationToken) -> io::Result<()> {
+        let mut output = CancellableWriter { output, cancel };
         let header = self.splits.repeated_header()?;
         output.write_all(&header)?;
         let combined = self.parents.iter().filter(|(_, combine)| combine.is_some()).count();
-        // Totals come in order as it is.
+        // Combining sorts by key, so the totals of a single parent need no second sort.
         let is_in_order =
             combined == 1 && self.parents.len() == 1 && self.lines.is_empty() && self.splits.is_empty();
         if !self.sorted || is_in_order {
-            return self.copy_to(&header, &mut output, over);
+            return self.copy_to(&header, &mut output, cancel);
         }
-        self.budget /= 1 + combined.min(1);
-        let mut sorter = Until { output: Sorter::new(&self.folder, self.budget), over };
+        if combined > 0 {
+            // The sort for `combine` runs at the same time as this one.
+            self.budget /= 2;
+        }
+        let mut sorter = CancellableWriter { output: Sorter::new(&self.folder, self.budget), cancel };
         let meter = self.meter.clone();
-        self.copy_to(&header, &mut sorter, over)?;
+        self.copy_to(&header, &mut sorter, cancel)?;
         finish_sort(sorter.output, output, &meter)
     }
 
-    fn copy_to(self, header: &[u8], output: &mut dyn Write, over: &CancellationToken) -> io::Result<()> {
+    fn copy_to(self, header: &[u8], output: &mut dyn Write, cancel: &CancellationToken) -> io::Result<()> {
         output.write_all(&self.lines)?;
         let meter = &self.meter;
-        self.splits.copy_lines(header, &mut Intake { output, meter })?;
+        self.splits.copy_lines(header, &mut MeteredInput { output, meter })?;
         for (segments, combine) in self.parents {
             let Some(combine) = combine else {
-                copy_segments(segments, &mut Intake { output, meter })?;
+                copy_segments(segments, &mut MeteredInput { output, meter })?;
                 continue;
             };
-            let mut sorter = Until { output: Sorter::new(&self.folder, self.budget), over };
-            copy_segments(segments, &mut Intake { output: &mut sorter, meter })?;
+            let mut sorter = CancellableWriter { output: Sorter::new(&self.folder, self.budget), cancel };
+            copy_segments(segments, &mut MeteredInput { output: &mut sorter, meter })?;
             let mut totals = Totals::new(combine, BufWriter::with_capacity(BUFFER_BYTES, &mut *output));
             finish_sort(sorter.output, &mut totals, meter)?;
             totals.finish()?;
@@ -84,7 +90,7 @@ impl Feed {
 }
 
 fn finish_sort(sorter: Sorter, output: impl Write, meter: &Meter) -> io::Result<()> {
-    // First, since the attempt may end as soon as its command has the last record.
+    // The spill is counted first, since the attempt may end as soon as its command has the last record.
     meter.lock().usage.bytes_spilled += sorter.bytes_to_spill();
     sorter.finish(output)
 }
@@ -99,15 +105,15 @@ fn copy_segments(segments: Vec<Segment>, output: &mut dyn Write) -> io::Result<(
     Ok(())
 }
 
-/// A writer that acts like a closed pipe once the attempt is over.
-pub struct Until<'a, W> {
+/// A writer that acts like a closed pipe once `cancel` is cancelled.
+pub struct CancellableWriter<'a, W> {
     pub output: W,
-    pub over: &'a CancellationToken,
+    pub cancel: &'a CancellationToken,
 }
 
-impl<W: Write> Write for Until<'_, W> {
+impl<W: Write> Write for CancellableWriter<'_, W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.over.is_cancelled() { Err(ErrorKind::BrokenPipe.into()) } else { self.output.write(bytes) }
+        if self.cancel.is_cancelled() { Err(ErrorKind::BrokenPipe.into()) } else { self.output.write(bytes) }
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -14,15 +14,15 @@ use launcher_shuffle::{Data, Segment};
 use tokio::io::{AsyncWriteExt, BufWriter};
 use tonic::{Code, Status};
 
-use crate::node::Node;
+use crate::task_manager::TaskManager;
 
 const PEERS_AT_ONCE: usize = 4;
-/// A short cut in the network should not cost a stage attempt.
+/// A fetch is retried, because a short network outage should not make the parent stage run again.
 const RETRY_PAUSES: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
 
 pub struct Fetch<'a> {
-    pub node: &'a Node,
+    pub task_manager: &'a TaskManager,
     pub own_address: &'a str,
     pub locations: &'a proto::Locations,
     /// For each of the stage's outputs, the block to take.
@@ -31,13 +31,16 @@ pub struct Fetch<'a> {
 }
 
 enum FetchError {
-    /// With the number of outputs that had arrived.
-    Peer(usize, Status),
+    /// `arrived` outputs were complete when the peer failed.
+    Peer {
+        arrived: usize,
+        status: Status,
+    },
     Disk(std::io::Error),
 }
 
 impl Fetch<'_> {
-    /// The segments of each of these outputs, wherever they came from and whenever.
+    /// Returns the segments of each of these outputs, in the order of the outputs and not of their arrival.
     pub async fn run(&self, outputs: Range<usize>) -> Result<Vec<Vec<Segment>>, Outcome> {
         let mut tasks_by_peer = vec![Vec::new(); self.locations.addresses.len()];
         for task in outputs.clone() {
@@ -63,35 +66,29 @@ impl Fetch<'_> {
         if address == self.own_address {
             let mut segments = Vec::new();
             for task in tasks {
-                let own = self.node.segments(AttemptId(self.locations.outputs[task]), self.blocks[task]);
-                segments.extend(
-                    own.map_err(|cause| failed(task, cause))?.into_iter().map(|segment| (task, segment)),
-                );
+                let own =
+                    self.task_manager.segments(AttemptId(self.locations.outputs[task]), self.blocks[task]);
+                let own = own.map_err(|cause| failed(task, cause))?;
+                segments.extend(own.into_iter().map(|segment| (task, segment)));
             }
             return Ok(segments);
         }
-        let file: Arc<Path> = self
-            .folder
-            .join(format!("fetched-{}-{}-{peer}", self.locations.stage, self.blocks[tasks[0]]))
-            .into();
+        let name = format!("fetched-{}-{}-{peer}", self.locations.stage, self.blocks[tasks[0]]);
+        let file: Arc<Path> = self.folder.join(name).into();
         let mut pauses = RETRY_PAUSES.into_iter();
         loop {
             match self.download(address, &tasks, &file).await {
                 Ok(segments) => return Ok(segments),
                 Err(FetchError::Disk(error)) => {
-                    return Err(self.node.failure("could not store its input", &error));
+                    return Err(self.task_manager.failure("could not store its input", &error));
                 }
-                Err(FetchError::Peer(arrived, status)) => {
-                    match pauses.next().filter(|_| status.code() != Code::NotFound) {
-                        Some(pause) => tokio::time::sleep(pause).await,
-                        None => {
-                            return Err(failed(
-                                tasks[arrived],
-                                format!("{address}: {}", launcher_rpc::describe(&status)),
-                            ));
-                        }
+                Err(FetchError::Peer { arrived, status }) => match pauses.next() {
+                    Some(pause) if status.code() != Code::NotFound => tokio::time::sleep(pause).await,
+                    _ => {
+                        let cause = format!("{address}: {}", launcher_rpc::describe(&status));
+                        return Err(failed(tasks[arrived], cause));
                     }
-                }
+                },
             }
         }
     }
@@ -105,34 +102,34 @@ impl Fetch<'_> {
         let outputs = tasks.iter().map(|&task| self.locations.outputs[task]).collect();
         let blocks = tasks.iter().map(|&task| self.blocks[task]).collect();
         let request = proto::FetchRequest { outputs, blocks, looks_for_secrets: false, decompressed: false };
-        let mut peer = self
-            .node
-            .peer(address)
-            .map_err(|error| FetchError::Peer(0, Status::internal(error.to_string())))?;
-        let mut chunks =
-            peer.fetch(request).await.map_err(|status| FetchError::Peer(0, status))?.into_inner();
+        let failed_at_once = |status| FetchError::Peer { arrived: 0, status };
+        let peer = self.task_manager.peer(address);
+        let mut peer = peer.map_err(|error| failed_at_once(Status::internal(error.to_string())))?;
+        let mut chunks = peer.fetch(request).await.map_err(failed_at_once)?.into_inner();
         tokio::fs::create_dir_all(self.folder).await.map_err(FetchError::Disk)?;
         let mut spool =
             BufWriter::with_capacity(1 << 18, tokio::fs::File::create(file).await.map_err(FetchError::Disk)?);
-        let (mut segments, mut end) = (Vec::new(), 0);
+        let mut segments = Vec::new();
+        let mut end = 0;
         for (arrived, &task) in tasks.iter().enumerate() {
             let offset = end;
             loop {
-                let chunk = chunks
-                    .message()
-                    .await
-                    .and_then(|chunk| chunk.ok_or_else(|| Status::aborted("it ended early")));
-                let chunk = chunk.map_err(|status| FetchError::Peer(arrived, status))?;
+                let chunk = match chunks.message().await {
+                    Ok(Some(chunk)) => chunk,
+                    Ok(None) => {
+                        return Err(FetchError::Peer { arrived, status: Status::aborted("it ended early") });
+                    }
+                    Err(status) => return Err(FetchError::Peer { arrived, status }),
+                };
                 spool.write_all(&chunk.data).await.map_err(FetchError::Disk)?;
                 end += chunk.data.len() as u64;
                 if chunk.ends_output {
                     break;
                 }
             }
-            segments.extend(
-                (end > offset)
-                    .then(|| (task, Segment { data: Data::File(file.clone()), offset, len: end - offset })),
-            );
+            if end > offset {
+                segments.push((task, Segment { data: Data::File(file.clone()), offset, len: end - offset }));
+            }
         }
         // Dropping an unfinished stream resets it, and many resets make a peer close the connection.
         _ = chunks.message().await;

@@ -4,12 +4,13 @@ use std::fs;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-/// `group`, and the group of every process that descends from one of its members.
-pub fn with_offspring(group: Pid) -> Vec<Pid> {
+/// Returns `group`, and the group of every process that descends from one of its members.
+pub fn with_descendants(group: Pid) -> Vec<Pid> {
     let mut others = all_processes();
-    let (mut groups, mut members) = (vec![group], Vec::new());
-    while let Some(found) = others.iter().position(|it| {
-        groups.contains(&it.group) || it.parent.is_some_and(|parent| members.contains(&parent))
+    let mut groups = vec![group];
+    let mut members = Vec::new();
+    while let Some(found) = others.iter().position(|other| {
+        groups.contains(&other.group) || other.parent.is_some_and(|parent| members.contains(&parent))
     }) {
         let process = others.swap_remove(found);
         members.push(process.id);
@@ -21,26 +22,28 @@ pub fn with_offspring(group: Pid) -> Vec<Pid> {
 }
 
 pub fn signal(groups: &[Pid], signal: Signal) {
-    groups.iter().for_each(|&group| _ = kill_process_group(group, signal));
+    for &group in groups {
+        _ = kill_process_group(group, signal);
+    }
 }
 
-pub struct Process {
+pub struct ProcessInfo {
     pub id: Pid,
     pub name: String,
     pub is_zombie: bool,
     pub group: Pid,
-    /// Both are `None` if they lie outside of this container.
+    /// The parent and the session are `None` if they lie outside of this container.
     parent: Option<Pid>,
     pub session: Option<Pid>,
 }
 
-pub fn all_processes() -> Vec<Process> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| look_up(entry.file_name().to_str()?.parse().ok()?)).collect()
+pub fn all_processes() -> Vec<ProcessInfo> {
+    let Ok(entries) = fs::read_dir("/proc") else { return Vec::new() };
+    entries.flatten().filter_map(|entry| look_up(entry.file_name().to_str()?.parse().ok()?)).collect()
 }
 
 /// Reads `id (name) state parent group session …`, where the name may hold anything.
-pub fn look_up(id: i32) -> Option<Process> {
+pub fn look_up(id: i32) -> Option<ProcessInfo> {
     let stat = fs::read(format!("/proc/{id}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
     let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
@@ -48,7 +51,7 @@ pub fn look_up(id: i32) -> Option<Process> {
         return None;
     };
     let pid = |text: &str| Pid::from_raw(text.parse().ok().filter(|&id| id > 0)?);
-    Some(Process {
+    Some(ProcessInfo {
         id: Pid::from_raw(id)?,
         name: name.to_owned(),
         is_zombie: state == "Z",

@@ -12,11 +12,10 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal};
 
-use crate::groups;
-use crate::process::PIPE_BYTES;
+use crate::{PIPE_BYTES, groups};
 
-/// Lets news gather, so that brief tasks do not wake the guardian twice each.
-const REST: Duration = Duration::from_millis(10);
+/// The guardian pauses between reads, so that it does not wake up twice for every brief task.
+const READ_PAUSE: Duration = Duration::from_millis(10);
 
 #[derive(Clone)]
 pub struct Guardian(Arc<PipeWriter>);
@@ -44,10 +43,14 @@ impl Guardian {
     }
 }
 
+/// The guardian's main loop. When its stdin closes, it kills the groups that are still watched.
 pub fn serve() {
     let mut watched = HashSet::new();
-    let (mut input, mut line) = (BufReader::with_capacity(PIPE_BYTES, io::stdin()), String::new());
-    while let Some(number) = input.read_line(&mut line).ok().and_then(|_| line.trim_end().parse::<i32>().ok())
+    let mut input = BufReader::with_capacity(PIPE_BYTES, io::stdin());
+    let mut line = String::new();
+    // At the end of the input the line stays empty, which is no number.
+    while input.read_line(&mut line).is_ok()
+        && let Ok(number) = line.trim_end().parse::<i32>()
     {
         if number > 0 {
             watched.insert(number);
@@ -56,10 +59,10 @@ pub fn serve() {
         }
         line.clear();
         if input.buffer().is_empty() {
-            std::thread::sleep(REST);
+            std::thread::sleep(READ_PAUSE);
         }
     }
     for group in watched.into_iter().filter_map(Pid::from_raw) {
-        groups::signal(&groups::with_offspring(group), Signal::KILL);
+        groups::signal(&groups::with_descendants(group), Signal::KILL);
     }
 }

@@ -12,7 +12,6 @@ pub mod guardian;
 mod leftovers;
 mod memory;
 mod meter;
-mod node;
 mod process;
 mod runner;
 mod secrets;
@@ -23,6 +22,7 @@ mod slots;
 mod stderr;
 mod stdout_tail;
 pub mod supervision;
+mod task_manager;
 
 use std::sync::Arc;
 
@@ -37,14 +37,17 @@ use launcher_runtime::process::role_command;
 pub use crate::attempt::{Attempt, Output, STARTING, link_files};
 pub use crate::feed::Feed;
 use crate::guardian::Guardian;
-use crate::node::Node;
 pub use crate::runner::Runner;
 use crate::service::Service;
 pub use crate::shell::reader_has_left;
+use crate::task_manager::TaskManager;
 
-/// Serves until `stop`, or until there has been no JobManager for too long. No task outlives it.
+/// A pipe holds this much by default on Linux.
+const PIPE_BYTES: usize = 1 << 16;
+
+/// Serves until `stop` completes, or until no JobManager has connected for too long. No task outlives this call.
 ///
-/// `runners` are asked before the built-in ones.
+/// `runners` take precedence over the built-in ones.
 pub async fn run(
     host: TaskManagerHost,
     listener: Listener,
@@ -54,16 +57,20 @@ pub async fn run(
     memory::return_large_buffers();
     let guardian = if host.needs_guardian { Some(Guardian::spawn(role_command("guardian")?)?) } else { None };
     runners.extend(runner::built_in());
-    let node = Arc::new(Node::new(host, guardian, runners).context("cannot make the work folder")?);
-    let TaskManagerHost { network, heartbeat_timeout, orphan_timeout, work_folder, .. } = &node.host;
-    let service = TaskManagerServer::new(Service(node.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let task_manager =
+        Arc::new(TaskManager::new(host, guardian, runners).context("cannot make the work folder")?);
+    let TaskManagerHost { network, heartbeat_timeout, orphan_timeout, work_folder, .. } = &task_manager.host;
+    let service =
+        TaskManagerServer::new(Service(task_manager.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let server = network.server(*heartbeat_timeout)?.serve_with_incoming(service, listener.connections);
     let result = tokio::select! {
         served = server => served.context("cannot serve"),
         () = stop => Ok(()),
-        () = node.orphaned() => Err(anyhow!("no JobManager has connected for {}", text::duration(*orphan_timeout))),
+        () = task_manager.orphaned() => {
+            Err(anyhow!("no JobManager has connected for {}", text::duration(*orphan_timeout)))
+        }
     };
-    node.shut_down().await;
+    task_manager.shut_down().await;
     _ = block_in_place(|| launcher_storage::remove_tree(work_folder));
     result
 }

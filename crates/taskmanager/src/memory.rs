@@ -1,4 +1,6 @@
-/// How many processes the kernel has killed for the memory of a cgroup, in either version of those.
+//! The TaskManager's memory: the kernel's count of out-of-memory kills, and the allocator's settings.
+
+/// Counts the processes that the kernel has killed for exceeding a cgroup's memory limit, under cgroup v2 or v1.
 pub fn kills(cgroup: &str) -> u64 {
     let counters = [
         format!("/sys/fs/cgroup{cgroup}/memory.events"),

@@ -1,3 +1,5 @@
+//! Counting the records and bytes of an attempt, for its heartbeats and its receipt.
+
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,33 +10,35 @@ use parking_lot::{Mutex, MutexGuard};
 
 /// Counts what goes through one attempt, from any of its threads.
 #[derive(Clone, Default)]
-pub struct Meter(Arc<Mutex<Reading>>);
+pub struct Meter(Arc<Mutex<Measurements>>);
 
 #[derive(Default)]
-pub struct Reading {
+pub struct Measurements {
     pub usage: Usage,
     pub preparing: Duration,
 }
 
 impl Meter {
-    pub fn lock(&self) -> MutexGuard<'_, Reading> {
+    pub fn lock(&self) -> MutexGuard<'_, Measurements> {
         self.0.lock()
     }
 
     pub fn count_input(&self, chunk: &[u8]) {
-        let (records, usage) = (line_ends(chunk), &mut self.lock().usage);
+        let records = line_ends(chunk);
+        let usage = &mut self.lock().usage;
         usage.records_in += records;
         usage.bytes_in += chunk.len() as u64;
     }
 
     pub fn count_output(&self, chunk: &[u8]) {
-        let (records, usage) = (line_ends(chunk), &mut self.lock().usage);
+        let records = line_ends(chunk);
+        let usage = &mut self.lock().usage;
         usage.records_out += records;
         usage.bytes_out += chunk.len() as u64;
     }
 
     pub fn progress(&self, attempt: AttemptId) -> proto::Progress {
-        let Reading { usage, preparing } = *self.lock();
+        let Measurements { usage, preparing } = *self.lock();
         proto::Progress {
             attempt: attempt.0,
             usage: Some(usage.into()),
@@ -49,16 +53,17 @@ fn line_ends(chunk: &[u8]) -> u64 {
 }
 
 /// Counts what is written to it as the attempt's input.
-pub struct Intake<'a> {
+pub struct MeteredInput<'a> {
     pub output: &'a mut dyn Write,
     pub meter: &'a Meter,
 }
 
-impl Write for Intake<'_> {
+impl Write for MeteredInput<'_> {
     fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
-        // First, since the attempt may end as soon as its command has the chunk.
+        // The chunk is counted first, since the attempt may end as soon as its command has the chunk.
         self.meter.count_input(chunk);
-        self.output.write_all(chunk).map(|()| chunk.len())
+        self.output.write_all(chunk)?;
+        Ok(chunk.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -9,11 +9,11 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 use tokio_util::sync::CancellationToken;
 
-use crate::groups;
 use crate::guardian::Guardian;
+use crate::{PIPE_BYTES, groups};
 
 const FIRST_READ_BYTES: usize = 512;
-pub const PIPE_BYTES: usize = 1 << 16;
+const EXIT_CHECK_INTERVAL: Duration = Duration::from_millis(10);
 
 /// The standard library forks unless this function is linked, and a static build drops it unless it is named.
 /// A fork copies the TaskManager's page tables, which takes longer than a brief command runs.
@@ -32,11 +32,13 @@ pub struct Process {
 }
 
 impl Process {
-    /// Takes the command, so that its ends of the pipes close.
+    /// This consumes the command, so that our copies of the child's pipe ends are closed.
     pub fn spawn(mut command: Command, guardian: Option<&Guardian>) -> io::Result<Self> {
         let child = command.process_group(0).spawn()?;
         let group = child.id().and_then(|id| Pid::from_raw(id as i32)).ok_or(io::ErrorKind::NotFound)?;
-        guardian.inspect(|guardian| guardian.watch(group));
+        if let Some(guardian) = guardian {
+            guardian.watch(group);
+        }
         Ok(Self { child, group, guardian: guardian.cloned() })
     }
 
@@ -55,20 +57,20 @@ impl Process {
     /// Kills what the command left in the background.
     pub fn kill_leftovers(&self) {
         if test_kill_process_group(self.group).is_ok() {
-            kill_and_reap(groups::with_offspring(self.group));
+            kill_and_reap(groups::with_descendants(self.group));
         }
     }
 
-    /// SIGTERM, and SIGKILL for what is left after `grace`.
+    /// Sends SIGTERM, and then SIGKILL to whatever is left after `grace`.
     pub async fn stop(&mut self, grace: Duration) {
-        let groups = groups::with_offspring(self.group);
+        let groups = groups::with_descendants(self.group);
         groups::signal(&groups, Signal::TERM);
         let all_gone = async {
             _ = self.child.wait().await;
             for &group in &groups {
                 while test_kill_process_group(group).is_ok() {
                     _ = waitpgid(group, WaitOptions::NOHANG);
-                    tokio::time::sleep(Duration::from_millis(10)).await;
+                    tokio::time::sleep(EXIT_CHECK_INTERVAL).await;
                 }
             }
         };
@@ -80,11 +82,14 @@ impl Process {
     }
 }
 
-/// As process 1 of a container, we inherit the groups' orphans.
+/// As process 1 of a container, the TaskManager inherits the groups' orphans, so it must reap them.
 fn kill_and_reap(groups: Vec<Pid>) {
     groups::signal(&groups, Signal::KILL);
-    let reap = |group| while waitpgid(group, WaitOptions::empty()).is_ok() {};
-    tokio::task::spawn_blocking(move || groups.into_iter().for_each(reap));
+    tokio::task::spawn_blocking(move || {
+        for group in groups {
+            while waitpgid(group, WaitOptions::empty()).is_ok() {}
+        }
+    });
 }
 
 impl Drop for Process {
@@ -92,7 +97,9 @@ impl Drop for Process {
         if self.child.id().is_some() {
             _ = kill_process_group(self.group, Signal::KILL);
         }
-        self.guardian.as_ref().inspect(|guardian| guardian.forget(self.group));
+        if let Some(guardian) = &self.guardian {
+            guardian.forget(self.group);
+        }
     }
 }
 

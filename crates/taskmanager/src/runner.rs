@@ -25,16 +25,16 @@ pub trait Runner: Send + Sync {
         Ok(())
     }
 
-    /// Turns the input into the output. Soon after `over` is cancelled it must return, with no process left.
+    /// Turns the input into the output. Soon after `cancel` is cancelled it must return, with no process left.
     async fn run(
         &self,
         attempt: &Attempt,
         input: Feed,
         output: Output,
-        over: &CancellationToken,
+        cancel: &CancellationToken,
     ) -> Result<Output, Outcome>;
 
-    /// This comes in place of `run` if a prepared attempt cannot get its input.
+    /// This is called in place of `run` if a prepared attempt cannot get its input.
     fn abandon(&self, _attempt: &Attempt) {}
 
     /// Answers a message from the job's engine. `work_folder` is the TaskManager's.

@@ -12,22 +12,23 @@ use launcher_storage::{Stores, at};
 use walkdir::WalkDir;
 
 /// A line of a longer secret with fewer letters and digits, such as a brace of JSON, gives nothing away.
-const TELLING_CHARACTERS: usize = 4;
-/// Unless it is this long, as a password of symbols is.
-const TELLING_BYTES: usize = 6;
+const REVEALING_CHARACTERS: usize = 4;
+/// A line of this length is masked all the same, since a password may consist of symbols.
+const REVEALING_BYTES: usize = 6;
 /// A shorter value under a name such as `USE_TOKEN` is a switch or a number.
 const SHORTEST_LIKELY_SECRET: usize = 6;
 
 #[derive(Default)]
 pub struct Secrets {
-    /// An error that lasts completes "task 0 of stage a …", and fails only a stage that needs the secret.
+    /// A permanent error is kept, so that it fails only a stage that needs the secret.
+    /// Its text completes "task 0 of stage a …".
     values: HashMap<(String, String), Result<Vec<u8>, String>>,
-    /// Matches line by line, because logs are cut into lines.
+    /// Secrets are matched line by line, because logs are cut into lines.
     matcher: Option<AhoCorasick>,
 }
 
 impl Secrets {
-    /// Blocks. An error is one that may pass.
+    /// Reads the secrets, and blocks meanwhile. It returns only errors that are worth a retry.
     pub fn load(
         stores: &Stores,
         folder: &Location,
@@ -39,19 +40,20 @@ impl Secrets {
         for (name, key) in plan.stages.iter().flat_map(Stage::secrets) {
             let value = read(stores, folder, name, key)?;
             match value.as_deref().map(<[u8]>::trim_ascii) {
-                Ok(secret) if secret.contains(&b'\n') => lines.extend(telling_lines(secret)),
+                Ok(secret) if secret.contains(&b'\n') => lines.extend(revealing_lines(secret)),
                 Ok(secret) if !secret.is_empty() => lines.push(secret.to_vec()),
                 _ => {}
             }
             values.insert((name.to_owned(), key.to_owned()), value);
         }
         for secret in given_by_options(from_options) {
-            lines.extend(telling_lines(&secret));
+            lines.extend(revealing_lines(&secret));
         }
-        let mut builder = AhoCorasick::builder();
-        let matcher =
-            (!lines.is_empty()).then(|| builder.match_kind(MatchKind::LeftmostLongest).build(lines));
-        Ok(Self { values, matcher: matcher.transpose().map_err(io::Error::other)? })
+        if lines.is_empty() {
+            return Ok(Self { values, matcher: None });
+        }
+        let matcher = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(lines);
+        Ok(Self { values, matcher: Some(matcher.map_err(io::Error::other)?) })
     }
 
     pub fn value(&self, name: &str, key: &str) -> Result<&OsStr, String> {
@@ -78,6 +80,7 @@ impl Secrets {
     }
 }
 
+/// The outer error is worth a retry, and the inner one is permanent.
 fn read(stores: &Stores, folder: &Location, name: &str, key: &str) -> io::Result<Result<Vec<u8>, String>> {
     let file = folder.join(name).join(key);
     let error = match stores.of(&file).read(&file) {
@@ -92,7 +95,7 @@ fn read(stores: &Stores, folder: &Location, name: &str, key: &str) -> io::Result
     Ok(Err(format!("needs the key `{key}` of the secret `{name}` ({error}); {remedy}")))
 }
 
-/// What this process cannot read, its tasks cannot print.
+/// Collects the secrets that options give to tasks. Unreadable ones are skipped, since tasks cannot print those either.
 fn given_by_options(sources: &OptionSecrets) -> Vec<Vec<u8>> {
     let variable = |name: &String| std::env::var_os(name).map(OsStringExt::into_vec);
     let mut secrets: Vec<_> = sources.variables.iter().filter_map(variable).collect();
@@ -105,10 +108,10 @@ fn given_by_options(sources: &OptionSecrets) -> Vec<Vec<u8>> {
     secrets
 }
 
-fn telling_lines(secret: &[u8]) -> Vec<Vec<u8>> {
-    let is_telling = |line: &&[u8]| {
+fn revealing_lines(secret: &[u8]) -> Vec<Vec<u8>> {
+    let is_revealing = |line: &&[u8]| {
         let characters = String::from_utf8_lossy(line).chars().filter(|c| c.is_alphanumeric()).count();
-        characters >= TELLING_CHARACTERS || line.len() >= TELLING_BYTES
+        characters >= REVEALING_CHARACTERS || line.len() >= REVEALING_BYTES
     };
-    secret.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(is_telling).map(Vec::from).collect()
+    secret.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(is_revealing).map(Vec::from).collect()
 }

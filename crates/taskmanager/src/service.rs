@@ -1,10 +1,12 @@
+//! The TaskManager's gRPC service, which JobManagers, other TaskManagers and clients call.
+
 use std::io::{self, Read};
+use std::path::Path;
 use std::sync::Arc;
 
 use futures::stream::{self, BoxStream, StreamExt};
 use launcher_model::AttemptId;
-use launcher_rpc::proto::task_manager_server::TaskManager;
-use launcher_rpc::proto::{self, Chunk, order};
+use launcher_rpc::proto::{self, Chunk, order, task_manager_server};
 use launcher_rpc::transfer::{self, CHUNK_BYTES};
 use launcher_runtime::blocking::block_in_place;
 use launcher_shuffle::{Segment, SegmentReader, read_segments};
@@ -12,16 +14,16 @@ use launcher_storage::bundle;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::brief::{self, blocking_unless};
-use crate::node::Node;
 use crate::session;
+use crate::task_manager::TaskManager;
 
-pub struct Service(pub Arc<Node>);
+pub struct Service(pub Arc<TaskManager>);
 
 type Reply<T> = Result<Response<T>, Status>;
 type Replies<T> = BoxStream<'static, Result<T, Status>>;
 
 #[tonic::async_trait]
-impl TaskManager for Service {
+impl task_manager_server::TaskManager for Service {
     type SessionStream = Replies<proto::Report>;
     type FetchStream = Replies<Chunk>;
     type GetBundleStream = Replies<Chunk>;
@@ -35,37 +37,26 @@ impl TaskManager for Service {
     }
 
     async fn fetch(&self, request: Request<proto::FetchRequest>) -> Reply<Self::FetchStream> {
-        let (node, proto::FetchRequest { outputs, blocks, looks_for_secrets, decompressed }) =
-            (self.0.clone(), request.into_inner());
+        let task_manager = self.0.clone();
+        let proto::FetchRequest { outputs, blocks, looks_for_secrets, decompressed } = request.into_inner();
         let chunks = outputs.into_iter().zip(blocks).flat_map(move |(output, block)| {
-            let searched = looks_for_secrets.then(|| node.clone());
-            let segments = node.segments(AttemptId(output), block).map_err(Status::not_found);
-            let mut block = Some(segments.map(|segments| Block::new(segments, decompressed, searched)));
-            std::iter::from_fn(move || {
-                let read = block.take()?.and_then(|mut rest| Ok((rest.next_chunk()?, rest)));
-                Some(read.map(|(chunk, rest)| {
-                    block = (!chunk.ends_output).then_some(Ok(rest));
-                    chunk
-                }))
-            })
+            let secrets_of = looks_for_secrets.then(|| task_manager.clone());
+            match task_manager.segments(AttemptId(output), block) {
+                Ok(segments) => Chunks::Reading(Block::new(segments, decompressed, secrets_of)),
+                Err(cause) => Chunks::Failed(Status::not_found(cause)),
+            }
         });
         // Chunks that are ready together travel together.
         Ok(Response::new(stream::iter(chunks).boxed()))
     }
 
     async fn put_bundle(&self, request: Request<Streaming<Chunk>>) -> Reply<proto::Empty> {
-        let node = self.0.clone();
-        let received = transfer::receive_file(request.into_inner(), &node.host.work_folder).await?;
+        let task_manager = self.0.clone();
+        let received = transfer::receive_file(request.into_inner(), &task_manager.host.work_folder).await?;
+        // This runs as a task of its own, so that it finishes even if the caller disconnects.
         let install = async move {
-            let unpack = || {
-                let expected = node.state().spec.as_ref().map(|spec| spec.bundle_digest.clone());
-                if Some(bundle::digest(&received)?) != expected {
-                    return Err(Status::data_loss("the job's files were damaged on the way"));
-                }
-                bundle::unpack(&received, &node.unpacked_folder())?;
-                Ok(std::fs::rename(&received, node.bundle_file())?)
-            };
-            node.bundle.get_or_try_init(async || block_in_place(unpack)).await.copied()
+            let unpack = async || block_in_place(|| unpack_bundle(&task_manager, &received));
+            task_manager.bundle.get_or_try_init(unpack).await.copied()
         };
         tokio::spawn(install).await.map_err(|error| Status::internal(error.to_string()))??;
         Ok(Response::new(proto::Empty {}))
@@ -73,10 +64,13 @@ impl TaskManager for Service {
 
     async fn call_runner(&self, request: Request<proto::RunnerCall>) -> Reply<proto::RunnerReply> {
         let proto::RunnerCall { stage, data } = request.into_inner();
-        let job = self.0.state().assignment.clone().ok_or_else(|| Status::unavailable("it has no plan"))?;
-        let runner =
-            job.runners.get(stage as usize).ok_or_else(|| Status::not_found("there is no such stage"))?;
-        let reply = runner.call(&job.plan, &self.0.host.work_folder, &data).await?;
+        let assignment =
+            self.0.state().assignment.clone().ok_or_else(|| Status::unavailable("it has no plan"))?;
+        let runner = assignment
+            .runners
+            .get(stage as usize)
+            .ok_or_else(|| Status::not_found("there is no such stage"))?;
+        let reply = runner.call(&assignment.plan, &self.0.host.work_folder, &data).await?;
         Ok(Response::new(proto::RunnerReply { data: reply.into() }))
     }
 
@@ -86,10 +80,11 @@ impl TaskManager for Service {
     }
 
     async fn get_plan(&self, _: Request<proto::Empty>) -> Reply<Chunk> {
-        let job = self.0.state().assignment.clone().ok_or_else(|| Status::not_found("it has no plan"))?;
+        let assignment =
+            self.0.state().assignment.clone().ok_or_else(|| Status::not_found("it has no plan"))?;
         Ok(Response::new(Chunk {
             ends_output: true,
-            data: job.plan_json.clone().into(),
+            data: assignment.plan_json.clone().into(),
             holds_secret: false,
         }))
     }
@@ -99,24 +94,59 @@ impl TaskManager for Service {
     }
 }
 
+fn unpack_bundle(task_manager: &TaskManager, received: &Path) -> Result<(), Status> {
+    let expected = task_manager.state().spec.as_ref().map(|spec| spec.bundle_digest.clone());
+    if Some(bundle::digest(received)?) != expected {
+        return Err(Status::data_loss("the job's files were damaged on the way"));
+    }
+    bundle::unpack(received, &task_manager.unpacked_folder())?;
+    Ok(std::fs::rename(received, task_manager.bundle_file())?)
+}
+
+/// The replies for one requested block. They end after its last chunk, or after an error.
+enum Chunks {
+    Reading(Block),
+    Failed(Status),
+    Ended,
+}
+
+impl Iterator for Chunks {
+    type Item = Result<Chunk, Status>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        match std::mem::replace(self, Self::Ended) {
+            Self::Reading(mut block) => {
+                let chunk = block.next_chunk();
+                if chunk.as_ref().is_ok_and(|chunk| !chunk.ends_output) {
+                    *self = Self::Reading(block);
+                }
+                Some(chunk.map_err(Status::from))
+            }
+            Self::Failed(status) => Some(Err(status)),
+            Self::Ended => None,
+        }
+    }
+}
+
 /// One block of one output, on its way to a reader.
 struct Block {
     reader: Box<dyn Read + Send>,
     is_brief: bool,
-    /// Whose secrets to look for, if any.
-    searched: Option<Arc<Node>>,
+    /// If this is set, each chunk says whether it holds one of that TaskManager's secrets.
+    secrets_of: Option<Arc<TaskManager>>,
     /// The end of the last chunk, which may be the start of a secret.
     overlap: Vec<u8>,
 }
 
 impl Block {
-    fn new(segments: Vec<Segment>, decompressed: bool, searched: Option<Arc<Node>>) -> Self {
+    fn new(segments: Vec<Segment>, decompressed: bool, secrets_of: Option<Arc<TaskManager>>) -> Self {
         let is_brief = segments.iter().map(|segment| segment.len).sum::<u64>() <= brief::BYTES as u64;
-        let reader: Box<dyn Read + Send> = match decompressed {
-            true => Box::new(read_segments(segments)),
-            false => Box::new(SegmentReader::new(segments)),
+        let reader: Box<dyn Read + Send> = if decompressed {
+            Box::new(read_segments(segments))
+        } else {
+            Box::new(SegmentReader::new(segments))
         };
-        Self { reader, is_brief, searched, overlap: Vec::new() }
+        Self { reader, is_brief, secrets_of, overlap: Vec::new() }
     }
 
     fn next_chunk(&mut self) -> io::Result<Chunk> {
@@ -124,7 +154,7 @@ impl Block {
         let read = || (&mut self.reader).take(CHUNK_BYTES as u64).read_to_end(&mut data);
         let ends_output = blocking_unless(self.is_brief, read)? < CHUNK_BYTES;
         let mut holds_secret = false;
-        if let Some(secrets) = self.searched.as_ref().and_then(|node| node.secrets.get())
+        if let Some(secrets) = self.secrets_of.as_ref().and_then(|task_manager| task_manager.secrets.get())
             && secrets.longest_line() > 0
         {
             self.overlap.extend_from_slice(&data);

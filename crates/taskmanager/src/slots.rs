@@ -1,4 +1,4 @@
-//! Running attempts: at once, or one after another from the line in which brief ones wait.
+//! The slots in which attempts run, and the queue in which brief attempts wait for one.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,52 +9,60 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::attempt::Attempt;
-use crate::node::Node;
+use crate::task_manager::TaskManager;
 
-/// Then a task ahead was not brief after all, and the line may be better off on other TaskManagers.
-const TIMEOUT: Duration = Duration::from_millis(200);
-/// While the line has work, reports gather for this long, or until they are so many, and travel together.
+/// If an attempt has been queued for this long, a task ahead of it was not brief after all. The whole queue is then
+/// declined, so that the scheduler can place it on other TaskManagers.
+const QUEUE_TIMEOUT: Duration = Duration::from_millis(200);
+/// While attempts are queued, reports are held back for up to this long, so that they travel together.
 const REPORT_PAUSE: Duration = Duration::from_millis(20);
+/// The pause ends early once this many attempts have left the queue.
 const REPORTS_AT_ONCE: usize = 128;
 
 #[derive(Default)]
 pub struct Slots {
     taken: u32,
-    line: VecDeque<Attempt>,
+    queue: VecDeque<Attempt>,
+    /// Whether `decline_overdue` is running.
     is_watched: bool,
-    /// The line's length at which reports must go, for more work to come in time.
-    low_mark: usize,
+    /// When the queue shrinks to this length, reports must go out, so that more work arrives before it is empty.
+    low_watermark: usize,
     ran_low: Arc<Notify>,
 }
 
 impl Slots {
+    /// Starts the attempt, or queues it if it may wait and all slots are taken.
     pub fn admit(&mut self, attempt: Attempt, may_wait: bool) {
-        let tasks = attempt.node.attempts.clone();
+        let tasks = attempt.task_manager.attempts.clone();
         if !may_wait || self.taken < attempt.slots() {
             self.taken += 1;
-            tasks.spawn(fill_slot(attempt));
+            tasks.spawn(run_slot(attempt));
             return;
         }
-        if !std::mem::replace(&mut self.is_watched, true) {
-            tokio::spawn(decline_overdue(attempt.node.clone()));
+        if !self.is_watched {
+            self.is_watched = true;
+            tokio::spawn(decline_overdue(attempt.task_manager.clone()));
         }
-        self.line.push_back(attempt);
+        self.queue.push_back(attempt);
     }
 
-    /// Without a next one, the slot is free.
-    fn pass_on(&mut self, slots: u32) -> Option<Attempt> {
-        let next = self.line.pop_front_if(|_| self.taken <= slots);
-        self.taken -= u32::from(next.is_none());
-        if self.line.len() <= self.low_mark {
+    /// Returns the next attempt for a slot whose attempt has ended, or else frees the slot.
+    fn next_or_release(&mut self, slots: u32) -> Option<Attempt> {
+        // Attempts that may not wait can take more slots than there are. Such an extra slot is not used again.
+        let next = if self.taken <= slots { self.queue.pop_front() } else { None };
+        if next.is_none() {
+            self.taken -= 1;
+        }
+        if self.queue.len() <= self.low_watermark {
             self.ran_low.notify_waiters();
         }
         next
     }
 
-    /// Ends when reports should be sent.
+    /// Returns a future that completes when reports should be sent.
     pub fn report_pause(&mut self) -> impl Future<Output = ()> + use<> {
-        self.low_mark = self.line.len().saturating_sub(REPORTS_AT_ONCE).max(self.line.len() / 2);
-        let ran_low = (!self.line.is_empty()).then(|| self.ran_low.clone().notified_owned());
+        self.low_watermark = self.queue.len().saturating_sub(REPORTS_AT_ONCE).max(self.queue.len() / 2);
+        let ran_low = if self.queue.is_empty() { None } else { Some(self.ran_low.clone().notified_owned()) };
         async move {
             if let Some(ran_low) = ran_low {
                 _ = tokio::time::timeout(REPORT_PAUSE, ran_low).await;
@@ -63,31 +71,39 @@ impl Slots {
     }
 }
 
-async fn fill_slot(mut attempt: Attempt) {
+/// Runs `attempt`, and then queued attempts one after another.
+async fn run_slot(mut attempt: Attempt) {
     loop {
         attempt.since = Instant::now();
         let has_succeeded = attempt.run().await;
-        let mut next = attempt.node.state().slots.pass_on(attempt.slots());
-        attempt.leave_folder(next.as_mut().filter(|_| has_succeeded));
+        let mut next = attempt.task_manager.state().slots.next_or_release(attempt.slots());
+        attempt.release_folder(if has_succeeded { next.as_mut() } else { None });
         let Some(next) = next else { return };
         attempt = next;
     }
 }
 
-/// Lasts as long as there is a line.
-async fn decline_overdue(node: Arc<Node>) {
+/// Enforces `QUEUE_TIMEOUT`, and returns once the queue is empty.
+async fn decline_overdue(task_manager: Arc<TaskManager>) {
     loop {
-        let (deadline, declined) = {
-            let slots = &mut node.state().slots;
-            let Some(deadline) = slots.line.front().map(|first| first.since + TIMEOUT) else {
+        let mut declined = VecDeque::new();
+        let deadline = {
+            let slots = &mut task_manager.state().slots;
+            let Some(first) = slots.queue.front() else {
                 slots.is_watched = false;
                 return;
             };
-            (deadline, (deadline <= Instant::now()).then(|| std::mem::take(&mut slots.line)))
+            let deadline = first.since + QUEUE_TIMEOUT;
+            if deadline <= Instant::now() {
+                declined = std::mem::take(&mut slots.queue);
+            }
+            deadline
         };
-        // The last one first, since each goes to the front of the scheduler's queue.
-        for attempt in declined.into_iter().flatten().rev() {
-            node.finish(attempt.meter.progress(attempt.running.attempt), Outcome::Declined, None).await;
+        // The scheduler puts each at the front of its own queue, so the reverse order keeps them in sequence.
+        for attempt in declined.into_iter().rev() {
+            task_manager
+                .finish(attempt.meter.progress(attempt.running.attempt), Outcome::Declined, None)
+                .await;
         }
         tokio::time::sleep_until(deadline).await;
     }

@@ -1,3 +1,5 @@
+//! A task's stderr, on its way to the job's log and to the report of a failure.
+
 use launcher_model::{limits, text};
 
 use crate::secrets::Secrets;
@@ -42,7 +44,9 @@ impl<'a> Stderr<'a> {
             if self.logged > limits::LOG_BYTES_PER_ATTEMPT {
                 break;
             }
-            self.logged += if self.is_bounded { line.len() + LINE_OVERHEAD } else { 0 };
+            if self.is_bounded {
+                self.logged += line.len() + LINE_OVERHEAD;
+            }
             lines.push(line.to_owned());
             if self.logged > limits::LOG_BYTES_PER_ATTEMPT {
                 let limit = text::size(limits::LOG_BYTES_PER_ATTEMPT as u64);

@@ -2,7 +2,7 @@
 
 mod background;
 
-use std::io::{self, ErrorKind, PipeReader, PipeWriter, Write};
+use std::io::{self, ErrorKind, PipeWriter, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
 
@@ -29,9 +29,9 @@ struct Pipes {
 /// What counts as a command's output.
 #[derive(Default)]
 pub struct Wanted<'a> {
-    /// Without one, stdout goes to the log.
+    /// If this is `None`, stdout goes to the log.
     pub stdout: Option<&'a mut Output>,
-    /// Whether what it leaves in `$LAUNCHER_OUTPUT` does.
+    /// Whether the files that the command leaves in `$LAUNCHER_OUTPUT` count as output.
     pub files: bool,
 }
 
@@ -48,22 +48,22 @@ pub async fn execute(
     mut invocation: tokio::process::Command,
     stdin: Feed,
     wanted: Wanted<'_>,
-    over: &CancellationToken,
+    cancel: &CancellationToken,
 ) -> Result<(), Outcome> {
     let pipes =
         connect(&mut invocation, &stdin, wanted.stdout.is_some()).map_err(attempt.failed(STARTING))?;
     let kills_before = memory_kills(attempt);
     let program = invocation.as_std().get_program().to_string_lossy().into_owned();
     let work_folder = invocation.as_std().get_current_dir().map(ToOwned::to_owned).unwrap_or_default();
-    let process = Process::spawn(invocation, attempt.node.guardian.as_ref())
-        .map_err(|error| attempt.node.failure(&format!("{STARTING} `{program}`"), &error))?;
+    let process = Process::spawn(invocation, attempt.task_manager.guardian.as_ref())
+        .map_err(|error| attempt.task_manager.failure(&format!("{STARTING} `{program}`"), &error))?;
     attempt.first_process.get_or_init(|| process.id());
 
     let mut transcript =
         Transcript { stderr: Stderr::new(attempt.secrets()), stdout: StdoutTail::new(attempt.secrets()) };
     // An engine's process lasts as long as its job, whose own limit applies.
     transcript.stderr.is_bounded = !matches!(command, Command::Engine(_));
-    let ended = supervise(attempt, process, pipes, stdin, wanted, &mut transcript, over).await;
+    let ended = supervise(attempt, process, pipes, stdin, wanted, &mut transcript, cancel).await;
     attempt.log(transcript.stderr.push(&[])).await;
 
     let is_script = matches!(command, Command::Script(_));
@@ -95,11 +95,13 @@ async fn supervise(
     stdin: Feed,
     wanted: Wanted<'_>,
     transcript: &mut Transcript<'_>,
-    over: &CancellationToken,
+    cancel: &CancellationToken,
 ) -> Result<ExitStatus, Outcome> {
-    let (Wanted { stdout: mut output, files }, Transcript { stderr, stdout: tail }) = (wanted, transcript);
-    let grace = attempt.job.spec.settings.kill_grace;
-    let (exited, stdout_closed) = (CancellationToken::new(), CancellationToken::new());
+    let Wanted { stdout: mut output, files } = wanted;
+    let Transcript { stderr, stdout: tail } = transcript;
+    let grace = attempt.assignment.spec.settings.kill_grace;
+    let exited = CancellationToken::new();
+    let stdout_closed = CancellationToken::new();
     let wait = async {
         let status = process.wait().await.map_err(attempt.failed("was lost"))?;
         if status.success() {
@@ -132,11 +134,11 @@ async fn supervise(
     let mut held_stdin = None;
     let ended = tokio::select! {
         ended = async { tokio::try_join!(wait, store, log) } => ended.map(|(status, ..)| status),
-        Some((error, pipe)) = feed(stdin, pipes.stdin, over.clone()) => {
+        Some(FeedError { error, pipe }) = feed(stdin, pipes.stdin, cancel.clone()) => {
             held_stdin = pipe;
             Err(attempt.failed(READING)(error))
         }
-        () = over.cancelled() => Err(Outcome::Failed(TaskError::new("was stopped"))),
+        () = cancel.cancelled() => Err(Outcome::Failed(TaskError::new("was stopped"))),
     };
     if ended.is_err() {
         process.stop(grace).await;
@@ -145,13 +147,15 @@ async fn supervise(
     ended
 }
 
+/// Counts the processes that the kernel has killed so far for exceeding the TaskManager's memory limit.
 pub fn memory_kills(attempt: &Attempt) -> u64 {
-    attempt.node.host.cgroup.as_deref().map_or(0, memory::kills)
+    attempt.task_manager.host.cgroup.as_deref().map_or(0, memory::kills)
 }
 
+/// Words the failure of a process that ended with `status`.
 pub fn explain(attempt: &Attempt, status: ExitStatus, out_of_memory: bool) -> TaskError {
     let cause = match (status.code(), status.signal()) {
-        _ if out_of_memory => attempt.job.pool_of(attempt.running.stage).out_of_memory(),
+        _ if out_of_memory => attempt.assignment.pool_of(attempt.running.stage).out_of_memory(),
         (Some(code), _) => format!("exited with code {code}"),
         (None, signal) => format!("was killed by signal {}", signal.unwrap_or_default()),
     };
@@ -176,31 +180,49 @@ fn is_about_broken_pipe(error: &TaskError) -> bool {
         || (error.exit_code.is_some() && last_line.contains("Broken pipe"))
 }
 
-/// On an error the pipe comes back open, lest the command take the end of it for the end of its input.
-async fn feed(
-    stdin: Feed,
+struct FeedError {
+    error: io::Error,
+    /// The pipe must stay open until the command is stopped, or that would take a part of its input for the whole.
     pipe: Option<PipeWriter>,
-    over: CancellationToken,
-) -> Option<(io::Error, Option<PipeWriter>)> {
+}
+
+/// Writes the command's stdin. It is no error if the command stops reading.
+async fn feed(stdin: Feed, pipe: Option<PipeWriter>, cancel: CancellationToken) -> Option<FeedError> {
     let pipe = pipe?;
-    let fed = spawn_blocking(move || match stdin.write_to(&pipe, &over) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe || over.is_cancelled() => {
-            Some((error, Some(pipe)))
+    let fed = spawn_blocking(move || match stdin.write_to(&pipe, &cancel) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe || cancel.is_cancelled() => {
+            Some(FeedError { error, pipe: Some(pipe) })
         }
         _ => None,
     });
-    fed.await.unwrap_or_else(|panic| Some((panic.into(), None)))
+    fed.await.unwrap_or_else(|panic| Some(FeedError { error: panic.into(), pipe: None }))
 }
 
 fn connect(invocation: &mut tokio::process::Command, input: &Feed, has_output: bool) -> io::Result<Pipes> {
-    let receiver = |reader: PipeReader| Receiver::from_owned_fd(reader.into());
-    let (reader, mut stdin) = (input.brief() != Some(&[])).then(io::pipe).transpose()?.unzip();
-    if let Some(bytes) = input.brief() {
-        stdin.take().map_or(Ok(()), |mut pipe| pipe.write_all(bytes))?;
-    }
-    invocation.stdin(reader.map_or_else(Stdio::null, Stdio::from));
+    let stdin = connect_stdin(invocation, input)?;
     let (stderr, stderr_writer) = io::pipe()?;
-    let (stdout, stdout_writer) = has_output.then(io::pipe).transpose()?.unzip();
-    invocation.stdout(stdout_writer.map_or_else(|| stderr_writer.try_clone(), Ok)?).stderr(stderr_writer);
-    Ok(Pipes { stdin, stdout: stdout.map(receiver).transpose()?, stderr: receiver(stderr)? })
+    let stdout = if has_output {
+        let (reader, writer) = io::pipe()?;
+        invocation.stdout(writer);
+        Some(Receiver::from_owned_fd(reader.into())?)
+    } else {
+        invocation.stdout(stderr_writer.try_clone()?);
+        None
+    };
+    invocation.stderr(stderr_writer);
+    Ok(Pipes { stdin, stdout, stderr: Receiver::from_owned_fd(stderr.into())? })
+}
+
+/// Returns the pipe if the input is still to be written. A brief input is written at once, which saves a thread.
+fn connect_stdin(invocation: &mut tokio::process::Command, input: &Feed) -> io::Result<Option<PipeWriter>> {
+    let brief = input.brief();
+    if brief.is_some_and(<[u8]>::is_empty) {
+        invocation.stdin(Stdio::null());
+        return Ok(None);
+    }
+    let (reader, mut writer) = io::pipe()?;
+    invocation.stdin(reader);
+    let Some(bytes) = brief else { return Ok(Some(writer)) };
+    writer.write_all(bytes)?;
+    Ok(None)
 }

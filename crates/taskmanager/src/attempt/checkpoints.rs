@@ -8,14 +8,15 @@ use launcher_storage::checkpoint::Checkpoint;
 
 use super::output::Produced;
 use super::{Attempt, Output};
-use crate::feed::Until;
+use crate::feed::CancellableWriter;
 
 impl Attempt {
     pub(super) fn checkpoint(&self) -> Option<Checkpoint> {
-        let folder = &self.job.spec.settings.checkpoints.as_ref()?.folder;
-        let fingerprint = self.stage().fingerprint.as_ref().filter(|_| self.stage().command.is_some())?;
+        let folder = &self.assignment.spec.settings.checkpoints.as_ref()?.folder;
+        let stage = self.stage();
+        let (Some(fingerprint), Some(_)) = (&stage.fingerprint, &stage.command) else { return None };
         let inputs = self.locations.iter().map(|locations| locations.digest);
-        Some(Checkpoint::new(&self.node.host.stores, folder, fingerprint, self.running.task, inputs))
+        Some(Checkpoint::new(&self.task_manager.host.stores, folder, fingerprint, self.running.task, inputs))
     }
 
     /// Takes the job's own checkpoint, or else that of the job which it resumes.
@@ -26,29 +27,33 @@ impl Attempt {
         if exists(own)? {
             return self.restore(own, None).await.map(Some);
         }
-        let checkpoints = self.job.spec.settings.checkpoints.as_ref();
-        let other_folder =
-            checkpoints.and_then(|it| it.resumed.as_ref().filter(|&earlier| *earlier != it.folder));
+        let Some(checkpoints) = &self.assignment.spec.settings.checkpoints else { return Ok(None) };
+        let Some(resumed_folder) = &checkpoints.resumed else { return Ok(None) };
         // Another job's checkpoint is never removed, so one that is damaged must not be tried a second time.
-        let Some(folder) = other_folder.filter(|_| self.running.number == 0) else { return Ok(None) };
-        let earlier = own.in_folder(folder);
+        let is_retry = self.running.number > 0;
+        if is_retry || *resumed_folder == checkpoints.folder {
+            return Ok(None);
+        }
+        let earlier = own.in_folder(resumed_folder);
         if !exists(&earlier)? {
             return Ok(None);
         }
         self.restore(&earlier, Some(own)).await.map(Some)
     }
 
-    /// Also stores it as `copy`, so that this job can be resumed in its turn.
+    /// Restores `checkpoint`, and also stores it as `copy`, so that this job can be resumed in its turn.
     async fn restore(&self, checkpoint: &Checkpoint, copy: Option<&Checkpoint>) -> Result<Produced, Outcome> {
         let restore = || {
             let recording = copy.map(Checkpoint::record).transpose()?;
-            let mut stdout =
-                Until { output: Output::new(self, Bounds::default(), recording), over: &self.killed };
+            let mut stdout = CancellableWriter {
+                output: Output::new(self, Bounds::default(), recording),
+                cancel: &self.killed,
+            };
             self.reads.extend(checkpoint.restore(&mut stdout, &self.output_folder())?);
             stdout.output.finish(self, &self.killed)
         };
         let written = block_in_place(restore).map_err(self.failed("could not restore its checkpoint"))?;
-        self.node.report(report::Kind::Restored(self.running.into())).await;
+        self.task_manager.report(report::Kind::Restored(self.running.into())).await;
         Ok(written)
     }
 }

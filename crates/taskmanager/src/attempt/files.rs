@@ -14,27 +14,33 @@ use tokio_util::sync::CancellationToken;
 use walkdir::WalkDir;
 
 use super::Attempt;
-use crate::feed::Until;
+use crate::feed::CancellableWriter;
 
 impl Attempt {
     pub(crate) fn make_output_folder(&self, partitions: Option<u32>) -> io::Result<()> {
         let folder = self.output_folder();
         fs::create_dir_all(&folder)?;
-        (0..partitions.unwrap_or(0)).try_for_each(|task| fs::create_dir(folder.join(task.to_string())))
+        for task in 0..partitions.unwrap_or(0) {
+            fs::create_dir(folder.join(task.to_string()))?;
+        }
+        Ok(())
     }
 
-    pub(super) fn left_files(&self) -> io::Result<Vec<PackedFile>> {
+    /// Lists the files that the task has left in `$LAUNCHER_OUTPUT`.
+    pub(super) fn output_files(&self) -> io::Result<Vec<PackedFile>> {
         let folder = self.output_folder();
         let mut files = Vec::new();
-        let walk = WalkDir::new(&folder).follow_links(true).sort_by_file_name();
-        // For the folder at each depth, the permissions that a file in it can have in effect.
+        if !folder.exists() {
+            return Ok(files);
+        }
+        // For the folder at each depth, this holds the permission bits that can take effect on a file in it.
         let mut allowed: Vec<u32> = Vec::new();
-        for entry in folder.exists().then_some(walk).into_iter().flatten() {
+        for entry in WalkDir::new(&folder).follow_links(true).sort_by_file_name() {
             let entry = entry?;
             let metadata = entry.metadata()?;
             allowed.truncate(entry.depth());
-            let (mode, allowed_here) =
-                (metadata.permissions().mode(), allowed.last().copied().unwrap_or(0o777));
+            let mode = metadata.permissions().mode();
+            let allowed_here = allowed.last().copied().unwrap_or(0o777);
             if entry.file_type().is_dir() {
                 allowed.push(allowed_here & permissions_within(mode));
                 continue;
@@ -64,43 +70,40 @@ impl Attempt {
         Ok(files)
     }
 
-    /// Returns the digest of those that went to the staging folder.
+    /// Sends each file to the shuffle or to the staging folder. Returns the digest of the staged ones.
     pub(super) fn store_files(
         &self,
         files: &[PackedFile],
         shuffle: &mut Writer,
-        over: &CancellationToken,
+        cancel: &CancellationToken,
     ) -> io::Result<u64> {
         let mut staged: u64 = 0;
-        let demand = self.job.demands[self.running.stage];
+        let demand = self.assignment.demands[self.running.stage];
         let staging = self.staging();
-        let is_relayed = self.job.plan.relay_of(self.running.stage).is_some();
+        let is_relayed = self.assignment.plan.relay_of(self.running.stage).is_some();
         let mut archives: BTreeMap<Option<u32>, Vec<PackedFile>> = BTreeMap::new();
         for file in files {
             match (partition_of(&file.name, demand.partitions), &staging) {
                 (Some(_), _) if is_relayed => archives.entry(None).or_default().push(file.clone()),
-                (Some((task, name)), _) => archives
-                    .entry(Some(task))
-                    .or_default()
-                    .push(PackedFile { name: name.to_owned(), ..file.clone() }),
+                (Some((task, name)), _) => {
+                    let renamed = PackedFile { name: name.to_owned(), ..file.clone() };
+                    archives.entry(Some(task)).or_default().push(renamed);
+                }
                 (None, _) if !demand.files => {
                     return Err(misplaced(&file.name, demand.partitions));
                 }
                 (None, None) => archives.entry(None).or_default().push(file.clone()),
                 (None, Some(staging)) => {
                     let input = File::open(&file.source).map_err(at(file.source.display()))?;
-                    let (mode, mut content) = (file.mode.unwrap_or(0o666), Stoppable { input, over });
-                    staged = staged.wrapping_add(staging.add_file(
-                        self.running.attempt,
-                        &file.name,
-                        mode,
-                        &mut content,
-                    )?);
+                    let mode = file.mode.unwrap_or(0o666);
+                    let mut content = CancellableReader { input, cancel };
+                    let digest = staging.add_file(self.running.attempt, &file.name, mode, &mut content)?;
+                    staged = staged.wrapping_add(digest);
                 }
             }
         }
         for (partition, entries) in archives {
-            archive::write(&entries, Until { output: shuffle.archive(partition), over })?;
+            archive::write(&entries, CancellableWriter { output: shuffle.archive(partition), cancel })?;
         }
         Ok(staged)
     }
@@ -117,8 +120,11 @@ fn permissions_within(folder_mode: u32) -> u32 {
 fn partition_of(name: &Path, partitions: Option<u32>) -> Option<(u32, &Path)> {
     let mut parts = name.components();
     let top = parts.next()?.as_os_str().to_str()?;
-    let task = top.parse().ok().filter(|task: &u32| Some(*task) < partitions && task.to_string() == top)?;
-    Some((task, parts.as_path())).filter(|(_, inside)| !inside.as_os_str().is_empty())
+    let task: u32 = top.parse().ok()?;
+    // A name such as `01` or `+1` parses too, but is no task's folder.
+    let is_task_folder = task < partitions? && task.to_string() == top;
+    let inside = parts.as_path();
+    if is_task_folder && !inside.as_os_str().is_empty() { Some((task, inside)) } else { None }
 }
 
 fn misplaced(name: &Path, partitions: Option<u32>) -> io::Error {
@@ -129,13 +135,18 @@ fn misplaced(name: &Path, partitions: Option<u32>) -> io::Error {
     io::Error::other(format!("nothing would get $LAUNCHER_OUTPUT/{}; {remedy}", name.display()))
 }
 
-struct Stoppable<'a> {
+/// A reader that fails once the attempt is cancelled, so that copying a large file does not hold that up.
+struct CancellableReader<'a> {
     input: File,
-    over: &'a CancellationToken,
+    cancel: &'a CancellationToken,
 }
 
-impl Read for Stoppable<'_> {
+impl Read for CancellableReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.over.is_cancelled() { Err(io::ErrorKind::BrokenPipe.into()) } else { self.input.read(buffer) }
+        if self.cancel.is_cancelled() {
+            Err(io::ErrorKind::BrokenPipe.into())
+        } else {
+            self.input.read(buffer)
+        }
     }
 }

@@ -1,9 +1,11 @@
+//! Gathering an attempt's input from the stage's source and from its parents' outputs.
+
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use launcher_model::{Exchange, Location, Outcome, RangeStep, Reading, Source};
+use launcher_model::{Exchange, Location, Outcome, RangeStep, Reading, RunningAttempt, Source};
 use launcher_shuffle::{Bounds, Layout, Segment, read_segments};
 use launcher_storage::{OnDisk, Store, TaskInput, archive, at};
 use tokio::task::spawn_blocking;
@@ -25,8 +27,8 @@ struct Inputs {
 
 impl Attempt {
     /// Fills `$LAUNCHER_INPUTS`. Returns the task's stdin, and the bounds by which a range step deals it out.
-    pub(super) async fn gather_inputs(&self, over: &CancellationToken) -> Result<(Feed, Bounds), Outcome> {
-        let inputs = over.run_until_cancelled(self.fetch_inputs()).await.ok_or(Outcome::Aborted)??;
+    pub(super) async fn gather_inputs(&self, cancel: &CancellationToken) -> Result<(Feed, Bounds), Outcome> {
+        let inputs = cancel.run_until_cancelled(self.fetch_inputs()).await.ok_or(Outcome::Aborted)??;
         if inputs.bounds.is_empty()
             && inputs.batch.is_none()
             && inputs.streams.is_empty()
@@ -34,34 +36,36 @@ impl Attempt {
         {
             return Ok((inputs.stdin, Bounds::default()));
         }
-        let (folder, over) = (self.inputs_folder(), over.clone());
-        joined(spawn_blocking(move || inputs.lay_out(&folder, &over)).await).map_err(self.failed(READING))
+        let folder = self.inputs_folder();
+        let cancel = cancel.clone();
+        joined(spawn_blocking(move || inputs.lay_out(&folder, &cancel)).await).map_err(self.failed(READING))
     }
 
-    fn feed(&self) -> Feed {
-        let (sorted, budget) = (self.stage().sorted, self.job.buffer_bytes(self.running.stage));
+    fn empty_feed(&self) -> Feed {
         Feed {
-            sorted,
-            folder: self.node.host.work_folder.clone(),
-            budget,
+            sorted: self.stage().sorted,
+            folder: self.task_manager.host.work_folder.clone(),
+            budget: self.assignment.buffer_bytes(self.running.stage),
             meter: self.meter.clone(),
             ..Feed::default()
         }
     }
 
-    async fn fetch_inputs(&self) -> Result<Inputs, Outcome> {
-        let (plan, id, stage, task) = (&self.job.plan, self.running.stage, self.stage(), self.running.task);
-        let mut inputs = Inputs { stdin: self.feed(), ..Inputs::default() };
+    /// The input that a task reads from its stage's own source.
+    fn source_inputs(&self) -> Inputs {
+        let stage = self.stage();
+        let task = self.running.task;
+        let mut inputs = Inputs { stdin: self.empty_feed(), ..Inputs::default() };
         match &stage.source {
             Source::Items(items) if stage.command.is_none() => {
                 inputs.stdin.lines = format!("{}\n", items[task as usize]).into()
             }
             Source::Files(source) => {
                 let own = TaskInput::new(
-                    &self.node.host.stores,
+                    &self.task_manager.host.stores,
                     source,
                     task,
-                    &self.node.unpacked_folder(),
+                    &self.task_manager.unpacked_folder(),
                     &self.reads,
                 );
                 match source.reading {
@@ -71,29 +75,38 @@ impl Attempt {
             }
             Source::Items(_) | Source::None => {}
         }
+        inputs
+    }
+
+    async fn fetch_inputs(&self) -> Result<Inputs, Outcome> {
+        let plan = &self.assignment.plan;
+        let stage = self.stage();
+        let RunningAttempt { stage: stage_id, task, .. } = self.running;
+        let mut inputs = self.source_inputs();
 
         let streams = stage.inputs.len() + usize::from(stage.source.files().is_some());
-        // `rebalance` deals in turn across all parents.
+        // `rebalance` deals records round-robin, and the count carries on from one parent to the next.
         let mut records_dealt = 0;
         for (index, (&input, locations)) in stage.inputs.iter().zip(&self.locations).enumerate() {
-            let (parent, all) = (&plan.stages[input.parent], 0..locations.outputs.len());
+            let parent = &plan.stages[input.parent];
+            let all = 0..locations.outputs.len();
             let folder = self.folder();
             let mut blocks = Vec::new();
             for output in all.clone() {
-                blocks.push(self.job.layouts[input.parent].block_for(id, task, records_dealt));
+                blocks.push(self.assignment.layouts[input.parent].block_for(stage_id, task, records_dealt));
                 if input.exchange == Exchange::Rebalance {
                     records_dealt += locations.records[output];
                 }
             }
             let fetch = Fetch {
-                node: &self.node,
-                own_address: &self.job.order.address,
+                task_manager: &self.task_manager,
+                own_address: &self.assignment.order.address,
                 locations,
                 blocks: &blocks,
                 folder: &folder,
             };
             let fetched = Box::pin(fetch.run(all)).await?;
-            if stage.is_relay && self.job.demands[input.parent].takes_files() {
+            if stage.is_relay && self.assignment.demands[input.parent].takes_files() {
                 let own = if input.exchange == Exchange::Forward { 0 } else { task as usize };
                 let blocks = vec![Layout::FILES; locations.outputs.len()];
                 let files = Box::pin(Fetch { blocks: &blocks, ..fetch }.run(own..own + 1)).await?;
@@ -105,13 +118,16 @@ impl Attempt {
                 inputs.archives.extend(fetched.into_iter().enumerate().map(of_task));
                 continue;
             }
-            let records = (fetched.concat(), plan.combine_to_finish(id, input));
+            let segments = fetched.concat();
+            let combine = plan.combine_to_finish(stage_id, input);
             if stage.range_step == Some(RangeStep::Deal) && index + 1 == stage.inputs.len() {
-                inputs.bounds = records.0;
+                inputs.bounds = segments;
             } else if streams == 1 || stage.command.is_none() || plan.program.is_some() {
-                inputs.stdin.parents.push(records);
+                inputs.stdin.parents.push((segments, combine));
             } else {
-                inputs.streams.push((place, Feed { parents: vec![records], ..self.feed() }));
+                inputs
+                    .streams
+                    .push((place, Feed { parents: vec![(segments, combine)], ..self.empty_feed() }));
             }
         }
         Ok(inputs)
@@ -119,23 +135,29 @@ impl Attempt {
 }
 
 impl Inputs {
-    fn lay_out(mut self, folder: &Path, over: &CancellationToken) -> io::Result<(Feed, Bounds)> {
+    /// Writes the inputs that are files into `folder`, and returns the rest. It blocks.
+    fn lay_out(mut self, folder: &Path, cancel: &CancellationToken) -> io::Result<(Feed, Bounds)> {
         fs::create_dir_all(folder)?;
         for (file, feed) in self.streams {
-            File::create(&file).and_then(|output| feed.write_to(output, over)).map_err(at(file.display()))?;
+            File::create(&file)
+                .and_then(|output| feed.write_to(output, cancel))
+                .map_err(at(file.display()))?;
         }
-        for (place, segments) in self.archives.into_iter().take_while(|_| !over.is_cancelled()) {
+        for (place, segments) in self.archives {
+            if cancel.is_cancelled() {
+                break;
+            }
             archive::unpack(read_segments(segments), &place)?;
             let bytes: u64 = OnDisk.files_in(&Location::Disk(place))?.iter().map(|(_, len)| len).sum();
             self.stdin.meter.lock().usage.bytes_in += bytes;
         }
         if let Some(batch) = self.batch {
-            for copy in batch.copy_files(folder, || over.is_cancelled())? {
+            for copy in batch.copy_files(folder, || cancel.is_cancelled())? {
                 self.stdin.meter.lock().usage.bytes_in += copy.metadata()?.len();
                 self.stdin.lines.extend([copy.as_os_str().as_bytes(), b"\n"].concat());
             }
         }
-        if over.is_cancelled() {
+        if cancel.is_cancelled() {
             return Err(io::ErrorKind::Interrupted.into());
         }
         Ok((self.stdin, Bounds::read(read_segments(self.bounds))?))

@@ -1,3 +1,5 @@
+//! Storing what an attempt produces, and discarding it if the attempt fails.
+
 use std::fs;
 use std::io::{self, Write};
 
@@ -15,7 +17,7 @@ use crate::meter::Meter;
 
 /// Where a task's records go: to the shuffle, to its part of an output folder, and to its checkpoint.
 pub struct Output {
-    /// Boxed, since it is large and an output often changes hands.
+    /// The writer is boxed, because it is large and an `Output` is moved often.
     shuffle: Box<Writer>,
     part: Option<Part>,
     recording: Option<Recording>,
@@ -33,12 +35,13 @@ pub struct Produced {
 
 impl Output {
     pub(crate) fn new(attempt: &Attempt, bounds: Bounds, recording: Option<Recording>) -> Self {
-        let (running, job) = (attempt.running, &attempt.job);
-        let (layout, file) = (job.layouts[running.stage].clone(), attempt.node.output_file(running.attempt));
-        let shuffle = Writer::new(layout, running.task, bounds, &file, job.buffer_bytes(running.stage));
-        let part = attempt
-            .staging()
-            .map(|staging| staging.part(running.attempt, attempt.stage().sink.compression()));
+        let running = attempt.running;
+        let layout = attempt.assignment.layouts[running.stage].clone();
+        let file = attempt.task_manager.output_file(running.attempt);
+        let budget = attempt.assignment.buffer_bytes(running.stage);
+        let shuffle = Writer::new(layout, running.task, bounds, &file, budget);
+        let compression = attempt.stage().sink.compression();
+        let part = attempt.staging().map(|staging| staging.part(running.attempt, compression));
         Self {
             shuffle: Box::new(shuffle),
             part,
@@ -49,36 +52,37 @@ impl Output {
         }
     }
 
-    /// Whether it takes no time to store so many more bytes, and to finish.
+    /// Whether storing `more` bytes and then finishing is quick enough for a thread of the async runtime.
     pub fn stays_brief(&self, more: usize) -> bool {
         let stored = self.meter.lock().usage.bytes_out as usize;
         self.part.is_none() && self.recording.is_none() && stored + more <= brief::BYTES
     }
 
-    /// Writes, from a thread of the runtime.
+    /// Writes a chunk from async code, without holding up the runtime's other tasks.
     pub fn store(&mut self, chunk: &[u8]) -> io::Result<()> {
         blocking_unless(self.stays_brief(chunk.len()), || self.write_all(chunk))
     }
 
-    /// Also stores the files that the task left.
-    pub(crate) fn finish(self, attempt: &Attempt, over: &CancellationToken) -> io::Result<Produced> {
-        if self.stays_brief(0) && !attempt.may_have_left_files() {
-            return self.finish_with(&[], attempt, over);
+    /// Completes the output, and stores the files that the task left in `$LAUNCHER_OUTPUT`.
+    pub(crate) fn finish(self, attempt: &Attempt, cancel: &CancellationToken) -> io::Result<Produced> {
+        if self.stays_brief(0) && !attempt.may_have_output_files() {
+            return self.finish_with(&[], attempt, cancel);
         }
-        block_in_place(|| self.finish_with(&attempt.left_files()?, attempt, over))
+        block_in_place(|| self.finish_with(&attempt.output_files()?, attempt, cancel))
     }
 
     fn finish_with(
         mut self,
         files: &[PackedFile],
         attempt: &Attempt,
-        over: &CancellationToken,
+        cancel: &CancellationToken,
     ) -> io::Result<Produced> {
-        let mut reading = self.meter.lock();
-        reading.usage.records_out += u64::from(self.is_within_line);
-        reading.usage.bytes_out += files.iter().filter_map(|file| file.len).sum::<u64>();
-        drop(reading);
-        let mut staged = attempt.store_files(files, &mut self.shuffle, over)?;
+        let mut measured = self.meter.lock();
+        // A last line without a line end is a record too.
+        measured.usage.records_out += u64::from(self.is_within_line);
+        measured.usage.bytes_out += files.iter().filter_map(|file| file.len).sum::<u64>();
+        drop(measured);
+        let mut staged = attempt.store_files(files, &mut self.shuffle, cancel)?;
         if let Some(part) = self.part {
             staged = staged.wrapping_add(part.finish()?);
         }
@@ -94,26 +98,34 @@ impl Output {
     }
 
     pub(crate) fn discard(attempt: &Attempt) {
-        _ = fs::remove_file(attempt.node.output_file(attempt.running.attempt));
-        attempt.staging().inspect(|staging| staging.discard(attempt.running.attempt));
+        _ = fs::remove_file(attempt.task_manager.output_file(attempt.running.attempt));
+        if let Some(staging) = attempt.staging() {
+            staging.discard(attempt.running.attempt);
+        }
     }
 }
 
 impl Attempt {
-    /// Of the stage's output folder, if that is on the cluster.
+    /// Returns the staging area of the stage's output folder, if that folder is on the cluster.
     pub(super) fn staging(&self) -> Option<Staging> {
         let Sink::Folder { path, side: Side::Cluster, .. } = &self.stage().sink else { return None };
-        Some(Staging::new(&self.node.host.stores, path, &self.job.order.run))
+        Some(Staging::new(&self.task_manager.host.stores, path, &self.assignment.order.run))
     }
 }
 
 impl Write for Output {
     fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
-        self.part.iter_mut().try_for_each(|part| part.write_all(chunk))?;
-        self.recording.iter_mut().try_for_each(|recording| recording.push(chunk))?;
+        if let Some(part) = &mut self.part {
+            part.write_all(chunk)?;
+        }
+        if let Some(recording) = &mut self.recording {
+            recording.push(chunk)?;
+        }
         self.shuffle.push(chunk)?;
         self.meter.count_output(chunk);
-        self.is_within_line = chunk.last().map_or(self.is_within_line, |&last| last != b'\n');
+        if let Some(&last) = chunk.last() {
+            self.is_within_line = last != b'\n';
+        }
         Ok(chunk.len())
     }
 

@@ -13,33 +13,34 @@ use crate::secrets::Secrets;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 impl Attempt {
-    /// Before they are read there are none, and no task has run that could have shown one.
+    /// The secrets are empty until they have been read. That is safe, because no task runs before then.
     pub(crate) fn secrets(&self) -> &Secrets {
         static NONE: LazyLock<Secrets> = LazyLock::new(Secrets::default);
-        self.node.secrets.get().unwrap_or(&NONE)
+        self.task_manager.secrets.get().unwrap_or(&NONE)
     }
 
     pub(super) async fn await_secrets(&self) -> Result<(), Outcome> {
-        let loading = self.node.secrets.get_or_try_init(|| self.load_secrets());
-        self.killed.run_until_cancelled(loading).await.ok_or(Outcome::Aborted)?.map(drop)
+        let loading = self.task_manager.secrets.get_or_try_init(|| self.load_secrets());
+        self.killed.run_until_cancelled(loading).await.ok_or(Outcome::Aborted)??;
+        Ok(())
     }
 
     async fn load_secrets(&self) -> Result<Secrets, Outcome> {
-        let may_take_long = self.job.plan.stages.iter().flat_map(Stage::secrets).next().is_some();
+        let may_take_long = self.assignment.plan.stages.iter().flat_map(Stage::secrets).next().is_some();
         if may_take_long {
-            self.node.say_waiting_for("the job's secrets").await;
+            self.task_manager.report_waiting_for("the job's secrets").await;
         }
-        let mut cause = format!("{} gives no answer", self.node.host.secrets_folder);
+        let mut cause = format!("{} gives no answer", self.task_manager.host.secrets_folder);
         let keep_trying = async {
             loop {
-                let job = self.job.clone();
-                let node = self.node.clone();
+                let assignment = self.assignment.clone();
+                let task_manager = self.task_manager.clone();
                 let load = move || {
                     Secrets::load(
-                        &node.host.stores,
-                        &node.host.secrets_folder,
-                        &job.plan,
-                        &job.spec.settings.option_secrets,
+                        &task_manager.host.stores,
+                        &task_manager.host.secrets_folder,
+                        &assignment.plan,
+                        &assignment.spec.settings.option_secrets,
                     )
                 };
                 match joined(spawn_blocking(load).await) {
@@ -49,10 +50,10 @@ impl Attempt {
                 sleep(RETRY_PAUSE).await;
             }
         };
-        let limit = self.job.spec.settings.client_timeout;
+        let limit = self.assignment.spec.settings.client_timeout;
         let loaded = timeout(limit, keep_trying).await;
         if may_take_long {
-            self.node.end_waiting().await;
+            self.task_manager.end_waiting().await;
         }
         loaded.map_err(|_| {
             let limit = text::duration(limit);

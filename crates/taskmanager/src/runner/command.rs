@@ -31,7 +31,7 @@ impl Runner for CommandRunner {
 
     /// The first attempt runs `setup`, and the others wait for that. If it fails, the next attempt tries it afresh.
     async fn prepare(&self, attempt: &Attempt) -> Result<(), Outcome> {
-        let Some(command) = &attempt.job.plan.setup else { return Ok(()) };
+        let Some(command) = &attempt.assignment.plan.setup else { return Ok(()) };
         let locked = attempt.killed.run_until_cancelled(self.made_by_setup.lock()).await;
         let mut made = locked.ok_or(Outcome::Aborted)?;
         if made.is_none() {
@@ -45,18 +45,18 @@ impl Runner for CommandRunner {
         attempt: &Attempt,
         input: Feed,
         mut output: Output,
-        over: &CancellationToken,
+        cancel: &CancellationToken,
     ) -> Result<Output, Outcome> {
         let command = attempt.stage().command.as_ref().expect("it runs only stages with a command");
         if !attempt.has_folders {
             self.make_folders(attempt).await.map_err(attempt.failed(STARTING))?;
         }
-        let script = attempt.node.script_file(&attempt.stage().name);
+        let script = attempt.task_manager.script_file(&attempt.stage().name);
         let mut process = process_for(attempt, command, &script, &attempt.work_folder());
         add_task_variables(attempt, &mut process)?;
-        let demand = attempt.job.demands[attempt.running.stage];
+        let demand = attempt.assignment.demands[attempt.running.stage];
         let wanted = Wanted { stdout: demand.stdout.then_some(&mut output), files: demand.takes_files() };
-        supervision::execute(attempt, command, process, input, wanted, over).await?;
+        supervision::execute(attempt, command, process, input, wanted, cancel).await?;
         Ok(output)
     }
 }
@@ -65,12 +65,12 @@ impl CommandRunner {
     async fn make_folders(&self, attempt: &Attempt) -> io::Result<()> {
         let made = self.made_by_setup.lock().await.clone();
         let files = match made {
-            Some(_) => attempt.node.setup_folder(),
-            None => bundle::files_folder(&attempt.node.unpacked_folder()),
+            Some(_) => attempt.task_manager.setup_folder(),
+            None => bundle::files_folder(&attempt.task_manager.unpacked_folder()),
         };
         let link = || link_files(&files, made.as_deref().unwrap_or_default(), &attempt.work_folder());
         blocking_unless(!files.exists(), link)?;
-        attempt.make_output_folder(attempt.job.demands[attempt.running.stage].partitions)
+        attempt.make_output_folder(attempt.assignment.demands[attempt.running.stage].partitions)
     }
 }
 
@@ -86,7 +86,7 @@ fn process_for(
         process.args(&words[1..]);
         return process;
     }
-    let mut process = attempt.new_process(&attempt.job.shell.program(), work_folder);
+    let mut process = attempt.new_process(&attempt.assignment.shell.program(), work_folder);
     process.arg(script);
     process
 }
@@ -95,7 +95,7 @@ fn add_task_variables(attempt: &Attempt, process: &mut tokio::process::Command) 
     let stage = attempt.stage();
     let running = attempt.running;
     process.env("LAUNCHER_OUTPUT", attempt.output_folder());
-    if let Some(tasks) = attempt.job.demands[running.stage].partitions {
+    if let Some(tasks) = attempt.assignment.demands[running.stage].partitions {
         process.env("LAUNCHER_PARTITIONS", tasks.to_string());
     }
     if attempt.inputs_folder().exists() {

@@ -25,7 +25,7 @@ impl Runner for PassThrough {
         attempt: &Attempt,
         input: Feed,
         mut output: Output,
-        over: &CancellationToken,
+        cancel: &CancellationToken,
     ) -> Result<Output, Outcome> {
         let step = attempt.stage().range_step;
         if step.is_none()
@@ -34,8 +34,11 @@ impl Runner for PassThrough {
             output.store(bytes).map_err(attempt.failed(STORING))?;
             return Ok(output);
         }
-        let over = over.clone();
-        let passed = on_thread(move || pass_on(input, step, &mut output, &over).map(|()| output));
+        let cancel = cancel.clone();
+        let passed = on_thread(move || {
+            pass_on(input, step, &mut output, &cancel)?;
+            Ok(output)
+        });
         passed.await.map_err(attempt.failed("could not pass its records on"))
     }
 }
@@ -44,9 +47,9 @@ fn pass_on(
     input: Feed,
     step: Option<RangeStep>,
     output: &mut Output,
-    over: &CancellationToken,
+    cancel: &CancellationToken,
 ) -> io::Result<()> {
-    let Some(RangeStep::Bounds { ranges }) = step else { return input.write_to(output, over) };
+    let Some(RangeStep::Bounds { ranges }) = step else { return input.write_to(output, cancel) };
     let samples = read_segments(input.parents.into_iter().flat_map(|(segments, _)| segments).collect());
     write_bounds(samples, ranges, Sorter::new(&input.folder, input.budget), output)
 }

@@ -1,7 +1,8 @@
 //! The runner of a program's steps. Each slot has a worker: a process of the program, which runs task after task.
 
+mod exchange;
 mod start;
-mod task;
+mod supervision;
 mod worker;
 
 use std::collections::HashMap;
@@ -12,6 +13,8 @@ use launcher_program::Connection;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use self::exchange::exchange;
+use self::supervision::{stop_worker, supervise};
 use self::worker::Worker;
 use super::Runner;
 use crate::{Attempt, Feed, Output};
@@ -41,12 +44,11 @@ impl Runner for ProgramRunner {
         attempt: &Attempt,
         input: Feed,
         output: Output,
-        over: &CancellationToken,
+        cancel: &CancellationToken,
     ) -> Result<Output, Outcome> {
         let worker = self.take_reserved(attempt).expect("an attempt is prepared before it runs");
-        let talk =
-            async |connection: &Connection| task::exchange(attempt, connection, input, output, over).await;
-        let (worker, output) = task::attend(attempt, worker, over, talk).await?;
+        let talk = async |connection: &Connection| exchange(attempt, connection, input, output, cancel).await;
+        let (worker, output) = supervise(attempt, worker, cancel, talk).await?;
         self.idle.lock().push(worker);
         Ok(output)
     }
@@ -69,9 +71,9 @@ impl ProgramRunner {
             if worker.process.is_running() {
                 return Ok(worker);
             }
-            Box::pin(task::dismiss(attempt, worker)).await;
+            Box::pin(stop_worker(attempt, worker)).await;
         }
-        let program = attempt.job.plan.program.as_ref().expect("only a program's job has steps");
+        let program = attempt.assignment.plan.program.as_ref().expect("only a program's job has steps");
         Box::pin(start::start_worker(attempt, program)).await
     }
 

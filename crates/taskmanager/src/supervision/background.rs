@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{Attempt, leftovers};
 
+/// A wait that lasts longer than this is mentioned in the task's log.
 const QUIET_WAIT: Duration = Duration::from_secs(1);
 
 /// Returns once nothing can add to the output any more, as after `tee >(sort)` or `gzip >$LAUNCHER_OUTPUT/f &`.
@@ -19,7 +20,7 @@ pub async fn await_background(
     stdout_closed: &CancellationToken,
     takes_files: bool,
 ) -> Result<(), Outcome> {
-    let limit = attempt.job.spec.settings.background_timeout;
+    let limit = attempt.assignment.spec.settings.background_timeout;
     // Only the pauses count, and not the time for which a slow store holds this task up.
     let mut waited = Duration::ZERO;
     let backoff = Backoff::gentle(Duration::from_millis(5), Duration::from_millis(200));

@@ -1,6 +1,7 @@
 //! The job's `setup`, which runs once on each TaskManager.
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::pin::pin;
 use std::{fs, io};
 
@@ -8,7 +9,7 @@ use launcher_model::{Command, Outcome};
 use launcher_runtime::blocking::block_in_place;
 use launcher_storage::{bundle, remove_tree};
 
-use crate::attempt::{STARTING, within};
+use crate::attempt::{STARTING, with_timeout};
 use crate::feed::Feed;
 use crate::supervision::{Wanted, execute};
 use crate::{Attempt, link_files};
@@ -25,31 +26,27 @@ pub async fn run(attempt: &Attempt, command: &Command) -> Result<Vec<OsString>, 
 }
 
 async fn run_setup(attempt: &Attempt, command: &Command) -> Result<Vec<OsString>, Outcome> {
-    let folder = attempt.node.setup_folder();
-    // What surrounds a working directory is the shell's to use.
+    let folder = attempt.task_manager.setup_folder();
+    // The parent is cleared too, because the script's prelude leaves its notes of failures there.
     let home = folder.parent().unwrap_or(&folder);
-    let shipped = bundle::files_folder(&attempt.node.unpacked_folder());
+    let shipped = bundle::files_folder(&attempt.task_manager.unpacked_folder());
     block_in_place(|| remove_tree(home).and_then(|()| link_files(&shipped, &[], &folder)))
         .map_err(attempt.failed(STARTING))?;
-    attempt.log(vec![format!("[launcher: `setup` starts on {}]", attempt.node.host.name)]).await;
-    attempt.node.say_waiting_for("`setup`").await;
-    let over = attempt.killed.child_token();
-    let work = execute(
-        attempt,
-        command,
-        super::process_for(attempt, command, &attempt.node.setup_script(), &folder),
-        Feed::default(),
-        Wanted::default(),
-        &over,
-    );
-    let ended =
-        within("setup.timeout", Some(attempt.job.spec.settings.setup_timeout), &over, pin!(work)).await;
-    attempt.node.end_waiting().await;
+    attempt.log(vec![format!("[launcher: `setup` starts on {}]", attempt.task_manager.host.name)]).await;
+    attempt.task_manager.report_waiting_for("`setup`").await;
+    let cancel = attempt.killed.child_token();
+    let process = super::process_for(attempt, command, &attempt.task_manager.setup_script(), &folder);
+    let work = pin!(execute(attempt, command, process, Feed::default(), Wanted::default(), &cancel));
+    let limit = attempt.assignment.spec.settings.setup_timeout;
+    let ended = with_timeout("setup.timeout", Some(limit), &cancel, work).await;
+    attempt.task_manager.end_waiting().await;
     ended?;
     attempt.log(vec!["[launcher: `setup` has finished]".to_owned()]).await;
-    let names = fs::read_dir(&folder)
-        .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>());
-    let mut names = names.map_err(attempt.failed("lost its folder"))?;
+    let mut names = names_in(&folder).map_err(attempt.failed("lost its folder"))?;
     names.retain(|name| !shipped.join(name).exists());
     Ok(names)
+}
+
+fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect()
 }

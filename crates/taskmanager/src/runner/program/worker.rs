@@ -8,18 +8,19 @@ use launcher_program::Connection;
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::Command;
 
+use crate::PIPE_BYTES;
 use crate::guardian::Guardian;
-use crate::process::{PIPE_BYTES, Process};
+use crate::process::Process;
 
 /// Dropping it kills the process.
 pub struct Worker {
     pub process: Process,
     pub connection: Connection,
-    /// Its stdout and stderr.
+    /// This pipe carries both its stdout and its stderr.
     pub log: Receiver,
-    /// With room for all that the pipe holds.
+    /// The buffer is reused from task to task, and has room for all that the pipe can hold.
     pub log_buffer: Vec<u8>,
-    /// Holds its working directory.
+    /// This folder holds its working directory.
     pub folder: PathBuf,
 }
 
@@ -27,7 +28,8 @@ impl Worker {
     pub fn spawn(mut command: Command, folder: PathBuf, guardian: Option<&Guardian>) -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        let (connection, log) = (Connection::attach(&mut command)?, Receiver::from_owned_fd(reader.into())?);
+        let connection = Connection::attach(&mut command)?;
+        let log = Receiver::from_owned_fd(reader.into())?;
         let log_buffer = Vec::with_capacity(PIPE_BYTES);
         Ok(Self { process: Process::spawn(command, guardian)?, connection, log, log_buffer, folder })
     }

@@ -1,4 +1,4 @@
-//! All that one TaskManager knows and holds, whichever JobManager it works for.
+//! The state and the folders of one TaskManager. They outlast its session with any one JobManager.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -25,17 +25,19 @@ use crate::secrets::Secrets;
 use crate::slots::Slots;
 use crate::{Guardian, Runner};
 
+const ORPHAN_CHECK_INTERVAL: Duration = Duration::from_millis(250);
+
 pub type Reports = mpsc::Sender<Result<proto::Report, Status>>;
 
-pub struct Node {
+pub struct TaskManager {
     pub host: TaskManagerHost,
     pub guardian: Option<Guardian>,
-    /// The first that runs a stage gets it.
+    /// A stage goes to the first of these that can run it.
     runners: Vec<Arc<dyn Runner>>,
-    /// Set once the bundle is unpacked.
+    /// This is set once the bundle has been unpacked.
     pub bundle: OnceCell<()>,
     pub secrets: OnceCell<Secrets>,
-
+    /// Shutdown waits for these tasks, which run attempts and remove their folders.
     pub attempts: TaskTracker,
     pub stopping: CancellationToken,
     state: Mutex<State>,
@@ -48,12 +50,14 @@ pub struct State {
     pub spec: Option<JobSpec>,
     pub assignment: Option<Arc<Assignment>>,
     pub locations: HashMap<StageId, Arc<proto::Locations>>,
-    /// With those that wait in line.
+    /// This includes the attempts that are queued for a slot.
     pub running: HashMap<AttemptId, Running>,
     pub slots: Slots,
     pub outputs: HashMap<AttemptId, (Receipt, Arc<Index>)>,
+    /// These are the receipts of TaskManagers that have left, kept here for a later JobManager to find.
     pub entrusted: HashMap<AttemptId, Receipt>,
-    /// How its last engine process ended. Unlike a task, that must not be run again for want of a report.
+    /// How the last engine process ended. Each new session is told again, because a lost report would make the
+    /// JobManager rerun the process, which is safe only for a task.
     pub engine_process_end: Option<(RunningAttempt, proto::Ended)>,
     peers: HashMap<String, TaskManagerClient>,
 }
@@ -64,12 +68,13 @@ pub struct Running {
     pub meter: Meter,
 }
 
+#[derive(Clone)]
 pub struct Session {
     pub reports: Reports,
     pub ended: CancellationToken,
 }
 
-impl Node {
+impl TaskManager {
     pub fn new(
         host: TaskManagerHost,
         guardian: Option<Guardian>,
@@ -78,16 +83,14 @@ impl Node {
         for folder in ["attempts", "outputs", "scripts", "workers"] {
             fs::create_dir_all(host.work_folder.join(folder))?;
         }
-        let (attempts, stopping) = (TaskTracker::new(), CancellationToken::new());
         Ok(Self {
             host,
             guardian,
             runners,
             bundle: OnceCell::new(),
             secrets: OnceCell::new(),
-
-            attempts,
-            stopping,
+            attempts: TaskTracker::new(),
+            stopping: CancellationToken::new(),
             state: Mutex::default(),
         })
     }
@@ -100,7 +103,7 @@ impl Node {
         self.host.work_folder.join(format!("attempts/{attempt}"))
     }
 
-    /// Named after the attempt that starts the worker.
+    /// A worker's folder is named after the attempt that starts it.
     pub fn worker_folder(&self, attempt: AttemptId) -> PathBuf {
         self.host.work_folder.join(format!("workers/{attempt}"))
     }
@@ -129,7 +132,7 @@ impl Node {
         self.host.work_folder.join("bundle")
     }
 
-    /// `what` follows the task's name in a sentence.
+    /// Turns an error into an attempt's failure, with a remedy if one is known. `what` follows the task's name.
     pub fn failure(&self, what: &str, error: &io::Error) -> Outcome {
         let remedy = match error.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => format!(
@@ -145,10 +148,10 @@ impl Node {
 
     pub fn segments(&self, output: AttemptId, block: u32) -> Result<Vec<Segment>, String> {
         let index = self.state().outputs.get(&output).map(|(_, index)| index.clone());
-        let index = index.filter(|index| index.is_intact());
-        index
-            .map(|index| index.segments(block))
-            .ok_or_else(|| format!("output {output} is gone from its TaskManager"))
+        match index {
+            Some(index) if index.is_intact() => Ok(index.segments(block)),
+            _ => Err(format!("output {output} is gone from its TaskManager")),
+        }
     }
 
     pub fn runner_of(&self, stage: &Stage) -> anyhow::Result<Arc<dyn Runner>> {
@@ -168,45 +171,50 @@ impl Node {
         Ok(peer)
     }
 
-    /// With no JobManager to hear it, a report is dropped.
+    /// The report is dropped if no JobManager is connected.
     pub async fn report(&self, report: report::Kind) {
-        let reports = self.state().reports();
-        send(reports, report).await;
+        let session = self.state().session.clone();
+        send(session, report).await;
     }
 
     /// Lets the job say why its tasks have not started. `what` completes "waiting for …".
-    pub async fn say_waiting_for(&self, what: &str) {
+    pub async fn report_waiting_for(&self, what: &str) {
         self.report(report::Kind::WaitingFor(what.to_owned())).await;
     }
 
     pub async fn end_waiting(&self) {
-        self.say_waiting_for("").await;
+        self.report_waiting_for("").await;
     }
 
-    /// The result and its report change hands under one lock: a new session has one or gets the other.
+    /// Records and reports an attempt's outcome.
+    ///
+    /// One lock covers storing the result and choosing the session, so a new session either finds the result in its
+    /// inventory or gets the report.
     pub async fn finish(&self, progress: proto::Progress, outcome: Outcome, index: Option<Index>) {
         let attempt = AttemptId(progress.attempt);
-        let (reports, ended) = {
+        let (session, ended) = {
             let mut state = self.state();
             let running = state.running.remove(&attempt);
             if let (Outcome::Succeeded(receipt), Some(index)) = (&outcome, index) {
                 state.outputs.insert(attempt, (Receipt::clone(receipt), Arc::new(index)));
             }
             let ended = proto::Ended::new(progress, outcome);
-            if let (Some(running), Some(job)) = (running, &state.assignment)
-                && job.plan.stages[running.attempt.stage].is_engine_process()
+            if let Some(running) = running
+                && let Some(assignment) = &state.assignment
+                && assignment.plan.stages[running.attempt.stage].is_engine_process()
             {
                 state.engine_process_end = Some((running.attempt, ended.clone()));
             }
-            (state.reports(), ended)
+            (state.session.clone(), ended)
         };
-        send(reports, report::Kind::Ended(ended)).await;
+        send(session, report::Kind::Ended(ended)).await;
     }
 
+    /// Completes once no JobManager has been connected for the orphan timeout.
     pub async fn orphaned(&self) {
         let mut last_seen = Instant::now();
         while last_seen.elapsed() < self.host.orphan_timeout {
-            tokio::time::sleep(Duration::from_millis(250)).await;
+            tokio::time::sleep(ORPHAN_CHECK_INTERVAL).await;
             if self.state().session.is_some() {
                 last_seen = Instant::now();
             }
@@ -225,14 +233,8 @@ impl Node {
     }
 }
 
-impl State {
-    fn reports(&self) -> Option<(Reports, CancellationToken)> {
-        self.session.as_ref().map(|session| (session.reports.clone(), session.ended.clone()))
-    }
-}
-
-async fn send(session: Option<(Reports, CancellationToken)>, report: report::Kind) {
-    if let Some((reports, ended)) = session {
+async fn send(session: Option<Session>, report: report::Kind) {
+    if let Some(Session { reports, ended }) = session {
         ended.run_until_cancelled(reports.send(Ok(report.into()))).await;
     }
 }
