@@ -11,7 +11,7 @@ use launcher_deployer::client::JobClient;
 use launcher_deployer::{Deployer, Health, Target};
 use launcher_jobfile::JobDefinition;
 use launcher_model::{JobId, JobState, Record};
-use launcher_planner::{Engines, Planned, Submission};
+use launcher_planner::{Engines, PlannedJob, Submission};
 
 use crate::servers::{LOG_LINE, PRINTED, answers, printed_copy};
 use crate::{TIMEOUT, eventually, records, within_timeout};
@@ -51,7 +51,7 @@ pub async fn check(target: &dyn Target, config: Config) -> anyhow::Result<()> {
 fn plan(target: &dyn Target, config: &Config, id: &JobId) -> anyhow::Result<Submission> {
     let job =
         JobDefinition::from_document(&Document::parse(Path::new("job.yaml"), JOB.to_owned())?, &[], &[])?;
-    let planned = Planned::new(job, config, target.profile(config)?, Engines(&[]))?;
+    let planned = PlannedJob::new(job, config, target.profile(config)?, Engines(&[]))?;
     Ok(planned.package(config.clone(), Some(id.clone()))?)
 }
 

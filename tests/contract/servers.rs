@@ -48,8 +48,8 @@ impl Servers for ContractServers {
         };
         tokio::select! {
             exit = work => exit,
-            served = serve_nothing(&host.network, listener) => served.map(|()| JobManagerExit::Left),
-            () = stop => Ok(JobManagerExit::Left),
+            served = serve_nothing(&host.network, listener) => served.map(|()| JobManagerExit::Stopped),
+            () = stop => Ok(JobManagerExit::Stopped),
         }
     }
 

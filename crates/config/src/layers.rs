@@ -141,17 +141,17 @@ impl Config {
     }
 
     pub fn get<T: OptionType>(&self, option: &Defaulted<T>) -> T {
-        let text = self.settings.get(option.0.key).map(|setting| setting.text.as_str()).or(option.0.default);
+        let text = self.settings.get(option.key).map(|setting| setting.text.as_str()).or(option.default);
         text.and_then(T::parse).expect("values are checked when set, and defaults by a test")
     }
 
     pub fn find<T: OptionType>(&self, option: &Optional<T>) -> Option<T> {
-        T::parse(&self.settings.get(option.0.key)?.text)
+        T::parse(&self.settings.get(option.key)?.text)
     }
 
     /// A relative path starts from the file that it is written in.
     pub fn path(&self, option: &Optional<PathBuf>) -> Option<PathBuf> {
-        let base = self.origin(&option.0).file().and_then(Path::parent).unwrap_or(Path::new(""));
+        let base = self.origin(option).file().and_then(Path::parent).unwrap_or(Path::new(""));
         std::path::absolute(base.join(self.find(option)?)).ok()
     }
 
@@ -159,7 +159,7 @@ impl Config {
     pub fn pairs(&self, option: &Defaulted<Pairs>) -> Pairs {
         let mut pairs = self.get(option);
         for (key, setting) in &self.settings {
-            if let Some(name) = name_within(&option.0, key) {
+            if let Some(name) = name_within(option, key) {
                 pairs.insert(name.to_owned(), setting.text.clone());
             }
         }

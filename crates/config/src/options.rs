@@ -1,6 +1,7 @@
 //! Every option, declared once. `docs/configuration.md` is checked against this list.
 
 use std::marker::PhantomData;
+use std::ops::Deref;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -17,10 +18,32 @@ pub struct Declaration {
 }
 
 /// An option that always has a value.
-pub struct Defaulted<T>(pub Declaration, PhantomData<T>);
+pub struct Defaulted<T> {
+    pub declaration: Declaration,
+    value_type: PhantomData<T>,
+}
 
 /// An option that may be unset.
-pub struct Optional<T>(pub Declaration, PhantomData<T>);
+pub struct Optional<T> {
+    pub declaration: Declaration,
+    value_type: PhantomData<T>,
+}
+
+impl<T> Deref for Defaulted<T> {
+    type Target = Declaration;
+
+    fn deref(&self) -> &Declaration {
+        &self.declaration
+    }
+}
+
+impl<T> Deref for Optional<T> {
+    type Target = Declaration;
+
+    fn deref(&self) -> &Declaration {
+        &self.declaration
+    }
+}
 
 const fn declare<T: OptionType>(
     key: &'static str,
@@ -37,15 +60,15 @@ pub const TARGET_PREFIXES: [&str; 2] = ["kubernetes.", "yarn."];
 macro_rules! options {
     ($($name:ident: $type:ty = $key:literal $(or $default:literal)?, $help:literal;)*) => {
         $(options!(@one $name, $type, $key, $help $(, $default)?);)*
-        pub static ALL: &[&Declaration] = &[$(&$name.0),*];
+        pub static ALL: &[&Declaration] = &[$(&$name.declaration),*];
     };
     (@one $name:ident, $type:ty, $key:literal, $help:literal) => {
         #[doc = $help]
-        pub static $name: Optional<$type> = Optional(declare::<$type>($key, None, $help), PhantomData);
+        pub static $name: Optional<$type> = Optional { declaration: declare::<$type>($key, None, $help), value_type: PhantomData };
     };
     (@one $name:ident, $type:ty, $key:literal, $help:literal, $default:literal) => {
         #[doc = $help]
-        pub static $name: Defaulted<$type> = Defaulted(declare::<$type>($key, Some($default), $help), PhantomData);
+        pub static $name: Defaulted<$type> = Defaulted { declaration: declare::<$type>($key, Some($default), $help), value_type: PhantomData };
     };
 }
 

@@ -1,7 +1,7 @@
 //! What a client does with a job, on any target.
 
-mod courier;
 mod download;
+mod file_transfer;
 mod follow;
 
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use launcher_planner::Submission;
 use launcher_platform::{RecordStore, update};
 use launcher_storage::Stores;
 
-pub use self::courier::Courier;
+pub use self::file_transfer::FileTransfer;
 pub use self::follow::{Follower, Update};
 use crate::{Deployer, Error, Health};
 
@@ -159,7 +159,7 @@ impl JobClient {
         }
         let record = match self.deployer.health(&record).await? {
             Health::Running => Some(record),
-            Health::Held(obstacle) if record.epoch == 0 => {
+            Health::Pending(obstacle) if record.epoch == 0 => {
                 let wait = Wait::JobManagerHeld { obstacle };
                 let note = |record: &mut Record| {
                     if record.epoch == 0 {
@@ -168,7 +168,7 @@ impl JobClient {
                 };
                 Some(self.change_best_effort(record, note).await)
             }
-            Health::Held(obstacle) => return Ok(Some(Observation { record, obstacle: Some(obstacle) })),
+            Health::Pending(obstacle) => return Ok(Some(Observation { record, obstacle: Some(obstacle) })),
             Health::Gone(reason) => {
                 self.end_orphaned(&record.run, |record| record.abandon(&reason, Timestamp::now())).await?
             }
@@ -310,7 +310,7 @@ impl JobClient {
 
 /// The record's configuration shows how that run was set up, which may differ from the one that resumes it.
 fn has_removed_its_checkpoints(record: &Record) -> bool {
-    let keep = record.config.iter().find(|option| option.key == options::KEEP_CHECKPOINTS.0.key);
+    let keep = record.config.iter().find(|option| option.key == options::KEEP_CHECKPOINTS.key);
     record.status.state == JobState::Finished
         && keep.and_then(|option| bool::parse(&option.value)) != Some(true)
 }

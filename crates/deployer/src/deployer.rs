@@ -66,7 +66,7 @@ pub enum Health {
     /// The JobManager runs, or is starting with nothing in its way.
     Running,
     /// A JobManager is to come, but this obstacle holds it up.
-    Held(String),
+    Pending(String),
     /// No JobManager will come, for this reason.
     Gone(String),
     /// Someone ended the job through the cluster's own tools.

@@ -80,7 +80,7 @@ impl Targets {
         self.named(&wanted).ok_or_else(|| {
             let names: Vec<_> = self.iter().map(Target::name).collect();
             let problem = Problem::new(format!("unknown target `{wanted}`"));
-            config.blame(&options::TARGET.0, problem.hint(format!("choose `{}`", names.join("` or `"))))
+            config.blame(&options::TARGET, problem.hint(format!("choose `{}`", names.join("` or `"))))
         })
     }
 }

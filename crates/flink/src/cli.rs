@@ -4,5 +4,5 @@ mod flags;
 pub mod lines;
 mod spelling;
 
-pub use self::flags::{PlaceFlags, RunFlags, refuse_application_id, refuse_session_target};
-pub use self::spelling::respell;
+pub use self::flags::{RunFlags, TargetFlags, refuse_application_id, refuse_session_target};
+pub use self::spelling::normalize_arguments;

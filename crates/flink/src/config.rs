@@ -9,14 +9,14 @@ use launcher_config::value::{OptionType, Size};
 use launcher_model::Problem;
 
 const RENAMED: [(&str, &Declaration); 8] = [
-    ("execution.savepoint.ignore-unclaimed-state", &options::IGNORE_UNCLAIMED_STATE.0),
-    ("execution.savepoint.path", &options::RESTORE_PATH.0),
-    ("kubernetes.container.image", &options::TASK_IMAGE.0),
-    ("kubernetes.jobmanager.cpu", &options::JOB_MANAGER_CPU.0),
-    ("kubernetes.pod-template-file", &options::POD_TEMPLATE.0),
-    ("kubernetes.service-account", &options::TASK_MANAGER_ACCOUNT.0),
-    ("kubernetes.taskmanager.cpu", &options::TASK_MANAGER_CPU.0),
-    ("yarn.ship-directories", &options::SHIP_FILES.0),
+    ("execution.savepoint.ignore-unclaimed-state", &options::IGNORE_UNCLAIMED_STATE.declaration),
+    ("execution.savepoint.path", &options::RESTORE_PATH.declaration),
+    ("kubernetes.container.image", &options::TASK_IMAGE.declaration),
+    ("kubernetes.jobmanager.cpu", &options::JOB_MANAGER_CPU.declaration),
+    ("kubernetes.pod-template-file", &options::POD_TEMPLATE.declaration),
+    ("kubernetes.service-account", &options::TASK_MANAGER_ACCOUNT.declaration),
+    ("kubernetes.taskmanager.cpu", &options::TASK_MANAGER_CPU.declaration),
+    ("yarn.ship-directories", &options::SHIP_FILES.declaration),
 ];
 
 /// Flink's processes get no keys with these prefixes, which choose a deployment or name the client's files.
@@ -61,14 +61,14 @@ pub fn for_flink(config: &Config) -> IndexMap<String, String> {
     let passed = config.settings().filter(|(key, ..)| WITHHELD.iter().all(|prefix| !key.starts_with(prefix)));
     passed
         .map(|(key, text, option)| {
-            (key.to_owned(), respell(key, text, option).unwrap_or_else(|| text.to_owned()))
+            (key.to_owned(), normalize_arguments(key, text, option).unwrap_or_else(|| text.to_owned()))
         })
         .collect()
 }
 
 /// Rewrites a duration or a size, since Flink accepts neither fractions nor Kubernetes' units such as `1Gi`.
 /// Returns `None` for any other value.
-fn respell(key: &str, text: &str, option: Option<&Declaration>) -> Option<String> {
+fn normalize_arguments(key: &str, text: &str, option: Option<&Declaration>) -> Option<String> {
     let is_size = match option.map(|option| option.type_name) {
         Some(Duration::NAME) => return Some(format!("{} ms", Duration::parse(text)?.as_millis())),
         Some(name) => name == Size::NAME,

@@ -36,7 +36,7 @@ pub struct FlinkEngine;
 #[async_trait]
 impl Engine for FlinkEngine {
     async fn run(&self, job: &JobManager, start: Start<'_>, log: &mut TaskLog) -> Result<Ending, Fatal> {
-        start.fleet.supply(start.package);
+        start.fleet.set_package(start.package);
         execute(job, start.fleet, &start.plan, log).await
     }
 

@@ -39,7 +39,7 @@ impl Frontend for Flink {
 
     /// The launcher's configuration file may be shared with Flink, whose jobs these options are then meant for.
     fn own_options(&self) -> Vec<&'static Declaration> {
-        vec![&options::SHIP_FILES.0, &options::RESTORE_PATH.0, &options::YARN_APPLICATION.0]
+        vec![&options::SHIP_FILES, &options::RESTORE_PATH, &options::YARN_APPLICATION]
     }
 
     fn adapt_config(&self, layer: &mut Config) -> Result<(), Problem> {
@@ -51,12 +51,12 @@ impl Frontend for Flink {
     }
 
     fn check_unused(&self, config: &Config) -> Result<(), Problem> {
-        if !config.is_set(&options::RESTORE_PATH.0) {
+        if !config.is_set(&options::RESTORE_PATH) {
             return Ok(());
         }
         let problem = Problem::new("only a Flink job can start from a savepoint");
         Err(config
-            .blame(&options::RESTORE_PATH.0, problem.hint("a job file has `checkpoint.dir` and `--resume`")))
+            .blame(&options::RESTORE_PATH, problem.hint("a job file has `checkpoint.dir` and `--resume`")))
     }
 
     fn check_resumable(&self) -> Result<(), Problem> {

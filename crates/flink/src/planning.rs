@@ -38,7 +38,7 @@ pub fn size_fleet(
 ) -> Result<FleetSize, Problem> {
     describe_processes(job, config, target);
     let mut pools = pools::for_stages(job, config, target, TASK_MANAGER_BYTES)?;
-    pools[FlinkRole::JobManager.pool()].holds_master = Some("Flink's JobManager".to_owned());
+    pools[FlinkRole::JobManager.pool()].engine_master = Some("Flink's JobManager".to_owned());
     let task_managers = match config.find(&options::TASK_MANAGERS) {
         Some(count) => count.0,
         None => {
@@ -51,7 +51,7 @@ pub fn size_fleet(
     };
     let mut flink = FlinkJob::of(&job.plan);
     flink.config = flink_config(config, &pools)?;
-    if target.file_system.is_clients {
+    if target.file_system.is_shared_with_client {
         flink.working_directory =
             std::env::current_dir().ok().and_then(|path| Some(path.to_str()?.to_owned()));
     }
@@ -70,15 +70,15 @@ fn describe_processes(job: &mut JobDefinition, config: &Config, target: &TargetP
     }
     job.plan.stages[FlinkRole::TaskManager.stage()].env = as_env(variables.clone());
 
-    if !job.is_foreign {
+    if !job.is_untrusted {
         variables.extend(config.pairs(&options::JOB_MANAGER_ENV));
     }
-    let memory = if config.is_set(&options::JOB_MANAGER_MEMORY.0) {
+    let memory = if config.is_set(&options::JOB_MANAGER_MEMORY) {
         config.get(&options::JOB_MANAGER_MEMORY).0
     } else {
         JOB_MANAGER_BYTES
     };
-    let cores = if config.is_set(&options::JOB_MANAGER_CPU.0) {
+    let cores = if config.is_set(&options::JOB_MANAGER_CPU) {
         config.get(&options::JOB_MANAGER_CPU).0
     } else {
         JOB_MANAGER_CORES
@@ -87,7 +87,7 @@ fn describe_processes(job: &mut JobDefinition, config: &Config, target: &TargetP
     job_manager.env = as_env(variables);
     job_manager.parallelism = Some(1);
     // The option for GPUs applies only to Flink's TaskManagers.
-    let gpu = if config.is_set(&options::GPUS.0) { Some(0) } else { None };
+    let gpu = if config.is_set(&options::GPUS) { Some(0) } else { None };
     job_manager.needs = Needs { memory: Some(memory), cpu: Some(cores), gpu, image: None };
 }
 
@@ -105,13 +105,13 @@ fn flink_config(config: &Config, pools: &[Pool]) -> Result<Pairs, Problem> {
     let task_managers = &pools[FlinkRole::TaskManager.pool()];
     let job_manager = &pools[FlinkRole::JobManager.pool()];
     let fixed = [
-        (options::TASK_MANAGER_MEMORY.0.key, format!("{} b", task_managers.memory)),
-        (options::JOB_MANAGER_MEMORY.0.key, format!("{} b", job_manager.memory)),
+        (options::TASK_MANAGER_MEMORY.key, format!("{} b", task_managers.memory)),
+        (options::JOB_MANAGER_MEMORY.key, format!("{} b", job_manager.memory)),
         // These two set the number of TaskManagers, so the installation's values must not apply.
-        (options::SLOTS.0.key, task_managers.slots.to_string()),
-        (options::PARALLELISM.0.key, config.get(&options::PARALLELISM).0.to_string()),
+        (options::SLOTS.key, task_managers.slots.to_string()),
+        (options::PARALLELISM.key, config.get(&options::PARALLELISM).0.to_string()),
         // Otherwise `execute()` returns at once, and without the job's result.
-        (options::ATTACHED.0.key, true.to_string()),
+        (options::ATTACHED.key, true.to_string()),
     ];
     for (key, value) in fixed {
         passed.insert(key.to_owned(), value);
@@ -162,7 +162,7 @@ fn home_to_ship(config: &Config, target: &TargetProfile) -> Result<Option<PathBu
         ))
         .hint(hint));
     }
-    Ok(if target.file_system.is_clients { None } else { Some(home) })
+    Ok(if target.file_system.is_shared_with_client { None } else { Some(home) })
 }
 
 fn check_jar(file: &Path) -> Result<(), Problem> {

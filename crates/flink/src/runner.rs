@@ -182,10 +182,10 @@ impl FlinkProcess<'_> {
             process.args(["--job-classname", class]);
         }
         // The entry point would override these two options with its flags' defaults.
-        if let Some(path) = config.get(options::RESTORE_PATH.0.key) {
+        if let Some(path) = config.get(options::RESTORE_PATH.key) {
             process.args(["--fromSavepoint", path]);
         }
-        let ignores_unclaimed_state = config.get(options::IGNORE_UNCLAIMED_STATE.0.key);
+        let ignores_unclaimed_state = config.get(options::IGNORE_UNCLAIMED_STATE.key);
         if ignores_unclaimed_state.is_some_and(|value| value.eq_ignore_ascii_case("true")) {
             process.arg("--allowNonRestoredState");
         }

@@ -48,7 +48,7 @@ pub struct JobDefinition {
     pub engine_files: Vec<JobPath>,
     /// Whether the job's author does not own the configuration.
     /// Such a job must not see the JobManager's variables.
-    pub is_foreign: bool,
+    pub is_untrusted: bool,
     pub program_files: Option<ProgramFiles>,
     /// The stages that read a program's own records, each with its file of lines.
     pub records: Vec<(StageId, PathBuf)>,

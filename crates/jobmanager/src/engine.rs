@@ -24,7 +24,7 @@ pub trait Engine: Send + Sync {
 pub struct Start<'a> {
     pub fleet: Fleet<'a>,
     pub plan: Plan,
-    /// No TaskManager becomes ready before the engine has given this to [`Fleet::supply`].
+    /// No TaskManager becomes ready before the engine has given this to [`Fleet::set_package`].
     pub package: Package,
 }
 

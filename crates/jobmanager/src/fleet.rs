@@ -81,7 +81,7 @@ impl<'a> Fleet<'a> {
     }
 
     /// Lets TaskManagers become ready.
-    pub fn supply(&self, package: Package) {
+    pub fn set_package(&self, package: Package) {
         self.package.send_replace(Some(Arc::new(package)));
     }
 

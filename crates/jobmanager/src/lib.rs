@@ -76,13 +76,13 @@ pub async fn run(
         state = job.run_to_end(engine) => Ok(JobManagerExit::Ended(state)),
         cause = job.journal.deposed() => {
             tracing::warn!("stepping down: {cause}");
-            Ok(JobManagerExit::Left)
+            Ok(JobManagerExit::Stopped)
         }
         () = stop => {
             tracing::info!("stopping; a successor goes on with the job");
             let stored = async { tokio::join!(job.journal.flush(), job.host.log.flush(), job.archiver.catch_up()) };
             _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, stored).await;
-            Ok(JobManagerExit::Left)
+            Ok(JobManagerExit::Stopped)
         }
     }
 }

@@ -28,7 +28,7 @@ impl Engine for StageEngine {
         outputs::create_stagings(job, &plan).await?;
         begin_checkpoints(job).await?;
         let scheduler = recover_scheduler(job, &fleet, &plan, xxh3_64(&package.plan));
-        fleet.supply(package);
+        fleet.set_package(package);
         job.journal.edit(|record| record.set_running(Timestamp::now()));
         let mut driver = Driver::new(job, plan, scheduler, fleet, log);
         loop {

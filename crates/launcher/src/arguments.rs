@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
-use launcher_flink::cli::{PlaceFlags, RunFlags, respell};
+use launcher_flink::cli::{RunFlags, TargetFlags, normalize_arguments};
 use launcher_model::JobId;
 
 pub use self::job_call::JobCall;
@@ -71,7 +71,7 @@ pub struct Options {
     #[arg(short = 'D', value_name = "KEY=VALUE")]
     pub defines: Vec<String>,
     #[command(flatten)]
-    pub flink: PlaceFlags,
+    pub flink: TargetFlags,
 }
 
 #[derive(Debug, Args)]
@@ -279,7 +279,7 @@ impl Arguments {
     pub fn from_environment() -> Self {
         let mut command = Self::command();
         command.build();
-        Self::parse_from(respell(&command, std::env::args_os().collect()))
+        Self::parse_from(normalize_arguments(&command, std::env::args_os().collect()))
     }
 }
 
@@ -362,7 +362,7 @@ mod tests {
         root.build();
         for (typed, expected) in cases {
             let words = ["launcher"].into_iter().chain(typed.split(' ')).map(OsString::from).collect();
-            assert_eq!(respell(&root, words)[1..].join(" ".as_ref()), expected);
+            assert_eq!(normalize_arguments(&root, words)[1..].join(" ".as_ref()), expected);
         }
     }
 }

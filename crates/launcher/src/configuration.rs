@@ -7,7 +7,7 @@ use launcher_config::{Config, Origin, options};
 use launcher_deployer::Target;
 use launcher_jobfile::{JobDefinition, JobPath};
 use launcher_model::Problem;
-use launcher_planner::Planned;
+use launcher_planner::PlannedJob;
 
 use crate::arguments::{JobCall, Options};
 use crate::output::warn_all;
@@ -84,7 +84,7 @@ pub fn for_job(options: &Options, call: &JobCall, job: &mut JobDefinition) -> Re
     if let Some(parallelism) = &call.parallelism
         && parallelism != "-1"
     {
-        command_line.set(options::PARALLELISM.0.key, parallelism, Origin::Argument("--parallelism"))?;
+        command_line.set(options::PARALLELISM.key, parallelism, Origin::Argument("--parallelism"))?;
     }
     for path in &call.dependencies {
         job.files.push(JobPath { text: path.clone(), base: PathBuf::new(), spot: Spot::named("-C") });
@@ -95,8 +95,8 @@ pub fn for_job(options: &Options, call: &JobCall, job: &mut JobDefinition) -> Re
 }
 
 /// Plans a job for its target, and warns if a stage asks for what the target cannot give.
-pub fn plan(job: JobDefinition, config: &Config, target: &dyn Target) -> Result<Planned, Problem> {
+pub fn plan(job: JobDefinition, config: &Config, target: &dyn Target) -> Result<PlannedJob, Problem> {
     let profile = target.profile(config)?;
     warn_all(profile.warnings(&job));
-    Planned::new(job, config, profile, ENGINES)
+    PlannedJob::new(job, config, profile, ENGINES)
 }

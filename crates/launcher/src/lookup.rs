@@ -60,7 +60,7 @@ impl Lookup {
     fn config_for(&self, name: &JobName) -> Config {
         let mut site = sites::recall(name.as_str());
         if let JobName::Application { target, .. } = name {
-            site.insert(options::TARGET.0.key.to_owned(), target.to_string());
+            site.insert(options::TARGET.key.to_owned(), target.to_string());
         }
         for target in TARGETS.iter() {
             target.forget_overridden(&mut site, &self.command_line);

@@ -33,7 +33,7 @@ fn main() -> ExitCode {
     match &command {
         Command::Internal(Role::Helper(helper)) => return helper.run().unwrap_or_else(role_failure),
         Command::Internal(_) => inheritance::reset_signals(),
-        _ => inheritance::heed_children(),
+        _ => inheritance::reset_sigchld(),
     }
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     logging::start(matches!(command, Command::Internal(_) | Command::Operator(_)));

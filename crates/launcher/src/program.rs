@@ -45,7 +45,7 @@ impl<'a> Main<'a> {
         let file = call.file();
         check_executable(file)?;
         let executable = config.path(&options::WORKER_FILE).unwrap_or_else(|| file.to_owned());
-        check_executable(&executable).map_err(|problem| config.blame(&options::WORKER_FILE.0, problem))?;
+        check_executable(&executable).map_err(|problem| config.blame(&options::WORKER_FILE, problem))?;
         check_platform(file)?;
         // A bare name would be looked up in `$PATH`.
         let mut command = Command::new(Path::new(".").join(file));

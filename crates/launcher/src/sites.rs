@@ -50,7 +50,7 @@ pub fn recall(name: &str) -> Site {
 pub fn all() -> Vec<Site> {
     let mut distinct = BTreeSet::new();
     for mut site in files().filter_map(read) {
-        site.shift_remove(options::HISTORY_DIR.0.key);
+        site.shift_remove(options::HISTORY_DIR.key);
         distinct.insert(BTreeMap::from_iter(site));
     }
     distinct.into_iter().map(Site::from_iter).collect()

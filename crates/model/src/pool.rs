@@ -25,7 +25,7 @@ pub struct Pool {
     pub slots: u32,
     pub memory: u64,
     /// The name of another engine's master process, if the pool is for that. The JobManager's options size such a pool.
-    pub holds_master: Option<String>,
+    pub engine_master: Option<String>,
 }
 
 impl Needs {
@@ -38,7 +38,7 @@ impl Pool {
     /// Completes "task 0 of stage a …".
     pub fn out_of_memory(&self) -> String {
         let setting = match self.needs.memory {
-            Some(_) if self.holds_master.is_some() => "`jobmanager.memory.process.size`",
+            Some(_) if self.engine_master.is_some() => "`jobmanager.memory.process.size`",
             Some(_) => "the stage's `resources.memory`",
             None => "`taskmanager.memory.process.size`",
         };

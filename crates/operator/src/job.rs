@@ -12,7 +12,7 @@ use kube::runtime::controller::Action;
 use kube::{Resource, ResourceExt};
 use launcher_config::options;
 use launcher_deployer::Error;
-use launcher_deployer::client::{Courier, JobClient, Update};
+use launcher_deployer::client::{FileTransfer, JobClient, Update};
 use launcher_model::{ClientRequest, JobState, Problem, Record, between};
 use launcher_runtime::Backoff;
 use launcher_target_kubernetes::{
@@ -208,9 +208,9 @@ impl Reconciler<'_> {
             }
         };
 
-        let courier = Courier::new(&self.client, &prepared.submission, &self.context.stores);
+        let files = FileTransfer::new(&self.client, &prepared.submission, &self.context.stores);
         tokio::select! {
-            sent = courier.serve(record.clone()) => sent.map_err(problem_of),
+            sent = files.serve(record.clone()) => sent.map_err(problem_of),
             _ = tokio::time::timeout(TRANSFER_TIMEOUT, request_ends) => Ok(()),
         }
     }

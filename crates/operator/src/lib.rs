@@ -97,8 +97,8 @@ async fn default_to_own_image(
     cluster: &Cluster,
     own_pod: Option<&str>,
 ) -> Result<(), Error> {
-    let key = options::LAUNCHER_IMAGE.0.key;
-    if config.is_set(&options::LAUNCHER_IMAGE.0) {
+    let key = options::LAUNCHER_IMAGE.key;
+    if config.is_set(&options::LAUNCHER_IMAGE) {
         return Ok(());
     }
     let unset =

@@ -13,7 +13,7 @@ use launcher_config::{Config, Origin, options};
 use launcher_deployer::Target;
 use launcher_jobfile::{EngineSection, JobDefinition, JobPath};
 use launcher_model::{JobId, Place, Problem, ProblemKind, text};
-use launcher_planner::{Engines, Planned, Submission};
+use launcher_planner::{Engines, PlannedJob, Submission};
 use launcher_target_kubernetes::custom::{JOB_MANAGER, TASK_MANAGER, our_container};
 use launcher_target_kubernetes::{Kubernetes, template};
 use serde_json::{Value, json};
@@ -60,8 +60,9 @@ pub async fn prepare(context: &Context, resource: &LauncherJob, id: JobId) -> Re
         Refusal::Unavailable(problem.hint("read large input from a volume"))
     })??;
     let engines = context.engines;
-    let package =
-        move || Planned::new(job, &config, Kubernetes.profile(&config)?, engines)?.package(config, Some(id));
+    let package = move || {
+        PlannedJob::new(job, &config, Kubernetes.profile(&config)?, engines)?.package(config, Some(id))
+    };
     let packaged = tokio::task::spawn_blocking(package)
         .await
         .unwrap_or_else(|error| Err(Problem::new(error.to_string())));
@@ -78,7 +79,7 @@ pub fn admit(
     allowance: &Allowance,
     engines: Engines,
 ) -> Result<Admitted, Problem> {
-    let mut job = JobDefinition { is_foreign: true, ..read_job(spec, name, &engines.sections())? };
+    let mut job = JobDefinition { is_untrusted: true, ..read_job(spec, name, &engines.sections())? };
     let engine = engines.of(&job);
     engine.adapt_config(&mut job.config)?;
     allowance.check_options(&job.config, engine)?;
@@ -173,19 +174,16 @@ fn effective_config(
     let name = resource.name_any();
     let uid = resource.uid().unwrap_or_default();
     let mut fixed = vec![
-        (&options::ATTACHED.0, "false".to_owned()),
-        (
-            &options::OWNERS.0,
-            format!("apiVersion:{version},kind:{kind},name:{name},uid:{uid},controller:true"),
-        ),
+        (&options::ATTACHED, "false".to_owned()),
+        (&options::OWNERS, format!("apiVersion:{version},kind:{kind},name:{name},uid:{uid},controller:true")),
         // The record is deleted with the resource, so it must not expire before that.
-        (&options::RETENTION.0, "3650 d".to_owned()),
-        (&options::CLIENT_TIMEOUT.0, format!("{} s", TRANSFER_TIMEOUT.as_secs())),
+        (&options::RETENTION, "3650 d".to_owned()),
+        (&options::CLIENT_TIMEOUT, format!("{} s", TRANSFER_TIMEOUT.as_secs())),
     ];
     // Names are unique only within a namespace.
     if let Some(shared) = installer.find(&options::HISTORY_DIR) {
         let own = shared.join(resource.namespace().unwrap_or_default());
-        fixed.push((&options::HISTORY_DIR.0, own.display().to_string()));
+        fixed.push((&options::HISTORY_DIR, own.display().to_string()));
     }
     for (component, authors) in
         [(&JOB_MANAGER, templates.job_manager), (&TASK_MANAGER, templates.task_manager)]

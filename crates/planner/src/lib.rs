@@ -19,7 +19,7 @@ mod submission;
 pub use crate::frontend::{Engines, Frontend};
 pub use crate::hidden::add_hidden_stages;
 pub use crate::paths::Paths;
-pub use crate::planned::{Planned, cannot_package};
+pub use crate::planned::{PlannedJob, cannot_package};
 pub use crate::profile::{FileSystem, Images, TargetProfile};
 pub use crate::resolve::resolve;
 pub use crate::settings::{FleetSize, ProcessSize, job_manager_variables, task_manager_variables};

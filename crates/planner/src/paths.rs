@@ -113,7 +113,7 @@ impl<'a> Paths<'a> {
             return Ok(());
         }
         for mut file in list_on_disk(&path.base, &path.text)? {
-            if !self.file_system.is_clients {
+            if !self.file_system.is_shared_with_client {
                 self.ship_input(&mut file);
             }
             source.files.push(file);
@@ -173,7 +173,7 @@ impl<'a> Paths<'a> {
         }
         check_spelling(&path.text, true)?;
         let written = Path::new(&path.text);
-        if self.file_system.is_clients {
+        if self.file_system.is_shared_with_client {
             return Ok((on_this_machine(path), Side::Cluster));
         }
         match self.file_system.volume_of(&path.text) {
@@ -183,9 +183,9 @@ impl<'a> Paths<'a> {
             Some(_) => Ok((Location::Disk(written.components().collect()), Side::Cluster)),
             None if written.is_relative() => Ok((on_this_machine(path), Side::Client)),
             None => {
-                let FileSystem { lasting_place, why_not_writable, .. } = self.file_system;
+                let FileSystem { durable_storage, why_not_writable, .. } = self.file_system;
                 let hint = format!(
-                    "give a relative path, which comes back to this machine, or write to {lasting_place}"
+                    "give a relative path, which comes back to this machine, or write to {durable_storage}"
                 );
                 Err(Problem::new(format!("{} {why_not_writable}", path.text)).hint(hint))
             }
@@ -218,9 +218,9 @@ impl<'a> Paths<'a> {
     ) -> Result<Option<Location>, Problem> {
         let Some(given) = config.find(option) else { return Ok(None) };
         let Some(absolute) = config.path(option) else { return Ok(None) };
-        match self.lasting_folder(&given.to_string_lossy(), &absolute, option.0.key, what) {
+        match self.lasting_folder(&given.to_string_lossy(), &absolute, option.key, what) {
             Ok(folder) => Ok(Some(folder)),
-            Err(problem) => Err(config.blame(&option.0, problem)),
+            Err(problem) => Err(config.blame(option, problem)),
         }
     }
 
@@ -234,14 +234,14 @@ impl<'a> Paths<'a> {
     ) -> Result<Location, Problem> {
         let folder = if let Some(url) = parse_url(text)? {
             url
-        } else if self.file_system.is_clients {
+        } else if self.file_system.is_shared_with_client {
             check_spelling(text, true)?;
             Location::Disk(normalize(absolute))
         } else if self.file_system.holds(text) {
             Location::Disk(text.into())
         } else {
             return Err(Problem::new(format!("{what} in {text} would vanish with the cluster"))
-                .hint(format!("keep them on {}", self.file_system.lasting_place)));
+                .hint(format!("keep them on {}", self.file_system.durable_storage)));
         };
         for (role, paths) in [("output", &self.outputs), ("input", &self.inputs)] {
             if let Some(path) = paths.iter().find(|path| folder.is_within(path)) {

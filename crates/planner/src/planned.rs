@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// A job whose paths are placed for a target, and whose tasks are counted as far as the client can.
-pub struct Planned {
+pub struct PlannedJob {
     pub job: JobDefinition,
     pub(crate) target: TargetProfile,
     engine: &'static dyn Frontend,
@@ -31,7 +31,7 @@ pub struct Planned {
     resumed: Option<JobId>,
 }
 
-impl Planned {
+impl PlannedJob {
     pub fn new(
         mut job: JobDefinition,
         config: &Config,
@@ -134,7 +134,7 @@ impl Planned {
         let problem = Problem::new(format!("a detached job cannot bring its output back to {path}"));
         let hint = format!(
             "run it attached, write to {}, or leave `write` out to keep a short result with the job's record",
-            self.target.file_system.lasting_place
+            self.target.file_system.durable_storage
         );
         Err(self.at_write(stage, problem.hint(hint)))
     }
@@ -148,7 +148,7 @@ impl Planned {
             format!("the job would ship {}, and the limit is {}", text::size(shipped), text::size(limit));
         let remedy = match &self.job.program_files {
             Some(_) => "the program, its records, its values and all that it has collected count; keep large data in files".to_owned(),
-            None => format!("read large input from {}", self.target.file_system.lasting_place),
+            None => format!("read large input from {}", self.target.file_system.durable_storage),
         };
         Err(Problem::new(message).hint(format!("{remedy}, or raise `ship.max-size`")))
     }
@@ -193,7 +193,7 @@ fn add_shipped_files(job: &JobDefinition, config: &Config, paths: &mut Paths<'_>
         paths.add_file(path).map_err(|problem| problem.at(path.spot.place()))?;
     }
     for path in config.get(&options::SHIP_FILES) {
-        paths.add_by_name(&path).map_err(|problem| config.blame(&options::SHIP_FILES.0, problem))?;
+        paths.add_by_name(&path).map_err(|problem| config.blame(&options::SHIP_FILES, problem))?;
     }
     Ok(())
 }

@@ -19,8 +19,9 @@ pub(crate) fn size_fleet(
         Some(count) if count.0 == 1 && pools.len() > 1 => {
             let problem =
                 Problem::new("stages that differ in `image` or `resources` cannot share one TaskManager");
-            return Err(config
-                .blame(&options::TASK_MANAGERS.0, problem.hint("allow 2 or more in `taskmanager.count`")));
+            return Err(
+                config.blame(&options::TASK_MANAGERS, problem.hint("allow 2 or more in `taskmanager.count`"))
+            );
         }
         Some(count) => count.0,
         None => default_count(config, target, pools[0].slots) + u32::from(pools.len() > 1),
@@ -49,7 +50,7 @@ pub fn for_stages(
             .at(job.spots[id].place())
             .hint("give more stages the same `image` and `resources`"));
     }
-    let memory = if config.is_set(&options::TASK_MANAGER_MEMORY.0) {
+    let memory = if config.is_set(&options::TASK_MANAGER_MEMORY) {
         config.get(&options::TASK_MANAGER_MEMORY).0
     } else {
         target.task_manager_memory.unwrap_or(default_memory)
@@ -62,7 +63,7 @@ pub fn for_stages(
             // `resources` are per task, and a pod for one task is the easiest to place.
             slots: if needs.has_resources() { 1 } else { config.get(&options::SLOTS).0 },
             memory: needs.memory.unwrap_or(memory),
-            holds_master: None,
+            engine_master: None,
             needs,
         });
     }

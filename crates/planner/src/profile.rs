@@ -41,11 +41,11 @@ pub enum Images {
 #[derive(Clone, Debug)]
 pub struct FileSystem {
     /// Whether the job's processes see the client's files.
-    pub is_clients: bool,
+    pub is_shared_with_client: bool,
     /// The paths at which all of the job's processes mount volumes that outlast them.
     pub volumes: Vec<PathBuf>,
     /// This completes the hints "read from …" and "write to …".
-    pub lasting_place: &'static str,
+    pub durable_storage: &'static str,
     /// This follows an absolute path on no volume, and says why a job cannot write there.
     pub why_not_writable: &'static str,
 }
@@ -91,15 +91,15 @@ impl TargetProfile {
 
 impl FileSystem {
     pub fn of_client() -> Self {
-        Self { is_clients: true, ..Self::of_each_node() }
+        Self { is_shared_with_client: true, ..Self::of_each_node() }
     }
 
     /// Each process sees the disk of the node that it happens to run on.
     pub fn of_each_node() -> Self {
         Self {
-            is_clients: false,
+            is_shared_with_client: false,
             volumes: Vec::new(),
-            lasting_place: "an hdfs:// URL or an object store",
+            durable_storage: "an hdfs:// URL or an object store",
             why_not_writable: "would be on whichever node runs a task",
         }
     }

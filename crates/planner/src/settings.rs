@@ -32,9 +32,7 @@ pub fn for_job(config: &Config, target: &TargetProfile, fleet: &FleetSize) -> Re
         let problem = Problem::new(format!(
             "`heartbeat.timeout` ({timeout}) is not above `heartbeat.interval` ({interval})"
         ));
-        return Err(
-            config.blame(&options::HEARTBEAT_TIMEOUT.0, problem.hint("make it several intervals long"))
-        );
+        return Err(config.blame(&options::HEARTBEAT_TIMEOUT, problem.hint("make it several intervals long")));
     }
     Ok(Settings {
         default_parallelism: config.get(&options::PARALLELISM).0,

@@ -36,7 +36,7 @@ fn masked(Shown { key, value, origin }: Shown) -> Option<ShownOption> {
     let value = value.filter(|value| !value.is_empty())?;
     let is_variable = [&options::TASK_MANAGER_ENV, &options::JOB_MANAGER_ENV]
         .iter()
-        .any(|option| key.starts_with(option.0.key));
+        .any(|option| key.starts_with(option.key));
     // A password may be part of a URL, a connection string or a JVM's flags.
     let may_hold_password =
         value.contains('=') || value.split_once("://").is_some_and(|(_, rest)| rest.contains('@'));

@@ -5,7 +5,7 @@ use launcher_model::{Checkpoints, DraftPlan, JobSpec, Location, Problem, Record,
 use launcher_storage::{Stores, check_output, check_overlap, checkpoint, normalize};
 use tempfile::NamedTempFile;
 
-use crate::{Planned, ProcessSize};
+use crate::{PlannedJob, ProcessSize};
 
 pub struct Submission {
     pub spec: JobSpec,
@@ -15,7 +15,7 @@ pub struct Submission {
     pub bundle: NamedTempFile,
     /// If this is set, it overrides the JobManager's options.
     pub job_manager_size: Option<ProcessSize>,
-    pub(crate) planned: Planned,
+    pub(crate) planned: PlannedJob,
 }
 
 impl Submission {
@@ -46,7 +46,7 @@ impl Submission {
     }
 
     fn is_on_this_machine(&self, on_cluster: &Location) -> bool {
-        self.planned.target.file_system.is_clients && !on_cluster.is_url()
+        self.planned.target.file_system.is_shared_with_client && !on_cluster.is_url()
     }
 
     fn check_output(&self, stores: &Stores, stage: StageId, output: &Location) -> Result<(), Problem> {

@@ -52,7 +52,7 @@ pub enum JobManagerExit {
     /// The job has ended, and the target should release its processes.
     Ended(JobState),
     /// This JobManager was stopped or replaced, and a successor goes on with the job.
-    Left,
+    Stopped,
 }
 
 pub struct TaskManagerHost {

@@ -54,7 +54,7 @@ impl Watch {
     }
 
     /// Returns how long the JobManager has been silent. This must be called once in each [`INTERVAL`].
-    pub fn look(&mut self) -> Duration {
+    pub fn check(&mut self) -> Duration {
         let beat = last_beat(&self.path);
         self.silence = if beat == self.last_beat { self.silence + INTERVAL } else { Duration::ZERO };
         self.last_beat = beat;
@@ -67,7 +67,7 @@ pub fn watch_parent(path: PathBuf, timeout: Duration) {
     let Some(parent) = getppid() else { return };
     let mut watch = Watch::new(path);
     while getppid() == Some(parent) {
-        if watch.look() >= timeout {
+        if watch.check() >= timeout {
             _ = kill_process(parent, Signal::KILL);
             eprintln!(
                 "error: the JobManager was killed, since it stood still for {}",

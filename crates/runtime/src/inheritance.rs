@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 const LAST_SIGNAL: i32 = 64;
 
 /// Restores the default for SIGCHLD. If the caller had it ignored, no child's exit status could be read.
-pub fn heed_children() {
+pub fn reset_sigchld() {
     // SAFETY: the default disposition runs no code of ours.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
 }

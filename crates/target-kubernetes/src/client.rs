@@ -36,12 +36,12 @@ pub struct KubernetesDeployer {
 impl KubernetesDeployer {
     pub async fn connect(config: &Config) -> Result<Self, Problem> {
         let (cluster, mut site) = Cluster::from_config(config).await?;
-        site.insert(0, (options::TARGET.0.key, crate::NAME.to_owned()));
+        site.insert(0, (options::TARGET.key, crate::NAME.to_owned()));
         Ok(Self { cluster, site })
     }
 
     pub fn at(cluster: Cluster) -> Self {
-        Self { site: vec![(options::KUBE_NAMESPACE.0.key, cluster.namespace().to_owned())], cluster }
+        Self { site: vec![(options::KUBE_NAMESPACE.key, cluster.namespace().to_owned())], cluster }
     }
 
     /// Returns the newest pod, since a lost one may still be listed.

@@ -114,7 +114,7 @@ impl Component {
             let Ok(toleration_seconds) = seconds.map(|seconds| seconds.parse()).transpose() else {
                 let problem =
                     Problem::new("`tolerationSeconds` is not a whole number").hint("give one, with no unit");
-                return Err(config.blame(&self.tolerations.0, problem));
+                return Err(config.blame(self.tolerations, problem));
             };
             tolerations.push(Toleration { toleration_seconds, ..typed(json!(pairs)) });
         }
@@ -132,8 +132,8 @@ fn mount_paths(config: &Config, option: &Defaulted<Pairs>) -> Result<Pairs, Prob
     let Some((name, path)) = mounts.iter().find(|(_, path)| !path.starts_with('/')) else {
         return Ok(mounts);
     };
-    let problem = Problem::new(format!("`{}` mounts `{name}` at `{path}`", option.0.key));
-    Err(config.blame(&option.0, problem.hint(format!("give an absolute path, as in `{name}:/data`"))))
+    let problem = Problem::new(format!("`{}` mounts `{name}` at `{path}`", option.key));
+    Err(config.blame(option, problem.hint(format!("give an absolute path, as in `{name}:/data`"))))
 }
 
 /// Reads an option that is a list of maps. Each must have the `required` keys, and may have the `optional` ones.
@@ -147,14 +147,14 @@ pub fn maps(
     let known = [required, optional].concat();
     for map in &maps {
         let problem = if let Some(key) = map.keys().find(|key| !known.contains(&key.as_str())) {
-            Problem::new(format!("`{}` has no key `{key}`", option.0.key)).suggest(key, known.iter().copied())
+            Problem::new(format!("`{}` has no key `{key}`", option.key)).suggest(key, known.iter().copied())
         } else if let Some(key) = required.iter().find(|&&key| !map.contains_key(key)) {
             let hint = format!("give each entry `{}`", required.join("`, `"));
-            Problem::new(format!("an entry of `{}` lacks `{key}`", option.0.key)).hint(hint)
+            Problem::new(format!("an entry of `{}` lacks `{key}`", option.key)).hint(hint)
         } else {
             continue;
         };
-        return Err(config.blame(&option.0, problem));
+        return Err(config.blame(option, problem));
     }
     Ok(maps)
 }

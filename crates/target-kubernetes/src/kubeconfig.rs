@@ -36,10 +36,10 @@ impl Cluster {
             if let [file] = &files[..]
                 && let Ok(file) = std::path::absolute(file)
             {
-                site.push((options::KUBE_CONFIG.0.key, file.display().to_string()));
+                site.push((options::KUBE_CONFIG.key, file.display().to_string()));
             }
             if let Some(context) = &context {
-                site.push((options::KUBE_CONTEXT.0.key, context.clone()));
+                site.push((options::KUBE_CONTEXT.key, context.clone()));
             }
             let choice = KubeConfigOptions { context, ..KubeConfigOptions::default() };
             kube::Config::from_custom_kubeconfig(merged, &choice)
@@ -50,11 +50,11 @@ impl Cluster {
             if !namespace.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-') {
                 let problem = Problem::new(format!("`{namespace}` cannot be a namespace"))
                     .hint("use lower-case letters, digits and dashes");
-                return Err(config.blame(&options::KUBE_NAMESPACE.0, problem));
+                return Err(config.blame(&options::KUBE_NAMESPACE, problem));
             }
             settings.default_namespace = namespace;
         }
-        site.push((options::KUBE_NAMESPACE.0.key, settings.default_namespace.clone()));
+        site.push((options::KUBE_NAMESPACE.key, settings.default_namespace.clone()));
         let cluster = Self::new(settings, config.get(&options::CLIENT_TIMEOUT))
             .map_err(|error| unusable(error.to_string()))?;
         Ok((cluster, site))

@@ -54,14 +54,14 @@ impl Target for Kubernetes {
 
     fn profile(&self, config: &Config) -> Result<TargetProfile, Problem> {
         let file_system = FileSystem {
-            is_clients: false,
+            is_shared_with_client: false,
             volumes: custom::shared_volumes(config)?,
-            lasting_place: "a volume in `kubernetes.volume-claims` or a pod template, or a URL such as s3://",
+            durable_storage: "a volume in `kubernetes.volume-claims` or a pod template, or a URL such as s3://",
             why_not_writable: "is on no mounted volume, so it would vanish with the pods",
         };
         let pod = custom::TASK_MANAGER.custom_pod(config)?;
         let names_image = custom::our_container(&pod).is_some_and(|container| container.image.is_some());
-        let overrides_template = config.is_set(&options::TASK_MANAGER_MEMORY.0);
+        let overrides_template = config.is_set(&options::TASK_MANAGER_MEMORY);
         Ok(TargetProfile {
             option_prefix: Some("kubernetes."),
             images: if names_image { Images::Configured } else { Images::LaunchersOwn },
@@ -75,8 +75,8 @@ impl Target for Kubernetes {
 
     /// A remembered context belongs to the remembered kubeconfig, so another kubeconfig makes it void.
     fn forget_overridden(&self, site: &mut Site, command_line: &Config) {
-        if command_line.is_set(&options::KUBE_CONFIG.0) {
-            site.shift_remove(options::KUBE_CONTEXT.0.key);
+        if command_line.is_set(&options::KUBE_CONFIG) {
+            site.shift_remove(options::KUBE_CONTEXT.key);
         }
     }
 

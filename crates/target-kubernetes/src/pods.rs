@@ -252,7 +252,7 @@ fn pull_policy(config: &Config) -> Result<&'static str, Problem> {
         return Ok(policy);
     }
     let problem = Problem::new(format!("unknown pull policy `{wanted}`")).suggest(&wanted, POLICIES);
-    Err(config.blame(&options::PULL_POLICY.0, problem))
+    Err(config.blame(&options::PULL_POLICY, problem))
 }
 
 /// Whether it is safe and useful to give the pod tasks before the kubelet has reported it as running.

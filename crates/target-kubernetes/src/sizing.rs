@@ -36,12 +36,12 @@ pub fn job_manager(submission: &Submission, template: &Pod) -> ResourceRequireme
         None => [
             cpu(
                 config.get(&options::JOB_MANAGER_CPU).0,
-                config.is_set(&options::JOB_MANAGER_CPU.0),
+                config.is_set(&options::JOB_MANAGER_CPU),
                 cpu_factor,
             ),
             memory(
                 config.get(&options::JOB_MANAGER_MEMORY).0,
-                config.is_set(&options::JOB_MANAGER_MEMORY.0),
+                config.is_set(&options::JOB_MANAGER_MEMORY),
                 memory_factor,
             ),
         ],
@@ -51,7 +51,7 @@ pub fn job_manager(submission: &Submission, template: &Pod) -> ResourceRequireme
 
 pub fn task_manager(config: &Config, template: &Pod, pool: &Pool) -> ResourceRequirements {
     let cores = pool.needs.cpu.or(config.find(&options::TASK_MANAGER_CPU).map(|cores| cores.0));
-    let is_memory_chosen = pool.needs.memory.is_some() || config.is_set(&options::TASK_MANAGER_MEMORY.0);
+    let is_memory_chosen = pool.needs.memory.is_some() || config.is_set(&options::TASK_MANAGER_MEMORY);
     let default_cores = 0.5 * f64::from(pool.slots);
     let cpu_factor = config.find(&options::TASK_MANAGER_CPU_FACTOR);
     let memory_factor = config.find(&options::TASK_MANAGER_MEMORY_FACTOR);

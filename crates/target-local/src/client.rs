@@ -124,7 +124,7 @@ impl LocalDeployer {
 #[async_trait]
 impl Deployer for LocalDeployer {
     fn site(&self) -> Site {
-        Site::from([(options::TARGET.0.key.to_owned(), crate::NAME.to_owned())])
+        Site::from([(options::TARGET.key.to_owned(), crate::NAME.to_owned())])
     }
 
     async fn deploy(&self, submission: &Submission) -> Result<(), Error> {

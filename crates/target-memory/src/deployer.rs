@@ -42,7 +42,7 @@ impl MemoryDeployer {
 #[async_trait]
 impl Deployer for MemoryDeployer {
     fn site(&self) -> Site {
-        Site::from([(options::TARGET.0.key.to_owned(), NAME.to_owned())])
+        Site::from([(options::TARGET.key.to_owned(), NAME.to_owned())])
     }
 
     async fn deploy(&self, submission: &Submission) -> Result<(), Error> {

@@ -59,7 +59,7 @@ async fn run_job_manager(cluster: Arc<Cluster>, run: Arc<Run>, process: Arc<Proc
     };
     match process.dead.run_until_cancelled(served).await {
         Some(Ok(JobManagerExit::Ended(_))) => run.release(),
-        Some(Ok(JobManagerExit::Left)) | None => {}
+        Some(Ok(JobManagerExit::Stopped)) | None => {}
         Some(Err(error)) => tracing::warn!("a JobManager has failed: {error:#}"),
     }
     process.kill();

@@ -73,7 +73,7 @@ impl ContainerSize {
     fn of_master(config: &Config, owner: &str, memory: u64) -> Self {
         Self {
             owner: owner.to_owned(),
-            settings: [options::JOB_MANAGER_MEMORY.0.key, options::YARN_MASTER_CORES.0.key].map(quoted),
+            settings: [options::JOB_MANAGER_MEMORY.key, options::YARN_MASTER_CORES.key].map(quoted),
             mebibytes: mebibytes(memory),
             cores: config.get(&options::YARN_MASTER_CORES).0 as i32,
             gpus: None,
@@ -86,7 +86,7 @@ impl ContainerSize {
             None | Some(0) => None,
             Some(count) => Some((config.get(&options::YARN_GPU_RESOURCE), count.into())),
         };
-        if let Some(master) = &pool.holds_master {
+        if let Some(master) = &pool.engine_master {
             return Self { gpus, ..Self::of_master(config, master, pool.memory) };
         }
         let setting = |is_per_stage: bool, field: &str, option: &str| {
@@ -99,8 +99,8 @@ impl ContainerSize {
                 _ => "a TaskManager".to_owned(),
             },
             settings: [
-                setting(needs.memory.is_some(), "memory", options::TASK_MANAGER_MEMORY.0.key),
-                setting(needs.cpu.is_some(), "cpu", options::YARN_CORES.0.key),
+                setting(needs.memory.is_some(), "memory", options::TASK_MANAGER_MEMORY.key),
+                setting(needs.cpu.is_some(), "cpu", options::YARN_CORES.key),
             ],
             mebibytes: mebibytes(pool.memory),
             cores: cores.unwrap_or(pool.slots).max(1) as i32,
@@ -156,7 +156,7 @@ fn check_variable_names(config: &Config, option: &Defaulted<Pairs>) -> Result<()
         None => Ok(()),
         Some(name) => {
             let problem = Problem::new(format!("YARN cannot set a variable named `{name}`"));
-            Err(config.blame(&option.0, problem.hint("use letters, digits and `_`")))
+            Err(config.blame(option, problem.hint("use letters, digits and `_`")))
         }
     }
 }
@@ -208,7 +208,7 @@ pub fn describe(submission: &Submission) -> Result<Vec<Value>, Problem> {
         );
     }
     for (pool, size) in spec.settings.pools.iter().zip(&containers.task_managers) {
-        if let Some(master) = &pool.holds_master {
+        if let Some(master) = &pool.engine_master {
             objects.push(size.describe(master, spec.id.to_string()));
         }
     }

@@ -14,7 +14,7 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 pub enum Update {
     Changed(Box<Record>),
     /// The cluster cannot be reached just now.
-    Trouble(Problem),
+    Unreachable(Problem),
 }
 
 enum Reading {
@@ -54,7 +54,7 @@ impl Follower {
                 }
                 Some(Reading::Polled(Ok(Some(observed)))) => observed,
                 Some(Reading::Polled(Err(problem))) if self.heard_at.elapsed() < self.client.timeout => {
-                    return Ok(Update::Trouble(problem));
+                    return Ok(Update::Unreachable(problem));
                 }
                 Some(Reading::Polled(Err(problem))) => return Err(self.unknown_outcome(&problem.message)),
                 Some(Reading::Polled(Ok(None))) | None => {

@@ -14,7 +14,7 @@ const SESSION_TARGETS: [&str; 3] = ["remote", "yarn-session", "kubernetes-sessio
 
 /// The flags that say where a job is.
 #[derive(Debug, Args)]
-pub struct PlaceFlags {
+pub struct TargetFlags {
     #[arg(short = 'e', long, hide = true)]
     executor: Option<String>,
     #[arg(short = 'm', long, hide = true)]
@@ -65,7 +65,7 @@ pub struct RunFlags {
     verbose: bool,
 }
 
-impl PlaceFlags {
+impl TargetFlags {
     /// Sets the target as Flink would choose it: by `-t` or `-e`, then by the file, then by the YARN flags.
     /// Returns warnings about the flags that this ignores.
     pub fn apply(
@@ -76,7 +76,7 @@ impl PlaceFlags {
     ) -> Result<Vec<String>, Problem> {
         let mut set = |key, value: &str, flag| config.set(key, value, Origin::Argument(flag));
         if let Some(id) = &self.application {
-            set(options::YARN_APPLICATION.0.key, id, "-yid")?;
+            set(options::YARN_APPLICATION.key, id, "-yid")?;
         }
         if let Some(id) = &self.namespace {
             set("high-availability.cluster-id", id, "-z")?;
@@ -87,14 +87,14 @@ impl PlaceFlags {
                 if executor.is_some() {
                     warnings.push("`-e` is ignored, since `-t` is given".to_owned());
                 }
-                set(options::TARGET.0.key, target, "--target")?;
+                set(options::TARGET.key, target, "--target")?;
                 Some(target.to_owned())
             }
             (None, Some(executor)) => {
-                set(options::TARGET.0.key, executor, "-e")?;
+                set(options::TARGET.key, executor, "-e")?;
                 Some(executor.clone())
             }
-            (None, None) if file.is_set(&options::TARGET.0) => Some(file.get(&options::TARGET)),
+            (None, None) if file.is_set(&options::TARGET) => Some(file.get(&options::TARGET)),
             (None, None) => None,
         };
         let wants_yarn = self.jobmanager.as_deref() == Some("yarn-cluster");
@@ -106,7 +106,7 @@ impl PlaceFlags {
             }
             (Some(_), _) => {}
             (None, _) if wants_yarn || self.application.is_some() => {
-                set(options::TARGET.0.key, YARN_TARGETS[0], "-m")?
+                set(options::TARGET.key, YARN_TARGETS[0], "-m")?
             }
             (None, Some(master)) => return Err(no_sessions(&format!("`-m {master}`"))),
             (None, None) => {}
@@ -123,15 +123,15 @@ fn is_yarn(target: &str) -> bool {
 pub fn refuse_session_target(config: &Config) -> Result<(), Problem> {
     let wanted = config.get(&options::TARGET);
     if SESSION_TARGETS.iter().any(|name| name.eq_ignore_ascii_case(&wanted)) {
-        return Err(config.blame(&options::TARGET.0, no_sessions(&format!("the target `{wanted}`"))));
+        return Err(config.blame(&options::TARGET, no_sessions(&format!("the target `{wanted}`"))));
     }
     Ok(())
 }
 
 /// To Flink, a submission with an application's id goes to that application's session cluster.
 pub fn refuse_application_id(config: &Config) -> Result<(), Problem> {
-    if config.is_set(&options::YARN_APPLICATION.0) {
-        return Err(config.blame(&options::YARN_APPLICATION.0, no_sessions("an application's id")));
+    if config.is_set(&options::YARN_APPLICATION) {
+        return Err(config.blame(&options::YARN_APPLICATION, no_sessions("an application's id")));
     }
     Ok(())
 }
@@ -147,18 +147,18 @@ impl RunFlags {
         self.refuse_what_is_not_offered()?;
         let mut config = Config::default();
         let mut set = |flag, key, value: Option<String>| set_if_given(&mut config, flag, key, value);
-        set("-yjm", options::JOB_MANAGER_MEMORY.0.key, self.job_manager_memory.as_deref().map(with_unit))?;
-        set("-ytm", options::TASK_MANAGER_MEMORY.0.key, self.task_manager_memory.as_deref().map(with_unit))?;
-        set("-ys", options::SLOTS.0.key, self.slots.clone())?;
-        set("-yn", options::TASK_MANAGERS.0.key, self.containers.clone())?;
-        set("-yqu", options::YARN_QUEUE.0.key, self.queue.clone())?;
-        set("-ynm", options::YARN_NAME.0.key, self.name.clone())?;
-        set("-yat", options::YARN_TYPE.0.key, self.kind.clone())?;
-        set("-ynl", options::YARN_LABEL.0.key, self.label.clone())?;
+        set("-yjm", options::JOB_MANAGER_MEMORY.key, self.job_manager_memory.as_deref().map(with_unit))?;
+        set("-ytm", options::TASK_MANAGER_MEMORY.key, self.task_manager_memory.as_deref().map(with_unit))?;
+        set("-ys", options::SLOTS.key, self.slots.clone())?;
+        set("-yn", options::TASK_MANAGERS.key, self.containers.clone())?;
+        set("-yqu", options::YARN_QUEUE.key, self.queue.clone())?;
+        set("-ynm", options::YARN_NAME.key, self.name.clone())?;
+        set("-yat", options::YARN_TYPE.key, self.kind.clone())?;
+        set("-ynl", options::YARN_LABEL.key, self.label.clone())?;
         if !self.ship.is_empty() {
             let quoted: Vec<_> =
                 self.ship.iter().map(|path| format!("'{}'", path.replace('\'', "''"))).collect();
-            config.set(options::SHIP_FILES.0.key, &quoted.join(";"), Origin::Argument("-yt"))?;
+            config.set(options::SHIP_FILES.key, &quoted.join(";"), Origin::Argument("-yt"))?;
         }
         Ok(config)
     }
@@ -166,9 +166,9 @@ impl RunFlags {
     /// Returns the options that the savepoint flags set. They override `-D`.
     pub fn savepoint_config(&self) -> Result<Config, Problem> {
         let mut config = Config::default();
-        set_if_given(&mut config, "-s", options::RESTORE_PATH.0.key, self.savepoint.clone())?;
+        set_if_given(&mut config, "-s", options::RESTORE_PATH.key, self.savepoint.clone())?;
         if self.ignores_unclaimed_state {
-            config.set(options::IGNORE_UNCLAIMED_STATE.0.key, "true", Origin::Argument("-n"))?;
+            config.set(options::IGNORE_UNCLAIMED_STATE.key, "true", Origin::Argument("-n"))?;
         }
         set_if_given(&mut config, "-cm", CLAIM_MODE, self.claim_mode.clone())?;
         Ok(config)

@@ -36,7 +36,7 @@ const LONG_NAMES: [(&str, &str); 28] = [
 ];
 
 /// Rewrites a command line so that clap can parse it. The job's own arguments are left as they are.
-pub fn respell(root: &Command, words: Vec<OsString>) -> Vec<OsString> {
+pub fn normalize_arguments(root: &Command, words: Vec<OsString>) -> Vec<OsString> {
     let mut words = words.into_iter().peekable();
     let mut result: Vec<_> = words.by_ref().take(2).collect();
     let Some(command) = result.get(1).and_then(|name| root.find_subcommand(name)) else {

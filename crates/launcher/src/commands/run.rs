@@ -59,10 +59,10 @@ fn prepare(
     let mut config = configuration::for_job(&arguments.options, &arguments.job, &mut job)?;
     config.overlay(&arguments.flink.savepoint_config()?);
     if arguments.detached {
-        config.set(options::ATTACHED.0.key, "false", Origin::Argument("--detached"))?;
+        config.set(options::ATTACHED.key, "false", Origin::Argument("--detached"))?;
     }
     if arguments.shutdown_on_attached_exit {
-        config.set(options::SHUTDOWN_ON_ATTACHED_EXIT.0.key, "true", Origin::Argument("-sae"))?;
+        config.set(options::SHUTDOWN_ON_ATTACHED_EXIT.key, "true", Origin::Argument("-sae"))?;
     }
     // Choose the target.
     let target = choose_target(&config)?;

@@ -54,7 +54,7 @@ async fn follow(client: Option<&JobClient>, mut record: Record, arguments: &Stat
             return Err(unknown_outcome(&record, "its history has no end"));
         };
         let notice = match follower.next().await? {
-            Update::Trouble(problem) => Some(format!("warning: {}; still trying", problem.message)),
+            Update::Unreachable(problem) => Some(format!("warning: {}; still trying", problem.message)),
             Update::Changed(changed) => {
                 record = *changed;
                 // The wait for a new JobManager is not among the events, because only a JobManager

@@ -78,7 +78,7 @@ fn a_flink_job_needs_the_same_grants_under_flink_s_older_names() {
     };
     let account = json!({"kubernetes.service-account": "x", "pipeline.name": "n"});
     assert!(admit_with(account.clone(), "{}").is_err());
-    assert!(admit_with(account, "serviceAccounts: [x]").unwrap().is_foreign);
+    assert!(admit_with(account, "serviceAccounts: [x]").unwrap().is_untrusted);
     for key in ["yarn.ship-directories", "kubernetes.pod-template-file", "containerized.master.env.A"] {
         assert!(admit_with(json!({key: "/etc"}), "{}").is_err(), "{key}");
     }

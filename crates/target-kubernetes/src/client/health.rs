@@ -31,30 +31,30 @@ pub async fn health(
         None => None,
     };
     let Some(job) = cluster.get::<Job>(record.status.id.as_str()).await? else {
-        return Ok(Health::Held("its Job does not exist".to_owned()));
+        return Ok(Health::Pending("its Job does not exist".to_owned()));
     };
     if let Some(condition) = terminal_condition(&job) {
         return Ok(Health::Gone(why_gone(cluster, record, &job, condition).await));
     }
     if let Some(earlier) = job.annotations().get(ASIDE_ANNOTATION) {
-        return Ok(Health::Held(format!(
+        return Ok(Health::Pending(format!(
             "room is short, so it has stepped aside for the earlier job {earlier}"
         )));
     }
     if let Some(obstacle) = obstacle {
-        return Ok(Health::Held(obstacle));
+        return Ok(Health::Pending(obstacle));
     }
     if is_partly_submitted(&job) {
-        return Ok(Health::Held(
+        return Ok(Health::Pending(
             "its submission is not complete; run the same command with this `--id`".to_owned(),
         ));
     }
     let is_slow = Timestamp::now() >= record.status.submitted_at + ORDINARY_START;
     if is_slow && let Some(warning) = last_warning(cluster, &job, job_manager.as_ref()).await {
-        return Ok(Health::Held(warning));
+        return Ok(Health::Pending(warning));
     }
     if job_manager.is_none() && record.epoch > 0 {
-        return Ok(Health::Held("Kubernetes replaces a lost pod after a pause".to_owned()));
+        return Ok(Health::Pending("Kubernetes replaces a lost pod after a pause".to_owned()));
     }
     Ok(Health::Running)
 }

@@ -104,7 +104,7 @@ pub async fn run(adopt: bool, servers: &dyn Servers) -> anyhow::Result<ExitCode>
         JobManagerExit::Ended(_) => {
             cluster.retry(|| run.fail()).await.map_err(Problem::from)?;
         }
-        JobManagerExit::Left => {
+        JobManagerExit::Stopped => {
             let Some(earlier) = earlier_job else { return Ok(ExitCode::FAILURE) };
             tracing::info!("stepping aside for the earlier job {earlier}");
             cluster.retry(|| step_aside(run, &job, &earlier)).await.map_err(Problem::from)?;

@@ -37,7 +37,7 @@ pub async fn job_manager(folder: PathBuf, servers: &dyn Servers) -> anyhow::Resu
         work_folder: folder.runtime(),
     };
     let listener = Listener::tcp(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?)?;
-    if servers.job_manager(host, listener, stop.boxed()).await? == JobManagerExit::Left {
+    if servers.job_manager(host, listener, stop.boxed()).await? == JobManagerExit::Stopped {
         return Ok(ExitCode::FAILURE);
     }
     if let Some(record) = folder.read_record()? {

@@ -53,7 +53,7 @@ async fn await_full_disk(folder: &JobFolder) {
 
 async fn await_silence(folder: &JobFolder, timeout: Duration) {
     let mut watch = liveness::Watch::new(folder.heartbeat());
-    while watch.look() < timeout {
+    while watch.check() < timeout {
         tokio::time::sleep(liveness::INTERVAL).await;
     }
 }

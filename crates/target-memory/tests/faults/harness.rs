@@ -12,7 +12,7 @@ use launcher_deployer::client::JobClient;
 use launcher_deployer::{Error, Target};
 use launcher_jobfile::JobDefinition;
 use launcher_model::{JobId, Record};
-use launcher_planner::{Engines, Planned, Submission};
+use launcher_planner::{Engines, PlannedJob, Submission};
 use launcher_storage::Stores;
 use launcher_target_memory::{Cluster, Memory};
 use tempfile::TempDir;
@@ -82,7 +82,7 @@ impl Harness {
         let job = JobDefinition::from_document(&document, &[], &[]).unwrap();
         let config = job.config.clone();
         let profile = Memory(self.cluster.clone()).profile(&config).unwrap();
-        let planned = Planned::new(job, &config, profile, Engines(&[])).unwrap();
+        let planned = PlannedJob::new(job, &config, profile, Engines(&[])).unwrap();
         planned.package(config, Some(self.id.clone())).unwrap()
     }
 

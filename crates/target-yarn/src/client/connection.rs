@@ -75,18 +75,18 @@ fn hadoop_overrides(config: &Config) -> Vec<(String, String)> {
 fn site(config: &Config, directory: &Path, keytab: Option<Keytab>, overrides: Vec<(String, String)>) -> Site {
     let mut site = Site::new();
     let mut set = |key: &str, value: String| site.insert(key.to_owned(), value);
-    set(options::TARGET.0.key, crate::NAME.to_owned());
-    set(options::HADOOP_CONF_DIR.0.key, directory.display().to_string());
+    set(options::TARGET.key, crate::NAME.to_owned());
+    set(options::HADOOP_CONF_DIR.key, directory.display().to_string());
     if let Some(staging) = config.find(&options::YARN_STAGING) {
-        set(options::YARN_STAGING.0.key, staging);
+        set(options::YARN_STAGING.key, staging);
     }
     if let Some(keytab) = keytab {
-        set(options::KEYTAB.0.key, keytab.file.display().to_string());
-        set(options::PRINCIPAL.0.key, keytab.principal);
+        set(options::KEYTAB.key, keytab.file.display().to_string());
+        set(options::PRINCIPAL.key, keytab.principal);
     }
     for (key, value) in overrides {
         if HadoopConfig::is_for_connecting(&key) {
-            set(&format!("{}.{key}", options::HADOOP_PROPERTIES.0.key), value);
+            set(&format!("{}.{key}", options::HADOOP_PROPERTIES.key), value);
         }
     }
     site
@@ -96,8 +96,8 @@ fn keytab(config: &Config) -> Result<Option<Keytab>, Problem> {
     let (set, unset) = match (config.path(&options::KEYTAB), config.find(&options::PRINCIPAL)) {
         (Some(file), Some(principal)) => return Ok(Some(Keytab { file, principal })),
         (None, None) => return Ok(None),
-        (Some(_), None) => (&options::KEYTAB.0, &options::PRINCIPAL.0),
-        (None, Some(_)) => (&options::PRINCIPAL.0, &options::KEYTAB.0),
+        (Some(_), None) => (options::KEYTAB.key, options::PRINCIPAL.key),
+        (None, Some(_)) => (options::PRINCIPAL.key, options::KEYTAB.key),
     };
     let problem = Problem::new(format!("`{}` needs `{}` too", set.key, unset.key));
     Err(config.blame(set, problem.hint("set both, or neither to use the ticket from `kinit`")))
@@ -112,6 +112,6 @@ pub fn hdfs_option(config: &Config, option: &options::Optional<String>) -> Resul
     if text.starts_with('/') {
         return Ok(Some(HdfsUrl::on_default(&text)));
     }
-    let problem = Problem::new(format!("`{}` cannot be `{text}`", option.0.key));
-    Err(config.blame(&option.0, problem.hint("give an hdfs:// URL, or an absolute path on HDFS")))
+    let problem = Problem::new(format!("`{}` cannot be `{text}`", option.key));
+    Err(config.blame(option, problem.hint("give an hdfs:// URL, or an absolute path on HDFS")))
 }

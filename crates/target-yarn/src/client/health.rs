@@ -28,7 +28,7 @@ pub async fn health(yarn: &YarnDeployer, record: &Record) -> Result<Health, Prob
             return Ok(Health::Gone(failure(&id.to_string(), &diagnostics)));
         }
         Some(_) if record.epoch > 0 => {
-            return Ok(Health::Held(format!("YARN is waiting for one to register for {id}")));
+            return Ok(Health::Pending(format!("YARN is waiting for one to register for {id}")));
         }
         _ if record.epoch == 0 && since(record.status.submitted_at) < ORDINARY_WAIT => {
             return Ok(Health::Running);
@@ -55,7 +55,7 @@ pub async fn health(yarn: &YarnDeployer, record: &Record) -> Result<Health, Prob
     }
     Ok(match overdue(record, &shipment.spec.settings, report.map(|report| report.started_ms)) {
         Some(reason) => Health::Gone(format!("{reason}: {obstacle}")),
-        None => Health::Held(obstacle),
+        None => Health::Pending(obstacle),
     })
 }
 

@@ -120,7 +120,7 @@ fn pack(yarn: &YarnDeployer, submission: &Submission) -> Result<(Shipment, Optio
 fn local_binary(config: &Config) -> Result<PathBuf, Problem> {
     let unreadable = |cause: String| {
         let problem = Problem::new(format!("cannot read the launcher's binary: {cause}"));
-        config.blame(&options::YARN_BINARY.0, problem.hint("name a file, or an hdfs:// URL"))
+        config.blame(&options::YARN_BINARY, problem.hint("name a file, or an hdfs:// URL"))
     };
     let file = match config.path(&options::YARN_BINARY) {
         Some(file) => file,

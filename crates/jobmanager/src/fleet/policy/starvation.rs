@@ -99,7 +99,7 @@ impl FleetPolicy {
     /// Words that follow "a TaskManager", and say what the pool is for.
     fn purpose(&self, id: PoolId) -> String {
         let pool = &self.settings.pools[id];
-        match (&pool.holds_master, &pool.stage) {
+        match (&pool.engine_master, &pool.stage) {
             (Some(master), _) => format!(" to hold {master}"),
             (None, Some(stage)) if id != 0 => format!(" for stage {stage}"),
             (None, _) => String::new(),

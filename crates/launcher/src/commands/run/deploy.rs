@@ -5,7 +5,7 @@ use std::pin::pin;
 
 use futures::future::{Fuse, FutureExt};
 use launcher_config::options;
-use launcher_deployer::client::{Courier, JobClient, Update};
+use launcher_deployer::client::{FileTransfer, JobClient, Update};
 use launcher_deployer::{Error, Target};
 use launcher_history::Archive;
 use launcher_model::{JobState, Record};
@@ -44,10 +44,10 @@ pub async fn deploy(
     let client =
         JobClient::new(deployer, submission.spec.id.clone(), submission.spec.settings.client_timeout);
     let stores = Stores::from_environment();
-    let courier = Courier::new(&client, submission, &stores);
+    let files = FileTransfer::new(&client, submission, &stores);
     let run = JobRun {
         stores: &stores,
-        courier,
+        files,
         client: &client,
         submission,
         target,
@@ -85,7 +85,7 @@ struct JobRun<'a> {
     target: &'static dyn Target,
     submission: &'a Submission,
     client: &'a JobClient,
-    courier: Courier<'a>,
+    files: FileTransfer<'a>,
     stores: &'a Stores,
     is_remembered: Cell<bool>,
 }
@@ -98,7 +98,7 @@ impl JobRun<'_> {
     fn remember(&self, name: &str, record: &Record) {
         let mut site = self.client.deployer.site();
         if let Some(history) = &record.history {
-            site.insert(options::HISTORY_DIR.0.key.to_owned(), history.folder.to_string());
+            site.insert(options::HISTORY_DIR.key.to_owned(), history.folder.to_string());
         }
         sites::remember(name, site);
         self.is_remembered.set(true);
@@ -154,7 +154,7 @@ impl JobRun<'_> {
             }
             if record.request != request {
                 request.clone_from(&record.request);
-                transfer.set(self.courier.serve(record.clone()).fuse());
+                transfer.set(self.files.serve(record.clone()).fuse());
             }
             loop {
                 tokio::select! {
@@ -163,7 +163,7 @@ impl JobRun<'_> {
                             record = *changed;
                             break;
                         }
-                        Update::Trouble(problem) => progress.warn_unreachable(&problem),
+                        Update::Unreachable(problem) => progress.warn_unreachable(&problem),
                     },
                     Err(error) = &mut transfer => {
                         // The follower is not polled again, so a call in flight would hold its
@@ -181,7 +181,7 @@ impl JobRun<'_> {
         match self.client.cancel().await {
             Ok(record) if record.status.state == JobState::Finished => Ok(record),
             Ok(record) => {
-                self.courier.discard(&record);
+                self.files.discard(&record);
                 Err(error)
             }
             Err(_) => Err(Error::UnknownOutcome(
@@ -194,15 +194,15 @@ impl JobRun<'_> {
     async fn deliver(&self, record: &Record) -> Result<Option<Result<Printout, Error>>, Error> {
         if record.status.state != JobState::Finished {
             if record.has_ended() {
-                self.courier.discard(record);
+                self.files.discard(record);
             }
             return Ok(None);
         }
-        self.courier.deliver(record).await?;
+        self.files.deliver(record).await?;
         if !self.submission.record.client.has_reader() {
             return Ok(None);
         }
-        if let Some(file) = self.courier.take_printed(record) {
+        if let Some(file) = self.files.take_printed(record) {
             return Ok(Some(Ok(Box::new(file))));
         }
         let history = record.history.as_ref().map(|history| Archive::new(self.stores, &history.folder));
@@ -259,9 +259,9 @@ impl JobRun<'_> {
         note(format!("Cancelling job {id}"));
         let record = self.client.cancel().await?;
         if record.status.state == JobState::Finished {
-            self.courier.deliver(&record).await?;
+            self.files.deliver(&record).await?;
         } else {
-            self.courier.discard(&record);
+            self.files.discard(&record);
         }
         self.client.deployer.await_release(&record).await;
         note(report::ending(&record));

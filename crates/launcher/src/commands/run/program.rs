@@ -161,7 +161,7 @@ impl ProgramRun<'_> {
         while !record.has_ended() {
             match follower.next().await? {
                 Update::Changed(changed) => *record = *changed,
-                Update::Trouble(problem) => note(format!("warning: {problem}")),
+                Update::Unreachable(problem) => note(format!("warning: {problem}")),
             }
         }
         match record.status.state {

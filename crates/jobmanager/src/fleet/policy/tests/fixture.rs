@@ -20,7 +20,7 @@ pub fn settings(pools: usize, max_task_managers: u32) -> Settings {
         stage: Some(format!("s{id}")),
         slots: 2,
         memory: 1 << 30,
-        holds_master: None,
+        engine_master: None,
     };
     Settings {
         pools: (0..pools).map(pool).collect(),

@@ -238,7 +238,7 @@ fn a_wait_says_that_other_stages_use_the_whole_limit() {
 #[test]
 fn a_wait_names_the_master_that_a_pool_is_for() {
     let mut settings = settings(2, 4);
-    settings.pools[1].holds_master = Some("Flink's JobManager".to_owned());
+    settings.pools[1].engine_master = Some("Flink's JobManager".to_owned());
     let mut fleet = Fixture::with_ready(settings, &[0]);
     fleet.demand.slots = vec![0, 1];
     fleet.scale(10);

@@ -26,7 +26,7 @@ const MAX_FAILURES: u32 = 10;
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 /// Carries files between the client's machine and the JobManager, when that asks for them.
-pub struct Courier<'a> {
+pub struct FileTransfer<'a> {
     client: &'a JobClient,
     submission: &'a Submission,
     stores: &'a Stores,
@@ -59,7 +59,7 @@ impl From<io::Error> for TransferError {
     }
 }
 
-impl<'a> Courier<'a> {
+impl<'a> FileTransfer<'a> {
     pub fn new(client: &'a JobClient, submission: &'a Submission, stores: &'a Stores) -> Self {
         Self { client, submission, stores, printed: Mutex::new(None) }
     }
