@@ -6,10 +6,9 @@ pub mod checkpoint;
 mod commit;
 mod compression;
 mod input;
-mod listing;
-
 mod store;
 mod versions;
+mod walk;
 
 use std::fmt::Display;
 use std::io;
@@ -17,9 +16,9 @@ use std::io;
 pub use commit::{CommitError, Part, Staging, Turn, Winner, check_output, check_overlap, commit_all};
 pub use compression::compressed;
 pub use input::TaskInput;
-pub use listing::{Listed, list, list_on_disk, normalize};
 pub use store::{
-    InputReader, NewFile, OnDisk, Renamer, STORE_VARIABLES, Store, Stores, remove_tree, sync_folder,
+    InputReader, Listed, NewFile, OnDisk, Renamer, STORE_VARIABLES, Store, Stores, list, list_on_disk,
+    normalize, remove_tree, sync_folder,
 };
 pub use versions::{ReadLog, check_one_version};
 

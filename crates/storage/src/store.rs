@@ -3,7 +3,6 @@
 mod disk;
 mod hdfs;
 mod objects;
-mod pattern;
 
 use std::io::{self, Read, Write};
 use std::ops::Range;
@@ -13,13 +12,13 @@ use std::sync::Arc;
 use launcher_model::{InputFile, Location, Problem};
 use launcher_runtime::blocking::block_in_place;
 
-pub use self::disk::{OnDisk, describe as describe_on_disk, remove_tree, sync_folder};
+pub use self::disk::{
+    Listed, OnDisk, describe as describe_on_disk, list, list_on_disk, normalize, remove_tree, sync_folder,
+};
 use self::hdfs::OnHdfs;
 use self::objects::InBuckets;
 pub use self::objects::{Bucket, STORE_VARIABLES, Versioned};
-pub use self::pattern::Part;
-use crate::list_on_disk;
-use crate::listing::no_input_files;
+use crate::walk::no_input_files;
 
 /// The bit of a folder's mode that lets only an entry's owner rename it.
 const STICKY: u32 = 0o1000;

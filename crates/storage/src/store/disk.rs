@@ -1,6 +1,7 @@
 //! A disk of this machine, or a volume that it mounts.
 
 mod access;
+mod listing;
 mod reading;
 mod removal;
 mod replacing;
@@ -14,6 +15,7 @@ use std::path::Path;
 use launcher_model::{InputFile, Location};
 use walkdir::WalkDir;
 
+pub use self::listing::{Listed, list, list_on_disk, normalize};
 pub use self::reading::describe;
 pub use self::removal::remove_tree;
 use super::{InputReader, NewFile, Renamer, Store, within_folder_mode};

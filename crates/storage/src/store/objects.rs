@@ -133,10 +133,10 @@ impl Store for InBuckets {
 
     fn is_empty(&self, folder: &Location) -> io::Result<bool> {
         let (bucket, key) = self.locate(folder)?;
-        if wait(bucket.literal(&key))?.is_some() {
+        if wait(bucket.non_empty_object(&key))?.is_some() {
             return Err(ErrorKind::NotADirectory.into());
         }
-        let mut objects = bucket.objects_in(&key);
+        let mut objects = bucket.objects_in(key.as_ref());
         while let Some((name, _)) = wait(objects.try_next())? {
             if !name.starts_with(conditional::PROBE) {
                 return Ok(false);
@@ -151,7 +151,7 @@ impl Store for InBuckets {
 
     fn files_in(&self, folder: &Location) -> io::Result<Vec<(String, u64)>> {
         let (bucket, key) = self.locate(folder)?;
-        wait(bucket.objects_in(&key).map_ok(|(name, object)| (name, object.size)).try_collect())
+        wait(bucket.objects_in(key.as_ref()).map_ok(|(name, object)| (name, object.size)).try_collect())
     }
 
     fn open(&self, file: &Location, offset: u64) -> io::Result<(Box<dyn Read>, u64)> {

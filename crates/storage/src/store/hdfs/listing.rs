@@ -1,49 +1,45 @@
-//! Files, folders and globs on HDFS.
+//! Lists files, folders and globs on HDFS.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use launcher_hadoop::{FileStatus, Hdfs};
 use launcher_model::{HdfsUrl, InputFile, Location, Problem, Stamp, limits};
 
 use super::{OnHdfs, nanoseconds, tail_digest, wait};
-use crate::listing::{is_hidden, too_many_files};
-use crate::store::pattern::{Part, no_match};
+use crate::walk::{self, Node, Query, Tree, is_hidden_input, no_match};
 use crate::{at, unless_missing};
 
 const TAILS_AT_ONCE: usize = 16;
 
 impl OnHdfs {
-    /// The files that a URL stands for, in name order.
+    /// Returns the files that a URL stands for, in name order.
     pub fn list(&self, written: &HdfsUrl) -> Result<Vec<InputFile>, Problem> {
-        let pattern = &written.to_string();
-        let unlistable = |error| Problem::new(format!("cannot list {pattern}: {error}"));
-        let (hdfs, url) = self.locate(&Location::Hdfs(written.clone())).map_err(unlistable)?;
-        let mut walk = Walk { hdfs, files: BTreeSet::new(), has_match: false };
-        match unless_missing(wait(walk.hdfs.status(&url.path))).map_err(unlistable)? {
-            Some(literal) => walk.take(literal),
-            None => walk.follow("", &Part::parse_all(&url.path, pattern)?),
-        }
-        .map_err(unlistable)?;
-        if !walk.has_match {
-            return Err(no_match(&url.to_string()).hint("`hdfs dfs -ls` shows what is there"));
-        }
-        if walk.is_full() {
-            return Err(too_many_files(pattern));
-        }
+        let shown = &written.to_string();
+        let (hdfs, url) = self.locate(&Location::Hdfs(written.clone())).map_err(unlistable(shown))?;
+        let query = Query { base: Path::new("/"), pattern: &url.path, shown, is_hidden: &is_hidden_input };
+        let Some(found) = walk::find(&HdfsTree { hdfs: &hdfs, shown }, &query)? else {
+            return Err(no_match(&url.to_string(), &url).hint("`hdfs dfs -ls` shows what is there"));
+        };
+        let paths: BTreeSet<_> = found.keys().map(|path| path.to_string_lossy().into_owned()).collect();
         let mut files = self
             .context()
-            .and_then(|context| stamp_all(&context, &url, &walk.files))
-            .map_err(|problem| Problem::new(format!("cannot list {pattern}: {}", problem.to_reason())))?;
-        wait(note_tails(&walk.hdfs, walk.files.iter().zip(&mut files).collect())).map_err(unlistable)?;
+            .and_then(|context| stamp_all(&context, &url, &paths))
+            .map_err(|problem| Problem::new(format!("cannot list {shown}: {}", problem.to_reason())))?;
+        wait(note_tails(&hdfs, paths.iter().zip(&mut files).collect())).map_err(unlistable(shown))?;
         Ok(files)
     }
 }
 
-/// Each takes a request to a DataNode, so only the files that may well still grow get one.
+fn unlistable(shown: &str) -> impl Fn(io::Error) -> Problem {
+    move |error| Problem::new(format!("cannot list {shown}: {error}"))
+}
+
+/// Adds a digest of the file's end to stamps. Each digest takes a request to a DataNode, so only the newest files,
+/// which may still grow, get one.
 async fn note_tails(hdfs: &Hdfs, mut files: Vec<(&String, &mut InputFile)>) -> io::Result<()> {
     files.sort_by_key(|(_, file)| Reverse(file.stamp.map(|stamp| stamp.modified_ns)));
     let note = async |(path, file): (&String, &mut InputFile)| {
@@ -74,8 +70,8 @@ fn stamp_all(
     let mut found = HashMap::new();
     for (folder, files) in by_folder {
         let listed = if let [only] = files[..] { only } else { folder };
-        let mut entries = wait(lister.list(listed))?;
-        found.extend(files.into_iter().filter_map(|path| entries.remove_entry(path)));
+        let mut inodes = wait(lister.list(listed))?;
+        found.extend(files.into_iter().filter_map(|path| inodes.remove_entry(path)));
     }
     let stamped = |path: &String| {
         let file = found.get(path).ok_or_else(|| Problem::new(format!("{path} was removed meanwhile")))?;
@@ -92,61 +88,75 @@ fn stamp_all(
     paths.iter().map(stamped).collect()
 }
 
-struct Walk {
-    hdfs: Hdfs,
-    files: BTreeSet<String>,
-    has_match: bool,
+struct HdfsTree<'a> {
+    hdfs: &'a Hdfs,
+    /// The URL that errors name.
+    shown: &'a str,
 }
 
-impl Walk {
-    fn follow(&mut self, folder: &str, parts: &[Part<'_>]) -> io::Result<()> {
-        match parts {
-            _ if self.is_full() => Ok(()),
-            [] | [Part::AnyDepth] => {
-                unless_missing(wait(self.hdfs.status(folder)))?.map_or(Ok(()), |found| self.take(found))
-            }
-            [Part::Name(name), rest @ ..] => self.follow(&format!("{folder}/{name}"), rest),
-            [wildcard @ Part::Wildcard(_), rest @ ..] => self
-                .children(folder, |name| wildcard.matches(name))?
-                .into_iter()
-                .try_for_each(|child| match rest {
-                    [] => self.take(child),
-                    _ if child.isdir => self.follow(&child.path, rest),
-                    _ => Ok(()),
-                }),
-            [Part::AnyDepth, rest @ ..] => {
-                self.follow(folder, rest)?;
-                let children = self.children(folder, |name| !is_hidden(name))?;
-                children
-                    .iter()
-                    .filter(|child| child.isdir)
-                    .try_for_each(|child| self.follow(&child.path, parts))
-            }
-        }
+impl Tree for HdfsTree<'_> {
+    /// A file's length comes later, together with its inode.
+    type Details = ();
+
+    const FINAL_ANY_DEPTH_MATCHES_PARENT: bool = true;
+
+    fn look_up(&self, path: &Path) -> Result<Option<Node<()>>, Problem> {
+        let status = unless_missing(wait(self.hdfs.status(&path.to_string_lossy())));
+        Ok(status.map_err(unlistable(self.shown))?.map(node))
     }
 
-    /// A file, or all that is in a folder.
-    fn take(&mut self, found: FileStatus) -> io::Result<()> {
-        self.has_match = true;
-        if !found.isdir {
-            self.files.insert(found.path);
-        } else if !self.is_full() {
-            let children = self.children(&found.path, |name| !is_hidden(name))?;
-            children.into_iter().try_for_each(|child| self.take(child))?;
+    fn list_children(
+        &self,
+        folders: &[PathBuf],
+        _prefix: &str,
+        visit: &mut dyn FnMut(Node<()>) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        for folder in folders {
+            for child in self.children(folder)? {
+                visit(node(child))?;
+            }
         }
         Ok(())
     }
 
-    fn children(&self, folder: &str, is_wanted: impl Fn(&str) -> bool) -> io::Result<Vec<FileStatus>> {
-        let listing = wait(self.hdfs.list(if folder.is_empty() { "/" } else { folder }, usize::MAX));
-        let mut children = unless_missing(listing)?.unwrap_or_default();
-        children.retain(|child| {
-            child.path != folder && is_wanted(child.path.rsplit('/').next().unwrap_or_default())
-        });
+    fn list_subtrees(
+        &self,
+        roots: &[PathBuf],
+        is_wanted: &dyn Fn(&Path) -> bool,
+        visit: &mut dyn FnMut(PathBuf, ()) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        for root in roots {
+            let mut unlisted = vec![root.clone()];
+            while let Some(folder) = unlisted.pop() {
+                // The folders go on the stack in reverse, so that they come off it in name order.
+                for child in self.children(&folder)?.into_iter().rev() {
+                    let path = PathBuf::from(child.path);
+                    if !path.strip_prefix(root).is_ok_and(is_wanted) {
+                        continue;
+                    }
+                    if child.isdir {
+                        unlisted.push(path);
+                    } else {
+                        visit(path, ())?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl HdfsTree<'_> {
+    fn children(&self, folder: &Path) -> Result<Vec<FileStatus>, Problem> {
+        let folder = folder.to_string_lossy();
+        let listing = unless_missing(wait(self.hdfs.list(&folder, usize::MAX)));
+        let mut children = listing.map_err(unlistable(self.shown))?.unwrap_or_default();
+        // The listing of a file holds the file itself.
+        children.retain(|child| child.path != folder);
         Ok(children)
     }
+}
 
-    fn is_full(&self) -> bool {
-        self.files.len() > limits::INPUT_FILES
-    }
+fn node(status: FileStatus) -> Node<()> {
+    if status.isdir { Node::folder(status.path) } else { Node::file(status.path, ()) }
 }

@@ -1,19 +1,18 @@
-//! Globs in a bucket. Each wildcard costs a listing of one level; only what matches is listed in depth.
+//! Lists a bucket. Each wildcard costs a listing of one level, and only what matches is listed in depth.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use launcher_model::{InputFile, Location, ObjectUrl, Problem, limits};
+use launcher_model::{InputFile, Location, ObjectUrl, Problem};
 use object_store::list::{PaginatedListOptions, PaginatedListResult};
 use object_store::path::Path as Key;
 use object_store::{ListResult, ObjectMeta, ObjectStoreExt};
 
-use super::{Bucket, REQUESTS_AT_ONCE, explain, wait};
-use crate::listing::too_many_files;
-use crate::store::InBuckets;
-use crate::store::pattern::{Part, covers, no_match};
+use super::{Bucket, InBuckets, REQUESTS_AT_ONCE, explain, parse_key, wait};
+use crate::walk::{self, HIDDEN_INPUT_HINT, Node, Query, Tree, is_hidden_input, no_match};
 
 /// A page whose body breaks off is asked for again after each of these.
 const RETRY_PAUSES: [Duration; 4] =
@@ -22,44 +21,103 @@ const RETRY_PAUSES: [Duration; 4] =
 const QUICK_FAILURE: Duration = Duration::from_secs(15);
 
 impl InBuckets {
-    /// The objects that a URL stands for, in name order.
+    /// Returns the objects that a URL stands for, in name order.
     pub fn list(&self, url: &ObjectUrl) -> Result<Vec<InputFile>, Problem> {
-        let pattern = url.to_string();
-        let unlistable = |error| {
-            Problem::new(format!("cannot list {pattern}: {error}"))
-                .hint("check the bucket's name, and the endpoint and credentials that the JobManager has")
+        let shown = &url.to_string();
+        let (bucket, _) = self.locate(&Location::Object(url.clone())).map_err(unlistable(shown))?;
+        let query = Query { base: Path::new(""), pattern: &url.key, shown, is_hidden: &is_hidden_input };
+        let Some(found) = walk::find(&BucketTree { bucket, shown }, &query)? else {
+            return Err(no_match(shown, shown).hint(HIDDEN_INPUT_HINT));
         };
-        let (bucket, key) = self.locate(&Location::Object(url.clone())).map_err(unlistable)?;
-        let mut found = BTreeMap::new();
-        match wait(bucket.literal(&key)).map_err(unlistable)? {
-            Some(object) => _ = found.insert(object.location.to_string(), object),
-            None => {
-                wait(bucket.find(&Part::parse_all(&url.key, &pattern)?, &mut found)).map_err(unlistable)?
-            }
-        }
-        if found.is_empty() {
-            return Err(no_match(&pattern).hint("names that start with `_` or `.` are skipped"));
-        }
-        if found.len() > limits::INPUT_FILES {
-            return Err(too_many_files(&pattern));
-        }
-        // Consoles and Hadoop mark a folder with an empty object of its name.
-        let marks_folder = |object: &&ObjectMeta| {
-            let inside = format!("{}/", object.location);
-            object.size == 0
-                && found.range(inside.clone()..).next().is_some_and(|(key, _)| key.starts_with(&inside))
-        };
-        let file = |object: &ObjectMeta| InputFile {
+        let by_key: BTreeMap<&str, &ObjectMeta> =
+            found.values().map(|object| (object.location.as_ref(), object)).collect();
+        let objects = by_key.values().filter(|object| !is_folder_marker(object, &by_key));
+        let files = objects.map(|object| InputFile {
             version: object.e_tag.clone(),
             ..InputFile::new(Location::Object(url.with_key(object.location.as_ref())), object.size)
-        };
-        Ok(found.values().filter(|object| !marks_folder(object)).map(file).collect())
+        });
+        Ok(files.collect())
     }
 }
 
+/// Consoles and Hadoop mark a folder with an empty object of its name.
+fn is_folder_marker(object: &ObjectMeta, by_key: &BTreeMap<&str, &ObjectMeta>) -> bool {
+    let inside = format!("{}/", object.location);
+    object.size == 0
+        && by_key.range(inside.as_str()..).next().is_some_and(|(key, _)| key.starts_with(&inside))
+}
+
+fn unlistable(shown: &str) -> impl Fn(io::Error) -> Problem {
+    move |error| {
+        Problem::new(format!("cannot list {shown}: {error}"))
+            .hint("check the bucket's name, and the endpoint and credentials that the JobManager has")
+    }
+}
+
+struct BucketTree<'a> {
+    bucket: Bucket,
+    /// The URL that errors name.
+    shown: &'a str,
+}
+
+impl Tree for BucketTree<'_> {
+    type Details = ObjectMeta;
+
+    const IS_FLAT: bool = true;
+
+    fn look_up(&self, path: &Path) -> Result<Option<Node<ObjectMeta>>, Problem> {
+        let key = parse_key(&path.to_string_lossy()).map_err(unlistable(self.shown))?;
+        let object = wait(self.bucket.non_empty_object(&key)).map_err(unlistable(self.shown))?;
+        Ok(object.map(|object| Node::file(path_of(&object.location), object)))
+    }
+
+    fn list_children(
+        &self,
+        folders: &[PathBuf],
+        prefix: &str,
+        visit: &mut dyn FnMut(Node<ObjectMeta>) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        let levels = folders.iter().map(|folder| self.bucket.level(&folder.to_string_lossy(), prefix));
+        wait(async {
+            let mut pages = stream::iter(levels).flatten_unordered(REQUESTS_AT_ONCE);
+            while let Some(page) = pages.try_next().await.map_err(unlistable(self.shown))? {
+                for folder in &page.common_prefixes {
+                    visit(Node::folder(path_of(folder)))?;
+                }
+                for object in page.objects {
+                    visit(Node::file(path_of(&object.location), object))?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn list_subtrees(
+        &self,
+        roots: &[PathBuf],
+        is_wanted: &dyn Fn(&Path) -> bool,
+        visit: &mut dyn FnMut(PathBuf, ObjectMeta) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        let listings = roots.iter().map(|root| self.bucket.objects_in(&root.to_string_lossy()));
+        wait(async {
+            let mut objects = stream::iter(listings).flatten_unordered(REQUESTS_AT_ONCE);
+            while let Some((within, object)) = objects.try_next().await.map_err(unlistable(self.shown))? {
+                if is_wanted(Path::new(&within)) {
+                    visit(path_of(&object.location), object)?;
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+fn path_of(key: &Key) -> PathBuf {
+    PathBuf::from(key.to_string())
+}
+
 impl Bucket {
-    /// At any depth, with their names within the folder.
-    pub(super) fn objects_in(&self, folder: &Key) -> BoxStream<'static, io::Result<(String, ObjectMeta)>> {
+    /// Lists the objects at any depth, with their names within the folder.
+    pub(super) fn objects_in(&self, folder: &str) -> BoxStream<'static, io::Result<(String, ObjectMeta)>> {
         let prefix = with_slash(folder);
         let pages = self.pages(prefix.clone(), None);
         let named = move |object: ObjectMeta| {
@@ -70,8 +128,8 @@ impl Bucket {
         objects.try_filter_map(named).boxed()
     }
 
-    /// A user who may not list can still read an object by its name. An empty one may stand for a folder.
-    pub(super) async fn literal(&self, key: &Key) -> io::Result<Option<ObjectMeta>> {
+    /// Needs no right to list, which a user who may read can lack. An empty object may only mark a folder.
+    pub(super) async fn non_empty_object(&self, key: &Key) -> io::Result<Option<ObjectMeta>> {
         if key.as_ref().is_empty() {
             return Ok(None);
         }
@@ -84,48 +142,10 @@ impl Bucket {
         }
     }
 
-    /// Stops soon after it has found too many.
-    async fn find(&self, mut parts: &[Part<'_>], found: &mut BTreeMap<String, ObjectMeta>) -> io::Result<()> {
-        let mut is_full_with = |object: ObjectMeta| {
-            found.insert(object.location.to_string(), object);
-            found.len() > limits::INPUT_FILES
-        };
-        let mut folders = vec![Key::default()];
-        while let [part, rest @ ..] = parts
-            && !matches!(part, Part::AnyDepth)
-        {
-            parts = rest;
-            if let (Part::Name(name), [_, ..]) = (part, rest) {
-                let inside = |folder| super::parse_key(&format!("{}{name}", with_slash(folder)));
-                folders = folders.iter().map(inside).collect::<Result<_, _>>()?;
-                continue;
-            }
-            let is_match = |key: &Key| key.filename().is_some_and(|name| part.matches(name));
-            let levels = std::mem::take(&mut folders)
-                .into_iter()
-                .map(|folder| self.level(with_slash(&folder), part.prefix()));
-            let mut pages = stream::iter(levels).flatten_unordered(REQUESTS_AT_ONCE);
-            while let Some(page) = pages.try_next().await? {
-                folders.extend(page.common_prefixes.into_iter().filter(is_match));
-                let mut matches = page.objects.into_iter().filter(|object| is_match(&object.location));
-                if rest.is_empty() && matches.any(&mut is_full_with) {
-                    return Ok(());
-                }
-            }
-        }
-        let listings = folders.iter().map(|folder| self.objects_in(folder));
-        let mut objects = stream::iter(listings).flatten_unordered(REQUESTS_AT_ONCE);
-        while let Some((name, object)) = objects.try_next().await? {
-            if covers(parts, &name.split('/').collect::<Vec<_>>()) && is_full_with(object) {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    /// The objects and folders right in `folder` whose names begin with `start`, page by page.
-    fn level(&self, folder: String, start: &str) -> BoxStream<'static, io::Result<ListResult>> {
-        let pages = self.pages(format!("{folder}{start}"), Some("/"));
+    /// Lists the objects and folders right in `folder` whose names begin with `prefix`, page by page.
+    fn level(&self, folder: &str, prefix: &str) -> BoxStream<'static, io::Result<ListResult>> {
+        let folder = with_slash(folder);
+        let pages = self.pages(format!("{folder}{prefix}"), Some("/"));
         let without_marker = move |mut page: ListResult| {
             page.objects.retain(|object| object.location.as_ref().starts_with(&folder));
             page
@@ -159,15 +179,15 @@ impl Bucket {
                 Ok(page) => return Ok(page),
                 Err(error) => explain(error),
             };
-            let may_pass = error.kind() == ErrorKind::Other && started.elapsed() < QUICK_FAILURE;
+            let is_transient = error.kind() == ErrorKind::Other && started.elapsed() < QUICK_FAILURE;
             match pauses.next() {
-                Some(pause) if may_pass => tokio::time::sleep(pause).await,
+                Some(pause) if is_transient => tokio::time::sleep(pause).await,
                 _ => return Err(error),
             }
         }
     }
 }
 
-fn with_slash(folder: &Key) -> String {
-    if folder.as_ref().is_empty() { String::new() } else { format!("{folder}/") }
+fn with_slash(folder: &str) -> String {
+    if folder.is_empty() { String::new() } else { format!("{folder}/") }
 }
