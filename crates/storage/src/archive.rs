@@ -10,11 +10,12 @@ use crate::store::describe_on_disk;
 use crate::versions::check_still_there;
 use crate::{OnDisk, ReadLog, at};
 
+/// A file or a folder to put in an archive.
 #[derive(Clone, Default)]
 pub struct PackedFile {
     pub source: PathBuf,
     pub name: PathBuf,
-    /// `None` for a folder.
+    /// A folder has no length.
     pub len: Option<u64>,
     /// Without one, a file is read-only for everyone, and executable if its source is.
     pub mode: Option<u32>,
@@ -22,44 +23,44 @@ pub struct PackedFile {
     pub listed: Option<InputFile>,
 }
 
-/// No entries give no bytes.
-pub fn write(entries: &[PackedFile], output: impl Write) -> io::Result<()> {
-    if entries.is_empty() {
+/// Writes the files as a tar archive. If there are none, it writes no bytes at all.
+pub fn write(files: &[PackedFile], output: impl Write) -> io::Result<()> {
+    if files.is_empty() {
         return Ok(());
     }
     let mut archive = tar::Builder::new(output);
-    append_all(&mut archive, entries)?;
+    append_all(&mut archive, files)?;
     archive.finish()
 }
 
-pub(crate) fn append_all(archive: &mut tar::Builder<impl Write>, entries: &[PackedFile]) -> io::Result<()> {
-    entries.iter().try_for_each(|entry| append(archive, entry).map_err(at(entry.source.display())))
+pub(crate) fn append_all(archive: &mut tar::Builder<impl Write>, files: &[PackedFile]) -> io::Result<()> {
+    files.iter().try_for_each(|file| append(archive, file).map_err(at(file.source.display())))
 }
 
-fn append(archive: &mut tar::Builder<impl Write>, entry: &PackedFile) -> io::Result<()> {
-    if entry.len.is_none() {
+fn append(archive: &mut tar::Builder<impl Write>, file: &PackedFile) -> io::Result<()> {
+    if file.len.is_none() {
         return archive.append_data(
             &mut header(tar::EntryType::Directory, 0, 0o755),
-            &entry.name,
+            &file.name,
             io::empty(),
         );
     }
-    let listed = match &entry.listed {
+    let listed = match &file.listed {
         Some(listed) => listed.clone(),
-        None => describe_on_disk(&entry.source)?,
+        None => describe_on_disk(&file.source)?,
     };
-    let mode = match entry.mode {
+    let mode = match file.mode {
         Some(mode) => mode,
-        None if entry.source.metadata()?.permissions().mode() & 0o100 == 0 => 0o444,
+        None if file.source.metadata()?.permissions().mode() & 0o100 == 0 => 0o444,
         None => 0o555,
     };
     let log = ReadLog::default();
-    let source = Location::Disk(entry.source.clone());
+    let source = Location::Disk(file.source.clone());
     let content = BufReader::with_capacity(
         listed.len.min(1 << 16) as usize,
         log.open(&OnDisk, &source, &listed, 0, 0..listed.len)?,
     );
-    archive.append_data(&mut header(tar::EntryType::Regular, listed.len, mode), &entry.name, content)?;
+    archive.append_data(&mut header(tar::EntryType::Regular, listed.len, mode), &file.name, content)?;
     for read in log.reads().iter().filter(|read| read.saw_change) {
         check_still_there(&OnDisk, &source, &listed, read)?;
     }
@@ -74,7 +75,7 @@ pub(crate) fn header(kind: tar::EntryType, len: u64, mode: u32) -> tar::Header {
     header
 }
 
-/// Makes the folder, even for no bytes.
+/// Unpacks an archive into the folder, which is made even if the input is empty.
 pub fn unpack(input: impl Read, folder: &Path) -> io::Result<()> {
     let mut archive = tar::Archive::new(input);
     archive.set_preserve_mtime(false);

@@ -13,7 +13,7 @@ use crate::archive::{self, PackedFile, append_all, header};
 pub const FILE_NAME: &str = "bundle.tar.zst";
 const PLAN: &str = "plan.json";
 
-/// Where the job's `files` are in an unpacked bundle.
+/// Returns where the job's `files` are in an unpacked bundle.
 pub fn files_folder(unpacked: &Path) -> PathBuf {
     unpacked.join("files")
 }
@@ -22,30 +22,32 @@ pub fn shipped_input(unpacked: &Path, number: u32) -> PathBuf {
     unpacked.join("input").join(number.to_string())
 }
 
-/// A program or a jar. An absolute name stands for itself.
+/// Returns where a program or a jar is. An absolute name is returned as it is.
 pub fn executable(unpacked: &Path, file_name: &str) -> PathBuf {
     unpacked.join("program").join(file_name)
 }
 
-/// What a program computed on the client.
+/// Returns the file with a value that a program computed on the client.
 pub fn value(unpacked: &Path, id: u32) -> PathBuf {
     unpacked.join("values").join(id.to_string())
 }
 
 /// The same plan and content give the same bytes.
-pub fn write(plan: &DraftPlan, entries: &[PackedFile], output: impl Write) -> io::Result<()> {
+pub fn write(plan: &DraftPlan, files: &[PackedFile], output: impl Write) -> io::Result<()> {
     let mut encoder = zstd::Encoder::new(output, 1)?;
     encoder.include_checksum(true)?;
     let mut archive = tar::Builder::new(encoder);
     let plan = serde_json::to_vec(plan)?;
     archive.append_data(&mut header(tar::EntryType::Regular, plan.len() as u64, 0o444), PLAN, &plan[..])?;
-    // The entries have no mode and so are read-only, because the tasks of a TaskManager share one copy.
-    append_all(&mut archive, entries)?;
+    // The files have no mode and so are read-only, because the tasks of a TaskManager share one copy.
+    append_all(&mut archive, files)?;
     archive.into_inner()?.finish()?.flush()
 }
 
 pub fn digest(file: &Path) -> io::Result<String> {
-    let (mut file, mut hasher, mut buffer) = (File::open(file)?, Xxh3::new(), vec![0; 1 << 16]);
+    let mut file = File::open(file)?;
+    let mut hasher = Xxh3::new();
+    let mut buffer = vec![0; 1 << 16];
     loop {
         match file.read(&mut buffer)? {
             0 => return Ok(format!("{:032x}", hasher.digest128())),

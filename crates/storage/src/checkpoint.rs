@@ -71,6 +71,7 @@ pub fn complete_fingerprints(plan: &mut Plan) -> io::Result<()> {
                 source.files.iter().map(|file| (&file.path, file.len, &file.version)).collect();
             (files, &source.splits, source.reading)
         });
+        // The JSON of these tuples decides the names of stored checkpoints, so their shape must not change.
         let facts = (&stage.fingerprint, stage.tasks, plan.demand_on(id), after, inputs, read);
         let mut facts = serde_json::to_vec(&facts)?;
         // Tasks whose records were dealt out by another rule would overlap with those that run now.
@@ -98,7 +99,7 @@ pub struct Recording {
     file: Location,
 }
 
-/// Where a recording grows on a file system. It goes unless it has been renamed.
+/// The temporary file of a recording on a file system. It is removed on drop, unless it has been renamed.
 struct Draft {
     stores: Stores,
     file: Location,
@@ -134,14 +135,10 @@ impl Checkpoint {
     }
 
     pub fn record(&self) -> io::Result<Recording> {
-        let (store, file) = (self.stores.of(&self.file), self.file.clone());
-        let draft = store.renamer().map(|_| {
-            let stem = file.name().trim_end_matches(".zst");
-            Draft {
-                stores: self.stores.clone(),
-                file: file.parent().join(&format!("{stem}.{:x}", fastrand::u64(..))),
-            }
-        });
+        let store = self.stores.of(&self.file);
+        let file = self.file.clone();
+        // A store that cannot rename shows no unfinished file, so it needs no draft.
+        let draft = if store.renamer().is_some() { Some(self.new_draft()) } else { None };
         let output = store.create(draft.as_ref().map_or(&file, |draft| &draft.file)).map_err(at(&file))?;
         Ok(Recording {
             stores: self.stores.clone(),
@@ -151,69 +148,86 @@ impl Checkpoint {
         })
     }
 
-    /// Returns what the task read. If one of the job's own cannot be read it is removed, so that the next attempt
-    /// runs the command.
+    fn new_draft(&self) -> Draft {
+        let stem = self.file.name().trim_end_matches(".zst");
+        let file = self.file.parent().join(&format!("{stem}.{:x}", fastrand::u64(..)));
+        Draft { stores: self.stores.clone(), file }
+    }
+
+    /// Restores the task's stdout and files, and returns what the task read.
+    /// A checkpoint of this job that cannot be read is removed, so that the next attempt runs the command.
     pub fn restore(&self, stdout: &mut dyn Write, files: &Path) -> io::Result<Vec<RangeRead>> {
-        let mut input = Watched {
-            input: decompressed(self.stores.of(&self.file).open(&self.file, 0)?.0, Compression::Zstd)?,
-            has_failed: false,
-        };
-        let restored = (|| {
-            loop {
-                let mut len = [0; 4];
-                input.read_exact(&mut len)?;
-                if io::copy(&mut (&mut input).take(u32::from_le_bytes(len).into()), stdout)? == 0 {
-                    break;
-                }
-            }
-            archive::unpack(&mut input, files)?;
-            // The checksum is at the very end.
-            let mut rest = String::new();
-            input.read_to_string(&mut rest)?;
-            match rest.trim_start_matches('\0') {
-                "" => Ok(Vec::new()),
-                reads => Ok(serde_json::from_str(reads)?),
-            }
-        })();
+        let store = self.stores.of(&self.file);
+        let (stored, _) = store.open(&self.file, 0)?;
+        let mut input = WatchedReader { input: decompressed(stored, Compression::Zstd)?, has_failed: false };
+        let restored = unpack(&mut input, stdout, files);
         if input.has_failed && self.is_own {
-            _ = self.stores.of(&self.file).remove_file(&self.file);
+            _ = store.remove_file(&self.file);
         }
         restored.map_err(at(&self.file))
     }
 }
 
-struct Watched {
+fn unpack(input: &mut impl Read, stdout: &mut dyn Write, files: &Path) -> io::Result<Vec<RangeRead>> {
+    loop {
+        let mut len = [0; 4];
+        input.read_exact(&mut len)?;
+        if io::copy(&mut input.by_ref().take(u32::from_le_bytes(len).into()), stdout)? == 0 {
+            break;
+        }
+    }
+    archive::unpack(input.by_ref(), files)?;
+    // The input is always read to its end, since zstd's checksum is there.
+    let mut rest = String::new();
+    input.read_to_string(&mut rest)?;
+    match rest.trim_start_matches('\0') {
+        "" => Ok(Vec::new()),
+        reads => Ok(serde_json::from_str(reads)?),
+    }
+}
+
+/// Notes whether a read has failed, which tells a damaged checkpoint from a failure to write its content.
+struct WatchedReader {
     input: Box<dyn Read>,
     has_failed: bool,
 }
 
-impl Read for Watched {
+impl Read for WatchedReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.input.read(buffer).inspect_err(|_| self.has_failed = true)
+        let read = self.input.read(buffer);
+        self.has_failed |= read.is_err();
+        read
     }
 }
 
 impl Recording {
     pub fn push(&mut self, stdout: &[u8]) -> io::Result<()> {
         for chunk in stdout.chunks(u32::MAX as usize) {
-            let written = self.output.write_all(&(chunk.len() as u32).to_le_bytes());
-            written.and_then(|()| self.output.write_all(chunk)).map_err(at(&self.file))?;
+            self.output.write_all(&(chunk.len() as u32).to_le_bytes()).map_err(at(&self.file))?;
+            self.output.write_all(chunk).map_err(at(&self.file))?;
         }
         Ok(())
     }
 
     pub fn finish(mut self, files: &[PackedFile], reads: &[RangeRead]) -> io::Result<()> {
-        let finished = (|| {
-            self.output.write_all(&[0; 4])?;
-            archive::write(files, &mut self.output)?;
-            if !reads.is_empty() {
-                self.output.write_all(&END_OF_ARCHIVE)?;
-                self.output.write_all(&serde_json::to_vec(reads)?)?;
-            }
-            self.output.finish()?;
-            let rename = self.stores.of(&self.file).renamer().zip(self.draft.as_ref());
-            rename.map_or(Ok(()), |(store, draft)| store.rename(&draft.file, &self.file))
-        })();
-        finished.map_err(at(&self.file))
+        self.write_trailer(files, reads).map_err(at(&self.file))?;
+        self.output.finish().map_err(at(&self.file))?;
+        if let Some(draft) = &self.draft
+            && let Some(store) = self.stores.of(&self.file).renamer()
+        {
+            store.rename(&draft.file, &self.file).map_err(at(&self.file))?;
+        }
+        Ok(())
+    }
+
+    /// Writes all that follows the task's stdout.
+    fn write_trailer(&mut self, files: &[PackedFile], reads: &[RangeRead]) -> io::Result<()> {
+        self.output.write_all(&[0; 4])?;
+        archive::write(files, &mut self.output)?;
+        if !reads.is_empty() {
+            self.output.write_all(&END_OF_ARCHIVE)?;
+            self.output.write_all(&serde_json::to_vec(reads)?)?;
+        }
+        Ok(())
     }
 }

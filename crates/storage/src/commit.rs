@@ -21,9 +21,9 @@ use self::manifest::{Move, SUCCESS};
 pub use self::writing::Part;
 use crate::{Store, Stores, at, unless_missing};
 
-/// Is in a staging folder for as long as the job has a use for it.
+/// A file of this name is in a staging folder for as long as the job uses the folder.
 const IN_USE: &str = "in-use";
-/// Leaves room for the rest of a hidden name within a file system's 255 bytes.
+/// A hidden name takes this much of the output's name, which leaves room for the rest within 255 bytes.
 const NAME_BYTES: usize = 100;
 
 /// A hidden folder beside an output, in which attempts write until the winners are published.
@@ -87,7 +87,7 @@ pub fn commit_all(stagings: &[Staging], ticket: &str, overwrite: bool) -> Result
     Ok(())
 }
 
-/// A hidden name beside `output` that no other output shares.
+/// Returns a hidden name beside `output` that no other output shares.
 fn beside(output: &Location, suffix: &str) -> Location {
     let name = output.name();
     let mut short = text::head(name, NAME_BYTES);
@@ -102,20 +102,21 @@ impl Staging {
         Self { stores: stores.clone(), output: output.clone(), folder: beside(output, run) }
     }
 
-    /// Whoever cannot read the folder that is to be replaced cannot read this one.
+    /// Makes the staging folder. Whoever cannot read the folder that is to be replaced cannot read this one.
     pub fn create(&self) -> io::Result<()> {
+        self.explain(self.make_folder())?;
+        self.explain(self.store().write(&self.folder.join(IN_USE), &[]))
+    }
+
+    fn make_folder(&self) -> io::Result<()> {
         let store = self.store();
-        let create = || {
-            match store.renamer() {
-                Some(file_system) if store.exists(&self.output)? => {
-                    store.make_private_folder(&self.folder)?;
-                    file_system.copy_access(&self.output, &self.folder)?;
-                }
-                _ => store.make_folders(&self.folder)?,
+        match store.renamer() {
+            Some(file_system) if store.exists(&self.output)? => {
+                store.make_private_folder(&self.folder)?;
+                file_system.copy_access(&self.output, &self.folder)
             }
-            store.write(&self.folder.join(IN_USE), &[])
-        };
-        self.explain(create())
+            _ => store.make_folders(&self.folder),
+        }
     }
 
     /// Notes, under `ticket`, the files of the attempt that won each task. All must be there, under different names.
@@ -125,13 +126,19 @@ impl Staging {
         winners: &[Winner],
         compression: Option<Compression>,
     ) -> io::Result<()> {
+        self.explain(self.write_manifest(ticket, winners, compression))
+    }
+
+    fn write_manifest(
+        &self,
+        ticket: &str,
+        winners: &[Winner],
+        compression: Option<Compression>,
+    ) -> io::Result<()> {
         let store = self.store();
-        let prepare = || {
-            let moves = manifest::moves(store.files_in(&self.folder)?, winners, compression)?;
-            store.make_folders(&self.ready(ticket))?;
-            store.replace(&self.manifest(ticket), &serde_json::to_vec(&moves)?)
-        };
-        self.explain(prepare())
+        let moves = manifest::moves(store.files_in(&self.folder)?, winners, compression)?;
+        store.make_folders(&self.ready(ticket))?;
+        store.replace(&self.manifest(ticket), &serde_json::to_vec(&moves)?)
     }
 
     fn withdraw(&self, ticket: &str) -> io::Result<()> {
@@ -143,20 +150,18 @@ impl Staging {
 
     pub fn remove(&self) -> io::Result<()> {
         let store = self.store();
-        let remove = || {
-            self.end_turn()?;
-            unless_missing(store.remove_file(&self.folder.join(IN_USE)))?;
-            unless_missing(store.remove_folder(&self.folder)).map(drop)
-        };
-        self.explain(remove())
+        self.explain(self.end_turn())?;
+        self.explain(unless_missing(store.remove_file(&self.folder.join(IN_USE))))?;
+        self.explain(unless_missing(store.remove_folder(&self.folder)))?;
+        Ok(())
     }
 
-    /// For an output on this machine.
+    /// Returns when the output was published. This is known only for an output on this machine.
     pub fn published_at(&self) -> Option<SystemTime> {
         self.output.on_disk()?.join(SUCCESS).metadata().and_then(|marker| marker.modified()).ok()
     }
 
-    /// For an output on this machine: a file by which several clients of one job can lock each other out.
+    /// Opens a file by which several clients of one job can lock each other out, if the output is on this machine.
     pub fn lock_file(&self) -> Option<File> {
         File::options().write(true).open(self.folder.on_disk()?.join(IN_USE)).ok()
     }

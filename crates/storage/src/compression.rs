@@ -16,6 +16,7 @@ pub fn decompressed(input: Box<dyn Read>, compression: Compression) -> io::Resul
     Ok(Box::new(Explained { decoder, compression, position: 0 }))
 }
 
+/// A decoder whose errors say how far it got, and what the user can do.
 struct Explained {
     decoder: Box<dyn Read>,
     compression: Compression,
@@ -24,7 +25,8 @@ struct Explained {
 
 impl Read for Explained {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (name, position) = (self.compression.name(), self.position);
+        let name = self.compression.name();
+        let position = self.position;
         let read = self.decoder.read(buffer).map_err(|error| {
             io::Error::other(match error.kind() {
                 ErrorKind::UnexpectedEof => format!(

@@ -27,6 +27,7 @@ pub struct TaskInput {
     root: PathBuf,
 }
 
+/// One split of one file, with all that is needed to read it.
 #[derive(Clone)]
 struct Piece {
     stores: Stores,
@@ -58,9 +59,11 @@ impl TaskInput {
             Self { pieces: source.splits[task as usize].iter().map(piece).collect(), ..Self::default() };
         match source.reading {
             Reading::Lines { header, .. } => {
-                let first = header.and_then(|_| source.files.iter().position(|file| file.len > 0));
-                (input.header, input.first) =
-                    (header, first.map(|file| piece(&Split { file, start: 0, end: 0 })));
+                input.header = header;
+                if header.is_some() {
+                    let first = source.files.iter().position(|file| file.len > 0);
+                    input.first = first.map(|file| piece(&Split { file, start: 0, end: 0 }));
+                }
             }
             Reading::Whole { .. } => input.root = common_folder(&source.files),
         }
@@ -71,7 +74,8 @@ impl TaskInput {
         self.pieces.is_empty() && self.header != Some(Header::Repeat)
     }
 
-    /// The lines, if they are few and on a disk that is sure to answer. Any trouble is left for `copy_lines` to tell.
+    /// Returns the lines if they fit in `bytes` and are in the unpacked bundle, where reading cannot hang.
+    /// An error gives `None`, so that the caller falls back to `copy_lines`, which reports it.
     pub fn read_if_within(&self, bytes: usize) -> Option<Vec<u8>> {
         let is_at_hand = |piece: &Piece| piece.compression().is_none() && piece.file.shipped.is_some();
         if self.header.is_some()
@@ -86,11 +90,12 @@ impl TaskInput {
         Some(lines.get_ref()[..lines.position() as usize].to_vec())
     }
 
-    /// The line that goes before all others, with its line end.
+    /// Returns the header that goes before all other lines, with its line end. It is empty if there is none.
     pub fn repeated_header(&self) -> io::Result<Vec<u8>> {
-        let candidates =
-            self.first.iter().chain(&self.pieces).filter(|_| self.header == Some(Header::Repeat));
-        for piece in candidates {
+        if self.header != Some(Header::Repeat) {
+            return Ok(Vec::new());
+        }
+        for piece in self.first.iter().chain(&self.pieces) {
             let start = Piece { range: 0..0, ..piece.clone() };
             let line = start.open().and_then(|file| read_header(&mut start.lines(file)?));
             let (line, _) = line.map_err(at(&piece.file.path))?;
@@ -128,11 +133,8 @@ impl TaskInput {
             let spelled = piece.file.path.to_string();
             let name = Path::new(&spelled).strip_prefix(&self.root).map_err(io::Error::other)?;
             // What a `..` in the glob left in the name must not lead out of the folder.
-            let copy = folder.join(
-                name.iter()
-                    .filter(|&part| !["..", "/"].contains(&part.to_str().unwrap_or_default()))
-                    .collect::<PathBuf>(),
-            );
+            let inside: PathBuf = name.iter().filter(|&part| part != ".." && part != "/").collect();
+            let copy = folder.join(inside);
             fs::create_dir_all(copy.parent().unwrap_or(folder))?;
             let mut target = File::create_new(&copy)?;
             while io::copy(&mut (&mut file).take(BYTES_AHEAD), &mut target)? > 0 {
@@ -150,7 +152,8 @@ impl TaskInput {
         &self,
         mut each: impl FnMut(&Piece, Box<dyn Read>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let (mut waiting, mut opened) = (self.pieces.iter().peekable(), VecDeque::<(&Piece, _)>::new());
+        let mut waiting = self.pieces.iter().peekable();
+        let mut opened = VecDeque::<(&Piece, _)>::new();
         loop {
             while let Some(piece) = waiting.next_if(|next| {
                 let ahead: u64 = opened.iter().map(|(piece, _)| piece.len()).sum();
@@ -206,7 +209,7 @@ fn common_folder(files: &[InputFile]) -> PathBuf {
     folder
 }
 
-/// The first line with a line end and no byte order mark, and how long it was in the file.
+/// Returns the first line, with a line end and no byte order mark, and the length that it had in the file.
 fn read_header(input: &mut impl BufRead) -> io::Result<(Vec<u8>, u64)> {
     let mut line = Vec::new();
     let len = input.take(limits::HEADER_BYTES as u64 + 1).read_until(b'\n', &mut line)?;
@@ -216,8 +219,12 @@ fn read_header(input: &mut impl BufRead) -> io::Result<(Vec<u8>, u64)> {
             "the header is longer than {limit}; check that lines end in a newline"
         )));
     }
-    line.drain(..if line.starts_with(BOM) { BOM.len() } else { 0 });
-    line.extend(line.last().filter(|&&last| last != b'\n').map(|_| b'\n'));
+    if line.starts_with(BOM) {
+        line.drain(..BOM.len());
+    }
+    if !line.is_empty() && !line.ends_with(b"\n") {
+        line.push(b'\n');
+    }
     Ok((line, len as u64))
 }
 

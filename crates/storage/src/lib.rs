@@ -22,6 +22,7 @@ pub use store::{
 };
 pub use versions::{ReadLog, check_one_version};
 
+/// Turns the error for a missing file into `None`.
 pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),

@@ -17,26 +17,30 @@ pub use self::disk::{
 };
 use self::hdfs::OnHdfs;
 use self::objects::InBuckets;
-pub use self::objects::{Bucket, STORE_VARIABLES, Versioned};
+pub use self::objects::{Bucket, ObjectCopy, STORE_VARIABLES, Versioned};
 use crate::walk::no_input_files;
 
-/// The bit of a folder's mode that lets only an entry's owner rename it.
+/// In a folder with this mode bit, only a file's owner may rename the file.
 const STICKY: u32 = 0o1000;
+/// This many bytes at a file's end go into its stamp. On a disk, as many at its start do too.
+const EDGE_BYTES: u64 = 4 << 10;
 
-/// Every call may block. Nothing new is more readable than the folder that it lies in.
+/// The file operations that every store has. Every call may block.
+///
+/// A new file or folder is never more readable than the folder that it lies in.
 pub trait Store: Send + Sync {
     fn exists(&self, file: &Location) -> io::Result<bool>;
 
-    /// Fails for a file.
+    /// Fails if the path is a file.
     fn is_empty(&self, folder: &Location) -> io::Result<bool>;
 
-    /// The one spelling of a path that has several.
+    /// Returns the standard spelling of a path, so that two paths can be compared.
     fn canonical(&self, path: &Location) -> io::Result<Location>;
 
-    /// At any depth, by their names within the folder, with their lengths.
+    /// Lists the files at any depth, each with its name within the folder and its length.
     fn files_in(&self, folder: &Location) -> io::Result<Vec<(String, u64)>>;
 
-    /// Also returns the length of the whole file.
+    /// Returns a reader that starts at `offset`, and the length of the whole file.
     fn open(&self, file: &Location, offset: u64) -> io::Result<(Box<dyn Read>, u64)>;
 
     /// Reads the listed version of a file from the start of `wanted`. Little past `wanted` will be read.
@@ -56,24 +60,27 @@ pub trait Store: Send + Sync {
 
     fn make_folders(&self, folder: &Location) -> io::Result<()>;
 
-    /// Only its owner can enter it. Missing folders above it are made as usual.
+    /// Makes a folder that only its owner can enter. Missing folders above it are made as usual.
     fn make_private_folder(&self, folder: &Location) -> io::Result<()>;
 
     fn remove_file(&self, file: &Location) -> io::Result<()>;
 
     fn remove_folder(&self, folder: &Location) -> io::Result<()>;
 
-    /// A store without one shows no file before it is finished.
+    /// Returns `None` if the store cannot rename. Such a store shows no file before it is finished.
     fn renamer(&self) -> Option<&dyn Renamer>;
 
     fn read(&self, file: &Location) -> io::Result<Vec<u8>> {
         let mut content = Vec::new();
-        self.open(file, 0)?.0.read_to_end(&mut content).map(|_| content)
+        let (mut reader, _) = self.open(file, 0)?;
+        reader.read_to_end(&mut content)?;
+        Ok(content)
     }
 
     fn write(&self, file: &Location, content: &[u8]) -> io::Result<()> {
         let mut file = self.create(file)?;
-        file.write_all(content).and_then(|()| file.finish())
+        file.write_all(content)?;
+        file.finish()
     }
 
     /// Readers see the old content or the new, and never a part.
@@ -81,7 +88,10 @@ pub trait Store: Send + Sync {
         let Some(renamer) = self.renamer() else { return self.write(file, content) };
         let draft = file.parent().join(&format!(".draft-{:x}", fastrand::u64(..)));
         let moved = self.write(&draft, content).and_then(|()| renamer.rename(&draft, file));
-        moved.inspect_err(|_| _ = self.remove_file(&draft))
+        if moved.is_err() {
+            _ = self.remove_file(&draft);
+        }
+        moved
     }
 }
 
@@ -106,11 +116,19 @@ pub trait InputReader: Read {
     fn has_changed(&self) -> bool;
 }
 
-/// Takes from `mode` what the group and others may not do in the folder.
+/// Returns the error for an input file that has changed. `how` is a verb such as "shrunk".
+pub fn changed(how: &str) -> io::Error {
+    io::Error::other(format!(
+        "the file has {how} since the job listed it; run the job once nothing rewrites it"
+    ))
+}
+
+/// Removes from `mode` what the group and others may not do in the folder.
 fn within_folder_mode(mode: u32, folder_mode: u32) -> u32 {
     mode & (folder_mode | 0o700)
 }
 
+/// A file that is being written.
 pub trait NewFile: Write + Send {
     /// Returns once the content is safely stored.
     fn finish(self: Box<Self>) -> io::Result<()>;
@@ -132,7 +150,7 @@ impl Stores {
         Self::with_disk(OnDisk)
     }
 
-    /// For a process that YARN has started, which uses its job's cluster and user.
+    /// Uses the given Hadoop cluster and user, as a process that YARN has started must.
     pub fn on_hadoop(context: Arc<launcher_hadoop::Context>) -> Self {
         Self(Arc::new(Connections {
             disk: Box::new(OnDisk),
@@ -158,7 +176,7 @@ impl Stores {
         }
     }
 
-    /// The files that a `read` pattern stands for. On a disk, the pattern must be absolute.
+    /// Returns the files that a `read` pattern stands for. On a disk, the pattern must be absolute.
     pub fn list_input(&self, pattern: &Location) -> Result<Vec<InputFile>, Problem> {
         let files = match pattern {
             Location::Disk(path) => return list_on_disk(Path::new("/"), &path.to_string_lossy()),
@@ -176,7 +194,8 @@ impl Stores {
     }
 }
 
-/// Tokio's own `block_on` would swallow a wake-up meant for the main future, if that is the caller.
+/// Blocks until `call` is done. Tokio's own `block_on` would swallow a wake-up meant for the main future, if that
+/// is the caller.
 fn wait<T>(call: impl Future<Output = T>) -> T {
     block_in_place(|| futures::executor::block_on(call))
 }

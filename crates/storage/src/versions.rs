@@ -12,18 +12,8 @@ use launcher_model::{InputFile, Location, RangeRead};
 use parking_lot::{Mutex, MutexGuard};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::store::InputReader;
+use crate::store::{InputReader, changed};
 use crate::{Store, Stores, at};
-
-/// How much of a file's end goes into its stamp.
-pub(crate) const EDGE_BYTES: u64 = 4 << 10;
-
-/// `how` is a verb such as "shrunk".
-pub(crate) fn changed(how: &str) -> io::Error {
-    io::Error::other(format!(
-        "the file has {how} since the job listed it; run the job once nothing rewrites it"
-    ))
-}
 
 /// What one attempt has read so far, on any of its threads.
 #[derive(Clone, Default)]
@@ -54,10 +44,10 @@ impl ReadLog {
     ) -> io::Result<Box<dyn Read>> {
         let start = wanted.start;
         let file = store.open_input(path, listed, wanted)?;
-        let mut entry = None;
+        let mut log_index = None;
         if listed.stamp.is_some() {
             let mut reads = self.lock();
-            entry = Some(reads.len());
+            log_index = Some(reads.len());
             reads.push(RangeRead {
                 file: index,
                 start,
@@ -71,7 +61,7 @@ impl ReadLog {
             left: listed.len - start,
             hasher: Xxh3::new(),
             log: self.clone(),
-            entry,
+            log_index,
         }))
     }
 }
@@ -81,8 +71,8 @@ struct LoggedReader {
     left: u64,
     hasher: Xxh3,
     log: ReadLog,
-    /// Its index in the log, if the file can change.
-    entry: Option<usize>,
+    /// Where the log has this read. A file that cannot change is not logged.
+    log_index: Option<usize>,
 }
 
 impl Read for LoggedReader {
@@ -97,9 +87,9 @@ impl Read for LoggedReader {
         }
         self.left -= len as u64;
         // The bytes are logged before they are handed on, since a command may end as soon as it has them.
-        if let Some(entry) = self.entry {
+        if let Some(index) = self.log_index {
             self.hasher.update(&buffer[..len]);
-            let read = &mut self.log.lock()[entry];
+            let read = &mut self.log.lock()[index];
             read.end += len as u64;
             read.digest = self.hasher.digest();
             read.saw_change = self.file.has_changed();
@@ -108,7 +98,7 @@ impl Read for LoggedReader {
     }
 }
 
-/// Takes every read of one file that has changed.
+/// Fails unless all `reads` saw the same content. The caller passes every read of a file that has changed.
 pub fn check_one_version(stores: &Stores, reads: &[(InputFile, RangeRead)]) -> io::Result<()> {
     for (file, read) in reads {
         check_still_there(stores.of(&file.path), &file.path, file, read).map_err(at(&file.path))?;

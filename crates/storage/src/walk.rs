@@ -37,11 +37,11 @@ pub trait Tree {
     }
 
     /// Visits the files and folders that are right in `folders`.
-    /// Names that do not start with `prefix` are of no use to the caller, so they may be left out.
+    /// The walker ignores those that `names` rejects, so a tree may leave them out where that saves work.
     fn list_children(
         &self,
         folders: &[PathBuf],
-        prefix: &str,
+        names: &NameFilter<'_>,
         visit: &mut dyn FnMut(Node<Self::Details>) -> Result<(), Problem>,
     ) -> Result<(), Problem>;
 
@@ -77,6 +77,23 @@ impl<Details> Node<Details> {
 
     pub fn folder(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), kind: NodeKind::Folder, details: None }
+    }
+}
+
+/// Tells which children of a folder one segment of the pattern matches.
+pub struct NameFilter<'a> {
+    segment: &'a Segment<'a>,
+    is_hidden: &'a dyn Fn(&OsStr) -> bool,
+}
+
+impl NameFilter<'_> {
+    /// Returns the text that every accepted name starts with.
+    pub fn prefix(&self) -> &str {
+        self.segment.prefix()
+    }
+
+    pub fn accepts(&self, path: &Path) -> bool {
+        path.file_name().is_some_and(|name| self.segment.matches(name, self.is_hidden))
     }
 }
 
@@ -147,8 +164,9 @@ impl<T: Tree> Walker<'_, T> {
     /// Returns the children that `segment` matches, other than files. A link may lead to a folder.
     fn subfolders(&self, folders: &[PathBuf], segment: &Segment<'_>) -> Result<Vec<PathBuf>, Problem> {
         let mut subfolders = Vec::new();
-        self.tree.list_children(folders, segment.prefix(), &mut |child| {
-            if child.kind != NodeKind::File && self.matches(segment, &child.path) {
+        let names = NameFilter { segment, is_hidden: self.query.is_hidden };
+        self.tree.list_children(folders, &names, &mut |child| {
+            if child.kind != NodeKind::File && names.accepts(&child.path) {
                 subfolders.push(child.path);
             }
             Ok(())
@@ -156,15 +174,12 @@ impl<T: Tree> Walker<'_, T> {
         Ok(subfolders)
     }
 
-    fn matches(&self, segment: &Segment<'_>, path: &Path) -> bool {
-        path.file_name().is_some_and(|name| segment.matches(name, self.query.is_hidden))
-    }
-
     /// Adds the children that the pattern's last segment matches.
     fn add_children(&mut self, folders: &[PathBuf], last: &Segment<'_>) -> Result<(), Problem> {
         let mut roots = Vec::new();
-        self.tree.list_children(folders, last.prefix(), &mut |child| {
-            if self.matches(last, &child.path) {
+        let names = NameFilter { segment: last, is_hidden: self.query.is_hidden };
+        self.tree.list_children(folders, &names, &mut |child| {
+            if names.accepts(&child.path) {
                 self.add_match(child, &mut roots)?;
             }
             Ok(())

@@ -7,6 +7,7 @@ use std::io;
 
 use super::Staging;
 use super::manifest::{Move, SUCCESS, first_missing, targets};
+use crate::store::ObjectCopy;
 
 impl Staging {
     /// Tries the rights that the commit will need. A bucket's policy can differ from one prefix to the next.
@@ -26,7 +27,7 @@ impl Staging {
         }
     }
 
-    /// The job has had its turn since before it looked at the output, so all that is there may go.
+    /// Replaces all that is in the output. That is safe, since the job has held the lock since it checked the output.
     pub(super) fn copy_into_place(&self, ticket: &str) -> io::Result<()> {
         let store = self.store();
         let bucket = self.bucket()?;
@@ -38,7 +39,11 @@ impl Staging {
         if earlier.iter().any(|(name, _)| name == SUCCESS) {
             store.remove_file(&marker)?;
         }
-        let copy = |file: &Move| (self.folder.join(&file.from), self.output.join(&file.to), file.len);
+        let copy = |file: &Move| ObjectCopy {
+            from: self.folder.join(&file.from),
+            to: self.output.join(&file.to),
+            len: file.len,
+        };
         bucket.copy_all(moves.iter().map(copy), || lease.keep())?;
         // Azure may answer a request to copy before it has done so.
         if let Some(name) = first_missing(store.files_in(&self.output)?, targets(&moves)) {

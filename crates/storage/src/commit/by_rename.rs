@@ -10,7 +10,7 @@ use super::manifest::{Move, SUCCESS, first_missing, targets};
 use crate::store::Renamer;
 use crate::unless_missing;
 
-/// Keeps the folder for the replaced output from ever being empty, so no second committer can rename onto it.
+/// A folder of this name keeps `replaced` from being empty, so no second committer can rename onto it.
 const GUARD: &str = ".launcher";
 
 impl Staging {
@@ -81,7 +81,8 @@ impl Staging {
         }
     }
 
-    /// A missing folder proves nothing. The step before the last rename must show, and the output must be ours.
+    /// A missing `ready` folder does not prove the commit, since someone may have removed it. The guard, which is
+    /// made just before the last rename, must exist, and the output must hold all of this job's files.
     fn is_published(&self, store: &dyn Renamer, moves: &[Move]) -> io::Result<bool> {
         if !store.exists(&self.replaced().join(GUARD))? {
             return Ok(false);

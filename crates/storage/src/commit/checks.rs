@@ -6,7 +6,7 @@ use launcher_model::{Location, Problem};
 
 use crate::Stores;
 
-/// Refuses an output folder that the job could not replace, or would have to replace without leave.
+/// Refuses an output folder that the job could not replace, or that holds files and may not be overwritten.
 pub fn check_output(stores: &Stores, output: &Location, overwrite: bool) -> Result<(), Problem> {
     let store = stores.of(output);
     let unusable = |error| {

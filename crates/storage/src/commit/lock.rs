@@ -17,14 +17,14 @@ const EXPIRY: Duration = Duration::from_secs(20 * 60);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Turn {
     Ours,
-    /// With the name of the other job's staging folder.
+    /// Another job has the turn. The text is the name of its staging folder.
     Taken(String),
 }
 
-/// A turn in use.
+/// A turn that must be renewed while the commit goes on.
 pub(super) struct Lease<'a> {
     staging: &'a Staging,
-    /// By the wall clock, which also runs while the machine is suspended.
+    /// This goes by the wall clock, which also runs while the machine is suspended.
     renewed_at: SystemTime,
 }
 
@@ -84,7 +84,7 @@ impl Staging {
         bucket.write_if(&self.lock_object(), content.into(), expected)
     }
 
-    /// Goes by the store's clock, which a fresh write shows.
+    /// The lock's age is measured by the store's clock, which is read by writing a fresh object.
     fn has_expired(&self, bucket: &Bucket, lock: &Versioned) -> io::Result<bool> {
         let fresh = self.folder.join(IN_USE);
         self.store().write(&fresh, &[])?;
@@ -106,7 +106,7 @@ fn holder(lock: &Versioned) -> String {
 }
 
 impl Lease<'_> {
-    /// Must be called before each change to the output. It renews the turn when that is due.
+    /// Renews the turn if that is due. It must be called before each change to the output.
     pub fn keep(&mut self) -> io::Result<()> {
         if !self.renewed_at.elapsed().is_ok_and(|age| age < RENEWAL_INTERVAL) {
             *self = self.staging.continue_turn()?;

@@ -15,9 +15,9 @@ pub const FILES: &str = "files";
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Move {
-    /// Within the staging folder.
+    /// The file's path within the staging folder.
     pub from: String,
-    /// Within the output.
+    /// The file's path within the output.
     pub to: String,
     pub len: u64,
 }
@@ -34,7 +34,7 @@ pub fn file_digest(staged_name: &str, len: u64) -> u64 {
     xxh3_64_with_seed(staged_name.as_bytes(), len)
 }
 
-/// The first of the `wanted` names that `present` lacks, or has with another length.
+/// Returns the first of the `wanted` names that `present` lacks, or has with another length.
 pub fn first_missing<'a>(
     present: Vec<(String, u64)>,
     wanted: impl IntoIterator<Item = (&'a str, u64)>,
@@ -52,7 +52,9 @@ pub fn staged_name(attempt: AttemptId, kind: &str) -> String {
     format!("attempt-{attempt}.{kind}")
 }
 
-/// Empty parts are left out beside tasks' own files, where a reader of Parquet would trip over them.
+/// Picks the winners' files from all that is staged, and gives each its name in the output.
+///
+/// If any task left files of its own, empty parts are left out, since a reader of Parquet would fail on them.
 pub fn moves(
     staged: Vec<(String, u64)>,
     winners: &[Winner],
@@ -92,10 +94,11 @@ pub fn moves(
     }
     for (name, (task, _)) in &chosen {
         for folder in name.match_indices('/').map(|(end, _)| &name[..end]) {
-            if let Some(other) =
-                chosen.get(folder).map(|(other, _)| other).or((folder == SUCCESS).then_some(task))
-            {
+            if let Some((other, _)) = chosen.get(folder) {
                 return Err(clash(folder, *other, *task));
+            }
+            if folder == SUCCESS {
+                return Err(clash(folder, *task, *task));
             }
         }
     }
@@ -103,11 +106,12 @@ pub fn moves(
 }
 
 fn clash(name: &str, first: usize, second: usize) -> io::Error {
-    let message = match first == second {
-        true => format!(
+    let message = if first == second {
+        format!(
             "task {first} left `{name}` in $LAUNCHER_OUTPUT, a name that the launcher needs; choose another"
-        ),
-        false => format!("tasks {first} and {second} both wrote `{name}`; put $LAUNCHER_TASK in the name"),
+        )
+    } else {
+        format!("tasks {first} and {second} both wrote `{name}`; put $LAUNCHER_TASK in the name")
     };
     io::Error::new(ErrorKind::AlreadyExists, message)
 }

@@ -21,7 +21,7 @@ pub struct Part {
     attempt: AttemptId,
     compression: Option<Compression>,
     file: Option<Box<dyn NewFile>>,
-    /// After compression.
+    /// This counts the bytes after compression.
     stored_bytes: Arc<AtomicU64>,
 }
 
@@ -30,7 +30,7 @@ impl Staging {
         Part { staging: self.clone(), attempt, compression, file: None, stored_bytes: Arc::default() }
     }
 
-    /// `name` is the file's path within the output. Returns its digest.
+    /// Stages a file and returns its digest. `name` is the file's path within the output.
     pub fn add_file(
         &self,
         attempt: AttemptId,
@@ -38,18 +38,24 @@ impl Staging {
         mode: u32,
         content: &mut dyn Read,
     ) -> io::Result<u64> {
-        let mut add = || {
-            let name =
-                name.to_str().ok_or_else(|| io::Error::other("its name is not UTF-8; choose another"))?;
-            let staged = format!("{}/{name}", staged_name(attempt, FILES));
-            let path = self.folder.join(&staged);
-            self.store().make_folders(&path.parent())?;
-            let mut file = self.store().create_with_mode(&path, mode)?;
-            let len = io::copy(&mut BufReader::with_capacity(1 << 16, &mut *content), &mut file)?;
-            file.finish()?;
-            Ok(file_digest(&staged, len))
-        };
-        self.explain(add().map_err(at(name.display())))
+        self.explain(self.write_file(attempt, name, mode, content).map_err(at(name.display())))
+    }
+
+    fn write_file(
+        &self,
+        attempt: AttemptId,
+        name: &Path,
+        mode: u32,
+        content: &mut dyn Read,
+    ) -> io::Result<u64> {
+        let name = name.to_str().ok_or_else(|| io::Error::other("its name is not UTF-8; choose another"))?;
+        let staged = format!("{}/{name}", staged_name(attempt, FILES));
+        let path = self.folder.join(&staged);
+        self.store().make_folders(&path.parent())?;
+        let mut file = self.store().create_with_mode(&path, mode)?;
+        let len = io::copy(&mut BufReader::with_capacity(1 << 16, content), &mut file)?;
+        file.finish()?;
+        Ok(file_digest(&staged, len))
     }
 
     /// Removes what an attempt that does not count has written.
@@ -81,7 +87,7 @@ impl Part {
         compressed(Box::new(Counted { file, bytes: self.stored_bytes.clone() }), self.compression)
     }
 
-    /// Returns its digest.
+    /// Finishes the file and returns its digest.
     pub fn finish(mut self) -> io::Result<u64> {
         let kind = if self.file.is_some() { STDOUT } else { EMPTY_STDOUT };
         let finished = self.take_file(kind).and_then(NewFile::finish);
@@ -101,6 +107,7 @@ impl Write for Part {
     }
 }
 
+/// A file that counts the bytes written to it.
 struct Counted {
     file: Box<dyn NewFile>,
     bytes: Arc<AtomicU64>,

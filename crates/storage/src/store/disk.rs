@@ -39,12 +39,12 @@ impl Store for OnDisk {
     fn files_in(&self, folder: &Location) -> io::Result<Vec<(String, u64)>> {
         let folder = folder.path();
         let mut files = Vec::new();
-        for entry in WalkDir::new(folder) {
-            // Attempts that lost remove their files at any time.
-            let found =
-                unless_missing(entry.and_then(|entry| Ok((entry.metadata()?, entry))).map_err(Into::into))?;
-            if let Some((metadata, entry)) = found.filter(|(metadata, _)| metadata.is_file()) {
-                let name = entry.path().strip_prefix(folder).map_err(io::Error::other)?;
+        for found in WalkDir::new(folder) {
+            // Attempts that lost may remove their files at any time.
+            let Some(found) = unless_missing(found.map_err(io::Error::from))? else { continue };
+            let Some(metadata) = unless_missing(found.metadata().map_err(io::Error::from))? else { continue };
+            if metadata.is_file() {
+                let name = found.path().strip_prefix(folder).map_err(io::Error::other)?;
                 files.push((name.to_string_lossy().into_owned(), metadata.len()));
             }
         }
@@ -52,8 +52,7 @@ impl Store for OnDisk {
     }
 
     fn open(&self, file: &Location, offset: u64) -> io::Result<(Box<dyn Read>, u64)> {
-        let file = file.path();
-        let mut file = File::open(file)?;
+        let mut file = File::open(file.path())?;
         let length = file.metadata()?.len();
         file.seek(SeekFrom::Start(offset))?;
         Ok((Box::new(file), length))
@@ -82,7 +81,9 @@ impl Store for OnDisk {
         let around = access::folder_around(folder)?;
         let missing: Vec<_> = folder.ancestors().take_while(|outer| !outer.exists()).collect();
         DirBuilder::new().recursive(true).mode(within_folder_mode(0o777, around.mode())).create(folder)?;
-        missing.iter().for_each(|made| access::keep_readers(made, 0o777, &around));
+        for made in missing {
+            access::keep_readers(made, 0o777, &around);
+        }
         Ok(())
     }
 

@@ -13,12 +13,11 @@ use launcher_hadoop::{Context, HadoopConfig, Hdfs, HdfsReader, HdfsWriter};
 use launcher_model::{HdfsUrl, InputFile, Location, Problem};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{InputReader, NewFile, Renamer, STICKY, Store, wait, within_folder_mode};
-use crate::versions::{EDGE_BYTES, changed};
+use super::{EDGE_BYTES, InputReader, NewFile, Renamer, STICKY, Store, changed, wait, within_folder_mode};
 
-const TIMEOUT: Duration = Duration::from_secs(60);
+const HADOOP_CALL_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Without a context, it logs in on first use as the environment says.
+/// HDFS as a [`Store`]. Unless it is given a context, it logs in on first use as the environment says.
 #[derive(Default)]
 pub struct OnHdfs {
     context: OnceLock<Result<Arc<Context>, Problem>>,
@@ -32,7 +31,7 @@ impl OnHdfs {
     fn context(&self) -> Result<Arc<Context>, Problem> {
         let from_environment = || {
             let config = HadoopConfig::find_directory().map(|directory| HadoopConfig::load(&directory, &[]));
-            Context::log_in(config.transpose()?.unwrap_or_default(), None, TIMEOUT).map(Arc::new)
+            Context::log_in(config.transpose()?.unwrap_or_default(), None, HADOOP_CALL_TIMEOUT).map(Arc::new)
         };
         self.context.get_or_init(from_environment).clone()
     }
@@ -43,13 +42,16 @@ impl OnHdfs {
         found.map_err(|problem| io::Error::other(problem.to_reason()))
     }
 
-    /// The mode for a new entry: `mode` within that of the nearest folder above, less the cluster's umask.
+    /// Returns `None` if the cluster's umask is not in octal.
+    fn umask(&self) -> Option<u32> {
+        let context = self.context().ok()?;
+        u32::from_str_radix(context.config.get("fs.permissions.umask-mode").unwrap_or("022"), 8).ok()
+    }
+
+    /// Limits the mode of a new file or folder by the cluster's umask, and by the mode of the nearest folder above.
     fn permitted(&self, hdfs: &Hdfs, url: &HdfsUrl, mode: u32) -> io::Result<u32> {
-        // A umask that is not in octal leaves everything private.
-        let umask = |context: Arc<Context>| {
-            u32::from_str_radix(context.config.get("fs.permissions.umask-mode").unwrap_or("022"), 8).ok()
-        };
-        let mode = mode & !self.context().ok().and_then(umask).unwrap_or(0o077);
+        // If the umask is unknown, everything stays private.
+        let mode = mode & !self.umask().unwrap_or(0o077);
         for folder in Path::new(&url.path).ancestors().skip(1) {
             if let Some(found) = crate::unless_missing(wait(hdfs.status(&folder.to_string_lossy())))? {
                 return Ok(within_folder_mode(mode, found.permission.into()));
@@ -63,7 +65,7 @@ fn nanoseconds(milliseconds: u64) -> i64 {
     (milliseconds as i64).wrapping_mul(1_000_000)
 }
 
-/// Of the bytes just before `len`.
+/// Returns a digest of the bytes just before `len`.
 async fn tail_digest(hdfs: &Hdfs, path: &str, len: u64) -> io::Result<u64> {
     let start = len.saturating_sub(EDGE_BYTES);
     Ok(xxh3_64(&hdfs.read_range(path, start..len).await?))
@@ -78,7 +80,7 @@ impl Store for OnHdfs {
     fn is_empty(&self, folder: &Location) -> io::Result<bool> {
         let (hdfs, url) = self.locate(folder)?;
         match wait(hdfs.list(&url.path, 1))?.first() {
-            Some(entry) if entry.path == url.path => Err(ErrorKind::NotADirectory.into()),
+            Some(first) if first.path == url.path => Err(ErrorKind::NotADirectory.into()),
             first => Ok(first.is_none()),
         }
     }
@@ -89,12 +91,13 @@ impl Store for OnHdfs {
 
     fn files_in(&self, folder: &Location) -> io::Result<Vec<(String, u64)>> {
         let (hdfs, url) = self.locate(folder)?;
-        let (mut files, mut folders) = (Vec::new(), vec![url.path.clone()]);
+        let mut files = Vec::new();
+        let mut folders = vec![url.path.clone()];
         while let Some(next) = folders.pop() {
-            for entry in crate::unless_missing(wait(hdfs.list(&next, usize::MAX)))?.unwrap_or_default() {
-                match entry.path.get(url.path.len() + 1..) {
-                    Some(name) if !entry.isdir => files.push((name.to_owned(), entry.length as u64)),
-                    Some(_) => folders.push(entry.path),
+            for child in crate::unless_missing(wait(hdfs.list(&next, usize::MAX)))?.unwrap_or_default() {
+                match child.path.get(url.path.len() + 1..) {
+                    Some(name) if !child.isdir => files.push((name.to_owned(), child.length as u64)),
+                    Some(_) => folders.push(child.path),
                     None => return Err(ErrorKind::NotADirectory.into()),
                 }
             }
@@ -117,8 +120,8 @@ impl Store for OnHdfs {
     ) -> io::Result<Box<dyn InputReader>> {
         let (hdfs, url) = self.locate(path)?;
         let stamp = listed.stamp.unwrap_or_default();
-        // A replacement is another inode, so this path never leads to one. A snapshot cannot change,
-        // and its files have the inodes of the live ones.
+        // The file is opened by its inode, so that a file that has replaced it is never read. A snapshot's file is
+        // opened by name, since it cannot change and its inode leads to the live file.
         let path = if url.path.contains("/.snapshot/") {
             url.path
         } else {
@@ -178,7 +181,7 @@ impl Store for OnHdfs {
 }
 
 impl Renamer for OnHdfs {
-    /// Making the staging folder tries the right to write beside it, and a rename needs only this besides.
+    /// Only the sticky bit is checked, since making the staging folder already proves the right to write there.
     fn check_replaceable(&self, folder: &Location, _overwrite: bool) -> io::Result<()> {
         let (hdfs, url) = self.locate(folder)?;
         let Some(existing) = crate::unless_missing(wait(hdfs.status(&url.path)))? else { return Ok(()) };
@@ -191,12 +194,14 @@ impl Renamer for OnHdfs {
     }
 
     fn copy_access(&self, from: &Location, to: &Location) -> io::Result<()> {
-        let ((hdfs, from), (_, to)) = (self.locate(from)?, self.locate(to)?);
+        let (hdfs, from) = self.locate(from)?;
+        let (_, to) = self.locate(to)?;
         wait(hdfs.copy_access(&from.path, &to.path))
     }
 
     fn rename(&self, from: &Location, to: &Location) -> io::Result<()> {
-        let ((hdfs, from), (_, to)) = (self.locate(from)?, self.locate(to)?);
+        let (hdfs, from) = self.locate(from)?;
+        let (_, to) = self.locate(to)?;
         wait(hdfs.rename(&from.path, &to.path))
     }
 
@@ -208,7 +213,7 @@ impl Renamer for OnHdfs {
 struct Reader {
     file: HdfsReader,
     chunk: Bytes,
-    /// As of the opening, when the reader learnt which blocks it would read.
+    /// This is decided once, since the blocks to read are fixed when the file is opened.
     has_changed: bool,
 }
 

@@ -26,7 +26,7 @@ use self::upload::Upload;
 use super::{InputReader, NewFile, Renamer, Store, wait};
 use crate::unless_missing;
 
-/// Requests that one listing, commit or removal has under way.
+/// One listing, commit or removal has at most this many requests under way.
 const REQUESTS_AT_ONCE: usize = 16;
 /// S3 copies nothing larger in one request.
 const LARGEST_COPY: u64 = 5 << 30;
@@ -80,8 +80,16 @@ fn explain(error: object_store::Error) -> io::Error {
         _ => ErrorKind::Other,
     };
     let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    let (message, root) = (error.to_string(), chain.last().map(ToString::to_string).unwrap_or_default());
+    let root = chain.last().map(ToString::to_string).unwrap_or_default();
+    let message = error.to_string();
     io::Error::new(kind, if message.contains(&root) { message } else { format!("{message}: {root}") })
+}
+
+/// An object to copy within its bucket.
+pub struct ObjectCopy {
+    pub from: Location,
+    pub to: Location,
+    pub len: u64,
 }
 
 impl Bucket {
@@ -93,21 +101,21 @@ impl Bucket {
         ))
     }
 
-    /// Copies objects of this bucket, given with their lengths. An error from `before_step` ends it.
+    /// Copies objects within this bucket. An error from `before_step` stops the copying.
     pub fn copy_all(
         &self,
-        copies: impl Iterator<Item = (Location, Location, u64)>,
+        copies: impl Iterator<Item = ObjectCopy>,
         mut before_step: impl FnMut() -> io::Result<()>,
     ) -> io::Result<()> {
-        let (large, small): (Vec<_>, Vec<_>) = copies.partition(|&(.., len)| len > LARGEST_COPY);
-        let copy = async |(from, to, _): &(Location, Location, u64)| {
+        let (large, small): (Vec<_>, Vec<_>) = copies.partition(|copy| copy.len > LARGEST_COPY);
+        let copy = async |ObjectCopy { from, to, .. }: &ObjectCopy| {
             self.0.copy(&key_of(from)?, &key_of(to)?).await.map_err(explain)
         };
         for step in small.chunks(OBJECTS_PER_STEP) {
             before_step()?;
             wait(stream::iter(step).map(copy).buffer_unordered(REQUESTS_AT_ONCE).try_collect::<()>())?;
         }
-        for (from, to, _) in large {
+        for ObjectCopy { from, to, .. } in large {
             let mut upload = Box::new(Upload::new(self.clone(), key_of(&to)?, key_of(&from)?));
             let (mut download, _) = self.download(key_of(&from)?, 0)?;
             while io::copy(&mut (&mut download).take(BYTES_PER_STEP), &mut upload)? > 0 {
@@ -190,7 +198,9 @@ impl Store for InBuckets {
         let (bucket, _) = self.locate(folder)?;
         let files = self.files_in(folder)?;
         for (note, _) in files.iter().filter(|(name, len)| upload::may_be_note(name, *len)) {
-            unless_missing(self.read(&folder.join(note)))?.inspect(|note| upload::abort_noted(&bucket, note));
+            if let Some(content) = unless_missing(self.read(&folder.join(note)))? {
+                upload::abort_noted(&bucket, &content);
+            }
         }
         bucket.remove_all(files.iter().map(|(name, _)| folder.join(name)))
     }

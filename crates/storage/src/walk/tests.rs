@@ -52,7 +52,7 @@ impl<const FLAT: bool> Tree for InMemory<'_, FLAT> {
     fn list_children(
         &self,
         folders: &[PathBuf],
-        prefix: &str,
+        filter: &NameFilter<'_>,
         visit: &mut dyn FnMut(Node<()>) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
         for folder in folders {
@@ -60,7 +60,7 @@ impl<const FLAT: bool> Tree for InMemory<'_, FLAT> {
             let names: BTreeSet<_> =
                 self.paths_within(folder).filter_map(|path| path.iter().next()).collect();
             for name in names {
-                if name.to_string_lossy().starts_with(prefix) {
+                if name.to_string_lossy().starts_with(filter.prefix()) {
                     visit(self.node(folder.join(name)))?;
                 }
             }

@@ -12,19 +12,24 @@ const ACLS: [&str; 2] = ["system.posix_acl_access", "system.posix_acl_default"];
 const ACL_BYTES: usize = 64 << 10;
 const OTHERS_READ: u32 = 0o004;
 
-/// The nearest folder above `path` that exists.
+/// Describes the nearest folder above `path` that exists.
 pub fn folder_around(path: &Path) -> io::Result<Metadata> {
     let mut folders = path.ancestors().skip(1);
-    folders.find_map(|folder| folder.metadata().ok()).map_or_else(|| fs::metadata("."), Ok)
+    match folders.find_map(|folder| folder.metadata().ok()) {
+        Some(metadata) => Ok(metadata),
+        None => fs::metadata("."),
+    }
 }
 
-/// An entry that was meant for everyone has lost that right in a closed folder. The folder's own readers must not
-/// lose it too, so the entry takes the folder's owner and group, as far as this user may give them.
-pub fn keep_readers(entry: &Path, wanted_mode: u32, folder: &Metadata) {
-    if wanted_mode & !folder.mode() & OTHERS_READ != 0
-        && lchown(entry, Some(folder.uid()), Some(folder.gid())).is_err()
-    {
-        _ = lchown(entry, None, Some(folder.gid()));
+/// In a folder that others cannot read, a new file is not readable by others either, even if `wanted_mode` asks for
+/// that. The folder's own readers must still read it, so it takes the folder's owner and group where that is allowed.
+pub fn keep_readers(path: &Path, wanted_mode: u32, folder: &Metadata) {
+    let others_lost_access = wanted_mode & !folder.mode() & OTHERS_READ != 0;
+    if !others_lost_access {
+        return;
+    }
+    if lchown(path, Some(folder.uid()), Some(folder.gid())).is_err() {
+        _ = lchown(path, None, Some(folder.gid()));
     }
 }
 

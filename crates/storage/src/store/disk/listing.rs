@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 
 use super::reading::describe;
 use crate::at;
-use crate::walk::{self, Node, NodeKind, Query, Tree, is_hidden_input, no_input_files, no_match};
+use crate::walk::{self, NameFilter, Node, NodeKind, Query, Tree, is_hidden_input, no_input_files, no_match};
 
 const WHERE_PATHS_START: &str =
     "a relative path starts from the working directory, or from the job file's folder if it is written there";
@@ -61,7 +61,7 @@ impl Tree for DiskTree {
     fn list_children(
         &self,
         folders: &[PathBuf],
-        prefix: &str,
+        names: &NameFilter<'_>,
         visit: &mut dyn FnMut(Node<Self::Details>) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
         let unreadable = |error: io::Error| Problem::new(error.to_string()).hint("check its permissions");
@@ -73,9 +73,10 @@ impl Tree for DiskTree {
             }
             for child in fs::read_dir(&openable).map_err(at(folder.display())).map_err(unreadable)? {
                 let child = child.map_err(unreadable)?;
-                let name = child.file_name();
-                if name.to_string_lossy().starts_with(prefix) {
-                    visit(node(folder.join(name), child.file_type().map_err(unreadable)?))?;
+                let path = folder.join(child.file_name());
+                // On some file systems, a child's type costs a system call.
+                if names.accepts(&path) {
+                    visit(node(path, child.file_type().map_err(unreadable)?))?;
                 }
             }
         }

@@ -9,13 +9,12 @@ use launcher_model::{InputFile, Location, Stamp};
 use rustix::fs::{Mode, OFlags};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::store::InputReader;
-use crate::versions::{EDGE_BYTES, changed};
+use crate::store::{EDGE_BYTES, InputReader, changed};
 
-/// FUSE, CIFS and SMB2, on which each machine may number the files in its own way.
+/// These are the magic numbers of FUSE, CIFS and SMB2, on which each machine may number the files in its own way.
 const WITHOUT_SHARED_INODES: [u32; 3] = [0x6573_5546, 0xff53_4d42, 0xfe53_4d42];
 
-/// The file's length and stamp, as they are now.
+/// Returns the file's length and stamp, as they are now.
 pub fn describe(path: &Path) -> io::Result<InputFile> {
     let opened = Opened::new(path)?;
     let metadata = opened.file.metadata()?;
@@ -47,7 +46,7 @@ impl Opened {
         }
     }
 
-    /// A digest of both ends of the first `len` bytes.
+    /// Returns a digest of both ends of the first `len` bytes.
     fn edges(&self, len: u64) -> io::Result<u64> {
         let edge = len.min(EDGE_BYTES);
         let mut bytes = vec![0; 2 * edge as usize];

@@ -31,7 +31,7 @@ fn remove(parent: BorrowedFd<'_>, name: &CString, device: u64) -> Result<(), Err
             // If the folder is another user's, the next step says what is wrong.
             _ = rustix::fs::chmodat(parent, name, Mode::RWXU, AtFlags::empty());
         }
-        let emptied = remove_entries(parent, name, device);
+        let emptied = remove_children(parent, name, device);
         emptied.and(rustix::fs::unlinkat(parent, name, AtFlags::REMOVEDIR))
     });
     match removed {
@@ -40,12 +40,12 @@ fn remove(parent: BorrowedFd<'_>, name: &CString, device: u64) -> Result<(), Err
     }
 }
 
-fn remove_entries(parent: BorrowedFd<'_>, name: &CString, device: u64) -> Result<(), Errno> {
+fn remove_children(parent: BorrowedFd<'_>, name: &CString, device: u64) -> Result<(), Errno> {
     let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let folder = rustix::fs::openat(parent, name, flags, Mode::empty())?;
     let mut outcome = Ok(());
-    for entry in Dir::read_from(&folder)? {
-        let name = entry?.file_name().to_owned();
+    for child in Dir::read_from(&folder)? {
+        let name = child?.file_name().to_owned();
         if !matches!(name.as_bytes(), b"." | b"..") {
             outcome = outcome.and(remove(folder.as_fd(), &name, device));
         }

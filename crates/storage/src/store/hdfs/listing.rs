@@ -10,7 +10,7 @@ use launcher_hadoop::{FileStatus, Hdfs};
 use launcher_model::{HdfsUrl, InputFile, Location, Problem, Stamp, limits};
 
 use super::{OnHdfs, nanoseconds, tail_digest, wait};
-use crate::walk::{self, Node, Query, Tree, is_hidden_input, no_match};
+use crate::walk::{self, NameFilter, Node, Query, Tree, is_hidden_input, no_match};
 use crate::{at, unless_missing};
 
 const TAILS_AT_ONCE: usize = 16;
@@ -108,7 +108,7 @@ impl Tree for HdfsTree<'_> {
     fn list_children(
         &self,
         folders: &[PathBuf],
-        _prefix: &str,
+        _names: &NameFilter<'_>,
         visit: &mut dyn FnMut(Node<()>) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
         for folder in folders {

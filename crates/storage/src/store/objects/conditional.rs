@@ -7,11 +7,10 @@ use bytes::Bytes;
 use launcher_model::Location;
 use object_store::{Error, ObjectStoreExt, PutMode, UpdateVersion};
 
-use super::{Bucket, explain, wait};
-use crate::store::objects::key_of;
+use super::{Bucket, explain, key_of, wait};
 use crate::unless_missing;
 
-/// Begins the name of an object that is in an output for a moment, as a job starts.
+/// The name of the object that [`Bucket::probe`] briefly puts in an output starts with this.
 pub const PROBE: &str = "_launcher-probe-";
 
 /// A small object as it was read.
@@ -34,7 +33,7 @@ impl Bucket {
         unless_missing(wait(read).map_err(explain))
     }
 
-    /// False if the object is not as `expected`, where `None` expects that there is none.
+    /// Returns false, and writes nothing, if the object is not as `expected`. `None` expects that there is no object.
     pub fn write_if(
         &self,
         file: &Location,

@@ -44,13 +44,14 @@ pub const STORE_VARIABLES: [&str; 22] = [
     "HADOOP_USER_NAME",
 ];
 
-/// A copy of gigabytes is one request.
+/// This is long because a copy of gigabytes is one request.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(2 * 60);
 
 pub fn bucket(url: &ObjectUrl) -> io::Result<Bucket> {
-    let (root, options) = (url.with_key("").to_string(), client_options().map_err(explain)?);
-    // About half a minute of refusals, where the library's own would give up within seconds.
+    let root = url.with_key("").to_string();
+    let options = client_options().map_err(explain)?;
+    // These pauses outlast about half a minute of refusals. The library's defaults give up within seconds.
     let backoff = BackoffConfig {
         init_backoff: Duration::from_millis(500),
         max_backoff: Duration::from_secs(5),
@@ -94,18 +95,24 @@ fn aws() -> io::Result<AmazonS3Builder> {
     let profile = aws_profile()?;
     let lacks = |key| builder.get_config_value(&key).is_none();
     let lacks_identity = lacks(AccessKeyId) && lacks(WebIdentityTokenFile);
-    for (key, name, is_wanted) in [
-        (AccessKeyId, "aws_access_key_id", lacks_identity),
-        (SecretAccessKey, "aws_secret_access_key", lacks_identity),
-        (Token, "aws_session_token", lacks_identity),
-        (Region, "region", lacks(Region)),
-        (Endpoint, "endpoint_url", lacks(Endpoint)),
-    ] {
-        if let Some(value) = profile.get(name).filter(|_| is_wanted) {
+    let mut wanted = Vec::new();
+    if lacks_identity {
+        wanted.push((AccessKeyId, "aws_access_key_id"));
+        wanted.push((SecretAccessKey, "aws_secret_access_key"));
+        wanted.push((Token, "aws_session_token"));
+    }
+    if lacks(Region) {
+        wanted.push((Region, "region"));
+    }
+    if lacks(Endpoint) {
+        wanted.push((Endpoint, "endpoint_url"));
+    }
+    for (key, name) in wanted {
+        if let Some(value) = profile.get(name) {
             builder = builder.with_config(key, value);
         }
     }
-    // Going on would act as the machine, and not as the user that the profile stands for.
+    // The library cannot use these settings. Going on would act as the machine, and not as the profile's user.
     let indirect = ["role_arn", "sso_session", "sso_start_url", "credential_process"];
     match indirect.into_iter().find(|&name| lacks_identity && profile.contains_key(name)) {
         Some(name) => Err(io::Error::other(format!(
@@ -126,14 +133,10 @@ fn aws_profile() -> io::Result<HashMap<String, String>> {
         let Some(file) = file.filter(|file| file.is_file()) else { continue };
         let ini =
             Ini::load_from_file_noescape(&file).map_err(io::Error::other).map_err(at(file.display()))?;
-        let sections = [name.to_owned(), format!("profile {name}")].map(|title| ini.section(Some(title)));
-        settings.extend(
-            sections
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|(key, value)| (key.to_lowercase(), value.to_owned())),
-        );
+        for title in [name.to_owned(), format!("profile {name}")] {
+            let Some(section) = ini.section(Some(title)) else { continue };
+            settings.extend(section.iter().map(|(key, value)| (key.to_lowercase(), value.to_owned())));
+        }
     }
     if chosen.is_some() && settings.is_empty() {
         return Err(io::Error::other(format!("AWS_PROFILE is `{name}`, but ~/.aws has no such profile")));

@@ -1,3 +1,5 @@
+//! Reads an object in ranges.
+
 use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::ops::Range;
@@ -12,14 +14,14 @@ use crate::store::InputReader;
 
 const RANGE_BYTES: u64 = 4 << 20;
 const RANGES_AT_ONCE: usize = 4;
-/// What is asked for past the wanted range, where the last line of a split ends.
+/// This much is requested past the wanted range, since the last line of a split ends there.
 const TAIL_BYTES: u64 = 64 << 10;
 
 /// Reads an object in ranges, several of them at once and ahead of the reader.
 pub struct Download {
     bucket: Bucket,
     key: Key,
-    /// Keeps the ranges from being of different versions.
+    /// Each request demands this ETag, so all ranges are of one version.
     e_tag: Option<String>,
     requested: u64,
     wanted_end: u64,
@@ -29,15 +31,14 @@ pub struct Download {
 }
 
 impl Download {
-    /// Does not block.
+    /// Sends the first requests, and returns without waiting for them.
     pub fn start(bucket: Bucket, key: Key, e_tag: Option<String>, wanted: Range<u64>, len: u64) -> Self {
-        let (requested, wanted_end) = (wanted.start, len.min(wanted.end + TAIL_BYTES));
         let mut download = Self {
             bucket,
             key,
             e_tag,
-            requested,
-            wanted_end,
+            requested: wanted.start,
+            wanted_end: len.min(wanted.end + TAIL_BYTES),
             len,
             under_way: VecDeque::new(),
             chunk: Bytes::new(),
@@ -55,7 +56,8 @@ impl Download {
                 if_match: self.e_tag.clone(),
                 ..GetOptions::default()
             };
-            let (bucket, key) = (self.bucket.clone(), self.key.clone());
+            let bucket = self.bucket.clone();
+            let key = self.key.clone();
             let get = async move { bucket.0.get_opts(&key, options).await?.bytes().await };
             self.under_way.push_back(AbortOnDropHandle::new(tokio::spawn(get)));
         }

@@ -12,7 +12,7 @@ use object_store::path::Path as Key;
 use object_store::{ListResult, ObjectMeta, ObjectStoreExt};
 
 use super::{Bucket, InBuckets, REQUESTS_AT_ONCE, explain, parse_key, wait};
-use crate::walk::{self, HIDDEN_INPUT_HINT, Node, Query, Tree, is_hidden_input, no_match};
+use crate::walk::{self, HIDDEN_INPUT_HINT, NameFilter, Node, Query, Tree, is_hidden_input, no_match};
 
 /// A page whose body breaks off is asked for again after each of these.
 const RETRY_PAUSES: [Duration; 4] =
@@ -74,10 +74,11 @@ impl Tree for BucketTree<'_> {
     fn list_children(
         &self,
         folders: &[PathBuf],
-        prefix: &str,
+        names: &NameFilter<'_>,
         visit: &mut dyn FnMut(Node<ObjectMeta>) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
-        let levels = folders.iter().map(|folder| self.bucket.level(&folder.to_string_lossy(), prefix));
+        let levels =
+            folders.iter().map(|folder| self.bucket.level(&folder.to_string_lossy(), names.prefix()));
         wait(async {
             let mut pages = stream::iter(levels).flatten_unordered(REQUESTS_AT_ONCE);
             while let Some(page) = pages.try_next().await.map_err(unlistable(self.shown))? {

@@ -15,20 +15,20 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Bucket, explain, parse_key, wait};
 use crate::NewFile;
 
-/// All but the last are equally long, as some stores demand.
+/// All parts but the last are equally long, as some stores demand.
 const PART_BYTES: usize = 8 << 20;
 const MAX_PARTS: usize = 10_000;
 const PARTS_AT_ONCE: usize = 2;
 const NOTE_EXTENSION: &str = "launcher-upload";
 
-/// Dropping it unfinished aborts it.
+/// An object that is being written. The upload is aborted if this is dropped before it is finished.
 pub struct Upload {
     bucket: Bucket,
     key: Key,
     /// The note's key starts with this.
     note_beside: Key,
     buffer: Vec<u8>,
-    /// With its note. An object of one part needs neither.
+    /// The id of the multipart upload, and the key of its note. An object of one part needs neither.
     started: Option<(MultipartId, Key)>,
     under_way: VecDeque<AbortOnDropHandle<object_store::Result<PartId>>>,
     parts: Vec<PartId>,
@@ -36,11 +36,19 @@ pub struct Upload {
 
 impl Upload {
     pub fn new(bucket: Bucket, key: Key, note_beside: Key) -> Self {
-        let (buffer, under_way, parts) = Default::default();
-        Self { bucket, key, note_beside, buffer, started: None, under_way, parts }
+        Self {
+            bucket,
+            key,
+            note_beside,
+            buffer: Vec::new(),
+            started: None,
+            under_way: VecDeque::new(),
+            parts: Vec::new(),
+        }
     }
 
-    async fn id(&mut self) -> io::Result<MultipartId> {
+    /// Returns the id of the multipart upload, which the first call starts.
+    async fn upload_id(&mut self) -> io::Result<MultipartId> {
         if let Some((id, _)) = &self.started {
             return Ok(id.clone());
         }
@@ -48,24 +56,28 @@ impl Upload {
         let id = self.bucket.0.create_multipart(&self.key).await.map_err(explain)?;
         self.started = Some((id.clone(), note.clone()));
         let content = serde_json::to_vec(&(self.key.as_ref(), &id))?;
-        self.bucket.0.put(&note, content.into()).await.map_err(explain).map(|_| id)
+        self.bucket.0.put(&note, content.into()).await.map_err(explain)?;
+        Ok(id)
     }
 
     async fn send_part(&mut self) -> io::Result<()> {
-        self.settle(PARTS_AT_ONCE - 1).await?;
+        self.await_parts(PARTS_AT_ONCE - 1).await?;
         let number = self.parts.len() + self.under_way.len();
         if number == MAX_PARTS {
             let limit = text::size((PART_BYTES * MAX_PARTS) as u64);
             return Err(io::Error::other(format!("an object can have {limit} at most; raise `parallelism`")));
         }
-        let (id, bucket, key) = (self.id().await?, self.bucket.clone(), self.key.clone());
+        let id = self.upload_id().await?;
+        let bucket = self.bucket.clone();
+        let key = self.key.clone();
         let content = std::mem::take(&mut self.buffer).into();
         let put = async move { bucket.0.put_part(&key, &id, number, content).await };
         self.under_way.push_back(AbortOnDropHandle::new(tokio::spawn(put)));
         Ok(())
     }
 
-    async fn settle(&mut self, left_under_way: usize) -> io::Result<()> {
+    /// Waits for the oldest parts, until no more than `left_under_way` are unfinished.
+    async fn await_parts(&mut self, left_under_way: usize) -> io::Result<()> {
         let due = self.under_way.len().saturating_sub(left_under_way);
         for part in self.under_way.drain(..due) {
             self.parts.push(part.await?.map_err(explain)?);
@@ -79,7 +91,7 @@ impl Upload {
             return self.bucket.0.put(&self.key, content).await.map(drop).map_err(explain);
         };
         self.send_part().await?;
-        self.settle(0).await?;
+        self.await_parts(0).await?;
         self.bucket
             .0
             .complete_multipart(&self.key, &id, std::mem::take(&mut self.parts))
@@ -116,7 +128,7 @@ impl Drop for Upload {
         let Some((id, note)) = self.started.take() else { return };
         _ = wait(async {
             // A part that arrives after the abort can stay in the store.
-            _ = self.settle(0).await;
+            _ = self.await_parts(0).await;
             self.bucket.0.abort_multipart(&self.key, &id).await?;
             self.bucket.0.delete(&note).await
         });
