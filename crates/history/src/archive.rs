@@ -1,4 +1,4 @@
-//! `history.dir`, in its format 1. Every call may block.
+//! Reads and writes `history.dir`, whose format 1 is shown below. Every call may block.
 //!
 //! ```text
 //! records/ID.json                          the record of the id's latest run
@@ -42,6 +42,7 @@ impl Archive {
     pub fn new(stores: &Stores, folder: &Location) -> Self {
         Self { stores: stores.clone(), folder: folder.clone() }
     }
+
     fn latest(&self, id: &JobId) -> Location {
         self.folder.join(&format!("records/{id}.json"))
     }
@@ -68,24 +69,25 @@ impl Archive {
     ) -> Result<(), Problem> {
         let name = format!("{}{:04}-{number:06}{SEGMENT_SUFFIX}", stream.prefix(), record.epoch);
         let packed = zstd::encode_all(lines.as_bytes(), zstd::DEFAULT_COMPRESSION_LEVEL);
-        self.replace(&self.run(record).join(&name), &packed.map_err(self.trouble("write"))?)
+        self.replace(&self.run(record).join(&name), &packed.map_err(self.cannot("write"))?)
     }
 
-    /// No reader looks for the file before the record names it.
+    /// The file is written in place, since no reader looks for it before the record names it.
     pub fn store_printed(&self, record: &Record, copy: &PrintedCopy, source: &Path) -> Result<(), Problem> {
-        let folder = self.run(record);
-        let store = self.stores.of(&folder);
+        let file = self.run(record).join(&copy.file_name());
         let mode = if record.printed.holds_secret { 0o600 } else { 0o666 };
-        let write = || {
-            store.make_folders(&folder)?;
-            let mut file = store.create_with_mode(&folder.join(&copy.file_name()), mode)?;
-            io::copy(&mut io::BufReader::with_capacity(1 << 20, File::open(source)?), &mut file)?;
-            file.finish()
-        };
-        write().map_err(self.trouble("write"))
+        self.upload(source, &file, mode).map_err(self.cannot("write"))
     }
 
-    /// Downloads it into `target`, which is then ready to be read.
+    fn upload(&self, source: &Path, target: &Location, mode: u32) -> io::Result<()> {
+        let store = self.stores.of(target);
+        store.make_folders(&target.parent())?;
+        let mut file = store.create_with_mode(target, mode)?;
+        io::copy(&mut io::BufReader::with_capacity(1 << 20, File::open(source)?), &mut file)?;
+        file.finish()
+    }
+
+    /// Downloads the printed result into `target`, and rewinds that for reading.
     pub fn fetch_printed(
         &self,
         record: &Record,
@@ -93,56 +95,63 @@ impl Archive {
         target: &mut File,
     ) -> Result<(), Problem> {
         let file = self.run(record).join(&copy.file_name());
-        let fetched =
-            self.stores.of(&file).open(&file, 0).and_then(|(mut content, _)| io::copy(&mut content, target));
-        fetched.and_then(|_| target.rewind()).map_err(self.trouble("read"))
+        let (mut content, _) = self.stores.of(&file).open(&file, 0).map_err(self.cannot("read"))?;
+        io::copy(&mut content, target).map_err(self.cannot("read"))?;
+        target.rewind().map_err(self.cannot("read"))
     }
 
     fn replace(&self, file: &Location, content: &[u8]) -> Result<(), Problem> {
         let store = self.stores.of(file);
-        let made = store.make_folders(&file.parent());
-        made.and_then(|()| store.replace(file, content)).map_err(self.trouble("write"))
+        store.make_folders(&file.parent()).map_err(self.cannot("write"))?;
+        store.replace(file, content).map_err(self.cannot("write"))
     }
 
     pub fn record(&self, id: &JobId) -> Result<Option<Record>, Problem> {
         let file = self.latest(id);
-        let json = unless_missing(self.stores.of(&file).read(&file)).map_err(self.trouble("read"))?;
+        let json = unless_missing(self.stores.of(&file).read(&file)).map_err(self.cannot("read"))?;
         let placed =
             |problem: Problem| Problem { message: format!("{}: {}", file, problem.message), ..problem };
         json.map(|json| Record::from_json(&json).map_err(placed)).transpose()
     }
 
-    /// Each with the size of its record.
+    /// Returns the id of each job, with the size of its record.
     pub fn ids(&self) -> Result<Vec<(JobId, u64)>, Problem> {
         let id = |(name, len): (String, u64)| Some((name.strip_suffix(".json")?.parse().ok()?, len));
         Ok(self.files_in(&self.folder.join("records"))?.into_iter().filter_map(id).collect())
     }
 
-    /// In order; or `None` if nothing of the run is here.
+    /// Returns the stream's segments in order, or `None` if the archive has nothing of the run.
     pub fn segments(&self, record: &Record, stream: Stream) -> Result<Option<Vec<Location>>, Problem> {
         let folder = self.run(record);
         let all = self.files_in(&folder)?;
+        if all.is_empty() {
+            return Ok(None);
+        }
         let wanted = all
             .iter()
             .map(|(name, _)| name)
             .filter(|name| name.starts_with(stream.prefix()) && name.ends_with(SEGMENT_SUFFIX));
         let mut files: Vec<_> = wanted.map(|name| folder.join(name)).collect();
         files.sort_by(|a, b| a.name().cmp(b.name()));
-        Ok((!all.is_empty()).then_some(files))
+        Ok(Some(files))
     }
 
     pub fn lines_of(&self, segment: &Location) -> Result<String, Problem> {
-        let read = || io::read_to_string(zstd::Decoder::new(self.stores.of(segment).open(segment, 0)?.0)?);
-        read().map_err(launcher_storage::at(segment)).map_err(self.trouble("read"))
+        self.read_compressed(segment).map_err(launcher_storage::at(segment)).map_err(self.cannot("read"))
+    }
+
+    fn read_compressed(&self, file: &Location) -> io::Result<String> {
+        let (compressed, _) = self.stores.of(file).open(file, 0)?;
+        io::read_to_string(zstd::Decoder::new(compressed)?)
     }
 
     fn files_in(&self, folder: &Location) -> Result<Vec<(String, u64)>, Problem> {
         Ok(unless_missing(self.stores.of(folder).files_in(folder))
-            .map_err(self.trouble("read"))?
+            .map_err(self.cannot("read"))?
             .unwrap_or_default())
     }
 
-    fn trouble(&self, verb: &str) -> impl Fn(io::Error) -> Problem {
+    fn cannot(&self, verb: &str) -> impl Fn(io::Error) -> Problem {
         move |error| {
             Problem::new(format!("cannot {verb} the history in {}: {error}", self.folder))
                 .hint("check `history.dir`, and the access to it")

@@ -1,4 +1,4 @@
-//! A trace, put together and kept within a size.
+//! Puts a trace's events together, and keeps the result within a size.
 //!
 //! Past its limit a profile keeps a sample of each large stage's tasks, which gives fair medians, and every attempt
 //! that stands out: the first and the last, the extremes of each measure, and those that did not succeed.
@@ -11,56 +11,62 @@ use launcher_model::{AttemptId, Failure, limits};
 
 use crate::{Attempt, Edge, Outcome, TaskManager, TraceEvent};
 
+/// For each of these, a stage's lowest and highest attempt is always kept.
 const MEASURES: [fn(&Attempt) -> i128; 8] = [
-    |it| it.start.as_nanosecond(),
-    |it| it.end.unwrap_or(it.start).as_nanosecond(),
-    |it| it.duration(it.start).as_nanos() as i128,
-    |it| it.usage.records_in.into(),
-    |it| it.usage.bytes_in.into(),
-    |it| it.usage.records_out.into(),
-    |it| it.usage.bytes_out.into(),
-    |it| it.usage.bytes_spilled.into(),
+    |attempt| attempt.start.as_nanosecond(),
+    |attempt| attempt.end.unwrap_or(attempt.start).as_nanosecond(),
+    |attempt| attempt.duration(attempt.start).as_nanos() as i128,
+    |attempt| attempt.usage.records_in.into(),
+    |attempt| attempt.usage.bytes_in.into(),
+    |attempt| attempt.usage.records_out.into(),
+    |attempt| attempt.usage.bytes_out.into(),
+    |attempt| attempt.usage.bytes_spilled.into(),
 ];
 
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
     limit: usize,
-    /// Thinning costs time, so it waits for this many attempts.
+    /// Thinning costs time, so it is put off until there are more attempts than this.
     thin_at: usize,
     /// When each epoch began.
     pub job_managers: BTreeMap<u32, Timestamp>,
     pub task_managers: BTreeMap<String, TaskManager>,
-    /// In the order of their launch.
+    /// Ids sort in the order in which the attempts were launched.
     pub attempts: BTreeMap<AttemptId, Attempt>,
     pub failures: Vec<Failure>,
     pub edges: Vec<Edge>,
+    /// How often each stage's sample has been halved.
     halvings: BTreeMap<String, u32>,
 }
 
 impl Profile {
-    /// It holds about `limit` attempts.
+    /// Makes a profile that holds about `limit` attempts.
     pub fn new(limit: usize) -> Self {
         Self { limit, thin_at: limit, ..Self::default() }
     }
 
     /// Reading a trace again from its start changes nothing in the end.
-    pub fn add(&mut self, entry: TraceEvent) {
-        match entry {
+    pub fn add(&mut self, event: TraceEvent) {
+        match event {
             TraceEvent::JobManager { epoch, time } => {
                 self.job_managers.insert(epoch, time);
                 let earlier = self.attempts.range_mut(..AttemptId::new(epoch, 0)).map(|(_, attempt)| attempt);
                 for attempt in earlier.filter(|attempt| attempt.end.is_none()) {
-                    (attempt.end, attempt.outcome) = (Some(time), Outcome::Unknown);
+                    attempt.end = Some(time);
+                    attempt.outcome = Outcome::Unknown;
                 }
             }
             TraceEvent::TaskManager(mut new) => {
                 if let Some(old) = self.task_managers.get(&new.name) {
-                    (new.requested, new.ready) = (old.requested.min(new.requested), old.ready.or(new.ready));
+                    new.requested = old.requested.min(new.requested);
+                    new.ready = old.ready.or(new.ready);
                 }
                 self.task_managers.insert(new.name.clone(), new);
             }
             TraceEvent::Attempt(mut new) => {
-                new.start = self.attempts.get(&new.id).map_or(new.start, |old| old.start.min(new.start));
+                if let Some(old) = self.attempts.get(&new.id) {
+                    new.start = old.start.min(new.start);
+                }
                 self.attempts.insert(new.id, new);
                 if self.attempts.len() > self.thin_at {
                     self.thin(self.limit);
@@ -81,10 +87,10 @@ impl Profile {
         }
     }
 
-    /// Whether it is here by lot, and not only because it stands out.
+    /// Whether the attempt is in its stage's fair sample, and not only kept because it stands out.
     pub fn is_drawn(&self, attempt: &Attempt) -> bool {
         let halvings = self.halvings.get(&attempt.stage).copied().unwrap_or(0);
-        // Fibonacci hashing, so that no pattern among the tasks lines up with the sample.
+        // Fibonacci hashing keeps any pattern among the tasks from lining up with the sample.
         attempt.task.wrapping_mul(0x9e37_79b9).leading_zeros() >= halvings
     }
 
@@ -106,7 +112,8 @@ impl Profile {
             let can_halve = |stage: &str| self.halvings.get(stage).is_none_or(|&done| done < u32::BITS);
             drawn.retain(|stage, &mut count| count > largest / 2 && count > 1 && can_halve(stage));
             if kept.len() <= limit || drawn.is_empty() {
-                return self.attempts.retain(|id, _| kept.contains(id));
+                self.attempts.retain(|id, _| kept.contains(id));
+                return;
             }
             for stage in drawn.into_keys().map(str::to_owned).collect::<Vec<_>>() {
                 *self.halvings.entry(stage).or_default() += 1;
@@ -124,30 +131,21 @@ impl Profile {
                 notable.insert(attempt.id);
             }
         }
-        for (attempts, measure) in stages.values().flat_map(|attempts| MEASURES.map(|it| (attempts, it))) {
-            let extremes =
-                [attempts.iter().min_by_key(|it| measure(it)), attempts.iter().max_by_key(|it| measure(it))];
-            notable.extend(extremes.into_iter().flatten().map(|attempt| attempt.id));
+        for attempts in stages.values() {
+            for measure in MEASURES {
+                let lowest = attempts.iter().min_by_key(|attempt| measure(attempt));
+                let highest = attempts.iter().max_by_key(|attempt| measure(attempt));
+                notable.extend([lowest, highest].into_iter().flatten().map(|attempt| attempt.id));
+            }
         }
         notable
     }
 
-    /// As much as fits in `room` bytes, for the job's record, which has the failures already.
+    /// Compresses as much as fits in `room` bytes, for the job's record. The record has the failures already.
     pub fn pack(mut self, room: usize) -> Vec<u8> {
         for limit in [self.limit, self.limit / 4, 0] {
             self.thin(limit);
-            let samples = self
-                .halvings
-                .clone()
-                .into_iter()
-                .map(|(stage, halvings)| TraceEvent::Sample { stage, halvings });
-            let entries =
-                (self.job_managers.iter().map(|(&epoch, &time)| TraceEvent::JobManager { epoch, time }))
-                    .chain(self.task_managers.values().cloned().map(TraceEvent::TaskManager))
-                    .chain(self.edges.iter().cloned().map(TraceEvent::Edge))
-                    .chain(samples)
-                    .chain(self.attempts.values().cloned().map(TraceEvent::Attempt));
-            let lines: String = entries.map(|entry| entry.to_json()).collect();
+            let lines: String = self.events_without_failures().iter().map(TraceEvent::to_json).collect();
             match zstd::encode_all(lines.as_bytes(), zstd::DEFAULT_COMPRESSION_LEVEL) {
                 Ok(packed) if packed.len() <= room => return packed,
                 _ => {}
@@ -156,9 +154,25 @@ impl Profile {
         Vec::new()
     }
 
+    fn events_without_failures(&self) -> Vec<TraceEvent> {
+        let mut events = Vec::new();
+        for (&epoch, &time) in &self.job_managers {
+            events.push(TraceEvent::JobManager { epoch, time });
+        }
+        events.extend(self.task_managers.values().cloned().map(TraceEvent::TaskManager));
+        events.extend(self.edges.iter().cloned().map(TraceEvent::Edge));
+        for (stage, &halvings) in &self.halvings {
+            events.push(TraceEvent::Sample { stage: stage.clone(), halvings });
+        }
+        events.extend(self.attempts.values().cloned().map(TraceEvent::Attempt));
+        events
+    }
+
     pub fn add_packed(&mut self, packed: &[u8]) -> io::Result<()> {
         let lines = io::read_to_string(zstd::Decoder::new(packed)?)?;
-        lines.lines().filter_map(TraceEvent::parse).for_each(|entry| self.add(entry));
+        for event in lines.lines().filter_map(TraceEvent::parse) {
+            self.add(event);
+        }
         Ok(())
     }
 }
@@ -193,7 +207,9 @@ mod tests {
     #[test]
     fn a_sample_keeps_the_median_the_extremes_the_failures_and_small_stages() {
         let mut profile = Profile::new(1_000);
-        (0..10).for_each(|task| profile.add(TraceEvent::Attempt(attempt(task, "small", task, 5))));
+        for task in 0..10 {
+            profile.add(TraceEvent::Attempt(attempt(task, "small", task, 5)));
+        }
         for task in 0..50_000 {
             // Even tasks are the quicker half, which a sample of every second task would miss.
             let millis = if task == 777 { 9_000 } else { task % 2 * 50 + task / 2 % 50 };
@@ -220,8 +236,9 @@ mod tests {
     #[test]
     fn a_packed_profile_never_outgrows_its_room() {
         let mut profile = Profile::new(2_000);
-        (0..2_000)
-            .for_each(|task| profile.add(TraceEvent::Attempt(attempt(task, "a", task, task * task % 977))));
+        for task in 0..2_000 {
+            profile.add(TraceEvent::Attempt(attempt(task, "a", task, task * task % 977)));
+        }
         let sizes = [1 << 20, 12_000, 1_000, 10].map(|room| (profile.clone().pack(room).len(), room));
         assert!(
             sizes.iter().all(|(size, room)| size <= room) && sizes.is_sorted_by(|a, b| a.0 > b.0),
@@ -241,8 +258,14 @@ mod tests {
         ];
         let mut profile = Profile::new(100);
         for _ in 0..2 {
-            trace.iter().for_each(|entry| profile.add(TraceEvent::parse(&entry.to_json()).unwrap()));
-            let seen: Vec<_> = profile.attempts.values().map(|it| (it.outcome, it.start, it.end)).collect();
+            for event in &trace {
+                profile.add(TraceEvent::parse(&event.to_json()).unwrap());
+            }
+            let seen: Vec<_> = profile
+                .attempts
+                .values()
+                .map(|attempt| (attempt.outcome, attempt.start, attempt.end))
+                .collect();
             assert_eq!(
                 seen,
                 [(Outcome::Unknown, at(1), Some(at(100))), (Outcome::Succeeded, at(2), Some(at(200)))]

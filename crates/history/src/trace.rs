@@ -1,3 +1,5 @@
+//! The events that make up a job's trace.
+
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,14 +10,14 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "lowercase")]
 pub enum TraceEvent {
-    /// One has claimed the job. What its predecessor left open is unknown until it is told of again.
+    /// A JobManager has claimed the job. Attempts that were running have an unknown outcome until a later event.
     JobManager {
         epoch: u32,
         time: Timestamp,
     },
-    /// A later entry with the same name brings it up to date.
+    /// A later event with the same name replaces this one.
     TaskManager(TaskManager),
-    /// A later entry with the same id brings it up to date.
+    /// A later event with the same id replaces this one.
     Attempt(Attempt),
     Failure(Failure),
     Edge(Edge),
@@ -33,7 +35,7 @@ pub struct TaskManager {
     pub requested: Timestamp,
     pub ready: Option<Timestamp>,
     pub end: Option<Timestamp>,
-    /// Why, if it was not released in good order.
+    /// Why the TaskManager was lost. It is `None` for one that was released.
     pub lost: Option<String>,
 }
 
@@ -48,7 +50,7 @@ pub struct Attempt {
     pub task: u32,
     pub attempt: u32,
     pub task_manager: String,
-    /// In a large stage, only for an attempt that was the slowest so far.
+    /// What the attempt read. In a large stage, only an attempt that was the slowest so far has this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
     pub start: Timestamp,
@@ -80,19 +82,22 @@ pub struct Edge {
 }
 
 impl TraceEvent {
-    /// `None` for the other lines of a log, and for entries that a later release added.
+    /// Returns `None` for the other lines of a log, and for events that a later release added.
     pub fn parse(line: &str) -> Option<Self> {
-        line.starts_with(r#"{"event":"#).then(|| serde_json::from_str(line).ok())?
+        if !line.starts_with(r#"{"event":"#) {
+            return None;
+        }
+        serde_json::from_str(line).ok()
     }
 
-    /// With a line end.
+    /// Returns one line of JSON, with its line end.
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("text, times and numbers are valid JSON") + "\n"
     }
 }
 
 impl Attempt {
-    /// Up to `now`, if it has not ended.
+    /// An attempt that has not ended is measured up to `now`.
     pub fn duration(&self, now: Timestamp) -> Duration {
         between(self.start, self.end.unwrap_or(now))
     }
