@@ -25,7 +25,7 @@ pub struct RunningAttempt {
 pub enum Outcome {
     Succeeded(Box<Receipt>),
     Failed(TaskError),
-    /// Failed in a way that no retry can mend.
+    /// The attempt failed in a way that no retry can mend.
     Fatal(TaskError),
     /// The `output` of a task of `stage` could not be read.
     FetchFailed {
@@ -33,8 +33,8 @@ pub enum Outcome {
         output: AttemptId,
         cause: String,
     },
-    /// Stopped, through no fault of its own.
+    /// The attempt was stopped, through no fault of its own.
     Aborted,
-    /// It waited in line for long, and was given back without a start.
+    /// The attempt waited too long in the TaskManager's queue, and was given back without being started.
     Declined,
 }

@@ -1,3 +1,5 @@
+//! The events in a job's record, and the lines of its log.
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +31,7 @@ pub enum Event {
         stage: String,
         task: u32,
     },
-    /// So many of the stage's tasks were not run, since a checkpoint had their output.
+    /// This many of the stage's tasks were not run, since a checkpoint had their output.
     Restored {
         stage: String,
         tasks: u32,
@@ -74,7 +76,7 @@ pub struct Stamped {
     pub time: Timestamp,
     #[serde(flatten)]
     pub event: Event,
-    /// Counts from 0; a gap means that events were dropped.
+    /// Events are numbered from 0. A gap means that events were dropped.
     pub seq: u64,
 }
 
@@ -118,7 +120,7 @@ pub struct LogLine {
 }
 
 impl LogLine {
-    /// With a line end.
+    /// Returns one line of JSON, with its line end.
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("text and numbers are valid JSON") + "\n"
     }

@@ -4,30 +4,21 @@
 //! A *relay* takes the place and the id of a stage, which moves to the end, and passes its output on.
 //! A *range step* stands between a stage and its `range` parents.
 
-use serde::{Deserialize, Serialize};
-
-use crate::{Combine, Exchange, Input, Plan, Stage, StageId};
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum RangeStep {
-    /// One task turns the parents' samples into the first key of each range.
-    Bounds { ranges: u32 },
-    /// Deals out one parent's records by those bounds, which are its last input.
-    Deal,
-}
+use crate::{Combine, Exchange, Input, Plan, RangeStep, Stage, StageId};
 
 impl Plan {
-    /// The stage that does the work of the one that users know by `id`.
+    /// Returns the stage that does the work of the one that users know by `id`.
     pub fn working_stage(&self, id: StageId) -> StageId {
         let stage = &self.stages[id];
         if stage.is_relay { self.working_stage(stage.inputs[0].parent) } else { id }
     }
 
-    /// The id by which users know a stage.
+    /// Returns the id by which users know a stage, or `None` for a hidden stage.
     pub fn shown_id(&self, id: StageId) -> Option<StageId> {
-        (0..=id)
-            .find(|&shown| self.working_stage(shown) == id)
-            .filter(|_| self.stages[id].range_step.is_none())
+        if self.stages[id].range_step.is_some() {
+            return None;
+        }
+        (0..=id).find(|&shown| self.working_stage(shown) == id)
     }
 
     /// The relay that passes on a stage's output.
@@ -37,7 +28,10 @@ impl Plan {
 
     /// The `combine` that a stage must finish on one of its inputs.
     pub fn combine_to_finish(&self, id: StageId, input: Input) -> Option<Combine> {
-        self.partial_combine(input.parent).filter(|_| !self.stages[id].only_moves_records())
+        if self.stages[id].only_moves_records() {
+            return None;
+        }
+        self.partial_combine(input.parent)
     }
 
     fn partial_combine(&self, id: StageId) -> Option<Combine> {
@@ -55,7 +49,7 @@ impl Stage {
         self.range_step.is_some() || (self.is_relay && self.inputs[0].exchange == Exchange::Forward)
     }
 
-    /// What a job waits for while this stage runs, if users do not see it.
+    /// Says what the job waits for while this stage runs, if the stage is hidden from users.
     pub fn hidden_work(&self) -> Option<String> {
         match self.range_step {
             Some(RangeStep::Deal) => Some(format!("dividing the output of stage {} into ranges", self.name)),

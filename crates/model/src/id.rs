@@ -1,3 +1,5 @@
+//! The ids of jobs, stages and attempts.
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -22,7 +24,7 @@ impl fmt::Display for AttemptId {
     }
 }
 
-/// Valid as a file name, a Kubernetes label and the start of a pod's name.
+/// A job's id is valid as a file name, a Kubernetes label and the start of a pod's name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct JobId(String);

@@ -15,23 +15,24 @@ mod printed;
 mod problem;
 mod program;
 mod record;
+mod serde_helpers;
 mod source;
 mod spec;
 mod status;
 pub mod text;
+mod time;
 mod usage;
 
 pub use attempt::{Inventory, Outcome, RunningAttempt};
 pub use engine::{EngineData, EngineReport};
 pub use event::{Event, EventLog, LogLine, Stamped, TaskManagerState};
-pub use hidden::RangeStep;
 pub use id::{AttemptId, JobId, StageId};
 pub use location::{Cloud, HdfsUrl, Location, ObjectUrl};
 pub use output::{RangeRead, Receipt, Share, TaskError};
-pub use pace::{Pace, between};
+pub use pace::Pace;
 pub use plan::{
-    Combine, Command, Demand, DraftPlan, DraftStage, EnvValue, Exchange, Input, Plan, Side, Sink, Stage,
-    TaskCount,
+    Combine, Command, Demand, DraftPlan, DraftStage, EnvValue, Exchange, Input, Plan, RangeStep, Side, Sink,
+    Stage, TaskCount,
 };
 pub use pool::{Needs, Pool, PoolId};
 pub use printed::{Printed, PrintedCopy};
@@ -41,4 +42,5 @@ pub use record::{ClientFields, ClientRequest, Commit, History, Record, ShownOpti
 pub use source::{Compression, FileSource, Header, InputFile, Reading, Source, Split, Stamp};
 pub use spec::{Checkpoints, JobSpec, OptionSecrets, Settings, Speculation};
 pub use status::{Failure, JobState, JobStatus, StageKind, StageState, StageStatus, TaskCounts};
+pub use time::between;
 pub use usage::Usage;

@@ -15,7 +15,7 @@ pub const NAME_CHARS: usize = 63;
 pub const ARGUMENT_BYTES: usize = 127 * KIB;
 pub const RECORD_BYTES: usize = 64 * MIB;
 pub const HEADER_BYTES: usize = MIB;
-/// So many of a listing's newest files on HDFS may be appended to while a job reads them.
+/// This many of a listing's newest files on HDFS may be appended to while a job reads them.
 pub const GROWING_HDFS_FILES: usize = 256;
 /// All the text that a job's parameters expand to.
 pub const EXPANDED_BYTES: usize = 4 * YAML_FILE_BYTES;
@@ -37,7 +37,7 @@ pub const KEPT_STDOUT_BYTES: usize = KIB;
 pub const KEPT_PRINTED_BYTES: usize = 128 * KIB;
 pub const KEPT_LOG_BYTES: usize = 32 * KIB;
 pub const KEPT_CONFIG_BYTES: usize = 16 * KIB;
-/// As far as there is room.
+/// Fewer are kept if the record has no room for this many.
 pub const KEPT_ATTEMPTS: usize = 2_000;
 pub const REASON_BYTES: usize = 2 * KIB;
 pub const EVENT_TEXT_BYTES: usize = 300;

@@ -11,10 +11,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub use self::hdfs::HdfsUrl;
 pub use self::object::{Cloud, ObjectUrl};
 
-/// It is stored and shown as a path or a URL. Text is parsed once, where it enters the launcher.
+/// A location is stored and shown as a path or a URL. Text is parsed once, where it enters the launcher.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Location {
-    /// On a disk or a mounted volume of whichever machine uses it.
+    /// The path is on a disk or a mounted volume of whichever machine uses it.
     Disk(PathBuf),
     Hdfs(HdfsUrl),
     Object(ObjectUrl),

@@ -1,3 +1,5 @@
+//! What an attempt leaves behind: a receipt for its output, or an error.
+
 use serde::{Deserialize, Serialize};
 
 use crate::{AttemptId, StageId, Usage};
@@ -10,11 +12,11 @@ pub struct Receipt {
     pub attempt: AttemptId,
     /// How many attempts of this task came before.
     pub number: u32,
-    /// Of the bytes that the task wrote, in order.
+    /// A checksum of the bytes that the task wrote, in order.
     pub checksum: u64,
     /// A digest of the checksums that the task's input had.
     pub lineage: u64,
-    /// The few largest parts of the output. Listing all would cost M × N per exchange.
+    /// The few largest parts of the output. Listing all would cost one item for each pair of tasks in an exchange.
     pub shares: Vec<Share>,
     /// What it added to each of the program's counters.
     pub counters: Vec<i64>,
@@ -49,7 +51,7 @@ pub struct Share {
 /// Why an attempt failed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TaskError {
-    /// Follows the task's name in a sentence: "exited with code 7".
+    /// This follows the task's name in a sentence: "exited with code 7".
     pub cause: String,
     pub exit_code: Option<i32>,
     pub stderr: String,

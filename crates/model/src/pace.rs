@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::{Event, Record, StageState, Stamped, TaskCounts, Usage, text};
+use crate::{Event, Record, StageState, Stamped, TaskCounts, Usage, between, text};
 
 /// Rates over less time than this say little.
-const SETTLED: Duration = Duration::from_secs(1);
+const MIN_MEASURED_TIME: Duration = Duration::from_secs(1);
 
-/// One stage so far.
+/// How far one stage has come, and in what time.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pace {
     /// The time that it has spent running, over all of its attempts.
@@ -19,49 +19,74 @@ pub struct Pace {
     pub usage: Usage,
 }
 
-/// Zero if `later` is not, since the two may come from different machines' clocks.
-pub fn between(earlier: Timestamp, later: Timestamp) -> Duration {
-    Duration::try_from(later.duration_since(earlier)).unwrap_or_default()
+/// Adds up the periods in which a stage was running.
+#[derive(Clone, Copy, Default)]
+struct Stopwatch {
+    earlier_periods: Duration,
+    running_since: Option<Timestamp>,
+}
+
+impl Stopwatch {
+    fn elapsed(self, now: Timestamp) -> Duration {
+        match self.running_since {
+            Some(since) => self.earlier_periods + between(since, now),
+            None => self.earlier_periods,
+        }
+    }
 }
 
 impl Record {
-    /// In stage order.
+    /// Returns the pace of each stage, in stage order.
     pub fn paces(&self, now: Timestamp) -> Vec<Pace> {
-        let mut clocks: HashMap<&str, (Duration, Option<Timestamp>)> = HashMap::new();
+        let mut stopwatches: HashMap<&str, Stopwatch> = HashMap::new();
         for Stamped { time, event, .. } in self.events.since(0) {
             if let Event::Stage { stage, state, .. } = event {
-                let (spent, since) = clocks.entry(stage).or_default();
-                *spent += since.map_or(Duration::ZERO, |since| between(since, *time));
-                *since = (*state == StageState::Running).then_some(*time);
+                let stopwatch = stopwatches.entry(stage).or_default();
+                stopwatch.earlier_periods = stopwatch.elapsed(*time);
+                stopwatch.running_since = if *state == StageState::Running { Some(*time) } else { None };
             }
         }
-        let pace = |stage: &crate::StageStatus| {
-            let (spent, since) = clocks.get(stage.name.as_str()).copied().unwrap_or_default();
-            let time = spent + since.map_or(Duration::ZERO, |since| between(since, now));
-            Pace { time, tasks: stage.tasks, usage: self.usage.get(stage.id).copied().unwrap_or_default() }
-        };
-        self.status.stages.iter().map(pace).collect()
+        let paces = self.status.stages.iter().map(|stage| Pace {
+            time: stopwatches.get(stage.name.as_str()).copied().unwrap_or_default().elapsed(now),
+            tasks: stage.tasks,
+            usage: self.usage.get(stage.id).copied().unwrap_or_default(),
+        });
+        paces.collect()
     }
 }
 
 impl Pace {
-    /// Such as `12 MiB/s` and `about 8 s left`, for a running stage. Each is left out until it is known.
+    /// Describes a running stage with texts such as `12 MiB/s` and `about 8 s left`. Each is left out until it is known.
     pub fn outlook(&self) -> Vec<String> {
-        if self.time < SETTLED {
+        if self.time < MIN_MEASURED_TIME {
             return Vec::new();
         }
-        let (seconds, TaskCounts { total, finished, .. }) = (self.time.as_secs_f64(), self.tasks);
+        [self.throughput(), self.time_left()].into_iter().flatten().collect()
+    }
+
+    fn throughput(&self) -> Option<String> {
+        let seconds = self.time.as_secs_f64();
         let bytes = if self.usage.bytes_in > 0 { self.usage.bytes_in } else { self.usage.bytes_out };
-        let throughput = match (bytes as f64 / seconds, f64::from(finished) / seconds) {
-            (1024.0.., _) => Some(format!("{}/s", text::size((bytes as f64 / seconds) as u64))),
-            (_, tasks @ 1.0..) => Some(format!("{tasks:.1} tasks/s")),
-            (_, tasks) => (finished > 0).then(|| format!("{:.1} tasks/min", tasks * 60.0)),
-        };
-        let left = (1..total).contains(&finished).then(|| {
-            let left = seconds * f64::from(total - finished) / f64::from(finished);
-            format!("about {} left", text::duration(Duration::from_secs(left.ceil() as u64)))
-        });
-        throughput.into_iter().chain(left).collect()
+        let bytes_per_second = bytes as f64 / seconds;
+        let tasks_per_second = f64::from(self.tasks.finished) / seconds;
+        if bytes_per_second >= 1024.0 {
+            Some(format!("{}/s", text::size(bytes_per_second as u64)))
+        } else if tasks_per_second >= 1.0 {
+            Some(format!("{tasks_per_second:.1} tasks/s"))
+        } else if self.tasks.finished > 0 {
+            Some(format!("{:.1} tasks/min", tasks_per_second * 60.0))
+        } else {
+            None
+        }
+    }
+
+    fn time_left(&self) -> Option<String> {
+        let TaskCounts { total, finished, .. } = self.tasks;
+        if finished == 0 || finished >= total {
+            return None;
+        }
+        let seconds = self.time.as_secs_f64() * f64::from(total - finished) / f64::from(finished);
+        Some(format!("about {} left", text::duration(Duration::from_secs(seconds.ceil() as u64))))
     }
 }
 

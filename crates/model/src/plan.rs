@@ -9,9 +9,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::draft::{DraftPlan, DraftStage, TaskCount};
-use crate::{
-    Compression, EngineData, InputFile, Location, Needs, PoolId, Program, RangeStep, Source, StageId,
-};
+use crate::serde_helpers::is_default;
+use crate::{Compression, EngineData, InputFile, Location, Needs, PoolId, Program, Source, StageId};
 
 /// A resolved plan: all of its input is listed, and each stage has a number of tasks. Only this can be scheduled.
 /// Before that, a job has a [`DraftPlan`].
@@ -32,14 +31,10 @@ pub struct Plan<Tasks = u32> {
     pub engine: EngineData,
 }
 
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stage<Tasks = u32> {
     pub name: String,
-    /// Without one, records pass through.
+    /// A stage without a command passes its records through.
     pub command: Option<Command>,
     pub source: Source,
     pub inputs: Vec<Input>,
@@ -60,7 +55,7 @@ pub struct Stage<Tasks = u32> {
     pub range_step: Option<RangeStep>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub combine: Option<Combine>,
-    /// With checkpoints, a digest of all that decides its output.
+    /// A digest of all that decides the stage's output. Only a job with checkpoints has it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fingerprint: Option<String>,
 }
@@ -71,7 +66,7 @@ pub enum Command {
     /// An executable and its arguments, run with no shell. Stored fingerprints have it under the name `Program`.
     #[serde(rename = "Program")]
     Argv(Vec<String>),
-    /// What the job's [`Program`] does in this stage, for people.
+    /// The job's [`Program`] does the work. The texts only describe its steps to people.
     Steps(Vec<String>),
     /// A process of another engine. It runs for as long as the job, and is not shown as a stage.
     #[serde(untagged)]
@@ -169,12 +164,13 @@ impl Sink {
     }
 }
 
+/// Which parts of a stage's output are used, by a sink or by later stages.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Demand {
     pub stdout: bool,
     /// Whether the files that a task leaves go to an output folder.
     pub files: bool,
-    /// The tasks on the other side of a `files` exchange.
+    /// The number of tasks that take the files through a `files` exchange.
     pub partitions: Option<u32>,
 }
 
@@ -182,6 +178,15 @@ impl Demand {
     pub fn takes_files(self) -> bool {
         self.files || self.partitions.is_some()
     }
+}
+
+/// The work of a hidden stage that stands between a stage and its `range` parents.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum RangeStep {
+    /// One task turns the parents' samples into the first key of each range.
+    Bounds { ranges: u32 },
+    /// The tasks deal out one parent's records by those bounds, which are their last input.
+    Deal,
 }
 
 impl<Tasks> Stage<Tasks> {
@@ -212,7 +217,7 @@ impl<Tasks> Plan<Tasks> {
 }
 
 impl Plan {
-    /// What is taken of a stage's output, by itself or by way of its relays.
+    /// Returns what is used of a stage's output, directly or through its relays.
     pub fn demand_on(&self, id: StageId) -> Demand {
         let sink = &self.stages[id].sink;
         let mut demand = match self.relay_of(id) {

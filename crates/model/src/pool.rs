@@ -35,7 +35,7 @@ impl Needs {
 }
 
 impl Pool {
-    /// Completes "task 0 of stage a …".
+    /// Returns the cause of a task's failure, as it follows "task 0 of stage a" in a sentence.
     pub fn out_of_memory(&self) -> String {
         let setting = match self.needs.memory {
             Some(_) if self.holds_master.is_some() => "`jobmanager.memory.process.size`",

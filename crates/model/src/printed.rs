@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::is_default;
-use crate::record::as_base64;
+use crate::serde_helpers::{as_base64, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Printed {
@@ -15,7 +14,7 @@ pub struct Printed {
     /// Whether it is a program's result, in that program's own encoding.
     #[serde(default, skip_serializing_if = "is_default")]
     pub encoded: bool,
-    /// Then `bytes` is empty, since more people can read a record than the job's secrets.
+    /// If the result holds a secret, `bytes` is empty, since more people can read a record than the job's secrets.
     #[serde(default, skip_serializing_if = "is_default")]
     pub holds_secret: bool,
     /// The whole of a truncated result. Without one, only an attached client got it.
@@ -23,12 +22,12 @@ pub struct Printed {
     pub copy: Option<PrintedCopy>,
 }
 
-/// A zstd file.
+/// Describes the zstd file that holds a whole printed result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PrintedCopy {
     pub len: u64,
-    /// Of the file. It is part of the file's name, so a JobManager that was replaced cannot overwrite it.
+    /// The file's digest is part of its name, so a JobManager that was replaced cannot overwrite the file.
     pub digest: String,
     /// Whether the target keeps it with the record.
     pub on_target: bool,

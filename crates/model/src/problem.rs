@@ -66,7 +66,7 @@ impl Problem {
         if choices.is_empty() { self } else { self.hint(format!("choose from {}", choices.join(", "))) }
     }
 
-    /// All of it as one sentence, for a job's `reason`.
+    /// Joins the place, the message and the hint in one sentence, for a job's `reason`.
     pub fn to_reason(&self) -> String {
         let place = self.place.as_ref().map(|place| format!("{place}: "));
         let hint = self.hint.as_ref().map(|hint| format!("; {hint}"));
@@ -104,7 +104,10 @@ impl fmt::Display for Problem {
             write!(f, "{place}: ")?;
         }
         f.write_str(&self.message)?;
-        self.hint.iter().try_for_each(|hint| write!(f, "\n  hint: {hint}"))
+        if let Some(hint) = &self.hint {
+            write!(f, "\n  hint: {hint}")?;
+        }
+        Ok(())
     }
 }
 

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::client::{ClientFields, ClientRequest};
 pub use self::commit::Commit;
 pub use self::wait::Wait;
-use crate::plan::is_default;
+use crate::serde_helpers::{as_base64, is_default};
 use crate::text::fit_to_show;
 use crate::{
     EngineData, Event, EventLog, Failure, JobId, JobState, JobStatus, Location, LogLine, Plan, Printed,
@@ -29,11 +29,11 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub format_version: u32,
-    /// Rises with every write, so that a reader can tell the newer of two copies.
+    /// This rises with every write, so that a reader can tell the newer of two copies.
     pub revision: u64,
-    /// Of the plan, the parameters and the shipped files.
+    /// A digest of the plan, the parameters and the shipped files.
     pub digest: String,
-    /// Tells this run from another under the same id.
+    /// A name that tells this run from another under the same id.
     pub run: String,
     pub retention_seconds: u64,
     pub status: JobStatus,
@@ -58,12 +58,12 @@ pub struct Record {
     pub printed: Printed,
     pub log_tail: Vec<LogLine>,
 
-    /// Of each stage. A task counts once, however often it ran.
+    /// The usage of each stage. A task counts once, however often it ran.
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Vec<Usage>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub config: Vec<ShownOption>,
-    /// From the job's end: some of its attempts, packed, for when its log is gone.
+    /// A compressed sample of the job's attempts. It is stored at the job's end, for when the log is gone.
     #[serde(default, skip_serializing_if = "is_default", with = "as_base64")]
     pub profile: Vec<u8>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -81,7 +81,7 @@ pub struct Record {
 pub struct ShownOption {
     pub key: String,
     pub value: String,
-    /// Absent for a default.
+    /// Where the value was set. A default has no origin.
     #[serde(default, skip_serializing_if = "is_default")]
     pub origin: Option<String>,
 }
@@ -131,7 +131,6 @@ impl Record {
             commit: Commit::Open,
             printed: Printed::default(),
             log_tail: Vec::new(),
-
             engine: EngineData::default(),
             usage: Vec::new(),
             config: Vec::new(),
@@ -187,8 +186,10 @@ impl Record {
         {
             self.events.push(now, Event::Waiting { reason: reason.clone() });
         }
-        for text in wait.iter_mut().flat_map(Wait::foreign_texts) {
-            *text = bounded_reason(text);
+        if let Some(wait) = &mut wait {
+            for text in wait.foreign_texts() {
+                *text = bounded_reason(text);
+            }
         }
         self.status.reason = reason;
         self.wait = wait;
@@ -213,7 +214,8 @@ impl Record {
     pub fn set_stage(&mut self, id: StageId, state: StageState, attempt: u32, now: Timestamp) {
         let stage = &mut self.status.stages[id];
         if (stage.state, stage.attempt) != (state, attempt) {
-            (stage.state, stage.attempt) = (state, attempt);
+            stage.state = state;
+            stage.attempt = attempt;
             self.events.push(now, Event::Stage { stage: stage.name.clone(), state, attempt });
         }
     }
@@ -269,17 +271,4 @@ impl Record {
 
 fn bounded_reason(reason: &str) -> String {
     text::head(&fit_to_show(reason), limits::REASON_BYTES)
-}
-
-pub(crate) mod as_base64 {
-    use base64::prelude::{BASE64_STANDARD, Engine};
-    use serde::{Deserialize, Deserializer, Serializer, de};
-
-    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-        BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)
-    }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::is_default;
+use crate::serde_helpers::is_default;
 use crate::{Location, text};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,7 +27,7 @@ pub struct FileSource {
 }
 
 impl FileSource {
-    /// Stands for the path of input that a program made in memory.
+    /// Input that a program made in memory has this in place of a path.
     pub const RECORDS: &str = "the program's records";
 
     pub fn holds_records(&self) -> bool {
@@ -38,9 +38,9 @@ impl FileSource {
 /// How files reach a task.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Reading {
-    /// On stdin.
+    /// The files' lines come on stdin.
     Lines { header: Option<Header>, split: bool },
-    /// As they are, in `$LAUNCHER_INPUTS`.
+    /// The files are copied unchanged into `$LAUNCHER_INPUTS`.
     Whole { batch: u32 },
 }
 
@@ -64,7 +64,7 @@ pub struct InputFile {
     pub len: u64,
     /// Its number in the job's bundle, if it travels there.
     pub shipped: Option<u32>,
-    /// Changes with the content: an object's ETag, a time or a digest.
+    /// A text that changes with the content: an object's ETag, a time or a digest.
     #[serde(default, skip_serializing_if = "is_default")]
     pub version: Option<String>,
     /// How the file looked when it was listed, if tasks read it in place on a file system.
@@ -135,7 +135,7 @@ impl Source {
         if let Self::Files(source) = self { Some(source) } else { None }
     }
 
-    /// The item or the files that a task reads, for people.
+    /// Describes to people the item or the files that a task reads.
     pub fn describe(&self, task: u32) -> Option<String> {
         match self {
             Self::None => None,

@@ -1,3 +1,5 @@
+//! The settings that a job's processes are started with.
+
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -35,18 +37,18 @@ pub struct Settings {
     pub heartbeat_timeout: Duration,
     pub kill_grace: Duration,
     pub background_timeout: Duration,
-    /// What options give tasks beside the stages' own secrets, to be masked like those.
+    /// The secrets that tasks get through options. They are masked like the stages' own.
     pub option_secrets: OptionSecrets,
     pub max_job_manager_restarts: u32,
     pub max_consecutive_stage_attempts: u32,
     pub max_stage_attempts: u32,
     pub speculation: Option<Speculation>,
     pub checkpoints: Option<Checkpoints>,
-    /// The first that is free serves metrics.
+    /// Metrics are served on the first of these ports that is free.
     pub metrics_ports: Vec<RangeInclusive<u16>>,
 }
 
-/// Where a TaskManager finds them. The values are never part of a job.
+/// Says where a TaskManager finds the secrets. Their values are never part of a job.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct OptionSecrets {
     /// Variables that come from a secret.
@@ -59,16 +61,17 @@ pub struct OptionSecrets {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoints {
-    /// This job's own, within `checkpoint.dir`.
+    /// This job's own folder, within `checkpoint.dir`.
     pub folder: Location,
     /// With `--resume`, the earlier job's folder. It is this job's own if the id is the same.
     pub resumed: Option<Location>,
-    /// Whether they outlast the job's success.
+    /// Whether the checkpoints outlast the job's success.
     pub keep: bool,
 }
 
 impl Settings {
-    /// The most TaskManagers of pool 0, and of all others together. Neither side may crowd out the other.
+    /// Returns the most TaskManagers that pool 0 may have, which is also the most for all other pools together.
+    /// With several pools it is one below the job's maximum, so that neither side can crowd out the other.
     pub fn share_of_task_managers(&self) -> u32 {
         self.max_task_managers - u32::from(self.pools.len() > 1)
     }

@@ -1,3 +1,5 @@
+//! The state of a job, its stages and its tasks, as users see it.
+
 use std::fmt;
 use std::time::Duration;
 
@@ -24,7 +26,7 @@ pub struct JobStatus {
     pub ended_at: Option<Timestamp>,
     pub stages: Vec<StageStatus>,
     pub failures: Vec<Failure>,
-    /// Of a program's job, once all its tasks have succeeded.
+    /// A program's job has counters once all its tasks have succeeded.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub counters: IndexMap<String, i64>,
     #[serde(flatten)]
@@ -35,7 +37,7 @@ pub struct JobStatus {
 }
 
 impl JobStatus {
-    /// Up to `now`, if it has not ended.
+    /// A job that has not ended is measured up to `now`.
     pub fn duration(&self, now: Timestamp) -> Duration {
         between(self.submitted_at, self.ended_at.unwrap_or(now))
     }
@@ -121,7 +123,7 @@ pub struct TaskCounts {
 }
 
 impl TaskCounts {
-    /// Such as `4 running` and `1 failed`. A count of zero is left out.
+    /// Returns texts such as `4 running` and `1 failed`. A count of zero is left out.
     pub fn activity(self) -> impl Iterator<Item = String> {
         let counts = [(self.running, "running"), (self.failed, "failed")];
         counts.into_iter().filter(|&(count, _)| count > 0).map(|(count, what)| format!("{count} {what}"))

@@ -26,7 +26,7 @@ pub fn printable(text: &str) -> String {
     text.replace("\r\n", "\n").chars().map(|c| if harmless(c) { c } else { ' ' }).collect()
 }
 
-/// For text from tasks and users that goes into a status or a page.
+/// Makes text from tasks and users safe to put in a status or a page.
 pub fn fit_to_show(raw: &str) -> String {
     without_credentials(&printable(raw))
 }
@@ -112,7 +112,7 @@ pub fn local_time(time: Timestamp, format: &str) -> String {
     time.to_zoned(jiff::tz::TimeZone::system()).strftime(format).to_string()
 }
 
-/// `1,234,567`.
+/// Groups the digits, as in `1,234,567`.
 pub fn number(number: u64) -> String {
     if number < 1_000 {
         number.to_string()
@@ -121,7 +121,7 @@ pub fn number(number: u64) -> String {
     }
 }
 
-/// `1 task`, `2 tasks`.
+/// Puts the noun in the right number, as in `1 task` and `2 tasks`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

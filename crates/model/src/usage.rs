@@ -1,3 +1,5 @@
+//! Counts of the records and bytes that tasks read and write.
+
 use std::ops::Add;
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +13,7 @@ pub struct Usage {
     pub records_in: u64,
     pub bytes_in: u64,
     pub records_out: u64,
-    /// Before any `combine`.
+    /// This is counted before any `combine`.
     pub bytes_out: u64,
     /// What sorts put on disk for want of memory.
     pub bytes_spilled: u64,

@@ -24,7 +24,7 @@ const SCHEMES: [(&str, Cloud); 6] = [
 pub struct ObjectUrl {
     pub cloud: Cloud,
     pub bucket: String,
-    /// With no empty or `.` part.
+    /// The key has no empty or `.` part.
     pub key: String,
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::is_default;
+use crate::serde_helpers::is_default;
 
 /// The part of the record that only clients write. A JobManager's write carries it over unchanged.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::is_default;
+use crate::serde_helpers::is_default;
 
 /// The states come in this order. A *ticket* names one version of the job's results.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -14,7 +14,8 @@ fn the_largest_record_fits_in_one_kubernetes_object() {
     let after: Vec<_> = (0..limits::STAGE_LINKS / limits::STAGES).map(|n| 400 + n).collect();
     let stage = Stage { name: name.clone(), after, tasks: 100_000, ..Stage::default() };
     let mut record = record_of(vec![stage; limits::STAGES]);
-    let (now, quotes) = (Timestamp::now(), "\"".repeat(3_000));
+    let now = Timestamp::now();
+    let quotes = "\"".repeat(3_000);
     let failure = |stderr: String| Failure {
         stage: name.clone(),
         task: 99_999,
@@ -31,7 +32,8 @@ fn the_largest_record_fits_in_one_kubernetes_object() {
     record.add_failure(failure("\x01".repeat(10 << 20)), now);
     for n in 0..5_000 {
         record.set_stage(n % limits::STAGES, StageState::Resubmitting, n as u32, now);
-        let (host, reason) = (Some(name.clone()), Some(quotes[..400].to_owned()));
+        let host = Some(name.clone());
+        let reason = Some(quotes[..400].to_owned());
         let lost = Event::TaskManager { name: name.clone(), state: TaskManagerState::Lost, host, reason };
         record.events.push(now, lost);
     }
@@ -40,8 +42,13 @@ fn the_largest_record_fits_in_one_kubernetes_object() {
     record.printed.bytes = vec![0; limits::KEPT_PRINTED_BYTES];
     record.end(JobState::Failed, Some(&quotes), now);
 
-    let (records_in, bytes_in, records_out, bytes_out) = (1 << 40, 1 << 46, 1 << 40, 1 << 46);
-    let usage = Usage { records_in, bytes_in, records_out, bytes_out, bytes_spilled: 1 << 46 };
+    let usage = Usage {
+        records_in: 1 << 40,
+        bytes_in: 1 << 46,
+        records_out: 1 << 40,
+        bytes_out: 1 << 46,
+        bytes_spilled: 1 << 46,
+    };
     record.usage = vec![usage; limits::STAGES];
 
     let size = record.to_json().len() + limits::KEPT_LOG_BYTES + limits::KEPT_CONFIG_BYTES;

@@ -61,7 +61,7 @@ impl Wait {
         Self::OwnWork { activity: activity.into() }
     }
 
-    /// Whether every job waits like this, so that it is no sign of trouble.
+    /// Whether every job waits like this, so that it does not point to a problem.
     pub fn is_routine(&self) -> bool {
         matches!(
             self,
