@@ -61,7 +61,7 @@ impl JobManager {
                 Ok(()) => self
                     .journal
                     .edit(|record| record.commit = Commit::Published { ticket: ticket.to_owned() }),
-                Err(CommitError { error, may_pass: true }) if started.elapsed() < COMMIT_TIMEOUT => {
+                Err(CommitError { error, is_transient: true }) if started.elapsed() < COMMIT_TIMEOUT => {
                     self.journal.set_waiting(Some(Wait::CommitRetry { error: error.to_string() }));
                     tokio::time::sleep(RETRY_PAUSE).await;
                     // A successor may have taken over meanwhile.

@@ -72,7 +72,7 @@ impl Event {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stamped {
+pub struct TimedEvent {
     pub time: Timestamp,
     #[serde(flatten)]
     pub event: Event,
@@ -83,7 +83,7 @@ pub struct Stamped {
 /// A job's latest events. Transitions have a limit of their own, so no flood of failures evicts them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct EventLog(Vec<Stamped>);
+pub struct EventLog(Vec<TimedEvent>);
 
 impl EventLog {
     pub fn push(&mut self, time: Timestamp, mut event: Event) {
@@ -92,20 +92,20 @@ impl EventLog {
         }
         let seq = self.next_seq();
         let limit = if event.is_transition() { limits::KEPT_STAGE_EVENTS } else { limits::KEPT_OTHER_EVENTS };
-        let alike = |kept: &Stamped| kept.event.is_transition() == event.is_transition();
+        let alike = |kept: &TimedEvent| kept.event.is_transition() == event.is_transition();
         if self.0.iter().filter(|kept| alike(kept)).count() >= limit
             && let Some(oldest) = self.0.iter().position(alike)
         {
             self.0.remove(oldest);
         }
-        self.0.push(Stamped { time, event, seq });
+        self.0.push(TimedEvent { time, event, seq });
     }
 
     pub fn next_seq(&self) -> u64 {
         self.0.last().map_or(0, |last| last.seq + 1)
     }
 
-    pub fn since(&self, seq: u64) -> &[Stamped] {
+    pub fn since(&self, seq: u64) -> &[TimedEvent] {
         &self.0[self.0.partition_point(|kept| kept.seq < seq)..]
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::{Event, Record, StageState, Stamped, TaskCounts, Usage, between, text};
+use crate::{Event, Record, StageState, TaskCounts, TimedEvent, Usage, between, text};
 
 /// Rates over less time than this say little.
 const MIN_MEASURED_TIME: Duration = Duration::from_secs(1);
@@ -39,7 +39,7 @@ impl Record {
     /// Returns the pace of each stage, in stage order.
     pub fn paces(&self, now: Timestamp) -> Vec<Pace> {
         let mut stopwatches: HashMap<&str, Stopwatch> = HashMap::new();
-        for Stamped { time, event, .. } in self.events.since(0) {
+        for TimedEvent { time, event, .. } in self.events.since(0) {
             if let Event::Stage { stage, state, .. } = event {
                 let stopwatch = stopwatches.entry(stage).or_default();
                 stopwatch.earlier_periods = stopwatch.elapsed(*time);

@@ -174,16 +174,19 @@ fn effective_config(
     let name = resource.name_any();
     let uid = resource.uid().unwrap_or_default();
     let mut fixed = vec![
-        (&options::ATTACHED, "false".to_owned()),
-        (&options::OWNERS, format!("apiVersion:{version},kind:{kind},name:{name},uid:{uid},controller:true")),
+        (&options::ATTACHED.declaration, "false".to_owned()),
+        (
+            &options::OWNERS.declaration,
+            format!("apiVersion:{version},kind:{kind},name:{name},uid:{uid},controller:true"),
+        ),
         // The record is deleted with the resource, so it must not expire before that.
-        (&options::RETENTION, "3650 d".to_owned()),
-        (&options::CLIENT_TIMEOUT, format!("{} s", TRANSFER_TIMEOUT.as_secs())),
+        (&options::RETENTION.declaration, "3650 d".to_owned()),
+        (&options::CLIENT_TIMEOUT.declaration, format!("{} s", TRANSFER_TIMEOUT.as_secs())),
     ];
     // Names are unique only within a namespace.
     if let Some(shared) = installer.find(&options::HISTORY_DIR) {
         let own = shared.join(resource.namespace().unwrap_or_default());
-        fixed.push((&options::HISTORY_DIR, own.display().to_string()));
+        fixed.push((&options::HISTORY_DIR.declaration, own.display().to_string()));
     }
     for (component, authors) in
         [(&JOB_MANAGER, templates.job_manager), (&TASK_MANAGER, templates.task_manager)]
@@ -193,7 +196,7 @@ fn effective_config(
         pod.merge_from(authors);
         let file = scratch.join(component.name);
         std::fs::write(&file, json!(pod).to_string()).map_err(|error| files::cannot_store(&error))?;
-        fixed.push((&component.template.0, file.display().to_string()));
+        fixed.push((&component.template.declaration, file.display().to_string()));
     }
     for (option, value) in fixed {
         config.set(option.key, &value, Origin::Default).map_err(Refusal::Invalid)?;

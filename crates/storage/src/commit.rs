@@ -42,7 +42,7 @@ pub struct Staging {
 pub struct CommitError {
     pub error: io::Error,
     /// Whether another try may succeed, as after a store's outage.
-    pub may_pass: bool,
+    pub is_transient: bool,
 }
 
 impl CommitError {
@@ -201,7 +201,7 @@ impl Staging {
 
     fn explain_commit(&self, result: io::Result<()>) -> Result<(), CommitError> {
         self.explain(result).map_err(|error| CommitError {
-            may_pass: self.store().renamer().is_none() && error.kind() == ErrorKind::Other,
+            is_transient: self.store().renamer().is_none() && error.kind() == ErrorKind::Other,
             error,
         })
     }

@@ -25,9 +25,6 @@ pub trait Tree {
     /// can list a whole subtree in one request, and many folders at once. Any other gets one folder at a time.
     const IS_FLAT: bool = false;
 
-    /// Whether `path/**` matches `path` itself, and not only what is in it.
-    const FINAL_ANY_DEPTH_MATCHES_PARENT: bool = false;
-
     /// Finds what is at exactly this path. Links are followed.
     fn look_up(&self, path: &Path) -> Result<Option<Node<Self::Details>>, Problem>;
 
@@ -113,13 +110,20 @@ pub struct Query<'a> {
 pub fn find<T: Tree>(tree: &T, query: &Query<'_>) -> Result<Option<BTreeMap<PathBuf, T::Details>>, Problem> {
     let mut walker = Walker { tree, query, found: BTreeMap::new(), has_match: false };
     // A path that exists is taken as it is, so a name such as `f[1].txt` needs no escaping.
-    match tree.look_up(&query.base.join(query.pattern))? {
-        Some(literal) => walker.add_node(literal)?,
-        None => {
+    let literal = query.base.join(query.pattern);
+    if let Some(node) = tree.look_up(&literal)? {
+        walker.add_node(node)?;
+    } else {
+        // In a flat tree a folder costs a listing, so it is looked for only if it has the wildcard that real names hold.
+        if T::IS_FLAT && query.pattern.contains('[') {
+            walker.add_subtrees(&[literal.components().collect()], &[])?;
+        }
+        if walker.found.is_empty() {
             let start = if query.pattern.starts_with('/') { Path::new("/") } else { query.base };
             walker.walk(&[start.to_owned()], &Segment::parse_all(query.pattern, query.shown)?)?;
         }
     }
+
     // A flat tree has no folders of its own, so only files count as matches there.
     let has_match = if T::IS_FLAT { !walker.found.is_empty() } else { walker.has_match };
     Ok(has_match.then_some(walker.found))
@@ -150,7 +154,6 @@ impl<T: Tree> Walker<'_, T> {
                 let joined: Vec<_> = paths.iter().map(|path| path.join(name)).collect();
                 self.walk(&joined, rest)
             }
-            [Segment::AnyDepth] if T::FINAL_ANY_DEPTH_MATCHES_PARENT => self.add_existing(paths),
             [any_depth @ Segment::AnyDepth] => self.add_children(paths, any_depth),
             [any_depth @ Segment::AnyDepth, rest @ ..] => {
                 self.walk(paths, rest)?;

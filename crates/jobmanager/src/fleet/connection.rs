@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use launcher_model::{PoolId, StageId};
 use launcher_rpc::TaskManagerClient;
-use launcher_rpc::proto::{self, order};
+use launcher_rpc::proto::{self};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;

@@ -2,7 +2,7 @@
 
 use launcher_deployer::Error;
 use launcher_deployer::client::{JobClient, Update};
-use launcher_model::{Problem, Record, Stamped, Wait, text};
+use launcher_model::{Problem, Record, TimedEvent, Wait, text};
 
 use crate::arguments::Status;
 use crate::exit::Exit;
@@ -87,10 +87,10 @@ fn unknown_outcome(record: &Record, cause: &str) -> Error {
     Error::UnknownOutcome(problem.hint("if it still runs, `-t` and `-D` say where"))
 }
 
-fn json_line(event: &Stamped) -> String {
+fn json_line(event: &TimedEvent) -> String {
     format!("{}\n", serde_json::json!(event))
 }
 
-fn text_line(stamped: &Stamped) -> Option<String> {
+fn text_line(stamped: &TimedEvent) -> Option<String> {
     Some(format!("{} {}\n", text::local_time(stamped.time, "%H:%M:%S%.3f"), report::event(&stamped.event)?))
 }

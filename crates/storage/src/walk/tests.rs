@@ -135,10 +135,19 @@ fn every_kind_of_tree_gives_the_same_files_as_a_disk() {
 
             let flat = InMemory::<true>::new(&files);
             assert_eq!(flat.find(&pattern), expected, "{case}");
-            assert_eq!(flat.subtree_calls.get(), 1, "{case}");
+            assert_eq!(flat.subtree_calls.get(), 1 + usize::from(pattern.contains('[')), "{case}");
         }
     }
     assert!(patterns_with_files > 500, "only {patterns_with_files} patterns matched a file");
+}
+
+#[test]
+fn a_folder_with_brackets_in_its_name_is_taken_as_it_is() {
+    let files = BTreeSet::from(["run[1]/a", "run1/b"].map(PathBuf::from));
+    for pattern in ["run[1]", "run[1]/"] {
+        assert_eq!(InMemory::<true>::new(&files).find(pattern), [Path::new("run[1]/a")]);
+        assert_eq!(InMemory::<false>::new(&files).find(pattern), [Path::new("run[1]/a")]);
+    }
 }
 
 #[test]

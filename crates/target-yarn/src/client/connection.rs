@@ -96,8 +96,8 @@ fn keytab(config: &Config) -> Result<Option<Keytab>, Problem> {
     let (set, unset) = match (config.path(&options::KEYTAB), config.find(&options::PRINCIPAL)) {
         (Some(file), Some(principal)) => return Ok(Some(Keytab { file, principal })),
         (None, None) => return Ok(None),
-        (Some(_), None) => (options::KEYTAB.key, options::PRINCIPAL.key),
-        (None, Some(_)) => (options::PRINCIPAL.key, options::KEYTAB.key),
+        (Some(_), None) => (&options::KEYTAB.declaration, &options::PRINCIPAL.declaration),
+        (None, Some(_)) => (&options::PRINCIPAL.declaration, &options::KEYTAB.declaration),
     };
     let problem = Problem::new(format!("`{}` needs `{}` too", set.key, unset.key));
     Err(config.blame(set, problem.hint("set both, or neither to use the ticket from `kinit`")))

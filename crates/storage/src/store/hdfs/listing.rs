@@ -98,8 +98,6 @@ impl Tree for HdfsTree<'_> {
     /// A file's length comes later, together with its inode.
     type Details = ();
 
-    const FINAL_ANY_DEPTH_MATCHES_PARENT: bool = true;
-
     fn look_up(&self, path: &Path) -> Result<Option<Node<()>>, Problem> {
         let status = unless_missing(wait(self.hdfs.status(&path.to_string_lossy())));
         Ok(status.map_err(unlistable(self.shown))?.map(node))
