@@ -41,7 +41,11 @@ fn main() -> anyhow::Result<ExitCode> {
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let words: Vec<_> = std::env::args_os().skip(1).collect();
     if words.first().is_some_and(|word| word == "internal") {
-        return play_role(&words[1..]);
+        // As in the launcher, a process ends with its cause and no backtrace.
+        return play_role(&words[1..]).or_else(|error| {
+            eprintln!("error: {error:#}");
+            Ok(ExitCode::FAILURE)
+        });
     }
     let state = tempfile::tempdir()?;
     // SAFETY: there is no other thread yet.

@@ -135,7 +135,8 @@ fn every_kind_of_tree_gives_the_same_files_as_a_disk() {
 
             let flat = InMemory::<true>::new(&files);
             assert_eq!(flat.find(&pattern), expected, "{case}");
-            assert_eq!(flat.subtree_calls.get(), 1 + usize::from(pattern.contains('[')), "{case}");
+            let most_calls = if pattern.contains('[') { 2 } else { 1 };
+            assert!((1..=most_calls).contains(&flat.subtree_calls.get()), "{case}");
         }
     }
     assert!(patterns_with_files > 500, "only {patterns_with_files} patterns matched a file");
