@@ -18,7 +18,7 @@ pub enum Role {
     Helper(Helper),
     /// A JobManager, a TaskManager or another process that some target starts.
     #[command(external_subcommand)]
-    OfTarget(Vec<OsString>),
+    TargetProcess(Vec<OsString>),
 }
 
 /// Small processes that need no runtime and no log.
@@ -63,7 +63,7 @@ impl Role {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let words = match self {
             Self::Helper(helper) => return helper.run(),
-            Self::OfTarget(words) => words,
+            Self::TargetProcess(words) => words,
         };
         match TARGETS.iter().find_map(|target| target.role(&words, &AllServers)) {
             Some(role) => role.await,

@@ -79,7 +79,8 @@ fn read_process(home: &Path) -> Option<ProcessNote> {
 
 /// Quotes the last warnings and errors in a TaskManager's log. One that logged none must have been killed.
 fn cause_of_exit(log: &str) -> String {
-    let errors: Vec<_> = log.lines().filter(|line| !line.contains(" INFO ")).collect();
+    let is_routine = |line: &str| line.contains(" INFO ") || line.contains(r#""level":"INFO""#);
+    let errors: Vec<_> = log.lines().filter(|line| !is_routine(line)).collect();
     if errors.is_empty() {
         return "its process was killed".to_owned();
     }

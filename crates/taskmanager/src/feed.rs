@@ -97,12 +97,15 @@ fn finish_sort(sorter: Sorter, output: impl Write, meter: &Meter) -> io::Result<
 
 fn copy_segments(segments: Vec<Segment>, output: &mut dyn Write) -> io::Result<()> {
     let mut input = read_segments(segments);
-    while let frame @ [_, ..] = input.fill_buf()? {
+    loop {
+        let frame = input.fill_buf()?;
+        if frame.is_empty() {
+            return Ok(());
+        }
         let len = frame.len();
         output.write_all(frame)?;
         input.consume(len);
     }
-    Ok(())
 }
 
 /// A writer that acts like a closed pipe once `cancel` is cancelled.

@@ -1,3 +1,5 @@
+//! Flink's jobs on this machine.
+
 use crate::flink::tools;
 use crate::support::User;
 

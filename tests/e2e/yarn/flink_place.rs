@@ -1,3 +1,5 @@
+//! Flink's jobs on the YARN lab.
+
 use crate::flink::tools;
 use crate::support::User;
 

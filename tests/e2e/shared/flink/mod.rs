@@ -54,6 +54,6 @@ impl User {
 
 pub fn job_id(stdout: &str) -> String {
     let id = stdout.lines().find_map(|line| line.strip_prefix("Job has been submitted with JobID ")).unwrap();
-    assert!(launcher_model::is_flink_id(id), "{id}");
+    assert!(id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit()), "{id}");
     id.to_owned()
 }

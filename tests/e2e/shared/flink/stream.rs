@@ -1,7 +1,5 @@
 //! A Flink job that runs until it is stopped.
 
-use serde_json::Value;
-
 use super::job_id;
 use crate::support::{User, eventually};
 

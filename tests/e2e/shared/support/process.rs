@@ -1,3 +1,5 @@
+//! A command that a test has started, and what it printed.
+
 use std::fs;
 use std::process::{Child, Command, Stdio};
 
