@@ -57,7 +57,9 @@ fn main() -> anyhow::Result<ExitCode> {
         Ok(options) => vec![trial("cluster", options)],
         Err(_) => ["memory", "local"].map(|name| trial(name, format!("execution.target={name}"))).into(),
     };
-    Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
+    // One thread means the main one, whose large stack a debug build's client needs, here as in the launcher.
+    let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
+    Ok(libtest_mimic::run(&arguments, trials).exit_code())
 }
 
 fn trial(name: &str, options: String) -> Trial {

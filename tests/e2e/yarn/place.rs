@@ -74,7 +74,8 @@ impl Place {
     pub fn announcement(&self, id: &str, name: &str) -> (String, String) {
         let files = lab::names_in(&format!("{}/runtime/taskmanagers", self.run_folder(id)));
         let rest = files.iter().find_map(|file| file.strip_prefix(&format!("{name}."))).unwrap();
-        rest.split_once('.').map(|(container, port)| (container.to_owned(), port.to_owned())).unwrap()
+        let [_pool, container, port] = rest.split('.').collect::<Vec<_>>()[..] else { panic!("{rest}") };
+        (container.to_owned(), port.to_owned())
     }
 
     fn kill_container(container: &str) {

@@ -29,7 +29,7 @@ fn reruns_that_arrive_together_start_one_run_and_all_see_it_finish() {
             assert_eq!(ended.status.state, JobState::Finished);
             assert_ne!(ended.run, first.run, "a rerun was answered with the earlier run's end");
         }
-        assert_eq!(runs(harness), 2);
+        assert_eq!(runs(harness), 2, "a run was replaced before it had ended, or not at all");
         harness.assert_nothing_is_left().await;
         harness.assert_outputs_are_new();
     });

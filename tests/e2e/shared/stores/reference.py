@@ -48,7 +48,7 @@ def audio(data, output):
 
 
 def streaming(data, output):
-    scripts = Path(__file__).parents[3] / "examples/streaming"
+    scripts = Path(__file__).parents[4] / "examples/streaming"
     pipeline = ["sh", "-c", 'cat "$@" | ./mapper.py | LC_ALL=C sort | ./reducer.py', "sh", *data.iterdir()]
     return sorted(subprocess.check_output(pipeline, cwd=scripts, text=True).splitlines()), part_lines(output)
 
