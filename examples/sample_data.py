@@ -1,8 +1,9 @@
-"""Writes made-up input for an example, always the same: sample_data.py visits|sales|audio|streaming [FOLDER]"""
+"""Writes made-up input for an example, always the same: sample_data.py EXAMPLE [FOLDER]"""
 
 import array
 import csv
 import gzip
+import json
 import math
 import random
 import sys
@@ -44,6 +45,27 @@ def sales(folder: Path, dice: random.Random) -> None:
         duckdb.table("orders").write_parquet(str(folder / f"day-{day:02}.parquet"))
 
 
+def activity(folder: Path, dice: random.Random) -> None:
+    (folder / "customers").mkdir(exist_ok=True)
+    # Spreadsheets save one table in all of these ways.
+    exports = [("north", "utf-8-sig", "\r\n"), ("south", "utf-16", "\r\n"), ("west", "utf-8", "\r")]
+    for first, (region, encoding, line_end) in enumerate(exports):
+        with open(folder / f"customers/{region}.csv", "w", newline="", encoding=encoding) as file:
+            customers = csv.writer(file, delimiter=";", lineterminator=line_end)
+            customers.writerow(["Customer", "Name", "Address"])
+            for number in range(first, 600, len(exports)):
+                name = dice.choice(["Café Süd", 'The "Corner" Shop', "Tea; Coffee", "書店"])
+                customers.writerow([f"c{number}", name, f"Unit {number};\nMarket Street\n{region.title()}"])
+    for day in range(1, 8):
+        partition = folder / f"events/day=2026-03-{day:02}"
+        partition.mkdir(parents=True, exist_ok=True)
+        for server in range(2):
+            with gzip.open(partition / f"shop{server}.jsonl.gz", "wt") as events:
+                for number in range(1_000 * server, 1_000 * server + 500):
+                    event = {"event": number, "customer": f"c{dice.randrange(620)}", "cents": dice.randrange(9_000)}
+                    events.write(json.dumps(event) + "\n")
+
+
 def audio(folder: Path, dice: random.Random) -> None:
     for number in range(24):
         path = folder / f"room-{number % 3}/take-{number // 3}.wav"
@@ -64,9 +86,9 @@ def streaming(folder: Path, dice: random.Random) -> None:
 
 
 if __name__ == "__main__":
-    writers = {writer.__name__: writer for writer in (visits, sales, audio, streaming)}
+    writers = {writer.__name__: writer for writer in (visits, sales, activity, audio, streaming)}
     if len(sys.argv) not in (2, 3) or sys.argv[1] not in writers:
-        sys.exit(__doc__)
+        sys.exit(f"{__doc__}\nThe examples are: {', '.join(writers)}")
     target = Path(sys.argv[2]) if len(sys.argv) == 3 else Path(__file__).parent / sys.argv[1] / "data"
     target.mkdir(parents=True, exist_ok=True)
     writers[sys.argv[1]](target, random.Random(1))

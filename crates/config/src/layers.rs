@@ -252,7 +252,7 @@ pub const MASK: &str = "******";
 
 /// Whether the name of an option or a variable suggests that its value is a secret.
 pub fn is_secret(key: &str) -> bool {
-    const MARKS: [&str; 13] = [
+    const MARKS: [&str; 17] = [
         "password",
         "passwd",
         "secret",
@@ -262,6 +262,10 @@ pub fn is_secret(key: &str) -> bool {
         "accesskey",
         "accountkey",
         "privatekey",
+        "storagekey",
+        "customerkey",
+        "encryptionkey",
+        "connectionstring",
         "servicekey",
         "authparams",
         "basicauth",

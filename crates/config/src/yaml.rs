@@ -75,7 +75,8 @@ impl Document {
         Self::new(Path::new(field), text, true)
     }
 
-    fn new(file: &Path, text: String, is_field: bool) -> Result<Self, Problem> {
+    fn new(file: &Path, mut text: String, is_field: bool) -> Result<Self, Problem> {
+        text.truncate(len_without_final_separator(&text));
         refuse_deep_nesting(file, &text)?;
         refuse_control_characters(file, &text)?;
         let root = Value::parse(&text).map_err(|error| syntax_problem(file, &text, &error))?;
@@ -91,6 +92,22 @@ impl Document {
     pub fn root(&self) -> Node<'_> {
         Node { value: &self.root, spot: Spot::root_of(self.source.clone()) }
     }
+}
+
+/// Templates often leave a `---` at the end, which to the parser begins a second, empty document.
+fn len_without_final_separator(text: &str) -> usize {
+    let mut kept = text.len();
+    let mut start = text.len();
+    for line in text.split_inclusive('\n').rev() {
+        start -= line.len();
+        let content = line.split('#').next().unwrap_or_default().trim_end();
+        if content == "---" {
+            kept = start;
+        } else if !content.is_empty() {
+            break;
+        }
+    }
+    kept
 }
 
 /// The parser's time grows with the square of the depth, so it must not see an absurd one.
@@ -136,7 +153,24 @@ fn is_printable(character: char) -> bool {
     matches!(character, '\t' | '\n' | '\r' | ' '..='~' | '\u{85}' | '\u{a0}'..='\u{fffd}' | '\u{10000}'..)
 }
 
+/// The line of the first `---` that follows some content.
+fn second_document(text: &str) -> Option<usize> {
+    let is_separator = |line: &str| line.split_whitespace().next() == Some("---") && line.starts_with('-');
+    let is_content = |line: &str| {
+        !line.trim().is_empty() && !line.trim_start().starts_with(['#', '%']) && !is_separator(line)
+    };
+    let mut after_content = text.lines().enumerate().skip_while(|(_, line)| !is_content(line));
+    after_content.find(|(_, line)| is_separator(line)).map(|(index, _)| index + 1)
+}
+
 fn syntax_problem(file: &Path, source: &str, error: &serde_yaml::Error) -> Problem {
+    if error.location().is_none()
+        && let Some(line) = second_document(source)
+    {
+        return Problem::new("a second YAML document begins here, but the file may hold only one")
+            .at(Place { file: file.to_owned(), line, column: 1 })
+            .hint("remove this `---`, or move what follows to a file of its own");
+    }
     let (line, column) = error.location().map_or((1, 1), |at| (at.line(), at.column()));
     // The problem's place shows the position, so the message need not repeat it.
     let message = error.to_string().replacen(&format!(" at line {line} column {column}"), "", 1);

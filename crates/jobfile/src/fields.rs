@@ -5,6 +5,9 @@ use launcher_config::value::OptionType;
 use launcher_config::yaml::Node;
 use launcher_model::{Problem, limits, text};
 
+/// A key that starts with this is the user's own, as a place for YAML's anchors.
+const EXTENSION_PREFIX: &str = "x-";
+
 /// A mapping that holds known keys only.
 pub struct Fields<'a>(IndexMap<&'a str, Node<'a>>);
 
@@ -13,7 +16,7 @@ impl<'a> Fields<'a> {
         let fields = node.as_map().ok_or_else(|| {
             node.expected("a mapping").hint(format!("its keys can be `{}`", known.join("`, `")))
         })?;
-        match fields.iter().find(|(key, _)| !known.contains(key)) {
+        match fields.iter().find(|(key, _)| !known.contains(key) && !key.starts_with(EXTENSION_PREFIX)) {
             Some((key, value)) => {
                 let problem = value.problem(format!("unknown key `{}`", text::head(key, 60)));
                 Err(problem.suggest(key, known.iter().copied()))

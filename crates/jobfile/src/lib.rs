@@ -3,6 +3,7 @@
 //! This crate reads only the job file. The planner looks at the paths that the job names.
 
 mod data;
+mod env;
 pub mod fields;
 mod needs;
 mod params;
@@ -13,9 +14,10 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexMap;
 use launcher_config::Config;
 use launcher_config::yaml::{Document, Node, Spot};
-use launcher_model::{Compression, DraftPlan, Exchange, Problem, Sink, StageId, limits};
+use launcher_model::{DraftPlan, EnvValue, Exchange, Problem, Sink, StageId, WriteOptions, limits};
 
 use crate::fields::Fields;
 pub use crate::params::Params;
@@ -24,7 +26,7 @@ pub use crate::stage::KEYS as STAGE_KEYS;
 use crate::stage::StageReader;
 
 /// A job file may also have the key of an [`EngineSection`].
-pub const JOB_KEYS: [&str; 6] = ["name", "params", "files", "config", "setup", "stages"];
+pub const JOB_KEYS: [&str; 7] = ["name", "params", "files", "config", "env", "setup", "stages"];
 
 /// A key of a job file that stands in place of `stages`, and hands the job to another engine.
 #[derive(Clone, Copy)]
@@ -67,7 +69,7 @@ pub struct JobPath {
 #[derive(Clone, Debug)]
 pub struct OutputPath {
     pub path: JobPath,
-    pub compression: Option<Compression>,
+    pub options: WriteOptions,
 }
 
 impl JobDefinition {
@@ -99,13 +101,23 @@ impl JobDefinition {
                 let message = format!("a job with `{}` has no `stages` or `setup`", engine.key);
                 return Err(other.problem(message).hint("keep one of them"));
             }
+            if let Some(env) = fields.get("env") {
+                let message = format!("a job with `{}` has no `env`", engine.key);
+                return Err(env
+                    .problem(message)
+                    .hint("set `containerized.taskmanager.env.NAME` under `config`"));
+            }
             (engine.read)(&mut job, section, &params)?;
             return Ok(job);
         }
         let stages = fields.get("stages").ok_or_else(|| {
             root.problem("the job has no `stages`").hint("`launcher init` writes an example to start from")
         })?;
-        job.read_stages(stages, &params, &STAGE_KEYS)?;
+        let shared_env = env::read(&fields, &params)?;
+        job.read_stages(stages, &params, &shared_env, &STAGE_KEYS)?;
+        if job.plan.setup.is_some() {
+            job.plan.setup_env = shared_env;
+        }
         Ok(job)
     }
 
@@ -122,7 +134,13 @@ impl JobDefinition {
         Ok(job)
     }
 
-    fn read_stages(&mut self, node: &Node<'_>, params: &Params, keys: &[&str]) -> Result<(), Problem> {
+    fn read_stages(
+        &mut self,
+        node: &Node<'_>,
+        params: &Params,
+        shared_env: &IndexMap<String, EnvValue>,
+        keys: &[&str],
+    ) -> Result<(), Problem> {
         let stages = node.as_map().filter(|stages| !stages.is_empty()).ok_or_else(|| {
             node.expected("a mapping of one or more stages")
                 .hint("write each as `name:`, with its keys below")
@@ -133,7 +151,12 @@ impl JobDefinition {
                 .problem(message)
                 .hint("split the job, or use `each` for stages that differ in one value"));
         }
-        let reader = StageReader { stages: &stages, params, keys };
+        if stages.len() * env::bytes(shared_env) > limits::EXPANDED_BYTES {
+            return Err(node
+                .problem("the job's `env` is too large to give to so many stages")
+                .hint("move long values to one of `files`"));
+        }
+        let reader = StageReader { stages: &stages, params, shared_env, keys };
         for (id, (name, node)) in stages.iter().enumerate() {
             let parsed = reader.read(name, node)?;
             self.plan.stages.push(parsed.stage);

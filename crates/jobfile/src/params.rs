@@ -1,13 +1,15 @@
-//! Resolves a job's parameters from its arguments, and expands `${name}` in its paths and items.
+//! Resolves a job's parameters from its arguments, and expands `${name}` in its values.
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
+use launcher_config::value::OptionType;
 use launcher_config::yaml::Node;
 use launcher_model::{Problem, ProblemKind, limits, text};
 
-use crate::{JobPath, fields};
+use crate::JobPath;
+use crate::fields::{self, Fields};
 
 /// A job's parameters. Its arguments override the defaults in its file.
 pub struct Params {
@@ -102,6 +104,50 @@ impl Params {
         expanded += rest;
         self.count_expansion(node, 0, expanded.len())?;
         Ok(expanded)
+    }
+
+    /// Expands only the declared names. A variable's value may be meant for a shell, so `${HOME}` stays as it is.
+    pub fn expand_declared(&self, node: &Node<'_>) -> Result<String, Problem> {
+        let mut rest = fields::argument(node)?;
+        let mut expanded = String::new();
+        while let Some((before, after)) = rest.split_once("${") {
+            expanded += before;
+            let name_len = after.bytes().take(limits::NAME_CHARS + 1).position(|byte| byte == b'}');
+            match name_len.and_then(|len| Some((self.params.get(&after[..len])?, &after[len + 1..]))) {
+                Some((param, after)) if !before.ends_with('$') => {
+                    expanded += &param.value;
+                    rest = after;
+                    self.count_expansion(node, param.value.len(), expanded.len())?;
+                }
+                declared => {
+                    expanded += if declared.is_some() { "{" } else { "${" };
+                    rest = after;
+                }
+            }
+        }
+        expanded += rest;
+        self.count_expansion(node, 0, expanded.len())?;
+        Ok(expanded)
+    }
+
+    /// Reads a value in which parameters may stand.
+    pub fn parse<T: OptionType>(&self, fields: &Fields<'_>, key: &str) -> Result<Option<T>, Problem> {
+        let Some(node) =
+            fields.get(key).filter(|node| node.as_text().is_some_and(|text| text.contains("${")))
+        else {
+            return fields.parse(key);
+        };
+        let value = self.expand(node)?;
+        match T::parse(&value) {
+            Some(parsed) => Ok(Some(parsed)),
+            None => Err(node
+                .problem(format!(
+                    "`{key}` must be {}, but its parameter makes it `{}`",
+                    T::EXPECTED,
+                    text::head(&value, 60)
+                ))
+                .hint("give the parameter another value")),
+        }
     }
 
     fn count_expansion(&self, node: &Node<'_>, added_bytes: usize, text_bytes: usize) -> Result<(), Problem> {

@@ -48,7 +48,7 @@ impl JobDefinition {
                 .hint("give it with `-D`"));
         }
         let stages = fields.get("stages").ok_or_else(|| root.problem("the job has no `stages`"))?;
-        job.read_stages(stages, &Params::none(), &STAGE_KEYS)?;
+        job.read_stages(stages, &Params::none(), &Default::default(), &STAGE_KEYS)?;
         for (id, node) in stages.as_map().unwrap_or_default().values().enumerate() {
             job.add_records(id, node, &files)?;
         }

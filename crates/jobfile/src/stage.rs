@@ -9,7 +9,7 @@ use launcher_model::{Combine, Command, DraftStage, EnvValue, Exchange, Input, Pr
 
 use crate::fields::{self, Fields};
 use crate::params::Params;
-use crate::{JobPath, OutputPath, data, needs};
+use crate::{JobPath, OutputPath, data, env, needs};
 
 pub const KEYS: [&str; 14] = [
     "run",
@@ -32,6 +32,8 @@ const DEFAULT_RETRIES: u32 = 3;
 pub struct StageReader<'a> {
     pub stages: &'a IndexMap<&'a str, Node<'a>>,
     pub params: &'a Params,
+    /// The job's own `env`, over which each stage's goes.
+    pub shared_env: &'a IndexMap<String, EnvValue>,
     /// The keys that a stage may have. They differ between job files and programs.
     pub keys: &'a [&'a str],
 }
@@ -46,10 +48,10 @@ impl StageReader<'_> {
     pub fn read(&self, name: &str, node: &Node<'_>) -> Result<ParsedStage, Problem> {
         fields::check_name("a stage", name, node)?;
         let fields = Fields::of(node, self.keys)?;
-        let parallelism = fields.parse::<Count>("parallelism")?.map(|count| count.0);
+        let parallelism = self.params.parse::<Count>(&fields, "parallelism")?.map(|count| count.0);
         let (source, reads) = self.source(&fields, parallelism)?;
         let write = match fields.get_even_if_empty("write") {
-            Some(write) => Some(data::write(write, self.params)?),
+            Some(write) => Some(data::write(write, &fields, self.params)?),
             None => None,
         };
         let command = match fields.get_even_if_empty("run") {
@@ -64,6 +66,8 @@ impl StageReader<'_> {
         for item in fields.get("after").map(fields::one_or_many).unwrap_or_default() {
             after.push(self.id(fields::argument(&item)?, &item)?);
         }
+        let mut env = if command.is_some() { self.shared_env.clone() } else { IndexMap::new() };
+        env.extend(env::read(&fields, self.params)?);
         let stage = DraftStage {
             name: name.to_owned(),
             command,
@@ -73,10 +77,10 @@ impl StageReader<'_> {
             sorted: fields.parse("sorted")?.unwrap_or(false),
             combine: fields.choose("combine", &Combine::ALL.map(|choice| (choice.name(), choice)))?,
             parallelism,
-            retries: fields.parse("retries")?.unwrap_or(DEFAULT_RETRIES),
-            timeout: timeout(&fields)?,
-            env: fields.get("env").map(env).transpose()?.unwrap_or_default(),
-            needs: needs::read(&fields)?,
+            retries: self.params.parse(&fields, "retries")?.unwrap_or(DEFAULT_RETRIES),
+            timeout: timeout(&fields, self.params)?,
+            env,
+            needs: needs::read(&fields, self.params)?,
             ..DraftStage::default()
         };
         if stage.command.is_none() && stage.source == Source::None && stage.inputs.is_empty() {
@@ -98,7 +102,7 @@ impl StageReader<'_> {
             }
             (Some(each), None) if each.as_map().is_some() => data::batches(each, fields, self.params),
             (Some(each), None) => Ok((Source::Items(self.items(each, parallelism)?), Vec::new())),
-            (None, Some(read)) => data::read(read, self.params),
+            (None, Some(read)) => data::read(read, self.params, self.keys.contains(&"steps")),
             (None, None) if fields.get("records").is_some() => {
                 Ok((Source::Files(Default::default()), Vec::new()))
             }
@@ -170,38 +174,16 @@ fn steps(node: &Node<'_>) -> Result<Command, Problem> {
     Ok(Command::Steps(steps))
 }
 
-fn timeout(fields: &Fields<'_>) -> Result<Option<Duration>, Problem> {
+fn timeout(fields: &Fields<'_>, params: &Params) -> Result<Option<Duration>, Problem> {
     // Options read a bare number as milliseconds, which nobody means here.
     if let Some(node) = fields.get("timeout")
-        && let Some(number) = node.as_text().filter(|text| text.parse::<f64>().is_ok())
+        && node.as_text().is_some()
+        && let number = params.expand(node)?
+        && number.parse::<f64>().is_ok()
     {
         return Err(node
             .problem("`timeout` has no unit")
             .hint(format!("write `{number} s` or `{number} min`")));
     }
-    fields.parse("timeout")
-}
-
-fn env(node: &Node<'_>) -> Result<IndexMap<String, EnvValue>, Problem> {
-    let variables = node.as_map().ok_or_else(|| node.expected("a mapping").hint("write `NAME: value`"))?;
-    let variable = |(name, value): (&&str, &Node<'_>)| {
-        fields::check_variable(name, value)?;
-        let value = match value.as_map() {
-            Some(_) => secret(value)?,
-            None => EnvValue::Text(fields::argument(value)?.to_owned()),
-        };
-        Ok(((*name).to_owned(), value))
-    };
-    variables.iter().map(variable).collect()
-}
-
-fn secret(node: &Node<'_>) -> Result<EnvValue, Problem> {
-    let fields = Fields::of(node, &["secret", "key"])?;
-    let part = |key: &str| {
-        let missing = || node.problem(format!("`{key}` is missing")).hint("write `{secret: NAME, key: KEY}`");
-        let value = fields.get(key).ok_or_else(missing)?;
-        let name = fields::argument(value)?;
-        fields::check_name(&format!("a {key}"), name, value).map(|()| name.to_owned())
-    };
-    Ok(EnvValue::Secret { name: part("secret")?, key: part("key")? })
+    params.parse(fields, "timeout")
 }

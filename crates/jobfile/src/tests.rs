@@ -92,7 +92,8 @@ fn each_mistake_gets_its_place_its_cause_and_a_next_step() {
 #[test]
 fn a_plan_keeps_its_json_from_release_to_release() {
     let mut plan = parse("stages: {a: {read: x, write: o}}", &[]).unwrap().plan;
-    plan.stages[0].sink = Sink::Folder { path: Location::parse(""), side: Side::Cluster, compression: None };
+    plan.stages[0].sink =
+        Sink::Folder { path: Location::parse(""), side: Side::Cluster, options: Default::default() };
     let released = concat!(
         r#"{"name":"job","params":{},"stages":[{"name":"a","command":null,"#,
         r#""source":{"Files":{"files":[],"unlisted":[],"splits":[]}},"inputs":[],"after":[],"sorted":false,"#,

@@ -31,15 +31,15 @@ pub use location::{Cloud, HdfsUrl, Location, ObjectUrl};
 pub use output::{RangeRead, Receipt, Share, TaskError};
 pub use pace::Pace;
 pub use plan::{
-    Combine, Command, Demand, DraftPlan, DraftStage, EnvValue, Exchange, Input, Plan, RangeStep, Side, Sink,
-    Stage, TaskCount,
+    Combine, Command, Demand, DraftPlan, DraftStage, EnvValue, Exchange, Input, OutputContent, Plan,
+    RangeStep, Side, Sink, Stage, TaskCount, WriteOptions,
 };
 pub use pool::{Needs, Pool, PoolId};
 pub use printed::{Printed, PrintedCopy};
 pub use problem::{Place, Problem, ProblemKind, nearest};
 pub use program::Program;
 pub use record::{ClientFields, ClientRequest, Commit, History, Record, ShownOption, Wait};
-pub use source::{Compression, FileSource, Header, InputFile, Reading, Source, Split, Stamp};
+pub use source::{Compression, FileSource, Format, Header, InputFile, Reading, Source, Split, Stamp};
 pub use spec::{Checkpoints, JobSpec, OptionSecrets, Settings, Speculation};
 pub use status::{Failure, JobState, JobStatus, StageKind, StageState, StageStatus, TaskCounts};
 pub use time::between;

@@ -14,7 +14,7 @@ pub const NAME_CHARS: usize = 63;
 /// Linux refuses to start a process with a longer argument or variable.
 pub const ARGUMENT_BYTES: usize = 127 * KIB;
 pub const RECORD_BYTES: usize = 64 * MIB;
-pub const HEADER_BYTES: usize = MIB;
+
 /// This many of a listing's newest files on HDFS may be appended to while a job reads them.
 pub const GROWING_HDFS_FILES: usize = 256;
 /// All the text that a job's parameters expand to.

@@ -24,6 +24,9 @@ pub struct Plan<Tasks = u32> {
     pub stages: Vec<Stage<Tasks>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub setup: Option<Command>,
+    /// The job's own `env`, if it has `setup`. Each stage has it already.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub setup_env: IndexMap<String, EnvValue>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub program: Option<Program>,
     /// It is empty for a job that the launcher's own engine runs.
@@ -141,9 +144,38 @@ pub enum Sink {
     Folder {
         path: Location,
         side: Side,
-        #[serde(default, skip_serializing_if = "is_default")]
-        compression: Option<Compression>,
+        #[serde(flatten)]
+        options: WriteOptions,
     },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WriteOptions {
+    /// This applies to the tasks' stdout.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub compression: Option<Compression>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub content: OutputContent,
+}
+
+/// What an output folder gets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OutputContent {
+    #[default]
+    StdoutAndFiles,
+    Files,
+    /// The tasks' files, which replace only the `key=value` folders that they lie in.
+    Partitions,
+}
+
+impl WriteOptions {
+    pub fn takes_stdout(self) -> bool {
+        self.content == OutputContent::StdoutAndFiles
+    }
+
+    pub fn replaces_partitions(self) -> bool {
+        self.content == OutputContent::Partitions
+    }
 }
 
 /// Whose file system a path is on.
@@ -154,8 +186,11 @@ pub enum Side {
 }
 
 impl Sink {
-    pub fn compression(&self) -> Option<Compression> {
-        if let Self::Folder { compression, .. } = self { *compression } else { None }
+    pub fn write_options(&self) -> WriteOptions {
+        match self {
+            Self::Folder { options, .. } => *options,
+            Self::None | Self::Print => WriteOptions::default(),
+        }
     }
 
     /// Whether the result stays on the TaskManagers until the job ends.
@@ -217,6 +252,24 @@ impl<Tasks> Plan<Tasks> {
 }
 
 impl Plan {
+    /// Whether a stage's own input is sorted or dealt out line by line, before any command has seen it.
+    pub fn treats_input_as_lines(&self, id: StageId) -> bool {
+        let stage = &self.stages[id];
+        let takes_lines = |(reader, exchange): (StageId, Exchange)| {
+            self.stages[reader].sorted || !matches!(exchange, Exchange::Forward | Exchange::Broadcast)
+        };
+        let passes_on_lines = stage.combine.is_some() || self.readers(id).any(takes_lines);
+        stage.sorted || (stage.command.is_none() && passes_on_lines)
+    }
+
+    /// Where a stage's result goes. A relay may have taken its sink over.
+    pub fn sink_of(&self, id: StageId) -> &Sink {
+        match (&self.stages[id].sink, self.relay_of(id)) {
+            (Sink::None, Some(relay)) => self.sink_of(relay),
+            (sink, _) => sink,
+        }
+    }
+
     /// Returns what is used of a stage's output, directly or through its relays.
     pub fn demand_on(&self, id: StageId) -> Demand {
         let sink = &self.stages[id].sink;
@@ -228,7 +281,7 @@ impl Plan {
                 partitions: self.file_readers(id).next().map(|reader| reader.tasks),
             },
         };
-        demand.stdout |= *sink != Sink::None;
+        demand.stdout |= *sink != Sink::None && sink.write_options().takes_stdout();
         demand.files |= matches!(sink, Sink::Folder { .. });
         demand
     }

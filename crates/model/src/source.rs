@@ -1,6 +1,6 @@
 //! What a stage reads from outside the job.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -24,33 +24,62 @@ pub struct FileSource {
     pub splits: Vec<Vec<Split>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub reading: Reading,
+    /// Whether a pattern may match nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_optional: bool,
+    /// Copies of the files keep their paths below this folder. Without one, they keep their whole URLs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub root: Option<PathBuf>,
 }
 
 impl FileSource {
-    /// Input that a program made in memory has this in place of a path.
-    pub const RECORDS: &str = "the program's records";
-
-    pub fn holds_records(&self) -> bool {
-        self.files.first().is_some_and(|file| file.path.path() == Path::new(Self::RECORDS))
+    /// The split of a task that reads no other.
+    pub fn only_split(&self, task: u32) -> Option<Split> {
+        match self.splits.get(task as usize)?[..] {
+            [split] => Some(split),
+            _ => None,
+        }
     }
 }
 
 /// How files reach a task.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Reading {
-    /// The files' lines come on stdin.
-    Lines { header: Option<Header>, split: bool },
+    /// The files' records come on stdin.
+    Lines {
+        header: Option<Header>,
+        split: bool,
+        /// Without one, the header or each file's name decides.
+        #[serde(default, skip_serializing_if = "is_default")]
+        format: Option<Format>,
+        /// Whether a line break within a record is escaped, as a program can ask.
+        #[serde(default, skip_serializing_if = "is_default")]
+        escape: bool,
+    },
+    /// The files come on stdin byte for byte, and are neither split nor decompressed.
+    Raw,
+    /// The one file holds the records that a program made in memory. Its splits are cut at their ends.
+    ProgramRecords,
     /// The files are copied unchanged into `$LAUNCHER_INPUTS`.
     Whole { batch: u32 },
 }
 
 impl Default for Reading {
     fn default() -> Self {
-        Self::Lines { header: None, split: true }
+        Self::Lines { header: None, split: true, format: None, escape: false }
     }
 }
 
-/// What becomes of each file's first line.
+/// What a file's records are.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Format {
+    Lines,
+    Csv,
+    /// Lines that keep their CRs, their byte order mark and their encoding.
+    Bytes,
+}
+
+/// What becomes of each file's first record.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Header {
     Skip,
@@ -76,10 +105,6 @@ impl InputFile {
     pub fn new(path: Location, len: u64) -> Self {
         Self { path, len, shipped: None, version: None, stamp: None }
     }
-
-    pub fn compression(&self) -> Option<Compression> {
-        Compression::of_file(self.path.name())
-    }
 }
 
 /// What a file system says of a file. No write or replacement leaves all of it as it was.
@@ -93,7 +118,7 @@ pub struct Stamp {
     pub edges: Option<u64>,
 }
 
-/// The lines of a file that begin in `start..end`.
+/// The records of a file that begin in `start..end`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Split {
     pub file: usize,
@@ -101,6 +126,7 @@ pub struct Split {
     pub end: u64,
 }
 
+/// How the launcher compresses what it writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Compression {
     Gzip,
@@ -122,11 +148,6 @@ impl Compression {
             Self::Gzip => ".gz",
             Self::Zstd => ".zst",
         }
-    }
-
-    pub fn of_file(name: &str) -> Option<Self> {
-        let suffix = &name[name.rfind('.')?..];
-        Self::ALL.into_iter().find(|compression| compression.suffix().eq_ignore_ascii_case(suffix))
     }
 }
 

@@ -51,12 +51,15 @@ pub fn add_to(plan: &mut DraftPlan, bundle_files: &[PackedFile], config: &Config
     for value in plan.params.values() {
         push_line(&mut shared, value);
     }
-    let job_facts = json!([
+    let mut job_facts = json!([
         plan.params,
         plan.setup,
         config.pairs(&options::TASK_MANAGER_ENV),
         config.find(&options::TASK_IMAGE).map(|image| image.0),
     ]);
+    if !plan.setup_env.is_empty() {
+        job_facts = json!([job_facts, plan.setup_env]);
+    }
     for stage in &mut plan.stages {
         let used = used_files(&files, &commands, format!("{shared}\n{}", own_text(stage)));
         let used: Vec<_> = used.into_iter().map(|index| [&files[index].name, &files[index].digest]).collect();

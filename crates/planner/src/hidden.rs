@@ -1,5 +1,6 @@
 //! Adds the hidden stages that a plan needs. [`launcher_model::RangeStep`] and its module explain them.
 
+use launcher_formats::Codec;
 use launcher_model::{
     Exchange, FileSource, Input, InputFile, Plan, RangeStep, Reading, Sink, Stage, StageId,
 };
@@ -93,9 +94,10 @@ fn add_range_steps(plan: &mut Plan, id: StageId) {
 /// That works only if no other stage depends on the first reading.
 fn can_read_again(plan: &Plan, id: StageId) -> bool {
     let stage = &plan.stages[id];
-    let is_plain = |file: &InputFile| !file.path.is_url() && file.compression().is_none();
+    let is_plain = |file: &InputFile| !file.path.is_url() && Codec::of_name(file.path.name()).is_none();
     let is_cheap = |source: &FileSource| {
-        matches!(source.reading, Reading::Lines { .. }) && source.files.iter().all(is_plain)
+        matches!(source.reading, Reading::Lines { .. } | Reading::ProgramRecords)
+            && source.files.iter().all(is_plain)
     };
     let only_reads =
         stage.command.is_none() && stage.inputs.is_empty() && stage.combine.is_none() && !stage.sorted;

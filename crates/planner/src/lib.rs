@@ -6,6 +6,7 @@ mod counting;
 mod fingerprint;
 mod frontend;
 mod hidden;
+mod input_root;
 mod paths;
 mod planned;
 pub mod pools;

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use launcher_config::Config;
 use launcher_config::options::Optional;
 use launcher_jobfile::{JobPath, ProgramFiles};
-use launcher_model::{FileSource, InputFile, Location, Problem, Program, Side};
+use launcher_model::{FileSource, InputFile, Location, Problem, ProblemKind, Program, Reading, Side};
 use launcher_storage::archive::PackedFile;
 use launcher_storage::{at, bundle, list, list_on_disk, normalize};
 
@@ -89,7 +89,9 @@ impl<'a> Paths<'a> {
 
     /// Adds a file or a folder to the bundle under the given name.
     pub fn add_as(&mut self, source: &Path, name: &Path) -> Result<(), Problem> {
-        for file in list(Path::new(""), &glob::Pattern::escape(&source.to_string_lossy()), |_| false)? {
+        for file in
+            list(Path::new(""), &launcher_formats::glob::escape(&source.to_string_lossy()), |_| false)?
+        {
             let name: PathBuf =
                 name.iter().chain(file.path.strip_prefix(source).unwrap_or(Path::new(""))).collect();
             self.bundle_files.insert(
@@ -112,7 +114,7 @@ impl<'a> Paths<'a> {
             source.unlisted.push(Location::Disk(path.text.clone().into()));
             return Ok(());
         }
-        for mut file in list_on_disk(&path.base, &path.text)? {
+        for mut file in unless_optional(list_on_disk(&path.base, &path.text), source.is_optional)? {
             if !self.file_system.is_shared_with_client {
                 self.ship_input(&mut file);
             }
@@ -143,8 +145,14 @@ impl<'a> Paths<'a> {
     pub fn add_records(&mut self, lines: &Path, tasks: u32) -> io::Result<FileSource> {
         let mut file = InputFile::new(Location::Disk(lines.to_owned()), lines.metadata()?.len());
         self.ship_input(&mut file);
-        file.path = Location::Disk(FileSource::RECORDS.into());
-        Ok(FileSource { files: vec![file], splits: share_lines(lines, tasks)?, ..FileSource::default() })
+        file.path = Location::Disk("the program's records".into());
+        let reading = Reading::ProgramRecords;
+        Ok(FileSource {
+            files: vec![file],
+            splits: share_lines(lines, tasks)?,
+            reading,
+            ..FileSource::default()
+        })
     }
 
     pub fn add_program(&mut self, program: &Program, files: &ProgramFiles) -> io::Result<()> {
@@ -250,6 +258,17 @@ impl<'a> Paths<'a> {
             }
         }
         Ok(folder)
+    }
+}
+
+/// Forgives a pattern that matches nothing, if the input is optional. Any other failure to list it stays one.
+pub(crate) fn unless_optional(
+    listed: Result<Vec<InputFile>, Problem>,
+    is_optional: bool,
+) -> Result<Vec<InputFile>, Problem> {
+    match listed {
+        Err(problem) if is_optional && problem.kind == ProblemKind::NoSuchFile => Ok(Vec::new()),
+        other => other,
     }
 }
 

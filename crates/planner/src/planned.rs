@@ -6,16 +6,16 @@ use jiff::Timestamp;
 use launcher_config::{Config, options};
 use launcher_jobfile::JobDefinition;
 use launcher_model::{
-    Checkpoints, ClientFields, JobId, JobSpec, Location, Problem, ProblemKind, Record, Settings, Side, Sink,
-    Source, StageId, text,
+    Checkpoints, ClientFields, JobId, JobSpec, Location, Problem, ProblemKind, Reading, Record, Settings,
+    Side, Sink, Source, StageId, text,
 };
 use launcher_storage::archive::PackedFile;
 use launcher_storage::bundle;
 use tempfile::NamedTempFile;
 
 use crate::{
-    Engines, Frontend, Paths, ProcessSize, Submission, TargetProfile, counting, fingerprint, settings,
-    shown_config, splits,
+    Engines, Frontend, Paths, ProcessSize, Submission, TargetProfile, counting, fingerprint, input_root,
+    settings, shown_config, splits,
 };
 
 /// A job whose paths are placed for a target, and whose tasks are counted as far as the client can.
@@ -208,6 +208,14 @@ fn add_input(
             paths.add_read(path, source).map_err(|problem| problem.at(path.spot.place()))?;
         }
     }
+    for (id, stage) in job.plan.stages.iter_mut().enumerate() {
+        if let Source::Files(source) = &mut stage.source
+            && matches!(source.reading, Reading::Whole { .. })
+        {
+            let patterns = job.reads.iter().filter(|(reader, _)| *reader == id).map(|(_, pattern)| pattern);
+            source.root = input_root::of(patterns);
+        }
+    }
     for (stage, lines) in &job.records {
         let stage = &mut job.plan.stages[*stage];
         let tasks = stage.parallelism.unwrap_or(default_parallelism);
@@ -220,7 +228,7 @@ fn add_outputs(job: &mut JobDefinition, paths: &mut Paths<'_>) -> Result<(), Pro
     for (stage, output) in &job.writes {
         let (path, side) =
             paths.add_write(&output.path).map_err(|problem| problem.at(output.path.spot.place()))?;
-        job.plan.stages[*stage].sink = Sink::Folder { path, side, compression: output.compression };
+        job.plan.stages[*stage].sink = Sink::Folder { path, side, options: output.options };
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use launcher_model::{DraftPlan, Location, Plan, Problem, Settings, Side, Sink, Source};
 use launcher_storage::{Stores, checkpoint, normalize};
 
+use crate::paths::unless_optional;
 use crate::{add_hidden_stages, counting, splits};
 
 /// Lists the rest of the input, counts every stage's tasks, and adds the hidden stages. This blocks.
@@ -30,8 +31,8 @@ pub(crate) fn count_all(
     for stage in &mut draft.stages {
         let Source::Files(source) = &mut stage.source else { continue };
         for pattern in std::mem::take(&mut source.unlisted) {
-            let files = stores.list_input(&pattern).map_err(|problem| in_stage(&stage.name, problem))?;
-            source.files.extend(files);
+            let files = unless_optional(stores.list_input(&pattern), source.is_optional);
+            source.files.extend(files.map_err(|problem| in_stage(&stage.name, problem))?);
         }
     }
     splits::cut_listed_input(&mut draft, split_bytes)

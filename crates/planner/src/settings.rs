@@ -71,7 +71,7 @@ pub fn for_job(config: &Config, target: &TargetProfile, fleet: &FleetSize) -> Re
 /// The stores' variables count too, since a local job inherits them.
 fn likely_secret_variables(config: &Config) -> Vec<String> {
     let given = config.pairs(&options::TASK_MANAGER_ENV).into_keys();
-    let names = given.chain(STORE_VARIABLES.map(str::to_owned));
+    let names = given.chain(STORE_VARIABLES.iter().map(|&name| name.to_owned()));
     names.filter(|name| is_secret(name) || name.contains("_SAS_")).collect()
 }
 

@@ -5,7 +5,11 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek};
 use std::path::Path;
 
-use launcher_model::{DraftPlan, FileSource, InputFile, Problem, Reading, Source, Split, StageId, limits};
+use launcher_formats::Codec;
+use launcher_model::{
+    DraftPlan, FileSource, InputFile, Location, Problem, Reading, Source, Split, StageId, limits,
+};
+use launcher_storage::normalize;
 
 /// Cuts the input of each stage into splits, once all of it is listed. An error comes with the stage that it is about.
 pub fn cut_listed_input(plan: &mut DraftPlan, split_bytes: u64) -> Result<(), (StageId, Problem)> {
@@ -16,20 +20,30 @@ pub fn cut_listed_input(plan: &mut DraftPlan, split_bytes: u64) -> Result<(), (S
         for file in source.files.iter_mut().filter(|file| file.shipped.is_none()) {
             *file = first_listed.entry(file.path.clone()).or_insert_with(|| file.clone()).clone();
         }
-        if matches!(source.reading, Reading::Whole { .. }) {
-            let mut seen = HashSet::new();
-            source.files.retain(|file| seen.insert(file.path.clone()));
-        }
+        let mut seen = HashSet::new();
+        source.files.retain(|file| seen.insert(identity(&file.path)));
         check_files(source).map_err(|problem| (id, problem))?;
         if source.unlisted.is_empty() && source.splits.is_empty() {
             source.splits = match (stage.parallelism, source.reading) {
                 (Some(tasks), _) => share_evenly(source, tasks),
+                // Optional input that is absent gets one task too, so that the stage's readers and its output have one.
+                (None, _) if source.files.is_empty() => vec![Vec::new()],
                 (None, Reading::Whole { batch }) => batches(&source.files, batch),
-                (None, Reading::Lines { .. }) => cut(source, split_bytes).map_err(|problem| (id, problem))?,
+                (None, _) => cut(source, split_bytes).map_err(|problem| (id, problem))?,
             };
         }
     }
     Ok(())
+}
+
+/// Two patterns may spell one file differently, by way of `..`.
+fn identity(file: &Location) -> Location {
+    match file.parent() {
+        Location::Disk(folder) if folder.iter().any(|name| name == "..") => {
+            Location::Disk(normalize(&folder).join(file.name()))
+        }
+        _ => file.clone(),
+    }
 }
 
 /// Gives tasks equally many of one file's lines, since each may stand for much work, however short it is.
@@ -69,7 +83,7 @@ fn check_files(source: &FileSource) -> Result<(), Problem> {
 }
 
 fn can_split(source: &FileSource, file: &InputFile) -> bool {
-    matches!(source.reading, Reading::Lines { split: true, .. }) && file.compression().is_none()
+    matches!(source.reading, Reading::Lines { split: true, .. }) && Codec::of_name(file.path.name()).is_none()
 }
 
 fn batches(files: &[InputFile], batch: u32) -> Vec<Vec<Split>> {

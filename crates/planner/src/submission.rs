@@ -50,14 +50,19 @@ impl Submission {
     }
 
     fn check_output(&self, stores: &Stores, stage: StageId, output: &Location) -> Result<(), Problem> {
-        let shipped = self.planned.bundle_files.iter().filter(|file| file.len.is_some());
+        let options = self.plan().stages[stage].sink.write_options();
+        let shipped =
+            self.planned.bundle_files.iter().filter(|file| file.len.is_some() && file.listed.is_none());
         let mut used: Vec<_> = shipped.map(|file| Location::Disk(file.source.clone())).collect();
         used.push(Location::Disk(self.planned.job.spots[stage].file().to_owned()));
         used.push(Location::Disk(std::env::current_dir().unwrap_or_default()));
-        let inputs = self.plan().input_files().map(|file| &file.path);
-        check_overlap(stores, output, inputs.chain(&used))?;
+        // Which partitions a job replaces is known only at its end, and they are checked against its input then.
+        if !options.replaces_partitions() {
+            check_overlap(stores, output, self.plan().input_files().map(|file| &file.path))?;
+        }
+        check_overlap(stores, output, &used)?;
         self.check_outside_own_folders(output)?;
-        check_output(stores, output, self.spec.settings.overwrite)
+        check_output(stores, output, options, self.spec.settings.overwrite)
     }
 
     /// The launcher cleans its own folders up, and an output that replaced one would delete other jobs' state.

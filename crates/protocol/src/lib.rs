@@ -94,6 +94,12 @@ pub struct Task {
     pub attempt: u32,
     /// How many bytes the task should buffer at most.
     pub memory: u64,
+    /// The path or URL of the file that the task reads, if that is only one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input_file: Option<String>,
+    /// The folder in which the task leaves its files, if its stage's output takes only those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_folder: Option<std::path::PathBuf>,
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! The context, which makes datasets, runs jobs, and gives workers the same values as the client.
 
+mod sources;
+
 use std::cell::{Cell, RefCell};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -9,7 +11,7 @@ use crate::codec::{self, Data, Encoder};
 use crate::engine::{Engine, InProcess, Outcome};
 use crate::graph::{FusedStage, JobGraph, Origin, Settings, Step};
 use crate::shared::captured_handles;
-use crate::task::{Input, fail};
+use crate::task::fail;
 use crate::{Counter, Dataset, Error, Result, Shared, current_task};
 
 /// Where datasets come from, and what runs their jobs. [`run`](crate::run) gives one to the entry point.
@@ -59,53 +61,6 @@ impl Context {
     /// Sets one of the launcher's options for the jobs from now on. The command line overrides it.
     pub fn configure(&self, key: &str, value: impl ToString) {
         self.0.settings.borrow_mut().config.insert(key.to_owned(), value.to_string().into());
-    }
-
-    /// The lines of a file, folder, glob or URL, without their ends or a byte order mark. One that is not UTF-8
-    /// fails its task.
-    #[track_caller]
-    pub fn read_lines(&self, path: impl AsRef<Path>) -> Dataset<String> {
-        self.read(path.as_ref(), false, Step::here("read_lines"), text_line)
-    }
-
-    /// Like [`read_lines`](Self::read_lines), without each file's first line.
-    #[track_caller]
-    pub fn read_rows(&self, path: impl AsRef<Path>) -> Dataset<String> {
-        self.read(path.as_ref(), true, Step::here("read_rows"), text_line)
-    }
-
-    /// Lines as they are, without the final `\n`.
-    #[track_caller]
-    pub fn read_byte_lines(&self, path: impl AsRef<Path>) -> Dataset<Vec<u8>> {
-        self.read(path.as_ref(), false, Step::here("read_byte_lines"), |line| line)
-    }
-
-    fn read<T: 'static>(
-        &self,
-        path: &Path,
-        has_header: bool,
-        step: Step,
-        parse: fn(Vec<u8>) -> T,
-    ) -> Dataset<T> {
-        if let Some(folder) = self.unwritten_folder_in(path) {
-            self.defer_error(Error::new(format!(
-                "{step} would miss what is yet to be written to {folder}; call `execute` first"
-            )));
-        }
-        let origin = Origin::Text { path: self.checked_path(path), has_header };
-        Dataset::new(self, origin, step, move |input: Input| {
-            let mut line = Vec::new();
-            std::iter::from_fn(move || {
-                if codec::read_line(&input, &mut line) { Some(parse(line.clone())) } else { None }
-            })
-        })
-    }
-
-    /// A folder that `pattern` may reach, and that a `write` has yet to fill.
-    fn unwritten_folder_in(&self, pattern: &Path) -> Option<String> {
-        let writes = self.0.writes.borrow();
-        let mut folders = writes.iter().filter_map(|stage| stage.description.write.as_ref());
-        folders.find(|folder| may_reach(pattern, Path::new(folder))).cloned()
     }
 
     /// Records from the client's memory, shared evenly and in order among the tasks. Workers leave `records` unread.
@@ -269,28 +224,4 @@ impl Context {
     fn defer_error(&self, error: Error) {
         self.0.deferred_error.borrow_mut().get_or_insert(error);
     }
-}
-
-/// Whether a path or glob is the folder, or above it or below it.
-fn may_reach(pattern: &Path, folder: &Path) -> bool {
-    let pattern = std::path::absolute(pattern).unwrap_or_default();
-    let folder = std::path::absolute(folder).unwrap_or_default();
-    pattern.iter().zip(&folder).all(|(part, name)| {
-        part == name
-            || glob::Pattern::new(&part.to_string_lossy()).is_ok_and(|glob| glob.matches_path(name.as_ref()))
-    })
-}
-
-fn text_line(mut line: Vec<u8>) -> String {
-    const BOM: &[u8] = b"\xef\xbb\xbf";
-    if line.last() == Some(&b'\r') {
-        line.pop();
-    }
-    if line.starts_with(BOM) {
-        line.drain(..BOM.len());
-    }
-    String::from_utf8(line).unwrap_or_else(|error| {
-        let start: String = String::from_utf8_lossy(error.as_bytes()).chars().take(80).collect();
-        fail(format!("the line {start:?} is not UTF-8; convert the file, or use `read_byte_lines`"))
-    })
 }

@@ -79,6 +79,10 @@ impl<T: 'static> Dataset<T> {
         Self { context: context.clone(), branches, join_sides: Default::default() }
     }
 
+    pub(crate) fn context(&self) -> &Context {
+        &self.context
+    }
+
     /// Turns each record into another.
     #[track_caller]
     pub fn map<U: 'static>(&self, f: impl Fn(T) -> U + Clone + 'static) -> Dataset<U> {
@@ -169,7 +173,7 @@ impl<T: 'static> Dataset<T> {
         })
     }
 
-    fn with_description(&self, change: impl Fn(&mut Description)) -> Self {
+    pub(crate) fn with_description(&self, change: impl Fn(&mut Description)) -> Self {
         let mut changed = self.with_branches(self.branches.iter().cloned());
         for branch in &mut changed.branches {
             change(&mut branch.description);

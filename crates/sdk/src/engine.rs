@@ -1,10 +1,12 @@
 //! What runs a program's jobs: the launcher, for which this process is a client or a worker, or the process itself.
 
-mod files;
 mod in_process;
+mod input;
 mod launcher;
+mod output;
 
 use std::io::{self, Write};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -41,4 +43,16 @@ pub struct Outcome {
     /// The sum of each counter, or `None` if the job is detached.
     pub counters: Option<Vec<i64>>,
     pub collected: Vec<u8>,
+}
+
+fn check_local(path: &str) -> io::Result<()> {
+    if path.contains("://") { Err(needs_launcher("a URL")) } else { Ok(()) }
+}
+
+fn needs_launcher(what: &str) -> io::Error {
+    io::Error::other(format!("{what} needs the launcher; start the program with `launcher run`"))
+}
+
+fn with_path(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }

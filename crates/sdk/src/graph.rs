@@ -30,7 +30,7 @@ pub struct Description {
     pub steps: Vec<Step>,
     pub name: Option<String>,
     pub parallelism: Option<u32>,
-    pub write: Option<String>,
+    pub write: Option<Destination>,
     /// Further keys, which only the launcher acts on.
     pub options: Map<String, Value>,
 }
@@ -38,9 +38,69 @@ pub struct Description {
 /// Where a stage's input comes from.
 #[derive(Clone)]
 pub enum Origin {
-    Text { path: String, has_header: bool },
+    Files(Files),
     Records(u32),
     Stages(Vec<Rc<FusedStage>>, Exchange),
+}
+
+/// The files that a stage reads.
+#[derive(Clone)]
+pub struct Files {
+    pub path: String,
+    pub unit: Unit,
+    pub format: Option<Format>,
+    pub is_optional: bool,
+}
+
+/// What one record of a file is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unit {
+    Line,
+    /// A line of a file that has a header.
+    Row,
+    ByteLine,
+    File,
+}
+
+/// What the records of a text file are, where its name or its header does not tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Each line is a record, and quotes mean nothing.
+    Lines,
+    /// A line break within quotes is part of its record.
+    Csv,
+}
+
+/// The folder that a stage writes.
+#[derive(Clone)]
+pub struct Destination {
+    pub folder: String,
+    pub content: Content,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Content {
+    Lines,
+    Files,
+    Partitions,
+}
+
+impl Files {
+    fn describe(&self) -> Value {
+        let mut keys = match (self.unit, self.format) {
+            (Unit::File, _) => json!({"raw": true}),
+            (Unit::ByteLine, _) => json!({"format": "bytes"}),
+            (_, Some(Format::Lines)) => json!({"format": "lines"}),
+            (_, Some(Format::Csv)) => json!({"format": "csv", "escape": true}),
+            (_, None) => json!({"escape": true}),
+        };
+        if self.unit == Unit::Row {
+            keys["header"] = json!("skip");
+        }
+        keys["path"] = json!(self.path);
+        keys["optional"] = json!(self.is_optional);
+        keys
+    }
 }
 
 /// How records reach the next stage. `Hash` and `Range` deliver them sorted by key, and then by value.
@@ -92,6 +152,10 @@ impl std::fmt::Display for Step {
 impl Description {
     pub fn new(origin: Origin, first: Step) -> Self {
         Self { origin, steps: vec![first], name: None, parallelism: None, write: None, options: Map::new() }
+    }
+
+    pub fn content(&self) -> Content {
+        self.write.as_ref().map_or(Content::Lines, |write| write.content)
     }
 }
 
@@ -180,14 +244,15 @@ impl JobGraph {
         let mut keys = Value::Object(options.clone());
         keys["steps"] = steps.iter().map(Step::to_string).collect();
         keys["parallelism"] = json!(parallelism);
-        if let Some(path) = write {
-            keys["write"] = json!(path);
+        if let Some(Destination { folder, content }) = write {
+            keys["write"] = match content {
+                Content::Lines => json!(folder),
+                Content::Files => json!({"path": folder, "only": "files"}),
+                Content::Partitions => json!({"path": folder, "replace": "partitions"}),
+            };
         }
         match origin {
-            Origin::Text { path, has_header } => {
-                let header = if *has_header { Some("skip") } else { None };
-                keys["read"] = json!({"path": path, "header": header});
-            }
+            Origin::Files(files) => keys["read"] = files.describe(),
             Origin::Records(id) => keys["records"] = json!(id),
             Origin::Stages(_, exchange) => {
                 let name = match exchange {

@@ -52,6 +52,7 @@ pub use counter::Counter;
 pub use dataset::{Dataset, Records, Resources};
 pub use entry::{EntryPoint, run, run_one_of};
 pub use error::{Error, Result};
+pub use graph::Format;
 pub use launcher_protocol::Task;
 pub use shared::Shared;
 pub use sort_key::SortKey;

@@ -211,7 +211,11 @@ mod tests {
         let reader =
             |exchange| Stage { inputs: vec![Input { parent: 0, exchange }], tasks: 3, ..Stage::default() };
         let producer = Stage {
-            sink: Sink::Folder { path: Location::parse("out"), side: Side::Client, compression: None },
+            sink: Sink::Folder {
+                path: Location::parse("out"),
+                side: Side::Client,
+                options: Default::default(),
+            },
             ..Stage::default()
         };
         let stages = [producer]

@@ -78,6 +78,10 @@ pub fn complete_fingerprints(plan: &mut Plan) -> io::Result<()> {
         if stage.inputs.iter().any(|input| input.exchange == Exchange::Rebalance) {
             facts.extend_from_slice(b"dealt in turn across all parents");
         }
+        // The same holds for tasks whose files were cut, decoded or named by other rules.
+        if let Some(source) = stage.source.files() {
+            facts.extend(serde_json::to_vec(&("records by their format", &source.root))?);
+        }
         plan.stages[id].fingerprint = Some(format!("{:032x}", xxh3_128(&facts)));
     }
     Ok(())
@@ -159,7 +163,8 @@ impl Checkpoint {
     pub fn restore(&self, stdout: &mut dyn Write, files: &Path) -> io::Result<Vec<RangeRead>> {
         let store = self.stores.of(&self.file);
         let (stored, _) = store.open(&self.file, 0)?;
-        let mut input = WatchedReader { input: decompressed(stored, Compression::Zstd)?, has_failed: false };
+        let mut input =
+            WatchedReader { input: decompressed(stored, launcher_formats::Codec::Zstd)?, has_failed: false };
         let restored = unpack(&mut input, stdout, files);
         if input.has_failed && self.is_own {
             _ = store.remove_file(&self.file);

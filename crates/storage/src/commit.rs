@@ -5,19 +5,20 @@ mod by_rename;
 mod checks;
 mod lock;
 mod manifest;
+mod swap_folder;
 mod writing;
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::time::SystemTime;
 
-use launcher_model::{Compression, Location, Problem, text};
+use launcher_model::{Location, Problem, WriteOptions, text};
 use xxhash_rust::xxh3::xxh3_64;
 
-pub use self::checks::{check_output, check_overlap};
+pub use self::checks::{check_file_name, check_output, check_overlap};
 pub use self::lock::Turn;
 pub use self::manifest::Winner;
-use self::manifest::{Move, SUCCESS};
+use self::manifest::{Manifest, Replacement, SUCCESS};
 pub use self::writing::Part;
 use crate::{Store, Stores, at, unless_missing};
 
@@ -57,7 +58,7 @@ impl CommitError {
         if self.error.kind() == ErrorKind::NotFound {
             return Problem::new(message).hint("run the job again, and leave its hidden folders alone");
         }
-        let folders: Vec<_> = stagings.iter().map(|staging| staging.folder.to_string()).collect();
+        let folders: Vec<_> = stagings.iter().map(Staging::kept_in).collect();
         Problem::new(message).hint(format!(
             "the job's output is kept in {}; once that is mended, run the job again with -Doutput.overwrite=true",
             folders.join(" and ")
@@ -120,25 +121,39 @@ impl Staging {
     }
 
     /// Notes, under `ticket`, the files of the attempt that won each task. All must be there, under different names.
+    /// No partition that they replace may hold one of the job's `inputs`.
     pub fn prepare(
         &self,
         ticket: &str,
         winners: &[Winner],
-        compression: Option<Compression>,
+        options: WriteOptions,
+        inputs: &[Location],
     ) -> io::Result<()> {
-        self.explain(self.write_manifest(ticket, winners, compression))
+        self.explain(self.write_manifest(ticket, winners, options, inputs))
     }
 
     fn write_manifest(
         &self,
         ticket: &str,
         winners: &[Winner],
-        compression: Option<Compression>,
+        options: WriteOptions,
+        inputs: &[Location],
     ) -> io::Result<()> {
         let store = self.store();
-        let moves = manifest::moves(store.files_in(&self.folder)?, winners, compression)?;
-        store.make_folders(&self.ready(ticket))?;
-        store.replace(&self.manifest(ticket), &serde_json::to_vec(&moves)?)
+        let manifest =
+            Manifest::new(manifest::moves(store.files_in(&self.folder)?, winners, options)?, options)?;
+        if manifest.has_partitions {
+            checks::check_partitions_unread(&self.stores, &self.output, &manifest.folders, inputs)?;
+        }
+        match store.renamer() {
+            Some(file_system) => self.prepare_renames(file_system, ticket, &manifest)?,
+            None => self.check_removable(&manifest)?,
+        }
+        store.replace(&self.manifest(ticket), &serde_json::to_vec(&manifest)?)
+    }
+
+    fn place_of(&self, folder: &Replacement) -> Location {
+        if folder.path.is_empty() { self.output.clone() } else { self.output.join(&folder.path) }
     }
 
     fn withdraw(&self, ticket: &str) -> io::Result<()> {
@@ -152,6 +167,7 @@ impl Staging {
         let store = self.store();
         self.explain(self.end_turn())?;
         self.explain(unless_missing(store.remove_file(&self.folder.join(IN_USE))))?;
+        self.explain(self.remove_outer_folder())?;
         self.explain(unless_missing(store.remove_folder(&self.folder)))?;
         Ok(())
     }
@@ -174,6 +190,19 @@ impl Staging {
         &self.folder
     }
 
+    /// All that [`remove`](Self::remove) may have to remove.
+    pub fn hidden_folders(&self) -> Vec<Location> {
+        self.outer_folder().into_iter().chain([self.folder.clone()]).collect()
+    }
+
+    /// Where the job's output is after a commit that was given up.
+    fn kept_in(&self) -> String {
+        match self.swap_folder() {
+            Ok(swap) if swap != self.folder => format!("{} and {swap}", self.folder),
+            _ => self.folder.to_string(),
+        }
+    }
+
     fn store(&self) -> &dyn Store {
         self.stores.of(&self.output)
     }
@@ -186,7 +215,7 @@ impl Staging {
         self.folder.join(&format!("manifest-{ticket}.json"))
     }
 
-    fn read_manifest(&self, ticket: &str) -> io::Result<Vec<Move>> {
+    fn read_manifest(&self, ticket: &str) -> io::Result<Manifest> {
         let json = unless_missing(self.store().read(&self.manifest(ticket)))?;
         Ok(serde_json::from_slice(&json.ok_or_else(|| self.gone())?)?)
     }
@@ -201,7 +230,8 @@ impl Staging {
 
     fn explain_commit(&self, result: io::Result<()>) -> Result<(), CommitError> {
         self.explain(result).map_err(|error| CommitError {
-            is_transient: self.store().renamer().is_none() && error.kind() == ErrorKind::Other,
+            is_transient: self.store().renamer().is_none()
+                && matches!(error.kind(), ErrorKind::Other | ErrorKind::NotConnected),
             error,
         })
     }

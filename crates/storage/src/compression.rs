@@ -1,31 +1,59 @@
-//! gzip and zstd, for what a job reads and writes.
+//! The codecs for what a job reads and writes.
 
-use std::io::{self, ErrorKind, Read};
+mod hadoop;
+mod members;
+#[cfg(test)]
+mod tests;
 
-use flate2::read::MultiGzDecoder;
+use std::io::{self, BufReader, ErrorKind, Read};
+
 use flate2::write::GzEncoder;
+use launcher_formats::Codec;
 use launcher_model::Compression;
+use liblzma::bufread::XzDecoder;
 
+use self::hadoop::HadoopBlocks;
+use self::members::Members;
 use crate::NewFile;
 
-pub fn decompressed(input: Box<dyn Read>, compression: Compression) -> io::Result<Box<dyn Read>> {
-    let decoder: Box<dyn Read> = match compression {
-        Compression::Gzip => Box::new(MultiGzDecoder::new(input)),
-        Compression::Zstd => Box::new(zstd::Decoder::new(input)?),
+const BUFFER_BYTES: usize = 64 << 10;
+/// The largest window that `zstd --long` can use. A frame takes only as much memory as it declares.
+const ZSTD_WINDOW_BITS: u32 = 31;
+
+pub fn decompressed(input: Box<dyn Read>, codec: Codec) -> io::Result<Box<dyn Read>> {
+    let input = BufReader::with_capacity(BUFFER_BYTES, input);
+    let decoder: Box<dyn Read> = match codec {
+        Codec::Gzip => Box::new(Members::new(input, members::gzip)),
+        Codec::Bzip2 => Box::new(Members::new(input, members::bzip2)),
+        Codec::Zlib => Box::new(Members::new(input, members::zlib)),
+        Codec::RawDeflate => Box::new(Members::new(input, members::raw_deflate)),
+        Codec::Lz4 => Box::new(Members::new(input, members::lz4)),
+        Codec::Zstd => {
+            let mut decoder = zstd::Decoder::with_buffer(input)?;
+            decoder.window_log_max(ZSTD_WINDOW_BITS)?;
+            Box::new(decoder)
+        }
+        Codec::Xz => {
+            let stream = liblzma::stream::Stream::new_auto_decoder(u64::MAX, liblzma::stream::CONCATENATED)?;
+            Box::new(XzDecoder::new_stream(input, stream))
+        }
+        Codec::Snappy => Box::new(snap::read::FrameDecoder::new(input)),
+        Codec::HadoopSnappy => Box::new(HadoopBlocks::new(input, hadoop::snappy)),
+        Codec::HadoopLz4 => Box::new(HadoopBlocks::new(input, hadoop::lz4)),
     };
-    Ok(Box::new(Explained { decoder, compression, position: 0 }))
+    Ok(Box::new(Explained { decoder, codec, position: 0 }))
 }
 
 /// A decoder whose errors say how far it got, and what the user can do.
 struct Explained {
     decoder: Box<dyn Read>,
-    compression: Compression,
+    codec: Codec,
     position: u64,
 }
 
 impl Read for Explained {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let name = self.compression.name();
+        let name = self.codec.name();
         let position = self.position;
         let read = self.decoder.read(buffer).map_err(|error| {
             io::Error::other(match error.kind() {

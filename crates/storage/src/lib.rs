@@ -13,7 +13,9 @@ mod walk;
 use std::fmt::Display;
 use std::io;
 
-pub use commit::{CommitError, Part, Staging, Turn, Winner, check_output, check_overlap, commit_all};
+pub use commit::{
+    CommitError, Part, Staging, Turn, Winner, check_file_name, check_output, check_overlap, commit_all,
+};
 pub use compression::compressed;
 pub use input::TaskInput;
 pub use store::{

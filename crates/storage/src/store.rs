@@ -17,7 +17,7 @@ pub use self::disk::{
 };
 use self::hdfs::OnHdfs;
 use self::objects::InBuckets;
-pub use self::objects::{Bucket, ObjectCopy, STORE_VARIABLES, Versioned};
+pub use self::objects::{Bucket, ObjectCopy, STORE_VARIABLES, Versioned, check_usable_key};
 use crate::walk::no_input_files;
 
 /// In a folder with this mode bit, only a file's owner may rename the file.

@@ -1,9 +1,8 @@
 //! Finds the files that a path or a glob stands for, in any store.
 //!
-//! The rules of globs, the skipping of hidden names and the limit on files are all here. A store only lists, as a
+//! The order of the search, the skipping of hidden names and the limit on files are all here. A store only lists, as a
 //! [`Tree`].
 
-mod pattern;
 #[cfg(test)]
 mod tests;
 
@@ -12,9 +11,8 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use launcher_formats::glob::{Segment, covers, expand_braces, has_wildcard, split_at_wildcard};
 use launcher_model::{Problem, ProblemKind, limits};
-
-use self::pattern::{Segment, covers, has_wildcard};
 
 /// A store's files and folders, as the walker sees them. A folder that does not exist lists as empty.
 pub trait Tree {
@@ -28,7 +26,8 @@ pub trait Tree {
     /// Finds what is at exactly this path. Links are followed.
     fn look_up(&self, path: &Path) -> Result<Option<Node<Self::Details>>, Problem>;
 
-    /// Does the same as [`look_up`](Self::look_up), but returns a link itself, even one that leads nowhere.
+    /// Does the same as [`look_up`](Self::look_up), but also returns what may stand for something else: a link,
+    /// even one that leads nowhere, or an empty object, which may mark a folder.
     fn look_up_unresolved(&self, path: &Path) -> Result<Option<Node<Self::Details>>, Problem> {
         self.look_up(path)
     }
@@ -79,7 +78,7 @@ impl<Details> Node<Details> {
 
 /// Tells which children of a folder one segment of the pattern matches.
 pub struct NameFilter<'a> {
-    segment: &'a Segment<'a>,
+    segment: &'a Segment,
     is_hidden: &'a dyn Fn(&OsStr) -> bool,
 }
 
@@ -114,13 +113,16 @@ pub fn find<T: Tree>(tree: &T, query: &Query<'_>) -> Result<Option<BTreeMap<Path
     if let Some(node) = tree.look_up(&literal)? {
         walker.add_node(node)?;
     } else {
-        // In a flat tree a folder costs a listing, so it is looked for only if it has the wildcard that real names hold.
-        if T::IS_FLAT && query.pattern.contains('[') {
-            walker.add_subtrees(&[literal.components().collect()], &[])?;
+        // A flat tree's folder costs a listing, so it is tried only for the wildcards that real names hold.
+        // A policy may deny that listing and allow the glob's.
+        if T::IS_FLAT && query.pattern.contains(['[', '{']) {
+            match walker.add_subtrees(&[literal.components().collect()], &[]) {
+                Err(problem) if !walker.found.is_empty() => return Err(problem),
+                _ => {}
+            }
         }
         if walker.found.is_empty() {
-            let start = if query.pattern.starts_with('/') { Path::new("/") } else { query.base };
-            walker.walk(&[start.to_owned()], &Segment::parse_all(query.pattern, query.shown)?)?;
+            walker.add_glob()?;
         }
     }
 
@@ -137,8 +139,47 @@ struct Walker<'a, T: Tree> {
 }
 
 impl<T: Tree> Walker<'_, T> {
+    fn add_glob(&mut self) -> Result<(), Problem> {
+        let Query { base, pattern, shown, .. } = *self.query;
+        let invalid = |cause| {
+            Problem::new(format!("`{shown}` is not a valid glob: {cause}"))
+                .hint("write `\\[` or `\\{` for the character itself")
+        };
+        let patterns = expand_braces(pattern).map_err(invalid)?;
+        // Patterns that differ only in their folders are walked together, so that a flat tree can list those at once.
+        let mut folders_by_rest: BTreeMap<&str, Vec<PathBuf>> = BTreeMap::new();
+        for pattern in &patterns {
+            let (folder, rest) = split_at_wildcard(pattern);
+            folders_by_rest.entry(rest).or_default().push(base.join(folder).components().collect());
+        }
+        for (rest, folders) in folders_by_rest {
+            if rest.is_empty() && T::IS_FLAT {
+                self.add_flat_paths(&folders)?;
+            } else {
+                self.walk(&folders, &Segment::parse_all(rest).map_err(invalid)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Each path is an object or a folder. A folder is listed with its slash, which is all that a policy may allow.
+    fn add_flat_paths(&mut self, paths: &[PathBuf]) -> Result<(), Problem> {
+        let mut folders = Vec::new();
+        for path in paths {
+            match self.tree.look_up(path)? {
+                Some(object) => self.add_node(object)?,
+                None => folders.push(path.clone()),
+            }
+        }
+        self.add_subtrees(&folders, &[])?;
+        folders.retain(|folder| {
+            !self.found.range(folder.clone()..).next().is_some_and(|(file, _)| file.starts_with(folder))
+        });
+        self.add_existing(&folders)
+    }
+
     /// Matches `segments` from each of the `paths`, which the segments before them have led to.
-    fn walk(&mut self, paths: &[PathBuf], segments: &[Segment<'_>]) -> Result<(), Problem> {
+    fn walk(&mut self, paths: &[PathBuf], segments: &[Segment]) -> Result<(), Problem> {
         // Going depth first lets the limit on files end a walk early.
         if !T::IS_FLAT && paths.len() != 1 {
             return paths.chunks(1).try_for_each(|path| self.walk(path, segments));
@@ -149,7 +190,7 @@ impl<T: Tree> Walker<'_, T> {
             [name @ Segment::Name(_)] if T::IS_FLAT => self.add_children(paths, name),
 
             [] => self.add_existing(paths),
-            [Segment::Name("."), rest @ ..] => self.walk(paths, rest),
+            [dot, rest @ ..] if dot.is_dot() => self.walk(paths, rest),
             [Segment::Name(name), rest @ ..] => {
                 let joined: Vec<_> = paths.iter().map(|path| path.join(name)).collect();
                 self.walk(&joined, rest)
@@ -165,7 +206,7 @@ impl<T: Tree> Walker<'_, T> {
     }
 
     /// Returns the children that `segment` matches, other than files. A link may lead to a folder.
-    fn subfolders(&self, folders: &[PathBuf], segment: &Segment<'_>) -> Result<Vec<PathBuf>, Problem> {
+    fn subfolders(&self, folders: &[PathBuf], segment: &Segment) -> Result<Vec<PathBuf>, Problem> {
         let mut subfolders = Vec::new();
         let names = NameFilter { segment, is_hidden: self.query.is_hidden };
         self.tree.list_children(folders, &names, &mut |child| {
@@ -178,7 +219,7 @@ impl<T: Tree> Walker<'_, T> {
     }
 
     /// Adds the children that the pattern's last segment matches.
-    fn add_children(&mut self, folders: &[PathBuf], last: &Segment<'_>) -> Result<(), Problem> {
+    fn add_children(&mut self, folders: &[PathBuf], last: &Segment) -> Result<(), Problem> {
         let mut roots = Vec::new();
         let names = NameFilter { segment: last, is_hidden: self.query.is_hidden };
         self.tree.list_children(folders, &names, &mut |child| {
@@ -227,7 +268,7 @@ impl<T: Tree> Walker<'_, T> {
     }
 
     /// Adds what `segments` cover within the `roots`. With no segments, that is all that is not hidden.
-    fn add_subtrees(&mut self, roots: &[PathBuf], segments: &[Segment<'_>]) -> Result<(), Problem> {
+    fn add_subtrees(&mut self, roots: &[PathBuf], segments: &[Segment]) -> Result<(), Problem> {
         let is_hidden = self.query.is_hidden;
         let is_wanted = |within: &Path| covers(segments, &within.iter().collect::<Vec<_>>(), is_hidden);
         self.tree.list_subtrees(roots, &is_wanted, &mut |path, details| self.insert(path, details))
@@ -243,11 +284,6 @@ impl<T: Tree> Walker<'_, T> {
     }
 }
 
-/// A job's input leaves out the names that Hadoop and Spark leave out, such as `_SUCCESS`.
-pub fn is_hidden_input(name: &OsStr) -> bool {
-    matches!(name.as_encoded_bytes().first(), Some(b'_' | b'.'))
-}
-
 pub const HIDDEN_INPUT_HINT: &str = "names that start with `_` or `.` are skipped";
 
 /// The wording depends on `pattern`, and the message names `shown`.
@@ -261,5 +297,7 @@ pub fn no_match(pattern: &str, shown: impl fmt::Display) -> Problem {
 }
 
 pub fn no_input_files(shown: impl fmt::Display) -> Problem {
-    Problem::new(format!("{shown} holds no input files")).hint(HIDDEN_INPUT_HINT)
+    Problem::new(format!("{shown} holds no input files"))
+        .kind(ProblemKind::NoSuchFile)
+        .hint(HIDDEN_INPUT_HINT)
 }

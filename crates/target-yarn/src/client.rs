@@ -64,8 +64,10 @@ impl YarnDeployer {
         let stores = Stores::on_hadoop(self.cluster.context.clone());
         for output in &record.staged {
             // A client may lack the job's access to buckets, so those are left to the job's own processes.
-            if let Location::Hdfs(staging) = Staging::new(&stores, output, &record.run).folder() {
-                _ = self.cluster.context.hdfs(staging)?.remove_all(&staging.path).await;
+            for folder in Staging::new(&stores, output, &record.run).hidden_folders() {
+                if let Location::Hdfs(hidden) = &folder {
+                    _ = self.cluster.context.hdfs(hidden)?.remove_all(&hidden.path).await;
+                }
             }
         }
         Ok(())

@@ -39,8 +39,19 @@ pub const STARTING: &str = "could not start";
 pub const STORING: &str = "could not store its output";
 
 /// Only some tasks get these variables, and none may inherit them from a task that runs the launcher.
-const OCCASIONAL_VARIABLES: [&str; 4] =
-    ["LAUNCHER_ITEM", "LAUNCHER_INPUTS", "LAUNCHER_PARTITIONS", "LAUNCHER_SETUP"];
+const OCCASIONAL_VARIABLES: [&str; 11] = [
+    "LAUNCHER_ITEM",
+    "LAUNCHER_INPUTS",
+    "LAUNCHER_INPUT_FILE",
+    "LAUNCHER_PARTITIONS",
+    "LAUNCHER_SETUP",
+    "mapreduce_map_input_file",
+    "mapreduce_map_input_start",
+    "mapreduce_map_input_length",
+    "map_input_file",
+    "map_input_start",
+    "map_input_length",
+];
 
 pub struct Attempt {
     pub running: RunningAttempt,

@@ -73,7 +73,7 @@ impl Feed {
     fn copy_to(self, header: &[u8], output: &mut dyn Write, cancel: &CancellationToken) -> io::Result<()> {
         output.write_all(&self.lines)?;
         let meter = &self.meter;
-        self.splits.copy_lines(header, &mut MeteredInput { output, meter })?;
+        self.splits.copy_records(header, &mut MeteredInput { output, meter })?;
         for (segments, combine) in self.parents {
             let Some(combine) = combine else {
                 copy_segments(segments, &mut MeteredInput { output, meter })?;

@@ -1,6 +1,7 @@
 //! A command from its start to its end: feeding it, taking its output, and saying why it failed.
 
 mod background;
+mod start_hints;
 
 use std::io::{self, ErrorKind, PipeWriter, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -55,8 +56,14 @@ pub async fn execute(
     let kills_before = memory_kills(attempt);
     let program = invocation.as_std().get_program().to_string_lossy().into_owned();
     let work_folder = invocation.as_std().get_current_dir().map(ToOwned::to_owned).unwrap_or_default();
-    let process = Process::spawn(invocation, attempt.task_manager.guardian.as_ref())
-        .map_err(|error| attempt.task_manager.failure(&format!("{STARTING} `{program}`"), &error))?;
+    let process = Process::spawn(invocation, attempt.task_manager.guardian.as_ref()).map_err(|error| {
+        match start_hints::find(command, &work_folder, None) {
+            Some(hint) if matches!(command, Command::Argv(_)) => {
+                Outcome::Failed(TaskError::new(format!("{STARTING}: {hint}")))
+            }
+            _ => attempt.task_manager.failure(&format!("{STARTING} `{program}`"), &error),
+        }
+    })?;
     attempt.first_process.get_or_init(|| process.id());
 
     let mut transcript =
@@ -81,7 +88,11 @@ pub async fn execute(
     if let Outcome::Failed(error) | Outcome::Fatal(error) = &mut outcome {
         error.stderr = transcript.stderr.into_tail();
         error.stdout = transcript.stdout.into_text();
-        if is_script && is_about_broken_pipe(error) {
+        if error.exit_code.is_some()
+            && let Some(hint) = start_hints::find(command, &work_folder, error.exit_code)
+        {
+            error.cause += &format!("; {hint}");
+        } else if is_script && is_about_broken_pipe(error) {
             error.cause += ", after a broken pipe; if that command may be cut short, write `{ COMMAND || true; }` in its place";
         }
     }

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod bad_data;
+mod clouds;
 mod command_line;
 mod flink_flags;
 mod hangs;
@@ -13,6 +14,7 @@ mod place;
 mod processes;
 mod programs;
 mod resume;
+mod saved_files;
 mod snapshots;
 
 #[allow(dead_code, reason = "most of it is for the tests with an object store")]

@@ -1,6 +1,9 @@
 //! Where the key to a bucket comes from, and what a user hears if it does not fit.
 
+use serde_json::json;
+
 use crate::stores::server::{KEY_ID, Server};
+use crate::support::mock::{Reply, serve};
 use crate::support::{Running, User};
 
 #[test]
@@ -27,7 +30,61 @@ fn a_profile_serves_unless_variables_do_and_each_refusal_is_named() {
     let wrong_key = [("AWS_ACCESS_KEY_ID", KEY_ID), ("AWS_SECRET_ACCESS_KEY", "wrong")];
     run("", &wrong_key).exits(1).says("cannot list s3://data/in").says("SignatureDoesNotMatch");
     run("", &[("AWS_PROFILE", "wrok")]).exits(1).says("no such profile");
-    run("", &[("AWS_PROFILE", "sso")]).exits(1).says("aws configure export-credentials");
+    run("", &[("AWS_PROFILE", "sso")])
+        .exits(1)
+        .says("the AWS profile `sso` gives no credentials")
+        .says("aws sso login --profile sso");
     run("--input s3://other/in", &[]).exits(1).says("NoSuchBucket");
     run("--input s3://data/in/*.csv", &[]).exits(1).says("nothing matches s3://data/in/*.csv");
+}
+
+#[test]
+fn the_logins_of_aws_s_command_line_serve() {
+    let user = User::with_job("stages: {a: {read: 's3://data/in'}}");
+    let server = Server::start_unannounced(&user);
+    user.write("in/x", "found\n");
+    server.upload(&user, "in");
+    let (endpoint, secret) = (server.endpoint(), server.secret.clone());
+    user.write(
+        "keys.json",
+        json!({"Version": 1, "AccessKeyId": KEY_ID, "SecretAccessKey": secret}).to_string(),
+    );
+    let keys = json!({"roleCredentials": {"accessKeyId": KEY_ID, "secretAccessKey": secret, "expiration": 4_000_000_000_000_u64}});
+    let portal = serve(move |request| {
+        if request.contains("from-the-browser") { Reply::ok(keys.to_string()) } else { Reply::status(401) }
+    });
+    // The cache's file is named by the SHA-1 of the session's name.
+    let token = json!({"accessToken": "from-the-browser", "expiresAt": "2099-01-01T00:00:00Z"});
+    user.write("../.aws/sso/cache/d033e22ae348aeb5660fc2140aec35850c4da997.json", token.to_string());
+    user.write(
+        "../.aws/config",
+        format!(
+            "[profile process]
+credential_process = cat {}
+[profile role]
+role_arn = arn:aws:iam::111122223333:role/reader
+source_profile = process
+[profile sso]
+sso_session = admin
+sso_account_id = 111122223333
+sso_role_name = reader
+[sso-session admin]
+sso_region = us-east-1
+sso_start_url = {portal}/start
+",
+            user.path("keys.json").display()
+        ),
+    );
+    // Only the role's keys come with a token.
+    server.gate.watch_for("x-amz-security-token", None);
+    for profile in ["process", "sso", "role"] {
+        assert_eq!(server.gate.seen(), 0);
+        let mut command = user.command("run job.yaml");
+        command
+            .env("AWS_PROFILE", profile)
+            .env("AWS_ENDPOINT_URL", &endpoint)
+            .env("AWS_ENDPOINT_URL_SSO", &portal);
+        Running::new(command).wait().exits(0).prints("found\n");
+    }
+    assert!(server.gate.seen() > 0);
 }

@@ -3,6 +3,8 @@
 // The support is for all suites, and this one uses a part of it.
 #![allow(clippy::unwrap_used, dead_code)]
 
+mod buckets;
+mod codecs;
 mod credentials;
 mod flink_faults;
 mod flink_place;

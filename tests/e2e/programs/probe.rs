@@ -33,6 +33,7 @@ fn main() -> ExitCode {
         ("captures", captures),
         ("chooses", chooses),
         ("forgets", forgets),
+        ("tables", tables),
     ])
 }
 
@@ -172,5 +173,27 @@ fn elsewhere(context: &Context) -> Result {
 
 fn forgets(context: &Context) -> Result {
     context.parallelize([1]).write("out");
+    Ok(())
+}
+
+fn tables(context: &Context) -> Result {
+    context.read_rows("in/{a,absent}.csv").write_partitions("table", |rows, folder| {
+        let input = current_task().and_then(|task| task.input_file).ok_or("it has no file")?;
+        for row in rows {
+            let (day, note) = row.split_once(';').ok_or("a row has one field")?;
+            let partition = folder.join(format!("day={day}"));
+            std::fs::create_dir(&partition)?;
+            std::fs::write(partition.join(input.rsplit('/').next().unwrap_or_default()), note)?;
+        }
+        Ok(())
+    });
+    let files = context.read_files("in/image").union(&context.read_files("absent/*").optional());
+    files.write_files("copies", |files, folder| {
+        for (path, bytes) in files {
+            std::fs::write(folder.join(path.rsplit('/').next().unwrap_or_default()), bytes)?;
+        }
+        Ok(())
+    });
+    context.execute()?;
     Ok(())
 }

@@ -53,9 +53,18 @@ fn globs_and_hidden_names_follow_the_rules_of_a_disk() {
     }
     let read = |pattern: &str| user.launcher(&format!("run -t local job.yaml --in {pattern}"));
     let on_hdfs = |pattern: &str| read(&format!("hdfs://{}/{pattern}", user.place.folder));
-    for pattern in
-        ["in", "in/*", "in/**", "in/**/*.txt", "*/?.txt", "_raw/*.txt", "in/_S*", "f[1].txt", "in/[ab].txt"]
-    {
+    for pattern in [
+        "in",
+        "in/*",
+        "in/**",
+        "in/**/*.txt",
+        "*/?.txt",
+        "_raw/*.txt",
+        "in/_S*",
+        "f[1].txt",
+        "in/[ab].txt",
+        "{in/{a,none},_raw/e}.txt",
+    ] {
         on_hdfs(pattern).exits(0).prints(&read(pattern).exits(0).stdout());
     }
     on_hdfs("in/*.csv").exits(1).says("nothing matches hdfs://localhost:");
@@ -149,4 +158,50 @@ fn a_private_output_stays_private() {
             .take()
     };
     assert_eq!(["", "/part-00000", "/key"].map(mode), ["750", "640", "600"]);
+}
+
+#[test]
+fn partitions_are_replaced_and_no_hidden_folder_stays() {
+    let user = User::new();
+    let table = format!("{}/table", user.place.folder);
+    [1, 2].iter().for_each(|day| lab::write(&format!("{table}/day={day}/old.parquet"), "old"));
+    user.write(
+        "job.yaml",
+        format!(
+            "stages: {{a: {{run: 'cd $LAUNCHER_OUTPUT; mkdir -p day=2 day=3/h=0; : > day=2/new.parquet; : > day=3/h=0/new.parquet', write: {{path: 'hdfs://{table}', replace: partitions}}}}}}"
+        ),
+    );
+    user.launcher("run --id j job.yaml").exits(0);
+    user.write(
+        "job.yaml",
+        format!(
+            "stages: {{a: {{run: ': > $LAUNCHER_OUTPUT/whole.parquet', write: 'hdfs://{table}/day=1'}}}}"
+        ),
+    );
+    user.launcher("run --id k -Doutput.overwrite=true job.yaml").exits(0);
+    ["j", "k"].iter().for_each(|id| user.place.await_released(id));
+
+    let names = |folder: &str| lab::names_in(&format!("{table}/{folder}")).join(" ");
+    assert_eq!(names(""), "_SUCCESS day=1 day=2 day=3");
+    assert_eq!(
+        [names("day=1"), names("day=2"), names("day=3/h=0")],
+        ["_SUCCESS whole.parquet", "new.parquet", "new.parquet"]
+    );
+    assert!(lab::names_in(&user.place.folder).iter().all(|name| !name.starts_with('.')));
+}
+
+#[test]
+fn what_hadoop_s_own_codecs_write_is_read_under_any_name() {
+    let user = User::with_job("stages: {a: {read: in, run: cksum}}");
+    user.write("whole", random_text(1, 30_000));
+    let lz4 = lab::control("jars lz4-java org.lz4:lz4-java:1.8.0");
+    let class_path = format!("{}:{}/*", lab::control("classpath").trim(), lz4.trim());
+    let source = crate::support::programs::checkout().join("tests/e2e/programs/Compress.java");
+    let script = format!(
+        "set -e; mkdir in; java -cp '{class_path}' {} whole in/a.snappy in/a.lz4 in/a.deflate in/a.bz2 in/a.gz
+        for file in in/*; do cp $file $file.renamed; done; cksum < whole",
+        source.display()
+    );
+    let sum = user.script(&[], &script).exits(0).stdout();
+    user.launcher("run -t local job.yaml").exits(0).prints(&sum.repeat(10));
 }

@@ -77,13 +77,14 @@ impl<'a> Download<'a> {
     /// Readies the folders for their commit, and returns what the job printed.
     pub fn prepare(&mut self, ticket: &str, stages: &[StageStatus]) -> io::Result<File> {
         self.finish_arriving()?;
+        let inputs: Vec<_> = self.plan.input_files().map(|file| file.path.clone()).collect();
         for (&stage, staging) in &self.stagings {
             let winner = |task| {
                 let attempt = AttemptId::new(self.serial, task);
                 Winner { attempt, staged: self.staged.get(&(stage, attempt)).copied().unwrap_or_default() }
             };
             let winners: Vec<_> = (0..stages[stage].tasks.total).map(winner).collect();
-            staging.prepare(ticket, &winners, self.plan.stages[stage].sink.compression())?;
+            staging.prepare(ticket, &winners, self.plan.stages[stage].sink.write_options(), &inputs)?;
         }
         self.printed()?.rewind()?;
         self.printed()?.try_clone()
@@ -113,8 +114,8 @@ impl<'a> Download<'a> {
         if origin.is_archive {
             return Ok(Destination::Spool(tempfile::tempfile_in(staging.folder().path())?));
         }
-        let compression = self.plan.stages[origin.stage].sink.compression();
-        Ok(Destination::Part(staging.part(origin.attempt, compression)))
+        let options = self.plan.stages[origin.stage].sink.write_options();
+        Ok(Destination::Part(staging.part(origin.attempt, options)))
     }
 
     fn finish_arriving(&mut self) -> io::Result<()> {

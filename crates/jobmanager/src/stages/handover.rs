@@ -13,6 +13,7 @@ use launcher_storage::{Staging, Turn, Winner, check_output};
 use crate::results::{HeldStage, Unreadable};
 use crate::service::{Collection, Offer};
 use crate::stages::driver::Driver;
+use crate::stages::outputs::inputs_in_place;
 use crate::stages::printed::{self, Kept};
 use crate::{Fatal, JobManager};
 
@@ -171,10 +172,12 @@ async fn prepare_folders(driver: &mut Driver<'_>, ticket: &str) -> Result<(), Fa
         let staging = Staging::new(&job.host.stores, output, &run);
         let ticket = ticket.to_owned();
         let stores = job.host.stores.clone();
-        let compression = driver.plan.stages[stage].sink.compression();
+        let options = driver.plan.stages[stage].sink.write_options();
+        let inputs = inputs_in_place(&driver.plan);
         on_thread(move || -> Result<(), Fatal> {
-            check_output(&stores, staging.output(), overwrite).map_err(|problem| problem.to_reason())?;
-            Ok(staging.prepare(&ticket, &winners, compression)?)
+            check_output(&stores, staging.output(), options, overwrite)
+                .map_err(|problem| problem.to_reason())?;
+            Ok(staging.prepare(&ticket, &winners, options, &inputs)?)
         })
         .await?;
     }

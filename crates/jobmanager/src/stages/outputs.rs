@@ -22,6 +22,11 @@ fn check_apart(outputs: &[Location], kept: &[Location]) -> Result<(), String> {
     Ok(())
 }
 
+/// The input files that tasks read where they are, and that an output must not replace.
+pub fn inputs_in_place(plan: &Plan) -> Vec<Location> {
+    plan.input_files().filter(|file| file.shipped.is_none()).map(|file| file.path.clone()).collect()
+}
+
 /// The record names each staging folder before it exists, so that whoever ends the job can remove it.
 pub async fn create_stagings(job: &JobManager, plan: &Plan) -> Result<(), Fatal> {
     let outputs: Vec<_> = plan.folders(Side::Cluster).map(|(_, path)| path.clone()).collect();
@@ -33,8 +38,9 @@ pub async fn create_stagings(job: &JobManager, plan: &Plan) -> Result<(), Fatal>
     }
     job.journal.edit(|record| record.staged.clone_from(&outputs));
     job.journal.flush().await;
-    let in_place = plan.input_files().filter(|file| file.shipped.is_none());
-    let inputs: Vec<_> = in_place.map(|file| file.path.clone()).collect();
+    let inputs = inputs_in_place(plan);
+    let options: Vec<_> =
+        plan.folders(Side::Cluster).map(|(stage, _)| plan.stages[stage].sink.write_options()).collect();
     let stores = job.host.stores.clone();
     let settings = &job.host.spec.settings;
     let history = job.journal.read(|record| record.history.as_ref().map(|history| history.folder.clone()));
@@ -44,11 +50,12 @@ pub async fn create_stagings(job: &JobManager, plan: &Plan) -> Result<(), Fatal>
     let overwrite = settings.overwrite;
     on_thread(move || {
         check_apart(&outputs, &kept)?;
-        for staging in &stagings {
-            let output = staging.output();
-            check_overlap(&stores, output, &inputs)
-                .and_then(|()| check_output(&stores, output, overwrite))
-                .map_err(|problem| problem.to_reason())?;
+        for (output, options) in outputs.iter().zip(options) {
+            // Which partitions a job replaces is known only at its end, and they are checked then.
+            if !options.replaces_partitions() {
+                check_overlap(&stores, output, &inputs).map_err(|problem| problem.to_reason())?;
+            }
+            check_output(&stores, output, options, overwrite).map_err(|problem| problem.to_reason())?;
         }
         for staging in &stagings {
             staging.create()?;

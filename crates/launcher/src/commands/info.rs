@@ -4,7 +4,8 @@ mod diagram;
 
 use launcher_deployer::Error;
 use launcher_model::{
-    Command, DraftPlan, DraftStage, FileSource, Input, Location, Problem, Sink, Source, StageId, text,
+    Command, DraftPlan, DraftStage, Input, Location, OutputContent, Problem, Reading, Sink, Source, StageId,
+    text,
 };
 use serde_json::{Value, json};
 
@@ -122,12 +123,12 @@ fn input(plan: &DraftPlan, stage: &DraftStage) -> String {
     let mut parts = match &stage.source {
         Source::None => Vec::new(),
         Source::Items(items) => vec![text::count(items.len(), "item")],
-        Source::Files(source) if source.holds_records() => {
-            vec![format!("{} ({})", FileSource::RECORDS, text::size(source.files[0].len))]
+        Source::Files(source) if source.reading == Reading::ProgramRecords => {
+            vec![format!("{} ({})", source.files[0].path, text::size(source.files[0].len))]
         }
         Source::Files(source) => {
             let mut parts = Vec::new();
-            if !source.files.is_empty() {
+            if !source.files.is_empty() || source.unlisted.is_empty() {
                 let size = text::size(source.files.iter().map(|file| file.len).sum());
                 parts.push(format!("{} ({size})", text::count(source.files.len(), "file")));
             }
@@ -155,8 +156,12 @@ fn output(plan: &DraftPlan, stage: &DraftStage) -> String {
             Some("collected".to_owned())
         }
         Sink::Print => Some("printed".to_owned()),
-        Sink::Folder { path, .. } => Some(path.to_string()),
+        Sink::Folder { path, options, .. } => Some(match options.content {
+            OutputContent::StdoutAndFiles => path.to_string(),
+            OutputContent::Files => format!("files to {path}"),
+            OutputContent::Partitions => format!("partitions of {path}"),
+        }),
     };
-    let compression = stage.sink.compression().map(|compression| compression.name().to_owned());
+    let compression = stage.sink.write_options().compression.map(|compression| compression.name().to_owned());
     [combine, sink, compression].into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

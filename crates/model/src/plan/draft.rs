@@ -42,9 +42,9 @@ impl From<TaskCount> for u32 {
 impl DraftPlan {
     /// Returns `None` if some stage's tasks are not counted.
     pub fn into_counted(self) -> Option<Plan> {
-        let Self { name, params, stages, setup, program, engine } = self;
+        let Self { name, params, stages, setup, setup_env, program, engine } = self;
         let stages = stages.into_iter().map(DraftStage::into_counted).collect::<Option<_>>()?;
-        Some(Plan { name, params, stages, setup, program, engine })
+        Some(Plan { name, params, stages, setup, setup_env, program, engine })
     }
 }
 

@@ -17,8 +17,9 @@ fn map_of(values: Value, description: &str) -> Value {
     json!({"description": description, "type": "object", "additionalProperties": values})
 }
 
+/// A parameter may stand in the number's place.
 fn count(least: u32, description: &str) -> Value {
-    json!({"description": description, "type": "integer", "minimum": least})
+    json!({"description": description, "x-kubernetes-int-or-string": true, "minimum": least, "pattern": r"\$\{"})
 }
 
 pub fn job(_: &mut SchemaGenerator) -> Schema {
@@ -26,14 +27,14 @@ pub fn job(_: &mut SchemaGenerator) -> Schema {
     let exchange = json!({"type": "string", "enum": Exchange::ALL.map(Exchange::name)});
     let stage = json!({"type": "object", "properties": {
         "run": any("A script, or a list of words to run directly."),
-        "read": any("Files, folders or globs, in the job's folder, on a shared volume or at a URL; or `{path, header, split}`."),
-        "each": any("A list. Each item gets a task. Or `{glob, batch}`, for whole files."),
+        "read": any("Files, folders or globs, in the job's folder, on a shared volume or at a URL; or `{path, header, format, split, raw, optional}`."),
+        "each": any("A list. Each item gets a task. Or `{glob, batch, optional}`, for whole files."),
         "from": map_of(exchange, "Parent stages, each with an exchange."),
         "after": any("Stages that must finish first."),
         "sorted": typed("boolean", "Whether input arrives in order of key."),
         "combine": {"description": "What to make of each key's numbers.", "type": "string", "enum": Combine::ALL.map(Combine::name)},
         "parallelism": count(1, "The number of tasks."),
-        "write": any("A folder on a shared volume or a URL, for the tasks' output; or `{path, compression}`."),
+        "write": any("A folder on a shared volume or a URL, for the tasks' output; or `{path, compression, only, replace}`."),
         "retries": count(0, "Further attempts of a failed task."),
         "timeout": typed("string", "A limit per attempt, such as `5 min`."),
         "env": map_of(free.clone(), "Variables: text, or `{secret: NAME, key: KEY}`."),
@@ -52,7 +53,8 @@ pub fn job(_: &mut SchemaGenerator) -> Schema {
         "name": typed("string", "The name that `launcher list` shows."),
         "params": map_of(free.clone(), "Parameters and their defaults."),
         "files": any("What to place in every task's working directory, from the job's folder."),
-        "config": map_of(free, "Options for this job."),
+        "config": map_of(free.clone(), "Options for this job."),
+        "env": map_of(free, "Variables for `setup` and for every stage."),
         "setup": any("A script or a list of words, run once on each TaskManager."),
         "stages": stages,
         "flink": {"description": "In place of stages, a jar for Apache Flink.", "type": "object", "required": ["jar"], "properties": {

@@ -8,7 +8,11 @@ use launcher_storage::{OnDisk, ReadLog, Store, Stores, TaskInput, list_on_disk};
 use super::*;
 
 fn save(path: &Path, content: &[u8]) -> InputFile {
-    let compression = Compression::of_file(path.to_str().unwrap());
+    let compression = match Codec::of_name(path.to_str().unwrap()) {
+        Some(Codec::Gzip) => Some(Compression::Gzip),
+        Some(Codec::Zstd) => Some(Compression::Zstd),
+        _ => None,
+    };
     let mut file =
         launcher_storage::compressed(OnDisk.create(&Location::parse(path)).unwrap(), compression).unwrap();
     file.write_all(content).and_then(|()| file.finish()).unwrap();
@@ -28,7 +32,7 @@ fn stdins(source: FileSource, parallelism: Option<u32>, split_bytes: u64) -> io:
             &ReadLog::default(),
         );
         let mut read = input.repeated_header()?;
-        input.copy_lines(&read.clone(), &mut read).map(|()| read)
+        input.copy_records(&read.clone(), &mut read).map(|()| read)
     };
     (0..plan.stages[0].tasks).map(stdin).collect()
 }
@@ -41,7 +45,7 @@ fn every_line_is_read_once_however_files_are_cut() {
         let header = [None, Some(Header::Skip), Some(Header::Repeat)][random.usize(..3)];
         let (mut files, mut expected) = (Vec::new(), Vec::new());
         for name in 0..random.usize(1..4) {
-            let body: Vec<u8> = (0..random.usize(..30)).map(|_| b"a\xff\r\n"[random.usize(..4)]).collect();
+            let body: Vec<u8> = (0..random.usize(..30)).map(|_| b"a\xff,\n"[random.usize(..4)]).collect();
             let top = header.map_or(&b""[..], |_| [&b"x,y\n"[..], b"\xef\xbb\xbfx,y\n"][random.usize(..2)]);
             let path = directory.path().join(format!("{name}{}", ["", "", ".GZ", ".zst"][random.usize(..4)]));
             files.push(save(&path, &[top, &body].concat()));
@@ -53,7 +57,7 @@ fn every_line_is_read_once_however_files_are_cut() {
         }
         let source = FileSource {
             files,
-            reading: Reading::Lines { header, split: random.u8(..4) > 0 },
+            reading: Reading::Lines { header, split: random.u8(..4) > 0, format: None, escape: false },
             ..FileSource::default()
         };
         for parallelism in [None, Some(random.u32(1..40))] {

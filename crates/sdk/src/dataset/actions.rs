@@ -7,9 +7,10 @@ use std::rc::Rc;
 
 use super::shuffles::write_values;
 use super::{Dataset, Records};
-use crate::Error;
 use crate::codec::{self, Data};
-use crate::graph::{Exchange, FusedStage, Origin, Step};
+use crate::graph::{Content, Destination, Exchange, FusedStage, Origin, Step};
+use crate::task::fail;
+use crate::{Error, current_task};
 
 impl<T: 'static> Dataset<T> {
     /// Runs a job, and brings all records to the client's memory, in the order of their partitions.
@@ -48,9 +49,10 @@ impl<T: 'static> Dataset<T> {
         T: Display,
     {
         let step = Step::here("write");
-        let folder = self.context.checked_path(folder.as_ref());
+        let write =
+            Destination { folder: self.context.checked_path(folder.as_ref()), content: Content::Lines };
         let stages = if self.branches.len() == 1 {
-            self.with_description(|stage| stage.write = Some(folder.clone())).close(step, write_text)
+            self.with_description(|stage| stage.write = Some(write.clone())).close(step, write_text)
         } else {
             // Only one stage can write to a folder, so the branches of a union are first shuffled into one.
             let parents = self.close(step, |records, output| {
@@ -58,9 +60,67 @@ impl<T: 'static> Dataset<T> {
             });
             let origin = Origin::Stages(parents, Exchange::Rebalance);
             let lines = Dataset::new(&self.context, origin, step, codec::values::<String>);
-            lines.with_description(|stage| stage.write = Some(folder.clone())).close(step, write_text)
+            lines.with_description(|stage| stage.write = Some(write.clone())).close(step, write_text)
         };
         for stage in stages {
+            self.context.add_write(stage);
+        }
+    }
+
+    /// Like [`write`](Self::write), but the folder gets only the files that `f` makes, such as Parquet files.
+    ///
+    /// `f` is called once for each task, with its records and an empty folder. Tasks must choose different names, as
+    /// by their [index](crate::current_task).
+    #[track_caller]
+    pub fn write_files(
+        &self,
+        folder: impl AsRef<Path>,
+        f: impl Fn(Records<T>, &Path) -> crate::Result + Clone + 'static,
+    ) where
+        T: Data,
+    {
+        self.write_with(folder.as_ref(), Content::Files, self.context.step("write_files", &f), f);
+    }
+
+    /// Like [`write_files`](Self::write_files), but `f` puts its files in folders such as `day=2026-01-31`. Only those
+    /// are replaced, and the table's other partitions stay.
+    #[track_caller]
+    pub fn write_partitions(
+        &self,
+        table: impl AsRef<Path>,
+        f: impl Fn(Records<T>, &Path) -> crate::Result + Clone + 'static,
+    ) where
+        T: Data,
+    {
+        self.write_with(table.as_ref(), Content::Partitions, self.context.step("write_partitions", &f), f);
+    }
+
+    fn write_with(
+        &self,
+        folder: &Path,
+        content: Content,
+        step: Step,
+        f: impl Fn(Records<T>, &Path) -> crate::Result + 'static,
+    ) where
+        T: Data,
+    {
+        let write = Destination { folder: self.context.checked_path(folder), content };
+        let in_one_stage = if self.branches.len() == 1 {
+            self.clone()
+        } else {
+            let origin = Origin::Stages(self.close(step, write_values), Exchange::Rebalance);
+            Dataset::new(&self.context, origin, step, codec::values)
+        };
+        let write_files = move |records, _: &mut dyn Write| {
+            let Some(folder) = current_task().and_then(|task| task.output_folder) else {
+                fail("this launcher gives a task no folder for its files; use a later one");
+            };
+            f(records, &folder).unwrap_or_else(|error| fail(format!("{step}: {error:#}")));
+            Ok(())
+        };
+        for stage in
+            in_one_stage.with_description(|stage| stage.write = Some(write.clone())).close(step, write_files)
+        {
             self.context.add_write(stage);
         }
     }

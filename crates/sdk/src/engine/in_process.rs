@@ -4,20 +4,28 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::hash::BuildHasher;
 use std::io::{self, Cursor};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use rustc_hash::FxBuildHasher;
+use tempfile::TempDir;
 
-use super::files::{OutputFolder, read_text};
-use super::{Engine, Outcome, WriteRecords};
+use super::output::OutputFolder;
+use super::{Engine, Outcome, WriteRecords, input};
 use crate::codec::split_key;
-use crate::graph::{Exchange, JobGraph, Origin, Vertex};
+use crate::graph::{Content, Exchange, JobGraph, Origin, Unit, Vertex};
 use crate::{Counter, Error, Task, task};
 
 const TASK_MEMORY: u64 = 128 << 20;
 
 /// The lines of each task of a stage.
 type Partitions = Vec<Vec<u8>>;
+
+/// What one task reads, with its file's name if that is one.
+struct TaskInput {
+    bytes: Vec<u8>,
+    file: Option<String>,
+}
 
 #[derive(Default)]
 pub struct InProcess {
@@ -37,14 +45,21 @@ impl Engine for InProcess {
         let folders = OutputFolder::check_all(job, may_overwrite).map_err(Error::new)?;
         Counter::reset_added(&job.settings.counters);
         let mut outputs = Vec::new();
+        let mut left_files = Vec::new();
         for vertex in &job.vertices {
             let inputs = self.inputs(job, vertex, &outputs)?;
-            outputs.push(run_tasks(vertex, inputs)?);
+            let (lines, files) = run_tasks(vertex, inputs)?;
+            outputs.push(lines);
+            left_files.push(files);
         }
         let mut printed = Vec::new();
         for (position, parts) in outputs.iter().enumerate() {
             if let Some(folder) = folders.get(&position) {
-                folder.write(parts).map_err(Error::new)?;
+                let written = match job.vertices[position].stage.description.content() {
+                    Content::Lines => folder.write_parts(parts),
+                    content => folder.write_files(job, &left_files[position], content),
+                };
+                written.map_err(Error::new)?;
             } else if !job.vertices.iter().any(|other| other.parents.contains(&position)) {
                 // A stage that writes no folder and feeds no other stage prints its output.
                 printed.extend(parts.iter().flatten());
@@ -60,17 +75,30 @@ impl Engine for InProcess {
 }
 
 impl InProcess {
-    fn inputs(&self, job: &JobGraph, vertex: &Vertex, outputs: &[Partitions]) -> Result<Partitions, Error> {
+    fn inputs(
+        &self,
+        job: &JobGraph,
+        vertex: &Vertex,
+        outputs: &[Partitions],
+    ) -> Result<Vec<TaskInput>, Error> {
         let stage = &vertex.stage.description;
         let problem = |cause: &dyn ToString| Error::new(format!("{}: {}", stage.steps[0], cause.to_string()));
         let tasks = stage.parallelism.or(option(job, "parallelism.default")?).unwrap_or(1) as usize;
         if tasks == 0 {
             return Err(problem(&"the parallelism must be 1 or more"));
         }
-        Ok(match &stage.origin {
-            Origin::Text { path, has_header } => {
-                let files = read_text(path, *has_header).map_err(|error| problem(&error))?;
-                if stage.parallelism.is_some() { split_evenly(&files.concat(), tasks) } else { files }
+        let partitions = match &stage.origin {
+            Origin::Files(files) => {
+                let read = input::read(files).map_err(|error| problem(&error))?;
+                if !read.is_empty() && (stage.parallelism.is_none() || files.unit == Unit::File) {
+                    let of_file = |(path, bytes): (PathBuf, _)| TaskInput {
+                        bytes,
+                        file: Some(path.display().to_string()),
+                    };
+                    return Ok(read.into_iter().map(of_file).collect());
+                }
+                let all: Vec<u8> = read.into_iter().flat_map(|(_, bytes)| bytes).collect();
+                split_evenly(&all, stage.parallelism.unwrap_or(1) as usize)
             }
             Origin::Records(id) => {
                 let records = self.records.borrow();
@@ -81,7 +109,8 @@ impl InProcess {
                 let parts = vertex.parents.iter().flat_map(|&parent| &outputs[parent]);
                 shuffle(parts.flat_map(|part| lines(part)).collect(), *exchange, tasks)
             }
-        })
+        };
+        Ok(partitions.into_iter().map(|bytes| TaskInput { bytes, file: None }).collect())
     }
 }
 
@@ -91,17 +120,30 @@ fn option<T: std::str::FromStr>(job: &JobGraph, key: &str) -> Result<Option<T>, 
     Ok(Some(value))
 }
 
-fn run_tasks(vertex: &Vertex, inputs: Partitions) -> Result<Partitions, Error> {
+/// Returns each task's lines and, if the stage writes files, the folder with those.
+fn run_tasks(vertex: &Vertex, inputs: Vec<TaskInput>) -> Result<(Partitions, Vec<TempDir>), Error> {
+    let mut folders = Vec::new();
     let count = inputs.len() as u32;
     let mut outputs = Vec::with_capacity(inputs.len());
     for (index, input) in (0..).zip(inputs) {
-        let task = Task { stage: vertex.name.clone(), index, count, attempt: 0, memory: TASK_MEMORY };
+        if vertex.stage.description.content() != Content::Lines {
+            folders.push(tempfile::tempdir().map_err(Error::new)?);
+        }
+        let task = Task {
+            stage: vertex.name.clone(),
+            index,
+            count,
+            attempt: 0,
+            memory: TASK_MEMORY,
+            input_file: input.file,
+            output_folder: folders.last().map(|folder| folder.path().to_owned()),
+        };
         let mut output = Vec::new();
-        task::run(&vertex.stage, task, Rc::new(RefCell::new(Cursor::new(input))), &mut output)
+        task::run(&vertex.stage, task, Rc::new(RefCell::new(Cursor::new(input.bytes))), &mut output)
             .map_err(|cause| Error::new(format!("task {index} of stage {} {cause}", vertex.name)))?;
         outputs.push(output);
     }
-    Ok(outputs)
+    Ok((outputs, folders))
 }
 
 /// Splits into lines, each of which keeps its newline.

@@ -6,8 +6,9 @@ use std::collections::HashSet;
 use std::io;
 
 use super::Staging;
-use super::manifest::{Move, SUCCESS, first_missing, targets};
-use crate::store::ObjectCopy;
+use super::lock::Lease;
+use super::manifest::{Manifest, Move, Replacement, SUCCESS, first_missing, targets};
+use crate::store::{ObjectCopy, check_usable_key};
 
 impl Staging {
     /// Tries the rights that the commit will need. A bucket's policy can differ from one prefix to the next.
@@ -18,43 +19,65 @@ impl Staging {
         self.explain(self.bucket().and_then(|bucket| bucket.probe(&self.output)))
     }
 
+    /// Earlier output that cannot be removed would stay among the new.
+    pub(super) fn check_removable(&self, manifest: &Manifest) -> io::Result<()> {
+        for folder in &manifest.folders {
+            let place = self.place_of(folder);
+            for (name, _) in self.store().files_in(&place)? {
+                check_usable_key(&place.join(&name))?;
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn check_staged(&self, ticket: &str) -> io::Result<()> {
-        let moves = self.read_manifest(ticket)?;
-        let wanted = moves.iter().map(|file| (file.from.as_str(), file.len));
+        let manifest = self.read_manifest(ticket)?;
+        let moves = manifest.folders.iter().flat_map(|folder| &folder.moves);
+        let wanted = moves.map(|file| (file.from.as_str(), file.len));
         match first_missing(self.store().files_in(&self.folder)?, wanted) {
             Some(_) => Err(self.gone()),
             None => Ok(()),
         }
     }
 
-    /// Replaces all that is in the output. That is safe, since the job has held the lock since it checked the output.
     pub(super) fn copy_into_place(&self, ticket: &str) -> io::Result<()> {
         let store = self.store();
-        let bucket = self.bucket()?;
-        let moves = self.read_manifest(ticket)?;
-        let earlier = store.files_in(&self.output)?;
+        let manifest = self.read_manifest(ticket)?;
         let marker = self.output.join(SUCCESS);
-
         let mut lease = self.continue_turn()?;
-        if earlier.iter().any(|(name, _)| name == SUCCESS) {
+        if store.exists(&marker)? {
             store.remove_file(&marker)?;
         }
-        let copy = |file: &Move| ObjectCopy {
-            from: self.folder.join(&file.from),
-            to: self.output.join(&file.to),
-            len: file.len,
-        };
-        bucket.copy_all(moves.iter().map(copy), || lease.keep())?;
-        // Azure may answer a request to copy before it has done so.
-        if let Some(name) = first_missing(store.files_in(&self.output)?, targets(&moves)) {
-            return Err(io::Error::other(format!("the copy of `{name}` is not whole")));
+        for folder in &manifest.folders {
+            self.replace_folder(folder, &mut lease)?;
         }
-
-        lease.keep()?;
-        let kept: HashSet<_> = moves.iter().map(|file| file.to.as_str()).chain([SUCCESS]).collect();
-        let obsolete = earlier.iter().filter(|(name, _)| !kept.contains(name.as_str()));
-        bucket.remove_all(obsolete.map(|(name, _)| self.output.join(name)))?;
         lease.keep()?;
         store.write(&marker, &[])
+    }
+
+    /// Replaces all that is in the folder. That is safe, since the job has held the lock since it checked the output.
+    fn replace_folder(&self, folder: &Replacement, lease: &mut Lease<'_>) -> io::Result<()> {
+        let bucket = self.bucket()?;
+        let place = self.place_of(folder);
+        let copy = |file: &Move| ObjectCopy {
+            from: self.folder.join(&file.from),
+            to: place.join(&file.to),
+            len: file.len,
+        };
+        bucket.copy_all(folder.moves.iter().map(copy), || lease.keep())?;
+
+        let present = self.store().files_in(&place)?;
+        let kept: HashSet<_> = folder.moves.iter().map(|file| file.to.as_str()).collect();
+        let obsolete: Vec<_> = present
+            .iter()
+            .map(|(name, _)| name.clone())
+            .filter(|name| !kept.contains(name.as_str()))
+            .collect();
+        // Azure may answer a request to copy before it has done so.
+        if let Some(name) = first_missing(present, targets(&folder.moves)) {
+            return Err(io::Error::other(format!("the copy of `{name}` is not whole")));
+        }
+        lease.keep()?;
+        bucket.remove_within(&place, &obsolete, &kept)
     }
 }

@@ -1,13 +1,22 @@
-//! What can be known about an output before any task runs.
+//! What can be known about an output before its commit.
 
-use std::io::ErrorKind;
+use std::collections::HashSet;
+use std::io::{self, ErrorKind};
+use std::path::Path;
 
-use launcher_model::{Location, Problem};
+use launcher_formats::partition_of;
+use launcher_model::{Location, Problem, WriteOptions};
 
+use super::manifest::{Replacement, is_marker};
 use crate::Stores;
 
 /// Refuses an output folder that the job could not replace, or that holds files and may not be overwritten.
-pub fn check_output(stores: &Stores, output: &Location, overwrite: bool) -> Result<(), Problem> {
+pub fn check_output(
+    stores: &Stores,
+    output: &Location,
+    options: WriteOptions,
+    overwrite: bool,
+) -> Result<(), Problem> {
     let store = stores.of(output);
     let unusable = |error| {
         Problem::new(format!("{} cannot be an output folder: {error}", output))
@@ -19,9 +28,11 @@ pub fn check_output(stores: &Stores, output: &Location, overwrite: bool) -> Resu
         Err(error) => return Err(unusable(error)),
     };
     if let Some(file_system) = store.renamer() {
-        file_system.check_replaceable(output, overwrite).map_err(unusable)?;
+        file_system
+            .check_replaceable(output, overwrite || options.replaces_partitions())
+            .map_err(unusable)?;
     }
-    if is_free || overwrite {
+    if is_free || overwrite || options.replaces_partitions() {
         return Ok(());
     }
     Err(Problem::new(format!("the output {} already exists", output))
@@ -43,4 +54,37 @@ pub fn check_overlap<'a>(
         Some(path) => Err(Problem::new(format!("the output {} holds {}, which the job uses", output, path))
             .hint("write to a folder of its own")),
     }
+}
+
+/// A job may read a table's other partitions. It may not replace one that it reads, since a commit can fail half-way.
+pub(super) fn check_partitions_unread(
+    stores: &Stores,
+    table: &Location,
+    partitions: &[Replacement],
+    inputs: &[Location],
+) -> io::Result<()> {
+    let Ok(table) = stores.of(table).canonical(table) else { return Ok(()) };
+    let replaced: HashSet<_> = partitions.iter().map(|partition| Path::new(&partition.path)).collect();
+    for input in inputs {
+        let real = stores.of(input).canonical(input).unwrap_or_else(|_| input.clone());
+        for spelling in [input, &real].into_iter().filter(|spelling| spelling.is_within(&table)) {
+            let within = spelling.path().strip_prefix(table.path()).map_err(io::Error::other)?;
+            if let Some(partition) = within.ancestors().find(|folder| replaced.contains(folder)) {
+                return Err(io::Error::other(format!(
+                    "its partition `{}` holds {input}, which the job reads; write that partition from a copy",
+                    partition.display()
+                )));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a task's file that the commit could not place, so that the job need not run to its end first.
+pub fn check_file_name(name: &Path, options: WriteOptions) -> io::Result<()> {
+    let name = name.to_string_lossy();
+    if options.replaces_partitions() && !is_marker(&name) {
+        partition_of(&name)?;
+    }
+    Ok(())
 }

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, ErrorKind};
 
-use launcher_model::{AttemptId, Compression};
+use launcher_formats::{partition_of, partitions_of};
+use launcher_model::{AttemptId, Compression, WriteOptions};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -12,12 +13,50 @@ pub const SUCCESS: &str = "_SUCCESS";
 pub const STDOUT: &str = "stdout";
 pub const EMPTY_STDOUT: &str = "empty";
 pub const FILES: &str = "files";
+/// A staged file's name ends in this, so that a reader of `**/*.parquet` does not find it.
+pub const UNCOMMITTED: char = '~';
+
+/// What a commit does to one output.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub folders: Vec<Replacement>,
+    /// Whether the folders are partitions. Otherwise there is one, which is the output itself.
+    pub has_partitions: bool,
+}
+
+/// A folder that is replaced whole.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Replacement {
+    /// The folder's path within the output, which is empty for the output itself.
+    pub path: String,
+    pub moves: Vec<Move>,
+}
+
+impl Manifest {
+    pub fn new(moves: Vec<Move>, options: WriteOptions) -> io::Result<Self> {
+        if !options.replaces_partitions() {
+            return Ok(Self {
+                folders: vec![Replacement { path: String::new(), moves }],
+                has_partitions: false,
+            });
+        }
+        partitions_of(moves.iter().map(|file| file.to.as_str()))?;
+        let mut by_partition: BTreeMap<String, Vec<Move>> = BTreeMap::new();
+        for file in moves {
+            let partition = partition_of(&file.to)?.to_owned();
+            let to = file.to[partition.len() + 1..].to_owned();
+            by_partition.entry(partition).or_default().push(Move { to, ..file });
+        }
+        let folders = by_partition.into_iter().map(|(path, moves)| Replacement { path, moves }).collect();
+        Ok(Self { folders, has_partitions: true })
+    }
+}
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Move {
     /// The file's path within the staging folder.
     pub from: String,
-    /// The file's path within the output.
+    /// The file's path within the folder that is replaced.
     pub to: String,
     pub len: u64,
 }
@@ -43,7 +82,7 @@ pub fn first_missing<'a>(
     wanted.into_iter().find(|&(name, len)| present.get(name) != Some(&len)).map(|(name, _)| name)
 }
 
-/// The name and length of each file in the output.
+/// The name and length of each file, once it is in place.
 pub fn targets(moves: &[Move]) -> impl Iterator<Item = (&str, u64)> {
     moves.iter().map(|file| (file.to.as_str(), file.len))
 }
@@ -55,14 +94,11 @@ pub fn staged_name(attempt: AttemptId, kind: &str) -> String {
 /// Picks the winners' files from all that is staged, and gives each its name in the output.
 ///
 /// If any task left files of its own, empty parts are left out, since a reader of Parquet would fail on them.
-pub fn moves(
-    staged: Vec<(String, u64)>,
-    winners: &[Winner],
-    compression: Option<Compression>,
-) -> io::Result<Vec<Move>> {
+pub fn moves(staged: Vec<(String, u64)>, winners: &[Winner], options: WriteOptions) -> io::Result<Vec<Move>> {
     let mut by_top: HashMap<String, Vec<Move>> = HashMap::new();
     for (from, len) in staged {
         let (top, to) = from.split_once('/').unwrap_or((&from, ""));
+        let to = to.strip_suffix(UNCOMMITTED).unwrap_or(to);
         by_top.entry(top.to_owned()).or_default().push(Move { to: to.to_owned(), from, len });
     }
     let has_files = winners.iter().any(|winner| by_top.contains_key(&staged_name(winner.attempt, FILES)));
@@ -79,13 +115,12 @@ pub fn moves(
                 ),
             ));
         }
-        if has_files {
+        if has_files || !options.takes_stdout() {
             empty.clear();
         }
         let part = stdout.pop().or(empty.pop());
-        let to = format!("part-{task:05}{}", compression.map_or("", Compression::suffix));
-        // Spark and Hadoop leave a marker of their own.
-        let files = files.into_iter().filter(|file| file.to != SUCCESS);
+        let to = format!("part-{task:05}{}", options.compression.map_or("", Compression::suffix));
+        let files = files.into_iter().filter(|file| !is_marker(&file.to));
         for file in part.map(|part| Move { to, ..part }).into_iter().chain(files) {
             if let Some((other, file)) = chosen.insert(file.to.clone(), (task, file)) {
                 return Err(clash(&file.to, other, task));
@@ -105,6 +140,11 @@ pub fn moves(
     Ok(chosen.into_values().map(|(_, file)| file).collect())
 }
 
+/// Spark and Hadoop leave a marker of their own, with its checksum.
+pub fn is_marker(name: &str) -> bool {
+    name == SUCCESS || name == "._SUCCESS.crc"
+}
+
 fn clash(name: &str, first: usize, second: usize) -> io::Error {
     let message = if first == second {
         format!(
@@ -118,6 +158,8 @@ fn clash(name: &str, first: usize, second: usize) -> io::Error {
 
 #[cfg(test)]
 mod tests {
+    use launcher_model::WriteOptions;
+
     use super::*;
 
     fn staged(names: &str) -> Vec<(String, u64)> {
@@ -146,13 +188,14 @@ mod tests {
             staged(&format!("{written} 1.files/c")),
             cut,
         ] {
-            let error = moves(found, &winners(written), None).unwrap_err().to_string();
+            let error = moves(found, &winners(written), WriteOptions::default()).unwrap_err().to_string();
             assert!(error.starts_with("what task 1 wrote"), "{error}");
         }
     }
 
     fn names(written: &str) -> Result<String, String> {
-        let moves = moves(staged(written), &winners(written), None).map_err(|error| error.to_string())?;
+        let moves = moves(staged(written), &winners(written), WriteOptions::default())
+            .map_err(|error| error.to_string())?;
         Ok(moves.iter().map(|file| file.to.as_str()).collect::<Vec<_>>().join(" "))
     }
 

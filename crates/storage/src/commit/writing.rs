@@ -8,9 +8,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use launcher_model::{AttemptId, Compression};
+use launcher_model::{AttemptId, WriteOptions};
 
-use super::manifest::{EMPTY_STDOUT, FILES, STDOUT, file_digest, staged_name};
+use super::manifest::{EMPTY_STDOUT, FILES, STDOUT, UNCOMMITTED, file_digest, staged_name};
 use super::{IN_USE, Staging};
 use crate::compression::compressed;
 use crate::{NewFile, at};
@@ -19,15 +19,15 @@ use crate::{NewFile, at};
 pub struct Part {
     staging: Staging,
     attempt: AttemptId,
-    compression: Option<Compression>,
+    options: WriteOptions,
     file: Option<Box<dyn NewFile>>,
     /// This counts the bytes after compression.
     stored_bytes: Arc<AtomicU64>,
 }
 
 impl Staging {
-    pub fn part(&self, attempt: AttemptId, compression: Option<Compression>) -> Part {
-        Part { staging: self.clone(), attempt, compression, file: None, stored_bytes: Arc::default() }
+    pub fn part(&self, attempt: AttemptId, options: WriteOptions) -> Part {
+        Part { staging: self.clone(), attempt, options, file: None, stored_bytes: Arc::default() }
     }
 
     /// Stages a file and returns its digest. `name` is the file's path within the output.
@@ -49,7 +49,7 @@ impl Staging {
         content: &mut dyn Read,
     ) -> io::Result<u64> {
         let name = name.to_str().ok_or_else(|| io::Error::other("its name is not UTF-8; choose another"))?;
-        let staged = format!("{}/{name}", staged_name(attempt, FILES));
+        let staged = format!("{}/{name}{UNCOMMITTED}", staged_name(attempt, FILES));
         let path = self.folder.join(&staged);
         self.store().make_folders(&path.parent())?;
         let mut file = self.store().create_with_mode(&path, mode)?;
@@ -84,7 +84,7 @@ impl Part {
         }
         let file =
             self.staging.store().create(&self.staging.folder.join(&staged_name(self.attempt, kind)))?;
-        compressed(Box::new(Counted { file, bytes: self.stored_bytes.clone() }), self.compression)
+        compressed(Box::new(Counted { file, bytes: self.stored_bytes.clone() }), self.options.compression)
     }
 
     /// Finishes the file and returns its digest.
@@ -98,6 +98,10 @@ impl Part {
 
 impl Write for Part {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // A later stage takes this stdout, and the output folder does not.
+        if !self.options.takes_stdout() {
+            return Ok(bytes.len());
+        }
         let written = self.take_file(STDOUT).and_then(|file| self.file.insert(file).write(bytes));
         self.staging.explain(written)
     }

@@ -4,15 +4,18 @@ mod conditional;
 mod connect;
 mod download;
 mod listing;
+mod odd_keys;
+mod transport;
 mod upload;
+mod versions;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use launcher_model::{Cloud, InputFile, Location};
+use launcher_model::{Cloud, InputFile, Location, ObjectUrl};
 use object_store::list::PaginatedListStore;
 use object_store::multipart::MultipartStore;
 use object_store::path::Path as Key;
@@ -22,7 +25,9 @@ use parking_lot::Mutex;
 pub use self::conditional::Versioned;
 pub use self::connect::STORE_VARIABLES;
 use self::download::Download;
+pub use self::odd_keys::check_usable_key;
 use self::upload::Upload;
+use self::versions::Versions;
 use super::{InputReader, NewFile, Renamer, Store, wait};
 use crate::unless_missing;
 
@@ -40,7 +45,25 @@ trait Api: ObjectStore + MultipartStore + PaginatedListStore {}
 impl<T: ObjectStore + MultipartStore + PaginatedListStore> Api for T {}
 
 #[derive(Clone)]
-pub struct Bucket(Arc<dyn Api>);
+pub struct Bucket {
+    api: Arc<dyn Api>,
+    /// The bucket's top.
+    url: ObjectUrl,
+    /// Only S3 has these.
+    versions: Option<Arc<Versions>>,
+}
+
+/// Why no request can be signed, with the remedy. The library's words around it would only hide that.
+#[derive(Debug)]
+struct NoCredentials(String);
+
+impl std::fmt::Display for NoCredentials {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for NoCredentials {}
 
 /// Holds a client for each bucket that has been used.
 #[derive(Default)]
@@ -79,8 +102,13 @@ fn explain(error: object_store::Error) -> io::Error {
         }
         _ => ErrorKind::Other,
     };
-    let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    let root = chain.last().map(ToString::to_string).unwrap_or_default();
+    let chain =
+        std::iter::successors(Some(&error as &(dyn std::error::Error + 'static)), |error| error.source());
+    let root = chain.last().unwrap_or(&error);
+    if let Some(NoCredentials(cause)) = root.downcast_ref() {
+        return io::Error::new(ErrorKind::NotConnected, NoCredentials(cause.clone()));
+    }
+    let root = root.to_string();
     let message = error.to_string();
     io::Error::new(kind, if message.contains(&root) { message } else { format!("{message}: {root}") })
 }
@@ -94,7 +122,7 @@ pub struct ObjectCopy {
 
 impl Bucket {
     fn download(&self, key: Key, offset: u64) -> io::Result<(Box<dyn Read>, u64)> {
-        let found = wait(self.0.head(&key)).map_err(explain)?;
+        let found = wait(self.api.head(&key)).map_err(explain)?;
         Ok((
             Box::new(Download::start(self.clone(), key, found.e_tag, offset..found.size, found.size)),
             found.size,
@@ -109,7 +137,7 @@ impl Bucket {
     ) -> io::Result<()> {
         let (large, small): (Vec<_>, Vec<_>) = copies.partition(|copy| copy.len > LARGEST_COPY);
         let copy = async |ObjectCopy { from, to, .. }: &ObjectCopy| {
-            self.0.copy(&key_of(from)?, &key_of(to)?).await.map_err(explain)
+            self.api.copy(&key_of(from)?, &key_of(to)?).await.map_err(explain)
         };
         for step in small.chunks(OBJECTS_PER_STEP) {
             before_step()?;
@@ -126,22 +154,50 @@ impl Bucket {
         Ok(())
     }
 
-    pub fn remove_all(&self, files: impl Iterator<Item = Location>) -> io::Result<()> {
+    /// Removes the objects with these `names` from a folder, in which those that are `kept` stay.
+    pub fn remove_within(&self, folder: &Location, names: &[String], kept: &HashSet<&str>) -> io::Result<()> {
+        self.remove_all(names.iter().map(|name| folder.join(name)))?;
+        // An Azure account with a hierarchical namespace has real folders, which no listing shows. Others have none.
+        if self.url.cloud == Cloud::Azure {
+            for level in emptied_folders(names, kept).into_values().rev() {
+                _ = self.remove_all(level.into_iter().map(|name| folder.join(name)));
+            }
+        }
+        Ok(())
+    }
+
+    fn remove_all(&self, files: impl Iterator<Item = Location>) -> io::Result<()> {
         let keys = files.map(|file| key_of(&file)).collect::<io::Result<Vec<_>>>()?;
-        let removals = self.0.delete_stream(stream::iter(keys).map(Ok).boxed());
+        let removals = self.api.delete_stream(stream::iter(keys).map(Ok).boxed());
         wait(removals.map(|removal| unless_missing(removal.map_err(explain)).map(drop)).try_collect())
     }
+}
+
+/// Returns, by their depth, the folders that held the `removed` files and hold none that is `kept`.
+fn emptied_folders<'a>(removed: &'a [String], kept: &HashSet<&str>) -> BTreeMap<usize, BTreeSet<&'a str>> {
+    fn folders_of(name: &str) -> impl Iterator<Item = &str> {
+        name.match_indices('/').map(|(end, _)| &name[..end])
+    }
+    let needed: HashSet<_> = kept.iter().flat_map(|name| folders_of(name).chain([*name])).collect();
+    let mut by_depth: BTreeMap<usize, BTreeSet<&str>> = BTreeMap::new();
+    for (depth, folder) in removed.iter().flat_map(|name| folders_of(name).enumerate()) {
+        if !needed.contains(folder) {
+            by_depth.entry(depth).or_default().insert(folder);
+        }
+    }
+    by_depth
 }
 
 impl Store for InBuckets {
     fn exists(&self, file: &Location) -> io::Result<bool> {
         let (bucket, key) = self.locate(file)?;
-        Ok(unless_missing(wait(bucket.0.head(&key)).map_err(explain))?.is_some())
+        Ok(unless_missing(wait(bucket.api.head(&key)).map_err(explain))?.is_some())
     }
 
     fn is_empty(&self, folder: &Location) -> io::Result<bool> {
         let (bucket, key) = self.locate(folder)?;
-        if wait(bucket.non_empty_object(&key))?.is_some() {
+        // An empty object may only mark the folder.
+        if wait(bucket.object(&key))?.is_some_and(|object| object.size > 0) {
             return Err(ErrorKind::NotADirectory.into());
         }
         let mut objects = bucket.objects_in(key.as_ref());
@@ -195,17 +251,38 @@ impl Store for InBuckets {
     }
 
     fn remove_folder(&self, folder: &Location) -> io::Result<()> {
-        let (bucket, _) = self.locate(folder)?;
+        let (bucket, key) = self.locate(folder)?;
         let files = self.files_in(folder)?;
         for (note, _) in files.iter().filter(|(name, len)| upload::may_be_note(name, *len)) {
             if let Some(content) = unless_missing(self.read(&folder.join(note)))? {
                 upload::abort_noted(&bucket, &content);
             }
         }
-        bucket.remove_all(files.iter().map(|(name, _)| folder.join(name)))
+        let names: Vec<_> = files.iter().map(|(name, _)| format!("{}/{name}", folder.name())).collect();
+        bucket.remove_within(&folder.parent(), &names, &HashSet::new())?;
+        // A job that may not remove versions has still done its work.
+        if let Some(versions) = &bucket.versions {
+            _ = wait(versions.remove_all_in(&key));
+        }
+        Ok(())
     }
 
     fn renamer(&self) -> Option<&dyn Renamer> {
         None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_goes_only_if_nothing_that_stays_is_in_it_or_has_its_name() {
+        let removed = ["a/b/1", "a/c/1", "d/1", "e/f/1", "2"].map(String::from);
+        let emptied = emptied_folders(&removed, &HashSet::from(["a/c/2", "d"]));
+        assert_eq!(
+            emptied,
+            BTreeMap::from([(0, BTreeSet::from(["e"])), (1, BTreeSet::from(["a/b", "e/f"]))])
+        );
     }
 }

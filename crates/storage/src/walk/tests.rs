@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use fastrand::Rng;
+use launcher_formats::is_hidden_input;
 
 use super::*;
 

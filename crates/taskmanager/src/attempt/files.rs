@@ -9,7 +9,7 @@ use std::path::Path;
 use launcher_model::limits;
 use launcher_shuffle::Writer;
 use launcher_storage::archive::{self, PackedFile};
-use launcher_storage::at;
+use launcher_storage::{at, check_file_name};
 use tokio_util::sync::CancellationToken;
 use walkdir::WalkDir;
 
@@ -83,7 +83,11 @@ impl Attempt {
         let is_relayed = self.assignment.plan.relay_of(self.running.stage).is_some();
         let mut archives: BTreeMap<Option<u32>, Vec<PackedFile>> = BTreeMap::new();
         for file in files {
-            match (partition_of(&file.name, demand.partitions), &staging) {
+            let reader = partition_of(&file.name, demand.partitions);
+            if reader.is_none() {
+                check_file_name(&file.name, self.plan().sink_of(self.running.stage).write_options())?;
+            }
+            match (reader, &staging) {
                 (Some(_), _) if is_relayed => archives.entry(None).or_default().push(file.clone()),
                 (Some((task, name)), _) => {
                     let renamed = PackedFile { name: name.to_owned(), ..file.clone() };

@@ -61,15 +61,20 @@ impl Attempt {
                 inputs.stdin.lines = format!("{}\n", items[task as usize]).into()
             }
             Source::Files(source) => {
-                let own = TaskInput::new(
+                let mut own = TaskInput::new(
                     &self.task_manager.host.stores,
                     source,
                     task,
                     &self.task_manager.unpacked_folder(),
                     &self.reads,
                 );
+                if self.assignment.plan.treats_input_as_lines(self.running.stage) {
+                    own.refuse_line_breaks();
+                }
                 match source.reading {
-                    Reading::Lines { .. } => inputs.stdin.add_splits(own),
+                    Reading::Lines { .. } | Reading::Raw | Reading::ProgramRecords => {
+                        inputs.stdin.add_splits(own)
+                    }
                     Reading::Whole { .. } => inputs.batch = Some(own),
                 }
             }

@@ -40,8 +40,8 @@ impl Output {
         let file = attempt.task_manager.output_file(running.attempt);
         let budget = attempt.assignment.buffer_bytes(running.stage);
         let shuffle = Writer::new(layout, running.task, bounds, &file, budget);
-        let compression = attempt.stage().sink.compression();
-        let part = attempt.staging().map(|staging| staging.part(running.attempt, compression));
+        let options = attempt.stage().sink.write_options();
+        let part = attempt.staging().map(|staging| staging.part(running.attempt, options));
         Self {
             shuffle: Box::new(shuffle),
             part,

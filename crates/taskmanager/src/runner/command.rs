@@ -1,13 +1,14 @@
 //! The runner of a job file's `run`: a process for each attempt, with a working directory and variables of its own.
 
 mod setup;
+mod variables;
 
 use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
 use async_trait::async_trait;
-use launcher_model::{Command, EnvValue, Outcome, Source, TaskError};
+use launcher_model::{Command, Outcome, Reading};
 use launcher_storage::bundle;
 use tokio_util::sync::CancellationToken;
 
@@ -48,12 +49,21 @@ impl Runner for CommandRunner {
         cancel: &CancellationToken,
     ) -> Result<Output, Outcome> {
         let command = attempt.stage().command.as_ref().expect("it runs only stages with a command");
+        // With `optional`, a batch can be empty, and then there is nothing to run the command on.
+        if attempt
+            .stage()
+            .source
+            .files()
+            .is_some_and(|source| source.files.is_empty() && matches!(source.reading, Reading::Whole { .. }))
+        {
+            return Ok(output);
+        }
         if !attempt.has_folders {
             self.make_folders(attempt).await.map_err(attempt.failed(STARTING))?;
         }
         let script = attempt.task_manager.script_file(&attempt.stage().name);
         let mut process = process_for(attempt, command, &script, &attempt.work_folder());
-        add_task_variables(attempt, &mut process)?;
+        variables::add_for_task(attempt, &mut process)?;
         let demand = attempt.assignment.demands[attempt.running.stage];
         let wanted = Wanted { stdout: demand.stdout.then_some(&mut output), files: demand.takes_files() };
         supervision::execute(attempt, command, process, input, wanted, cancel).await?;
@@ -89,36 +99,4 @@ fn process_for(
     let mut process = attempt.new_process(&attempt.assignment.shell.program(), work_folder);
     process.arg(script);
     process
-}
-
-fn add_task_variables(attempt: &Attempt, process: &mut tokio::process::Command) -> Result<(), Outcome> {
-    let stage = attempt.stage();
-    let running = attempt.running;
-    process.env("LAUNCHER_OUTPUT", attempt.output_folder());
-    if let Some(tasks) = attempt.assignment.demands[running.stage].partitions {
-        process.env("LAUNCHER_PARTITIONS", tasks.to_string());
-    }
-    if attempt.inputs_folder().exists() {
-        process.env("LAUNCHER_INPUTS", attempt.inputs_folder());
-    }
-    for (variable, value) in &stage.env {
-        match value {
-            EnvValue::Text(text) => process.env(variable, text),
-            EnvValue::Secret { name, key } => {
-                let value = attempt
-                    .secrets()
-                    .value(name, key)
-                    .map_err(|cause| Outcome::Fatal(TaskError::new(cause)))?;
-                process.env(variable, value)
-            }
-        };
-    }
-    process.env("LAUNCHER_STAGE", &stage.name);
-    process.env("LAUNCHER_TASK", running.task.to_string());
-    process.env("LAUNCHER_TASKS", stage.tasks.to_string());
-    process.env("LAUNCHER_ATTEMPT", running.number.to_string());
-    if let Source::Items(items) = &stage.source {
-        process.env("LAUNCHER_ITEM", &items[running.task as usize]);
-    }
-    Ok(())
 }

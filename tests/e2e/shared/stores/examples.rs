@@ -20,12 +20,18 @@ fn copy_files(from: &Path, to: &Path) {
     }
 }
 
-fn check(user: User, example: &str, options: &str) -> User {
-    let server = Server::start(&user);
+/// Copies the example to the user, and its sample data to the bucket.
+fn prepare(user: &User, example: &str) -> Server {
+    let server = Server::start(user);
     user.configure(&user.place.with_debian());
     copy_files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(example), &user.path(""));
     python("examples/sample_data.py", &[example.as_ref(), &user.path("in")]);
-    server.upload(&user, "in");
+    server.upload(user, "in");
+    server
+}
+
+fn check(user: User, example: &str, options: &str) -> User {
+    let server = prepare(&user, example);
     user.launcher(&format!(
         "run --id j {options} {example}.yaml --input s3://data/in --output s3://data/out"
     ))
@@ -46,14 +52,44 @@ fn visits_from_gzipped_logs_joined_with_a_csv() {
 fn parquet_through_duckdb() {
     let user = User::new();
     let index = TemporaryIndex::serve(&user);
-    let variables = "-Dcontainerized.taskmanager.env.PIP";
-    let options = format!(
-        "{variables}_NO_INDEX=1 {variables}_FIND_LINKS={} {variables}_TRUSTED_HOST={}",
-        index.url,
-        user.place.own_address()
-    );
-    let user = check(user, "sales", &options);
+    let user = check(user, "sales", &index.options);
     assert_eq!(user.names_in("out"), ["_SUCCESS", "sales-0.parquet", "sales-1.parquet"]);
+}
+
+#[test]
+fn a_partitioned_table_is_right_after_its_first_days_a_rerun_and_a_backfill() {
+    let user = User::new();
+    let index = TemporaryIndex::serve(&user);
+    let server = prepare(&user, "activity");
+    let run = |id: &str, days: &str| {
+        let paths = "--input s3://data/in --output s3://data/out";
+        user.launcher(&format!(
+            "run --id {id} {} -Dread.split-size=4k activity.yaml {paths} --days {days}",
+            index.options
+        ))
+        .exits(0);
+        server.download(&user, "out");
+        python(
+            "tests/e2e/shared/stores/reference.py",
+            &["activity".as_ref(), &user.path("in"), &user.path("out")],
+        );
+        user.names_in("out").join(" ").replace("day=2026-03-0", "")
+    };
+    assert_eq!(run("first", "2026-03-0[12]"), "_SUCCESS 1 2");
+
+    // The day shrinks to one event, so a file of the first run would show if it stayed.
+    for file in user.names_in("in/events/day=2026-03-02") {
+        std::fs::remove_file(user.path(&format!("in/events/day=2026-03-02/{file}"))).unwrap();
+        server.delete(&format!("in/events/day=2026-03-02/{file}"));
+    }
+    user.script(
+        &[],
+        r#"echo '{"event": 1, "customer": "c1", "cents": 5}' | gzip > in/events/day=2026-03-02/late.gz"#,
+    )
+    .exits(0);
+    server.upload(&user, "in");
+    assert_eq!(run("rerun", "2026-03-02"), "_SUCCESS 1 2");
+    assert_eq!(run("backfill", "2026-03-{03..07}"), "_SUCCESS 1 2 3 4 5 6 7");
 }
 
 #[test]
@@ -68,7 +104,8 @@ fn a_hadoop_streaming_mapper_and_reducer() {
 
 /// Where `setup` gets its package, since a lab has no route out.
 struct TemporaryIndex {
-    url: String,
+    /// These point `pip` at it.
+    options: String,
     _process: Running,
 }
 
@@ -88,6 +125,11 @@ impl TemporaryIndex {
         server.current_dir(tools().join("wheels"));
         let process = Running::new(server);
         process.await_output("Serving HTTP");
-        Self { url: format!("http://{address}/"), _process: process }
+        let variables = "-Dcontainerized.taskmanager.env.PIP";
+        let options = format!(
+            "{variables}_NO_INDEX=1 {variables}_FIND_LINKS=http://{address}/ {variables}_TRUSTED_HOST={}",
+            address.ip()
+        );
+        Self { options, _process: process }
     }
 }

@@ -6,3 +6,4 @@ mod gate;
 mod history;
 mod reading;
 pub mod server;
+mod tables;

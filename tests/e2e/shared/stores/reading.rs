@@ -5,8 +5,19 @@ use crate::support::{User, random_text};
 
 #[test]
 fn globs_follow_the_rules_of_a_disk() {
-    let patterns =
-        ["in", "in/*", "in/**/*.txt", "in/s?b/**", "*/[ab].txt", "in/_S*", "in/f[1] +%41ü.txt", "in/empty"];
+    let patterns = [
+        "in",
+        "in/*",
+        "in/**/*.txt",
+        "in/s?b/**",
+        "*/[ab].txt",
+        "in/_S*",
+        "in/f[1] +%41ü.txt",
+        "in/empty",
+        "{in/sub,inner,none}/{?.txt,deep}",
+        "in/{a.txt,sub}",
+        "run[1]",
+    ];
     let stage = |(number, pattern)| {
         format!(
             "  s{number}: {{read: ['${{base}}/{pattern}'], parallelism: 1, run: 'xargs echo {number}:'}}\n"
@@ -28,6 +39,7 @@ fn globs_follow_the_rules_of_a_disk() {
         user.write(&format!("tree/in/{name}"), name.replace(' ', ""));
     }
     user.write("tree/in/empty", "");
+    ["tree/run[1]/g", "tree/run1/h"].iter().for_each(|name| user.write(name, name));
     user.write("tree/inner/b.txt", "inner");
     server.upload(&user, "tree");
     let on_disk = user.launcher("run job.yaml --base tree").exits(0).stdout();

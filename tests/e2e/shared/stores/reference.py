@@ -2,6 +2,8 @@
 
 import csv
 import gzip
+import io
+import json
 import struct
 import subprocess
 import sys
@@ -33,6 +35,28 @@ def sales(data, output):
 
     orders = duckdb.read_parquet(f"{data}/*.parquet").aggregate("store, product, count(*), sum(amount)")
     return sorted(orders.fetchall()), sorted(duckdb.read_parquet(f"{output}/[!_]*").fetchall())
+
+
+def activity(data, output):
+    """Checks the days that the table has, with both pyarrow and DuckDB."""
+    import duckdb
+    import pyarrow.parquet
+
+    customers = {}
+    for export in data.glob("customers/*.csv"):
+        content = export.read_bytes()
+        text = content.decode("utf-16" if content.startswith(b"\xff\xfe") else "utf-8-sig")
+        customers |= {row[0]: row[1:] for row in csv.reader(io.StringIO(text, newline=""), delimiter=";")}
+    expected = []
+    for day in output.glob("day=*"):
+        for file in (data / "events" / day.name).glob("*.gz"):
+            for event in map(json.loads, gzip.decompress(file.read_bytes()).splitlines()):
+                name, address = customers.get(event["customer"], [None, None])
+                expected.append((day.name[4:], event["event"], event["customer"], event["cents"], name, address))
+    columns = ["event", "customer", "cents", "name", "address"]
+    by_duckdb = duckdb.read_parquet(f"{output}/**/*.parquet").select(f"day::TEXT, {', '.join(columns)}").fetchall()
+    by_arrow = [tuple(row.values()) for row in pyarrow.parquet.read_table(output).select(["day", *columns]).to_pylist()]
+    return 2 * sorted(expected), sorted(by_duckdb) + sorted(by_arrow)
 
 
 def audio(data, output):

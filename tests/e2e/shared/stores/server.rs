@@ -16,6 +16,7 @@ pub struct Server {
     pub gate: Gate,
     pub secret: String,
     address: SocketAddr,
+    region: String,
     _process: Running,
     folder: TempDir,
 }
@@ -26,20 +27,27 @@ pub fn tools() -> PathBuf {
 }
 
 impl Server {
-    /// The user's jobs get its address and its key.
     pub fn start(user: &User) -> Self {
         let server = Self::start_unannounced(user);
-        user.configure(&format!("containerized.taskmanager.env.AWS_ENDPOINT_URL: {}\n", server.endpoint()));
-        user.configure(
-            &user.place.secret_variables(&[
-                ("AWS_ACCESS_KEY_ID", KEY_ID),
-                ("AWS_SECRET_ACCESS_KEY", &server.secret),
-            ]),
-        );
+        server.announce(user);
         server
     }
 
+    /// Gives the user's jobs its address and its key.
+    pub fn announce(&self, user: &User) {
+        user.configure(&format!("containerized.taskmanager.env.AWS_ENDPOINT_URL: {}\n", self.endpoint()));
+        user.configure(
+            &user
+                .place
+                .secret_variables(&[("AWS_ACCESS_KEY_ID", KEY_ID), ("AWS_SECRET_ACCESS_KEY", &self.secret)]),
+        );
+    }
+
     pub fn start_unannounced(user: &User) -> Self {
+        Self::start_with(user, &[])
+    }
+
+    pub fn start_with(user: &User, variables: &[(&str, &str)]) -> Self {
         let (folder, secret) = (tempfile::tempdir().unwrap(), format!("{:032x}", fastrand::u128(..)));
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let mut minio = Command::new(tools().join("bin/minio"));
@@ -49,8 +57,14 @@ impl Server {
             .env("HOME", folder.path())
             .envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off")]);
         minio.envs([("MINIO_ROOT_USER", KEY_ID), ("MINIO_ROOT_PASSWORD", &secret)]);
+        minio.envs(variables.iter().copied());
+        let region = variables
+            .iter()
+            .find(|(name, _)| *name == "MINIO_SITE_REGION")
+            .map_or("", |(_, region)| region)
+            .to_owned();
         let gate = Gate::new(&user.place.own_address(), address);
-        let server = Self { gate, secret, address, _process: Running::new(minio), folder };
+        let server = Self { gate, secret, address, region, _process: Running::new(minio), folder };
         eventually("the S3 server", || (server.rclone(&["mkdir", "s3:data"]).code == Some(0)).then_some(()));
         server
     }
@@ -70,12 +84,26 @@ impl Server {
             ("TYPE", "s3"),
             ("PROVIDER", "Minio"),
             ("ENDPOINT", &endpoint),
+            ("REGION", &self.region),
             ("ACCESS_KEY_ID", KEY_ID),
             ("SECRET_ACCESS_KEY", &self.secret),
             ("DIRECTORY_MARKERS", "true"),
         ];
         rclone.envs(settings.map(|(name, value)| (format!("RCLONE_CONFIG_S3_{name}"), value)));
         Running::new(rclone).wait()
+    }
+
+    /// Runs MinIO's own client, which knows the server as `s3`. Returns what that prints.
+    #[allow(dead_code, reason = "only the suite on this machine uses it")]
+    pub fn administer(&self, arguments: &[&str]) -> String {
+        let mut client = Command::new(tools().join("bin/mc"));
+        client
+            .args(arguments)
+            .env_clear()
+            .env("HOME", self.folder.path())
+            .env("MC_CONFIG_DIR", self.folder.path().join("mc"));
+        client.env("MC_HOST_s3", format!("http://{KEY_ID}:{}@{}", self.secret, self.address));
+        Running::new(client).wait().exits(0).stdout()
     }
 
     /// Copies one of the user's folders, with markers for it and its subfolders.

@@ -11,3 +11,4 @@ mod printed;
 mod programs;
 mod recovery;
 mod results;
+mod tables;

@@ -1,5 +1,7 @@
 //! A user with a folder, a configuration and a place to run jobs, all of their own.
 
+#[allow(dead_code, reason = "only the suites on this machine use it")]
+pub mod mock;
 mod page;
 mod process;
 pub mod programs;
@@ -109,7 +111,9 @@ impl User {
         ] {
             command.env_remove(variable);
         }
-        for (variable, _) in std::env::vars().filter(|(name, _)| name.starts_with("AWS_")) {
+        for (variable, _) in std::env::vars().filter(|(name, _)| {
+            ["AWS_", "AZURE_", "GOOGLE_", "GCE_"].iter().any(|cloud| name.starts_with(cloud))
+        }) {
             command.env_remove(variable);
         }
         command.env("LAUNCHER_STATE_DIR", self.home.path().join("state"));

@@ -29,7 +29,11 @@ pub fn random_plan(random: &mut Rng, most_tasks: u32) -> Plan {
         }
         stage.sink = match random.u8(..4) {
             0 => Sink::Print,
-            1 => Sink::Folder { path: Location::parse("out"), side: Side::Cluster, compression: None },
+            1 => Sink::Folder {
+                path: Location::parse("out"),
+                side: Side::Cluster,
+                options: Default::default(),
+            },
             _ => Sink::None,
         };
         stages[id] = stage;

@@ -2,15 +2,16 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, FileType};
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
+use launcher_formats::is_hidden_input;
 use launcher_model::{InputFile, Problem};
 use walkdir::WalkDir;
 
 use super::reading::describe;
 use crate::at;
-use crate::walk::{self, NameFilter, Node, NodeKind, Query, Tree, is_hidden_input, no_input_files, no_match};
+use crate::walk::{self, NameFilter, Node, NodeKind, Query, Tree, no_input_files, no_match};
 
 const WHERE_PATHS_START: &str =
     "a relative path starts from the working directory, or from the job file's folder if it is written there";
@@ -51,11 +52,11 @@ impl Tree for DiskTree {
     type Details = Option<u64>;
 
     fn look_up(&self, path: &Path) -> Result<Option<Node<Self::Details>>, Problem> {
-        Ok(path.metadata().ok().map(|found| node(path.to_owned(), found.file_type())))
+        found_at(path, path.metadata())
     }
 
     fn look_up_unresolved(&self, path: &Path) -> Result<Option<Node<Self::Details>>, Problem> {
-        Ok(path.symlink_metadata().ok().map(|found| node(path.to_owned(), found.file_type())))
+        found_at(path, path.symlink_metadata())
     }
 
     fn list_children(
@@ -68,7 +69,7 @@ impl Tree for DiskTree {
         for folder in folders {
             // An empty path stands for the working directory, but cannot be opened.
             let openable = Path::new(".").join(folder);
-            if !openable.is_dir() {
+            if self.look_up(&openable)?.is_none_or(|found| found.kind != NodeKind::Folder) {
                 continue;
             }
             for child in fs::read_dir(&openable).map_err(at(folder.display())).map_err(unreadable)? {
@@ -95,6 +96,12 @@ impl Tree for DiskTree {
         for root in roots {
             let all = WalkDir::new(root).follow_links(true).into_iter();
             for found in all.filter_entry(|found| found.path().strip_prefix(root).is_ok_and(is_wanted)) {
+                // A link is followed before its name is looked at, and a hidden one may lead nowhere.
+                let is_unwanted =
+                    |path: &Path| path.strip_prefix(root).is_ok_and(|within| !is_wanted(within));
+                if found.as_ref().is_err_and(|error| error.path().is_some_and(is_unwanted)) {
+                    continue;
+                }
                 let found = found.map_err(unreadable)?;
                 let metadata = found.metadata().map_err(unreadable)?;
                 if !metadata.is_file() && !metadata.is_dir() {
@@ -105,6 +112,24 @@ impl Tree for DiskTree {
             }
         }
         Ok(())
+    }
+}
+
+/// A path that may not be looked at is an error, since optional input would otherwise be left out in silence.
+fn found_at(path: &Path, metadata: io::Result<fs::Metadata>) -> Result<Option<Node<Option<u64>>>, Problem> {
+    match metadata {
+        Ok(found) => Ok(Some(node(path.to_owned(), found.file_type()))),
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidFilename
+            ) =>
+        {
+            Ok(None)
+        }
+        Err(error) => {
+            Err(Problem::new(format!("{}: {error}", path.display())).hint("check its permissions and links"))
+        }
     }
 }
 

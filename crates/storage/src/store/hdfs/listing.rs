@@ -6,11 +6,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use futures::{StreamExt, TryStreamExt, stream};
+use launcher_formats::is_hidden_input;
 use launcher_hadoop::{FileStatus, Hdfs};
 use launcher_model::{HdfsUrl, InputFile, Location, Problem, Stamp, limits};
 
 use super::{OnHdfs, nanoseconds, tail_digest, wait};
-use crate::walk::{self, NameFilter, Node, Query, Tree, is_hidden_input, no_match};
+use crate::walk::{self, NameFilter, Node, Query, Tree, no_match};
 use crate::{at, unless_missing};
 
 const TAILS_AT_ONCE: usize = 16;

@@ -24,7 +24,7 @@ impl Bucket {
     pub fn read_versioned(&self, file: &Location) -> io::Result<Option<Versioned>> {
         let key = key_of(file)?;
         let read = async {
-            let found = self.0.get(&key).await?;
+            let found = self.api.get(&key).await?;
             let written_at = found.meta.last_modified.into();
             let version =
                 UpdateVersion { e_tag: found.meta.e_tag.clone(), version: found.meta.version.clone() };
@@ -42,14 +42,14 @@ impl Bucket {
     ) -> io::Result<bool> {
         let key = key_of(file)?;
         let mode = expected.map_or(PutMode::Create, |object| PutMode::Update(object.version.clone()));
-        match wait(self.0.put_opts(&key, content.clone().into(), mode.into())) {
+        match wait(self.api.put_opts(&key, content.clone().into(), mode.into())) {
             Ok(_) => Ok(true),
             Err(Error::AlreadyExists { .. } | Error::Precondition { .. } | Error::NotFound { .. }) => {
                 Ok(false)
             }
             // The user has turned conditions off.
             Err(Error::NotImplemented { .. }) => {
-                wait(self.0.put(&key, content.into())).map(|_| true).map_err(explain)
+                wait(self.api.put(&key, content.into())).map(|_| true).map_err(explain)
             }
             Err(error) => Err(explain(error)),
         }
@@ -58,9 +58,9 @@ impl Bucket {
     /// Writes and deletes an object in the folder, and makes sure that the store heeds conditions.
     pub fn probe(&self, folder: &Location) -> io::Result<()> {
         let key = key_of(&folder.join(&format!("{PROBE}{:x}", fastrand::u64(..))))?;
-        wait(self.0.put(&key, Bytes::new().into())).map_err(explain)?;
-        let again = wait(self.0.put_opts(&key, Bytes::new().into(), PutMode::Create.into()));
-        wait(self.0.delete(&key)).map_err(explain)?;
+        wait(self.api.put(&key, Bytes::new().into())).map_err(explain)?;
+        let again = wait(self.api.put_opts(&key, Bytes::new().into(), PutMode::Create.into()));
+        wait(self.api.delete(&key)).map_err(explain)?;
         let cause = match again {
             Err(Error::AlreadyExists { .. } | Error::Precondition { .. } | Error::NotImplemented { .. }) => {
                 return Ok(());

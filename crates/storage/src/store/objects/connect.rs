@@ -1,25 +1,29 @@
 //! A client for each bucket, with the credentials that its cloud's own tools would find.
 
-use std::collections::HashMap;
+mod aws;
+mod azure;
+mod google;
+
 use std::io;
-use std::path::PathBuf;
+use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ini::Ini;
 use launcher_model::{Cloud, ObjectUrl};
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::aws::AmazonS3Builder;
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
-use object_store::{BackoffConfig, Certificate, ClientOptions, RetryConfig};
+use object_store::{BackoffConfig, ClientOptions, RetryConfig};
 
-use super::{Api, Bucket, explain};
-use crate::at;
+use super::transport::Connector;
+use super::versions::Versions;
+use super::{Bucket, explain};
 
 /// The variables that say where a store is and who uses it, which a JobManager gets if its TaskManagers do.
 ///
-/// None names a file. One that did would let a job's author have the JobManager send out its own token.
-pub const STORE_VARIABLES: [&str; 22] = [
+/// None names a file, turns off the check of certificates, or sends plain HTTP through a proxy. Any of those would let
+/// a job's author have the JobManager give away its own token.
+pub const STORE_VARIABLES: &[&str] = &[
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
@@ -31,115 +35,117 @@ pub const STORE_VARIABLES: [&str; 22] = [
     "AWS_SKIP_SIGNATURE",
     "AWS_REQUEST_PAYER",
     "AWS_CONDITIONAL_PUT",
+    "AWS_CHECKSUM_ALGORITHM",
+    "AWS_DISABLE_BULK_DELETE",
+    "AWS_S3_EXPRESS",
+    "AWS_UNSIGNED_PAYLOAD",
+    "AWS_VIRTUAL_HOSTED_STYLE_REQUEST",
     "AWS_SERVER_SIDE_ENCRYPTION",
     "AWS_SSE_KMS_KEY_ID",
+    "AWS_SSE_BUCKET_KEY_ENABLED",
+    "AWS_SSE_CUSTOMER_KEY_BASE64",
+    "AWS_TIMEOUT",
+    "AWS_CONNECT_TIMEOUT",
+    "AWS_READ_TIMEOUT",
     "GOOGLE_SERVICE_ACCOUNT_KEY",
+    "GOOGLE_SKIP_SIGNATURE",
+    "GOOGLE_TIMEOUT",
+    "GOOGLE_CONNECT_TIMEOUT",
+    "GOOGLE_READ_TIMEOUT",
+    "AZURE_STORAGE_ACCOUNT",
     "AZURE_STORAGE_ACCOUNT_NAME",
     "AZURE_STORAGE_ACCOUNT_KEY",
+    "AZURE_STORAGE_ACCESS_KEY",
+    "AZURE_STORAGE_KEY",
+    "AZURE_STORAGE_CONNECTION_STRING",
     "AZURE_STORAGE_SAS_KEY",
+    "AZURE_STORAGE_SAS_TOKEN",
     "AZURE_STORAGE_ENDPOINT",
+    "AZURE_STORAGE_ENCRYPTION_KEY",
     "AZURE_CLIENT_ID",
     "AZURE_CLIENT_SECRET",
     "AZURE_TENANT_ID",
+    "AZURE_SKIP_SIGNATURE",
+    "AZURE_TIMEOUT",
+    "AZURE_CONNECT_TIMEOUT",
+    "AZURE_READ_TIMEOUT",
+    "HTTPS_PROXY",
+    "https_proxy",
+    "NO_PROXY",
+    "no_proxy",
     "HADOOP_USER_NAME",
 ];
 
 /// This is long because a copy of gigabytes is one request.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(2 * 60);
+/// A login's program or server has this long to give a token.
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn bucket(url: &ObjectUrl) -> io::Result<Bucket> {
-    let root = url.with_key("").to_string();
-    let options = client_options().map_err(explain)?;
+    let connector = Connector::new(url.cloud);
+    // Only an endpoint that the user gave can be plain HTTP.
+    let options = ClientOptions::new()
+        .with_allow_http(true)
+        .with_timeout(REQUEST_TIMEOUT)
+        .with_read_timeout(SILENCE_TIMEOUT);
     // These pauses outlast about half a minute of refusals. The library's defaults give up within seconds.
     let backoff = BackoffConfig {
         init_backoff: Duration::from_millis(500),
         max_backoff: Duration::from_secs(5),
         base: 3.0,
     };
-    let retry = RetryConfig { backoff, ..RetryConfig::default() };
-    macro_rules! build {
-        ($builder:expr) => {
-            Arc::new(
-                $builder
-                    .with_url(root)
-                    .with_client_options(options)
-                    .with_retry(retry)
-                    .build()
-                    .map_err(explain)?,
-            )
-        };
+    // The builders share no trait. Our options come first, so that the variables override them.
+    macro_rules! builder {
+        ($builder:ident, $prefix:literal) => {{
+            let mut builder = $builder::from_env()
+                .with_url(url.with_key("").to_string())
+                .with_client_options(options)
+                .with_http_connector(connector.clone())
+                .with_retry(RetryConfig { backoff, ..RetryConfig::default() });
+            for (key, value) in settings_in_variables($prefix) {
+                builder = builder.with_config(key, value);
+            }
+            builder
+        }};
     }
-    let api: Arc<dyn Api> = match url.cloud {
-        Cloud::Aws => build!(aws()?),
-        Cloud::Google => build!(GoogleCloudStorageBuilder::from_env()),
-        Cloud::Azure => build!(MicrosoftAzureBuilder::from_env()),
-    };
-    Ok(Bucket(api))
-}
-
-fn client_options() -> object_store::Result<ClientOptions> {
-    // Only an endpoint that the user gave can be plain HTTP.
-    let options = ClientOptions::new().with_allow_http(true);
-    let options = options.with_timeout(REQUEST_TIMEOUT).with_read_timeout(SILENCE_TIMEOUT);
-    // Many task images have no certificates of their own.
-    webpki_root_certs::TLS_SERVER_ROOT_CERTS
-        .iter()
-        .try_fold(options, |options, root| Ok(options.with_root_certificate(Certificate::from_der(root)?)))
-}
-
-/// Variables come first, then the profile in `~/.aws`, then the identity of the pod or the machine.
-fn aws() -> io::Result<AmazonS3Builder> {
-    use AmazonS3ConfigKey::*;
-    let mut builder = AmazonS3Builder::from_env();
-    let profile = aws_profile()?;
-    let lacks = |key| builder.get_config_value(&key).is_none();
-    let lacks_identity = lacks(AccessKeyId) && lacks(WebIdentityTokenFile);
-    let mut wanted = Vec::new();
-    if lacks_identity {
-        wanted.push((AccessKeyId, "aws_access_key_id"));
-        wanted.push((SecretAccessKey, "aws_secret_access_key"));
-        wanted.push((Token, "aws_session_token"));
-    }
-    if lacks(Region) {
-        wanted.push((Region, "region"));
-    }
-    if lacks(Endpoint) {
-        wanted.push((Endpoint, "endpoint_url"));
-    }
-    for (key, name) in wanted {
-        if let Some(value) = profile.get(name) {
-            builder = builder.with_config(key, value);
+    Ok(match url.cloud {
+        Cloud::Aws => {
+            let s3 = aws::configure(builder!(AmazonS3Builder, "AWS_"))?.build().map_err(explain)?;
+            let versions = Some(Arc::new(Versions::new(s3.clone(), connector.signing_for(&s3))));
+            Bucket { api: Arc::new(s3), url: url.with_key(""), versions }
         }
-    }
-    // The library cannot use these settings. Going on would act as the machine, and not as the profile's user.
-    let indirect = ["role_arn", "sso_session", "sso_start_url", "credential_process"];
-    match indirect.into_iter().find(|&name| lacks_identity && profile.contains_key(name)) {
-        Some(name) => Err(io::Error::other(format!(
-            "the AWS profile uses `{name}`; first run `eval \"$(aws configure export-credentials --format env)\"`"
-        ))),
-        None => Ok(builder),
-    }
+        Cloud::Google => {
+            let builder = google::configure(builder!(GoogleCloudStorageBuilder, "GOOGLE_"))?;
+            Bucket { api: Arc::new(builder.build().map_err(explain)?), url: url.with_key(""), versions: None }
+        }
+        Cloud::Azure => {
+            let builder = azure::configure(builder!(MicrosoftAzureBuilder, "AZURE_"), variable);
+            Bucket { api: Arc::new(builder.build().map_err(explain)?), url: url.with_key(""), versions: None }
+        }
+    })
 }
 
-fn aws_profile() -> io::Result<HashMap<String, String>> {
-    let chosen = std::env::var("AWS_PROFILE").ok().filter(|name| !name.is_empty());
-    let name = chosen.as_deref().unwrap_or("default");
-    let mut settings = HashMap::new();
-    for (variable, default) in [("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")]
-    {
-        let in_home = || Some(std::env::home_dir()?.join(".aws").join(default));
-        let file = std::env::var_os(variable).map(PathBuf::from).or_else(in_home);
-        let Some(file) = file.filter(|file| file.is_file()) else { continue };
-        let ini =
-            Ini::load_from_file_noescape(&file).map_err(io::Error::other).map_err(at(file.display()))?;
-        for title in [name.to_owned(), format!("profile {name}")] {
-            let Some(section) = ini.section(Some(title)) else { continue };
-            settings.extend(section.iter().map(|(key, value)| (key.to_lowercase(), value.to_owned())));
-        }
+fn settings_in_variables<Key: FromStr>(prefix: &str) -> impl Iterator<Item = (Key, String)> {
+    std::env::vars_os().filter_map(move |(name, value)| {
+        let name = name.to_str().filter(|name| name.starts_with(prefix))?;
+        Some((name.to_ascii_lowercase().parse().ok()?, value.into_string().ok()?))
+    })
+}
+
+/// An empty variable counts as unset.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// Words the failure of a login for the library, which passes it on to the user.
+fn login_failure(login: &str, error: &dyn std::error::Error, remedy: &str) -> object_store::Error {
+    let mut message = format!("{login} gives no credentials");
+    for cause in std::iter::successors(Some(error), |error| error.source()) {
+        message += &format!(": {cause}");
     }
-    if chosen.is_some() && settings.is_empty() {
-        return Err(io::Error::other(format!("AWS_PROFILE is `{name}`, but ~/.aws has no such profile")));
+    object_store::Error::Unauthenticated {
+        path: String::new(),
+        source: super::NoCredentials(format!("{message}; {remedy}")).into(),
     }
-    Ok(settings)
 }

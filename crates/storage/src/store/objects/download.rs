@@ -58,7 +58,7 @@ impl Download {
             };
             let bucket = self.bucket.clone();
             let key = self.key.clone();
-            let get = async move { bucket.0.get_opts(&key, options).await?.bytes().await };
+            let get = async move { bucket.api.get_opts(&key, options).await?.bytes().await };
             self.under_way.push_back(AbortOnDropHandle::new(tokio::spawn(get)));
         }
     }

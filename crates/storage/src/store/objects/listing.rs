@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use launcher_formats::is_hidden_input;
 use launcher_model::{InputFile, Location, ObjectUrl, Problem};
 use object_store::list::{PaginatedListOptions, PaginatedListResult};
 use object_store::path::Path as Key;
 use object_store::{ListResult, ObjectMeta, ObjectStoreExt};
 
-use super::{Bucket, InBuckets, REQUESTS_AT_ONCE, explain, parse_key, wait};
-use crate::walk::{self, HIDDEN_INPUT_HINT, NameFilter, Node, Query, Tree, is_hidden_input, no_match};
+use super::{Bucket, InBuckets, REQUESTS_AT_ONCE, check_usable_key, explain, odd_keys, parse_key, wait};
+use crate::walk::{self, HIDDEN_INPUT_HINT, NameFilter, Node, Query, Tree, no_match};
 
 /// A page whose body breaks off is asked for again after each of these.
 const RETRY_PAUSES: [Duration; 4] =
@@ -32,15 +33,18 @@ impl InBuckets {
         let by_key: BTreeMap<&str, &ObjectMeta> =
             found.values().map(|object| (object.location.as_ref(), object)).collect();
         let objects = by_key.values().filter(|object| !is_folder_marker(object, &by_key));
-        let files = objects.map(|object| InputFile {
-            version: object.e_tag.clone(),
-            ..InputFile::new(Location::Object(url.with_key(object.location.as_ref())), object.size)
-        });
-        Ok(files.collect())
+        let mut files = Vec::new();
+        for object in objects {
+            let path = Location::Object(url.with_key(object.location.as_ref()));
+            check_usable_key(&path)
+                .map_err(|error| Problem::new(format!("cannot read all of {shown}: {error}")))?;
+            files.push(InputFile { version: object.e_tag.clone(), ..InputFile::new(path, object.size) });
+        }
+        Ok(files)
     }
 }
 
-/// Consoles and Hadoop mark a folder with an empty object of its name.
+/// Some tools mark a folder with an empty object of its name, without the slash.
 fn is_folder_marker(object: &ObjectMeta, by_key: &BTreeMap<&str, &ObjectMeta>) -> bool {
     let inside = format!("{}/", object.location);
     object.size == 0
@@ -49,8 +53,12 @@ fn is_folder_marker(object: &ObjectMeta, by_key: &BTreeMap<&str, &ObjectMeta>) -
 
 fn unlistable(shown: &str) -> impl Fn(io::Error) -> Problem {
     move |error| {
-        Problem::new(format!("cannot list {shown}: {error}"))
-            .hint("check the bucket's name, and the endpoint and credentials that the JobManager has")
+        let problem = Problem::new(format!("cannot list {shown}: {error}"));
+        // Missing credentials come with their own remedy.
+        if error.kind() == ErrorKind::NotConnected {
+            return problem;
+        }
+        problem.hint("check the bucket's name, and the endpoint and credentials that the JobManager has")
     }
 }
 
@@ -66,8 +74,13 @@ impl Tree for BucketTree<'_> {
     const IS_FLAT: bool = true;
 
     fn look_up(&self, path: &Path) -> Result<Option<Node<ObjectMeta>>, Problem> {
+        let found = self.look_up_unresolved(path)?;
+        Ok(found.filter(|node| node.details.as_ref().is_some_and(|object| object.size > 0)))
+    }
+
+    fn look_up_unresolved(&self, path: &Path) -> Result<Option<Node<ObjectMeta>>, Problem> {
         let key = parse_key(&path.to_string_lossy()).map_err(unlistable(self.shown))?;
-        let object = wait(self.bucket.non_empty_object(&key)).map_err(unlistable(self.shown))?;
+        let object = wait(self.bucket.object(&key)).map_err(unlistable(self.shown))?;
         Ok(object.map(|object| Node::file(path_of(&object.location), object)))
     }
 
@@ -129,13 +142,13 @@ impl Bucket {
         objects.try_filter_map(named).boxed()
     }
 
-    /// Needs no right to list, which a user who may read can lack. An empty object may only mark a folder.
-    pub(super) async fn non_empty_object(&self, key: &Key) -> io::Result<Option<ObjectMeta>> {
+    /// Needs no right to list, which a user who may read can lack.
+    pub(super) async fn object(&self, key: &Key) -> io::Result<Option<ObjectMeta>> {
         if key.as_ref().is_empty() {
             return Ok(None);
         }
-        match self.0.head(key).await.map_err(explain) {
-            Ok(object) => Ok(Some(object).filter(|object| object.size > 0)),
+        match self.api.head(key).await.map_err(explain) {
+            Ok(object) => Ok(Some(object)),
             Err(error) if [ErrorKind::NotFound, ErrorKind::PermissionDenied].contains(&error.kind()) => {
                 Ok(None)
             }
@@ -146,28 +159,30 @@ impl Bucket {
     /// Lists the objects and folders right in `folder` whose names begin with `prefix`, page by page.
     fn level(&self, folder: &str, prefix: &str) -> BoxStream<'static, io::Result<ListResult>> {
         let folder = with_slash(folder);
-        let pages = self.pages(format!("{folder}{prefix}"), Some("/"));
-        let without_marker = move |mut page: ListResult| {
-            page.objects.retain(|object| object.location.as_ref().starts_with(&folder));
-            page
-        };
-        pages.map_ok(without_marker).boxed()
+        // A directory bucket of S3 Express lists only whole folders.
+        let prefix = if self.url.bucket.ends_with("--x-s3") { "" } else { prefix };
+        self.pages(format!("{folder}{prefix}"), Some("/"))
     }
 
+    /// Leaves out the empty objects whose key ends in a slash, by which consoles and Hadoop mark folders.
     fn pages(
         &self,
         prefix: String,
         delimiter: Option<&'static str>,
     ) -> BoxStream<'static, io::Result<ListResult>> {
         let options = PaginatedListOptions { delimiter: delimiter.map(Into::into), ..Default::default() };
-        let pages = stream::try_unfold(Some((self.clone(), prefix, options)), async |state| {
-            let Some((bucket, prefix, options)) = state else { return Ok(None) };
-            let page = bucket.page(&prefix, &options).await?;
-            let next = page
-                .page_token
-                .map(|token| (bucket, prefix, PaginatedListOptions { page_token: Some(token), ..options }));
-            Ok(Some((page.result, next)))
-        });
+        let pages =
+            stream::try_unfold(Some((self.clone(), odd_keys::reveal(&prefix), options)), async |state| {
+                let Some((bucket, prefix, options)) = state else { return Ok(None) };
+                let mut page = bucket.page(&prefix, &options).await?;
+                page.result
+                    .objects
+                    .retain(|object| object.size > 0 || !odd_keys::ends_in_slash(object.location.as_ref()));
+                let next = page.page_token.map(|token| {
+                    (bucket, prefix, PaginatedListOptions { page_token: Some(token), ..options })
+                });
+                Ok(Some((page.result, next)))
+            });
         pages.boxed()
     }
 
@@ -176,7 +191,7 @@ impl Bucket {
         let mut pauses = RETRY_PAUSES.into_iter();
         loop {
             let started = Instant::now();
-            let error = match self.0.list_paginated(Some(prefix), options.clone()).await {
+            let error = match self.api.list_paginated(Some(prefix), options.clone()).await {
                 Ok(page) => return Ok(page),
                 Err(error) => explain(error),
             };

@@ -53,10 +53,10 @@ impl Upload {
             return Ok(id.clone());
         }
         let note = parse_key(&format!("{}.{:x}.{NOTE_EXTENSION}", self.note_beside, fastrand::u64(..)))?;
-        let id = self.bucket.0.create_multipart(&self.key).await.map_err(explain)?;
+        let id = self.bucket.api.create_multipart(&self.key).await.map_err(explain)?;
         self.started = Some((id.clone(), note.clone()));
         let content = serde_json::to_vec(&(self.key.as_ref(), &id))?;
-        self.bucket.0.put(&note, content.into()).await.map_err(explain)?;
+        self.bucket.api.put(&note, content.into()).await.map_err(explain)?;
         Ok(id)
     }
 
@@ -71,7 +71,7 @@ impl Upload {
         let bucket = self.bucket.clone();
         let key = self.key.clone();
         let content = std::mem::take(&mut self.buffer).into();
-        let put = async move { bucket.0.put_part(&key, &id, number, content).await };
+        let put = async move { bucket.api.put_part(&key, &id, number, content).await };
         self.under_way.push_back(AbortOnDropHandle::new(tokio::spawn(put)));
         Ok(())
     }
@@ -88,17 +88,17 @@ impl Upload {
     async fn complete(&mut self) -> io::Result<()> {
         let Some((id, note)) = self.started.clone() else {
             let content = std::mem::take(&mut self.buffer).into();
-            return self.bucket.0.put(&self.key, content).await.map(drop).map_err(explain);
+            return self.bucket.api.put(&self.key, content).await.map(drop).map_err(explain);
         };
         self.send_part().await?;
         self.await_parts(0).await?;
         self.bucket
-            .0
+            .api
             .complete_multipart(&self.key, &id, std::mem::take(&mut self.parts))
             .await
             .map_err(explain)?;
         self.started = None;
-        self.bucket.0.delete(&note).await.map_err(explain)
+        self.bucket.api.delete(&note).await.map_err(explain)
     }
 }
 
@@ -129,8 +129,8 @@ impl Drop for Upload {
         _ = wait(async {
             // A part that arrives after the abort can stay in the store.
             _ = self.await_parts(0).await;
-            self.bucket.0.abort_multipart(&self.key, &id).await?;
-            self.bucket.0.delete(&note).await
+            self.bucket.api.abort_multipart(&self.key, &id).await?;
+            self.bucket.api.delete(&note).await
         });
     }
 }
@@ -144,6 +144,6 @@ pub fn abort_noted(bucket: &Bucket, note: &[u8]) {
         && let Ok(key) = parse_key(&key)
     {
         // Stores differ in how they answer for an upload that has ended, and the rest must go in any case.
-        _ = wait(bucket.0.abort_multipart(&key, &id));
+        _ = wait(bucket.api.abort_multipart(&key, &id));
     }
 }

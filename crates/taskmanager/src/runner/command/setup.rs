@@ -32,10 +32,11 @@ async fn run_setup(attempt: &Attempt, command: &Command) -> Result<Vec<OsString>
     let shipped = bundle::files_folder(&attempt.task_manager.unpacked_folder());
     block_in_place(|| remove_tree(home).and_then(|()| link_files(&shipped, &[], &folder)))
         .map_err(attempt.failed(STARTING))?;
+    let mut process = super::process_for(attempt, command, &attempt.task_manager.setup_script(), &folder);
+    super::variables::add_env(attempt, &attempt.plan().setup_env, &mut process)?;
     attempt.log(vec![format!("[launcher: `setup` starts on {}]", attempt.task_manager.host.name)]).await;
     attempt.task_manager.report_waiting_for("`setup`").await;
     let cancel = attempt.killed.child_token();
-    let process = super::process_for(attempt, command, &attempt.task_manager.setup_script(), &folder);
     let work = pin!(execute(attempt, command, process, Feed::default(), Wanted::default(), &cancel));
     let limit = attempt.assignment.spec.settings.setup_timeout;
     let ended = with_timeout("setup.timeout", Some(limit), &cancel, work).await;

@@ -2,13 +2,13 @@
 
 use std::io::{self, BufRead, Write};
 
-use launcher_model::{Outcome, TaskError};
+use launcher_model::{Outcome, Reading, TaskError};
 use launcher_program::{Connection, Receiver};
 use launcher_protocol::{Message, Sender, Task, unexpected};
 use tokio_util::sync::CancellationToken;
 
 use super::supervision::WorkerError;
-use crate::attempt::{READING, STORING};
+use crate::attempt::{READING, STARTING, STORING};
 use crate::feed::Feed;
 use crate::{Attempt, Output};
 
@@ -33,12 +33,26 @@ pub async fn exchange(
     output: Output,
     cancel: &CancellationToken,
 ) -> Result<Output, WorkerError> {
+    let input_file = attempt.stage().source.files().and_then(|source| {
+        let split =
+            source.only_split(attempt.running.task).filter(|_| source.reading != Reading::ProgramRecords)?;
+        Some(source.files[split.file].path.to_string())
+    });
+    let mut output_folder = None;
+    if !attempt.plan().sink_of(attempt.running.stage).write_options().takes_stdout() {
+        attempt
+            .make_output_folder(None)
+            .map_err(|error| WorkerError::Task(attempt.failed(STARTING)(error)))?;
+        output_folder = Some(attempt.output_folder());
+    }
     let task = Task {
         stage: attempt.stage().name.clone(),
         index: attempt.running.task,
         count: attempt.stage().tasks,
         attempt: attempt.running.number,
         memory: attempt.assignment.buffer_bytes(attempt.running.stage) as u64,
+        input_file,
+        output_folder,
     };
     let input_unwanted = cancel.child_token();
     let cancel = cancel.clone();

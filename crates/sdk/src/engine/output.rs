@@ -1,74 +1,15 @@
-//! Reading and writing local files, for a program with no launcher.
+//! Writing local folders, for a program with no launcher.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use flate2::read::MultiGzDecoder;
+use launcher_formats::partitions_of;
 use tempfile::TempDir;
 
-use crate::graph::{JobGraph, Origin};
-
-/// Each file's lines, with their ends.
-pub fn read_text(pattern: &str, has_header: bool) -> io::Result<Vec<Vec<u8>>> {
-    list(pattern)?.iter().map(|file| read_file(file, has_header).map_err(with_path(file))).collect()
-}
-
-fn read_file(path: &Path, has_header: bool) -> io::Result<Vec<u8>> {
-    let file = File::open(path)?;
-    let initial_len = file.metadata()?.len();
-    let mut input = (&file).take(initial_len);
-    let mut text = Vec::new();
-    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("gz") => MultiGzDecoder::new(input).read_to_end(&mut text)?,
-        Some("zst") => return Err(needs_launcher("zstd")),
-        _ => input.read_to_end(&mut text)?,
-    };
-    if file.metadata()?.len() < initial_len {
-        return Err(io::Error::other("the file shrank while it was read"));
-    }
-    if text.last().is_some_and(|&last| last != b'\n') {
-        text.push(b'\n');
-    }
-    if has_header && let Some(header_end) = memchr::memchr(b'\n', &text) {
-        text.drain(..=header_end);
-    }
-    text.shrink_to_fit();
-    Ok(text)
-}
-
-/// The files that a path or glob stands for. Like the launcher, this skips `_*` and `.*` in folders and globs.
-fn list(pattern: &str) -> io::Result<Vec<PathBuf>> {
-    check_local(pattern)?;
-    let mut unvisited = vec![PathBuf::from(pattern)];
-    if !unvisited[0].exists() {
-        let matches = glob::glob(pattern).map_err(io::Error::other)?;
-        unvisited = matches.collect::<Result<_, _>>().map_err(io::Error::other)?;
-        unvisited.retain(|path| !is_hidden(path));
-    }
-    let mut files = Vec::new();
-    while let Some(path) = unvisited.pop() {
-        if path.is_dir() {
-            for entry in fs::read_dir(&path).map_err(with_path(&path))? {
-                let child = entry.map_err(with_path(&path))?.path();
-                if !is_hidden(&child) {
-                    unvisited.push(child);
-                }
-            }
-        } else {
-            files.push(path);
-        }
-    }
-    files.sort();
-    files.dedup();
-    if files.is_empty() { Err(io::Error::other(format!("no file matches {pattern}"))) } else { Ok(files) }
-}
-
-fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(['_', '.']))
-}
+use super::{check_local, input, with_path};
+use crate::graph::{Content, JobGraph, Origin};
 
 /// A folder that has been checked, and that the job may create or replace.
 pub struct OutputFolder(PathBuf);
@@ -80,7 +21,8 @@ impl OutputFolder {
     pub fn check_all(job: &JobGraph, may_overwrite: bool) -> io::Result<HashMap<usize, Self>> {
         let mut folders = HashMap::<_, Self>::new();
         for (position, vertex) in job.vertices.iter().enumerate() {
-            let Some(text) = &vertex.stage.description.write else { continue };
+            let Some(write) = &vertex.stage.description.write else { continue };
+            let text = &write.folder;
             check_local(text)?;
             let path = std::path::absolute(text)?;
             if folders.values().any(|other| other.0.starts_with(&path) || path.starts_with(&other.0)) {
@@ -88,7 +30,8 @@ impl OutputFolder {
                     "{text} overlaps another output; give each a folder of its own"
                 )));
             }
-            if path.exists() && !(may_overwrite && path.join("_SUCCESS").exists() && !is_read(job, &path)) {
+            let is_replaceable = || may_overwrite && path.join("_SUCCESS").exists() && !is_read(job, &path);
+            if path.exists() && write.content != Content::Partitions && !is_replaceable() {
                 return Err(io::Error::other(format!(
                     "{text} exists; remove it, or set `output.overwrite` to replace output that the job does not read"
                 )));
@@ -103,33 +46,92 @@ impl OutputFolder {
         Ok(folders)
     }
 
-    pub fn write(&self, parts: &[Vec<u8>]) -> io::Result<()> {
-        self.stage_and_swap(parts).map_err(with_path(&self.0))
+    pub fn write_parts(&self, parts: &[Vec<u8>]) -> io::Result<()> {
+        let fill = |new: &Path| {
+            for (task, part) in parts.iter().enumerate() {
+                fs::write(new.join(format!("part-{task:05}")), part)?;
+            }
+            fs::write(new.join("_SUCCESS"), "")
+        };
+        self.replace(&self.0, fill)
     }
 
-    /// Writes to a hidden folder and then renames that, so that the output never exists in part.
-    fn stage_and_swap(&self, parts: &[Vec<u8>]) -> io::Result<()> {
-        let parent = self.0.parent().unwrap_or(&self.0);
-        fs::create_dir_all(parent)?;
-        let staging = tempfile::Builder::new()
-            .prefix(".")
-            .permissions(fs::Permissions::from_mode(0o700))
-            .tempdir_in(parent)?;
-        let new = staging.path().join("new");
-        fs::create_dir(&new)?;
-        for (task, part) in parts.iter().enumerate() {
-            fs::write(new.join(format!("part-{task:05}")), part)?;
+    /// Publishes the files that the tasks have left, each in its own folder.
+    pub fn write_files(&self, job: &JobGraph, left: &[TempDir], content: Content) -> io::Result<()> {
+        let mut files = Vec::new();
+        for folder in left {
+            add_files(folder.path(), "", &mut files)?;
         }
-        fs::write(new.join("_SUCCESS"), "")?;
-        if self.0.exists() {
-            let old = self.0.metadata()?;
-            // The old group's permissions must not pass to another group.
-            let has_same_group = std::os::unix::fs::chown(&new, None, Some(old.gid())).is_ok();
-            let mode = if has_same_group { old.mode() } else { old.mode() & !0o070 };
-            fs::set_permissions(&new, fs::Permissions::from_mode(mode))?;
+        files.retain(|(name, _)| name != "_SUCCESS");
+        if content != Content::Partitions {
+            return self.replace(&self.0, |new| {
+                copy_files(&files, "", new).and_then(|()| fs::write(new.join("_SUCCESS"), ""))
+            });
         }
-        swap(staging, &new, &self.0)
+        let partitions = partitions_of(files.iter().map(|(name, _)| name.as_str()))?;
+        if let Some(read) = partitions.iter().find(|partition| is_read(job, &self.0.join(partition))) {
+            return Err(io::Error::other(format!(
+                "the job reads the partition `{read}`, so it cannot replace it"
+            )));
+        }
+        fs::create_dir_all(&self.0)?;
+        for partition in partitions {
+            self.replace(&self.0.join(partition), |new| copy_files(&files, &format!("{partition}/"), new))?;
+        }
+        fs::write(self.0.join("_SUCCESS"), "")
     }
+
+    /// Fills a hidden folder beside the output and then renames that, so that `place` never exists in part.
+    fn replace(&self, place: &Path, fill: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+        let stage_and_swap = || {
+            fs::create_dir_all(place.parent().unwrap_or(place))?;
+            let staging = tempfile::Builder::new()
+                .prefix(".")
+                .permissions(fs::Permissions::from_mode(0o700))
+                .tempdir_in(self.0.parent().unwrap_or(&self.0))?;
+            let new = staging.path().join("new");
+            fs::create_dir(&new)?;
+            fill(&new)?;
+            if place.exists() {
+                let old = place.metadata()?;
+                // The old group's permissions must not pass to another group.
+                let has_same_group = std::os::unix::fs::chown(&new, None, Some(old.gid())).is_ok();
+                let mode = if has_same_group { old.mode() } else { old.mode() & !0o070 };
+                fs::set_permissions(&new, fs::Permissions::from_mode(mode))?;
+            }
+            swap(staging, &new, place)
+        };
+        stage_and_swap().map_err(with_path(place))
+    }
+}
+
+/// Adds each file in the folder, with its name after `prefix`.
+fn add_files(folder: &Path, prefix: &str, files: &mut Vec<(String, PathBuf)>) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = format!("{prefix}{}", entry.file_name().to_string_lossy());
+        if entry.path().is_dir() {
+            add_files(&entry.path(), &format!("{name}/"), files)?;
+        } else {
+            files.push((name, entry.path()));
+        }
+    }
+    Ok(())
+}
+
+/// Copies the files whose names begin with `prefix`.
+fn copy_files(files: &[(String, PathBuf)], prefix: &str, folder: &Path) -> io::Result<()> {
+    for (name, source) in files {
+        let Some(target) = name.strip_prefix(prefix).map(|within| folder.join(within)) else { continue };
+        fs::create_dir_all(target.parent().unwrap_or(folder))?;
+        if target.exists() {
+            return Err(io::Error::other(format!(
+                "two tasks wrote `{name}`; put the task's index in the name"
+            )));
+        }
+        fs::copy(source, target)?;
+    }
+    Ok(())
 }
 
 /// Renames `new` to `output`. An earlier output moves into `staging`, and is deleted only once it is replaced.
@@ -161,23 +163,11 @@ fn holds_mount(folder: &Path) -> io::Result<bool> {
 /// Whether the job reads any file in the folder.
 fn is_read(job: &JobGraph, folder: &Path) -> bool {
     let files = job.vertices.iter().flat_map(|vertex| match &vertex.stage.description.origin {
-        Origin::Text { path, .. } => list(path).unwrap_or_default(),
-        _ => Vec::new(),
+        Origin::Files(files) => input::list(&files.path).unwrap_or_default(),
+        _ => Default::default(),
     });
     let mut files = files.filter_map(|file| file.canonicalize().ok());
     folder.canonicalize().is_ok_and(|folder| files.any(|file| file.starts_with(&folder)))
-}
-
-fn check_local(path: &str) -> io::Result<()> {
-    if path.contains("://") { Err(needs_launcher("a URL")) } else { Ok(()) }
-}
-
-fn needs_launcher(what: &str) -> io::Error {
-    io::Error::other(format!("{what} needs the launcher; start the program with `launcher run`"))
-}
-
-fn with_path(path: &Path) -> impl Fn(io::Error) -> io::Error {
-    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
 #[cfg(test)]

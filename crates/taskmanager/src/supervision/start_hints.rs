@@ -1,0 +1,90 @@
+//! Why a script could not start. The system says only "No such file or directory", whichever file it means.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use launcher_model::Command;
+
+/// A shell exits with these if it cannot run a command, or cannot find it.
+const CANNOT_RUN: [i32; 2] = [126, 127];
+const HEAD_BYTES: u64 = 256;
+/// Only so many of a script's commands are looked at.
+const MAX_COMMANDS: usize = 200;
+
+/// Returns the cause and its remedy, if one of the files that the command names explains its failure.
+/// `exit_code` is `None` if the command itself could not be started.
+pub fn find(command: &Command, work_folder: &Path, exit_code: Option<i32>) -> Option<String> {
+    let lines: Vec<Vec<&str>> = match command {
+        Command::Argv(words) => vec![words.iter().map(String::as_str).collect()],
+        Command::Script(script) => script
+            .split(['\n', ';', '|', '&', '(', ')', '`'])
+            .map(|simple| simple.split_whitespace().map(|word| word.trim_matches(['"', '\''])).collect())
+            .collect(),
+        Command::Steps(_) | Command::Engine(_) => return None,
+    };
+    let could_not_start = exit_code.is_none_or(|code| CANNOT_RUN.contains(&code));
+    lines.iter().take(MAX_COMMANDS).find_map(|words| {
+        // Assignments may come before a command's name.
+        let mut words = words.iter().skip_while(|word| word.contains('='));
+        let name = *words.next()?;
+        if matches!(name, "sh" | "bash" | "dash" | "." | "source") {
+            let script = words.find(|word| !word.starts_with('-'))?;
+            return has_crlf(script, &first_line(&work_folder.join(script))?);
+        }
+        if could_not_start { explain_start(name, work_folder) } else { None }
+    })
+}
+
+fn explain_start(name: &str, work_folder: &Path) -> Option<String> {
+    let file = work_folder.join(name);
+    let line = first_line(&file)?;
+    if !name.contains('/') {
+        let hint = format!("`{name}` is in the working directory and not on the PATH, so write `./{name}`");
+        return if is_on_path(name) { None } else { Some(hint) };
+    }
+    if file.metadata().ok()?.permissions().mode() & 0o111 == 0 {
+        return Some(format!(
+            "`{name}` is not executable; run `chmod +x` on it, or name its interpreter before it"
+        ));
+    }
+    let mut words = line.strip_prefix("#!")?.split_whitespace();
+    if let Some(hint) = has_crlf(name, &line) {
+        return Some(hint);
+    }
+    let mut interpreter = words.next()?;
+    let mut is_here = Path::new(interpreter).exists();
+    if is_here && interpreter.ends_with("/env") {
+        interpreter = words.find(|word| !word.starts_with('-') && !word.contains('='))?;
+        is_here = is_on_path(interpreter);
+    }
+    if is_here {
+        return None;
+    }
+    Some(format!(
+        "`{name}` needs the interpreter `{interpreter}`, which is not here; change its `#!` line, or give the stage an `image` that has it"
+    ))
+}
+
+fn has_crlf(name: &str, first_line: &str) -> Option<String> {
+    if !first_line.ends_with('\r') {
+        return None;
+    }
+    Some(format!("`{name}` has Windows line ends (CRLF); save it with LF, as `dos2unix` does"))
+}
+
+fn first_line(file: &Path) -> Option<String> {
+    // Opening anything else, such as a named pipe, could wait for ever.
+    if !file.is_file() {
+        return None;
+    }
+    let mut head = Vec::new();
+    File::open(file).ok()?.take(HEAD_BYTES).read_to_end(&mut head).ok()?;
+    String::from_utf8_lossy(&head).split('\n').next().map(str::to_owned)
+}
+
+fn is_on_path(name: &str) -> bool {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+        .any(|folder| folder.join(name).is_file())
+}
