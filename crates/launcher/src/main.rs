@@ -50,7 +50,7 @@ fn main() -> ExitCode {
     // A thread that is stuck on a pipe must not hold up the exit.
     runtime.shutdown_background();
     logging::drain();
-    code
+    launcher_runtime::process::exit_at_once(code)
 }
 
 fn role_failure(error: impl std::fmt::Display) -> ExitCode {

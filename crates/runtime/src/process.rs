@@ -1,8 +1,8 @@
 //! This process: its binary, which plays every role in a job, and the signals that stop it.
 
-use std::io;
+use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, ExitCode};
 
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -21,6 +21,17 @@ pub fn role_command(role: &str) -> io::Result<Command> {
     let mut command = Command::new(own_binary()?);
     command.args(["internal", role]);
     Ok(command)
+}
+
+/// Ends the process without running libraries' destructors. Kerberos's would abort a thread that is still within it.
+pub fn exit_at_once(code: ExitCode) -> ! {
+    _ = io::stdout().flush();
+    let number = (0..=u8::MAX).find(|&number| ExitCode::from(number) == code).unwrap_or(1);
+    // SAFETY: `_exit` only ends the process.
+    #[allow(unsafe_code, reason = "the standard library has no exit without destructors")]
+    unsafe {
+        libc::_exit(number.into())
+    }
 }
 
 /// Resolves on SIGTERM or SIGINT. Both are caught from this call on.
