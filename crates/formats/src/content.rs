@@ -38,6 +38,9 @@ const SUFFIXES: [(&str, Codec); 16] = [
     ("sz", Codec::Snappy),
 ];
 
+/// Text may have these too, as `000001.SZ` does. Text in a `.gz` file is more likely a failed download's error page.
+const AMBIGUOUS_SUFFIXES: [&str; 3] = ["lz", "sz", "zz"];
+
 const SIGNATURES: [(&[u8], Codec); 8] = [
     (b"\x1f\x8b\x08", Codec::Gzip),
     (b"\x28\xb5\x2f\xfd", Codec::Zstd),
@@ -112,6 +115,7 @@ impl Codec {
             [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
             _ if named == Some(Self::RawDeflate) && has_zlib_header(head) => Some(Self::Zlib),
             [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] if named.is_none() && !is_text(head) => Some(Self::Zlib),
+            _ if is_text(head) && AMBIGUOUS_SUFFIXES.iter().any(|suffix| has_suffix(file, suffix)) => None,
             _ => named.or_else(|| hadoop_codec(head)),
         }
     }
@@ -136,8 +140,15 @@ pub(crate) fn check_holds_lines(file: &str, head: &[u8]) -> io::Result<()> {
 }
 
 /// Text in any encoding but UTF-16 has none of these control characters, and binary data is full of them.
+/// The others serve as separators, as in Hive's files.
 fn is_text(head: &[u8]) -> bool {
-    !head.iter().any(|byte| matches!(byte, 0..=8 | 14..=26 | 28..=31))
+    !head.iter().any(|byte| matches!(byte, 0 | 4..=8 | 14..=26))
+}
+
+/// Dropping a CR from such data would only damage it.
+pub(crate) fn is_binary(head: &[u8]) -> bool {
+    // The head may end within a character.
+    head.contains(&0) && std::str::from_utf8(head).is_err_and(|error| error.error_len().is_some())
 }
 
 fn has_zlib_header(head: &[u8]) -> bool {
@@ -151,8 +162,11 @@ fn hadoop_codec(head: &[u8]) -> Option<Codec> {
     let (stored_len, block) = rest.split_first_chunk()?;
     let content_len = u32::from_be_bytes(*content_len);
     let stored_len = u32::from_be_bytes(*stored_len);
+    if !(1..=256 << 10).contains(&content_len) {
+        return None;
+    }
     let possible_lens = content_len / 255 + 2..=content_len + content_len / 6 + 32;
-    if !(1..=256 << 10).contains(&content_len) || !possible_lens.contains(&stored_len) {
+    if !possible_lens.contains(&stored_len) {
         return None;
     }
     // Snappy repeats the first length, seven bits to a byte.
@@ -172,10 +186,17 @@ mod tests {
 
     #[test]
     fn text_that_begins_like_a_signature_is_text() {
-        for text in
-            ["PAR1,PAR2\n", "ORCID\tname\n", "BZh9 is a word\n", "x^2 + 1\n", "x\u{690}\n", "ARROW1\n"]
-        {
-            assert_eq!(Codec::of("a.txt", text.as_bytes()), None, "{text}");
+        for text in [
+            "PAR1,PAR2\n",
+            "ORCID\tname\n",
+            "BZh9 is a word\n",
+            "x^2 + 1\n",
+            "x\u{690}\n",
+            "ARROW1\n",
+            "ORCL\x01a\n",
+            "x\x01y\n",
+        ] {
+            assert_eq!(Codec::of("000001.SZ", text.as_bytes()), None, "{text}");
             check_holds_lines("a.com.br", text.as_bytes()).unwrap();
         }
     }

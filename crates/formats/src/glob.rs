@@ -108,6 +108,8 @@ fn take_set(rest: &mut &str) -> Result<String, String> {
     let opening = if after_negation.is_some() { "[!" } else { "[" };
     *rest = after_negation.unwrap_or(rest);
     let mut members = String::new();
+    // The library takes a `!` or a `-` as a member if it comes last.
+    let mut last_members = String::new();
     loop {
         if let Some((class, range)) = CLASSES.iter().find(|(class, _)| rest.starts_with(class)) {
             members += range;
@@ -119,10 +121,14 @@ fn take_set(rest: &mut &str) -> Result<String, String> {
             return Err(format!("it has a class other than {known}"));
         }
         match take_char(rest).ok_or("a `[` is not closed")? {
-            ']' if !members.is_empty() => return Ok(format!("{opening}{members}]")),
+            ']' if members.len() + last_members.len() > 0 => {
+                return Ok(format!("{opening}{members}{last_members}]"));
+            }
             '\\' => match take_char(rest).ok_or("a `[` is not closed")? {
                 // The library takes a `]` as a member only in the first place.
                 ']' => members.insert(0, ']'),
+                '!' => last_members.insert(0, '!'),
+                '-' => last_members.push('-'),
                 escaped => members.push(escaped),
             },
             member => members.push(member),
@@ -185,6 +191,8 @@ mod tests {
             ("[*]*", "*x", "ax"),
             ("[]a]", "]", "b"),
             (r"[a\]]", "]", "\\"),
+            (r"[\!a]", "!", "b"),
+            (r"[a\-z]", "-", "b"),
             ("_*", "_SUCCESS", "SUCCESS"),
             ("*", "_day=1", "_SUCCESS"),
         ] {

@@ -11,6 +11,8 @@ const NOT_DATA: [&str; 4] = ["._COPYING_", ".crdownload", ".filepart", "_$folder
 pub fn is_hidden_input(name: &OsStr) -> bool {
     let name = name.as_encoded_bytes();
     name.starts_with(b".")
+        // Each ext4 volume has this folder, which only root can enter.
+        || name == b"lost+found"
         || (name.starts_with(b"_") && !name.contains(&b'='))
         || NOT_DATA.iter().any(|suffix| name.ends_with(suffix.as_bytes()))
 }

@@ -16,7 +16,7 @@ use encoding_rs_io::DecodeReaderBytes;
 use self::csv::CsvScanner;
 pub use self::csv::{ESCAPED_LINE_BREAK, LineBreaks, MULTILINE_FIELD_BYTES};
 use crate::Codec;
-use crate::content::{check_holds_lines, has_suffix};
+use crate::content::{check_holds_lines, has_suffix, is_binary};
 
 pub const HEADER_BYTES: usize = 1 << 20;
 /// So much of a file's start tells what it holds.
@@ -92,7 +92,7 @@ enum Scanner {
 impl<'a> Records<'a> {
     /// `from_start` reads the file from its first byte.
     pub fn open(file: &'a dyn StoredFile, from_start: Box<dyn Read>, rules: Rules) -> io::Result<Self> {
-        let syntax = rules.syntax_of(file.name());
+        let mut syntax = rules.syntax_of(file.name());
         let (mut content, is_compressed) = decompress(file, from_start)?;
         let mut is_splittable = !is_compressed;
         let mut position = 0;
@@ -105,6 +105,9 @@ impl<'a> Records<'a> {
                 content.head.drain(..UTF8_MARK.len());
                 position = UTF8_MARK.len() as u64;
             }
+        }
+        if rules.syntax.is_none() && syntax == Syntax::Lines && position == 0 && is_binary(&content.head) {
+            syntax = Syntax::Bytes;
         }
         let scanner = match syntax {
             Syntax::Csv => Scanner::Csv(CsvScanner::new(&content.head)),

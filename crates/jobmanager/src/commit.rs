@@ -52,7 +52,7 @@ impl JobManager {
             // A predecessor has published the outputs.
             return Ok(());
         };
-        let started = Instant::now();
+        let mut first_failure = None;
         let overwrite = self.host.spec.settings.overwrite;
         while !self.journal.read(|record| record.commit.is_published()) {
             let stagings = self.stagings();
@@ -61,7 +61,9 @@ impl JobManager {
                 Ok(()) => self
                     .journal
                     .edit(|record| record.commit = Commit::Published { ticket: ticket.to_owned() }),
-                Err(CommitError { error, is_transient: true }) if started.elapsed() < COMMIT_TIMEOUT => {
+                Err(CommitError { error, is_transient: true })
+                    if first_failure.get_or_insert_with(Instant::now).elapsed() < COMMIT_TIMEOUT =>
+                {
                     self.journal.set_waiting(Some(Wait::CommitRetry { error: error.to_string() }));
                     tokio::time::sleep(RETRY_PAUSE).await;
                     // A successor may have taken over meanwhile.

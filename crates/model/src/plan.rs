@@ -231,14 +231,26 @@ impl<Tasks> Stage<Tasks> {
 
     /// The name and the key of each secret that the stage's tasks get.
     pub fn secrets(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.env.values().filter_map(|value| match value {
-            EnvValue::Secret { name, key } => Some((name.as_str(), key.as_str())),
-            EnvValue::Text(_) => None,
-        })
+        self.env.values().filter_map(EnvValue::as_secret)
+    }
+}
+
+impl EnvValue {
+    fn as_secret(&self) -> Option<(&str, &str)> {
+        match self {
+            Self::Secret { name, key } => Some((name, key)),
+            Self::Text(_) => None,
+        }
     }
 }
 
 impl<Tasks> Plan<Tasks> {
+    /// The name and the key of each secret that `setup` or a stage gets.
+    pub fn secrets(&self) -> impl Iterator<Item = (&str, &str)> {
+        let of_stages = self.stages.iter().flat_map(Stage::secrets);
+        of_stages.chain(self.setup_env.values().filter_map(EnvValue::as_secret))
+    }
+
     pub fn folders(&self, wanted: Side) -> impl Iterator<Item = (StageId, &Location)> {
         self.stages.iter().enumerate().filter_map(move |(id, stage)| match &stage.sink {
             Sink::Folder { path, side, .. } if *side == wanted => Some((id, path)),
@@ -252,14 +264,29 @@ impl<Tasks> Plan<Tasks> {
 }
 
 impl Plan {
-    /// Whether a stage's own input is sorted or dealt out line by line, before any command has seen it.
+    /// Whether a stage's input is sorted or dealt out line by line, before any command has seen it.
     pub fn treats_input_as_lines(&self, id: StageId) -> bool {
-        let stage = &self.stages[id];
-        let takes_lines = |(reader, exchange): (StageId, Exchange)| {
-            self.stages[reader].sorted || !matches!(exchange, Exchange::Forward | Exchange::Broadcast)
-        };
-        let passes_on_lines = stage.combine.is_some() || self.readers(id).any(takes_lines);
-        stage.sorted || (stage.command.is_none() && passes_on_lines)
+        let mut reached = vec![id];
+        let mut visited = 0;
+        while let Some(&current) = reached.get(visited) {
+            visited += 1;
+            let stage = &self.stages[current];
+            if stage.sorted || (stage.command.is_none() && stage.combine.is_some()) {
+                return true;
+            }
+            if stage.command.is_some() {
+                continue;
+            }
+            for (reader, exchange) in self.readers(current) {
+                if !matches!(exchange, Exchange::Forward | Exchange::Broadcast) {
+                    return true;
+                }
+                if !reached.contains(&reader) {
+                    reached.push(reader);
+                }
+            }
+        }
+        false
     }
 
     /// Where a stage's result goes. A relay may have taken its sink over.

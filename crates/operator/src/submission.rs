@@ -94,6 +94,10 @@ pub fn admit(
             check(Grant::Images, image)?;
         }
     }
+    // `setup` may get one that no stage has.
+    for (secret, _) in job.plan.secrets() {
+        allowance.check(Grant::Secrets, secret)?;
+    }
     let templates = templates::read(spec)?;
     let job_manager = JOB_MANAGER.customize(templates.job_manager.clone(), &job.config)?;
     allowance.check_pod(&TASK_MANAGER.customize(templates.task_manager.clone(), &job.config)?)?;

@@ -252,7 +252,13 @@ impl JobGraph {
             };
         }
         match origin {
-            Origin::Files(files) => keys["read"] = files.describe(),
+            Origin::Files(files) => {
+                keys["read"] = files.describe();
+                // A task could not tell several whole files apart.
+                if files.unit == Unit::File {
+                    keys["parallelism"] = Value::Null;
+                }
+            }
             Origin::Records(id) => keys["records"] = json!(id),
             Origin::Stages(_, exchange) => {
                 let name = match exchange {

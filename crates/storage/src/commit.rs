@@ -85,6 +85,11 @@ pub fn commit_all(stagings: &[Staging], ticket: &str, overwrite: bool) -> Result
             None => staging.copy_into_place(ticket),
         })?;
     }
+    for staging in &ordered {
+        if let Some(store) = staging.store().renamer() {
+            staging.explain_commit(staging.mark_table(store, ticket))?;
+        }
+    }
     Ok(())
 }
 

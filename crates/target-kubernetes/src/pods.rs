@@ -178,7 +178,7 @@ impl<'a> Pods<'a> {
     /// The Secrets are optional, so that a missing one fails the job with its name and does not leave the pod pending.
     fn secrets_volume(&self) -> Option<Value> {
         let mut keys: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
-        for (name, key) in self.submission.plan().stages.iter().flat_map(|stage| stage.secrets()) {
+        for (name, key) in self.submission.plan().secrets() {
             keys.entry(name).or_default().insert(key);
         }
         if keys.is_empty() {

@@ -7,7 +7,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use launcher_config::MASK;
-use launcher_model::{Location, OptionSecrets, Plan, Stage};
+use launcher_model::{Location, OptionSecrets, Plan};
 use launcher_storage::{Stores, at};
 use walkdir::WalkDir;
 
@@ -37,7 +37,7 @@ impl Secrets {
     ) -> io::Result<Self> {
         let mut values = HashMap::new();
         let mut lines = Vec::new();
-        for (name, key) in plan.stages.iter().flat_map(Stage::secrets) {
+        for (name, key) in plan.secrets() {
             let value = read(stores, folder, name, key)?;
             match value.as_deref().map(<[u8]>::trim_ascii) {
                 Ok(secret) if secret.contains(&b'\n') => lines.extend(revealing_lines(secret)),

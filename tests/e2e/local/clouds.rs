@@ -48,7 +48,8 @@ fn a_bucket_that_has_moved_is_asked_again_with_its_region_s_signature() {
         if request.contains("/eu-north-1/s3/aws4_request") {
             return Reply::object(b"a\n");
         }
-        Reply { headers: "x-amz-bucket-region: eu-north-1\r\n".into(), ..Reply::status(301) }
+        let region = if request.starts_with("HEAD /b ") { "x-amz-bucket-region: eu-north-1\r\n" } else { "" };
+        Reply { headers: region.into(), ..Reply::status(301) }
     });
     let variables =
         [("AWS_ENDPOINT_URL", &*s3), ("AWS_ACCESS_KEY_ID", "id"), ("AWS_SECRET_ACCESS_KEY", "secret")];
@@ -78,7 +79,10 @@ fn without_credentials_each_cloud_says_what_to_do() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = silent.local_addr().unwrap().to_string();
     let url = format!("http://{address}");
-    let cases: [(_, &[_], _); 3] = [
+    let without_role =
+        serve(|request| if request.starts_with("PUT") { Reply::ok("token") } else { Reply::status(404) });
+    let cases: [(_, &[_], _); 4] = [
+        ("s3://b/a", &[("AWS_ENDPOINT_URL", &*url), ("AWS_METADATA_ENDPOINT", &without_role)], "answers 404"),
         (
             "s3://b/a",
             &[("AWS_ENDPOINT_URL", &*url), ("AWS_METADATA_ENDPOINT", &url)],

@@ -62,7 +62,7 @@ fn a_file_that_vanishes_from_the_hidden_folder_fails_the_job() {
 params: {here: null}
 stages:
   a: {run: 'echo | tee $LAUNCHER_OUTPUT/kept >$LAUNCHER_OUTPUT/lost', write: out}
-  vandal: {after: a, run: 'rm $here/.out.launcher-*/*.files/lost'}",
+  vandal: {after: a, run: 'rm $here/.out.launcher-*/*.files/lost~'}",
     );
     user.write("out/old", "");
     let call = format!("run -Doutput.overwrite=true job.yaml --here {}", user.path("").display());

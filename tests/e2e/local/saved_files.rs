@@ -52,6 +52,11 @@ fn no_split_cuts_a_quoted_field_and_no_sort_or_exchange_does() {
     assert_eq!(printed.escape_ascii().to_string(), rows.escape_ascii().to_string());
 
     fails(&user, "read: a.csv, sorted: true", "a field holds a line break");
+    fails(
+        &user,
+        "read: a.csv}, b: {from: {a: forward}}, c: {from: {b: range}, parallelism: 2",
+        "a field holds a line break",
+    );
     fails(&user, "read: a.csv}, b: {from: {a: rebalance}", "a field holds a line break");
     prints(&user, "read: {path: a.csv, format: lines}, sorted: true, parallelism: 1, run: wc -l", b"6\n");
 }
@@ -67,6 +72,11 @@ fn globs_have_braces_and_each_file_is_read_once() {
     prints(&user, "read: {path: [t/day=12, 't/*/a'], optional: true}", b"a\n");
     prints(&user, "read: {path: 't/day=12/*', optional: true}, run: wc -l", b"0\n");
     prints(&user, "each: {glob: 't/day=12/*', optional: true}, run: 'false'", b"");
+    prints(
+        &user,
+        "run: echo base}, b: {each: {glob: none, optional: true}, from: {a: forward}, run: cat $LAUNCHER_INPUTS/a",
+        b"base\n",
+    );
     user.write("job.yaml", "stages: {a: {read: 't/day={12,13}'}}");
     user.launcher("run job.yaml").exits(2).says("nothing matches");
 }
@@ -110,7 +120,7 @@ stages:
     user.launcher("run job.yaml --model large --tasks 3").exits(0).prints(&line.repeat(3));
     user.launcher("run job.yaml --tasks many")
         .exits(2)
-        .says("job.yaml:5:")
+        .says("job.yaml:10:")
         .says("its parameter makes it `many`");
 
     user.write(
@@ -124,6 +134,15 @@ stages:
 
     user.write("job.yaml", "stages: {a: {run: 'true'}}\n---\nname: second\n");
     user.launcher("run job.yaml").exits(2).says("job.yaml:2:1: a second YAML document begins here");
+}
+
+#[test]
+fn setup_gets_a_secret_that_the_stages_are_kept_from() {
+    let user = User::with_job(
+        "{env: {TOKEN: {secret: pip, key: t}}, setup: 'echo ${#TOKEN} > n', stages: {a: {env: {TOKEN: ''}, run: 'echo $(cat n) ${#TOKEN}'}}}",
+    );
+    user.place.add_secret("pip", "t", "seven!!");
+    user.launcher("run job.yaml").exits(0).prints("7 0\n");
 }
 
 #[test]

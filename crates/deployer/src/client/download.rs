@@ -125,10 +125,11 @@ impl<'a> Download<'a> {
         match destination {
             Destination::Part(part) => *staged = staged.wrapping_add(part.finish()?),
             Destination::Spool(mut spool) => {
+                let options = self.plan.stages[stage].sink.write_options();
                 spool.rewind()?;
                 archive::for_each_file(BufReader::new(spool), |name, mode, content| {
-                    *staged =
-                        staged.wrapping_add(self.stagings[&stage].add_file(attempt, name, mode, content)?);
+                    *staged = staged
+                        .wrapping_add(self.stagings[&stage].add_file(attempt, name, mode, options, content)?);
                     Ok(())
                 })?;
             }

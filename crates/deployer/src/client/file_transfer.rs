@@ -5,7 +5,7 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::time::{Duration, SystemTime};
 
-use launcher_model::{ClientRequest, Problem, Record, StageId};
+use launcher_model::{ClientRequest, Problem, Record, Side, StageId};
 use launcher_planner::Submission;
 use launcher_rpc::{JobManagerClient, job_manager_client, proto, transfer};
 use launcher_runtime::Backoff;
@@ -153,10 +153,7 @@ impl<'a> FileTransfer<'a> {
         if let Some(lock) = first.lock_file() {
             self.await_lock(&lock).await?;
             // Another client on this machine may have delivered them while this one waited.
-            let latest = self.client.load().await.ok().flatten();
-            let is_delivered =
-                latest.is_some_and(|latest| latest.run == record.run && latest.client.delivered);
-            let is_ours = !is_delivered && first.folder().path().exists();
+            let is_ours = !self.is_delivered(record).await && first.folder().path().exists();
             if is_ours {
                 self.commit(record, &stagings).await?;
             }
@@ -168,7 +165,15 @@ impl<'a> FileTransfer<'a> {
             }
         }
         let submitted_at = SystemTime::from(record.status.submitted_at);
-        match stagings.iter().find(|staging| staging.published_at().is_none_or(|time| time < submitted_at)) {
+        // Any day's job renews a table's marker, so for partitions the record must say so too.
+        let plan = self.submission.plan();
+        let has_partitions = plan
+            .folders(Side::Client)
+            .any(|(stage, _)| plan.stages[stage].sink.write_options().replaces_partitions());
+        let is_unproven = has_partitions && !self.is_delivered(record).await;
+        let is_missing =
+            |staging: &&Staging| is_unproven || staging.published_at().is_none_or(|time| time < submitted_at);
+        match stagings.iter().find(is_missing) {
             None => Ok(()),
             Some(missing) => {
                 let message = format!(
@@ -178,6 +183,11 @@ impl<'a> FileTransfer<'a> {
                 Err(Error::Delivery(Problem::new(message).hint("add `--rerun` to make it again")))
             }
         }
+    }
+
+    async fn is_delivered(&self, record: &Record) -> bool {
+        let latest = self.client.load().await.ok().flatten();
+        latest.is_some_and(|latest| latest.run == record.run && latest.client.delivered)
     }
 
     async fn await_lock(&self, lock: &File) -> Result<(), Error> {

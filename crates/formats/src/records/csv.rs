@@ -52,20 +52,36 @@ pub fn precedes_header(record: &[u8]) -> bool {
     matches!(record, [b'\n'] | [b's', b'e', b'p', b'=', _, b'\n'])
 }
 
-/// The usual separators that the first record has. If it has none, any of them and its own punctuation may be one.
+/// The likely separators that the first record has. If it has none, any of the usual ones and its own punctuation may be one.
 fn separators_in(head: &[u8]) -> Vec<u8> {
-    let start = head.iter().position(|byte| !b"\r\n".contains(byte)).unwrap_or(0);
-    let outside_quotes = head[start..].split(|&byte| byte == b'"').step_by(2).flatten().copied();
-    let first_record = outside_quotes.take_while(|byte| !b"\r\n".contains(byte));
-    let mut found: Vec<_> =
-        first_record.filter(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric()).collect();
-    if found.iter().any(|byte| USUAL_SEPARATORS.contains(byte)) {
-        found.retain(|byte| USUAL_SEPARATORS.contains(byte));
+    let mut found = punctuation_of_first_record(head);
+    // No column's name holds these, whereas one may hold a comma.
+    let is_likely =
+        |byte: &u8| USUAL_SEPARATORS.contains(byte) || byte.is_ascii_control() || b"^~".contains(byte);
+    if found.iter().any(is_likely) {
+        found.retain(is_likely);
     } else {
         found.extend(USUAL_SEPARATORS);
     }
     found.sort_unstable();
     found.dedup();
+    found
+}
+
+/// Returns the bytes outside quotes that are no ASCII letters or digits.
+fn punctuation_of_first_record(head: &[u8]) -> Vec<u8> {
+    let mut found = Vec::new();
+    let mut is_quoted = false;
+    let mut previous = b'\n';
+    for &byte in head.iter().skip_while(|byte| b"\r\n".contains(byte)) {
+        match byte {
+            b'"' => is_quoted = !is_quoted && !previous.is_ascii_alphanumeric(),
+            _ if is_quoted || byte.is_ascii_alphanumeric() => {}
+            b'\r' | b'\n' => break,
+            _ => found.push(byte),
+        }
+        previous = byte;
+    }
     found
 }
 

@@ -229,3 +229,21 @@ fn a_quote_that_is_never_closed_fails_csv_and_not_lines() {
     assert!(file.read(Rules::default(), 0..file.size()).unwrap_err().to_string().contains("never closed"));
     assert_eq!(file.whole(Rules { syntax: Some(Syntax::Lines), ..Rules::default() }), "1,\"cut\n2,b\n");
 }
+
+#[test]
+fn an_unusual_first_record_still_tells_the_separator() {
+    for (header, separator) in
+        [("id§note", "§"), ("id^name, first", "^"), ("size 5\";note", ";"), ("Report", "|")]
+    {
+        let file = InMemory::new("a", format!("{header}\n1{separator}\"a,\nb\"\n"));
+        let escaping = Rules { line_breaks: LineBreaks::Escape, ..WITH_HEADER };
+        assert_eq!(file.whole(escaping).lines().count(), 1, "{header}");
+    }
+}
+
+#[test]
+fn binary_data_keeps_its_crs_and_text_with_a_nul_does_not() {
+    let binary = InMemory::new("a", b"\x89PNG\r\n\0\n");
+    assert_eq!(binary.read(Rules::default(), 0..binary.size()).unwrap(), binary.bytes);
+    assert_eq!(InMemory::new("a", "é\0\r\n").whole(Rules::default()), "é\0\n");
+}

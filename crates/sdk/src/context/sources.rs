@@ -29,7 +29,8 @@ impl Context {
         self.read(path.as_ref(), Unit::ByteLine, Step::here("read_byte_lines"), lines)
     }
 
-    /// Each file's path and all its bytes, as a Parquet file or an image needs. Each file gets a task of its own.
+    /// Each file's path and all its bytes, as a Parquet file or an image needs. Each file gets a task of its own,
+    /// whatever the `parallelism`.
     #[track_caller]
     pub fn read_files(&self, path: impl AsRef<Path>) -> Dataset<(String, Vec<u8>)> {
         self.read(path.as_ref(), Unit::File, Step::here("read_files"), |input| whole_file(&input).into_iter())
@@ -71,7 +72,14 @@ impl<T: 'static> Dataset<T> {
     /// Says what the records of the files that this stage reads are.
     #[track_caller]
     pub fn format(&self, format: Format) -> Self {
-        self.with_files(Step::here("format"), |files| files.format = Some(format))
+        self.with_files(Step::here("format"), |files| {
+            if !matches!(files.unit, Unit::Line | Unit::Row) {
+                self.context().defer_error(Error::new(
+                    "`format` applies only to `read_lines` and `read_rows`; remove it",
+                ));
+            }
+            files.format = Some(format);
+        })
     }
 
     fn with_files(&self, step: Step, change: impl Fn(&mut Files)) -> Self {
@@ -113,11 +121,7 @@ fn into_text(line: Vec<u8>) -> String {
 fn whole_file(input: &Input) -> Option<(String, Vec<u8>)> {
     let mut bytes = Vec::new();
     input.borrow_mut().read_to_end(&mut bytes).unwrap_or_else(|error| fail(error));
-    match current_task().and_then(|task| task.input_file) {
-        Some(path) => Some((path, bytes)),
-        None if bytes.is_empty() => None,
-        None => fail("`read_files` needs a task for each file; remove the stage's `parallelism`"),
-    }
+    Some((current_task()?.input_file?, bytes))
 }
 
 /// Whether a path or glob is the folder, or above it or below it.

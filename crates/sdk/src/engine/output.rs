@@ -1,11 +1,11 @@
 //! Writing local folders, for a program with no launcher.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use launcher_formats::partitions_of;
+use launcher_formats::{partition_of, partitions_of};
 use tempfile::TempDir;
 
 use super::{check_local, input, with_path};
@@ -30,7 +30,8 @@ impl OutputFolder {
                     "{text} overlaps another output; give each a folder of its own"
                 )));
             }
-            let is_replaceable = || may_overwrite && path.join("_SUCCESS").exists() && !is_read(job, &path);
+            let is_replaceable =
+                || may_overwrite && path.join("_SUCCESS").exists() && !holds_any(&path, &input_files(job));
             if path.exists() && write.content != Content::Partitions && !is_replaceable() {
                 return Err(io::Error::other(format!(
                     "{text} exists; remove it, or set `output.overwrite` to replace output that the job does not read"
@@ -65,18 +66,28 @@ impl OutputFolder {
         files.retain(|(name, _)| name != "_SUCCESS");
         if content != Content::Partitions {
             return self.replace(&self.0, |new| {
-                copy_files(&files, "", new).and_then(|()| fs::write(new.join("_SUCCESS"), ""))
+                copy_files(&files, new).and_then(|()| fs::write(new.join("_SUCCESS"), ""))
             });
         }
-        let partitions = partitions_of(files.iter().map(|(name, _)| name.as_str()))?;
-        if let Some(read) = partitions.iter().find(|partition| is_read(job, &self.0.join(partition))) {
+        partitions_of(files.iter().map(|(name, _)| name.as_str()))?;
+        let mut by_partition: BTreeMap<String, Vec<_>> = BTreeMap::new();
+        for (name, source) in files {
+            let partition = partition_of(&name)?;
+            by_partition
+                .entry(partition.to_owned())
+                .or_default()
+                .push((name[partition.len() + 1..].to_owned(), source));
+        }
+        let inputs = input_files(job);
+        if let Some(read) = by_partition.keys().find(|partition| holds_any(&self.0.join(partition), &inputs))
+        {
             return Err(io::Error::other(format!(
                 "the job reads the partition `{read}`, so it cannot replace it"
             )));
         }
         fs::create_dir_all(&self.0)?;
-        for partition in partitions {
-            self.replace(&self.0.join(partition), |new| copy_files(&files, &format!("{partition}/"), new))?;
+        for (partition, files) in by_partition {
+            self.replace(&self.0.join(partition), |new| copy_files(&files, new))?;
         }
         fs::write(self.0.join("_SUCCESS"), "")
     }
@@ -119,10 +130,9 @@ fn add_files(folder: &Path, prefix: &str, files: &mut Vec<(String, PathBuf)>) ->
     Ok(())
 }
 
-/// Copies the files whose names begin with `prefix`.
-fn copy_files(files: &[(String, PathBuf)], prefix: &str, folder: &Path) -> io::Result<()> {
+fn copy_files(files: &[(String, PathBuf)], folder: &Path) -> io::Result<()> {
     for (name, source) in files {
-        let Some(target) = name.strip_prefix(prefix).map(|within| folder.join(within)) else { continue };
+        let target = folder.join(name);
         fs::create_dir_all(target.parent().unwrap_or(folder))?;
         if target.exists() {
             return Err(io::Error::other(format!(
@@ -160,14 +170,18 @@ fn holds_mount(folder: &Path) -> io::Result<bool> {
     Ok(mount_points.any(|escaped| Path::new(&escaped.replace(r"\040", " ")).starts_with(&folder)))
 }
 
-/// Whether the job reads any file in the folder.
-fn is_read(job: &JobGraph, folder: &Path) -> bool {
+/// The files that the job reads, with links resolved.
+fn input_files(job: &JobGraph) -> BTreeSet<PathBuf> {
     let files = job.vertices.iter().flat_map(|vertex| match &vertex.stage.description.origin {
         Origin::Files(files) => input::list(&files.path).unwrap_or_default(),
-        _ => Default::default(),
+        _ => BTreeSet::new(),
     });
-    let mut files = files.filter_map(|file| file.canonicalize().ok());
-    folder.canonicalize().is_ok_and(|folder| files.any(|file| file.starts_with(&folder)))
+    files.filter_map(|file| file.canonicalize().ok()).collect()
+}
+
+fn holds_any(folder: &Path, files: &BTreeSet<PathBuf>) -> bool {
+    let Ok(folder) = folder.canonicalize() else { return false };
+    files.range(folder.clone()..).next().is_some_and(|file| file.starts_with(&folder))
 }
 
 #[cfg(test)]

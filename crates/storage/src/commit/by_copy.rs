@@ -5,10 +5,16 @@
 use std::collections::HashSet;
 use std::io;
 
+use xxhash_rust::xxh3::xxh3_128;
+
 use super::Staging;
 use super::lock::Lease;
 use super::manifest::{Manifest, Move, Replacement, SUCCESS, first_missing, targets};
 use crate::store::{ObjectCopy, check_usable_key};
+
+/// This folder of a table has a note for each partition that is being replaced. One that a failed job has left keeps
+/// other days' jobs from marking the table as whole.
+const UNFINISHED: &str = ".launcher-unfinished";
 
 impl Staging {
     /// Tries the rights that the commit will need. A bucket's policy can differ from one prefix to the next.
@@ -48,8 +54,19 @@ impl Staging {
         if store.exists(&marker)? {
             store.remove_file(&marker)?;
         }
+        let unfinished = self.output.join(UNFINISHED);
         for folder in &manifest.folders {
+            let note = unfinished.join(&format!("{:032x}", xxh3_128(folder.path.as_bytes())));
+            if manifest.has_partitions {
+                store.write(&note, &[])?;
+            }
             self.replace_folder(folder, &mut lease)?;
+            if manifest.has_partitions {
+                store.remove_file(&note)?;
+            }
+        }
+        if manifest.has_partitions && !store.files_in(&unfinished)?.is_empty() {
+            return Ok(());
         }
         lease.keep()?;
         store.write(&marker, &[])

@@ -18,6 +18,11 @@ use crate::{at, unless_missing};
 /// A folder of this name keeps `replaced` from being empty, so no second committer can rename onto it.
 const GUARD: &str = ".launcher";
 
+/// This file in the guard says that a partition was published, even if another job has replaced it since.
+const PUBLISHED: &str = "published";
+/// Partitions may have fewer readers than their table, so they are swapped in this private folder.
+const PARTITIONS: &str = "partitions";
+
 /// The exchange of one folder for a new one.
 struct Swap<'a> {
     staging: &'a Staging,
@@ -38,7 +43,8 @@ impl Staging {
         ticket: &str,
         manifest: &'a Manifest,
     ) -> io::Result<Vec<Swap<'a>>> {
-        let swap_folder = self.swap_folder()?;
+        let swap_folder =
+            if manifest.has_partitions { self.swap_folder()?.join(PARTITIONS) } else { self.swap_folder()? };
         let mut swaps = Vec::new();
         for (index, folder) in manifest.folders.iter().enumerate() {
             let number = if manifest.has_partitions { format!(".{index}") } else { String::new() };
@@ -62,18 +68,46 @@ impl Staging {
         manifest: &Manifest,
     ) -> io::Result<()> {
         self.make_swap_folder(store)?;
-        for swap in self.swaps(store, ticket, manifest)? {
-            if swap.is_partition {
-                store.check_replaceable(&swap.place, true).map_err(at(&swap.place))?;
-            }
+        if manifest.has_partitions {
+            store.make_private_folder(&self.swap_folder()?.join(PARTITIONS))?;
+        }
+        for (swap, folder) in self.swaps(store, ticket, manifest)?.iter().zip(&manifest.folders) {
             store.make_folders(&swap.ready)?;
+            if swap.is_partition {
+                self.check_partition(store, &folder.path).map_err(at(&swap.place))?;
+                store.copy_access(&self.nearest_folder(&swap.place)?, &swap.ready)?;
+            }
         }
         Ok(())
     }
 
+    fn check_partition(&self, store: &dyn Renamer, partition: &str) -> io::Result<()> {
+        let place = self.output.join(partition);
+        store.check_replaceable(&place, true)?;
+        if store.exists(&place)? && store.canonical(&place)? != store.canonical(&self.output)?.join(partition)
+        {
+            return Err(io::Error::other("it is a link, or lies in one; put the folder itself there"));
+        }
+        Ok(())
+    }
+
+    /// The partition or the nearest folder above it, whose access a new one takes. A new table has the staging folder's.
+    fn nearest_folder(&self, partition: &Location) -> io::Result<Location> {
+        let mut folder = partition.clone();
+        while folder.is_within(&self.output) {
+            if self.store().exists(&folder)? {
+                return Ok(folder);
+            }
+            folder = folder.parent();
+        }
+        Ok(self.folder.clone())
+    }
+
     /// Gathers the winners, and checks that they are whole. The output is not touched.
     pub(super) fn assemble(&self, store: &dyn Renamer, ticket: &str) -> io::Result<()> {
-        self.swaps(store, ticket, &self.read_manifest(ticket)?)?.iter().try_for_each(Swap::assemble)
+        self.swaps(store, ticket, &self.read_manifest(ticket)?)?
+            .iter()
+            .try_for_each(|swap| swap.unless_published(swap.assemble()))
     }
 
     pub(super) fn rename_into_place(
@@ -87,9 +121,14 @@ impl Staging {
             store.make_folders(&self.output)?;
         }
         for swap in self.swaps(store, ticket, &manifest)? {
-            swap.rename_into_place(overwrite || swap.is_partition)?;
+            swap.unless_published(swap.rename_into_place(overwrite || swap.is_partition))?;
         }
-        if manifest.has_partitions {
+        Ok(())
+    }
+
+    /// A table's marker is not withdrawn, so it comes once all of the job's outputs are in place.
+    pub(super) fn mark_table(&self, store: &dyn Renamer, ticket: &str) -> io::Result<()> {
+        if self.read_manifest(ticket)?.has_partitions {
             store.replace(&self.output.join(SUCCESS), &[])?;
         }
         Ok(())
@@ -108,10 +147,21 @@ impl Staging {
 }
 
 impl Swap<'_> {
+    /// A JobManager that has been replaced may still be making the same renames, and get to one of them first.
+    fn unless_published(&self, step: io::Result<()>) -> io::Result<()> {
+        let is_done = || Ok::<_, io::Error>(!self.store.exists(&self.ready)? && self.is_published()?);
+        match step {
+            Err(error) if is_lost_race(&error) && is_done().unwrap_or(false) => Ok(()),
+            other => other,
+        }
+    }
+
     fn assemble(&self) -> io::Result<()> {
         let Self { staging, store, ready, .. } = self;
         if !store.exists(ready)? {
-            return if self.is_published()? { Ok(()) } else { Err(staging.gone()) };
+            let was_published =
+                store.exists(&self.replaced.join(GUARD).join(PUBLISHED))? || self.is_published()?;
+            return if was_published { Ok(()) } else { Err(staging.gone()) };
         }
         let mut folders = HashSet::from([ready.clone()]);
         for file in self.moves {
@@ -150,6 +200,9 @@ impl Swap<'_> {
         }
         store.make_folders(&replaced.join(GUARD))?;
         store.rename(ready, place)?;
+        if self.is_partition {
+            store.write(&replaced.join(GUARD).join(PUBLISHED), &[])?;
+        }
         // The rename has happened. A folder that may be written but not read cannot be opened for this.
         match store.sync_folder(&place.parent()) {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
@@ -179,4 +232,11 @@ impl Swap<'_> {
         let marker = if self.is_partition { None } else { Some((SUCCESS, 0)) };
         Ok(first_missing(present, targets(self.moves).chain(marker)).is_none())
     }
+}
+
+fn is_lost_race(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        io::ErrorKind::NotFound | io::ErrorKind::AlreadyExists | io::ErrorKind::DirectoryNotEmpty
+    )
 }

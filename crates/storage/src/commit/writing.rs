@@ -13,7 +13,7 @@ use launcher_model::{AttemptId, WriteOptions};
 use super::manifest::{EMPTY_STDOUT, FILES, STDOUT, UNCOMMITTED, file_digest, staged_name};
 use super::{IN_USE, Staging};
 use crate::compression::compressed;
-use crate::{NewFile, at};
+use crate::{NewFile, at, unless_missing};
 
 /// An attempt's stdout. Finishing it ends the attempt's writing.
 pub struct Part {
@@ -36,9 +36,10 @@ impl Staging {
         attempt: AttemptId,
         name: &Path,
         mode: u32,
+        options: WriteOptions,
         content: &mut dyn Read,
     ) -> io::Result<u64> {
-        self.explain(self.write_file(attempt, name, mode, content).map_err(at(name.display())))
+        self.explain(self.write_file(attempt, name, mode, options, content).map_err(at(name.display())))
     }
 
     fn write_file(
@@ -46,16 +47,33 @@ impl Staging {
         attempt: AttemptId,
         name: &Path,
         mode: u32,
+        options: WriteOptions,
         content: &mut dyn Read,
     ) -> io::Result<u64> {
         let name = name.to_str().ok_or_else(|| io::Error::other("its name is not UTF-8; choose another"))?;
         let staged = format!("{}/{name}{UNCOMMITTED}", staged_name(attempt, FILES));
         let path = self.folder.join(&staged);
+        if options.replaces_partitions() {
+            self.make_partition_folders(attempt, name)?;
+        }
         self.store().make_folders(&path.parent())?;
         let mut file = self.store().create_with_mode(&path, mode)?;
         let len = io::copy(&mut BufReader::with_capacity(1 << 16, content), &mut file)?;
         file.finish()?;
         Ok(file_digest(&staged, len))
+    }
+
+    /// Gives a file's staged folders the access of the table's own, since a partition may have fewer readers than its table.
+    fn make_partition_folders(&self, attempt: AttemptId, file: &str) -> io::Result<()> {
+        let Some(store) = self.store().renamer() else { return Ok(()) };
+        for folder in file.match_indices('/').map(|(end, _)| &file[..end]) {
+            let staged = self.folder.join(&staged_name(attempt, FILES)).join(folder);
+            if !store.exists(&staged)? {
+                store.make_folders(&staged)?;
+                unless_missing(store.copy_access(&self.output.join(folder), &staged))?;
+            }
+        }
+        Ok(())
     }
 
     /// Removes what an attempt that does not count has written.

@@ -80,12 +80,13 @@ impl Attempt {
         let mut staged: u64 = 0;
         let demand = self.assignment.demands[self.running.stage];
         let staging = self.staging();
+        let options = self.plan().sink_of(self.running.stage).write_options();
         let is_relayed = self.assignment.plan.relay_of(self.running.stage).is_some();
         let mut archives: BTreeMap<Option<u32>, Vec<PackedFile>> = BTreeMap::new();
         for file in files {
             let reader = partition_of(&file.name, demand.partitions);
             if reader.is_none() {
-                check_file_name(&file.name, self.plan().sink_of(self.running.stage).write_options())?;
+                check_file_name(&file.name, options)?;
             }
             match (reader, &staging) {
                 (Some(_), _) if is_relayed => archives.entry(None).or_default().push(file.clone()),
@@ -101,7 +102,8 @@ impl Attempt {
                     let input = File::open(&file.source).map_err(at(file.source.display()))?;
                     let mode = file.mode.unwrap_or(0o666);
                     let mut content = CancellableReader { input, cancel };
-                    let digest = staging.add_file(self.running.attempt, &file.name, mode, &mut content)?;
+                    let digest =
+                        staging.add_file(self.running.attempt, &file.name, mode, options, &mut content)?;
                     staged = staged.wrapping_add(digest);
                 }
             }

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use launcher_model::{Outcome, Stage, TaskError, text};
+use launcher_model::{Outcome, TaskError, text};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
@@ -26,7 +26,7 @@ impl Attempt {
     }
 
     async fn load_secrets(&self) -> Result<Secrets, Outcome> {
-        let may_take_long = self.assignment.plan.stages.iter().flat_map(Stage::secrets).next().is_some();
+        let may_take_long = self.assignment.plan.secrets().next().is_some();
         if may_take_long {
             self.task_manager.report_waiting_for("the job's secrets").await;
         }

@@ -8,7 +8,7 @@ use std::io;
 use std::path::Path;
 
 use async_trait::async_trait;
-use launcher_model::{Command, Outcome, Reading};
+use launcher_model::{Command, Outcome, Reading, Stage};
 use launcher_storage::bundle;
 use tokio_util::sync::CancellationToken;
 
@@ -49,13 +49,7 @@ impl Runner for CommandRunner {
         cancel: &CancellationToken,
     ) -> Result<Output, Outcome> {
         let command = attempt.stage().command.as_ref().expect("it runs only stages with a command");
-        // With `optional`, a batch can be empty, and then there is nothing to run the command on.
-        if attempt
-            .stage()
-            .source
-            .files()
-            .is_some_and(|source| source.files.is_empty() && matches!(source.reading, Reading::Whole { .. }))
-        {
+        if has_no_files_to_work_on(attempt.stage()) {
             return Ok(output);
         }
         if !attempt.has_folders {
@@ -82,6 +76,12 @@ impl CommandRunner {
         blocking_unless(!files.exists(), link)?;
         attempt.make_output_folder(attempt.assignment.demands[attempt.running.stage].partitions)
     }
+}
+
+/// An `optional` glob of `each` can match nothing. A stage with parents still has their data to work on.
+fn has_no_files_to_work_on(stage: &Stage) -> bool {
+    let Some(source) = stage.source.files() else { return false };
+    matches!(source.reading, Reading::Whole { .. }) && source.files.is_empty() && stage.inputs.is_empty()
 }
 
 /// `script` is the file that holds the command, if that is a script.

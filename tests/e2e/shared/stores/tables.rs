@@ -51,3 +51,17 @@ fn jobs_for_different_days_run_at_once() {
     ["j2", "j4"].iter().for_each(|id| user.place.await_released(id));
     assert_eq!(files(&server), "_SUCCESS day=1/old day=10/old day=2/j2 day=4/j4");
 }
+
+#[test]
+fn a_day_that_failed_half_way_keeps_the_table_unmarked_until_it_is_written_again() {
+    let (user, server) = with_table();
+    let forbidden = "HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
+    server.gate.answer("x-amz-copy-source", forbidden, usize::MAX);
+    user.launcher("run job.yaml --days 1").exits(1);
+    server.gate.watch_for("nothing", None);
+    let is_marked = || server.keys().contains(&"table/_SUCCESS".to_owned());
+    user.launcher("run job.yaml --days 2").exits(0);
+    assert!(!is_marked());
+    user.launcher("run job.yaml --days 1").exits(0);
+    assert!(is_marked());
+}

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use launcher_model::{AttemptId, OutputContent, WriteOptions};
@@ -23,7 +24,13 @@ fn ready(staging: &Staging) -> Location {
 
 fn attempt(staging: &Staging, number: u64) -> io::Result<Winner> {
     let attempt = AttemptId(number);
-    let file = staging.add_file(attempt, Path::new(&format!("d/{number}")), 0o644, &mut &b"file"[..])?;
+    let file = staging.add_file(
+        attempt,
+        Path::new(&format!("d/{number}")),
+        0o644,
+        WriteOptions::default(),
+        &mut &b"file"[..],
+    )?;
     let mut part = staging.part(attempt, WriteOptions::default());
     write!(part, "{number}")?;
     Ok(Winner { attempt, staged: file.wrapping_add(part.finish()?) })
@@ -138,8 +145,13 @@ fn stage_files(output: &Path, run: &str, files: &[&str], options: WriteOptions) 
     let attempt = AttemptId(0);
     let mut staged = staging.part(attempt, options).finish()?;
     for file in files {
-        staged =
-            staged.wrapping_add(staging.add_file(attempt, Path::new(file), 0o644, &mut run.as_bytes())?);
+        staged = staged.wrapping_add(staging.add_file(
+            attempt,
+            Path::new(file),
+            0o644,
+            options,
+            &mut run.as_bytes(),
+        )?);
     }
     let input = Location::parse(output.join("day=0/a.parquet"));
     staging.prepare("t", &[Winner { attempt, staged }], options, &[input])?;
@@ -201,7 +213,7 @@ fn when_one_partition_cannot_be_published_the_others_are_put_back() {
     let staging =
         stage_files(&output, "new", &["day=1/c.parquet", "day=15/c.parquet", "day=2/c.parquet"], PARTITIONS)
             .unwrap();
-    fs::write(staging.folder.join("replaced.2").path(), "").unwrap();
+    fs::write(staging.folder.join("partitions/replaced.2").path(), "").unwrap();
     assert!(commit(&staging, false).is_err());
     _ = staging.withdraw("t");
     assert_eq!(table(&output), THREE_DAYS);
@@ -227,4 +239,39 @@ fn a_table_never_shows_the_uncommitted_or_the_replaced_files_of_one_of_its_parti
     assert_eq!(table(&output), "day=0/a:old day=1/c:new day=2/a:old");
     staging.remove().unwrap();
     assert_eq!(names(&Location::parse(directory.path())), ["table"]);
+}
+
+#[test]
+fn a_successor_leaves_a_finished_commit_alone_if_another_job_has_replaced_a_partition_since() {
+    let directory = tempfile::tempdir().unwrap();
+    let output = table_of_three_days(directory.path());
+    let backfill = stage_files(&output, "new", &["day=1/a.parquet", "day=2/a.parquet"], PARTITIONS).unwrap();
+    commit(&backfill, false).unwrap();
+    commit(&stage_files(&output, "later", &["day=2/b.parquet"], PARTITIONS).unwrap(), false).unwrap();
+    commit(&backfill, false).unwrap();
+    assert_eq!(table(&output), "day=0/a:old day=1/a:new day=2/b:later");
+}
+
+#[test]
+fn a_private_partition_is_private_while_it_is_staged_and_afterwards() {
+    let directory = tempfile::tempdir().unwrap();
+    let output = table_of_three_days(directory.path());
+    fs::create_dir(output.join("tenant=a")).unwrap();
+    fs::set_permissions(output.join("tenant=a"), fs::Permissions::from_mode(0o700)).unwrap();
+    let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
+
+    let staging =
+        stage_files(&output, "new", &["tenant=a/day=1/a.parquet", "day=3/a.parquet"], PARTITIONS).unwrap();
+    assert_eq!(mode(staging.folder.join("attempt-0-0.files/tenant=a").path()), 0o700);
+    commit(&staging, false).unwrap();
+    assert_eq!([mode(&output.join("tenant=a/day=1")), mode(&output.join("day=3"))], [0o700, mode(&output)]);
+}
+
+#[test]
+fn a_partition_that_is_a_link_is_refused() {
+    let directory = tempfile::tempdir().unwrap();
+    let output = table_of_three_days(directory.path());
+    std::os::unix::fs::symlink("day=2", output.join("day=latest")).unwrap();
+    let error = stage_files(&output, "new", &["day=latest/a.parquet"], PARTITIONS).err().unwrap();
+    assert!(error.to_string().contains("day=latest: it is a link"), "{error}");
 }

@@ -22,7 +22,7 @@ use super::{Bucket, explain};
 /// The variables that say where a store is and who uses it, which a JobManager gets if its TaskManagers do.
 ///
 /// None names a file, turns off the check of certificates, or sends plain HTTP through a proxy. Any of those would let
-/// a job's author have the JobManager give away its own token.
+/// a job's author have the JobManager give away its Kubernetes token.
 pub const STORE_VARIABLES: &[&str] = &[
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
@@ -83,7 +83,7 @@ const SILENCE_TIMEOUT: Duration = Duration::from_secs(2 * 60);
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn bucket(url: &ObjectUrl) -> io::Result<Bucket> {
-    let connector = Connector::new(url.cloud);
+    let connector = Connector::new(url);
     // Only an endpoint that the user gave can be plain HTTP.
     let options = ClientOptions::new()
         .with_allow_http(true)
@@ -120,7 +120,7 @@ pub fn bucket(url: &ObjectUrl) -> io::Result<Bucket> {
             Bucket { api: Arc::new(builder.build().map_err(explain)?), url: url.with_key(""), versions: None }
         }
         Cloud::Azure => {
-            let builder = azure::configure(builder!(MicrosoftAzureBuilder, "AZURE_"), variable);
+            let builder = azure::configure(builder!(MicrosoftAzureBuilder, "AZURE_"), &url.bucket, variable);
             Bucket { api: Arc::new(builder.build().map_err(explain)?), url: url.with_key(""), versions: None }
         }
     })

@@ -164,7 +164,7 @@ impl Bucket {
         self.pages(format!("{folder}{prefix}"), Some("/"))
     }
 
-    /// Leaves out the empty objects whose key ends in a slash, by which consoles and Hadoop mark folders.
+    /// Leaves out the objects whose key ends in a slash, by which consoles and Hadoop mark folders.
     fn pages(
         &self,
         prefix: String,
@@ -175,9 +175,7 @@ impl Bucket {
             stream::try_unfold(Some((self.clone(), odd_keys::reveal(&prefix), options)), async |state| {
                 let Some((bucket, prefix, options)) = state else { return Ok(None) };
                 let mut page = bucket.page(&prefix, &options).await?;
-                page.result
-                    .objects
-                    .retain(|object| object.size > 0 || !odd_keys::ends_in_slash(object.location.as_ref()));
+                page.result.objects.retain(|object| !odd_keys::ends_in_slash(object.location.as_ref()));
                 let next = page.page_token.map(|token| {
                     (bucket, prefix, PaginatedListOptions { page_token: Some(token), ..options })
                 });

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH};
 use http::{HeaderValue, Method};
-use launcher_model::Cloud;
+use launcher_model::{Cloud, ObjectUrl};
 use object_store::aws::AmazonS3;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService, ReqwestConnector,
@@ -35,8 +35,8 @@ struct Transport {
 }
 
 impl Connector {
-    pub fn new(cloud: Cloud) -> Self {
-        Self { cloud, s3: Arc::default() }
+    pub fn new(url: &ObjectUrl) -> Self {
+        Self { cloud: url.cloud, s3: Arc::new(S3Sender::new(&url.bucket)) }
     }
 
     /// Lets the clients sign requests, as they can only once the library has found its credentials.

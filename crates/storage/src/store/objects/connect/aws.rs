@@ -43,10 +43,14 @@ pub fn configure(mut builder: AmazonS3Builder) -> io::Result<AmazonS3Builder> {
             builder = builder.with_config(key, value);
         }
     }
+    let region = builder.get_config_value(&Key::Region).unwrap_or_else(|| "us-east-1".to_owned());
+    // The region becomes part of a host's name, and that host gets a pod's token.
+    if !region.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
+        return Err(io::Error::other(format!("`{region}` is no AWS region; give one such as `eu-west-1`")));
+    }
     if has_identity || !LOGINS.iter().any(|&name| profile.contains_key(name)) {
         return Ok(builder);
     }
-    let region = builder.get_config_value(&Key::Region).unwrap_or_else(|| "us-east-1".to_owned());
     let config = ProviderConfig::without_region()
         .with_region(Some(Region::new(region)))
         .with_behavior_version(Some(BehaviorVersion::latest()));

@@ -9,7 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use http::header::AUTHORIZATION;
 use http::{StatusCode, Uri};
 use object_store::aws::{AwsAuthorizer, AwsCredentialProvider};
-use object_store::client::{HttpClient, HttpError, HttpErrorKind, HttpRequest, HttpResponse};
+use object_store::client::{
+    HttpClient, HttpError, HttpErrorKind, HttpRequest, HttpRequestBody, HttpResponse,
+};
 use parking_lot::Mutex;
 
 const REGION_HEADER: &str = "x-amz-bucket-region";
@@ -17,6 +19,7 @@ const VERSION_HEADER: &str = "x-amz-version-id";
 
 #[derive(Debug, Default)]
 pub struct S3Sender {
+    bucket: String,
     credentials: OnceLock<AwsCredentialProvider>,
     client: Mutex<Option<HttpClient>>,
     /// The bucket's region, if that is not the configured one.
@@ -25,6 +28,10 @@ pub struct S3Sender {
 }
 
 impl S3Sender {
+    pub(super) fn new(bucket: &str) -> Self {
+        Self { bucket: bucket.to_owned(), ..Self::default() }
+    }
+
     pub(super) fn set_credentials(&self, credentials: AwsCredentialProvider) {
         _ = self.credentials.set(credentials);
     }
@@ -56,14 +63,40 @@ impl S3Sender {
     ) -> Result<HttpResponse, HttpError> {
         let is_redirected = self.other_region.get().is_some();
         let mut response = client.execute(self.readdress(request.clone()).await?).await?;
-        if !is_redirected && let Some(region) = region_to_ask(&response) {
-            _ = self.other_region.set(region.to_owned());
+        if !is_redirected && let Some(region) = self.region_to_ask(client, &request, &response).await {
+            _ = self.other_region.set(region);
             response = client.execute(self.readdress(request).await?).await?;
         }
         if response.headers().get(VERSION_HEADER).is_some_and(|version| version != "null") {
             self.has_seen_versions.store(true, Ordering::Relaxed);
         }
         Ok(response)
+    }
+
+    /// S3 answers 301 to another region's address, and 400 to another region's signature.
+    async fn region_to_ask(
+        &self,
+        client: &HttpClient,
+        request: &HttpRequest,
+        response: &HttpResponse,
+    ) -> Option<String> {
+        if ![StatusCode::MOVED_PERMANENTLY, StatusCode::BAD_REQUEST].contains(&response.status()) {
+            return None;
+        }
+        if let Some(region) = region_in(response) {
+            return Some(region);
+        }
+        // Not every such answer names the region, but that to a request for the bucket itself does.
+        let uri = request.uri();
+        let is_in_path = uri.path().trim_start_matches('/').split('/').next() == Some(&self.bucket);
+        let is_in_host = uri.host()?.starts_with(&format!("{}.", self.bucket));
+        let path = match (is_in_host, is_in_path) {
+            (true, _) => "",
+            (false, true) => &self.bucket,
+            (false, false) => return None,
+        };
+        let bucket = http::Request::head(format!("{}://{}/{path}", uri.scheme()?, uri.authority()?));
+        region_in(&client.execute(bucket.body(HttpRequestBody::empty()).ok()?).await.ok()?)
     }
 
     async fn readdress(&self, mut request: HttpRequest) -> Result<HttpRequest, HttpError> {
@@ -89,15 +122,11 @@ impl S3Sender {
     }
 }
 
-/// S3 answers 301 to another region's address, and 400 to another region's signature.
-fn region_to_ask(response: &HttpResponse) -> Option<&str> {
-    if ![StatusCode::MOVED_PERMANENTLY, StatusCode::BAD_REQUEST].contains(&response.status()) {
-        return None;
-    }
+fn region_in(response: &HttpResponse) -> Option<String> {
     let region = response.headers().get(REGION_HEADER)?.to_str().ok()?;
     let is_name =
         !region.is_empty() && region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-    if is_name { Some(region) } else { None }
+    if is_name { Some(region.to_owned()) } else { None }
 }
 
 /// Only Amazon's own addresses name a region. Any other stays as it is.
