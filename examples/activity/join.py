@@ -8,8 +8,8 @@ os.chdir(os.environ["LAUNCHER_INPUTS"])
 # With the columns given, a share that has no rows is a table too.
 duckdb.execute(
     """CREATE TABLE activity AS
-       FROM read_ndjson('events', columns = {day: 'DATE', event: 'BIGINT', customer: 'TEXT', cents: 'BIGINT'})
-       LEFT JOIN read_ndjson('customers', columns = {customer: 'TEXT', name: 'TEXT', address: 'TEXT'})
+       FROM read_ndjson('events', columns = {day: 'DATE', event: 'BIGINT', customer: 'TEXT', cents: 'BIGINT'}) AS e
+       LEFT JOIN read_ndjson('customers', columns = {customer: 'TEXT', name: 'TEXT', address: 'TEXT'}) AS c
        USING (customer)"""
 )
 os.chdir(os.environ["LAUNCHER_OUTPUT"])

@@ -98,6 +98,12 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     description: Options for this job.
                     type: object
+                  env:
+                    additionalProperties:
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: Variables for `setup` and for every stage.
+                    type: object
                   files:
                     description: What to place in every task's working directory, from the job's folder.
                     x-kubernetes-preserve-unknown-fields: true
@@ -143,7 +149,7 @@ spec:
                           - count
                           type: string
                         each:
-                          description: A list. Each item gets a task. Or `{glob, batch}`, for whole files.
+                          description: A list. Each item gets a task. Or `{glob, batch, optional}`, for whole files.
                           x-kubernetes-preserve-unknown-fields: true
                         env:
                           additionalProperties:
@@ -169,9 +175,11 @@ spec:
                         parallelism:
                           description: The number of tasks.
                           minimum: 1.0
-                          type: integer
+                          nullable: true
+                          pattern: \$\{
+                          x-kubernetes-int-or-string: true
                         read:
-                          description: Files, folders or globs, in the job's folder, on a shared volume or at a URL; or `{path, header, split}`.
+                          description: Files, folders or globs, in the job's folder, on a shared volume or at a URL; or `{path, header, format, split, raw, optional}`.
                           x-kubernetes-preserve-unknown-fields: true
                         resources:
                           description: What each task needs.
@@ -182,7 +190,9 @@ spec:
                             gpu:
                               description: A number of GPUs.
                               minimum: 0.0
-                              type: integer
+                              nullable: true
+                              pattern: \$\{
+                              x-kubernetes-int-or-string: true
                             memory:
                               description: A size, such as `8Gi`.
                               type: string
@@ -190,7 +200,9 @@ spec:
                         retries:
                           description: Further attempts of a failed task.
                           minimum: 0.0
-                          type: integer
+                          nullable: true
+                          pattern: \$\{
+                          x-kubernetes-int-or-string: true
                         run:
                           description: A script, or a list of words to run directly.
                           x-kubernetes-preserve-unknown-fields: true
@@ -201,7 +213,7 @@ spec:
                           description: A limit per attempt, such as `5 min`.
                           type: string
                         write:
-                          description: A folder on a shared volume or a URL, for the tasks' output; or `{path, compression}`.
+                          description: A folder on a shared volume or a URL, for the tasks' output; or `{path, compression, only, replace}`.
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
                     description: Stages by name.
@@ -553,6 +565,12 @@ spec:
                               x-kubernetes-preserve-unknown-fields: true
                             description: Options for this job.
                             type: object
+                          env:
+                            additionalProperties:
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            description: Variables for `setup` and for every stage.
+                            type: object
                           files:
                             description: What to place in every task's working directory, from the job's folder.
                             x-kubernetes-preserve-unknown-fields: true
@@ -598,7 +616,7 @@ spec:
                                   - count
                                   type: string
                                 each:
-                                  description: A list. Each item gets a task. Or `{glob, batch}`, for whole files.
+                                  description: A list. Each item gets a task. Or `{glob, batch, optional}`, for whole files.
                                   x-kubernetes-preserve-unknown-fields: true
                                 env:
                                   additionalProperties:
@@ -624,9 +642,11 @@ spec:
                                 parallelism:
                                   description: The number of tasks.
                                   minimum: 1.0
-                                  type: integer
+                                  nullable: true
+                                  pattern: \$\{
+                                  x-kubernetes-int-or-string: true
                                 read:
-                                  description: Files, folders or globs, in the job's folder, on a shared volume or at a URL; or `{path, header, split}`.
+                                  description: Files, folders or globs, in the job's folder, on a shared volume or at a URL; or `{path, header, format, split, raw, optional}`.
                                   x-kubernetes-preserve-unknown-fields: true
                                 resources:
                                   description: What each task needs.
@@ -637,7 +657,9 @@ spec:
                                     gpu:
                                       description: A number of GPUs.
                                       minimum: 0.0
-                                      type: integer
+                                      nullable: true
+                                      pattern: \$\{
+                                      x-kubernetes-int-or-string: true
                                     memory:
                                       description: A size, such as `8Gi`.
                                       type: string
@@ -645,7 +667,9 @@ spec:
                                 retries:
                                   description: Further attempts of a failed task.
                                   minimum: 0.0
-                                  type: integer
+                                  nullable: true
+                                  pattern: \$\{
+                                  x-kubernetes-int-or-string: true
                                 run:
                                   description: A script, or a list of words to run directly.
                                   x-kubernetes-preserve-unknown-fields: true
@@ -656,7 +680,7 @@ spec:
                                   description: A limit per attempt, such as `5 min`.
                                   type: string
                                 write:
-                                  description: A folder on a shared volume or a URL, for the tasks' output; or `{path, compression}`.
+                                  description: A folder on a shared volume or a URL, for the tasks' output; or `{path, compression, only, replace}`.
                                   x-kubernetes-preserve-unknown-fields: true
                               type: object
                             description: Stages by name.

@@ -148,10 +148,12 @@ impl<'a> Records<'a> {
     }
 
     /// Copies the records that begin within `range`. If the file cannot be split, they all begin at 0.
-    pub fn copy(mut self, mut range: Range<u64>, output: &mut dyn Write) -> io::Result<()> {
+    ///
+    /// Returns how many of the LFs that it wrote are within a record.
+    pub fn copy(mut self, mut range: Range<u64>, output: &mut dyn Write) -> io::Result<u64> {
         if !self.is_splittable {
             if range.start > 0 {
-                return Ok(());
+                return Ok(0);
             }
             range.end = u64::MAX;
         }
@@ -161,10 +163,11 @@ impl<'a> Records<'a> {
         if range.start > self.position {
             self.skip_to_first_record(&range)?;
         }
+        let kept_before = self.scanner.kept_line_breaks();
         if self.position < range.end {
             self.scanner.copy(&mut self.input, range.end - self.position, self.line_breaks, output)?;
         }
-        Ok(())
+        Ok(self.scanner.kept_line_breaks() - kept_before)
     }
 
     /// Starting a byte early tells whether a record begins right at the range's start.
@@ -188,6 +191,13 @@ impl<'a> Records<'a> {
 }
 
 impl Scanner {
+    fn kept_line_breaks(&self) -> u64 {
+        match self {
+            Self::Lines { .. } => 0,
+            Self::Csv(scanner) => scanner.kept_line_breaks,
+        }
+    }
+
     /// Copies the records that begin in the next `bytes`. Returns how many bytes that took.
     fn copy(
         &mut self,

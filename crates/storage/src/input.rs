@@ -109,7 +109,9 @@ impl TaskInput {
     }
 
     /// Copies the records that begin within the splits, and no headers.
-    pub fn copy_records(&self, repeated_header: &[u8], output: &mut dyn Write) -> io::Result<()> {
+    /// Returns how many of the line ends that it wrote are within a record.
+    pub fn copy_records(&self, repeated_header: &[u8], output: &mut dyn Write) -> io::Result<u64> {
+        let mut inner_line_breaks = 0;
         self.for_each_opened(|piece, input| {
             let Some(rules) = self.rules else {
                 let capacity = piece.len().min(BUFFER_BYTES as u64) as usize;
@@ -121,8 +123,10 @@ impl TaskInput {
             if self.repeats_header && !records.header().is_empty() {
                 check_header(records.header(), repeated_header)?;
             }
-            records.copy(piece.range.clone(), output)
-        })
+            inner_line_breaks += records.copy(piece.range.clone(), output)?;
+            Ok(())
+        })?;
+        Ok(inner_line_breaks)
     }
 
     /// Returns the copies, which keep their names below the stage's root folder.

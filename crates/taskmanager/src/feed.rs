@@ -73,7 +73,9 @@ impl Feed {
     fn copy_to(self, header: &[u8], output: &mut dyn Write, cancel: &CancellationToken) -> io::Result<()> {
         output.write_all(&self.lines)?;
         let meter = &self.meter;
-        self.splits.copy_records(header, &mut MeteredInput { output, meter })?;
+        let inner_line_breaks = self.splits.copy_records(header, &mut MeteredInput { output, meter })?;
+        // The meter has taken each line for a record.
+        meter.lock().usage.records_in -= inner_line_breaks;
         for (segments, combine) in self.parents {
             let Some(combine) = combine else {
                 copy_segments(segments, &mut MeteredInput { output, meter })?;

@@ -23,7 +23,7 @@ fn how_a_file_was_saved_never_changes_a_key() {
     user.write("in/renamed", "é\r\nb\r\n".repeat(20));
     user.script(&[], "gzip -1 < in/renamed > zipped; mv zipped in/renamed").exits(0);
     prints(&user, "read: in, combine: count, parallelism: 1", "b\t23\né\t23\n".as_bytes());
-    prints(&user, "read: in/renamed, run: 'wc -l'", b"40\n0\n0\n");
+    prints(&user, "read: in/renamed, run: 'wc -l'", b"40\n0\n");
     prints(&user, "read: {path: in/windows, format: bytes}", "\u{feff}é\r\nb\r\n".as_bytes());
     prints(&user, "read: {path: in/windows, raw: true}, run: wc -c", b"9\n");
     prints(&user, "read: {path: in/renamed, raw: true}, run: gzip -d | wc -c", b"140\n");
@@ -47,7 +47,7 @@ fn no_split_cuts_a_quoted_field_and_no_sort_or_exchange_does() {
     let rows = b"[1;\"one\ntwo\nthree, and\nfour\"\n][][2;5\" disk\n]";
     let bracketed = "run: 'printf [; cat; printf \"]\\0\"'";
     user.write("job.yaml", format!("stages: {{a: {{read: {{path: a.csv, header: skip}}, {bracketed}}}}}"));
-    let mut printed = user.launcher("run -Dread.split-size=18 job.yaml").exits(0).bytes;
+    let mut printed = user.launcher("run -Dread.split-size=18 job.yaml").exits(0).says(" 2 records, ").bytes;
     printed.retain(|&byte| byte != 0);
     assert_eq!(printed.escape_ascii().to_string(), rows.escape_ascii().to_string());
 
@@ -130,7 +130,7 @@ stages:
     let objects = user
         .launcher("run --dry-run -t k8s-per-job -Dkubernetes.launcher.image.ref=l job.yaml --v 3")
         .exits(0);
-    assert!(objects.stdout().contains("image: py:3") && objects.stdout().contains("memory: 3072Mi"));
+    assert!(objects.stdout().contains("image: py:3") && objects.stdout().contains("memory: '3072Mi'"));
 
     user.write("job.yaml", "stages: {a: {run: 'true'}}\n---\nname: second\n");
     user.launcher("run job.yaml").exits(2).says("job.yaml:2:1: a second YAML document begins here");

@@ -1,5 +1,8 @@
 //! Where the key to a bucket comes from, and what a user hears if it does not fit.
 
+use std::io::Write;
+use std::net::TcpStream;
+
 use serde_json::json;
 
 use crate::stores::server::{KEY_ID, Server};
@@ -75,6 +78,15 @@ sso_start_url = {portal}/start
             user.path("keys.json").display()
         ),
     );
+    // MinIO assumes the role, but leaves its name out of the answer, and AWS's library insists on one.
+    let minio = server.gate.address;
+    let sts = serve(move |request| {
+        let mut connection = TcpStream::connect(minio).unwrap();
+        connection.write_all(request.replacen("\r\n", "\r\nconnection: close\r\n", 1).as_bytes()).unwrap();
+        let response = std::io::read_to_string(connection).unwrap();
+        let (_, body) = response.split_once("\r\n\r\n").unwrap();
+        Reply::ok(body.replace("<Arn>", "<Arn>arn:aws:sts::111122223333:assumed-role/reader/session"))
+    });
     // Only the role's keys come with a token.
     server.gate.watch_for("x-amz-security-token", None);
     for profile in ["process", "sso", "role"] {
@@ -83,7 +95,8 @@ sso_start_url = {portal}/start
         command
             .env("AWS_PROFILE", profile)
             .env("AWS_ENDPOINT_URL", &endpoint)
-            .env("AWS_ENDPOINT_URL_SSO", &portal);
+            .env("AWS_ENDPOINT_URL_SSO", &portal)
+            .env("AWS_ENDPOINT_URL_STS", &sts);
         Running::new(command).wait().exits(0).prints("found\n");
     }
     assert!(server.gate.seen() > 0);

@@ -41,6 +41,8 @@ pub struct CsvScanner {
     pub state: State,
     /// Whether a field past [`MULTILINE_FIELD_BYTES`] is an error.
     pub limits_fields: bool,
+    /// How many LFs within fields it has passed on as they are.
+    pub kept_line_breaks: u64,
     separators: Vec<u8>,
     /// How much of the current quoted field has been seen, and whether that had a line break.
     quoted_bytes: u64,
@@ -91,6 +93,7 @@ impl CsvScanner {
         Self {
             state: State::RecordStart,
             limits_fields: false,
+            kept_line_breaks: 0,
             separators: separators_in(head),
             quoted_bytes: 0,
             is_multiline: false,
@@ -229,6 +232,10 @@ impl CsvScanner {
                 ));
             }
             ([before @ .., b'\n'], LineBreaks::Escape) => text.extend([before, ESCAPED_LINE_BREAK].concat()),
+            ([.., b'\n'], LineBreaks::Keep) => {
+                text.extend_from_slice(taken);
+                self.kept_line_breaks += 1;
+            }
             _ => text.extend_from_slice(taken),
         }
         match taken {

@@ -32,7 +32,7 @@ fn stdins(source: FileSource, parallelism: Option<u32>, split_bytes: u64) -> io:
             &ReadLog::default(),
         );
         let mut read = input.repeated_header()?;
-        input.copy_records(&read.clone(), &mut read).map(|()| read)
+        input.copy_records(&read.clone(), &mut read).map(|_| read)
     };
     (0..plan.stages[0].tasks).map(stdin).collect()
 }

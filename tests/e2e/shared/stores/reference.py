@@ -54,7 +54,8 @@ def activity(data, output):
                 name, address = customers.get(event["customer"], [None, None])
                 expected.append((day.name[4:], event["event"], event["customer"], event["cents"], name, address))
     columns = ["event", "customer", "cents", "name", "address"]
-    by_duckdb = duckdb.read_parquet(f"{output}/**/*.parquet").select(f"day::TEXT, {', '.join(columns)}").fetchall()
+    table = duckdb.read_parquet(f"{output}/**/*.parquet", hive_partitioning=True)
+    by_duckdb = table.select(f"day::TEXT, {', '.join(columns)}").fetchall()
     by_arrow = [tuple(row.values()) for row in pyarrow.parquet.read_table(output).select(["day", *columns]).to_pylist()]
     return 2 * sorted(expected), sorted(by_duckdb) + sorted(by_arrow)
 

@@ -22,7 +22,7 @@ stages:
     gzip(&["in/b.csv"]);
     user.launcher("run -Dread.split-size=14 job.yaml").exits(0);
     let parts = ["gzip/part-00000.gz", "gzip/part-00001.gz", "gzip/part-00002.gz"];
-    assert_eq!(gzip(&[&["-dc"], &parts[..]].concat()), b"z,y\n2,\xff\nz,y\n1,b\n3,c\n4,d\nz,y\n5,e\n6,f\n");
+    assert_eq!(gzip(&[&["-dc"], &parts[..]].concat()), b"z,y\n1,b\n2,\xff\nz,y\n3,c\n4,d\nz,y\n5,e\n6,f\n");
     assert_eq!(user.names_in("zstd"), ["_SUCCESS", "part-00000.zst", "part-00001.zst"]);
     user.write("job.yaml", "stages: {a: {read: zstd}}");
     assert_eq!(user.launcher("run job.yaml").exits(0).bytes, b"2,\xff\n1,b\n4,d\n3,c\n6,f\n5,e\n");
