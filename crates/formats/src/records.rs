@@ -98,6 +98,11 @@ impl<'a> Records<'a> {
         let mut position = 0;
         if syntax != Syntax::Bytes {
             if UTF16_MARKS.iter().any(|mark| content.head.starts_with(mark)) {
+                if !is_compressed && file.size() % 2 == 1 {
+                    return Err(io::Error::other(
+                        "it is UTF-16, and ends within a character; replace it with a whole copy",
+                    ));
+                }
                 content = Content::read(Box::new(DecodeReaderBytes::new(content.into_reader())))?;
                 is_splittable = false;
             }
@@ -108,6 +113,11 @@ impl<'a> Records<'a> {
         }
         if rules.syntax.is_none() && syntax == Syntax::Lines && position == 0 && is_binary(&content.head) {
             syntax = Syntax::Bytes;
+        }
+        if syntax == Syntax::Csv && 3 * memchr::memchr_iter(0, &content.head).count() > content.head.len() {
+            return Err(io::Error::other(
+                "it is full of NULs, as UTF-16 without its mark is; save it as UTF-8",
+            ));
         }
         let scanner = match syntax {
             Syntax::Csv => Scanner::Csv(CsvScanner::new(&content.head)),

@@ -18,7 +18,7 @@ pub fn read(node: &Node<'_>, params: &Params, is_program: bool) -> Result<(Sourc
     }
     let program_keys: &[&str] = if is_program { &["escape"] } else { &[] };
     let fields = Fields::of(node, &[&READ_KEYS, program_keys].concat())?;
-    let is_optional = fields.parse("optional")?.unwrap_or(false);
+    let is_optional = params.parse(&fields, "optional")?.unwrap_or(false);
     let source = FileSource { reading: reading(&fields)?, is_optional, ..FileSource::default() };
     files(required(&fields, "path", node)?, source, params)
 }
@@ -62,7 +62,7 @@ pub fn batches(
             .hint("add `run`, or take their lines with `read`"));
     }
     let batch = params.parse::<Count>(&fields, "batch")?.map_or(1, |count| count.0);
-    let is_optional = fields.parse("optional")?.unwrap_or(false);
+    let is_optional = params.parse(&fields, "optional")?.unwrap_or(false);
     let source = FileSource { reading: Reading::Whole { batch }, is_optional, ..FileSource::default() };
     files(required(&fields, "glob", node)?, source, params)
 }

@@ -149,6 +149,7 @@ impl Staging {
             Manifest::new(manifest::moves(store.files_in(&self.folder)?, winners, options)?, options)?;
         if manifest.has_partitions {
             checks::check_partitions_unread(&self.stores, &self.output, &manifest.folders, inputs)?;
+            checks::check_partitions_alike(store, &self.output, &manifest.folders)?;
         }
         match store.renamer() {
             Some(file_system) => self.prepare_renames(file_system, ticket, &manifest)?,

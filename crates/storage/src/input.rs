@@ -201,12 +201,16 @@ fn name_of_copy(file: &Location, root: Option<&Path>) -> PathBuf {
 
 /// Under another file's header, a column would silently take the wrong name.
 fn check_header(own: &[u8], repeated: &[u8]) -> io::Result<()> {
-    let [own, repeated] = [own, repeated].map(<[u8]>::trim_ascii_end);
-    if own == repeated {
+    // Some tools quote every name, and others only where they must.
+    let unquoted =
+        |line: &[u8]| line.trim_ascii_end().iter().copied().filter(|&byte| byte != b'"').collect::<Vec<_>>();
+    if unquoted(own) == unquoted(repeated) {
         return Ok(());
     }
-    let [own, repeated] = [own, repeated].map(|line| text::head(&String::from_utf8_lossy(line), 200));
+    let [own, repeated] = [own, repeated].map(|line| String::from_utf8_lossy(line.trim_ascii_end()));
+    let alike = own.bytes().zip(repeated.bytes()).take_while(|(own, repeated)| own == repeated).count();
+    let [own, repeated] = [own, repeated].map(|line| text::tail(&text::head(&line, alike + 100), 200));
     Err(io::Error::other(format!(
-        "its header is `{own}`, but the first file's is `{repeated}`; make them alike, or use `header: skip`"
+        "its header is `{own}`, but the first file's is `{repeated}`; make them alike, or use `header: skip` if the columns are the same"
     )))
 }

@@ -151,6 +151,7 @@ fn a_script_that_cannot_start_says_why() {
     for (name, text) in [
         ("dos.sh", "#!/bin/sh\r\nset -e\r\n"),
         ("fine.sh", "#!/bin/sh\n"),
+        ("marked.sh", "\u{feff}#!/bin/sh\n"),
         ("far.py", "#!/opt/none/python\n"),
         ("env.py", "#!/usr/bin/env python9\n"),
         ("plain.sh", "#!/bin/sh\n"),
@@ -164,9 +165,12 @@ fn a_script_that_cannot_start_says_why() {
         ("./far.py", "needs the interpreter `/opt/none/python`"),
         ("./env.py", "needs the interpreter `python9`"),
         ("./plain.sh", "is not executable"),
+        ("./absent.sh", "list it under `files`"),
     ] {
         fails(&user, &format!("run: [{command}]"), cause);
         fails(&user, &format!("run: 'echo | A=1 {command}'"), cause);
     }
+    fails(&user, "run: [./marked.sh]", "has a byte order mark");
+    fails(&user, "run: [sh fine.sh]", "put a comma between");
     fails(&user, "run: sh dos.sh", "`dos.sh` has Windows line ends");
 }

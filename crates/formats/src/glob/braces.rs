@@ -16,6 +16,11 @@ pub fn expand_braces(pattern: &str) -> Result<Vec<String>, String> {
             expanded.push(pattern);
             continue;
         };
+        if commas.iter().any(|&comma| pattern[comma + 1..].starts_with(' ')) {
+            return Err(
+                "a space after a comma would be part of a name, so remove it or write `\\ `".to_owned()
+            );
+        }
         for alternative in alternatives(&pattern, &span, &commas).ok_or_else(too_many)?.iter().rev() {
             let whole = format!("{}{alternative}{}", &pattern[..span.start], &pattern[span.end..]);
             bytes += whole.len();
@@ -129,6 +134,11 @@ mod tests {
         ] {
             assert_eq!(expand_braces(pattern).unwrap().join(" "), expected);
         }
+    }
+
+    #[test]
+    fn a_space_after_a_comma_is_refused() {
+        assert!(expand_braces("day={01, 02}").unwrap_err().contains("a space after a comma"));
     }
 
     #[test]

@@ -54,14 +54,18 @@ pub fn precedes_header(record: &[u8]) -> bool {
     matches!(record, [b'\n'] | [b's', b'e', b'p', b'=', _, b'\n'])
 }
 
-/// The likely separators that the first record has. If it has none, any of the usual ones and its own punctuation may be one.
+/// Returns the bytes after which a quote opens a field.
+///
+/// Too many do no harm in a file that quotes all its quotes, whereas a missing one would let a split cut a field. The first
+/// record may be only a title, so the usual separators all count, unless it shows a format that seldom quotes anything.
 fn separators_in(head: &[u8]) -> Vec<u8> {
     let mut found = punctuation_of_first_record(head);
-    // No column's name holds these, whereas one may hold a comma.
-    let is_likely =
-        |byte: &u8| USUAL_SEPARATORS.contains(byte) || byte.is_ascii_control() || b"^~".contains(byte);
-    if found.iter().any(is_likely) {
-        found.retain(is_likely);
+    let is_for_machines = |byte: &u8| byte.is_ascii_control() || b"|^~".contains(byte);
+    let is_for_spreadsheets = |byte: &u8| b",;".contains(byte);
+    if found.iter().any(is_for_machines) {
+        found.retain(|byte| is_for_machines(byte) || is_for_spreadsheets(byte));
+    } else if found.iter().any(is_for_spreadsheets) {
+        found = USUAL_SEPARATORS.to_vec();
     } else {
         found.extend(USUAL_SEPARATORS);
     }
@@ -228,7 +232,7 @@ impl CsvScanner {
         match (taken, line_breaks) {
             ([.., b'\n'], LineBreaks::Refuse) => {
                 return Err(io::Error::other(
-                    "a field holds a line break, but a sort or an exchange takes each line for a record; give the stage a `run` that makes one line of each row",
+                    "a field holds a line break, but a sort or an exchange takes each line for a record; read it in a stage whose `run` prints one line for each row, and sort or exchange those",
                 ));
             }
             ([before @ .., b'\n'], LineBreaks::Escape) => text.extend([before, ESCAPED_LINE_BREAK].concat()),

@@ -232,9 +232,13 @@ fn a_quote_that_is_never_closed_fails_csv_and_not_lines() {
 
 #[test]
 fn an_unusual_first_record_still_tells_the_separator() {
-    for (header, separator) in
-        [("id§note", "§"), ("id^name, first", "^"), ("size 5\";note", ";"), ("Report", "|")]
-    {
+    for (header, separator) in [
+        ("id§note", "§"),
+        ("id^name, first", "^"),
+        ("size 5\";note", ";"),
+        ("Report", "|"),
+        ("Sales, March", ";"),
+    ] {
         let file = InMemory::new("a", format!("{header}\n1{separator}\"a,\nb\"\n"));
         let escaping = Rules { line_breaks: LineBreaks::Escape, ..WITH_HEADER };
         assert_eq!(file.whole(escaping).lines().count(), 1, "{header}");
@@ -246,4 +250,13 @@ fn binary_data_keeps_its_crs_and_text_with_a_nul_does_not() {
     let binary = InMemory::new("a", b"\x89PNG\r\n\0\n");
     assert_eq!(binary.read(Rules::default(), 0..binary.size()).unwrap(), binary.bytes);
     assert_eq!(InMemory::new("a", "é\0\r\n").whole(Rules::default()), "é\0\n");
+}
+
+#[test]
+fn utf_16_that_is_cut_or_is_csv_without_its_mark_is_refused() {
+    let bytes: Vec<_> = "\u{feff}id,n\r\n1,12345\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let cause =
+        |bytes: &[u8]| InMemory::new("a.csv", bytes).read(Rules::default(), 0..99).unwrap_err().to_string();
+    assert!(cause(&bytes[..bytes.len() - 7]).contains("ends within a character"));
+    assert!(cause(&bytes[2..]).contains("UTF-16 without its mark"));
 }

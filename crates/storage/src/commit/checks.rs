@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use launcher_formats::partition_of;
+use launcher_formats::{is_hidden_input, partition_of};
 use launcher_model::{Location, Problem, WriteOptions};
 
 use super::manifest::{Replacement, is_marker};
-use crate::Stores;
+use crate::{Store, Stores, unless_missing};
 
 /// Refuses an output folder that the job could not replace, or that holds files and may not be overwritten.
 pub fn check_output(
@@ -73,6 +73,37 @@ pub(super) fn check_partitions_unread(
                 return Err(io::Error::other(format!(
                     "its partition `{}` holds {input}, which the job reads; write that partition from a copy",
                     partition.display()
+                )));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Refuses partitions with more or fewer keys than those in their place. More would leave the old rows beside the new,
+/// and fewer would remove partitions that the job has not written.
+pub(super) fn check_partitions_alike(
+    store: &dyn Store,
+    table: &Location,
+    partitions: &[Replacement],
+) -> io::Result<()> {
+    fn outer_folders(partition: &str) -> impl Iterator<Item = &str> {
+        partition.match_indices('/').map(|(end, _)| &partition[..end])
+    }
+    let replaced: HashSet<_> = partitions.iter().map(|partition| partition.path.as_str()).collect();
+    let around: HashSet<_> = replaced.iter().flat_map(|partition| outer_folders(partition)).collect();
+    let to_list: HashSet<_> =
+        replaced.iter().map(|&partition| outer_folders(partition).last().unwrap_or(partition)).collect();
+    for folder in to_list {
+        for (name, _) in unless_missing(store.files_in(&table.join(folder)))?.unwrap_or_default() {
+            if name.split('/').any(|part| is_hidden_input(part.as_ref())) {
+                continue;
+            }
+            let file = format!("{folder}/{name}");
+            let existing = partition_of(&file)?;
+            if around.contains(existing) || outer_folders(existing).any(|outer| replaced.contains(outer)) {
+                return Err(io::Error::other(format!(
+                    "its partition `{existing}` has other keys than the job's; write the same keys, or remove that partition first"
                 )));
             }
         }

@@ -39,6 +39,14 @@ pub fn find(command: &Command, work_folder: &Path, exit_code: Option<i32>) -> Op
 
 fn explain_start(name: &str, work_folder: &Path) -> Option<String> {
     let file = work_folder.join(name);
+    if name.contains(' ') && !file.exists() {
+        return Some(format!(
+            "`{name}` is one word of the list; put a comma between the command and each argument"
+        ));
+    }
+    if name.starts_with("./") && !name.contains('$') && !file.exists() {
+        return Some(format!("`{name}` is not in the working directory; list it under `files`"));
+    }
     let line = first_line(&file)?;
     if !name.contains('/') {
         let hint = format!("`{name}` is in the working directory and not on the PATH, so write `./{name}`");
@@ -48,6 +56,9 @@ fn explain_start(name: &str, work_folder: &Path) -> Option<String> {
         return Some(format!(
             "`{name}` is not executable; run `chmod +x` on it, or name its interpreter before it"
         ));
+    }
+    if line.starts_with("\u{feff}#!") {
+        return Some(format!("`{name}` has a byte order mark before its `#!`; save it without one"));
     }
     let mut words = line.strip_prefix("#!")?.split_whitespace();
     if let Some(hint) = has_crlf(name, &line) {
