@@ -85,8 +85,16 @@ def streaming(folder: Path, dice: random.Random) -> None:
                 file.write(f"ST{dice.randrange(30):03} {year}-{dice.randrange(1, 13):02} {tenths}\n")
 
 
+def inference(folder: Path, dice: random.Random) -> None:
+    for number in range(2_000):
+        words = dice.choices(["good", "bad", "tea", "slow", "kind", "room"], k=12)
+        review = json.dumps({"id": f"d{number:04}", "text": " ".join(words)})
+        is_cut_short = number in (17, 1_024, 1_031)
+        (folder / f"d{number:04}.json").write_text(review[:20] if is_cut_short else review)
+
+
 if __name__ == "__main__":
-    writers = {writer.__name__: writer for writer in (visits, sales, activity, audio, streaming)}
+    writers = {writer.__name__: writer for writer in (visits, sales, activity, audio, streaming, inference)}
     if len(sys.argv) not in (2, 3) or sys.argv[1] not in writers:
         sys.exit(f"{__doc__}\nThe examples are: {', '.join(writers)}")
     target = Path(sys.argv[2]) if len(sys.argv) == 3 else Path(__file__).parent / sys.argv[1] / "data"

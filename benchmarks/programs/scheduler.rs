@@ -74,10 +74,7 @@ fn success(running: RunningAttempt, plan: &Plan, random: &mut fastrand::Rng) -> 
         checksum: random.u64(..),
         lineage,
         shares,
-        counters: Vec::new(),
-        usage: Default::default(),
-        reads: Vec::new(),
-        staged: 0,
+        ..Receipt::default()
     };
     Input::AttemptEnded { attempt, outcome: Outcome::Succeeded(Box::new(receipt)) }
 }

@@ -98,8 +98,15 @@ impl JobClient {
         let checkpoints = submission.spec.settings.checkpoints.as_ref();
         let resumes_itself =
             checkpoints.is_some_and(|checkpoints| checkpoints.resumed.as_ref() == Some(&checkpoints.folder));
+        let may_be_first = checkpoints.is_some_and(|checkpoints| checkpoints.may_be_first);
         match existing {
-            Some(record) if resumes_itself && has_removed_its_checkpoints(&record) => {
+            // A workflow tool's retry may follow a try that did succeed.
+            Some(record)
+                if may_be_first && record.digest == submission.record.digest && is_complete(&record) =>
+            {
+                return Ok(record);
+            }
+            Some(record) if resumes_itself && !may_be_first && has_removed_its_checkpoints(&record) => {
                 let problem =
                     Problem::new(format!("job {} has finished, so there is nothing to resume", self.id));
                 return Err(Error::Usage(problem.hint(
@@ -308,11 +315,14 @@ impl JobClient {
     }
 }
 
+fn is_complete(record: &Record) -> bool {
+    record.status.state == JobState::Finished && record.status.skipped_items() == 0
+}
+
 /// The record's configuration shows how that run was set up, which may differ from the one that resumes it.
 fn has_removed_its_checkpoints(record: &Record) -> bool {
     let keep = record.config.iter().find(|option| option.key == options::KEEP_CHECKPOINTS.key);
-    record.status.state == JobState::Finished
-        && keep.and_then(|option| bool::parse(&option.value)) != Some(true)
+    is_complete(record) && keep.and_then(|option| bool::parse(&option.value)) != Some(true)
 }
 
 fn unknown_job(deployer: &dyn Deployer, name: &str) -> Error {

@@ -12,7 +12,7 @@ use launcher_model::{AttemptId, Failure, limits};
 use crate::{Attempt, Edge, Outcome, TaskManager, TraceEvent};
 
 /// For each of these, a stage's lowest and highest attempt is always kept.
-const MEASURES: [fn(&Attempt) -> i128; 8] = [
+const MEASURES: [fn(&Attempt) -> i128; 10] = [
     |attempt| attempt.start.as_nanosecond(),
     |attempt| attempt.end.unwrap_or(attempt.start).as_nanosecond(),
     |attempt| attempt.duration(attempt.start).as_nanos() as i128,
@@ -21,6 +21,8 @@ const MEASURES: [fn(&Attempt) -> i128; 8] = [
     |attempt| attempt.usage.records_out.into(),
     |attempt| attempt.usage.bytes_out.into(),
     |attempt| attempt.usage.bytes_spilled.into(),
+    |attempt| attempt.usage.peak_memory.into(),
+    |attempt| attempt.usage.cpu_micros.into(),
 ];
 
 #[derive(Clone, Debug, Default)]

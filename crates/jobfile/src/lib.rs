@@ -3,7 +3,9 @@
 //! This crate reads only the job file. The planner looks at the paths that the job names.
 
 mod data;
+mod each;
 mod env;
+mod failures;
 pub mod fields;
 mod needs;
 mod params;
@@ -12,6 +14,7 @@ mod stage;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
@@ -41,6 +44,8 @@ pub struct JobDefinition {
     /// The planner adds the files of `reads` to it, and the folders of `writes`.
     pub plan: DraftPlan,
     pub config: Config,
+    /// The parameters that the job file itself uses, as `${name}`.
+    pub expanded_params: BTreeSet<String>,
     pub files: Vec<JobPath>,
     pub reads: Vec<(StageId, JobPath)>,
     pub writes: Vec<(StageId, OutputPath)>,
@@ -115,6 +120,7 @@ impl JobDefinition {
         })?;
         let shared_env = env::read(&fields, &params)?;
         job.read_stages(stages, &params, &shared_env, &STAGE_KEYS)?;
+        job.expanded_params = params.into_expanded();
         if job.plan.setup.is_some() {
             job.plan.setup_env = shared_env;
         }

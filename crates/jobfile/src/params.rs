@@ -1,6 +1,7 @@
 //! Resolves a job's parameters from its arguments, and expands `${name}` in its values.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
@@ -8,8 +9,8 @@ use launcher_config::value::OptionType;
 use launcher_config::yaml::Node;
 use launcher_model::{Problem, ProblemKind, limits, text};
 
-use crate::JobPath;
 use crate::fields::{self, Fields};
+use crate::{JobPath, each};
 
 /// A job's parameters. Its arguments override the defaults in its file.
 pub struct Params {
@@ -19,6 +20,7 @@ pub struct Params {
     is_literal: bool,
     /// The bytes that expansion has added. They have a limit, so that parameters cannot blow a small file up.
     expanded_bytes: Cell<usize>,
+    expanded_names: RefCell<BTreeSet<String>>,
 }
 
 struct Param {
@@ -46,6 +48,9 @@ impl Params {
                         .kind(ProblemKind::MissingParameter)
                         .hint(format!("add `--{name} VALUE` after the job file")));
                 }
+                None if default.as_list().is_some() => {
+                    Param { value: list_default(default)?, from_command_line: false }
+                }
                 None => Param { value: fields::argument(default)?.to_owned(), from_command_line: false },
             };
             params.insert(name.to_owned(), param);
@@ -54,6 +59,7 @@ impl Params {
             params,
             job_folder: job_file.parent().unwrap_or(Path::new("")).to_owned(),
             is_literal: false,
+            expanded_names: RefCell::default(),
             expanded_bytes: Cell::new(0),
         })
     }
@@ -64,12 +70,18 @@ impl Params {
             params: IndexMap::new(),
             job_folder: PathBuf::new(),
             is_literal: true,
+            expanded_names: RefCell::default(),
             expanded_bytes: Cell::new(0),
         }
     }
 
     pub fn values(&self) -> IndexMap<String, String> {
         self.params.iter().map(|(name, param)| (name.clone(), param.value.clone())).collect()
+    }
+
+    /// The names that [`expand`](Self::expand) has replaced.
+    pub fn into_expanded(self) -> BTreeSet<String> {
+        self.expanded_names.into_inner()
     }
 
     pub fn job_folder(&self) -> &Path {
@@ -97,6 +109,7 @@ impl Params {
                     node.problem(format!("unknown parameter `{name}`")).hint("declare it under `params`");
                 problem.suggest(name, self.params.keys().map(String::as_str))
             })?;
+            self.expanded_names.borrow_mut().insert(name.to_owned());
             expanded += &param.value;
             rest = after;
             self.count_expansion(node, param.value.len(), expanded.len())?;
@@ -191,6 +204,18 @@ impl Params {
         let Some((name, _)) = rest.split_once('}') else { return false };
         self.params.get(name).is_some_and(|param| param.from_command_line)
     }
+}
+
+/// Every parameter is a variable too, so a list is kept as JSON.
+fn list_default(node: &Node<'_>) -> Result<String, Problem> {
+    let json = each::literal_json(node)?.to_string();
+    if json.len() > limits::ARGUMENT_BYTES {
+        let limit = text::size(limits::ARGUMENT_BYTES as u64);
+        return Err(node
+            .problem(format!("the list is longer than {limit}"))
+            .hint("put it in a file, and take `each` from a stage that reads that"));
+    }
+    Ok(json)
 }
 
 /// Reads `--name value` and `--name=value`.

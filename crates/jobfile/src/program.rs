@@ -10,11 +10,16 @@ use crate::params::Params;
 use crate::{JobDefinition, JobPath};
 
 const JOB_KEYS: [&str; 3] = ["name", "config", "stages"];
-const STAGE_KEYS: [&str; 12] = [
+const STAGE_KEYS: [&str; 17] = [
     "steps",
     "read",
     "records",
+    "each",
     "from",
+    "concurrency",
+    "backoff",
+    "no-retry",
+    "tolerate",
     "after",
     "sorted",
     "parallelism",

@@ -7,11 +7,12 @@ use launcher_config::value::Count;
 use launcher_config::yaml::Node;
 use launcher_model::{Combine, Command, DraftStage, EnvValue, Exchange, Input, Problem, Source, StageId};
 
+use crate::each::OwnInput;
 use crate::fields::{self, Fields};
 use crate::params::Params;
-use crate::{JobPath, OutputPath, data, env, needs};
+use crate::{JobPath, OutputPath, data, env, failures, needs};
 
-pub const KEYS: [&str; 14] = [
+pub const KEYS: [&str; 18] = [
     "run",
     "read",
     "each",
@@ -20,8 +21,12 @@ pub const KEYS: [&str; 14] = [
     "sorted",
     "combine",
     "parallelism",
+    "concurrency",
     "write",
     "retries",
+    "backoff",
+    "no-retry",
+    "tolerate",
     "timeout",
     "env",
     "image",
@@ -49,7 +54,8 @@ impl StageReader<'_> {
         fields::check_name("a stage", name, node)?;
         let fields = Fields::of(node, self.keys)?;
         let parallelism = self.params.parse::<Count>(&fields, "parallelism")?.map(|count| count.0);
-        let (source, reads) = self.source(&fields, parallelism)?;
+        let OwnInput { source, reads, item_parent, item_variables } = self.own_input(&fields)?;
+        check_parallelism(&source, parallelism, &fields)?;
         let write = match fields.get_even_if_empty("write") {
             Some(write) => Some(data::write(write, &fields, self.params)?),
             None => None,
@@ -58,16 +64,20 @@ impl StageReader<'_> {
             Some(run) => Some(command(run)?),
             None => fields.get("steps").map(steps).transpose()?,
         };
-        let inputs = match fields.get_even_if_empty("from") {
-            Some(from) => self.inputs(from)?,
+        let mut inputs = match fields.get_even_if_empty("from") {
+            Some(from) => self.inputs(from, item_parent)?,
             None => Vec::new(),
         };
+        if let Some(parent) = item_parent {
+            inputs.insert(0, Input { parent, exchange: Exchange::Items });
+        }
         let mut after = Vec::new();
         for item in fields.get("after").map(fields::one_or_many).unwrap_or_default() {
             after.push(self.id(fields::argument(&item)?, &item)?);
         }
         let mut env = if command.is_some() { self.shared_env.clone() } else { IndexMap::new() };
         env.extend(env::read(&fields, self.params)?);
+        let (needs, max_memory) = needs::read(&fields, self.params)?;
         let stage = DraftStage {
             name: name.to_owned(),
             command,
@@ -80,7 +90,13 @@ impl StageReader<'_> {
             retries: self.params.parse(&fields, "retries")?.unwrap_or(DEFAULT_RETRIES),
             timeout: timeout(&fields, self.params)?,
             env,
-            needs: needs::read(&fields, self.params)?,
+            needs,
+            max_memory,
+            item_variables,
+            backoff: failures::backoff(&fields, self.params)?,
+            no_retry: failures::no_retry(&fields)?,
+            tolerate: failures::tolerate(&fields, self.params)?,
+            concurrency: self.params.parse::<Count>(&fields, "concurrency")?.map(|count| count.0),
             ..DraftStage::default()
         };
         if stage.command.is_none() && stage.source == Source::None && stage.inputs.is_empty() {
@@ -90,51 +106,31 @@ impl StageReader<'_> {
         Ok(ParsedStage { stage, reads, write })
     }
 
-    /// Returns the stage's own input, with the paths that the planner has to list for it.
-    fn source(
-        &self,
-        fields: &Fields<'_>,
-        parallelism: Option<u32>,
-    ) -> Result<(Source, Vec<JobPath>), Problem> {
+    pub(crate) fn is_program(&self) -> bool {
+        self.keys.contains(&"steps")
+    }
+
+    fn own_input(&self, fields: &Fields<'_>) -> Result<OwnInput, Problem> {
         match (fields.get_even_if_empty("each"), fields.get_even_if_empty("read")) {
-            (Some(each), Some(_)) => {
+            (Some(each), read) if read.or(fields.get("records")).is_some() => {
                 Err(each.problem("a stage cannot have both `each` and `read`").hint("keep one of them"))
             }
-            (Some(each), None) if each.as_map().is_some() => data::batches(each, fields, self.params),
-            (Some(each), None) => Ok((Source::Items(self.items(each, parallelism)?), Vec::new())),
-            (None, Some(read)) => data::read(read, self.params, self.keys.contains(&"steps")),
+            (Some(each), _) => self.each(each, fields),
+            (None, Some(read)) => data::read(read, self.params, self.is_program()).map(OwnInput::of_files),
             (None, None) if fields.get("records").is_some() => {
-                Ok((Source::Files(Default::default()), Vec::new()))
+                Ok(OwnInput { source: Source::Files(Default::default()), ..OwnInput::default() })
             }
-            (None, None) => Ok((Source::None, Vec::new())),
+            (None, None) => Ok(OwnInput::default()),
         }
     }
 
-    fn id(&self, name: &str, node: &Node<'_>) -> Result<StageId, Problem> {
+    pub(crate) fn id(&self, name: &str, node: &Node<'_>) -> Result<StageId, Problem> {
         self.stages.get_index_of(name).ok_or_else(|| {
             node.problem(format!("unknown stage `{name}`")).suggest(name, self.stages.keys().copied())
         })
     }
 
-    fn items(&self, node: &Node<'_>, parallelism: Option<u32>) -> Result<Vec<String>, Problem> {
-        let items = node.as_list().filter(|items| !items.is_empty());
-        let items = items.ok_or_else(|| {
-            node.expected("a list of items")
-                .hint("write `each: [a, b, c]`, or `each: {glob: PATTERN}` for files")
-        })?;
-        if let Some(tasks) = parallelism
-            && tasks as usize != items.len()
-        {
-            let message =
-                format!("`each` makes a task per item, {} in all, but `parallelism` is {tasks}", items.len());
-            return Err(node
-                .problem(message)
-                .hint("remove `parallelism`; `taskmanager.count` limits how many run at once"));
-        }
-        items.iter().map(|item| self.params.expand(item)).collect()
-    }
-
-    fn inputs(&self, node: &Node<'_>) -> Result<Vec<Input>, Problem> {
+    fn inputs(&self, node: &Node<'_>, item_parent: Option<StageId>) -> Result<Vec<Input>, Problem> {
         let parents = node.as_map().ok_or_else(|| {
             let example = node.as_text().unwrap_or("parent");
             node.expected("a mapping of parent to exchange")
@@ -142,13 +138,28 @@ impl StageReader<'_> {
         })?;
         let input = |(name, value): (&&str, &Node<'_>)| {
             let exchanges = Exchange::ALL.map(|exchange| (exchange.name(), exchange));
-            Ok(Input {
-                parent: self.id(name, value)?,
-                exchange: fields::choose(value, "an exchange", &exchanges)?,
-            })
+            let parent = self.id(name, value)?;
+            if item_parent == Some(parent) {
+                return Err(value
+                    .problem(format!("the stage takes the lines of `{name}` as its items already"))
+                    .hint("for all of them in each task, take them from a stage that passes them through"));
+            }
+            Ok(Input { parent, exchange: fields::choose(value, "an exchange", &exchanges)? })
         };
         parents.iter().map(input).collect()
     }
+}
+
+fn check_parallelism(source: &Source, parallelism: Option<u32>, fields: &Fields<'_>) -> Result<(), Problem> {
+    let (Source::Items(items), Some(tasks), Some(each)) = (source, parallelism, fields.get("each")) else {
+        return Ok(());
+    };
+    if tasks as usize == items.len() {
+        return Ok(());
+    }
+    let message =
+        format!("`each` makes a task per item, {} in all, but `parallelism` is {tasks}", items.len());
+    Err(each.problem(message).hint("remove `parallelism`; `concurrency` limits how many run at once"))
 }
 
 pub fn command(node: &Node<'_>) -> Result<Command, Problem> {

@@ -81,7 +81,8 @@ impl JobManager {
 
     pub(crate) async fn remove_checkpoints(&self) {
         let Some(checkpoints) = &self.host.spec.settings.checkpoints else { return };
-        if checkpoints.keep {
+        // A job that has skipped items can be resumed to run just those.
+        if checkpoints.keep || self.journal.read(|record| record.status.skipped_items() > 0) {
             return;
         }
         // If this JobManager has been replaced, the checkpoints may belong to a later run.

@@ -196,9 +196,9 @@ impl<'a> Fleet<'a> {
                 self.emit(FleetEvent::Check);
             }
             Signal::Ready(orders) => self.on_ready(id, orders),
-            Signal::Ended(ended) => {
+            Signal::Ended(mut ended) => {
                 self.decide(Event::AttemptEnded(id));
-                if let Some(progress) = ended.progress {
+                if let Some(progress) = ended.progress.take() {
                     self.emit(FleetEvent::Progress(progress));
                 }
                 let (attempt, outcome) = ended.into_parts();

@@ -34,7 +34,7 @@ pub use crate::fleet::{Connection, Fleet, FleetEvent, Package};
 pub use crate::journal::Journal;
 use crate::metrics::Metrics;
 use crate::service::{ClientExchange, Service};
-pub use crate::stages::StageEngine;
+pub use crate::stages::{Orders, StageEngine};
 pub use crate::task_log::TaskLog;
 use crate::trace::Trace;
 

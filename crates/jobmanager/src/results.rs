@@ -43,7 +43,7 @@ impl HeldStage {
         let holders = fleet.connections().filter_map(|(id, connection)| Some((id, connection.client()?)));
         let block = Layout::result_block(&plan.stages[stage].sink);
         let mut held = Self { stage, block, outputs: Vec::new(), holders: holders.collect(), bytes: 0 };
-        for task in 0..plan.stages[stage].tasks {
+        for task in 0..scheduler.tasks(stage) {
             if let Some((receipt, Some(holder))) = scheduler.output(stage, task) {
                 held.outputs.push((receipt.attempt, holder));
                 held.bytes += receipt.usage.bytes_out;
@@ -78,6 +78,7 @@ impl ResultReader<'_> {
             task,
             data: chunk.data,
             files: self.held.block == Layout::FILES,
+            skipped: false,
         }))
     }
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::stream::{BoxStream, StreamExt};
 use launcher_platform::JobManagerHost;
 use launcher_rpc::proto::job_manager_server;
@@ -39,6 +40,8 @@ pub struct Offer {
     pub held: Vec<HeldStage>,
     /// Whether it has a printed result that is stored nowhere.
     pub needs_reader: bool,
+    /// The list of skipped items, if the client has folders to put it in.
+    pub skipped: Bytes,
 }
 
 /// How a client's collection of an offer has ended.
@@ -136,15 +139,21 @@ impl ClientExchange {
                 match reader.next().await {
                     Ok(None) => break,
                     Ok(Some(_)) if to_skip > 0 => to_skip -= 1,
-                    Ok(Some(chunk)) => {
-                        chunks.send(Ok(chunk)).await.map_err(|_| Status::cancelled("the client has left"))?;
-                    }
+                    Ok(Some(chunk)) => chunks.send(Ok(chunk)).await.map_err(has_left)?,
                     Err(unreadable) => {
                         self.end_collection(&offer.ticket, Collection::Unreadable(unreadable))?;
                         return Err(withdrawn());
                     }
                 }
             }
+        }
+        for data in offer.skipped.chunks(transfer::CHUNK_BYTES).skip(to_skip as usize) {
+            let chunk = proto::ResultChunk {
+                data: offer.skipped.slice_ref(data),
+                skipped: true,
+                ..Default::default()
+            };
+            chunks.send(Ok(chunk)).await.map_err(has_left)?;
         }
         Ok(())
     }
@@ -154,6 +163,10 @@ impl State {
     fn offer_under(&self, ticket: &str) -> Result<Arc<Offer>, Status> {
         self.offer.clone().filter(|offer| offer.ticket == ticket).ok_or_else(withdrawn)
     }
+}
+
+fn has_left<Error>(_: Error) -> Status {
+    Status::cancelled("the client has left")
 }
 
 fn withdrawn() -> Status {

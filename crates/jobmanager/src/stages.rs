@@ -4,9 +4,11 @@ mod attempts;
 mod driver;
 mod handover;
 mod input_check;
+mod orders;
 mod outputs;
 mod printed;
 mod receipts;
+mod skipped;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -17,6 +19,7 @@ use launcher_storage::checkpoint;
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::driver::Driver;
+pub use self::orders::Orders;
 use crate::{Ending, Engine, Fatal, Fleet, JobManager, Start, TaskLog};
 
 pub struct StageEngine;
@@ -26,10 +29,14 @@ impl Engine for StageEngine {
     async fn run(&self, job: &JobManager, start: Start<'_>, log: &mut TaskLog) -> Result<Ending, Fatal> {
         let Start { fleet, plan, package } = start;
         outputs::create_stagings(job, &plan).await?;
-        begin_checkpoints(job).await?;
+        begin_checkpoints(job, &plan).await?;
         let scheduler = recover_scheduler(job, &fleet, &plan, xxh3_64(&package.plan));
         fleet.set_package(package);
-        job.journal.edit(|record| record.set_running(Timestamp::now()));
+        let input_digest = launcher_planner::input_digest(&plan);
+        job.journal.edit(|record| {
+            record.input_digest = Some(input_digest);
+            record.set_running(Timestamp::now());
+        });
         let mut driver = Driver::new(job, plan, scheduler, fleet, log);
         loop {
             driver.run_stages().await?;
@@ -41,15 +48,19 @@ impl Engine for StageEngine {
 }
 
 /// A successor leaves the checkpoints' folder as its predecessor had it.
-async fn begin_checkpoints(job: &JobManager) -> Result<(), Fatal> {
+async fn begin_checkpoints(job: &JobManager, plan: &Plan) -> Result<(), Fatal> {
     let Some(checkpoints) = job.host.spec.settings.checkpoints.clone() else { return Ok(()) };
     if job.journal.read(|record| record.status.state != JobState::Created) {
         return Ok(());
     }
     let stores = job.host.stores.clone();
-    on_thread(move || checkpoint::begin(&stores, &checkpoints))
-        .await
-        .map_err(|problem| Fatal(problem.to_reason()))
+    let plan = plan.clone();
+    let begin = move || {
+        checkpoint::begin(&stores, &checkpoints)?;
+        launcher_planner::store_batches(&plan, &stores, &checkpoints.folder)
+            .map_err(|error| checkpoint::unusable(&checkpoints.folder, &error))
+    };
+    on_thread(begin).await.map_err(|problem| Fatal(problem.to_reason()))
 }
 
 /// Makes a scheduler that knows what the record and the TaskManagers say has been done.

@@ -32,6 +32,8 @@ pub enum Command {
     List(List),
     /// Show what a job's tasks logged and what the job printed
     Logs(Logs),
+    /// Run one task of a job on this machine, and publish nothing
+    Replay(Box<Replay>),
     /// Serve a web page of each job: its stages, its timeline, and why it was slow or failed
     Ui(Ui),
     /// Cancel a job and release its cluster
@@ -103,7 +105,7 @@ pub struct Run {
     /// Start afresh if the job with this id has ended
     #[arg(long, requires = "id")]
     pub rerun: bool,
-    /// Run this job again, and skip the unchanged tasks that it finished. Needs `checkpoint.dir`
+    /// Run this job again, and skip the unchanged tasks that it finished. Needs `checkpoint.dir`. With the same `--id`, it may be the first try
     #[arg(long, value_name = "ID")]
     pub resume: Option<JobId>,
     /// Print what would be created, and create nothing
@@ -127,6 +129,9 @@ pub struct Status {
     /// Print the event log as JSON Lines
     #[arg(long)]
     pub events: bool,
+    /// Print the items that a finished job has skipped, as JSON Lines
+    #[arg(long, conflicts_with_all = ["follow", "events"])]
+    pub skipped: bool,
     #[command(flatten)]
     pub format: Format,
     #[command(flatten)]
@@ -171,6 +176,26 @@ pub struct Logs {
     pub follow: bool,
     #[command(flatten)]
     pub options: Options,
+}
+
+#[derive(Debug, Args)]
+#[command(mut_arg("words", |job| job.required(false).help("The job and its arguments [default: as `run` was given them on this machine]")))]
+pub struct Replay {
+    /// The job's id, or its YARN application's
+    pub id: JobName,
+    /// The task's stage
+    #[arg(long, value_name = "NAME")]
+    pub stage: String,
+    /// The task, counted from 0
+    #[arg(long, value_name = "N")]
+    pub task: u32,
+    /// Open a shell in the task's folder, in place of running its command
+    #[arg(long)]
+    pub shell: bool,
+    #[command(flatten)]
+    pub options: Options,
+    #[command(flatten)]
+    pub job: JobCall,
 }
 
 #[derive(Debug, Args)]
@@ -322,6 +347,11 @@ impl Format {
 }
 
 impl Run {
+    /// The id that the user has given to the job, in either way.
+    pub fn chosen_id(&self) -> Option<&JobId> {
+        self.id.as_ref().or(self.resume.as_ref())
+    }
+
     /// Whether the submission takes the place of an ended job with its id.
     pub fn replaces_ended(&self) -> bool {
         let Some(resumed) = &self.resume else { return self.rerun };

@@ -1,6 +1,7 @@
 //! The `launcher` binary. It is the command line, and it also runs as each of a job's own processes.
 
 mod arguments;
+mod calls;
 mod commands;
 mod configuration;
 mod exit;
@@ -12,9 +13,11 @@ mod printed;
 mod program;
 mod progress;
 mod registry;
+mod replay;
 mod report;
 mod roles;
 mod sites;
+mod skipped;
 
 use std::process::ExitCode;
 
@@ -65,6 +68,7 @@ async fn dispatch(command: Command) -> ExitCode {
         Command::Status(arguments) => commands::status(arguments).await,
         Command::List(arguments) => commands::list(arguments).await,
         Command::Logs(arguments) => commands::logs(arguments).await,
+        Command::Replay(arguments) => commands::replay(*arguments).await,
         Command::Ui(arguments) => commands::ui(arguments).await,
         Command::Cancel(arguments) => commands::cancel(arguments).await,
         Command::Savepoint(arguments) => commands::savepoint(arguments).await,

@@ -22,22 +22,27 @@ pub async fn open(
     if !printed.truncated {
         return Ok(Box::new(Cursor::new(printed.bytes.clone())));
     }
-    let file = fetch_copy(record, client, history).await.map_err(Error::Delivery)?;
-    let decoder = zstd::Decoder::new(file);
-    Ok(Box::new(decoder.map_err(|error| Error::Delivery(Problem::new(error.to_string())))?))
-}
-
-/// Fetches the compressed copy from the target or, failing that, from the history.
-async fn fetch_copy(
-    record: &Record,
-    client: Option<&JobClient>,
-    history: Option<&Archive>,
-) -> Result<File, Problem> {
     let id = &record.status.id;
     let message =
         format!("what job {id} printed is not kept whole; only the client that was attached got all of it");
     let not_kept = Problem::new(message).hint("`--rerun` makes it again");
-    let Some(copy) = &record.printed.copy else { return Err(not_kept) };
+    let file = fetch_copy(record, printed.copy.as_ref(), client, history, not_kept)
+        .await
+        .map_err(Error::Delivery)?;
+    let decoder = zstd::Decoder::new(file);
+    Ok(Box::new(decoder.map_err(|error| Error::Delivery(Problem::new(error.to_string())))?))
+}
+
+/// Fetches a compressed copy from the target or, failing that, from the history.
+pub async fn fetch_copy(
+    record: &Record,
+    copy: Option<&PrintedCopy>,
+    client: Option<&JobClient>,
+    history: Option<&Archive>,
+    not_kept: Problem,
+) -> Result<File, Problem> {
+    let id = &record.status.id;
+    let Some(copy) = copy else { return Err(not_kept) };
     let from_target = match client {
         Some(client) if copy.on_target => client.deployer.printed(record, copy).await,
         _ => Err(not_kept),

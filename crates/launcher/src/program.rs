@@ -9,9 +9,9 @@ use std::process::{ExitStatus, Stdio};
 use launcher_config::yaml::Document;
 use launcher_config::{Config, options};
 use launcher_jobfile::{JobDefinition, ProgramFiles};
-use launcher_model::{Problem, Program, text};
+use launcher_model::{JobStatus, Problem, Program, SkippedItem, text};
 use launcher_program::{Connection, ConnectionError, Receiver, check_platform, find_libraries, outline};
-use launcher_protocol::{Message, Request, unexpected};
+use launcher_protocol::{Message, Request, Skipped, unexpected};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
@@ -121,11 +121,12 @@ impl<'a> Main<'a> {
         JobDefinition::of_program(&Document::of_field("job", &request.job)?, program, self.files.clone())
     }
 
-    /// Sends `data` and then `message`. If the program has ended, the next call of [`next`](Self::next) says so.
-    pub async fn reply(&self, mut data: impl Read + Send + 'static, message: Message) {
-        let sent = self
-            .connection
-            .send(move |sender| io::copy(&mut data, sender).and_then(|_| sender.send(&message)));
+    /// Sends `data` and then `messages`. If the program has ended, the next call of [`next`](Self::next) says so.
+    pub async fn reply(&self, mut data: impl Read + Send + 'static, messages: Vec<Message>) {
+        let sent = self.connection.send(move |sender| {
+            io::copy(&mut data, sender)?;
+            messages.iter().try_for_each(|message| sender.send(message))
+        });
         if sent.await.is_err() {
             self.connection.close();
         }
@@ -142,6 +143,19 @@ impl<'a> Main<'a> {
             problem
         }
     }
+}
+
+/// The messages that tell a program of its job's success.
+pub fn finished(status: &JobStatus, skipped: Vec<SkippedItem>) -> Vec<Message> {
+    let mut messages = Vec::new();
+    for SkippedItem { stage, task, index, item, cause, stderr, .. } in skipped {
+        messages.push(Message::Skipped(Skipped { stage, task, index, item, cause, stderr }));
+    }
+    messages.push(Message::Finished {
+        job: status.id.to_string(),
+        counters: status.counters.values().copied().collect(),
+    });
+    messages
 }
 
 pub fn describe(status: ExitStatus) -> String {

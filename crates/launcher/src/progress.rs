@@ -163,7 +163,8 @@ impl Drop for Bars {
 
 fn describe(stage: &StageStatus, pace: &Pace) -> String {
     let tasks = stage.tasks;
-    let mut parts = vec![format!("{}/{} {}", tasks.finished, tasks.total, stage.state)];
+    let total = stage.size().map_or("?".to_owned(), |total| total.to_string());
+    let mut parts = vec![format!("{}/{total} {}", tasks.finished, stage.state)];
     parts.extend(tasks.activity());
     if stage.state == StageState::Running {
         parts.extend(pace.outlook());

@@ -1,6 +1,7 @@
 //! Puts a job's status and events into words.
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use launcher_model::{
@@ -42,6 +43,9 @@ pub fn status(record: &Record) -> String {
         let rows = status.counters.iter().map(|(name, value)| [name.clone(), value.to_string()]);
         report += &format!("\n{}", table(["COUNTER", "VALUE"], rows));
     }
+    if let Some(skipped) = skipped(record) {
+        report += &format!("\n{skipped}");
+    }
     if let Some(last) = status.failures.last() {
         report += &format!("\n{}", failure(last));
     }
@@ -54,7 +58,7 @@ fn status_row(stage: &StageStatus, pace: &Pace) -> [String; 9] {
         stage.id.to_string(),
         stage.name.clone(),
         stage.state.to_string(),
-        if tasks.total == 0 { "?".to_owned() } else { format!("{}/{}", tasks.finished, tasks.total) },
+        stage.size().map_or("?".to_owned(), |total| format!("{}/{total}", tasks.finished)),
         tasks.running.to_string(),
         tasks.failed.to_string(),
         stage.attempt.to_string(),
@@ -76,15 +80,54 @@ pub fn summary(record: &Record) -> Option<String> {
     ran.truncate(MAX_STAGES);
     ran.sort_by_key(|(stage, _)| stage.id);
     let rows = ran.iter().map(|(stage, Pace { time, tasks, usage })| {
-        let spill = if usage.bytes_spilled == 0 { "-".to_owned() } else { text::size(usage.bytes_spilled) };
+        let size = |bytes| if bytes == 0 { "-".to_owned() } else { text::size(bytes) };
+        let cpu = if usage.cpu_micros == 0 {
+            "-".to_owned()
+        } else {
+            text::duration(Duration::from_micros(usage.cpu_micros))
+        };
         let tasks = format!("{}/{}", tasks.finished, tasks.total);
-        [stage.name.clone(), tasks, text::duration(*time), usage.input(), usage.output(), spill]
+        [
+            stage.name.clone(),
+            tasks,
+            text::duration(*time),
+            usage.input(),
+            usage.output(),
+            size(usage.bytes_spilled),
+            cpu,
+            size(usage.peak_memory),
+        ]
     });
-    let mut summary = table(["STAGE", "TASKS", "TIME", "IN", "OUT", "SPILLED"], rows);
+    let mut summary = table(["STAGE", "TASKS", "TIME", "IN", "OUT", "SPILLED", "CPU", "PEAK MEMORY"], rows);
     if omitted > 0 {
         summary += &format!("and {}\n", text::count(omitted, "shorter stage"));
     }
     Some(summary)
+}
+
+/// Names the first of the items that the job has gone on without, once it has finished.
+fn skipped(record: &Record) -> Option<String> {
+    let count = record.status.skipped_items();
+    if count == 0 {
+        return None;
+    }
+    let mut report = format!("Skipped {}\n", text::count(count, "item"));
+    for skipped in &record.skipped.first {
+        report += &format!(
+            "  {} (stage {}, task {}) {}\n",
+            skipped.name(),
+            skipped.stage,
+            skipped.task,
+            skipped.cause
+        );
+        if let Some(line) = skipped.stderr.lines().rfind(|line| !line.trim().is_empty()) {
+            report += &format!("    | {line}\n");
+        }
+    }
+    if !record.skipped.first.is_empty() && count > record.skipped.first.len() {
+        report += &format!("  and {} more\n", count - record.skipped.first.len());
+    }
+    Some(report)
 }
 
 pub fn history_warning(record: &Record) -> Option<String> {
@@ -112,7 +155,12 @@ pub fn ending(record: &Record) -> String {
     let mut outcome = outcome(status);
     if status.state != JobState::Failed {
         outcome[..1].make_ascii_uppercase();
-        return outcome;
+        return match skipped(record) {
+            Some(skipped) if status.state == JobState::Finished => {
+                format!("{skipped}{outcome}; `launcher status {} --skipped` lists them", status.id)
+            }
+            _ => outcome,
+        };
     }
     format!("{}error: {outcome}", record.fatal_failure().map(failure).unwrap_or_default())
 }
@@ -127,6 +175,12 @@ pub fn outcome(status: &JobStatus) -> String {
             format!("job {id} was cancelled after {duration}")
         }
         JobState::Canceled => format!("job {id} was cancelled after {duration}: {reason}"),
+        _ if status.skipped_items() > 0 => {
+            format!(
+                "job {id} finished in {duration}, without {}",
+                text::count(status.skipped_items(), "skipped item")
+            )
+        }
         _ => format!("job {id} finished in {duration}"),
     }
 }
@@ -140,6 +194,9 @@ pub fn event(event: &Event) -> Option<String> {
         Event::Waiting { reason } => reason.clone(),
         Event::Failure { stage, task, attempt, reason } => {
             format!("stage {stage}, task {task}, attempt {attempt} {reason}")
+        }
+        Event::Skipped { stage, item, reason, .. } => {
+            format!("stage {stage} goes on without {item}, which {reason}")
         }
         Event::Rollback { stage, task } => {
             format!("stage {stage}, task {task} gave different output; what used it runs again")

@@ -16,6 +16,8 @@ use crate::registry::{AllServers, TARGETS};
 pub enum Role {
     #[command(flatten)]
     Helper(Helper),
+    /// Runs the task that `launcher replay` has prepared in this folder.
+    Replay { folder: PathBuf },
     /// A JobManager, a TaskManager or another process that some target starts.
     #[command(external_subcommand)]
     TargetProcess(Vec<OsString>),
@@ -63,6 +65,7 @@ impl Role {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let words = match self {
             Self::Helper(helper) => return helper.run(),
+            Self::Replay { folder } => return crate::replay::run(&folder).await,
             Self::TargetProcess(words) => words,
         };
         match TARGETS.iter().find_map(|target| target.role(&words, &AllServers)) {

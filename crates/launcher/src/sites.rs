@@ -29,9 +29,13 @@ pub fn remember(name: &str, site: Site) {
             folder.display()
         ));
     }
-    // Only about one call in 100 cleans up, so that submitting stays quick when there are many files.
+    remove_expired(&folder);
+}
+
+/// Only about one call in 100 cleans up, so that submitting stays quick when there are many files.
+pub fn remove_expired(folder: &Path) {
     if jiff::Timestamp::now().subsec_microsecond() % 100 == 0 {
-        for file in files().filter(|file| has_expired(file)) {
+        for file in files_in(folder).filter(|file| has_expired(file)) {
             _ = fs::remove_file(file);
         }
     }
@@ -49,7 +53,7 @@ pub fn recall(name: &str) -> Site {
 /// Returns each site once. Sites that differ only in `history.dir` count as one.
 pub fn all() -> Vec<Site> {
     let mut distinct = BTreeSet::new();
-    for mut site in files().filter_map(read) {
+    for mut site in folder().iter().flat_map(|folder| files_in(folder)).filter_map(read) {
         site.shift_remove(options::HISTORY_DIR.key);
         distinct.insert(BTreeMap::from_iter(site));
     }
@@ -64,9 +68,8 @@ pub fn to_config(site: &Site) -> Config {
     config
 }
 
-fn files() -> impl Iterator<Item = PathBuf> {
-    let listing = folder().and_then(|folder| fs::read_dir(folder).ok());
-    listing.into_iter().flatten().filter_map(Result::ok).map(|entry| entry.path())
+fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().filter_map(Result::ok).map(|entry| entry.path())
 }
 
 fn read(file: PathBuf) -> Option<Site> {

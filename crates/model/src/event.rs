@@ -26,6 +26,13 @@ pub enum Event {
         attempt: u32,
         reason: String,
     },
+    /// The job goes on without this item.
+    Skipped {
+        stage: String,
+        task: u32,
+        item: String,
+        reason: String,
+    },
     /// The task was run again and its output differs, so what was built on the old one runs again too.
     Rollback {
         stage: String,
@@ -63,7 +70,9 @@ impl Event {
     fn reason_mut(&mut self) -> Option<&mut String> {
         match self {
             Self::Job { reason, .. } | Self::TaskManager { reason, .. } => reason.as_mut(),
-            Self::Waiting { reason } | Self::Failure { reason, .. } => Some(reason),
+            Self::Waiting { reason } | Self::Failure { reason, .. } | Self::Skipped { reason, .. } => {
+                Some(reason)
+            }
             Self::Stage { .. } | Self::Rollback { .. } | Self::Restored { .. } | Self::JobManager { .. } => {
                 None
             }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub type StageId = usize;
 
 /// Names one run of one task. The JobManager's epoch is part of it, so no successor reuses one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AttemptId(pub u64);
 
 impl AttemptId {

@@ -15,7 +15,9 @@ mod printed;
 mod problem;
 mod program;
 mod record;
+mod retry;
 mod serde_helpers;
+mod skipped;
 mod source;
 mod spec;
 mod status;
@@ -28,17 +30,19 @@ pub use engine::{EngineData, EngineReport};
 pub use event::{Event, EventLog, LogLine, TaskManagerState, TimedEvent};
 pub use id::{AttemptId, JobId, StageId};
 pub use location::{Cloud, HdfsUrl, Location, ObjectUrl};
-pub use output::{RangeRead, Receipt, Share, TaskError};
+pub use output::{FailureKind, RangeRead, Receipt, Share, TaskError};
 pub use pace::Pace;
 pub use plan::{
-    Combine, Command, Demand, DraftPlan, DraftStage, EnvValue, Exchange, Input, OutputContent, Plan,
-    RangeStep, Side, Sink, Stage, TaskCount, WriteOptions,
+    Combine, Command, Demand, DraftPlan, DraftStage, EnvValue, Exchange, Fingerprint, Input, OutputContent,
+    Plan, RangeStep, Side, Sink, Sizing, Stage, TaskCount, WriteOptions,
 };
 pub use pool::{Needs, Pool, PoolId};
 pub use printed::{Printed, PrintedCopy};
 pub use problem::{Place, Problem, ProblemKind, nearest};
 pub use program::Program;
 pub use record::{ClientFields, ClientRequest, Commit, History, Record, ShownOption, Wait};
+pub use retry::{Backoff, Tolerance};
+pub use skipped::{SkippedItem, SkippedList};
 pub use source::{Compression, FileSource, Format, Header, InputFile, Reading, Source, Split, Stamp};
 pub use spec::{Checkpoints, JobSpec, OptionSecrets, Settings, Speculation};
 pub use status::{Failure, JobState, JobStatus, StageKind, StageState, StageStatus, TaskCounts};

@@ -14,6 +14,11 @@ pub const NAME_CHARS: usize = 63;
 /// Linux refuses to start a process with a longer argument or variable.
 pub const ARGUMENT_BYTES: usize = 127 * KIB;
 pub const RECORD_BYTES: usize = 64 * MIB;
+/// Each TaskManager holds a stage's list of items in memory.
+pub const ITEM_LIST_BYTES: usize = 64 * MIB;
+pub const SKIPPED_ITEMS: usize = 100_000;
+pub const SKIPPED_NAME_BYTES: usize = KIB;
+pub const SKIPPED_STDERR_BYTES: usize = 512;
 
 /// This many of a listing's newest files on HDFS may be appended to while a job reads them.
 pub const GROWING_HDFS_FILES: usize = 256;
@@ -32,6 +37,7 @@ pub const STORED_RECORD_BYTES: usize = MIB;
 pub const KEPT_STAGE_EVENTS: usize = 1_600;
 pub const KEPT_OTHER_EVENTS: usize = 200;
 pub const KEPT_FAILURES: usize = 10;
+pub const KEPT_SKIPPED_ITEMS: usize = 5;
 pub const KEPT_STDERR_BYTES: usize = 4 * KIB;
 pub const KEPT_STDOUT_BYTES: usize = KIB;
 pub const KEPT_PRINTED_BYTES: usize = 128 * KIB;

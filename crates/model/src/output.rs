@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, StageId, Usage};
+use crate::{AttemptId, SkippedItem, StageId, Usage};
 
 /// Proof that a task finished. TaskManagers keep receipts, so that a new JobManager can go on.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Receipt {
     pub stage: StageId,
     pub task: u32,
@@ -25,6 +25,12 @@ pub struct Receipt {
     pub reads: Vec<RangeRead>,
     /// A digest of the names and lengths of the files that it left in the staging folder.
     pub staged: u64,
+    /// How many items it printed, if a stage takes its lines as items.
+    pub items: u64,
+    /// The items that the output lacks.
+    pub skipped: Vec<SkippedItem>,
+    /// With checkpoints, this tells the task from the others of its stage, whatever number it has in another run.
+    pub identity: u64,
 }
 
 /// The bytes that a task read from one input file.
@@ -57,10 +63,38 @@ pub struct TaskError {
     pub stderr: String,
     /// The end of what it printed as its output.
     pub stdout: String,
+    /// What it worked on, if the plan does not say that.
+    pub input: Option<String>,
+    pub kind: FailureKind,
+}
+
+/// What decides whether a failed task runs again, and whether it can be skipped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FailureKind {
+    /// The task's own work failed.
+    #[default]
+    Work,
+    /// Its work failed, in a way that its author has said is not worth a retry.
+    Permanent,
+    OutOfMemory,
+    /// Its TaskManager was killed and nothing says why, which is most often for its memory.
+    LikelyOutOfMemory,
+    /// The task could not be started, or its output not be stored. No item is to blame, so none is skipped for it.
+    Environment,
+}
+
+impl FailureKind {
+    pub fn is_about_memory(self) -> bool {
+        matches!(self, Self::OutOfMemory | Self::LikelyOutOfMemory)
+    }
 }
 
 impl TaskError {
     pub fn new(cause: impl Into<String>) -> Self {
         Self { cause: cause.into(), ..Self::default() }
+    }
+
+    pub fn of_kind(kind: FailureKind, cause: impl Into<String>) -> Self {
+        Self { kind, ..Self::new(cause) }
     }
 }

@@ -1,7 +1,9 @@
 //! What a job does, wherever it runs: its stages, and how data moves between them.
 
 mod draft;
+mod fingerprint;
 mod graph;
+mod sizing;
 
 use std::time::Duration;
 
@@ -9,11 +11,15 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::draft::{DraftPlan, DraftStage, TaskCount};
+pub use self::fingerprint::Fingerprint;
+pub use self::sizing::Sizing;
 use crate::serde_helpers::is_default;
-use crate::{Compression, EngineData, InputFile, Location, Needs, PoolId, Program, Source, StageId};
+use crate::{
+    Backoff, Compression, EngineData, InputFile, Location, Needs, PoolId, Program, Source, StageId, Tolerance,
+};
 
-/// A resolved plan: all of its input is listed, and each stage has a number of tasks. Only this can be scheduled.
-/// Before that, a job has a [`DraftPlan`].
+/// A resolved plan: all of its input is listed, and each stage has a number of tasks, or else zero and a [`Sizing`].
+/// Only this can be scheduled. Before that, a job has a [`DraftPlan`].
 ///
 /// A draft's JSON is part of the job's digest, by which `run --id` joins a job that an earlier release submitted.
 /// So a new field must be left out wherever a job does not use it.
@@ -50,17 +56,35 @@ pub struct Stage<Tasks = u32> {
     pub timeout: Option<Duration>,
     pub env: IndexMap<String, EnvValue>,
     pub needs: Needs,
+    /// The fields of an item, which is then a JSON object, that its task gets as variables.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub item_variables: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub backoff: Backoff,
+    /// The exit codes that are not worth a retry.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub no_retry: Vec<i32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tolerate: Option<Tolerance>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub concurrency: Option<u32>,
+    /// A task that runs out of memory runs again with more, up to this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub max_memory: Option<u64>,
 
     pub pool: PoolId,
+    /// The pools for tasks that have run out of memory, each with more than the one before.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub larger_pools: Vec<PoolId>,
     /// This and `range_step` mark the two kinds of hidden stage.
     pub is_relay: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub range_step: Option<RangeStep>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub combine: Option<Combine>,
-    /// A digest of all that decides the stage's output. Only a job with checkpoints has it.
+    /// Only a job with checkpoints has it.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub fingerprint: Option<String>,
+    pub fingerprint: Option<Fingerprint>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,9 +121,12 @@ pub enum Exchange {
     Rebalance,
     Range,
     Files,
+    /// Each of the parent's lines is an item, as `each: {from: STAGE}` asks.
+    Items,
 }
 
 impl Exchange {
+    /// The exchanges that `from` can name.
     pub const ALL: [Self; 6] =
         [Self::Hash, Self::Forward, Self::Broadcast, Self::Rebalance, Self::Range, Self::Files];
 
@@ -111,7 +138,13 @@ impl Exchange {
             Self::Rebalance => "rebalance",
             Self::Range => "range",
             Self::Files => "files",
+            Self::Items => "items",
         }
+    }
+
+    /// Whether the parent divides its output among the reader's tasks, and so must know how many there are.
+    pub fn is_partitioned(self) -> bool {
+        matches!(self, Self::Hash | Self::Rebalance | Self::Range | Self::Files)
     }
 }
 
@@ -227,6 +260,19 @@ pub enum RangeStep {
 impl<Tasks> Stage<Tasks> {
     pub fn is_engine_process(&self) -> bool {
         matches!(self.command, Some(Command::Engine(_)))
+    }
+
+    /// The stage that prints this one's items.
+    pub fn item_parent(&self) -> Option<StageId> {
+        self.inputs.iter().find(|input| input.exchange == Exchange::Items).map(|input| input.parent)
+    }
+
+    /// The pool of a task that has run out of memory so many times.
+    pub fn pool_at(&self, memory_step: u32) -> PoolId {
+        match memory_step.checked_sub(1) {
+            Some(index) => self.larger_pools[index as usize],
+            None => self.pool,
+        }
     }
 
     /// The name and the key of each secret that the stage's tasks get.

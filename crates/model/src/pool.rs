@@ -24,6 +24,10 @@ pub struct Pool {
     pub stage: Option<String>,
     pub slots: u32,
     pub memory: u64,
+    /// Whether its TaskManagers keep their tasks within `memory`, even if no cgroup has a limit.
+    pub enforces_memory: bool,
+    /// Whether the pool is only for tasks that have run out of a smaller one's memory.
+    pub is_larger: bool,
     /// The name of another engine's master process, if the pool is for that. The JobManager's options size such a pool.
     pub engine_master: Option<String>,
 }
@@ -39,6 +43,7 @@ impl Pool {
     pub fn out_of_memory(&self) -> String {
         let setting = match self.needs.memory {
             Some(_) if self.engine_master.is_some() => "`jobmanager.memory.process.size`",
+            Some(_) if self.is_larger => "the stage's `resources.max-memory`",
             Some(_) => "the stage's `resources.memory`",
             None => "`taskmanager.memory.process.size`",
         };

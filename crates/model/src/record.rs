@@ -18,7 +18,7 @@ use crate::serde_helpers::{as_base64, is_default};
 use crate::text::fit_to_show;
 use crate::{
     EngineData, Event, EventLog, Failure, JobId, JobState, JobStatus, Location, LogLine, Plan, Printed,
-    Problem, StageId, StageState, StageStatus, Usage, limits, text,
+    Problem, SkippedList, StageId, StageState, StageStatus, Usage, limits, text,
 };
 
 /// All that is stored about a job. It changes only by compare-and-swap.
@@ -56,6 +56,12 @@ pub struct Record {
     #[serde(flatten)]
     pub commit: Commit,
     pub printed: Printed,
+    /// It is filled in once all tasks have ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skipped: SkippedList,
+    /// A digest of which files each task reads, by which a replay notices that they have changed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub input_digest: Option<String>,
     pub log_tail: Vec<LogLine>,
 
     /// The usage of each stage. A task counts once, however often it ran.
@@ -130,6 +136,8 @@ impl Record {
             staged: Vec::new(),
             commit: Commit::Open,
             printed: Printed::default(),
+            skipped: SkippedList::default(),
+            input_digest: None,
             log_tail: Vec::new(),
             engine: EngineData::default(),
             usage: Vec::new(),

@@ -1,4 +1,4 @@
-//! What a stage reads from outside the job.
+//! What a stage's tasks share among them: files, or a list of items.
 
 use std::path::PathBuf;
 
@@ -13,6 +13,10 @@ pub enum Source {
     None,
     Items(Vec<String>),
     Files(FileSource),
+    /// The items are the lines of the stage's [`item_parent`](crate::Stage::item_parent), and each task gets so many.
+    ParentLines {
+        batch: u32,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,11 +37,13 @@ pub struct FileSource {
 }
 
 impl FileSource {
-    /// The split of a task that reads no other.
-    pub fn only_split(&self, task: u32) -> Option<Split> {
-        match self.splits.get(task as usize)?[..] {
-            [split] => Some(split),
-            _ => None,
+    /// Names the file for people, and the split's bytes if it is only a part.
+    pub fn describe(&self, split: &Split) -> String {
+        let file = &self.files[split.file];
+        if split.end - split.start < file.len {
+            format!("{} (bytes {} to {})", file.path, split.start, split.end)
+        } else {
+            file.path.to_string()
         }
     }
 }
@@ -156,23 +162,24 @@ impl Source {
         if let Self::Files(source) = self { Some(source) } else { None }
     }
 
-    /// Describes to people the item or the files that a task reads.
+    /// How many items or splits the tasks share, if the plan has them.
+    pub fn item_count(&self) -> Option<usize> {
+        match self {
+            Self::None | Self::ParentLines { .. } => None,
+            Self::Items(items) => Some(items.len()),
+            Self::Files(source) => Some(source.splits.iter().map(Vec::len).sum()),
+        }
+    }
+
+    /// Describes to people the item or the files that a task reads, if the plan has them.
     pub fn describe(&self, task: u32) -> Option<String> {
         match self {
-            Self::None => None,
+            Self::None | Self::ParentLines { .. } => None,
             // An item is taken as one URL, even if it has blanks or quotes.
             Self::Items(items) => items.get(task as usize).map(|item| text::url_without_credentials(item)),
             Self::Files(source) => {
                 let (first, others) = source.splits.get(task as usize)?.split_first()?;
-                let file = &source.files[first.file];
-                let mut text = file.path.to_string();
-                if first.end - first.start < file.len {
-                    text += &format!(" (bytes {} to {})", first.start, first.end);
-                }
-                if !others.is_empty() {
-                    text += &format!(" and {} more", others.len());
-                }
-                Some(text)
+                Some(text::and_more(source.describe(first), others.len()))
             }
         }
     }

@@ -65,6 +65,8 @@ pub struct Checkpoints {
     pub folder: Location,
     /// With `--resume`, the earlier job's folder. It is this job's own if the id is the same.
     pub resumed: Option<Location>,
+    /// Whether this may be the job's first try, so that it is no error if there is nothing to resume.
+    pub may_be_first: bool,
     /// Whether the checkpoints outlast the job's success.
     pub keep: bool,
 }
@@ -74,6 +76,11 @@ impl Settings {
     /// With several pools it is one below the job's maximum, so that neither side can crowd out the other.
     pub fn share_of_task_managers(&self) -> u32 {
         self.max_task_managers - u32::from(self.pools.len() > 1)
+    }
+
+    /// How many pools there are for tasks that have run out of memory.
+    pub fn larger_pools(&self) -> u32 {
+        self.pools.iter().filter(|pool| pool.is_larger).count() as u32
     }
 }
 

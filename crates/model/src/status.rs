@@ -42,6 +42,10 @@ impl JobStatus {
         between(self.submitted_at, self.ended_at.unwrap_or(now))
     }
 
+    pub fn skipped_items(&self) -> usize {
+        self.stages.iter().map(|stage| stage.tasks.skipped as usize).sum()
+    }
+
     pub fn finished_stages(&self) -> usize {
         self.stages.iter().filter(|stage| stage.state == StageState::Finished).count()
     }
@@ -75,6 +79,15 @@ pub struct StageStatus {
 }
 
 impl StageStatus {
+    /// The number of tasks, once that is known.
+    pub fn size(&self) -> Option<u32> {
+        if self.tasks.total == 0 && self.state != StageState::Finished {
+            None
+        } else {
+            Some(self.tasks.total)
+        }
+    }
+
     /// The stages of a job that has not started. Another engine adds its own once it knows them.
     pub fn all_waiting<Tasks: Copy + Into<u32>>(plan: &Plan<Tasks>) -> Vec<Self> {
         let mut stages = Vec::new();
@@ -120,12 +133,15 @@ pub struct TaskCounts {
     pub finished: u32,
     /// Failed attempts, including those that a retry made good.
     pub failed: u32,
+    /// The items that `tolerate` has left out. Their tasks count as finished.
+    #[serde(default)]
+    pub skipped: u32,
 }
 
 impl TaskCounts {
     /// Returns texts such as `4 running` and `1 failed`. A count of zero is left out.
     pub fn activity(self) -> impl Iterator<Item = String> {
-        let counts = [(self.running, "running"), (self.failed, "failed")];
+        let counts = [(self.running, "running"), (self.failed, "failed"), (self.skipped, "skipped")];
         counts.into_iter().filter(|&(count, _)| count > 0).map(|(count, what)| format!("{count} {what}"))
     }
 }

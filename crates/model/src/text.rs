@@ -126,6 +126,11 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// Names the first of several things, as in `a.txt and 2 more`.
+pub fn and_more(first: String, others: usize) -> String {
+    if others == 0 { first } else { format!("{first} and {others} more") }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

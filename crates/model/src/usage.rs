@@ -1,9 +1,10 @@
-//! Counts of the records and bytes that tasks read and write.
+//! Counts of the records and bytes that tasks read and write, and of the memory and processor time that they take.
 
 use std::ops::Add;
 
 use serde::{Deserialize, Serialize};
 
+use crate::serde_helpers::is_default;
 use crate::text;
 
 /// What went through a task or a stage. Bytes are counted before compression, and files count as bytes alone.
@@ -17,6 +18,11 @@ pub struct Usage {
     pub bytes_out: u64,
     /// What sorts put on disk for want of memory.
     pub bytes_spilled: u64,
+    /// The most bytes that a task's processes had resident together. For a stage, it is that of its largest task.
+    #[serde(skip_serializing_if = "is_default")]
+    pub peak_memory: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cpu_micros: u64,
 }
 
 impl Usage {
@@ -48,6 +54,8 @@ impl Add for Usage {
             records_out: self.records_out + other.records_out,
             bytes_out: self.bytes_out + other.bytes_out,
             bytes_spilled: self.bytes_spilled + other.bytes_spilled,
+            peak_memory: self.peak_memory.max(other.peak_memory),
+            cpu_micros: self.cpu_micros + other.cpu_micros,
         }
     }
 }

@@ -1,90 +1,153 @@
-//! Gives each stage a fingerprint, by which `--resume` knows that it is unchanged.
+//! Gives each stage a fingerprint, by which `--resume` knows that its tasks do what they did before.
 //!
-//! The client hashes the stage's definition and the files that it uses. The JobManager adds the stage's input.
+//! The client hashes the stage's definition and the files that it uses. The JobManager adds what follows from the
+//! stage's place in the graph. A task's own input is added by its TaskManager.
+
+mod completion;
+mod format_1;
+mod mentions;
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use launcher_config::{Config, options};
-use launcher_model::{Command, DraftPlan, DraftStage, EnvValue, Source};
+use launcher_jobfile::JobDefinition;
+use launcher_model::{Command, DraftPlan, DraftStage, EnvValue, Fingerprint, Source};
 use launcher_storage::archive::PackedFile;
 use launcher_storage::{at, bundle};
-use serde_json::json;
+use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
-/// A larger file is not searched for the names of other files.
-const SCRIPT_BYTES: u64 = 1 << 20;
-const SCRIPT_EXTENSIONS: [&str; 10] = ["awk", "bash", "jq", "js", "pl", "py", "r", "rb", "sh", "sql"];
+pub use self::completion::complete;
+use self::mentions::{JobFile, has_word, may_read_variable, used_files};
 
-struct JobFile {
-    /// The file's path in a task's working directory.
-    name: String,
-    digest: String,
-    /// This is `None` if the file is binary or large. It is then assumed to refer to every other file.
-    text: Option<String>,
+/// Hadoop Streaming's variables that hold a task's number begin with one of these.
+const HADOOP_TASK_VARIABLES: [&str; 3] = ["mapreduce_task_", "mapred_task_", "mapred_tip_"];
+
+/// The text that a stage runs: its command and variables, the job's `setup`, and the files that it uses.
+struct Code<'a> {
+    own_text: String,
+    files: Vec<&'a JobFile>,
 }
 
-impl JobFile {
-    /// Unlike data, scripts are seldom reached by a name that is computed.
-    fn is_script(&self) -> bool {
-        let extension = Path::new(&self.name).extension().unwrap_or_default();
-        SCRIPT_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
-            || self.text.as_ref().is_some_and(|text| text.starts_with("#!"))
-    }
-}
-
-pub fn add_to(plan: &mut DraftPlan, bundle_files: &[PackedFile], config: &Config) -> io::Result<()> {
+pub fn add_to(job: &mut JobDefinition, bundle_files: &[PackedFile], config: &Config) -> io::Result<()> {
     let mut digests = HashMap::new();
     let mut files = Vec::new();
-    for packed in bundle_files {
-        let Some(len) = packed.len else { continue };
+    for packed in bundle_files.iter().filter(|packed| packed.len.is_some()) {
         let digest = bundle::digest(&packed.source).map_err(at(packed.source.display()))?;
         if let Ok(name) = packed.name.strip_prefix(bundle::files_folder(Path::new(""))) {
-            let text = if len <= SCRIPT_BYTES { read_unless_binary(&packed.source)? } else { None };
-            files.push(JobFile { name: name.to_string_lossy().into(), digest: digest.clone(), text });
+            files.push(JobFile::read(&packed.source, name, digest.clone())?);
         }
         digests.insert(packed.name.clone(), digest);
     }
-    let commands: Vec<_> = plan.stages.iter().map(|stage| words_of(stage.command.as_ref())).collect();
-    let mut shared = words_of(plan.setup.as_ref());
-    for value in plan.params.values() {
-        push_line(&mut shared, value);
-    }
-    let mut job_facts = json!([
-        plan.params,
-        plan.setup,
+    let commands: Vec<_> = job.plan.stages.iter().map(|stage| words_of(stage.command.as_ref())).collect();
+    let surroundings = json!([
+        job.plan.setup,
+        job.plan.setup_env,
         config.pairs(&options::TASK_MANAGER_ENV),
         config.find(&options::TASK_IMAGE).map(|image| image.0),
+        program_facts(job, &digests),
     ]);
-    if !plan.setup_env.is_empty() {
-        job_facts = json!([job_facts, plan.setup_env]);
-    }
-    for stage in &mut plan.stages {
-        let used = used_files(&files, &commands, format!("{shared}\n{}", own_text(stage)));
-        let used: Vec<_> = used.into_iter().map(|index| [&files[index].name, &files[index].digest]).collect();
+    for id in 0..job.plan.stages.len() {
+        let plan = &job.plan;
+        let stage = &plan.stages[id];
+        let code = Code::of(plan, stage, &files, &commands);
+        let fingerprint = Fingerprint {
+            format_1: format_1::of_definition(plan, stage, &code.files, config),
+            ..code.fingerprint(plan, stage, &surroundings, &job.expanded_params)
+        };
+        let stage = &mut job.plan.stages[id];
+        stage.fingerprint = Some(fingerprint);
         if let Source::Files(source) = &mut stage.source {
             for file in &mut source.files {
                 let name = file.shipped.map(|number| bundle::shipped_input(Path::new(""), number));
                 file.version = name.and_then(|name| digests.get(&name).cloned());
             }
         }
-        let items = items_of(stage);
-        let DraftStage { name, command, env, sorted, combine, needs, .. } = &*stage;
-        let facts = json!([job_facts, used, name, command, items, env, sorted, combine, needs.image]);
-        stage.fingerprint = Some(format!("{:032x}", xxh3_128(facts.to_string().as_bytes())));
     }
     Ok(())
 }
 
-fn read_unless_binary(file: &Path) -> io::Result<Option<String>> {
-    let bytes = std::fs::read(file)?;
-    if bytes.contains(&0) { Ok(None) } else { Ok(Some(String::from_utf8_lossy(&bytes).into())) }
+/// All that a worker is started with.
+fn program_facts(job: &JobDefinition, digests: &HashMap<PathBuf, String>) -> Value {
+    let (Some(program), Some(files)) = (&job.plan.program, &job.program_files) else { return Value::Null };
+    let root = Path::new("");
+    let values: Vec<_> = files.values.iter().map(|(id, _)| digests.get(&bundle::value(root, *id))).collect();
+    let executable = digests.get(&bundle::executable(root, &program.file_name));
+    json!([executable, program.arguments, program.entry, program.request, program.counters, values])
 }
 
-fn push_line(text: &mut String, line: &str) {
-    text.push('\n');
-    text.push_str(line);
+impl<'a> Code<'a> {
+    fn of(plan: &DraftPlan, stage: &DraftStage, files: &'a [JobFile], commands: &[String]) -> Self {
+        let mut lines = vec![words_of(plan.setup.as_ref()), words_of(stage.command.as_ref())];
+        for value in stage.env.values() {
+            if let EnvValue::Text(value) = value {
+                lines.push(value.clone());
+            }
+        }
+        let own_text = lines.join("\n");
+        // Parameters and items are no code, but they can name a script.
+        lines.extend(plan.params.values().chain(items_of(stage)).cloned());
+        let used = if plan.program.is_some() {
+            (0..files.len()).collect()
+        } else {
+            used_files(files, commands, lines.join("\n"))
+        };
+        Self { own_text, files: used.into_iter().map(|index| &files[index]).collect() }
+    }
+
+    fn may_have(&self, is_in: impl Fn(&str) -> bool) -> bool {
+        is_in(&self.own_text)
+            || self.files.iter().any(|file| file.is_opaque_code() || file.text.as_deref().is_some_and(&is_in))
+    }
+
+    /// A parameter that the job file `expanded` has its effect there. As a variable, it counts only if the code reads it.
+    fn fingerprint(
+        &self,
+        plan: &DraftPlan,
+        stage: &DraftStage,
+        surroundings: &Value,
+        expanded: &BTreeSet<String>,
+    ) -> Fingerprint {
+        let counts =
+            |name: &String| !expanded.contains(name) || self.may_have(|text| may_read_variable(text, name));
+        let params: Vec<_> = plan.params.iter().filter(|(name, _)| counts(name)).collect();
+        let DraftStage { name, command, env, sorted, combine, needs, item_variables, .. } = stage;
+        let files = names_and_digests(&self.files);
+        let facts = json!([
+            surroundings,
+            params,
+            files,
+            name,
+            command,
+            env,
+            sorted,
+            combine,
+            needs.image,
+            item_variables
+        ]);
+        let has_number = |text: &str| {
+            has_word(text, "LAUNCHER_TASK") || HADOOP_TASK_VARIABLES.iter().any(|start| text.contains(start))
+        };
+        // A program's code cannot be searched. The protocol says which of its tasks are known by their items alone.
+        let is_numbered_program = plan.program.is_some() && stage.item_parent().is_none();
+        let leaves_files = plan.program.is_some() && !stage.sink.write_options().takes_stdout();
+        Fingerprint {
+            definition: digest_of(&facts),
+            reads_task_number: is_numbered_program || leaves_files || self.may_have(has_number),
+            reads_task_count: is_numbered_program || self.may_have(|text| has_word(text, "LAUNCHER_TASKS")),
+            format_1: None,
+        }
+    }
+}
+
+fn names_and_digests<'a>(files: &[&'a JobFile]) -> Vec<[&'a str; 2]> {
+    files.iter().map(|file| [file.name.as_str(), file.digest.as_str()]).collect()
+}
+
+fn digest_of(facts: &Value) -> String {
+    format!("{:032x}", xxh3_128(facts.to_string().as_bytes()))
 }
 
 fn words_of(command: Option<&Command>) -> String {
@@ -95,95 +158,6 @@ fn words_of(command: Option<&Command>) -> String {
     }
 }
 
-fn items_of(stage: &DraftStage) -> &[String] {
+fn items_of<Tasks>(stage: &launcher_model::Stage<Tasks>) -> &[String] {
     if let Source::Items(items) = &stage.source { items } else { &[] }
-}
-
-/// Returns all of a stage's own text that could name a file: its command, its variables and its items.
-fn own_text(stage: &DraftStage) -> String {
-    let mut text = words_of(stage.command.as_ref());
-    for value in stage.env.values() {
-        if let EnvValue::Text(value) = value {
-            push_line(&mut text, value);
-        }
-    }
-    for item in items_of(stage) {
-        push_line(&mut text, item);
-    }
-    text
-}
-
-/// Returns the indexes of the files that a stage is assumed to use.
-///
-/// A script that some command names counts only if the stage's own text, or a file that it uses, refers to it.
-/// Every other file always counts.
-/// So a fix to `reduce.py` leaves the stage that runs `map.py` unchanged, unless that imports it.
-fn used_files(files: &[JobFile], commands: &[String], own_text: String) -> BTreeSet<usize> {
-    let named: BTreeSet<_> = commands
-        .iter()
-        .flat_map(|command| command.split(ends_path))
-        .map(|word| word.trim_start_matches("./"))
-        .collect();
-    let (mut unreached, mut used): (BTreeSet<_>, BTreeSet<_>) =
-        (0..files.len()).partition(|&index| files[index].is_script() && named.contains(&*files[index].name));
-    let mut texts: Vec<_> =
-        used.iter().map(|&index| files[index].text.as_deref()).chain([Some(&*own_text)]).collect();
-    while let Some(text) = texts.pop() {
-        let is_reached = |index: &usize| text.is_none_or(|text| refers_to(text, &files[*index].name));
-        for index in unreached.extract_if(.., is_reached) {
-            used.insert(index);
-            texts.push(files[index].text.as_deref());
-        }
-    }
-    used
-}
-
-fn ends_path(character: char) -> bool {
-    character.is_whitespace() || "\"'`|&;<>(),=".contains(character)
-}
-
-/// Whether the text has a glob that matches the file, or a part of its path without the extension,
-/// as an import does.
-fn refers_to(text: &str, name: &str) -> bool {
-    let is_in_word = |c: Option<char>| c.is_some_and(|c| c.is_alphanumeric() || c == '_');
-    let has_word = |word: &str| {
-        text.match_indices(word).any(|(start, _)| {
-            !is_in_word(text[..start].chars().next_back())
-                && !is_in_word(text[start + word.len()..].chars().next())
-        })
-    };
-    // A `*` on its own is usually a multiplication, not a glob.
-    let mut globs = text
-        .split(ends_path)
-        .filter(|word| word.contains(['*', '?']) && word.contains(char::is_alphanumeric));
-    Path::new(name).with_extension("").iter().any(|part| has_word(&part.to_string_lossy()))
-        || globs.any(|word| {
-            glob::Pattern::new(word.trim_start_matches("./")).is_ok_and(|glob| glob.matches(name))
-        })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_stage_uses_all_files_but_scripts_that_only_other_stages_name() {
-        let files = [
-            ("map.py", "x = a * b # reducer"),
-            ("reduce.py", "import top"),
-            ("top.py", ""),
-            ("table.csv", ""),
-        ];
-        let files = files.map(|(name, text)| JobFile {
-            name: name.into(),
-            digest: String::new(),
-            text: Some(text.into()),
-        });
-        let commands = ["python3 map.py", "./reduce.py|sort", "python3 'top.py' table.csv", "cat *.py"]
-            .map(String::from);
-        let used = |stage: usize| {
-            used_files(&files, &commands, commands[stage].clone()).into_iter().collect::<Vec<_>>()
-        };
-        assert_eq!([used(0), used(1), used(2), used(3)], [&[0, 3][..], &[1, 2, 3], &[2, 3], &[0, 1, 2, 3]]);
-    }
 }

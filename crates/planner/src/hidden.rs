@@ -25,7 +25,8 @@ fn ids_where(plan: &Plan, holds: impl Fn(&Plan, StageId) -> bool) -> Vec<StageId
 ///
 /// A reader can do that itself, but only if its exchange brings it all of a key's partial results.
 fn needs_totals(plan: &Plan, id: StageId) -> bool {
-    let scatters_keys = |(_, exchange)| matches!(exchange, Exchange::Forward | Exchange::Rebalance);
+    let scatters_keys =
+        |(_, exchange)| matches!(exchange, Exchange::Forward | Exchange::Rebalance | Exchange::Items);
     plan.stages[id].combine.is_some()
         && (plan.stages[id].sink != Sink::None || plan.readers(id).any(scatters_keys))
 }
@@ -60,6 +61,8 @@ fn add_relay(plan: &mut Plan, id: StageId, exchange: Exchange) {
         inputs: vec![Input { parent, exchange }],
         sink: if takes_sink { std::mem::take(&mut stage.sink) } else { Sink::None },
         is_relay: true,
+        // The stage's size may not be known yet, but its tasks must know how many to divide their output among.
+        tasks: if exchange == Exchange::Hash { stage.tasks.max(1) } else { stage.tasks },
         ..helper_of(stage)
     };
     let moved = std::mem::replace(stage, relay);
@@ -104,6 +107,7 @@ fn can_read_again(plan: &Plan, id: StageId) -> bool {
     only_reads
         && stage.source.files().is_some_and(is_cheap)
         && stage.sink == Sink::None
+        && stage.tolerate.is_none()
         && plan.readers(id).count() == 1
         && plan.stages.iter().all(|other| !other.after.contains(&id))
 }
@@ -111,7 +115,13 @@ fn can_read_again(plan: &Plan, id: StageId) -> bool {
 /// A hidden stage has the name of the stage that it works for, so that its failures name a stage
 /// that the user knows.
 fn helper_of(stage: &Stage) -> Stage {
-    Stage { name: stage.name.clone(), tasks: stage.tasks, retries: stage.retries, ..Stage::default() }
+    Stage {
+        name: stage.name.clone(),
+        tasks: stage.tasks,
+        retries: stage.retries,
+        backoff: stage.backoff,
+        ..Stage::default()
+    }
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 //!
 //! The planner asks no cluster. It knows a target only by its [`TargetProfile`], and an engine by its [`Frontend`].
 
+mod batches;
 mod counting;
 mod fingerprint;
 mod frontend;
@@ -17,11 +18,12 @@ mod shown_config;
 mod splits;
 mod submission;
 
+pub use crate::batches::store as store_batches;
 pub use crate::frontend::{Engines, Frontend};
 pub use crate::hidden::add_hidden_stages;
 pub use crate::paths::Paths;
-pub use crate::planned::{PlannedJob, cannot_package};
-pub use crate::profile::{FileSystem, Images, TargetProfile};
-pub use crate::resolve::resolve;
+pub use crate::planned::{PlannedJob, Resumption, cannot_package};
+pub use crate::profile::{FileSystem, Images, MemoryLimit, TargetProfile};
+pub use crate::resolve::{input_digest, resolve};
 pub use crate::settings::{FleetSize, ProcessSize, job_manager_variables, task_manager_variables};
 pub use crate::submission::Submission;

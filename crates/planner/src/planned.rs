@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use launcher_config::{Config, options};
 use launcher_jobfile::JobDefinition;
 use launcher_model::{
-    Checkpoints, ClientFields, JobId, JobSpec, Location, Problem, ProblemKind, Reading, Record, Settings,
-    Side, Sink, Source, StageId, text,
+    Checkpoints, ClientFields, DraftStage, JobId, JobSpec, Location, Problem, ProblemKind, Reading, Record,
+    Settings, Side, Sink, Source, StageId, text,
 };
 use launcher_storage::archive::PackedFile;
 use launcher_storage::bundle;
@@ -28,7 +28,15 @@ pub struct PlannedJob {
     pub(crate) bundle_files: Vec<PackedFile>,
     checkpoint_dir: Option<Location>,
     history_dir: Option<Location>,
-    resumed: Option<JobId>,
+    resumed: Option<Resumption>,
+}
+
+/// The earlier job whose checkpoints a job starts from.
+#[derive(Clone)]
+pub struct Resumption {
+    pub id: JobId,
+    /// Whether it is no error if that job has left nothing.
+    pub may_be_first: bool,
 }
 
 impl PlannedJob {
@@ -53,8 +61,7 @@ impl PlannedJob {
             paths.add_program(program, files).map_err(cannot_package)?;
         }
         add_outputs(&mut job, &mut paths)?;
-        // A fix to a program changes all of its stages, so its checkpoints would never be used.
-        let checkpoint_dir = if job.plan.program.is_none() && engine.check_resumable().is_ok() {
+        let checkpoint_dir = if engine.check_resumable().is_ok() {
             paths.place_lasting(config, &options::CHECKPOINT_DIR, "checkpoints")?
         } else {
             None
@@ -79,10 +86,11 @@ impl PlannedJob {
     }
 
     /// Lets the job take what an earlier one left in `checkpoint.dir`.
-    pub fn resume(&mut self, earlier: JobId) -> Result<(), Problem> {
+    pub fn resume(&mut self, earlier: Resumption) -> Result<(), Problem> {
         self.engine.check_resumable()?;
         if self.checkpoint_dir.is_none() {
-            let hint = format!("give the one that {earlier} ran with; without one it left nothing to resume");
+            let hint =
+                format!("give the one that {} ran with; without one it left nothing to resume", earlier.id);
             return Err(Problem::new("`--resume` needs `checkpoint.dir`").hint(hint));
         }
         self.resumed = Some(earlier);
@@ -155,7 +163,7 @@ impl PlannedJob {
 
     fn write_bundle(&mut self, config: &Config) -> io::Result<NamedTempFile> {
         if self.checkpoint_dir.is_some() {
-            fingerprint::add_to(&mut self.job.plan, &self.bundle_files, config)?;
+            fingerprint::add_to(&mut self.job, &self.bundle_files, config)?;
         }
         let file = NamedTempFile::new()?;
         bundle::write(&self.job.plan, &self.bundle_files, file.as_file())?;
@@ -167,7 +175,8 @@ impl PlannedJob {
         let folder_of = |job: &JobId| all.join(&format!("{job}.checkpoint"));
         Some(Checkpoints {
             folder: folder_of(id),
-            resumed: self.resumed.as_ref().map(folder_of),
+            resumed: self.resumed.as_ref().map(|earlier| folder_of(&earlier.id)),
+            may_be_first: self.resumed.as_ref().is_some_and(|earlier| earlier.may_be_first),
             keep: config.get(&options::KEEP_CHECKPOINTS),
         })
     }
@@ -175,8 +184,12 @@ impl PlannedJob {
     /// A job starts with enough for its widest stage, so that no stage waits for a TaskManager.
     fn first_task_managers(&self) -> u32 {
         let in_first_pool = self.job.plan.stages.iter().filter(|stage| stage.pool == 0);
-        let widest = in_first_pool.filter_map(|stage| stage.tasks.known()).max().unwrap_or(1);
-        widest.div_ceil(self.settings.pools[0].slots).clamp(1, self.settings.share_of_task_managers())
+        let width =
+            |stage: &DraftStage| Some(stage.tasks.known()?.min(stage.concurrency.unwrap_or(u32::MAX)));
+        let widest = in_first_pool.filter_map(width).max().unwrap_or(1);
+        let leaving_larger = self.settings.max_task_managers.saturating_sub(self.settings.larger_pools());
+        let most = self.settings.share_of_task_managers().min(leaving_larger);
+        widest.div_ceil(self.settings.pools[0].slots).min(most).max(1)
     }
 
     /// Points a problem at the stage's `write`.

@@ -2,9 +2,9 @@
 
 use launcher_config::{Config, options};
 use launcher_jobfile::JobDefinition;
-use launcher_model::{Needs, Plan, Pool, Problem, limits};
+use launcher_model::{DraftStage, Needs, Plan, Pool, PoolId, Problem, limits};
 
-use crate::{FleetSize, TargetProfile};
+use crate::{FleetSize, MemoryLimit, TargetProfile};
 
 /// On a cluster, a job may have at least this many TaskManagers by default.
 const CLUSTER_TASK_MANAGERS: u32 = 4;
@@ -17,14 +17,20 @@ pub(crate) fn size_fleet(
     let pools = for_stages(job, config, target, config.get(&options::TASK_MANAGER_MEMORY).0)?;
     let max_task_managers = match config.find(&options::TASK_MANAGERS) {
         Some(count) if count.0 == 1 && pools.len() > 1 => {
-            let problem =
-                Problem::new("stages that differ in `image` or `resources` cannot share one TaskManager");
+            let problem = Problem::new(
+                "stages that differ in `image` or `resources`, or have `max-memory`, cannot share one TaskManager",
+            );
             return Err(
                 config.blame(&options::TASK_MANAGERS, problem.hint("allow 2 or more in `taskmanager.count`"))
             );
         }
         Some(count) => count.0,
-        None => default_count(config, target, pools[0].slots) + u32::from(pools.len() > 1),
+        None => {
+            let larger = pools.iter().filter(|pool| pool.is_larger).count() as u32;
+            default_count(config, target, pools[0].slots)
+                + u32::from(pools.len() as u32 - larger > 1)
+                + larger
+        }
     };
     Ok(FleetSize { pools, max_task_managers, job_manager: None })
 }
@@ -43,8 +49,13 @@ pub fn for_stages(
     target: &TargetProfile,
     default_memory: u64,
 ) -> Result<Vec<Pool>, Problem> {
-    let all_needs = assign(&mut job.plan);
-    if let Some(id) = job.plan.stages.iter().position(|stage| stage.pool >= limits::POOLS) {
+    let mut all_needs = assign(&mut job.plan);
+    let first_larger = all_needs.len();
+    all_needs.extend(assign_larger(&mut job.plan, first_larger));
+    let is_past_limit = |stage: &DraftStage| {
+        stage.larger_pools.iter().chain([&stage.pool]).any(|&pool| pool >= limits::POOLS)
+    };
+    if let Some(id) = job.plan.stages.iter().position(is_past_limit) {
         let problem = Problem::new(format!("the job needs over {} kinds of TaskManager", limits::POOLS));
         return Err(problem
             .at(job.spots[id].place())
@@ -56,13 +67,21 @@ pub fn for_stages(
         target.task_manager_memory.unwrap_or(default_memory)
     };
     let mut pools = Vec::new();
-    for needs in all_needs {
-        let first_stage = job.plan.stages.iter().find(|stage| stage.needs == needs);
+    for (id, needs) in all_needs.into_iter().enumerate() {
+        let first_stage =
+            job.plan.stages.iter().find(|stage| stage.pool == id || stage.larger_pools.contains(&id));
+        let is_memory_chosen = needs.memory.is_some() || config.is_set(&options::TASK_MANAGER_MEMORY);
         pools.push(Pool {
             stage: first_stage.map(|stage| stage.name.clone()),
             // `resources` are per task, and a pod for one task is the easiest to place.
             slots: if needs.has_resources() { 1 } else { config.get(&options::SLOTS).0 },
             memory: needs.memory.unwrap_or(memory),
+            enforces_memory: match target.memory_limit {
+                MemoryLimit::None => is_memory_chosen,
+                MemoryLimit::Cgroup => false,
+                MemoryLimit::Monitored => true,
+            },
+            is_larger: id >= first_larger,
             engine_master: None,
             needs,
         });
@@ -82,6 +101,24 @@ pub(crate) fn assign<Tasks>(plan: &mut Plan<Tasks>) -> Vec<Needs> {
                 stage.pool = pools.len();
                 pools.push(stage.needs.clone());
             }
+        }
+    }
+    pools
+}
+
+/// Gives each stage with `max-memory` a pool for each doubling of its memory, and returns the needs of those pools.
+fn assign_larger<Tasks>(plan: &mut Plan<Tasks>, first_id: PoolId) -> Vec<Needs> {
+    let mut pools = Vec::new();
+    for stage in &mut plan.stages {
+        let (Some(mut memory), Some(max)) = (stage.needs.memory, stage.max_memory) else { continue };
+        while memory < max {
+            memory = max.min(2 * memory);
+            let needs = Needs { memory: Some(memory), ..stage.needs.clone() };
+            let index = pools.iter().position(|known| *known == needs).unwrap_or(pools.len());
+            if index == pools.len() {
+                pools.push(needs);
+            }
+            stage.larger_pools.push(first_id + index);
         }
     }
     pools

@@ -13,8 +13,9 @@ pub struct TargetProfile {
     pub option_prefix: Option<&'static str>,
     pub file_system: FileSystem,
     pub images: Images,
-    /// Whether a stage's `resources` decide what its tasks get.
+    /// Whether a stage's `resources` decide which cores and GPUs its tasks get.
     pub applies_resources: bool,
+    pub memory_limit: MemoryLimit,
     /// If the job's processes run on the client's machine, this is its number of cores.
     pub client_cores: Option<u32>,
     /// The TaskManagers' memory, if something other than the option sets it, such as a pod template.
@@ -25,6 +26,17 @@ pub struct TargetProfile {
     pub declares_ports: bool,
     /// The client's variables that tell another engine's processes where the cluster's libraries are.
     pub library_variables: &'static [&'static str],
+}
+
+/// How the target bounds a TaskManager's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryLimit {
+    /// It does not, so the TaskManager itself keeps to a size that the user has chosen.
+    None,
+    /// The TaskManager finds its limit, if it has one, in its cgroup.
+    Cgroup,
+    /// The target ends a TaskManager that takes more than it asked for.
+    Monitored,
 }
 
 /// Whether tasks run in container images.
@@ -59,6 +71,7 @@ impl TargetProfile {
             file_system,
             images: Images::Unsupported,
             applies_resources: false,
+            memory_limit: MemoryLimit::None,
             client_cores: None,
             task_manager_memory: None,
             mounted_secrets: OptionSecrets::default(),
@@ -71,8 +84,9 @@ impl TargetProfile {
     pub fn warnings(&self, job: &JobDefinition) -> Vec<Problem> {
         let mut warnings = Vec::new();
         for (stage, spot) in job.plan.stages.iter().zip(&job.spots) {
-            let (keys, hint) = if !self.applies_resources && stage.needs != Needs::default() {
-                ("`image` or `resources`", "its tasks run with this machine's programs and devices")
+            let beside_memory = Needs { memory: None, ..stage.needs.clone() };
+            let (keys, hint) = if !self.applies_resources && beside_memory != Needs::default() {
+                ("`image`, `cpu` or `gpu`", "its tasks run with this machine's programs and devices")
             } else if self.images == Images::Unsupported && stage.needs.image.is_some() {
                 ("`image`", "its tasks run with their node's programs")
             } else {

@@ -1,16 +1,27 @@
 //! The last steps of planning. They run in the JobManager, since only that can reach all of the job's input.
 
+use std::io;
+
 use launcher_model::{DraftPlan, Location, Plan, Problem, Settings, Side, Sink, Source};
 use launcher_storage::{Stores, checkpoint, normalize};
+use xxhash_rust::xxh3::Xxh3;
 
 use crate::paths::unless_optional;
-use crate::{add_hidden_stages, counting, splits};
+use crate::{add_hidden_stages, batches, counting, fingerprint, splits};
 
 /// Lists the rest of the input, counts every stage's tasks, and adds the hidden stages. This blocks.
-pub fn resolve(draft: DraftPlan, stores: &Stores, settings: &Settings) -> Result<Plan, Problem> {
-    let mut plan = count_all(draft, stores, settings.split_bytes, settings.default_parallelism)?;
+pub fn resolve(mut draft: DraftPlan, stores: &Stores, settings: &Settings) -> Result<Plan, Problem> {
+    list_and_cut(&mut draft, stores, settings.split_bytes)?;
+    let mut resumes_format_1 = false;
+    if let Some(earlier) = settings.checkpoints.as_ref().and_then(|checkpoints| checkpoints.resumed.as_ref())
+    {
+        let unusable = |error: io::Error| checkpoint::unusable(earlier, &error);
+        batches::reuse(&mut draft, stores, earlier).map_err(unusable)?;
+        resumes_format_1 = checkpoint::has_format_1(stores, earlier).map_err(unusable)?;
+    }
+    let mut plan = count(draft, settings.default_parallelism)?;
     if settings.checkpoints.is_some() {
-        checkpoint::complete_fingerprints(&mut plan).map_err(|error| Problem::new(error.to_string()))?;
+        fingerprint::complete(&mut plan, resumes_format_1);
     }
     // An output on a volume may be a link. It is the folder behind it that is replaced.
     for stage in &mut plan.stages {
@@ -22,12 +33,28 @@ pub fn resolve(draft: DraftPlan, stores: &Stores, settings: &Settings) -> Result
     Ok(plan)
 }
 
-pub(crate) fn count_all(
-    mut draft: DraftPlan,
-    stores: &Stores,
-    split_bytes: u64,
-    default_tasks: u32,
-) -> Result<Plan, Problem> {
+/// A digest of which items and splits each task has. What the files hold is no part of it.
+pub fn input_digest(plan: &Plan) -> String {
+    let mut hasher = Xxh3::new();
+    let mut add = |text: &str| hasher.update(format!("{text}\0").as_bytes());
+    for stage in &plan.stages {
+        match &stage.source {
+            Source::None | Source::ParentLines { .. } => {}
+            Source::Items(items) => items.iter().for_each(|item| add(item)),
+            Source::Files(source) => {
+                for splits in &source.splits {
+                    for split in splits {
+                        add(&source.describe(split));
+                    }
+                    add("");
+                }
+            }
+        }
+    }
+    format!("{:032x}", hasher.digest128())
+}
+
+pub(crate) fn list_and_cut(draft: &mut DraftPlan, stores: &Stores, split_bytes: u64) -> Result<(), Problem> {
     for stage in &mut draft.stages {
         let Source::Files(source) = &mut stage.source else { continue };
         for pattern in std::mem::take(&mut source.unlisted) {
@@ -35,10 +62,14 @@ pub(crate) fn count_all(
             source.files.extend(files.map_err(|problem| in_stage(&stage.name, problem))?);
         }
     }
-    splits::cut_listed_input(&mut draft, split_bytes)
-        .and_then(|()| counting::count_tasks(&mut draft, default_tasks))
+    splits::cut_listed_input(draft, split_bytes)
+        .map_err(|(stage, problem)| in_stage(&draft.stages[stage].name, problem))
+}
+
+pub(crate) fn count(mut draft: DraftPlan, default_tasks: u32) -> Result<Plan, Problem> {
+    counting::count_tasks(&mut draft, default_tasks)
         .map_err(|(stage, problem)| in_stage(&draft.stages[stage].name, problem))?;
-    Ok(draft.into_counted().expect("with all input listed, every stage is counted"))
+    Ok(draft.into_counted().expect("with all input listed, every stage is counted or has a sizing"))
 }
 
 fn in_stage(name: &str, problem: Problem) -> Problem {

@@ -30,7 +30,8 @@ impl Submission {
 
     /// Checks the outputs and checkpoints that are on this machine. The JobManager checks the others.
     pub fn check_outputs(&self, stores: &Stores) -> Result<(), Problem> {
-        if let Some(Checkpoints { resumed: Some(folder), .. }) = &self.spec.settings.checkpoints
+        if let Some(Checkpoints { resumed: Some(folder), may_be_first: false, .. }) =
+            &self.spec.settings.checkpoints
             && self.is_on_this_machine(folder)
         {
             checkpoint::check_resumable(stores, folder)?;

@@ -49,6 +49,8 @@ pub enum InstanceState {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Exhausted {
     Memory,
+    /// It was killed and the platform gives no reason, as some do when a whole container runs out of memory.
+    LikelyMemory,
     /// Virtual memory, whose limit is a multiple of the memory's.
     AddressSpace,
     /// The text is the platform's own, and gives the limit.

@@ -43,7 +43,12 @@ pub enum Message {
         counters: Vec<i64>,
     },
     /// A worker's task has failed.
-    Failed { cause: String },
+    Failed {
+        cause: String,
+        /// Whether a retry would be of no use.
+        #[serde(default)]
+        permanent: bool,
+    },
 
     // The launcher sends these.
     /// The answer to `Hello`.
@@ -52,6 +57,8 @@ pub enum Message {
         /// For a worker, the `id` of the request whose tasks it is to run.
         serve: Option<u32>,
     },
+    /// The job has gone on without this item. These come before `Finished`, if the request asked for them.
+    Skipped(Skipped),
     /// The job has succeeded.
     Finished { job: String, counters: Vec<i64> },
     /// The job was started detached, so its result is not known.
@@ -73,12 +80,32 @@ pub struct Request {
     pub collect: bool,
     #[serde(default)]
     pub counters: Vec<String>,
+    /// Whether the program wants to be told of each skipped item.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub list_skipped: bool,
     /// Further facts that must be the same on the client and on a worker. They are text, so that an error can quote them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub details: Vec<String>,
     /// A digest that must match too, but only if the client and the worker run the same build of the program.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub build_digest: Option<String>,
+}
+
+/// An item that a stage with `tolerate` has left out.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Skipped {
+    /// The stage's name.
+    pub stage: String,
+    /// The number of the item's task.
+    pub task: u32,
+    /// The item's place among those of its task, from 0.
+    pub index: u32,
+    /// The item's name. A task that has no items is skipped whole.
+    pub item: Option<String>,
+    /// How it failed the last time.
+    pub cause: String,
+    /// The end of what it logged then.
+    pub stderr: String,
 }
 
 /// One attempt at one partition of a stage.

@@ -1,7 +1,8 @@
 //! Conversions between the messages on the wire and the model's types.
 
 use launcher_model::{
-    AttemptId, Inventory, Outcome, RangeRead, Receipt, RunningAttempt, Share, TaskError, Usage,
+    AttemptId, FailureKind, Inventory, Outcome, RangeRead, Receipt, RunningAttempt, Share, SkippedItem,
+    TaskError, Usage,
 };
 
 use crate::proto::{self, ended, order, report};
@@ -31,16 +32,65 @@ impl From<proto::Attempt> for RunningAttempt {
 }
 
 impl From<Usage> for proto::Usage {
-    fn from(Usage { records_in, bytes_in, records_out, bytes_out, bytes_spilled }: Usage) -> Self {
-        Self { records_in, bytes_in, records_out, bytes_out, bytes_spilled }
+    fn from(usage: Usage) -> Self {
+        let Usage { records_in, bytes_in, records_out, bytes_out, bytes_spilled, peak_memory, cpu_micros } =
+            usage;
+        Self { records_in, bytes_in, records_out, bytes_out, bytes_spilled, peak_memory, cpu_micros }
     }
 }
 
 impl From<proto::Usage> for Usage {
-    fn from(
-        proto::Usage { records_in, bytes_in, records_out, bytes_out, bytes_spilled }: proto::Usage,
-    ) -> Self {
-        Self { records_in, bytes_in, records_out, bytes_out, bytes_spilled }
+    fn from(usage: proto::Usage) -> Self {
+        let proto::Usage {
+            records_in,
+            bytes_in,
+            records_out,
+            bytes_out,
+            bytes_spilled,
+            peak_memory,
+            cpu_micros,
+        } = usage;
+        Self { records_in, bytes_in, records_out, bytes_out, bytes_spilled, peak_memory, cpu_micros }
+    }
+}
+
+impl From<SkippedItem> for proto::SkippedItem {
+    fn from(SkippedItem { stage, task, index, item, exit_code, cause, stderr }: SkippedItem) -> Self {
+        Self { stage, task, index, item, exit_code, cause, stderr }
+    }
+}
+
+impl From<proto::SkippedItem> for SkippedItem {
+    fn from(skipped: proto::SkippedItem) -> Self {
+        let proto::SkippedItem { stage, task, index, item, exit_code, cause, stderr } = skipped;
+        Self { stage, task, index, item, exit_code, cause, stderr }
+    }
+}
+
+impl From<TaskError> for proto::TaskError {
+    fn from(TaskError { cause, exit_code, stderr, stdout, input, kind }: TaskError) -> Self {
+        let kind = match kind {
+            FailureKind::Work => proto::FailureKind::Work,
+            FailureKind::Permanent => proto::FailureKind::Permanent,
+            FailureKind::OutOfMemory => proto::FailureKind::OutOfMemory,
+            FailureKind::LikelyOutOfMemory => proto::FailureKind::LikelyOutOfMemory,
+            FailureKind::Environment => proto::FailureKind::Environment,
+        };
+        Self { cause, exit_code, stderr, stdout, input, kind: kind.into() }
+    }
+}
+
+impl From<proto::TaskError> for TaskError {
+    fn from(error: proto::TaskError) -> Self {
+        let kind = match error.kind() {
+            proto::FailureKind::Work => FailureKind::Work,
+            proto::FailureKind::Permanent => FailureKind::Permanent,
+            proto::FailureKind::OutOfMemory => FailureKind::OutOfMemory,
+            proto::FailureKind::LikelyOutOfMemory => FailureKind::LikelyOutOfMemory,
+            proto::FailureKind::Environment => FailureKind::Environment,
+        };
+        let proto::TaskError { cause, exit_code, stderr, stdout, input, .. } = error;
+        Self { cause, exit_code, stderr, stdout, input, kind }
     }
 }
 
@@ -58,51 +108,43 @@ impl From<proto::RangeRead> for RangeRead {
 
 impl From<Receipt> for proto::Receipt {
     fn from(receipt: Receipt) -> Self {
-        let Receipt {
-            stage,
-            task,
-            attempt,
-            number,
-            checksum,
-            lineage,
-            shares,
-            counters,
-            usage,
-            reads,
-            staged,
-        } = receipt;
+        let Receipt { stage, task, attempt, number, lineage, .. } = receipt;
         let share = |Share { stage, task, bytes }| proto::Share { stage: stage as u32, task, bytes };
-        let attempt = Some(RunningAttempt { attempt, stage, task, number, lineage }.into());
         Self {
-            attempt,
-            checksum,
-            shares: shares.into_iter().map(share).collect(),
-            counters,
-            usage: Some(usage.into()),
-            reads: reads.into_iter().map(Into::into).collect(),
-            staged,
+            attempt: Some(RunningAttempt { attempt, stage, task, number, lineage }.into()),
+            checksum: receipt.checksum,
+            shares: receipt.shares.into_iter().map(share).collect(),
+            counters: receipt.counters,
+            usage: Some(receipt.usage.into()),
+            reads: receipt.reads.into_iter().map(Into::into).collect(),
+            staged: receipt.staged,
+            items: receipt.items,
+            skipped: receipt.skipped.into_iter().map(Into::into).collect(),
+            identity: receipt.identity,
         }
     }
 }
 
 impl From<proto::Receipt> for Receipt {
-    fn from(
-        proto::Receipt { attempt, checksum, shares, counters, usage, reads, staged }: proto::Receipt,
-    ) -> Self {
+    fn from(receipt: proto::Receipt) -> Self {
         let share = |proto::Share { stage, task, bytes }| Share { stage: stage as usize, task, bytes };
-        let RunningAttempt { attempt, stage, task, number, lineage } = attempt.unwrap_or_default().into();
+        let RunningAttempt { attempt, stage, task, number, lineage } =
+            receipt.attempt.unwrap_or_default().into();
         Self {
             stage,
             task,
             attempt,
             number,
-            checksum,
             lineage,
-            shares: shares.into_iter().map(share).collect(),
-            counters,
-            usage: usage.unwrap_or_default().into(),
-            reads: reads.into_iter().map(Into::into).collect(),
-            staged,
+            checksum: receipt.checksum,
+            shares: receipt.shares.into_iter().map(share).collect(),
+            counters: receipt.counters,
+            usage: receipt.usage.unwrap_or_default().into(),
+            reads: receipt.reads.into_iter().map(Into::into).collect(),
+            staged: receipt.staged,
+            items: receipt.items,
+            skipped: receipt.skipped.into_iter().map(Into::into).collect(),
+            identity: receipt.identity,
         }
     }
 }
@@ -119,16 +161,10 @@ impl From<proto::Inventory> for Inventory {
 
 impl proto::Ended {
     pub fn new(progress: proto::Progress, outcome: Outcome) -> Self {
-        let error = |TaskError { cause, exit_code, stderr, stdout }| proto::TaskError {
-            cause,
-            exit_code,
-            stderr,
-            stdout,
-        };
         let outcome = match outcome {
             Outcome::Succeeded(receipt) => Some(ended::Outcome::Succeeded((*receipt).into())),
-            Outcome::Failed(failure) => Some(ended::Outcome::Failed(error(failure))),
-            Outcome::Fatal(failure) => Some(ended::Outcome::Fatal(error(failure))),
+            Outcome::Failed(failure) => Some(ended::Outcome::Failed(failure.into())),
+            Outcome::Fatal(failure) => Some(ended::Outcome::Fatal(failure.into())),
             Outcome::FetchFailed { stage, output, cause } => {
                 Some(ended::Outcome::FetchFailed(proto::FetchFailure {
                     stage: stage as u32,
@@ -143,16 +179,10 @@ impl proto::Ended {
     }
 
     pub fn into_parts(self) -> (AttemptId, Outcome) {
-        let error = |proto::TaskError { cause, exit_code, stderr, stdout }| TaskError {
-            cause,
-            exit_code,
-            stderr,
-            stdout,
-        };
         let outcome = match self.outcome {
             Some(ended::Outcome::Succeeded(receipt)) => Outcome::Succeeded(Box::new(receipt.into())),
-            Some(ended::Outcome::Failed(failure)) => Outcome::Failed(error(failure)),
-            Some(ended::Outcome::Fatal(failure)) => Outcome::Fatal(error(failure)),
+            Some(ended::Outcome::Failed(failure)) => Outcome::Failed(failure.into()),
+            Some(ended::Outcome::Fatal(failure)) => Outcome::Fatal(failure.into()),
             Some(ended::Outcome::FetchFailed(proto::FetchFailure { stage, output, cause })) => {
                 Outcome::FetchFailed { stage: stage as usize, output: AttemptId(output), cause }
             }

@@ -6,6 +6,7 @@ mod network;
 pub mod transfer;
 mod transport;
 
+#[allow(clippy::large_enum_variant, reason = "the largest messages are also the most frequent")]
 pub mod proto {
     tonic::include_proto!("launcher");
 }

@@ -1,9 +1,10 @@
-//! What the end of an attempt means, and how often a task may be tried.
+//! What the end of an attempt means.
 
-use launcher_model::{AttemptId, Outcome, StageId, TaskError, text};
+use launcher_model::{AttemptId, FailureKind, Outcome, StageId, TaskError};
 
-use crate::stage::{Phase, QueueEnd};
-use crate::{Action, Attempt, FailureCause, Notice, Scheduler, TaskManagerId};
+use crate::queue::QueueEnd;
+use crate::stage::Phase;
+use crate::{Action, Attempt, FailureCause, Scheduler, TaskManagerId};
 
 /// Bounds the reruns of a task that never fails itself, but never gets to finish either.
 const MAX_INTERRUPTIONS: u32 = 50;
@@ -13,6 +14,7 @@ impl Scheduler {
         // Reports that are repeated, or that come from a TaskManager given up for lost, change nothing.
         let Some(attempt) = self.attempts.remove(&id) else { return };
         self.task_managers.update(attempt.task_manager, |task_manager| task_manager.remove_attempt(id));
+        self.stages[attempt.stage].launched -= 1;
         self.adjust_line(&attempt, &outcome);
         if attempt.killed {
             if matches!(outcome, Outcome::Succeeded(_)) {
@@ -26,8 +28,8 @@ impl Scheduler {
                 self.stages[attempt.stage].durations.push(self.now.saturating_sub(attempt.started));
                 return self.accept(*receipt, attempt.task_manager);
             }
-            Outcome::Failed(error) => self.on_failure(&attempt, error, self.stages[attempt.stage].retries),
-            Outcome::Fatal(error) => self.on_failure(&attempt, error, 0),
+            Outcome::Failed(error) => self.on_failure(&attempt, error, false),
+            Outcome::Fatal(error) => self.on_failure(&attempt, error, true),
             Outcome::FetchFailed { stage, output, cause } => {
                 self.on_fetch_failure(&attempt, stage, output, &cause)
             }
@@ -36,23 +38,6 @@ impl Scheduler {
         }
         self.stages[attempt.stage].enqueue(attempt.task, QueueEnd::Front);
         self.needs_submission = true;
-    }
-
-    fn on_failure(&mut self, attempt: &Attempt, error: TaskError, retries: u32) {
-        let &Attempt { stage: id, task, number, .. } = attempt;
-        let stage = &mut self.stages[id];
-        stage.failed_attempts += 1;
-        let state = &mut stage.tasks[task as usize];
-        state.failures += 1;
-        // Even with no retries left, the job goes on while another attempt at the task may still succeed.
-        if state.failures <= retries || !state.attempts.is_empty() {
-            self.notify(Notice::TaskFailed { stage: id, task, number, error });
-            return;
-        }
-        let attempts = text::count(state.failures as usize, "failed attempt");
-        let reason = format!("task {task} of stage {} {} ({attempts})", stage.name, error.cause);
-        self.notify(Notice::TaskFailed { stage: id, task, number, error });
-        self.fail(id, reason, FailureCause::Task);
     }
 
     fn on_interruption(&mut self, attempt: &Attempt) {
@@ -101,17 +86,25 @@ impl Scheduler {
         // With attempts in line, the scheduler cannot know which ones were running, so it blames none.
         // Their reruns never wait in line, so a task that causes a second loss is blamed then.
         let has_line = task_manager.line().len() > 0;
-        let outcome = match blame {
-            Some(error) if !has_line => Outcome::Failed(error),
-            _ => Outcome::Aborted,
-        };
+        let blame = blame.filter(|_| !has_line);
         for &(stage, task) in &task_manager.kept {
             self.stages[stage].tasks[task as usize].keeper = None;
         }
         self.unkept.extend(task_manager.kept);
         for attempt in task_manager.attempts {
-            self.on_attempt_ended(attempt, outcome.clone());
+            let outcome = match &blame {
+                Some(error) if self.is_to_blame(attempt, error.kind) => Outcome::Failed(error.clone()),
+                _ => Outcome::Aborted,
+            };
+            self.on_attempt_ended(attempt, outcome);
         }
+    }
+
+    /// A kill that nothing explains may have been anyone's, so it counts only against a task that was interrupted before.
+    fn is_to_blame(&self, id: AttemptId, kind: FailureKind) -> bool {
+        let Some(attempt) = self.attempts.get(&id).filter(|attempt| !attempt.killed) else { return false };
+        let task = &self.stages[attempt.stage].tasks[attempt.task as usize];
+        kind != FailureKind::LikelyOutOfMemory || task.interruptions > 0
     }
 
     pub(crate) fn kill(&mut self, id: AttemptId) {

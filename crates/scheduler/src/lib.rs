@@ -7,11 +7,16 @@
 //! lost: the data is then gone, but the receipt moves to another keeper.
 
 mod attempts;
+mod demand;
 mod line;
 mod messages;
 mod outputs;
 mod placement;
+mod queue;
 mod recovery;
+mod retries;
+mod sizing;
+mod skipping;
 mod speculation;
 mod stage;
 mod submission;
@@ -20,7 +25,7 @@ mod task_managers;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-use launcher_model::{AttemptId, Plan, PoolId, Receipt, Speculation, StageId, TaskCounts};
+use launcher_model::{AttemptId, Plan, Receipt, Speculation, StageId, TaskCounts};
 use rustc_hash::FxHashMap;
 
 pub use crate::messages::{Action, FailureCause, Input, Launch, Notice, TaskManagerId};
@@ -45,6 +50,8 @@ struct Attempt {
     /// The attempt of the whole stage that launched this one.
     stage_attempt: u32,
     task_manager: TaskManagerId,
+    /// Which of its stage's pools it runs in.
+    memory_step: u32,
     started: Duration,
     /// A killed attempt keeps its slot until it reports its end, but its outcome is ignored.
     killed: bool,
@@ -70,6 +77,8 @@ pub struct Scheduler {
     line_to_fill: Option<TaskManagerId>,
     /// The tasks whose keeper was lost, and whose receipts need a new one.
     unkept: Vec<(StageId, u32)>,
+    /// The tasks that sit out their stage's backoff, each after the time at which that ends.
+    paused: BTreeSet<(Duration, StageId, u32)>,
     now: Duration,
     resubmit_at: Option<Duration>,
     speculate_at: Option<Duration>,
@@ -82,11 +91,12 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    /// The plan must have no cycle, and its tasks must have been counted.
+    /// The plan must have no cycle, and the input that it lists must have been cut into tasks.
     ///
     /// Nothing is scheduled before the first call of [`handle`](Self::handle).
     pub fn new(plan: &Plan, plan_digest: u64, epoch: u32, policy: Policy) -> Self {
-        let stages: Vec<_> = (0..plan.stages.len()).map(|id| ScheduledStage::new(plan, id)).collect();
+        let sizings = plan.sizings().into_iter().enumerate();
+        let stages: Vec<_> = sizings.map(|(id, sizing)| ScheduledStage::new(plan, id, sizing)).collect();
         let mut goals: Vec<_> = (0..stages.len()).filter(|&id| stages[id].is_goal).collect();
         goals.sort_by_cached_key(|&id| !plan.is_last(id));
         Self {
@@ -102,6 +112,7 @@ impl Scheduler {
             next_attempt_serial: 0,
             line_to_fill: None,
             unkept: Vec::new(),
+            paused: BTreeSet::new(),
             now: Duration::ZERO,
             resubmit_at: None,
             speculate_at: None,
@@ -131,7 +142,9 @@ impl Scheduler {
             Input::Tick => {}
         }
         self.resubmit_if_due();
-        if self.needs_submission && !self.stopped {
+        self.end_due_pauses();
+        // A stage with no tasks finishes as it is submitted, and then its children are due.
+        while self.needs_submission && !self.stopped {
             self.submit_goals();
         }
         if !self.stopped {
@@ -153,7 +166,8 @@ impl Scheduler {
         if self.stopped {
             return None;
         }
-        [self.resubmit_at, self.speculate_at].into_iter().flatten().min()
+        let retry_at = self.paused.first().map(|&(due, ..)| due);
+        [self.resubmit_at, self.speculate_at, retry_at].into_iter().flatten().min()
     }
 
     /// Whether every result is in place. Losing a held result makes this false again.
@@ -163,8 +177,13 @@ impl Scheduler {
 
     /// The receipt that counts for a task, and the TaskManager that has its data.
     pub fn output(&self, stage: StageId, task: u32) -> Option<(&Receipt, Option<TaskManagerId>)> {
-        let task = &self.stages[stage].tasks[task as usize];
+        let task = self.stages[stage].tasks.get(task as usize)?;
         Some((task.receipt.as_ref()?, task.holder))
+    }
+
+    /// How many tasks the stage has. It is zero while that is not known.
+    pub fn tasks(&self, stage: StageId) -> u32 {
+        self.stages[stage].counts().total
     }
 
     /// A number that changes whenever an output of the stage appears, moves or is lost.
@@ -177,18 +196,6 @@ impl Scheduler {
         let counts = self.stages[stage].counts();
         let waiting = if counts.running > 0 { self.attempts_in_line(stage) } else { 0 };
         TaskCounts { running: counts.running - waiting, ..counts }
-    }
-
-    /// The slots of a pool that the job could use right now.
-    pub fn demand(&self, pool: PoolId) -> usize {
-        let running_stages = self.running_stages.iter().map(|&id| &self.stages[id]);
-        let unplaced: usize = running_stages
-            .filter(|stage| stage.pool == pool)
-            .map(|stage| stage.queued as usize + stage.stragglers)
-            .sum();
-        let launched =
-            self.attempts.values().filter(|attempt| self.stages[attempt.stage].pool == pool).count();
-        unplaced + launched
     }
 
     /// Whether every attempt that was launched has ended.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use launcher_model::{Outcome, StageId};
 
-use crate::stage::QueueEnd;
+use crate::queue::QueueEnd;
 use crate::{Attempt, Scheduler, TaskManagerId};
 
 /// A task is brief if it reports within this time of its launch. That includes its wait in line, so a line holds
@@ -48,24 +48,27 @@ impl Scheduler {
         }
         // A line must not delay a stage whose turn comes first.
         let next_stage =
-            self.stages_with_queued_tasks().find(|&next| self.stages[next].pool == task_manager.pool);
+            self.stages_with_queued_tasks().find(|&next| self.stages[next].pools[0] == task_manager.pool);
         if next_stage != Some(stage_id) {
             return;
         }
         // Near the stage's end, no TaskManager may take the tasks that the others could run.
-        let fair_share = self.stages[stage_id].queued as usize / self.task_managers.len();
+        let fair_share = self.stages[stage_id].queue.len_at(0) / self.task_managers.len();
         let wanted = fair_share.min(allowed as usize);
         let in_line = task_manager.line().len();
         for _ in in_line..wanted {
             let stage = &mut self.stages[stage_id];
-            let Some(task) = stage.dequeue_local(id).or_else(|| stage.dequeue()) else { return };
+            if !stage.may_launch() {
+                return;
+            }
+            let Some(task) = stage.queue.pop_local(id).or_else(|| stage.queue.pop()) else { return };
             let state = &stage.tasks[task as usize];
             // A rerun never waits in line, so that it can be blamed if it takes its TaskManager down.
-            if state.failures + state.interruptions > 0 {
+            if state.failures + state.interruptions > 0 || state.given_up.is_some() {
                 stage.enqueue(task, QueueEnd::Front);
                 return;
             }
-            self.launch(stage_id, task, id);
+            self.launch(stage_id, task, id, 0);
         }
     }
 

@@ -65,6 +65,8 @@ pub struct Launch {
     pub attempt: RunningAttempt,
     /// Whether all of the TaskManager's slots are taken, so that the attempt must wait in line there.
     pub waits: bool,
+    /// Which of its stage's pools the TaskManager is in.
+    pub memory_step: u32,
 }
 
 /// A change in the job's progress, for the JobManager to record and show.

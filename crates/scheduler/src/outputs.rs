@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use launcher_model::{AttemptId, Exchange, Receipt, StageId};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::stage::{Phase, QueueEnd};
+use crate::queue::QueueEnd;
+use crate::stage::Phase;
 use crate::{Action, Notice, Scheduler, TaskManagerId};
 
 impl Scheduler {
@@ -15,7 +16,7 @@ impl Scheduler {
         for input in &self.stages[stage].inputs {
             let parent = &self.stages[input.parent];
             let version = match input.exchange {
-                Exchange::Forward => parent.tasks[task as usize].receipt.as_ref()?.checksum,
+                Exchange::Forward => parent.tasks.get(task as usize)?.receipt.as_ref()?.checksum,
                 _ if parent.has_all_receipts() => parent.digest,
                 _ => return None,
             };
@@ -30,14 +31,16 @@ impl Scheduler {
         self.kill_attempts_of(stage, task);
         let old = self.forget(stage, task);
         self.register(receipt, task_manager, true);
-        let state = &mut self.stages[stage].tasks[task as usize];
-        state.failures = 0;
-        state.interruptions = 0;
+        self.forget_failures(stage, task);
+        self.stages[stage].tasks[task as usize].interruptions = 0;
         self.notify(Notice::TaskFinished { stage, task });
         if old.is_some_and(|old| old.checksum != checksum) {
             self.roll_back(stage, task);
         }
-        self.finish_if_available(stage);
+        self.check_tolerance(stage, task);
+        if !self.stopped {
+            self.finish_if_available(stage);
+        }
     }
 
     /// Makes a receipt the one that counts for its task. `has_data` says whether the keeper also has the data.
@@ -93,15 +96,15 @@ impl Scheduler {
             }
         }
         if undid_work {
-            self.needs_submission = true;
             self.notify(Notice::RolledBack { stage, task });
         }
     }
 
-    /// Undoes one task, or with `None` the whole stage. Returns false if no task of the stage runs or has finished.
+    /// Undoes one task, or with `None` the whole stage. Returns false if the stage had not begun.
     fn undo(&mut self, id: StageId, only: Option<u32>) -> bool {
         let stage = &self.stages[id];
-        if stage.receipts == 0 && stage.running == 0 {
+        let has_work = stage.receipts > 0 || stage.running > 0;
+        if !stage.is_sized || (!has_work && stage.attempts_started == 0 && stage.sizing.is_none()) {
             return false;
         }
         let tasks = match only {
@@ -111,9 +114,12 @@ impl Scheduler {
         for task in tasks {
             self.kill_attempts_of(id, task);
             self.forget(id, task);
+            self.forget_failures(id, task);
             self.stages[id].enqueue(task, QueueEnd::Back);
         }
-        true
+        self.needs_submission = true;
+        let had_size = only.is_none() && self.unsize(id);
+        has_work || had_size
     }
 
     pub(crate) fn holder_of(&self, stage: StageId, output: AttemptId) -> Option<TaskManagerId> {
@@ -153,8 +159,9 @@ impl Scheduler {
         let Some(task_manager) = self.task_managers.any_reachable() else { return };
         let mut receipts = Vec::new();
         for (stage, task) in std::mem::take(&mut self.unkept) {
-            let state = &self.stages[stage].tasks[task as usize];
-            if state.keeper.is_none()
+            // The stage may have become smaller meanwhile.
+            if let Some(state) = self.stages[stage].tasks.get(task as usize)
+                && state.keeper.is_none()
                 && let Some(receipt) = &state.receipt
             {
                 receipts.push(receipt.clone());

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use launcher_model::{Inventory, Outcome, PoolId, Receipt, StageId, StageState, StageStatus};
+use launcher_model::{Inventory, Outcome, PoolId, Receipt, RunningAttempt, StageId, StageState, StageStatus};
 
 use crate::{Action, Scheduler, TaskManagerId};
 
@@ -26,12 +26,13 @@ impl Scheduler {
             let held = inventory.outputs.iter().map(|receipt| (receipt, true));
             let entrusted = inventory.entrusted.iter().map(|receipt| (receipt, false));
             for (receipt, has_data) in held.chain(entrusted) {
-                if self.has_task(receipt.stage, receipt.task) {
-                    candidates[receipt.stage].push(Candidate { receipt: receipt.clone(), keeper, has_data });
+                if let Some(of_stage) = candidates.get_mut(receipt.stage) {
+                    of_stage.push(Candidate { receipt: receipt.clone(), keeper, has_data });
                 }
             }
         }
         for id in self.order.clone() {
+            self.size(id);
             self.recover_outputs(id, std::mem::take(&mut candidates[id]));
             self.recover_state(id, &recorded[id]);
         }
@@ -41,17 +42,32 @@ impl Scheduler {
                     && self.stages[running.stage].is_missing(running.task)
                     && self.lineage(running.stage, running.task) == Some(running.lineage)
                 {
-                    self.track(running, *task_manager);
+                    self.track(running, *task_manager, 0);
+                } else {
+                    self.book_stray(running, *task_manager);
                 }
+            }
+        }
+        for id in 0..self.stages.len() {
+            for task in 0..self.tasks(id) {
+                self.check_tolerance(id, task);
             }
         }
     }
 
+    /// An attempt that is of no use, and is about to be killed, still counts against its stage's `concurrency`.
+    fn book_stray(&mut self, running: RunningAttempt, task_manager: TaskManagerId) {
+        if running.stage < self.stages.len() && !self.attempts.contains_key(&running.attempt) {
+            self.book_slot(running, task_manager, 0, true);
+        }
+    }
+
     fn has_task(&self, stage: StageId, task: u32) -> bool {
-        self.stages.get(stage).is_some_and(|stage| task < stage.total())
+        stage < self.stages.len() && task < self.tasks(stage)
     }
 
     fn recover_outputs(&mut self, id: StageId, mut candidates: Vec<Candidate>) {
+        candidates.retain(|candidate| self.has_task(id, candidate.receipt.task));
         // The latest attempt wins, and among copies of its receipt the one that comes with the data.
         candidates.sort_by_key(|candidate| Reverse((candidate.receipt.attempt, candidate.has_data)));
         for Candidate { receipt, keeper, has_data } in candidates {
@@ -100,6 +116,9 @@ impl Scheduler {
             task_manager.slots = slots;
             task_manager.reachable = true;
         });
+        for &running in &inventory.running {
+            self.book_stray(running, id);
+        }
         let running: BTreeSet<_> = inventory.running.iter().map(|running| running.attempt).collect();
         let mut outputs: BTreeMap<_, _> =
             inventory.outputs.into_iter().map(|output| (output.attempt, output)).collect();

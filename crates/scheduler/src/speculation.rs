@@ -30,13 +30,16 @@ impl Scheduler {
         }
         for (task, slow_task_manager) in self.slow_tasks(id, threshold) {
             let stage = &self.stages[id];
-            if stage.tasks[task as usize].failures > stage.retries {
+            let state = &stage.tasks[task as usize];
+            if state.failures > stage.retries || state.given_up.is_some() || !stage.may_launch() {
                 continue;
             }
-            let other =
-                self.task_managers.free(stage.pool).find(|&task_manager| task_manager != slow_task_manager);
+            let step = state.memory_step;
+            let mut free = self.task_managers.free(stage.pools[step as usize]);
+            let other = free.find(|&task_manager| task_manager != slow_task_manager);
+            drop(free);
             match other {
-                Some(task_manager) => self.launch(id, task, task_manager),
+                Some(task_manager) => self.launch(id, task, task_manager, step),
                 None => self.stages[id].stragglers += 1,
             }
         }
@@ -58,7 +61,7 @@ impl Scheduler {
     fn slow_threshold(&mut self, id: StageId, rule: Speculation) -> Option<Duration> {
         let stage = &mut self.stages[id];
         let needed = (rule.finished_ratio * f64::from(stage.total())).floor().max(1.0) as usize;
-        if stage.queued > 0 || stage.durations.len() < needed {
+        if stage.queue.len() > 0 || stage.durations.len() < needed {
             return None;
         }
         let middle = stage.durations.len() / 2;

@@ -1,14 +1,16 @@
 //! The scheduler's state for one stage of the plan: its tasks, their queue and their outputs.
 
-use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use launcher_model::{
-    AttemptId, Exchange, Input, Plan, PoolId, Receipt, Sink, StageId, StageState, TaskCounts,
+    AttemptId, Backoff, Exchange, Input, Plan, PoolId, Receipt, Sink, Sizing, StageId, StageState,
+    TaskCounts, TaskError, Tolerance,
 };
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::TaskManagerId;
+use crate::queue::{QueueEnd, TaskQueue};
+use crate::skipping::tolerant_predecessors;
 
 /// Which of Spark's sets of waiting, running and failed stages a stage is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,13 +22,6 @@ pub enum Phase {
     Running,
     /// A task could not fetch its input, and the stage waits for the resubmit timer.
     Failed,
-}
-
-/// Where a task joins its stage's queue. A retry goes to the front.
-#[derive(Clone, Copy, Debug)]
-pub enum QueueEnd {
-    Front,
-    Back,
 }
 
 #[derive(Debug, Default)]
@@ -43,7 +38,12 @@ pub struct ScheduledTask {
     pub attempts: Vec<AttemptId>,
     /// The TaskManager that holds the most of the task's input.
     pub preferred: Option<TaskManagerId>,
-    pub queued: bool,
+    /// The end of its backoff.
+    pub paused_until: Option<Duration>,
+    /// How many times it has been given more memory.
+    pub memory_step: u32,
+    /// The error with which it used up its retries. Its attempts from then on salvage what they can.
+    pub given_up: Option<Box<TaskError>>,
     pub launches: u32,
     pub failures: u32,
     /// How many attempts lost their TaskManager or their input since the last success.
@@ -54,7 +54,14 @@ pub struct ScheduledTask {
 pub struct ScheduledStage {
     pub name: String,
     pub retries: u32,
-    pub pool: PoolId,
+    pub backoff: Backoff,
+    pub tolerate: Option<Tolerance>,
+    /// The stages that may skip items, and whose side effects this one may rely on.
+    pub tolerant_predecessors: Vec<StageId>,
+    pub concurrency: u32,
+    /// The pool for each memory step.
+    pub pools: Vec<PoolId>,
+    pub sizing: Option<Sizing>,
     pub is_relay: bool,
     pub inputs: Vec<Input>,
     pub parents: Vec<StageId>,
@@ -69,14 +76,17 @@ pub struct ScheduledStage {
     pub reported: StageState,
     pub attempts_started: u32,
     pub consecutive_failures: u32,
+    /// Whether `tasks` has its length. A stage with no tasks is not sized before its parents have finished either, so
+    /// that it does not finish ahead of them.
+    pub is_sized: bool,
     pub tasks: Vec<ScheduledTask>,
+    /// How many items its tasks share, if they have any.
+    pub items: Option<u64>,
 
-    /// Every queued task is in this queue, and also in the local queue of the TaskManager that it prefers. Taking it
-    /// from one leaves a stale entry in the other, which is skipped since [`ScheduledTask::queued`] is false.
-    queue: VecDeque<u32>,
-    local_queues: BTreeMap<TaskManagerId, VecDeque<u32>>,
-    pub queued: u32,
+    pub queue: TaskQueue,
     pub running: u32,
+    /// The attempts that have not reported their end. Unlike `running`, this includes those that were killed.
+    pub launched: u32,
     pub failed_attempts: u32,
     /// How long each successful attempt took.
     pub durations: Vec<Duration>,
@@ -87,19 +97,26 @@ pub struct ScheduledStage {
     pub receipts: u32,
     /// How many tasks have a holder.
     held: u32,
+    /// How many items the receipts have left out.
+    pub skipped: u32,
     /// A digest of all receipts. It is a sum, so that replacing one receipt costs O(1).
     pub digest: u64,
     pub outputs_version: u64,
 }
 
 impl ScheduledStage {
-    pub fn new(plan: &Plan, id: StageId) -> Self {
+    pub fn new(plan: &Plan, id: StageId, sizing: Option<Sizing>) -> Self {
         let stage = &plan.stages[id];
         let readers: Vec<_> = plan.readers(id).collect();
         Self {
             name: stage.name.clone(),
             retries: stage.retries,
-            pool: stage.pool,
+            backoff: stage.backoff,
+            tolerate: stage.tolerate,
+            tolerant_predecessors: tolerant_predecessors(plan, id),
+            concurrency: stage.concurrency.unwrap_or(u32::MAX),
+            pools: [&[stage.pool], &stage.larger_pools[..]].concat(),
+            sizing,
             is_relay: stage.is_relay,
             inputs: stage.inputs.clone(),
             parents: stage.parents(),
@@ -111,10 +128,12 @@ impl ScheduledStage {
             attempts_started: 0,
             consecutive_failures: 0,
             tasks: (0..stage.tasks).map(|_| ScheduledTask::default()).collect(),
-            queue: VecDeque::new(),
-            local_queues: BTreeMap::new(),
-            queued: 0,
+            is_sized: stage.tasks > 0,
+            items: stage.source.item_count().map(|count| count as u64),
+            queue: TaskQueue::default(),
             running: 0,
+            launched: 0,
+            skipped: 0,
             failed_attempts: 0,
             durations: Vec::new(),
             stragglers: 0,
@@ -134,18 +153,28 @@ impl ScheduledStage {
         self.attempts_started.saturating_sub(1)
     }
 
+    /// The memory step whose pool this is.
+    pub fn step_of(&self, pool: PoolId) -> Option<u32> {
+        self.pools.iter().position(|&own| own == pool).map(|step| step as u32)
+    }
+
+    /// Whether its `concurrency` allows another attempt.
+    pub fn may_launch(&self) -> bool {
+        self.launched < self.concurrency
+    }
+
     /// Whether the stage's tasks leave data on their TaskManagers.
     pub fn leaves_data(&self) -> bool {
         self.holds_result || !self.readers.is_empty()
     }
 
     pub fn has_all_receipts(&self) -> bool {
-        self.receipts == self.total()
+        self.is_sized && self.receipts == self.total()
     }
 
     /// Whether a run of the stage would have nothing to do.
     pub fn is_available(&self) -> bool {
-        self.finished() == self.total()
+        self.is_sized && self.finished() == self.total()
     }
 
     /// Whether the job has what it needs from a goal. Only a held result needs its data to still exist.
@@ -164,8 +193,15 @@ impl ScheduledStage {
     }
 
     pub fn counts(&self) -> TaskCounts {
-        let finished = if self.reported == StageState::Finished { self.total() } else { self.finished() };
-        TaskCounts { total: self.total(), running: self.running, finished, failed: self.failed_attempts }
+        let total = if self.is_sized { self.total() } else { 0 };
+        let finished = if self.reported == StageState::Finished { total } else { self.finished() };
+        TaskCounts {
+            total,
+            running: self.running,
+            finished,
+            failed: self.failed_attempts,
+            skipped: self.skipped,
+        }
     }
 
     /// Replaces a task's receipt and holder, and returns the old receipt.
@@ -179,10 +215,12 @@ impl ScheduledStage {
         let term = |receipt: &Receipt| xxh3_64_with_seed(&receipt.checksum.to_le_bytes(), task.into());
         if let Some(new) = &receipt {
             self.receipts += 1;
+            self.skipped += new.skipped.len() as u32;
             self.digest = self.digest.wrapping_add(term(new));
         }
         let old = std::mem::replace(&mut self.tasks[task as usize].receipt, receipt)?;
         self.receipts -= 1;
+        self.skipped -= old.skipped.len() as u32;
         self.digest = self.digest.wrapping_sub(term(&old));
         Some(old)
     }
@@ -193,52 +231,19 @@ impl ScheduledStage {
         self.outputs_version += 1;
     }
 
-    /// Queues a task, unless the stage is not running, or the task is already queued, running or finished.
+    /// Queues a task, unless the stage is not running, or the task is already queued, paused, running or finished.
     pub fn enqueue(&mut self, task: u32, end: QueueEnd) {
         let state = &self.tasks[task as usize];
-        let is_under_way = state.queued || !state.attempts.is_empty();
+        let is_under_way =
+            self.queue.contains(task) || state.paused_until.is_some() || !state.attempts.is_empty();
         if self.phase != Phase::Running || is_under_way || !self.is_missing(task) {
             return;
         }
-        if let Some(task_manager) = state.preferred {
-            self.local_queues.entry(task_manager).or_default().push_back(task);
-        }
-        match end {
-            QueueEnd::Front => self.queue.push_front(task),
-            QueueEnd::Back => self.queue.push_back(task),
-        }
-        self.tasks[task as usize].queued = true;
-        self.queued += 1;
-    }
-
-    pub fn dequeue(&mut self) -> Option<u32> {
-        let task = pop_queued(&mut self.queue, &mut self.tasks)?;
-        self.queued -= 1;
-        Some(task)
-    }
-
-    /// Takes the next task that prefers this TaskManager.
-    pub fn dequeue_local(&mut self, task_manager: TaskManagerId) -> Option<u32> {
-        let task = pop_queued(self.local_queues.get_mut(&task_manager)?, &mut self.tasks)?;
-        self.queued -= 1;
-        Some(task)
+        self.queue.push(task, state.memory_step, state.preferred, end);
     }
 
     pub fn clear_queue(&mut self) {
-        while self.dequeue().is_some() {}
-        self.local_queues.clear();
+        self.queue = TaskQueue::default();
         self.stragglers = 0;
     }
-}
-
-/// Skips stale entries, and takes the first task that is still queued.
-fn pop_queued(queue: &mut VecDeque<u32>, tasks: &mut [ScheduledTask]) -> Option<u32> {
-    while let Some(task) = queue.pop_front() {
-        let state = &mut tasks[task as usize];
-        if state.queued {
-            state.queued = false;
-            return Some(task);
-        }
-    }
-    None
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use launcher_model::{StageId, StageState};
 
-use crate::stage::{Phase, QueueEnd};
+use crate::queue::QueueEnd;
+use crate::stage::Phase;
 use crate::{FailureCause, Notice, Scheduler};
 
 /// Lets the other fetch failures of one cause arrive, so that one resubmission covers them all.
@@ -36,7 +37,7 @@ impl Scheduler {
         match stage.phase {
             Phase::Failed => {}
             // Running tasks may have fetched their input already, so a loss matters only if a task is queued.
-            Phase::Running if missing.is_empty() || stage.queued == 0 => {}
+            Phase::Running if missing.is_empty() || stage.queue.len() == 0 => {}
             _ if missing.is_empty() => self.submit_missing_tasks(id),
             _ => {
                 self.enter_phase(id, Phase::Waiting);
@@ -65,6 +66,10 @@ impl Scheduler {
             let reason = format!("stage {name} was started {limit} times, which is `stage.max-attempts`");
             return self.fail(id, reason, FailureCause::Limit);
         }
+        self.size(id);
+        if self.stopped {
+            return;
+        }
         self.enter_phase(id, Phase::Running);
         self.running_stages.insert(id);
         self.find_preferred_task_managers(id);
@@ -74,6 +79,9 @@ impl Scheduler {
             stage.enqueue(task, QueueEnd::Back);
         }
         self.notify_state(id, StageState::Running);
+        if self.stages[id].total() == 0 {
+            self.finish_if_available(id);
+        }
     }
 
     /// Ends the stage's attempt, if it has one, and sets its phase. Running tasks go on, and their results count.
@@ -133,6 +141,9 @@ impl Scheduler {
             if matches!(self.stages[id].reported, StageState::Running | StageState::Resubmitting) {
                 self.notify_state(id, state);
             }
+        }
+        for (_, id, task) in std::mem::take(&mut self.paused) {
+            self.stages[id].tasks[task as usize].paused_until = None;
         }
         self.resubmit_at = None;
         self.speculate_at = None;

@@ -12,7 +12,7 @@ use crate::engine::{Engine, InProcess, Outcome};
 use crate::graph::{FusedStage, JobGraph, Origin, Settings, Step};
 use crate::shared::captured_handles;
 use crate::task::fail;
-use crate::{Counter, Dataset, Error, Result, Shared, current_task};
+use crate::{Counter, Dataset, Error, Result, Shared, Skipped, current_task};
 
 /// Where datasets come from, and what runs their jobs. [`run`](crate::run) gives one to the entry point.
 #[derive(Clone)]
@@ -25,6 +25,7 @@ struct Inner {
     writes: RefCell<Vec<Rc<FusedStage>>>,
     /// The first error of a method that cannot return one. Every later action fails with it.
     deferred_error: RefCell<Option<Error>>,
+    skipped: RefCell<Vec<Skipped>>,
     /// The id of the next job or kept value. Workers make the same calls as the client, so they count alike.
     next_id: Cell<u32>,
     next_records_id: Cell<u32>,
@@ -46,6 +47,7 @@ impl Context {
             settings: RefCell::default(),
             writes: RefCell::default(),
             deferred_error: RefCell::default(),
+            skipped: RefCell::default(),
             next_id: Cell::default(),
             next_records_id: Cell::default(),
             is_on_client: Cell::default(),
@@ -143,6 +145,11 @@ impl Context {
         self.run_job(Vec::new(), false).map(|outcome| outcome.job)
     }
 
+    /// The items that the last job went on without, as [`tolerate`](Dataset::tolerate) allowed. A detached job has none yet.
+    pub fn skipped(&self) -> Vec<Skipped> {
+        self.0.skipped.borrow().clone()
+    }
+
     pub(crate) fn add_write(&self, stage: Rc<FusedStage>) {
         self.0.writes.borrow_mut().push(stage);
     }
@@ -164,6 +171,7 @@ impl Context {
             Some(error) => Err(error),
             None => self.0.engine.execute(&job),
         })?;
+        self.0.skipped.replace(outcome.skipped.clone());
         for (index, counter) in job.settings.counters.iter().enumerate() {
             counter.add_job(outcome.counters.as_ref().and_then(|sums| sums.get(index).copied()));
         }

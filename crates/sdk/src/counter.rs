@@ -62,6 +62,13 @@ impl Counter {
         counters.iter().map(|counter| counter.0.added.swap(0, Relaxed)).collect()
     }
 
+    /// Adds what [`take_added`](Self::take_added) returned back in.
+    pub(crate) fn restore_added(counters: &[Self], earlier: &[i64]) {
+        for (counter, &added) in counters.iter().zip(earlier) {
+            counter.0.added.fetch_add(added, Relaxed);
+        }
+    }
+
     /// Adds a job's sum to the total. The sum of a detached job is `None`.
     pub(crate) fn add_job(&self, sum: Option<i64>) {
         let mut total = self.0.total.lock().unwrap_or_else(PoisonError::into_inner);

@@ -1,6 +1,7 @@
 //! Datasets, and the narrow steps, which fuse into their stage.
 
 mod actions;
+mod items;
 mod shuffles;
 
 use std::cell::OnceCell;
@@ -164,7 +165,12 @@ impl<T: 'static> Dataset<T> {
 
     /// Sets what each task of the stage needs.
     pub fn resources(&self, resources: Resources) -> Self {
-        self.with_option("resources", resources)
+        self.with_description(|stage| {
+            let keys = stage.options.entry("resources").or_insert(serde_json::Value::Null);
+            keys["cpu"] = json!(resources.cpu);
+            keys["memory"] = json!(resources.memory);
+            keys["gpu"] = json!(resources.gpu);
+        })
     }
 
     fn with_option(&self, key: &str, value: impl Serialize) -> Self {

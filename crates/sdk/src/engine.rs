@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::in_process::InProcess;
 pub use self::launcher::Launcher;
-use crate::Error;
 use crate::graph::JobGraph;
+use crate::{Error, Skipped};
 
 pub type WriteRecords<'a> = &'a mut dyn FnMut(&mut dyn Write) -> io::Result<()>;
 
@@ -43,6 +43,7 @@ pub struct Outcome {
     /// The sum of each counter, or `None` if the job is detached.
     pub counters: Option<Vec<i64>>,
     pub collected: Vec<u8>,
+    pub skipped: Vec<Skipped>,
 }
 
 fn check_local(path: &str) -> io::Result<()> {

@@ -31,6 +31,7 @@ pub struct Description {
     pub name: Option<String>,
     pub parallelism: Option<u32>,
     pub write: Option<Destination>,
+    pub tolerance: Option<Tolerance>,
     /// Further keys, which only the launcher acts on.
     pub options: Map<String, Value>,
 }
@@ -109,6 +110,17 @@ pub enum Exchange {
     Hash,
     Range,
     Rebalance,
+    /// Each record is an item, and each task gets so many.
+    Items {
+        batch: u32,
+    },
+}
+
+/// How many of a stage's items may fail.
+#[derive(Clone, Copy)]
+pub enum Tolerance {
+    Items(u32),
+    Percent(f64),
 }
 
 /// One call of an operator: its name, its place in the program's source, and its closure.
@@ -151,7 +163,15 @@ impl std::fmt::Display for Step {
 
 impl Description {
     pub fn new(origin: Origin, first: Step) -> Self {
-        Self { origin, steps: vec![first], name: None, parallelism: None, write: None, options: Map::new() }
+        Self {
+            origin,
+            steps: vec![first],
+            name: None,
+            parallelism: None,
+            write: None,
+            tolerance: None,
+            options: Map::new(),
+        }
     }
 
     pub fn content(&self) -> Content {
@@ -235,15 +255,22 @@ impl JobGraph {
             build_digest: Some(format!("{:x}", FxBuildHasher.hash_one(closures))),
             job: json!({"name": name, "config": config, "stages": stages}),
             collect: self.collects,
+            list_skipped: self.vertices.iter().any(|vertex| vertex.stage.description.tolerance.is_some()),
             counters: counters.iter().map(|counter| counter.name().to_owned()).collect(),
         }
     }
 
     fn describe(&self, vertex: &Vertex) -> Value {
-        let Description { origin, steps, parallelism, write, options, .. } = &vertex.stage.description;
+        let Description { origin, steps, parallelism, write, tolerance, options, .. } =
+            &vertex.stage.description;
         let mut keys = Value::Object(options.clone());
         keys["steps"] = steps.iter().map(Step::to_string).collect();
         keys["parallelism"] = json!(parallelism);
+        match tolerance {
+            Some(Tolerance::Items(items)) => keys["tolerate"] = json!(items),
+            Some(Tolerance::Percent(percent)) => keys["tolerate"] = json!(format!("{percent}%")),
+            None => {}
+        }
         if let Some(Destination { folder, content }) = write {
             keys["write"] = match content {
                 Content::Lines => json!(folder),
@@ -265,6 +292,10 @@ impl JobGraph {
                     Exchange::Hash => "hash",
                     Exchange::Range => "range",
                     Exchange::Rebalance => "rebalance",
+                    Exchange::Items { batch } => {
+                        keys["each"] = json!({"from": self.vertices[vertex.parents[0]].name, "batch": batch});
+                        return keys;
+                    }
                 };
                 for &parent in &vertex.parents {
                     keys["from"][&self.vertices[parent].name] = json!(name);

@@ -19,36 +19,48 @@ pub fn current_task() -> Option<Task> {
     CURRENT.with_borrow(Clone::clone)
 }
 
-/// The payload with which [`fail`] unwinds.
-struct Failure(String);
+/// Why a task has failed. It is also the payload with which [`fail`] unwinds.
+pub struct Failure {
+    /// This follows the task's name, as in "task 0 of stage a panicked: …".
+    pub cause: String,
+    pub is_permanent: bool,
+}
 
 /// Fails the running task. It unwinds like a panic, but does not print a panic's message.
 pub fn fail(cause: impl ToString) -> ! {
-    if cfg!(panic = "abort") {
-        eprintln!("{}", cause.to_string());
-    }
-    panic::resume_unwind(Box::new(Failure(cause.to_string())))
+    unwind(&cause.to_string(), false)
 }
 
-/// Runs a task to its end. The error is worded to follow the task's name, as in "task 0 of stage a panicked: …".
-pub fn run(stage: &FusedStage, task: Task, input: Input, output: &mut dyn Write) -> Result<(), String> {
+/// Fails the running task in a way that is not worth a retry, as for input that can never be parsed.
+pub fn fail_permanently(cause: impl ToString) -> ! {
+    unwind(&cause.to_string(), true)
+}
+
+fn unwind(cause: &str, is_permanent: bool) -> ! {
+    if cfg!(panic = "abort") {
+        eprintln!("{cause}");
+    }
+    panic::resume_unwind(Box::new(Failure { cause: format!("failed: {cause}"), is_permanent }))
+}
+
+pub fn run(stage: &FusedStage, task: Task, input: Input, output: &mut dyn Write) -> Result<(), Failure> {
     let outer = CURRENT.replace(Some(task));
     let ended = panic::catch_unwind(AssertUnwindSafe(|| (stage.run)(input, output)));
     CURRENT.set(outer);
-    match ended {
-        Ok(written) => written.map_err(|error| format!("could not write its output: {error}")),
-        Err(payload) => Err(describe_unwind(&*payload)),
-    }
+    let cause = match ended {
+        Ok(Ok(())) => return Ok(()),
+        Ok(Err(error)) => format!("could not write its output: {error}"),
+        Err(payload) => match payload.downcast::<Failure>() {
+            Ok(failure) => return Err(*failure),
+            Err(panic) => format!("panicked: {}", message_of(&*panic)),
+        },
+    };
+    Err(Failure { cause, is_permanent: false })
 }
 
-fn describe_unwind(payload: &(dyn Any + Send)) -> String {
-    if let Some(Failure(cause)) = payload.downcast_ref() {
-        format!("failed: {cause}")
-    } else if let Some(message) = payload.downcast_ref::<String>() {
-        format!("panicked: {message}")
-    } else if let Some(message) = payload.downcast_ref::<&str>() {
-        format!("panicked: {message}")
-    } else {
-        "panicked: with no message".to_owned()
+fn message_of(panic: &(dyn Any + Send)) -> &str {
+    match panic.downcast_ref::<String>() {
+        Some(message) => message,
+        None => panic.downcast_ref::<&str>().unwrap_or(&"with no message"),
     }
 }

@@ -3,10 +3,12 @@
 use launcher_model::{Combine, Exchange, Plan, RangeStep, Sink, StageId};
 
 /// Numbers the blocks of a stage's output: one for each task that reads a part, and a few for the whole.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Layout {
     pub(crate) routes: Vec<Route>,
     pub(crate) tasks: u32,
+    /// If a stage takes the output's lines as items, this says which lines those are.
+    pub(crate) items: Option<ItemRule>,
     pub(crate) combine: Option<Combine>,
     /// Whether anything reads the block [`Self::LINES`].
     pub(crate) holds_lines: bool,
@@ -15,6 +17,14 @@ pub struct Layout {
     pub(crate) is_printed: bool,
     /// If a `range` exchange needs a sample of the keys, the largest number of ranges that it must serve.
     pub(crate) sampled_ranges: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum ItemRule {
+    /// A command's lines are text: blank ones are no items, and a CR or a byte order mark is no part of one.
+    Text,
+    /// A program's lines are its records, whatever they hold.
+    Exact,
 }
 
 /// How the output reaches one reading stage.
@@ -39,11 +49,14 @@ impl Layout {
     pub const FILES: u32 = 2;
     /// A sample of the keys, from which the bounds of a `range` exchange are chosen.
     pub(crate) const SAMPLE: u32 = 3;
+    /// The lines that are items.
+    pub(crate) const ITEMS: u32 = 4;
+    const FIRST_PARTITION: u32 = 5;
 
     pub fn of(plan: &Plan, id: StageId) -> Self {
         let mut routes = Vec::new();
         let mut sampled_ranges = None;
-        let mut first_block = Self::SAMPLE + 1;
+        let mut first_block = Self::FIRST_PARTITION;
         for (reader, exchange) in plan.readers(id) {
             let stage = &plan.stages[reader];
             let whole = match (exchange, stage.range_step) {
@@ -53,6 +66,7 @@ impl Layout {
                 }
                 (Exchange::Forward, _) if stage.is_relay => Some(Self::BYTES),
                 (Exchange::Forward | Exchange::Broadcast, _) => Some(Self::LINES),
+                (Exchange::Items, _) => Some(Self::ITEMS),
                 _ => None,
             };
             let is_alike = |route: &&Route| route.exchange == Exchange::Hash && route.tasks == stage.tasks;
@@ -74,7 +88,9 @@ impl Layout {
         };
         let holds_lines = holds(Self::LINES);
         let holds_bytes = holds(Self::BYTES);
+        let item_rule = if plan.program.is_some() { ItemRule::Exact } else { ItemRule::Text };
         Self {
+            items: if holds(Self::ITEMS) { Some(item_rule) } else { None },
             routes,
             tasks: stage.tasks,
             combine: stage.combine,
@@ -83,6 +99,16 @@ impl Layout {
             is_printed: stage.sink == Sink::Print,
             sampled_ranges,
         }
+    }
+
+    /// A layout with just the block [`Self::BYTES`].
+    pub fn unchanged() -> Self {
+        Self { holds_bytes: true, ..Self::default() }
+    }
+
+    /// The same layout, for a stage whose size has become known since the plan was made.
+    pub fn with_tasks(&self, tasks: u32) -> Self {
+        Self { tasks, ..self.clone() }
     }
 
     /// The block that a task of `reader` takes from an output.
@@ -109,12 +135,12 @@ impl Layout {
 
     pub(crate) fn block_count(&self) -> u32 {
         let last = self.routes.iter().rfind(|route| route.whole.is_none() && !route.is_shared);
-        last.map_or(Self::SAMPLE + 1, |route| route.first_block + route.tasks)
+        last.map_or(Self::FIRST_PARTITION, |route| route.first_block + route.tasks)
     }
 
     /// Whether the output must be split into records, to partition or to sample them.
     pub(crate) fn needs_records(&self) -> bool {
         let partitions = |route: &Route| route.whole.is_none() && route.exchange != Exchange::Files;
-        self.sampled_ranges.is_some() || self.routes.iter().any(partitions)
+        self.sampled_ranges.is_some() || self.items.is_some() || self.routes.iter().any(partitions)
     }
 }

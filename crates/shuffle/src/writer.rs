@@ -9,6 +9,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::blocks::Blocks;
 use crate::combine::Combiner;
+use crate::layout::ItemRule;
 use crate::range::Sampler;
 use crate::records::split_key;
 use crate::{Bounds, Index, Layout, RecordSplitter};
@@ -29,6 +30,7 @@ pub struct Written {
     pub index: Index,
     pub checksum: u64,
     pub shares: Vec<Share>,
+    pub items: u64,
 }
 
 /// Appends what is written to it to the blocks that the layout calls for.
@@ -39,6 +41,7 @@ struct Router {
     sampler: Option<Sampler>,
     splitter: RecordSplitter,
     records: u64,
+    items: u64,
     ends_in_newline: bool,
     /// Whether printed output has a NUL byte, which is how Git and grep detect binary data. An added newline would
     /// damage such output.
@@ -59,6 +62,7 @@ impl Writer {
             sampler: layout.sampled_ranges.map(|ranges| Sampler::new(task, layout.tasks, ranges)),
             splitter: RecordSplitter::default(),
             records: 0,
+            items: 0,
             ends_in_newline: true,
             prints_binary: false,
             blocks: Blocks::new(layout.block_count(), file, budget),
@@ -93,8 +97,7 @@ impl Writer {
             combiner.drain(&mut partials)?;
             partials.flush()?;
         }
-        let (index, shares) = self.router.finish()?;
-        Ok(Written { index, checksum: self.checksum.digest(), shares })
+        self.router.finish(self.checksum.digest())
     }
 }
 
@@ -152,13 +155,17 @@ impl Router {
         if let Some(sampler) = &mut self.sampler {
             sampler.add(key);
         }
+        if let Some(item) = self.layout.items.and_then(|rule| as_item(record, rule)) {
+            self.blocks.append_line(Layout::ITEMS, item)?;
+            self.items += 1;
+        }
         for route in self.layout.routes.iter().filter(|route| !route.is_shared) {
             let number = match route.exchange {
                 Exchange::Hash => xxh3_64(key),
                 Exchange::Range => self.bounds.range_of(key).into(),
                 // Every output starts at its first block. `Layout::block_for` evens that out for the readers.
                 Exchange::Rebalance => self.records,
-                Exchange::Forward | Exchange::Broadcast | Exchange::Files => continue,
+                Exchange::Forward | Exchange::Broadcast | Exchange::Files | Exchange::Items => continue,
             };
             let block = route.first_block + (number % u64::from(route.tasks)) as u32;
             self.blocks.append_line(block, record)?;
@@ -167,7 +174,7 @@ impl Router {
         Ok(())
     }
 
-    fn finish(mut self) -> io::Result<(Index, Vec<Share>)> {
+    fn finish(mut self, checksum: u64) -> io::Result<Written> {
         std::mem::take(&mut self.splitter).finish(|record| self.partition(record))?;
         if self.layout.holds_lines && !self.ends_in_newline && !self.prints_binary {
             self.blocks.append(Layout::LINES, b"\n")?;
@@ -176,8 +183,22 @@ impl Router {
             self.blocks.append(Layout::SAMPLE, &sampler.into_lines())?;
         }
         let (index, sizes) = self.blocks.finish()?;
-        Ok((index, largest_shares(&self.layout, self.task, &sizes)))
+        Ok(Written {
+            index,
+            checksum,
+            shares: largest_shares(&self.layout, self.task, &sizes),
+            items: self.items,
+        })
     }
+}
+
+fn as_item(line: &[u8], rule: ItemRule) -> Option<&[u8]> {
+    if rule == ItemRule::Exact {
+        return Some(line);
+    }
+    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+    let line = line.strip_suffix(b"\r").unwrap_or(line);
+    if line.trim_ascii().is_empty() { None } else { Some(line) }
 }
 
 fn largest_shares(layout: &Layout, own_task: u32, sizes: &[u64]) -> Vec<Share> {
@@ -186,7 +207,7 @@ fn largest_shares(layout: &Layout, own_task: u32, sizes: &[u64]) -> Vec<Share> {
         let tasks = match route.exchange {
             Exchange::Forward => own_task..own_task + 1,
             // Every task reads the same amount, so the sizes say nothing about where to place it.
-            Exchange::Broadcast | Exchange::Rebalance => continue,
+            Exchange::Broadcast | Exchange::Rebalance | Exchange::Items => continue,
             _ => 0..route.tasks,
         };
         let size = |task| sizes[route.whole.unwrap_or(route.first_block + task) as usize];
@@ -261,7 +282,7 @@ mod tests {
         let (_, whole) = write(&[&bytes], 1 << 20, directory.path());
         let (_, spilled) = write(&bytes.chunks(37).collect::<Vec<_>>(), 100, directory.path());
         assert_eq!((whole.checksum, &whole.shares), (spilled.checksum, &spilled.shares));
-        for number in 0..8 {
+        for number in 0..9 {
             assert_eq!(block(&whole, number), block(&spilled, number));
         }
     }

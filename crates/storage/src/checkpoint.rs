@@ -1,22 +1,25 @@
 //! The output of finished tasks, kept for `run --resume`.
 //!
-//! A job's folder holds the empty file `format-1`, and a zstd file for each task: its stdout in chunks, each after
-//! its length as a little-endian 32-bit number, then a length of 0, then a tar archive of the files that it left.
-//! If the task read files that can change, a JSON array of what it read follows after a block of zeros.
+//! A job's folder holds the empty file `format-2`, and a zstd file for each task, or for each piece of a divided batch:
+//! its stdout in chunks, each after its length as a little-endian 32-bit number, then a length of 0, then a tar archive
+//! of the files that it left. A [`Trailer`] may follow as JSON, after a block of zeros. Notes in JSON say how the job's
+//! items were grouped.
+//!
+//! Format 1 has the file `format-1`, no trailers and no notes, and names a task's file after its whole stage.
 
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use launcher_model::{
-    Checkpoints, Compression, Exchange, Location, Plan, Problem, RangeRead, Source, StageId, Stamp,
-};
-use xxhash_rust::xxh3::xxh3_128;
+use launcher_model::{Checkpoints, Compression, Location, Problem, RangeRead};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::archive::{self, PackedFile};
 use crate::compression::{compressed, decompressed};
 use crate::{NewFile, Stores, at, unless_missing};
 
-const MARKER: &str = "format-1";
+const MARKER: &str = "format-2";
+const FORMAT_1_MARKER: &str = "format-1";
 /// A tar reader stops at this block, which an archive of no files would lack.
 const END_OF_ARCHIVE: [u8; 512] = [0; 512];
 
@@ -25,6 +28,7 @@ pub fn begin(stores: &Stores, checkpoints: &Checkpoints) -> Result<(), Problem> 
     let folder = &checkpoints.folder;
     let store = stores.of(folder);
     match &checkpoints.resumed {
+        Some(_) if checkpoints.may_be_first => {}
         Some(earlier) => check_resumable(stores, earlier)?,
         None => remove(stores, folder).map_err(|error| unusable(folder, &error))?,
     }
@@ -34,15 +38,21 @@ pub fn begin(stores: &Stores, checkpoints: &Checkpoints) -> Result<(), Problem> 
 }
 
 pub fn check_resumable(stores: &Stores, folder: &Location) -> Result<(), Problem> {
-    if stores.of(folder).exists(&folder.join(MARKER)).map_err(|error| unusable(folder, &error))? {
-        return Ok(());
+    for marker in [MARKER, FORMAT_1_MARKER] {
+        if stores.of(folder).exists(&folder.join(marker)).map_err(|error| unusable(folder, &error))? {
+            return Ok(());
+        }
     }
     Err(Problem::new(format!("there is nothing to resume in {}", folder)).hint(
-        "give the id and `checkpoint.dir` of the job that made the checkpoints; one that finished keeps them only with `checkpoint.keep`",
+        "give the id and `checkpoint.dir` of the job that made the checkpoints; for a command that serves a first try too, write `--id ID --resume ID`",
     ))
 }
 
-fn unusable(folder: &Location, error: &io::Error) -> Problem {
+pub fn has_format_1(stores: &Stores, folder: &Location) -> io::Result<bool> {
+    stores.of(folder).exists(&folder.join(FORMAT_1_MARKER))
+}
+
+pub fn unusable(folder: &Location, error: &io::Error) -> Problem {
     Problem::new(format!("cannot keep checkpoints in {}: {error}", folder)).hint("check `checkpoint.dir`")
 }
 
@@ -50,41 +60,28 @@ pub fn remove(stores: &Stores, folder: &Location) -> io::Result<()> {
     unless_missing(stores.of(folder).remove_folder(folder)).map(drop)
 }
 
-/// Adds to each stage's fingerprint what is known only once the input is listed, and its parents' fingerprints.
-pub fn complete_fingerprints(plan: &mut Plan) -> io::Result<()> {
-    for id in plan.order().unwrap_or_default() {
-        if let Source::Files(source) = &mut plan.stages[id].source {
-            for file in &mut source.files {
-                if let Some(Stamp { inode, modified_ns, changed_ns, edges }) = file.stamp {
-                    file.version = Some(format!("{inode} {modified_ns} {changed_ns} {}", edges.unwrap_or(0)));
-                }
-            }
-        }
-        let stage = &plan.stages[id];
-        let parent = |&parent: &StageId| &plan.stages[parent].fingerprint;
-        let mut after: Vec<_> = stage.after.iter().map(parent).collect();
-        after.sort();
-        let inputs: Vec<_> =
-            stage.inputs.iter().map(|input| (parent(&input.parent), input.exchange)).collect();
-        let read = stage.source.files().map(|source| {
-            let files: Vec<_> =
-                source.files.iter().map(|file| (&file.path, file.len, &file.version)).collect();
-            (files, &source.splits, source.reading)
-        });
-        // The JSON of these tuples decides the names of stored checkpoints, so their shape must not change.
-        let facts = (&stage.fingerprint, stage.tasks, plan.demand_on(id), after, inputs, read);
-        let mut facts = serde_json::to_vec(&facts)?;
-        // Tasks whose records were dealt out by another rule would overlap with those that run now.
-        if stage.inputs.iter().any(|input| input.exchange == Exchange::Rebalance) {
-            facts.extend_from_slice(b"dealt in turn across all parents");
-        }
-        // The same holds for tasks whose files were cut, decoded or named by other rules.
-        if let Some(source) = stage.source.files() {
-            facts.extend(serde_json::to_vec(&("records by their format", &source.root))?);
-        }
-        plan.stages[id].fingerprint = Some(format!("{:032x}", xxh3_128(&facts)));
-    }
-    Ok(())
+pub fn write_note(stores: &Stores, folder: &Location, name: &str, note: &impl Serialize) -> io::Result<()> {
+    let file = folder.join(name);
+    stores.of(folder).replace(&file, &serde_json::to_vec(note)?).map_err(at(&file))
+}
+
+/// A note only saves work, so one that is damaged counts as absent.
+pub fn read_note<T: DeserializeOwned>(
+    stores: &Stores,
+    folder: &Location,
+    name: &str,
+) -> io::Result<Option<T>> {
+    let file = folder.join(name);
+    let json = unless_missing(stores.of(folder).read(&file)).map_err(at(&file))?;
+    Ok(json.and_then(|json| serde_json::from_slice(&json).ok()))
+}
+
+/// What a checkpoint holds beside the task's output.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trailer {
+    /// What the task read of files that can change. Each `file` is a place among the task's own splits.
+    pub reads: Vec<RangeRead>,
+    pub counters: Vec<i64>,
 }
 
 /// Where one task's output is kept.
@@ -116,22 +113,14 @@ impl Drop for Draft {
 }
 
 impl Checkpoint {
-    /// `inputs` are digests of the parents' outputs, which can differ between runs of the same stage.
-    pub fn new(
-        stores: &Stores,
-        folder: &Location,
-        fingerprint: &str,
-        task: u32,
-        inputs: impl Iterator<Item = u64>,
-    ) -> Self {
-        let inputs: Vec<_> = inputs.flat_map(u64::to_le_bytes).collect();
-        let key = xxh3_128(&[fingerprint.as_bytes(), &inputs].concat());
-        Self { stores: stores.clone(), file: folder.join(&format!("{key:032x}-{task}.zst")), is_own: true }
+    /// A checkpoint in the job's own folder.
+    pub fn own(stores: &Stores, folder: &Location, name: &str) -> Self {
+        Self { stores: stores.clone(), file: folder.join(&format!("{name}.zst")), is_own: true }
     }
 
-    /// The same task's checkpoint in the folder of another job.
-    pub fn in_folder(&self, folder: &Location) -> Self {
-        Self { stores: self.stores.clone(), file: folder.join(self.file.name()), is_own: false }
+    /// A checkpoint in the folder of another job.
+    pub fn foreign(stores: &Stores, folder: &Location, name: &str) -> Self {
+        Self { is_own: false, ..Self::own(stores, folder, name) }
     }
 
     pub fn exists(&self) -> io::Result<bool> {
@@ -158,9 +147,9 @@ impl Checkpoint {
         Draft { stores: self.stores.clone(), file }
     }
 
-    /// Restores the task's stdout and files, and returns what the task read.
+    /// Restores the task's stdout and files.
     /// A checkpoint of this job that cannot be read is removed, so that the next attempt runs the command.
-    pub fn restore(&self, stdout: &mut dyn Write, files: &Path) -> io::Result<Vec<RangeRead>> {
+    pub fn restore(&self, stdout: &mut dyn Write, files: &Path) -> io::Result<Trailer> {
         let store = self.stores.of(&self.file);
         let (stored, _) = store.open(&self.file, 0)?;
         let mut input =
@@ -173,7 +162,7 @@ impl Checkpoint {
     }
 }
 
-fn unpack(input: &mut impl Read, stdout: &mut dyn Write, files: &Path) -> io::Result<Vec<RangeRead>> {
+fn unpack(input: &mut impl Read, stdout: &mut dyn Write, files: &Path) -> io::Result<Trailer> {
     loop {
         let mut len = [0; 4];
         input.read_exact(&mut len)?;
@@ -186,8 +175,8 @@ fn unpack(input: &mut impl Read, stdout: &mut dyn Write, files: &Path) -> io::Re
     let mut rest = String::new();
     input.read_to_string(&mut rest)?;
     match rest.trim_start_matches('\0') {
-        "" => Ok(Vec::new()),
-        reads => Ok(serde_json::from_str(reads)?),
+        "" => Ok(Trailer::default()),
+        trailer => Ok(serde_json::from_str(trailer)?),
     }
 }
 
@@ -214,8 +203,8 @@ impl Recording {
         Ok(())
     }
 
-    pub fn finish(mut self, files: &[PackedFile], reads: &[RangeRead]) -> io::Result<()> {
-        self.write_trailer(files, reads).map_err(at(&self.file))?;
+    pub fn finish(mut self, files: &[PackedFile], trailer: &Trailer) -> io::Result<()> {
+        self.write_rest(files, trailer).map_err(at(&self.file))?;
         self.output.finish().map_err(at(&self.file))?;
         if let Some(draft) = &self.draft
             && let Some(store) = self.stores.of(&self.file).renamer()
@@ -226,12 +215,12 @@ impl Recording {
     }
 
     /// Writes all that follows the task's stdout.
-    fn write_trailer(&mut self, files: &[PackedFile], reads: &[RangeRead]) -> io::Result<()> {
+    fn write_rest(&mut self, files: &[PackedFile], trailer: &Trailer) -> io::Result<()> {
         self.output.write_all(&[0; 4])?;
         archive::write(files, &mut self.output)?;
-        if !reads.is_empty() {
+        if *trailer != Trailer::default() {
             self.output.write_all(&END_OF_ARCHIVE)?;
-            self.output.write_all(&serde_json::to_vec(reads)?)?;
+            self.output.write_all(&serde_json::to_vec(trailer)?)?;
         }
         Ok(())
     }

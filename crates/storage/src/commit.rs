@@ -18,7 +18,7 @@ use xxhash_rust::xxh3::xxh3_64;
 pub use self::checks::{check_file_name, check_output, check_overlap};
 pub use self::lock::Turn;
 pub use self::manifest::Winner;
-use self::manifest::{Manifest, Replacement, SUCCESS};
+use self::manifest::{Manifest, Move, Replacement, SKIPPED, SUCCESS};
 pub use self::writing::Part;
 use crate::{Store, Stores, at, unless_missing};
 
@@ -126,36 +126,52 @@ impl Staging {
     }
 
     /// Notes, under `ticket`, the files of the attempt that won each task. All must be there, under different names.
-    /// No partition that they replace may hold one of the job's `inputs`.
+    /// No partition that they replace may hold one of the job's `inputs`. `skipped` is the job's list of skipped items.
     pub fn prepare(
         &self,
         ticket: &str,
         winners: &[Winner],
         options: WriteOptions,
         inputs: &[Location],
+        skipped: &[u8],
     ) -> io::Result<()> {
-        self.explain(self.write_manifest(ticket, winners, options, inputs))
+        let prepare = || {
+            let moves = manifest::moves(self.store().files_in(&self.folder)?, winners, options)?;
+            let mut manifest = Manifest::new(moves, options)?;
+            if !skipped.is_empty() {
+                self.add_skipped_list(ticket, &mut manifest, skipped)?;
+            }
+            self.write_manifest(ticket, &manifest, inputs)
+        };
+        self.explain(prepare())
     }
 
-    fn write_manifest(
-        &self,
-        ticket: &str,
-        winners: &[Winner],
-        options: WriteOptions,
-        inputs: &[Location],
-    ) -> io::Result<()> {
+    /// Each partition gets a copy, since the list must stay for as long as the data that it describes, and no longer.
+    fn add_skipped_list(&self, ticket: &str, manifest: &mut Manifest, list: &[u8]) -> io::Result<()> {
+        for (index, folder) in manifest.folders.iter_mut().enumerate() {
+            if folder.moves.iter().any(|file| file.to.split('/').next() == Some(SKIPPED)) {
+                return Err(io::Error::other(format!(
+                    "a task left `{SKIPPED}`, a name that the launcher needs; choose another"
+                )));
+            }
+            let from = format!("skipped-{ticket}.{index}");
+            self.store().replace(&self.folder.join(&from), list)?;
+            folder.moves.push(Move { from, to: SKIPPED.to_owned(), len: list.len() as u64 });
+        }
+        Ok(())
+    }
+
+    fn write_manifest(&self, ticket: &str, manifest: &Manifest, inputs: &[Location]) -> io::Result<()> {
         let store = self.store();
-        let manifest =
-            Manifest::new(manifest::moves(store.files_in(&self.folder)?, winners, options)?, options)?;
         if manifest.has_partitions {
             checks::check_partitions_unread(&self.stores, &self.output, &manifest.folders, inputs)?;
             checks::check_partitions_alike(store, &self.output, &manifest.folders)?;
         }
         match store.renamer() {
-            Some(file_system) => self.prepare_renames(file_system, ticket, &manifest)?,
-            None => self.check_removable(&manifest)?,
+            Some(file_system) => self.prepare_renames(file_system, ticket, manifest)?,
+            None => self.check_removable(manifest)?,
         }
-        store.replace(&self.manifest(ticket), &serde_json::to_vec(&manifest)?)
+        store.replace(&self.manifest(ticket), &serde_json::to_vec(manifest)?)
     }
 
     fn place_of(&self, folder: &Replacement) -> Location {

@@ -34,7 +34,7 @@ impl TaskInput {
     pub fn new(
         stores: &Stores,
         source: &FileSource,
-        task: u32,
+        splits: &[Split],
         unpacked_bundle: &Path,
         log: &ReadLog,
     ) -> Self {
@@ -45,7 +45,7 @@ impl TaskInput {
             Piece { stores: stores.clone(), path, file, index, range: start..end, log: log.clone() }
         };
         let mut input = Self {
-            pieces: source.splits[task as usize].iter().map(piece).collect(),
+            pieces: splits.iter().map(piece).collect(),
             rules: rules_for(source.reading),
             repeats_header: matches!(source.reading, Reading::Lines { header: Some(Header::Repeat), .. }),
             first: None,

@@ -41,9 +41,12 @@ pub fn instance_state(pod: &Pod) -> InstanceState {
         return InstanceState::Ended { cause: "its pod was deleted".to_owned(), exhausted: None };
     }
     if let Some(exit) = exit {
-        let is_out_of_memory =
-            exit.reason.as_deref() == Some("OOMKilled") && exit.exit_code == KILLED_EXIT_CODE;
-        let exhausted = if is_out_of_memory { Some(Exhausted::Memory) } else { None };
+        // Under cgroup v2, containerd at times gives the reason `Error` for a container that ran out of memory.
+        let exhausted = match (exit.exit_code, exit.reason.as_deref()) {
+            (KILLED_EXIT_CODE, Some("OOMKilled")) => Some(Exhausted::Memory),
+            (KILLED_EXIT_CODE, Some("Error") | None) => Some(Exhausted::LikelyMemory),
+            _ => None,
+        };
         return InstanceState::Ended { cause: describe_exit(exit), exhausted };
     }
     if status.phase.as_deref() == Some("Failed") {

@@ -56,6 +56,7 @@ pub fn container_end(status: &ContainerStatus) -> InstanceState {
     let exhausted = match status.exit_status {
         KILLED_EXCEEDED_VMEM => Some(Exhausted::AddressSpace),
         KILLED_EXCEEDED_PMEM => Some(Exhausted::Memory),
+        KILLED_BY_SIGKILL => Some(Exhausted::LikelyMemory),
         _ => None,
     };
     InstanceState::Ended { cause: cause.trim_end_matches([':', ' ']).to_owned(), exhausted }

@@ -4,14 +4,19 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
-use launcher_model::{Command, Demand, JobSpec, Plan, Pool, StageId};
+use launcher_model::{Command, Demand, JobSpec, Plan};
 use launcher_rpc::proto;
 use launcher_runtime::process::own_binary;
 use launcher_shuffle::Layout;
 
 use crate::Runner;
+use crate::item_list::ItemList;
 use crate::shell::Shell;
+use crate::standalone::Inspection;
 use crate::task_manager::TaskManager;
+
+/// A stage's items, with the digest of the outputs that they are from. One task fetches them while the others wait.
+type CachedList = tokio::sync::Mutex<Option<(u64, Arc<ItemList>)>>;
 
 pub struct Assignment {
     pub order: proto::Assignment,
@@ -21,6 +26,8 @@ pub struct Assignment {
     pub plan: Plan,
     pub layouts: Vec<Layout>,
     pub demands: Vec<Demand>,
+    pub item_lists: Vec<CachedList>,
+    pub inspection: Option<Inspection>,
     pub shell: Shell,
     /// The runner of each stage.
     pub runners: Vec<Arc<dyn Runner>>,
@@ -50,17 +57,19 @@ impl Assignment {
         let layouts = (0..plan.stages.len()).map(|stage| Layout::of(&plan, stage)).collect();
         let runners =
             plan.stages.iter().map(|stage| task_manager.runner_of(stage)).collect::<anyhow::Result<_>>()?;
-        Ok(Self { runners, order, plan_json, spec, plan, layouts, demands, shell })
-    }
-
-    pub fn pool_of(&self, stage: StageId) -> &Pool {
-        &self.spec.settings.pools[self.plan.stages[stage].pool]
-    }
-
-    /// A task may buffer this much for a sort, and as much again for its output. Its command gets the rest.
-    pub fn buffer_bytes(&self, stage: StageId) -> usize {
-        let pool = self.pool_of(stage);
-        (pool.memory / u64::from(pool.slots) / 8).clamp(1 << 20, 256 << 20) as usize
+        let item_lists = plan.stages.iter().map(|_| CachedList::default()).collect();
+        Ok(Self {
+            runners,
+            order,
+            plan_json,
+            spec,
+            plan,
+            layouts,
+            demands,
+            item_lists,
+            inspection: None,
+            shell,
+        })
     }
 }
 

@@ -4,25 +4,30 @@ mod checkpoints;
 mod files;
 mod folder;
 mod inputs;
+mod items;
 mod output;
+mod pieces;
+mod salvage;
 mod secrets;
 
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::pin::{Pin, pin};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use launcher_model::{Outcome, Plan, Pool, Receipt, RunningAttempt, Stage, TaskError, text};
+use launcher_model::{FailureKind, Outcome, Plan, Pool, Receipt, RunningAttempt, Stage, TaskError, text};
 use launcher_platform::TaskManagerHost;
 use launcher_rpc::proto::{self, report};
 use launcher_runtime::blocking::block_in_place;
-use launcher_shuffle::Written;
+use launcher_shuffle::{Index, Written};
 use launcher_storage::ReadLog;
 use launcher_storage::checkpoint::Checkpoint;
 use rustix::process::Pid;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use self::folder::link_files;
 pub use self::output::Output;
@@ -30,8 +35,10 @@ use self::output::Produced;
 use crate::Runner;
 use crate::assignment::Assignment;
 use crate::feed::Feed;
+use crate::item_list::ItemList;
 use crate::meter::Meter;
-use crate::task_manager::TaskManager;
+use crate::standalone::Inspection;
+use crate::task_manager::{TaskManager, is_out_of_space};
 
 /// Each of these follows a task's name in a sentence, before the error.
 pub const READING: &str = "could not read its input";
@@ -55,12 +62,17 @@ const OCCASIONAL_VARIABLES: [&str; 11] = [
 
 pub struct Attempt {
     pub running: RunningAttempt,
+    pub(crate) terms: proto::Terms,
     /// What the job's engine has told its runner about this attempt.
     pub runner_arguments: bytes::Bytes,
     pub(crate) task_manager: Arc<TaskManager>,
     pub(crate) assignment: Arc<Assignment>,
     /// For each of the stage's inputs, this says where the parent's outputs are.
     pub(crate) locations: Vec<Arc<proto::Locations>>,
+    /// The stage's items, if it has a list of them.
+    pub(crate) list: OnceLock<Arc<ItemList>>,
+    /// If this is only a piece of a divided batch, it has these of the task's items.
+    pub(crate) piece: Option<Range<usize>>,
     pub(crate) killed: CancellationToken,
     pub(crate) meter: Meter,
     /// While the attempt is queued, this is when it arrived. Afterwards it is when it started.
@@ -86,29 +98,15 @@ impl Attempt {
             produced = Err(Outcome::Aborted);
         }
         let (outcome, index) = match produced {
-            Ok(Produced { written: Written { index, checksum, shares }, counters, staged }) => {
-                let RunningAttempt { attempt, stage, task, number, lineage } = self.running;
-                let receipt = Box::new(Receipt {
-                    stage,
-                    task,
-                    attempt,
-                    number,
-                    checksum,
-                    lineage,
-                    shares,
-                    counters,
-                    usage: self.meter.lock().usage,
-                    reads: self.reads.reads(),
-                    staged,
-                });
-                (Outcome::Succeeded(receipt), Some(index))
+            Ok(produced) => {
+                let (receipt, index) = self.receipt_for(produced);
+                (Outcome::Succeeded(Box::new(receipt)), Some(index))
             }
             Err(mut outcome) => {
                 block_in_place(|| Output::discard(self));
                 if let Outcome::Failed(error) = &mut outcome {
-                    // A cause can quote a record, which may hold a secret.
-                    let masked = self.secrets().mask(error.cause.clone().into());
-                    error.cause = String::from_utf8_lossy(&masked).into();
+                    self.mask_cause(error);
+                    error.input = self.meter.lock().input.clone();
                     tracing::warn!(cause = error.cause, "failed");
                 }
                 (outcome, None)
@@ -122,6 +120,39 @@ impl Attempt {
         has_succeeded
     }
 
+    fn receipt_for(&self, produced: Produced) -> (Receipt, Index) {
+        let Produced { written: Written { index, mut checksum, shares, items }, counters, staged, skipped } =
+            produced;
+        // An item may add nothing to the output, but a rerun that skips other items is still another result.
+        for item in &skipped {
+            checksum = xxh3_64_with_seed(&item.index.to_le_bytes(), checksum);
+        }
+        let RunningAttempt { attempt, stage, task, number, lineage } = self.running;
+        let receipt = Receipt {
+            stage,
+            task,
+            attempt,
+            number,
+            checksum,
+            lineage,
+            shares,
+            counters,
+            usage: self.meter.lock().usage,
+            reads: self.reads.reads(),
+            staged,
+            items,
+            skipped,
+            identity: self.identity(),
+        };
+        (receipt, index)
+    }
+
+    /// A cause can quote a record, which may hold a secret.
+    fn mask_cause(&self, error: &mut TaskError) {
+        let masked = self.secrets().mask(std::mem::take(&mut error.cause).into());
+        error.cause = String::from_utf8_lossy(&masked).into();
+    }
+
     pub fn plan(&self) -> &Plan {
         &self.assignment.plan
     }
@@ -131,7 +162,17 @@ impl Attempt {
     }
 
     pub fn pool(&self) -> &Pool {
-        self.assignment.pool_of(self.running.stage)
+        &self.assignment.spec.settings.pools[self.stage().pool_at(self.terms.memory_step)]
+    }
+
+    /// A task may buffer this much for a sort, and as much again for its output. Its command gets the rest.
+    pub(crate) fn buffer_bytes(&self) -> usize {
+        let pool = self.pool();
+        (pool.memory / u64::from(pool.slots) / 8).clamp(1 << 20, 256 << 20) as usize
+    }
+
+    pub(crate) fn inspection(&self) -> Option<Inspection> {
+        self.assignment.inspection.filter(|inspection| inspection.stage == self.running.stage)
     }
 
     pub(crate) fn slots(&self) -> u32 {
@@ -173,17 +214,34 @@ impl Attempt {
         if !self.task_manager.secrets.initialized() {
             Box::pin(self.await_secrets()).await?;
         }
+        self.killed.run_until_cancelled(self.load_items()).await.ok_or(Outcome::Aborted)??;
         let checkpoint = self.checkpoint();
         if let Some(own) = &checkpoint
             && let Some(produced) = Box::pin(self.restore_if_saved(own)).await?
         {
             return Ok(produced);
         }
+        let earlier_division = self.earlier_division()?;
+        match &self.terms.given_up {
+            Some(error) if !self.is_divisible() => self.skip(&error.clone().into()),
+            None if earlier_division.is_none() => self.run_once(checkpoint.as_ref()).await,
+            _ => Box::pin(self.divide(earlier_division, checkpoint.as_ref())).await,
+        }
+    }
+
+    async fn run_once(&self, checkpoint: Option<&Checkpoint>) -> Result<Produced, Outcome> {
         let runner = &*self.assignment.runners[self.running.stage];
         runner.prepare(self).await?;
         let cancel = self.killed.child_token();
-        let work = pin!(self.work(runner, checkpoint.as_ref(), &cancel));
-        with_timeout("timeout", self.stage().timeout, &cancel, work).await
+        let work = pin!(self.work(runner, checkpoint, &cancel));
+        let mut produced = with_timeout("timeout", self.stage().timeout, &cancel, work).await;
+        if let Err(Outcome::Failed(error)) = &mut produced
+            && error.kind == FailureKind::Work
+            && error.exit_code.is_some_and(|code| self.stage().no_retry.contains(&code))
+        {
+            error.kind = FailureKind::Permanent;
+        }
+        produced
     }
 
     /// Returns soon after `cancel` is cancelled, with none of its processes left.
@@ -223,6 +281,16 @@ impl Attempt {
         move |error| self.task_manager.failure(what, &error)
     }
 
+    /// Like [`failed`](Self::failed), for an error that a bad item may have caused.
+    pub(crate) fn failed_on_input(&self, what: &str) -> impl Fn(io::Error) -> Outcome {
+        move |error| match self.task_manager.failure(what, &error) {
+            Outcome::Failed(failure) if !is_out_of_space(&error) => {
+                Outcome::Failed(TaskError { kind: FailureKind::Work, ..failure })
+            }
+            outcome => outcome,
+        }
+    }
+
     pub async fn log(&self, lines: Vec<String>) {
         if !lines.is_empty() {
             let log = proto::Log { attempt: Some(self.running.into()), lines };
@@ -247,6 +315,11 @@ pub(crate) async fn with_timeout<T>(
     let stopped = if let Err(Outcome::Failed(error)) = work.await { error } else { TaskError::default() };
     let cause = format!("ran past its `{option}` of {}", text::duration(limit));
     Err(Outcome::Failed(TaskError { cause, exit_code: None, ..stopped }))
+}
+
+/// Marks the failure of a step that comes before a task's own work, and so is no fault of its items.
+pub(crate) fn not_the_items(error: TaskError) -> TaskError {
+    if error.kind.is_about_memory() { error } else { TaskError { kind: FailureKind::Environment, ..error } }
 }
 
 /// Treats a blocking task that panicked as one that failed.

@@ -1,24 +1,40 @@
 //! Finding the process groups that a task has started beside its own, as `timeout` and `set -m` do.
 
+use std::collections::HashSet;
 use std::fs;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
 /// Returns `group`, and the group of every process that descends from one of its members.
 pub fn with_descendants(group: Pid) -> Vec<Pid> {
-    let mut others = all_processes();
-    let mut groups = vec![group];
-    let mut members = Vec::new();
-    while let Some(found) = others.iter().position(|other| {
-        groups.contains(&other.group) || other.parent.is_some_and(|parent| members.contains(&parent))
-    }) {
-        let process = others.swap_remove(found);
-        members.push(process.id);
-        if !groups.contains(&process.group) {
-            groups.push(process.group);
+    let all = all_processes();
+    let mut groups: HashSet<_> = family(group, &all).iter().map(|process| process.group).collect();
+    groups.insert(group);
+    groups.into_iter().collect()
+}
+
+/// The members of the groups that [`with_descendants`] returns.
+pub fn family(group: Pid, all: &[ProcessInfo]) -> Vec<&ProcessInfo> {
+    let mut others: Vec<_> = all.iter().collect();
+    let mut groups = HashSet::from([group]);
+    let mut ids = HashSet::new();
+    let mut family = Vec::new();
+    loop {
+        let known = family.len();
+        others.retain(|&other| {
+            let is_related =
+                groups.contains(&other.group) || other.parent.is_some_and(|parent| ids.contains(&parent));
+            if is_related {
+                groups.insert(other.group);
+                ids.insert(other.id);
+                family.push(other);
+            }
+            !is_related
+        });
+        if family.len() == known {
+            return family;
         }
     }
-    groups
 }
 
 pub fn signal(groups: &[Pid], signal: Signal) {

@@ -2,6 +2,7 @@
 //!
 //! It provides the slots, each attempt's input and the store for its output. A [`Runner`] does the work in between.
 
+mod accounting;
 mod assignment;
 mod attempt;
 mod brief;
@@ -9,6 +10,7 @@ mod feed;
 mod fetch;
 mod groups;
 pub mod guardian;
+mod item_list;
 mod leftovers;
 mod memory;
 mod meter;
@@ -19,6 +21,7 @@ mod service;
 mod session;
 mod shell;
 mod slots;
+mod standalone;
 mod stderr;
 mod stdout_tail;
 pub mod supervision;
@@ -40,6 +43,7 @@ use crate::guardian::Guardian;
 pub use crate::runner::Runner;
 use crate::service::Service;
 pub use crate::shell::reader_has_left;
+pub use crate::standalone::{Inspection, Standalone};
 use crate::task_manager::TaskManager;
 
 /// A pipe holds this much by default on Linux.

@@ -16,6 +16,8 @@ pub struct Meter(Arc<Mutex<Measurements>>);
 pub struct Measurements {
     pub usage: Usage,
     pub preparing: Duration,
+    /// Names the attempt's items, if a parent has printed them.
+    pub input: Option<String>,
 }
 
 impl Meter {
@@ -37,13 +39,23 @@ impl Meter {
         usage.bytes_out += chunk.len() as u64;
     }
 
+    pub fn note_memory(&self, bytes: u64) {
+        let usage = &mut self.lock().usage;
+        usage.peak_memory = usage.peak_memory.max(bytes);
+    }
+
+    pub fn count_cpu(&self, time: Duration) {
+        self.lock().usage.cpu_micros += time.as_micros() as u64;
+    }
+
     pub fn progress(&self, attempt: AttemptId) -> proto::Progress {
-        let Measurements { usage, preparing } = *self.lock();
+        let measured = self.lock();
         proto::Progress {
             attempt: attempt.0,
-            usage: Some(usage.into()),
-            preparing_ms: preparing.as_millis() as u64,
+            usage: Some(measured.usage.into()),
+            preparing_ms: measured.preparing.as_millis() as u64,
             ran_ns: 0,
+            input: measured.input.clone(),
         }
     }
 }

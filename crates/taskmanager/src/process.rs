@@ -9,6 +9,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 use tokio_util::sync::CancellationToken;
 
+use crate::accounting::{self, Account};
 use crate::guardian::Guardian;
 use crate::{PIPE_BYTES, groups};
 
@@ -29,6 +30,8 @@ pub struct Process {
     child: Child,
     group: Pid,
     guardian: Option<Guardian>,
+    /// It is filled in as [`wait`](Self::wait) returns.
+    pub account: Account,
 }
 
 impl Process {
@@ -39,7 +42,7 @@ impl Process {
         if let Some(guardian) = guardian {
             guardian.watch(group);
         }
-        Ok(Self { child, group, guardian: guardian.cloned() })
+        Ok(Self { child, group, guardian: guardian.cloned(), account: Account::default() })
     }
 
     pub fn id(&self) -> Pid {
@@ -47,6 +50,11 @@ impl Process {
     }
 
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        if self.child.id().is_some()
+            && let Ok(account) = accounting::await_exit(self.group).await
+        {
+            self.account = account;
+        }
         self.child.wait().await
     }
 
@@ -66,7 +74,7 @@ impl Process {
         let groups = groups::with_descendants(self.group);
         groups::signal(&groups, Signal::TERM);
         let all_gone = async {
-            _ = self.child.wait().await;
+            _ = self.wait().await;
             for &group in &groups {
                 while test_kill_process_group(group).is_ok() {
                     _ = waitpgid(group, WaitOptions::NOHANG);
@@ -76,7 +84,7 @@ impl Process {
         };
         if tokio::time::timeout(grace, all_gone).await.is_err() {
             groups::signal(&groups, Signal::KILL);
-            _ = tokio::time::timeout(grace, self.child.wait()).await;
+            _ = tokio::time::timeout(grace, self.wait()).await;
             kill_and_reap(groups);
         }
     }

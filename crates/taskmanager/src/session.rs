@@ -160,7 +160,7 @@ async fn assign(
     Ok(())
 }
 
-fn apply(task_manager: &Arc<TaskManager>, state: &mut State, order: order::Kind) -> anyhow::Result<()> {
+pub fn apply(task_manager: &Arc<TaskManager>, state: &mut State, order: order::Kind) -> anyhow::Result<()> {
     match order {
         order::Kind::Hello(_) | order::Kind::PlanPiece(_) | order::Kind::Assignment(_) => {
             return Err(out_of_turn());
@@ -213,6 +213,9 @@ fn launch(task_manager: &Arc<TaskManager>, state: &mut State, order: proto::Laun
         task_manager: task_manager.clone(),
         assignment,
         running,
+        terms: order.terms.unwrap_or_default(),
+        list: OnceLock::new(),
+        piece: None,
         locations,
         runner_arguments: order.runner_arguments,
         killed,

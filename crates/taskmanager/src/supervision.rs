@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind, PipeWriter, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
 
-use launcher_model::{Command, Outcome, TaskError};
+use launcher_model::{Command, FailureKind, Outcome, TaskError, text};
 use tokio::net::unix::pipe::Receiver;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
@@ -15,10 +15,11 @@ use tokio_util::sync::CancellationToken;
 use self::background::await_background;
 use crate::attempt::{READING, STARTING, STORING};
 use crate::feed::Feed;
+use crate::memory::Watched;
 use crate::process::{Process, read_pipe};
 use crate::stderr::Stderr;
 use crate::stdout_tail::StdoutTail;
-use crate::{Attempt, Output, memory, shell};
+use crate::{Attempt, Output, shell};
 
 /// Our ends of a command's standard streams.
 struct Pipes {
@@ -53,37 +54,48 @@ pub async fn execute(
 ) -> Result<(), Outcome> {
     let pipes =
         connect(&mut invocation, &stdin, wanted.stdout.is_some()).map_err(attempt.failed(STARTING))?;
-    let kills_before = memory_kills(attempt);
+
     let program = invocation.as_std().get_program().to_string_lossy().into_owned();
     let work_folder = invocation.as_std().get_current_dir().map(ToOwned::to_owned).unwrap_or_default();
-    let process = Process::spawn(invocation, attempt.task_manager.guardian.as_ref()).map_err(|error| {
-        match start_hints::find(command, &work_folder, None) {
-            Some(hint) if matches!(command, Command::Argv(_)) => {
-                Outcome::Failed(TaskError::new(format!("{STARTING}: {hint}")))
+    let mut process =
+        Process::spawn(invocation, attempt.task_manager.guardian.as_ref()).map_err(|error| {
+            match start_hints::find(command, &work_folder, None) {
+                Some(hint) if matches!(command, Command::Argv(_)) => Outcome::Failed(TaskError::of_kind(
+                    FailureKind::Environment,
+                    format!("{STARTING}: {hint}"),
+                )),
+                _ => attempt.task_manager.failure(&format!("{STARTING} `{program}`"), &error),
             }
-            _ => attempt.task_manager.failure(&format!("{STARTING} `{program}`"), &error),
-        }
-    })?;
+        })?;
     attempt.first_process.get_or_init(|| process.id());
+    // An engine sizes its process to fill the TaskManager, so that must not be stopped for coming close to the limit.
+    let may_stop = !matches!(command, Command::Engine(_));
+    let watched = attempt.task_manager.memory.watch(process.id(), &attempt.meter, attempt.pool(), may_stop);
 
     let mut transcript =
         Transcript { stderr: Stderr::new(attempt.secrets()), stdout: StdoutTail::new(attempt.secrets()) };
     // An engine's process lasts as long as its job, whose own limit applies.
     transcript.stderr.is_bounded = !matches!(command, Command::Engine(_));
-    let ended = supervise(attempt, process, pipes, stdin, wanted, &mut transcript, cancel).await;
+    let ended = supervise(attempt, &mut process, pipes, stdin, wanted, &mut transcript, cancel).await;
+    attempt.meter.count_cpu(process.account.cpu);
+    attempt.meter.note_memory(process.account.peak_memory);
+    // A command that has exited can still lose a background process that was adding to its output.
+    let failure = match &ended {
+        Ok(status) if !status.success() || watched.is_stopped() => Some(explain(attempt, *status, &watched)),
+        _ => None,
+    };
+    drop((watched, process));
     attempt.log(transcript.stderr.push(&[])).await;
 
     let is_script = matches!(command, Command::Script(_));
-    let mut outcome = match ended {
-        Ok(status) if !status.success() => {
-            Outcome::Failed(explain(attempt, status, memory_kills(attempt) > kills_before))
-        }
-        Ok(_) if !is_script => return Ok(()),
-        Ok(_) => match shell::unheard_failure(&work_folder) {
+    let mut outcome = match (ended, failure) {
+        (Err(outcome), _) => outcome,
+        (Ok(_), Some(failure)) => Outcome::Failed(failure),
+        (Ok(_), None) if !is_script => return Ok(()),
+        (Ok(_), None) => match shell::unheard_failure(&work_folder) {
             Some(failed) => Outcome::Failed(unheard_error(failed)),
             None => return Ok(()),
         },
-        Err(outcome) => outcome,
     };
     if let Outcome::Failed(error) | Outcome::Fatal(error) = &mut outcome {
         error.stderr = transcript.stderr.into_tail();
@@ -101,7 +113,7 @@ pub async fn execute(
 
 async fn supervise(
     attempt: &Attempt,
-    mut process: Process,
+    process: &mut Process,
     mut pipes: Pipes,
     stdin: Feed,
     wanted: Wanted<'_>,
@@ -147,7 +159,7 @@ async fn supervise(
         ended = async { tokio::try_join!(wait, store, log) } => ended.map(|(status, ..)| status),
         Some(FeedError { error, pipe }) = feed(stdin, pipes.stdin, cancel.clone()) => {
             held_stdin = pipe;
-            Err(attempt.failed(READING)(error))
+            Err(attempt.failed_on_input(READING)(error))
         }
         () = cancel.cancelled() => Err(Outcome::Failed(TaskError::new("was stopped"))),
     };
@@ -158,23 +170,23 @@ async fn supervise(
     ended
 }
 
-/// Counts the processes that the kernel has killed so far for exceeding the TaskManager's memory limit.
-pub fn memory_kills(attempt: &Attempt) -> u64 {
-    attempt.task_manager.host.cgroup.as_deref().map_or(0, memory::kills)
+/// Words the failure of a process that ended with `status`.
+pub(crate) fn explain(attempt: &Attempt, status: ExitStatus, watched: &Watched<'_>) -> TaskError {
+    let error = match (status.code(), status.signal()) {
+        _ if watched.has_run_out() => out_of_memory(attempt),
+        (Some(code), _) => TaskError::new(format!("exited with code {code}")),
+        (None, signal) => TaskError::new(format!("was killed by signal {}", signal.unwrap_or_default())),
+    };
+    TaskError { exit_code: status.code().or(status.signal().map(|signal| 128 + signal)), ..error }
 }
 
-/// Words the failure of a process that ended with `status`.
-pub fn explain(attempt: &Attempt, status: ExitStatus, out_of_memory: bool) -> TaskError {
-    let cause = match (status.code(), status.signal()) {
-        _ if out_of_memory => attempt.assignment.pool_of(attempt.running.stage).out_of_memory(),
-        (Some(code), _) => format!("exited with code {code}"),
-        (None, signal) => format!("was killed by signal {}", signal.unwrap_or_default()),
-    };
-    TaskError {
-        cause,
-        exit_code: status.code().or(status.signal().map(|signal| 128 + signal)),
-        ..TaskError::default()
+fn out_of_memory(attempt: &Attempt) -> TaskError {
+    let mut cause = attempt.pool().out_of_memory();
+    let peak = attempt.meter.lock().usage.peak_memory;
+    if peak > 0 {
+        cause += &format!(" (the task's own peak was {})", text::size(peak));
     }
+    TaskError::of_kind(FailureKind::OutOfMemory, cause)
 }
 
 fn unheard_error(shell::UnheardFailure { code, line }: shell::UnheardFailure) -> TaskError {

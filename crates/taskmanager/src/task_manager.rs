@@ -3,10 +3,13 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 use std::{fs, io};
 
-use launcher_model::{AttemptId, JobSpec, Outcome, Receipt, RunningAttempt, Stage, StageId, TaskError};
+use launcher_model::{
+    AttemptId, FailureKind, JobSpec, Outcome, Receipt, RunningAttempt, Stage, StageId, TaskError,
+};
 use launcher_platform::TaskManagerHost;
 use launcher_rpc::proto::{self, report};
 use launcher_rpc::{TaskManagerClient, task_manager_client};
@@ -20,6 +23,7 @@ use tokio_util::task::TaskTracker;
 use tonic::Status;
 
 use crate::assignment::Assignment;
+use crate::memory::MemoryWatch;
 use crate::meter::Meter;
 use crate::secrets::Secrets;
 use crate::slots::Slots;
@@ -40,6 +44,8 @@ pub struct TaskManager {
     /// Shutdown waits for these tasks, which run attempts and remove their folders.
     pub attempts: TaskTracker,
     pub stopping: CancellationToken,
+    pub memory: MemoryWatch,
+    workers_started: AtomicU64,
     state: Mutex<State>,
 }
 
@@ -84,6 +90,8 @@ impl TaskManager {
             fs::create_dir_all(host.work_folder.join(folder))?;
         }
         Ok(Self {
+            memory: MemoryWatch::new(host.cgroup.clone()),
+            workers_started: AtomicU64::new(0),
             host,
             guardian,
             runners,
@@ -103,9 +111,10 @@ impl TaskManager {
         self.host.work_folder.join(format!("attempts/{attempt}"))
     }
 
-    /// A worker's folder is named after the attempt that starts it.
-    pub fn worker_folder(&self, attempt: AttemptId) -> PathBuf {
-        self.host.work_folder.join(format!("workers/{attempt}"))
+    pub fn new_worker_folder(&self) -> PathBuf {
+        self.host
+            .work_folder
+            .join(format!("workers/{}", self.workers_started.fetch_add(1, Ordering::Relaxed)))
     }
 
     pub fn output_file(&self, attempt: AttemptId) -> PathBuf {
@@ -134,16 +143,16 @@ impl TaskManager {
 
     /// Turns an error into an attempt's failure, with a remedy if one is known. `what` follows the task's name.
     pub fn failure(&self, what: &str, error: &io::Error) -> Outcome {
-        let remedy = match error.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => format!(
+        let remedy = match error.raw_os_error() {
+            _ if is_out_of_space(error) => format!(
                 "; free some space ({} works in {}, which `taskmanager.disk.size` bounds on Kubernetes)",
                 self.host.name,
                 self.host.work_folder.display()
             ),
-            _ if error.raw_os_error() == Some(libc::ENOEXEC) => "; a script needs a `#!` line".to_owned(),
+            Some(libc::ENOEXEC) => "; a script needs a `#!` line".to_owned(),
             _ => String::new(),
         };
-        Outcome::Failed(TaskError::new(format!("{what}: {error}{remedy}")))
+        Outcome::Failed(TaskError::of_kind(FailureKind::Environment, format!("{what}: {error}{remedy}")))
     }
 
     pub fn segments(&self, output: AttemptId, block: u32) -> Result<Vec<Segment>, String> {
@@ -231,6 +240,10 @@ impl TaskManager {
             runner.shut_down();
         }
     }
+}
+
+pub fn is_out_of_space(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
 async fn send(session: Option<Session>, report: report::Kind) {

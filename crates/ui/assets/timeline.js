@@ -2,7 +2,7 @@
 // `src/timeline.rs` makes the data.
 
 /**
- * @typedef {[recordsIn: number, bytesIn: number, recordsOut: number, bytesOut: number, spilled: number]} Amounts
+ * @typedef {[recordsIn: number, bytesIn: number, recordsOut: number, bytesOut: number, spilled: number, peakMemory: number, cpuMillis: number]} Amounts
  * @typedef {[start: number, end: number, stage: number, task: number, attempt: number, outcome: number,
  *   flags: number, preparing: number, amounts: Amounts, input: string | null]} Bar
  * @typedef {{name: string, host: string | null, life: [requested: number, ready: number, end: number],
@@ -314,6 +314,8 @@ class Timeline {
       amount("In", amounts[0], amounts[1]),
       amount("Out", amounts[2], amounts[3]),
       amount("Spilled", 0, amounts[4]),
+      amount("Peak memory", 0, amounts[5]),
+      amounts[6] > 0 && `CPU time: ${duration(amounts[6])}`,
     ];
   }
 

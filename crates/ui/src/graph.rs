@@ -47,7 +47,7 @@ fn node(stage: &StageAnalysis<'_>, (x, y): Point) -> Markup {
     let status = stage.status;
     let tasks = status.tasks;
     let done = f64::from(tasks.finished) / f64::from(tasks.total.max(1));
-    let total = if tasks.total == 0 { "?".to_owned() } else { text::number(tasks.total.into()) };
+    let total = status.size().map_or("?".to_owned(), |total| text::number(total.into()));
     html! {
         a href={ "#stage-" (status.id) } {
             g .node data-state=(status.state) transform={ "translate(" (x - NODE_WIDTH / 2.0) " " (y - NODE_HEIGHT / 2.0) ")" } {

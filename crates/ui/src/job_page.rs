@@ -51,6 +51,9 @@ fn summary(analysis: &Analysis<'_>, engine: Option<&EngineReport>, mode: Mode) -
         ("Duration", text::duration(analysis.total())),
         ("Tasks", format!("{} of {}", sum(|tasks| tasks.finished), sum(|tasks| tasks.total))),
     ];
+    if status.skipped_items() > 0 {
+        facts.push(("Skipped items", sum(|tasks| tasks.skipped)));
+    }
     if let Some(id) = &status.application_id {
         facts.push(("Application", id.clone()));
     }

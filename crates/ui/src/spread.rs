@@ -16,7 +16,8 @@ struct Measure {
     show: fn(u64) -> String,
 }
 
-const MEASURES: [Measure; 5] = [
+const MEASURES: [Measure; 6] = [
+    Measure { name: "CPU time", read: |usage| usage.cpu_micros, show: show_micros },
     Measure { name: "Records in", read: |usage| usage.records_in, show: text::number },
     Measure { name: "Bytes in", read: |usage| usage.bytes_in, show: text::size },
     Measure { name: "Records out", read: |usage| usage.records_out, show: text::number },
@@ -90,7 +91,7 @@ fn rows(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>) -> Vec<Row> {
             name: "Duration",
             quartiles: quartiles(&duration_micros),
             total: if stage.has_all_tasks() { Some(durations.sum()) } else { None },
-            show: |micros| text::duration(Duration::from_micros(micros)),
+            show: show_micros,
         });
     }
     for Measure { name, read, show } in MEASURES {
@@ -104,7 +105,20 @@ fn rows(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>) -> Vec<Row> {
             });
         }
     }
+    // Peaks do not add up, so only a single task's stands in the place of a total.
+    if stage.pace.usage.peak_memory > 0 {
+        rows.push(Row {
+            name: "Peak memory",
+            quartiles: quartiles(&|attempt| attempt.usage.peak_memory),
+            total: if stage.status.tasks.total == 1 { Some(stage.pace.usage.peak_memory) } else { None },
+            show: text::size,
+        });
+    }
     rows
+}
+
+fn show_micros(micros: u64) -> String {
+    text::duration(Duration::from_micros(micros))
 }
 
 fn render_row(row: &Row, stage: StageId) -> Markup {

@@ -79,8 +79,15 @@ impl Serialize for Bar<'_> {
         if self.is_critical {
             flags |= CRITICAL_FLAG;
         }
-        let amounts =
-            [usage.records_in, usage.bytes_in, usage.records_out, usage.bytes_out, usage.bytes_spilled];
+        let amounts = [
+            usage.records_in,
+            usage.bytes_in,
+            usage.records_out,
+            usage.bytes_out,
+            usage.bytes_spilled,
+            usage.peak_memory,
+            usage.cpu_micros / 1_000,
+        ];
         (self.start, self.end, self.stage, task, attempt, outcome, flags, preparing_ms, amounts, input)
             .serialize(serializer)
     }

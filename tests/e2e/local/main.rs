@@ -8,12 +8,14 @@ mod command_line;
 mod flink_flags;
 mod hangs;
 mod inputs;
+mod items;
 mod observing;
 mod outputs;
 mod place;
 mod processes;
 mod programs;
 mod resume;
+mod resume_items;
 mod saved_files;
 mod snapshots;
 

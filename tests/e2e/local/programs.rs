@@ -68,7 +68,7 @@ fn a_program_that_cannot_run_a_job_is_told_why_and_nothing_is_created() {
         ("-C missing -c prints probe", "missing does not exist"),
         ("wordcount --input nowhere", "read_lines at wordcount.rs:"),
         ("-d probe", "a detached job cannot give its result to the program"),
-        ("--resume j probe", "leave no checkpoints"),
+        ("--resume j -c prints probe", "`--resume` needs `checkpoint.dir`"),
         ("upper x 2", "the program's SDK (bash) speaks protocol 2, and this launcher speaks 1"),
         ("upper x no", "the program broke the launcher's protocol"),
     ];
@@ -167,4 +167,17 @@ fn a_worker_with_another_graph_or_for_another_platform_fails_the_job_at_once() {
     user.launcher("run foreign").exits(2).says("is built for Linux on s390x").says("--target");
     let run = user.launcher("run -Dprogram.worker-file=foreign -c prints probe").exits(1);
     run.says("is built for Linux on s390x").says("name that file in `program.worker-file`");
+}
+
+#[test]
+fn a_resumed_program_runs_only_the_item_that_it_skipped_and_keeps_its_counts() {
+    let mut user = User::with_programs();
+    let run = "run --id j --resume j -Dcheckpoint.dir=saved -c items ./probe";
+    user.launcher(run).exits(0).says("without 1 skipped item");
+    user.variables.push(("MENDED", "1".into()));
+    user.launcher(run)
+        .exits(0)
+        .prints("[1, 4, 9, 16, 25, 36, 49, 64, 81, 100] of 10\n")
+        .says("Job j has ended before");
+    assert_eq!(user.launcher("logs j-2").stdout(), "[square 1] squaring 7\n");
 }

@@ -8,11 +8,14 @@ use serde_json::Value;
 use crate::support::User;
 
 /// What differs from one run to the next, and what stands in its place.
-const VOLATILE: [(&str, &str); 9] = [
+const VOLATILE: [(&str, &str); 11] = [
     (r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+Z)?", "[time]"),
     (r"\b[0-9a-f]{32}\b", "[digest]"),
     (r"\b[b-df-hj-km-np-tv-xz2-9]{10}\b", "[run]"),
     (r"\b(in|after) [\d.]+ (ms|s)\b", "$1 [duration]"),
+    // Processor time and memory end a row of the summary.
+    (r"(?m)  ([\d.]+ (ms|s)|-) +([\d.]+ [KM]iB|-)$", "  [usage]"),
+    (r"CPU +", "CPU  "),
     // A column's width follows its longest value.
     (r"  [\d.]+ (ms|s)( {2,}|\b)", "  [duration]  "),
     (r"TIME +", "TIME  "),

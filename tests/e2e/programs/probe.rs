@@ -34,6 +34,7 @@ fn main() -> ExitCode {
         ("chooses", chooses),
         ("forgets", forgets),
         ("tables", tables),
+        ("items", items),
     ])
 }
 
@@ -56,6 +57,27 @@ fn two_jobs(context: &Context) -> Result {
     let (unit, sum) = (context.broadcast(unit)?, context.broadcast(sum)?);
     numbers.map(move |n| format!("{} {unit}", n * 100 / *sum)).write("out");
     context.execute()?;
+    Ok(())
+}
+
+/// The second job fans out over what the first has found. The item 7 fails unless `$MENDED` is set.
+fn items(context: &Context) -> Result {
+    let count = context.parallelize(1..=10).count()?;
+    let seen = context.counter("seen");
+    let counter = seen.clone();
+    let squares =
+        context.parallelize(1..=count).fan_out(4).named("square").tolerate(1).concurrency(2).map(move |n| {
+            eprintln!("squaring {n}");
+            counter.add(1);
+            if n == 7 && std::env::var_os("MENDED").is_none() {
+                launcher_sdk::fail_permanently("unlucky");
+            }
+            n * n
+        });
+    println!("{:?} of {}", squares.collect()?, seen.value()?);
+    for skipped in context.skipped() {
+        println!("{} {}", skipped.item.unwrap_or_default(), skipped.cause);
+    }
     Ok(())
 }
 

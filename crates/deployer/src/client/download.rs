@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufReader, Seek, Write};
 
-use launcher_model::{AttemptId, DraftPlan, StageId, StageStatus};
+use launcher_model::{AttemptId, DraftPlan, StageId};
 use launcher_rpc::proto::ResultChunk;
 use launcher_storage::{Part, Staging, Winner, archive};
 
@@ -17,6 +17,9 @@ pub struct Download<'a> {
     /// How many chunks are stored.
     pub received: u64,
     printed: Option<File>,
+    skipped_list: Vec<u8>,
+    /// How many tasks of each stage have arrived.
+    tasks: BTreeMap<StageId, u32>,
     arriving: Option<Arriving>,
     /// The digest of what is stored of each task.
     staged: BTreeMap<(StageId, AttemptId), u64>,
@@ -49,6 +52,8 @@ impl<'a> Download<'a> {
             serial: fastrand::u32(..),
             received: 0,
             printed: None,
+            skipped_list: Vec::new(),
+            tasks: BTreeMap::new(),
             arriving: None,
             staged: BTreeMap::new(),
         }
@@ -62,9 +67,13 @@ impl<'a> Download<'a> {
         let stage = chunk.stage as StageId;
         let attempt = AttemptId::new(self.serial, chunk.task);
         let origin = Origin { stage, attempt, is_archive: chunk.files };
-        if !self.stagings.contains_key(&stage) {
+        if chunk.skipped {
+            self.skipped_list.extend_from_slice(&chunk.data);
+        } else if !self.stagings.contains_key(&stage) {
             self.printed()?.write_all(&chunk.data)?;
         } else if !(chunk.files && chunk.data.is_empty()) {
+            let tasks = self.tasks.entry(stage).or_default();
+            *tasks = (chunk.task + 1).max(*tasks);
             match self.destination(origin)? {
                 Destination::Part(part) => part.write_all(&chunk.data)?,
                 Destination::Spool(spool) => spool.write_all(&chunk.data)?,
@@ -75,7 +84,7 @@ impl<'a> Download<'a> {
     }
 
     /// Readies the folders for their commit, and returns what the job printed.
-    pub fn prepare(&mut self, ticket: &str, stages: &[StageStatus]) -> io::Result<File> {
+    pub fn prepare(&mut self, ticket: &str) -> io::Result<File> {
         self.finish_arriving()?;
         let inputs: Vec<_> = self.plan.input_files().map(|file| file.path.clone()).collect();
         for (&stage, staging) in &self.stagings {
@@ -83,8 +92,9 @@ impl<'a> Download<'a> {
                 let attempt = AttemptId::new(self.serial, task);
                 Winner { attempt, staged: self.staged.get(&(stage, attempt)).copied().unwrap_or_default() }
             };
-            let winners: Vec<_> = (0..stages[stage].tasks.total).map(winner).collect();
-            staging.prepare(ticket, &winners, self.plan.stages[stage].sink.write_options(), &inputs)?;
+            let winners: Vec<_> = (0..self.tasks.get(&stage).copied().unwrap_or(0)).map(winner).collect();
+            let options = self.plan.stages[stage].sink.write_options();
+            staging.prepare(ticket, &winners, options, &inputs, &self.skipped_list)?;
         }
         self.printed()?.rewind()?;
         self.printed()?.try_clone()

@@ -139,7 +139,7 @@ impl<'a> FileTransfer<'a> {
         while let Some(chunk) = chunks.message().await? {
             block_in_place(|| download.store(&chunk))?;
         }
-        let printed = block_in_place(|| download.prepare(ticket, &record.status.stages))?;
+        let printed = block_in_place(|| download.prepare(ticket))?;
         *self.printed.lock() =
             Some(Collected { run: record.run.clone(), ticket: ticket.to_owned(), file: printed });
         job_manager.confirm(request).await?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use launcher_jobmanager::{Connection, Fatal, Fleet, JobManager};
-use launcher_model::{AttemptId, Failure, Outcome, Plan, Record, RunningAttempt, TaskError};
+use launcher_model::{AttemptId, Failure, FailureKind, Outcome, Plan, Record, RunningAttempt, TaskError};
 use launcher_rpc::proto::{self, order};
 use launcher_scheduler::{Input, TaskManagerId};
 use serde_json::json;
@@ -72,6 +72,7 @@ impl Assignment {
         self.starts += 1;
         proto::Launch {
             waits: false,
+            terms: None,
             attempt: Some(running.into()),
             forwarded: Vec::new(),
             runner_arguments: json!(launch).to_string().into(),
@@ -131,7 +132,9 @@ impl Processes {
                 {
                     self.lose_job_manager(
                         lost.starts - 1,
-                        blame.unwrap_or_else(|| TaskError::new("was lost")),
+                        blame
+                            .filter(|error| error.kind != FailureKind::LikelyOutOfMemory)
+                            .unwrap_or_else(|| TaskError::new("was lost")),
                         job,
                     );
                 }
@@ -266,6 +269,6 @@ impl Processes {
 }
 
 pub fn failure(role: FlinkRole, task: u32, attempt: u32, error: TaskError) -> Failure {
-    let TaskError { cause, exit_code, stderr, stdout } = error;
+    let TaskError { cause, exit_code, stderr, stdout, .. } = error;
     Failure { stage: role.name().to_owned(), task, attempt, input: None, exit_code, cause, stderr, stdout }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use launcher_history::{TaskManager, TraceEvent};
-use launcher_model::{Event, PoolId, TaskError, TaskManagerState, limits, text};
+use launcher_model::{Event, PoolId, TaskManagerState, limits, text};
 use launcher_rpc::proto;
 use launcher_scheduler::{Input, TaskManagerId};
 use tokio::time::sleep;
@@ -88,8 +88,8 @@ impl Fleet<'_> {
             Some(Loss { cause, task_error }) => {
                 announce(self.job, &connection, host, TaskManagerState::Lost, Some(&cause));
                 self.job.metrics.lost_task_managers.inc();
-                let blame = task_error.map(TaskError::new);
-                self.emit(FleetEvent::Input(Input::TaskManagerLost { task_manager: id, blame }));
+
+                self.emit(FleetEvent::Input(Input::TaskManagerLost { task_manager: id, blame: task_error }));
             }
             None => announce(self.job, &connection, host, TaskManagerState::Released, None),
         }

@@ -30,7 +30,7 @@ pub struct Package {
 pub enum Signal {
     Greeted(proto::Inventory),
     Ready(mpsc::Sender<proto::Order>),
-    Ended(proto::Ended),
+    Ended(Box<proto::Ended>),
     Heartbeat(proto::Heartbeat),
     Log(proto::Log),
     Restored(proto::Attempt),
@@ -135,7 +135,7 @@ impl Link {
                 .await
                 .map_err(|_| no_answer())??;
             match report.and_then(|report| report.kind) {
-                Some(report::Kind::Ended(ended)) => self.signal(Signal::Ended(ended)).await,
+                Some(report::Kind::Ended(ended)) => self.signal(Signal::Ended(Box::new(ended))).await,
                 Some(report::Kind::Log(log)) => self.signal(Signal::Log(log)).await,
                 Some(report::Kind::Restored(attempt)) => self.signal(Signal::Restored(attempt)).await,
                 Some(report::Kind::WaitingFor(what)) => self.signal(Signal::WaitingFor(what)).await,

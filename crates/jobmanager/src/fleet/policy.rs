@@ -12,7 +12,7 @@ mod tests;
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
-use launcher_model::{JobId, PoolId, Settings, text};
+use launcher_model::{FailureKind, JobId, PoolId, Settings, TaskError, text};
 use launcher_platform::{Exhausted, Instance, InstanceState, StartError};
 use launcher_scheduler::TaskManagerId;
 
@@ -78,8 +78,8 @@ pub enum Action {
 #[derive(Debug, PartialEq)]
 pub struct Loss {
     pub cause: String,
-    /// If the TaskManager's tasks caused the loss, this completes "task 0 of stage a …".
-    pub task_error: Option<String>,
+    /// This is set if the TaskManager's tasks have caused the loss, or probably have.
+    pub task_error: Option<TaskError>,
 }
 
 pub struct FleetPolicy {
@@ -298,23 +298,34 @@ impl FleetPolicy {
         self.losses_without_progress += 1;
         let task_error = exhausted.map(|exhausted| self.explain(member.pool, exhausted));
         self.last_loss = match &task_error {
-            Some(error) => format!("{}, whose work {error}", member.name),
-            None => format!("{}: {cause}", member.name),
+            Some(error) if error.kind != FailureKind::LikelyOutOfMemory => {
+                format!("{}, whose work {}", member.name, error.cause)
+            }
+            _ => format!("{}: {cause}", member.name),
         };
         self.remove(id, Some(Loss { cause: cause.to_owned(), task_error }));
     }
 
-    fn explain(&self, pool: PoolId, exhausted: Exhausted) -> String {
+    fn explain(&self, pool: PoolId, exhausted: Exhausted) -> TaskError {
         let out_of_memory = self.settings.pools[pool].out_of_memory();
-        match exhausted {
-            Exhausted::Memory => out_of_memory,
-            Exhausted::AddressSpace => format!(
-                "{out_of_memory}, which also bounds virtual memory: that is what the cluster found too large"
+        let (kind, cause) = match exhausted {
+            Exhausted::Memory => (FailureKind::OutOfMemory, out_of_memory),
+            Exhausted::LikelyMemory => (
+                FailureKind::LikelyOutOfMemory,
+                format!("was killed with its TaskManager, and has probably {out_of_memory}"),
             ),
-            Exhausted::Disk(limit) => {
-                format!("exceeded its TaskManager's disk ({limit}); raise `taskmanager.disk.size`")
-            }
-        }
+            Exhausted::AddressSpace => (
+                FailureKind::OutOfMemory,
+                format!(
+                    "{out_of_memory}, which also bounds virtual memory: that is what the cluster found too large"
+                ),
+            ),
+            Exhausted::Disk(limit) => (
+                FailureKind::Environment,
+                format!("exceeded its TaskManager's disk ({limit}); raise `taskmanager.disk.size`"),
+            ),
+        };
+        TaskError::of_kind(kind, cause)
     }
 
     fn remove(&mut self, id: TaskManagerId, loss: Option<Loss>) {

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use launcher_history::{Attempt, Edge, Outcome, TraceEvent};
-use launcher_model::{AttemptId, Inventory, Plan, RunningAttempt, Stage, StageId, Usage, limits, text};
+use launcher_model::{
+    AttemptId, FailureKind, Inventory, Plan, RunningAttempt, Stage, StageId, Usage, limits, text,
+};
 use launcher_rpc::proto;
 use launcher_scheduler::{Input, Scheduler, TaskManagerId};
 
@@ -33,6 +35,8 @@ struct Running {
     attempt: Attempt,
     stage: StageId,
     task_manager: TaskManagerId,
+    /// Its items, if they are not in the plan.
+    printed_input: Option<String>,
     is_start_traced: bool,
     is_killed: bool,
     /// Attempts that waited in line are reported in batches, so only the TaskManager knows how long they took.
@@ -105,6 +109,7 @@ impl<'a> Attempts<'a> {
             attempt,
             stage,
             task_manager,
+            printed_input: None,
             is_start_traced: false,
             is_killed: false,
             has_waited: waits,
@@ -121,10 +126,14 @@ impl<'a> Attempts<'a> {
         }
     }
 
-    pub fn advance(&mut self, proto::Progress { attempt, usage, preparing_ms, ran_ns }: proto::Progress) {
+    pub fn advance(&mut self, progress: proto::Progress) {
+        let proto::Progress { attempt, usage, preparing_ms, ran_ns, input } = progress;
         let Some(running) = self.running.get_mut(&AttemptId(attempt)) else { return };
         running.attempt.usage = usage.unwrap_or_default().into();
         running.attempt.preparing_ms = preparing_ms;
+        if let Some(input) = input {
+            running.printed_input = Some(text::head(&text::fit_to_show(&input), limits::EVENT_TEXT_BYTES));
+        }
         running.reported_duration = if ran_ns > 0 { Some(Duration::from_nanos(ran_ns)) } else { None };
     }
 
@@ -143,7 +152,9 @@ impl<'a> Attempts<'a> {
                 self.end(*attempt, outcome, plan);
             }
             Input::TaskManagerLost { task_manager, blame } => {
-                self.on_lost(*task_manager, blame.is_some(), plan)
+                let is_certain =
+                    blame.as_ref().is_some_and(|error| error.kind != FailureKind::LikelyOutOfMemory);
+                self.on_lost(*task_manager, is_certain, plan)
             }
             Input::TaskManagerReady { task_manager, inventory, .. } => {
                 self.reconcile(*task_manager, inventory, plan, fleet);
@@ -235,7 +246,10 @@ impl<'a> Attempts<'a> {
     fn end(&mut self, id: AttemptId, outcome: Outcome, plan: &Plan) {
         let Some(running) = self.running.remove(&id) else { return };
         let end = self.release_slot(id, &running);
-        let Running { mut attempt, stage, is_killed, .. } = running;
+        let Running { mut attempt, stage, is_killed, printed_input, .. } = running;
+        if attempt.task < MAX_TASKS_WITH_INPUT && printed_input.is_some() {
+            attempt.input.clone_from(&printed_input);
+        }
         attempt.end = Some(end);
         attempt.outcome = if is_killed { Outcome::Stopped } else { outcome };
         let duration = attempt.duration(end);
@@ -244,7 +258,7 @@ impl<'a> Attempts<'a> {
             // Even in a stage with very many tasks, the trace names the input of the slowest.
             if duration > self.stages[stage].slowest {
                 self.stages[stage].slowest = duration;
-                attempt.input = input_of(&plan.stages[stage], attempt.task);
+                attempt.input = printed_input.or_else(|| input_of(&plan.stages[stage], attempt.task));
             }
         }
         tracing::debug!(
@@ -281,14 +295,14 @@ impl<'a> Attempts<'a> {
     }
 
     /// For each stage that users know, this sums its finished tasks and what its running tasks have done so far.
-    pub fn usage(&mut self, plan: &Plan, scheduler: &Scheduler) -> Vec<Usage> {
+    pub fn usage(&mut self, scheduler: &Scheduler) -> Vec<Usage> {
         let mut sums = vec![Usage::default(); self.stages.iter().filter(|stage| !stage.is_helper).count()];
         for (id, stage) in self.stages.iter_mut().enumerate() {
             let version = Some(scheduler.outputs_version(id));
             if stage.summed_version != version {
                 stage.summed_version = version;
                 stage.finished_usage =
-                    receipts(plan, scheduler, id).fold(Usage::default(), |sum, receipt| sum + receipt.usage);
+                    receipts(scheduler, id).fold(Usage::default(), |sum, receipt| sum + receipt.usage);
             }
             stage.add_to_owner(&mut sums, stage.finished_usage);
         }

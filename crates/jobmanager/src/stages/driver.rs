@@ -3,17 +3,17 @@
 mod recording;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ops::Range;
+
 use std::time::Duration;
 
 use launcher_model::{Exchange, Plan, Receipt, Sink, StageId, Wait, limits};
 use launcher_rpc::proto::{self, order};
 use launcher_scheduler::{Action, Input, Launch, Scheduler, TaskManagerId};
 use tokio::time::Instant;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::attempts::Attempts;
 use super::input_check::InputCheck;
+use super::orders::Orders;
 use super::printed;
 use super::receipts::receipts;
 use crate::fleet::{Fleet, FleetEvent};
@@ -25,6 +25,8 @@ use crate::{Fatal, JobManager};
 const WRITE_INTERVALS_PER_COUNT: u32 = 10;
 /// A pause that lasts longer than this is explained to the user.
 const UNEXPLAINED_PAUSE: Duration = Duration::from_secs(1);
+/// The failure that a shorter backoff follows is explanation enough.
+const UNEXPLAINED_BACKOFF: Duration = Duration::from_secs(3);
 
 pub struct Driver<'a> {
     pub job: &'a JobManager,
@@ -56,9 +58,7 @@ impl<'a> Driver<'a> {
     ) -> Self {
         let started = Instant::now();
         let attempts = Attempts::new(job, &plan);
-        let inputs = plan.stages.iter().flat_map(|stage| &stage.inputs);
-        let rebalanced =
-            inputs.filter(|input| input.exchange == Exchange::Rebalance).map(|input| input.parent).collect();
+        let rebalanced = Orders::find_rebalanced(&plan);
         Self {
             job,
             plan,
@@ -98,7 +98,7 @@ impl<'a> Driver<'a> {
 
     /// The receipts of the stage's finished tasks.
     pub fn receipts(&self, stage: StageId) -> impl Iterator<Item = &Receipt> {
-        receipts(&self.plan, &self.scheduler, stage)
+        receipts(&self.scheduler, stage)
     }
 
     pub fn held_stage(&self, stage: StageId) -> HeldStage {
@@ -177,8 +177,12 @@ impl<'a> Driver<'a> {
     }
 
     fn say_why_waiting(&self) {
-        let wait =
-            self.fleet.wait().or_else(|| self.lasting_preparation()).or_else(|| self.lasting_hidden_work());
+        let wait = self
+            .fleet
+            .wait()
+            .or_else(|| self.lasting_preparation())
+            .or_else(|| self.lasting_hidden_work())
+            .or_else(|| self.lasting_backoff());
         self.job.journal.set_waiting(wait);
     }
 
@@ -192,6 +196,14 @@ impl<'a> Driver<'a> {
     fn lasting_hidden_work(&self) -> Option<Wait> {
         let mut lasting = self.hidden_work.iter().filter(|(_, since)| since.elapsed() > UNEXPLAINED_PAUSE);
         lasting.find_map(|(&stage, _)| self.plan.stages[stage].hidden_work()).map(Wait::own_work)
+    }
+
+    fn lasting_backoff(&self) -> Option<Wait> {
+        let stage = &self.plan.stages[self.scheduler.awaited_retry()?];
+        if stage.backoff.pause_after(stage.retries, 0) < UNEXPLAINED_BACKOFF {
+            return None;
+        }
+        Some(Wait::Backoff { stage: stage.name.clone() })
     }
 
     fn scale(&mut self) -> Result<(), Fatal> {
@@ -229,52 +241,29 @@ impl<'a> Driver<'a> {
     }
 
     /// Orders an attempt, after telling the TaskManager whatever it does not yet know about where the input is.
-    fn launch(&mut self, Launch { task_manager, attempt, waits }: Launch) {
+    fn launch(&mut self, launch: Launch) {
+        let Launch { task_manager, attempt, waits, .. } = launch;
         self.attempts.start(attempt, task_manager, waits, &self.plan, &self.fleet);
-        let mut forwarded = Vec::new();
-        for input in self.plan.stages[attempt.stage].inputs.clone() {
-            if input.exchange == Exchange::Forward {
-                forwarded.push(self.locations(input.parent, attempt.task..attempt.task + 1));
-                continue;
-            }
-            let version = self.scheduler.outputs_version(input.parent);
-            let Some(connection) = self.fleet.connection_mut(task_manager) else { return };
-            if connection.needs_locations(input.parent, version) {
-                let locations = self.locations(input.parent, 0..self.plan.stages[input.parent].tasks);
-                self.fleet.send(task_manager, order::Kind::Locations(locations));
+        let Some(connection) = self.fleet.connection_mut(task_manager) else { return };
+        let mut unknown = Vec::new();
+        for input in
+            self.plan.stages[attempt.stage].inputs.iter().filter(|input| input.exchange != Exchange::Forward)
+        {
+            if connection.needs_locations(input.parent, self.scheduler.outputs_version(input.parent)) {
+                unknown.push(input.parent);
             }
         }
-        self.fleet.send(
-            task_manager,
-            order::Kind::Launch(proto::Launch {
-                attempt: Some(attempt.into()),
-                forwarded,
-                runner_arguments: Default::default(),
-                waits,
-            }),
-        );
-    }
-
-    fn locations(&self, stage: StageId, tasks: Range<u32>) -> proto::Locations {
-        let mut locations = proto::Locations { stage: stage as u32, ..Default::default() };
-        let mut indexes = HashMap::new();
-        let is_rebalanced = self.rebalanced.contains(&stage);
-        for task in tasks {
-            let (receipt, holder) =
-                self.scheduler.output(stage, task).expect("a task starts only once its input exists");
-            let index = *indexes.entry(holder).or_insert_with(|| {
-                // A holder that was lost a moment ago has no address, and the fetch from it fails.
-                let address = holder.and_then(|holder| self.fleet.connection(holder)?.address());
-                locations.addresses.push(address.unwrap_or_default().to_owned());
-                locations.addresses.len() as u32 - 1
-            });
-            locations.digest = xxh3_64_with_seed(&receipt.checksum.to_le_bytes(), locations.digest);
-            locations.outputs.push(receipt.attempt.0);
-            locations.address_indexes.push(index);
-            if is_rebalanced {
-                locations.records.push(receipt.usage.records_out);
-            }
+        let orders = Orders {
+            plan: &self.plan,
+            scheduler: &self.scheduler,
+            rebalanced: &self.rebalanced,
+            address_of: &|holder| self.fleet.connection(holder)?.address(),
+        };
+        let locations: Vec<_> = unknown.into_iter().map(|parent| orders.all_locations(parent)).collect();
+        let launch = orders.launch(launch);
+        for of_parent in locations {
+            self.fleet.send(task_manager, order::Kind::Locations(of_parent));
         }
-        locations
+        self.fleet.send(task_manager, order::Kind::Launch(launch));
     }
 }

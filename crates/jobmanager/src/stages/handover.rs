@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use launcher_model::{ClientRequest, Commit, Printed, Receipt, Side, Sink, StageId, Wait, text};
 use launcher_runtime::blocking::on_thread;
 use launcher_scheduler::Input;
@@ -15,6 +16,7 @@ use crate::service::{Collection, Offer};
 use crate::stages::driver::Driver;
 use crate::stages::outputs::inputs_in_place;
 use crate::stages::printed::{self, Kept};
+use crate::stages::skipped;
 use crate::{Fatal, JobManager};
 
 const TURN_PAUSE: Duration = Duration::from_millis(500);
@@ -46,7 +48,7 @@ pub async fn hand_over(driver: &mut Driver<'_>) -> Result<Handover, Fatal> {
     for held in printing.iter().chain(&folders) {
         assert_eq!(
             held.outputs.len(),
-            driver.plan.stages[held.stage].tasks as usize,
+            driver.scheduler.tasks(held.stage) as usize,
             "a complete job has all its results"
         );
     }
@@ -55,6 +57,7 @@ pub async fn hand_over(driver: &mut Driver<'_>) -> Result<Handover, Fatal> {
         Err(unreadable) => return make_again(driver, unreadable),
     };
 
+    let skipped_list = skipped::to_json_lines(driver)?;
     let need = ClientNeed { has_folders: !folders.is_empty(), printed_obstacle: obstacle.as_deref() };
     let mut offered = if printed.is_on_target() { Vec::new() } else { printing };
     offered.extend(folders.iter().cloned());
@@ -64,6 +67,7 @@ pub async fn hand_over(driver: &mut Driver<'_>) -> Result<Handover, Fatal> {
             ticket: ticket.clone(),
             held: offered,
             needs_reader: obstacle.is_some(),
+            skipped: if need.has_folders { skipped_list.clone() } else { Bytes::new() },
         })));
         job.journal
             .edit(|record| record.request = Some(ClientRequest::CollectResults { ticket: ticket.clone() }));
@@ -82,7 +86,9 @@ pub async fn hand_over(driver: &mut Driver<'_>) -> Result<Handover, Fatal> {
         record.printed = Printed { encoded, ..printed };
         record.status.counters = sum_counters(driver).collect();
     });
-    prepare_folders(driver, &ticket).await?;
+    let has_folders = need.has_folders || driver.plan.folders(Side::Cluster).next().is_some();
+    skipped::keep(driver, &skipped_list, has_folders).await?;
+    prepare_folders(driver, &ticket, &skipped_list).await?;
     job.journal.edit(|record| record.commit = Commit::Prepared { ticket: ticket.clone() });
     Ok(Handover::Prepared)
 }
@@ -101,7 +107,7 @@ fn held_stages(driver: &Driver<'_>) -> impl Iterator<Item = StageId> {
     (0..driver.plan.stages.len()).filter(|&stage| driver.plan.stages[stage].sink.is_held())
 }
 
-/// Names this version of the results: any change to a held one gives another ticket.
+/// Names this version of the results: any change to a held onegives another ticket.
 fn ticket(driver: &Driver<'_>) -> String {
     let version: u64 = held_stages(driver).map(|stage| driver.scheduler.outputs_version(stage)).sum();
     format!("{}-{version}", driver.job.journal.read(|record| record.epoch))
@@ -156,7 +162,7 @@ async fn await_client(
     }
 }
 
-async fn prepare_folders(driver: &mut Driver<'_>, ticket: &str) -> Result<(), Fatal> {
+async fn prepare_folders(driver: &mut Driver<'_>, ticket: &str, skipped_list: &Bytes) -> Result<(), Fatal> {
     let job = driver.job;
     let run = job.journal.read(|record| record.run.clone());
     let overwrite = job.host.spec.settings.overwrite;
@@ -166,7 +172,7 @@ async fn prepare_folders(driver: &mut Driver<'_>, ticket: &str) -> Result<(), Fa
         let winners: Vec<_> = driver.receipts(stage).map(winner).collect();
         assert_eq!(
             winners.len(),
-            driver.plan.stages[stage].tasks as usize,
+            driver.scheduler.tasks(stage) as usize,
             "a complete job has all its receipts"
         );
         let staging = Staging::new(&job.host.stores, output, &run);
@@ -174,10 +180,11 @@ async fn prepare_folders(driver: &mut Driver<'_>, ticket: &str) -> Result<(), Fa
         let stores = job.host.stores.clone();
         let options = driver.plan.stages[stage].sink.write_options();
         let inputs = inputs_in_place(&driver.plan);
+        let skipped_list = skipped_list.clone();
         on_thread(move || -> Result<(), Fatal> {
             check_output(&stores, staging.output(), options, overwrite)
                 .map_err(|problem| problem.to_reason())?;
-            Ok(staging.prepare(&ticket, &winners, options, &inputs)?)
+            Ok(staging.prepare(&ticket, &winners, options, &inputs, &skipped_list)?)
         })
         .await?;
     }

@@ -45,7 +45,7 @@ fn reads_of_changed_files(
 ) -> IndexMap<Location, Vec<(InputFile, RangeRead)>> {
     let all_reads = || {
         plan.stages.iter().enumerate().flat_map(|(id, stage)| {
-            let reads = receipts(plan, scheduler, id).flat_map(|receipt| &receipt.reads);
+            let reads = receipts(scheduler, id).flat_map(|receipt| &receipt.reads);
             reads.filter_map(|read| Some((stage.source.files()?.files.get(read.file)?, read)))
         })
     };

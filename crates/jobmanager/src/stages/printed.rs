@@ -77,7 +77,14 @@ pub async fn keep(job: &JobManager, stages: &[HeldStage]) -> Result<Kept, Unread
     })
 }
 
-async fn store(
+pub fn new_encoder(folder: &Path) -> io::Result<zstd::Encoder<'static, NamedTempFile>> {
+    let mut encoder = zstd::Encoder::new(NamedTempFile::new_in(folder)?, 1)?;
+    encoder.include_checksum(true)?;
+    Ok(encoder)
+}
+
+/// `printed` says whether the file must be kept as a secret is.
+pub async fn store(
     job: &JobManager,
     printed: &Printed,
     encoder: zstd::Encoder<'static, NamedTempFile>,
@@ -155,8 +162,7 @@ impl Spool {
         }
         self.head.extend_from_slice(chunk);
         if self.is_past_record() {
-            let mut encoder = zstd::Encoder::new(NamedTempFile::new_in(folder)?, 1)?;
-            encoder.include_checksum(true)?;
+            let mut encoder = new_encoder(folder)?;
             encoder.write_all(&self.head)?;
             self.encoder = Some(encoder);
         }

@@ -5,10 +5,11 @@ use std::path::Path;
 use clap::{Args, ValueHint};
 use launcher_jobfile::JobDefinition;
 use launcher_model::Problem;
+use serde::{Deserialize, Serialize};
 
 use crate::registry::ENGINES;
 
-#[derive(Debug, Args)]
+#[derive(Clone, Debug, Args, Serialize, Deserialize)]
 pub struct JobCall {
     /// Tasks of a stage that nothing else decides
     #[arg(short, long, value_name = "N", allow_negative_numbers = true)]
@@ -47,6 +48,11 @@ impl JobCall {
                 .hint("leave `-c` out; it is for programs and jars")));
         }
         Some(JobDefinition::read(self.file(), self.arguments(), &ENGINES.sections()))
+    }
+
+    /// Only `replay` can do without a job.
+    pub fn is_given(&self) -> bool {
+        !self.words.is_empty()
     }
 
     pub fn file(&self) -> &Path {

@@ -4,8 +4,8 @@ mod diagram;
 
 use launcher_deployer::Error;
 use launcher_model::{
-    Command, DraftPlan, DraftStage, Input, Location, OutputContent, Problem, Reading, Sink, Source, StageId,
-    text,
+    Command, DraftPlan, DraftStage, Exchange, Input, Location, OutputContent, Problem, Reading, Sink, Source,
+    StageId, text,
 };
 use serde_json::{Value, json};
 
@@ -121,7 +121,7 @@ fn waves(plan: &DraftPlan) -> Vec<Vec<StageId>> {
 
 fn input(plan: &DraftPlan, stage: &DraftStage) -> String {
     let mut parts = match &stage.source {
-        Source::None => Vec::new(),
+        Source::None | Source::ParentLines { .. } => Vec::new(),
         Source::Items(items) => vec![text::count(items.len(), "item")],
         Source::Files(source) if source.reading == Reading::ProgramRecords => {
             vec![format!("{} ({})", source.files[0].path, text::size(source.files[0].len))]
@@ -137,7 +137,11 @@ fn input(plan: &DraftPlan, stage: &DraftStage) -> String {
         }
     };
     for input in &stage.inputs {
-        parts.push(format!("{} by {}", plan.stages[input.parent].name, input.exchange.name()));
+        let parent = &plan.stages[input.parent].name;
+        parts.push(match input.exchange {
+            Exchange::Items => format!("the lines of {parent} as items"),
+            exchange => format!("{parent} by {}", exchange.name()),
+        });
     }
     for &parent in &stage.after {
         parts.push(format!("after {}", plan.stages[parent].name));

@@ -124,8 +124,7 @@ fn check_filter(arguments: &Logs, record: &Record) -> Result<(), Problem> {
     let Some(task) = arguments.task else { return Ok(()) };
     let is_wanted = |name: &String| arguments.stage.as_ref().is_none_or(|wanted| wanted == name);
     let mut stages = record.status.stages.iter().filter(|stage| is_wanted(&stage.name));
-    // A total of 0 means that the stage's tasks have not been counted yet.
-    if stages.any(|stage| stage.tasks.total == 0 || task < stage.tasks.total) {
+    if stages.any(|stage| stage.size().is_none_or(|tasks| task < tasks)) {
         return Ok(());
     }
     Err(Problem::new(format!("there is no task {task}"))

@@ -7,15 +7,15 @@ use launcher_config::{Origin, options};
 use launcher_deployer::{DryRun, Error, Target};
 use launcher_jobfile::JobDefinition;
 use launcher_model::{JobId, Problem};
-use launcher_planner::Submission;
+use launcher_planner::{Resumption, Submission};
 
 use self::deploy::{deploy, show};
 use crate::arguments::Run;
-use crate::configuration;
 use crate::exit::Exit;
 use crate::interrupt::interrupt;
 use crate::output::{note, print, print_json, warn_all, yaml_document};
 use crate::registry::choose_target;
+use crate::{calls, configuration};
 
 pub async fn run(arguments: Run) -> Result<Exit, Error> {
     // Flink's flags are checked first, so that a bad one is refused before a program is started.
@@ -23,10 +23,15 @@ pub async fn run(arguments: Run) -> Result<Exit, Error> {
     let Some(job) = arguments.job.read_job() else {
         return program::run(&arguments, &mut interrupt()?).await;
     };
-    let id = arguments.id.clone().or(arguments.resume.clone());
+    let id = arguments.chosen_id().cloned();
+    let resumed = arguments
+        .resume
+        .clone()
+        .map(|id| Resumption { may_be_first: arguments.id.as_ref() == Some(&id), id });
     let as_json = arguments.format.is_json();
 
-    let (target, mut submission) = job.and_then(|job| prepare(&arguments, job, id)).map_err(Error::Usage)?;
+    let (target, mut submission) =
+        job.and_then(|job| prepare(&arguments, job, id, resumed)).map_err(Error::Usage)?;
     submission.record.client.ignores_printed = as_json;
     if arguments.dry_run {
         return print_dry_run(target, &submission, as_json);
@@ -37,6 +42,7 @@ pub async fn run(arguments: Run) -> Result<Exit, Error> {
         arguments.replaces_ended(),
         !as_json,
         &mut interrupt()?,
+        &|record| calls::remember(record, &arguments, &[]),
         |record, printed| {
             if as_json { print_json(&record.status) } else { show(&submission, record, printed) }
         },
@@ -53,6 +59,7 @@ fn prepare(
     arguments: &Run,
     mut job: JobDefinition,
     id: Option<JobId>,
+    resumed: Option<Resumption>,
 ) -> Result<(&'static dyn Target, Submission), Problem> {
     // Find the configuration directory, load it, and merge the job's `config`, `-D` and the flags over it.
     job.config.overlay(&arguments.flink.to_config()?);
@@ -70,8 +77,8 @@ fn prepare(
     warn_all(arguments.flink.warnings(&config, target.name()));
     // Package the job with its files and arguments.
     let mut planned = configuration::plan(job, &config, target)?;
-    if let Some(earlier) = &arguments.resume {
-        planned.resume(earlier.clone())?;
+    if let Some(earlier) = resumed {
+        planned.resume(earlier)?;
     }
     let submission = planned.package(config, id)?;
     if arguments.replaces_ended() {

@@ -8,10 +8,10 @@ use crate::arguments::Status;
 use crate::exit::Exit;
 use crate::lookup::{FoundJob, Lookup};
 use crate::output::{note, print, print_json};
-use crate::report;
+use crate::{report, skipped};
 
 pub async fn status(arguments: Status) -> Result<Exit, Error> {
-    let FoundJob { record, client, may_be_superseded, remark, .. } =
+    let FoundJob { record, client, history, may_be_superseded, remark } =
         Lookup::new(&arguments.options)?.find(&arguments.id).await?;
     if let Some(remark) = remark {
         note(format!("note: {remark}"));
@@ -22,7 +22,12 @@ pub async fn status(arguments: Status) -> Result<Exit, Error> {
     if arguments.follow {
         return follow(client.as_ref(), record, &arguments).await;
     }
-    if arguments.events {
+    if arguments.skipped {
+        let items =
+            skipped::fetch(&record, client.as_ref(), history.as_ref().map(|history| &history.archive))
+                .await?;
+        print(items.iter().map(json_line).collect::<String>())?;
+    } else if arguments.events {
         print(record.events.since(0).iter().map(json_line).collect::<String>())?;
     } else if arguments.format.is_json() {
         print_json(&record.status)?;
@@ -87,8 +92,8 @@ fn unknown_outcome(record: &Record, cause: &str) -> Error {
     Error::UnknownOutcome(problem.hint("if it still runs, `-t` and `-D` say where"))
 }
 
-fn json_line(event: &TimedEvent) -> String {
-    format!("{}\n", serde_json::json!(event))
+fn json_line(value: &impl serde::Serialize) -> String {
+    format!("{}\n", serde_json::json!(value))
 }
 
 fn text_line(stamped: &TimedEvent) -> Option<String> {

@@ -11,7 +11,7 @@ pub type DraftStage = Stage<TaskCount>;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "u32", into = "u32")]
 pub enum TaskCount {
-    /// It has not been worked out yet, or depends on files that only the cluster can list.
+    /// It has not been worked out yet, or depends on a parent's output or on files that only the cluster can list.
     #[default]
     Unknown,
     Known(u32),
@@ -26,7 +26,7 @@ impl TaskCount {
     }
 }
 
-/// No stage has zero tasks, so in JSON and in a status that number stands for an unknown count.
+/// In JSON, zero stands for an unknown count. A stage with no items is simply counted again.
 impl From<u32> for TaskCount {
     fn from(tasks: u32) -> Self {
         if tasks == 0 { Self::Unknown } else { Self::Known(tasks) }
@@ -40,18 +40,23 @@ impl From<TaskCount> for u32 {
 }
 
 impl DraftPlan {
-    /// Returns `None` if some stage's tasks are not counted.
+    /// Returns `None` if some stage's tasks are not counted, and are not left to the scheduler to count either.
     pub fn into_counted(self) -> Option<Plan> {
-        let Self { name, params, stages, setup, setup_env, program, engine } = self;
-        let stages = stages.into_iter().map(DraftStage::into_counted).collect::<Option<_>>()?;
+        let sizings = self.sizings();
+        let Self { name, params, stages: drafts, setup, setup_env, program, engine } = self;
+        let mut stages = Vec::new();
+        for (draft, sizing) in drafts.into_iter().zip(sizings) {
+            let tasks = if sizing.is_some() { 0 } else { draft.tasks.known()? };
+            stages.push(draft.with_tasks(tasks));
+        }
         Some(Plan { name, params, stages, setup, setup_env, program, engine })
     }
 }
 
 impl DraftStage {
-    fn into_counted(self) -> Option<Stage> {
-        Some(Stage {
-            tasks: self.tasks.known()?,
+    fn with_tasks(self, tasks: u32) -> Stage {
+        Stage {
+            tasks,
             name: self.name,
             command: self.command,
             source: self.source,
@@ -64,11 +69,18 @@ impl DraftStage {
             timeout: self.timeout,
             env: self.env,
             needs: self.needs,
+            item_variables: self.item_variables,
+            backoff: self.backoff,
+            no_retry: self.no_retry,
+            tolerate: self.tolerate,
+            concurrency: self.concurrency,
+            max_memory: self.max_memory,
             pool: self.pool,
+            larger_pools: self.larger_pools,
             is_relay: self.is_relay,
             range_step: self.range_step,
             combine: self.combine,
             fingerprint: self.fingerprint,
-        })
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Tests of the record's size, its end and its format.
 
 use super::*;
-use crate::{Stage, TaskManagerState};
+use crate::{SkippedItem, Stage, TaskError, TaskManagerState};
 
 fn record_of(stages: Vec<Stage>) -> Record {
     let plan = Plan { name: "job".into(), stages, ..Plan::default() };
@@ -40,6 +40,9 @@ fn the_largest_record_fits_in_one_kubernetes_object() {
     record.status.counters =
         (0..limits::COUNTERS).map(|n| (format!("{n}{}", &quotes[..61]), i64::MIN)).collect();
     record.printed.bytes = vec![0; limits::KEPT_PRINTED_BYTES];
+    let error = TaskError { stderr: quotes.clone(), ..TaskError::new(&quotes) };
+    let skipped = SkippedItem::new(&name, 99_999, 99_999, Some(&quotes), &error);
+    record.skipped.first = vec![skipped; limits::KEPT_SKIPPED_ITEMS];
     record.end(JobState::Failed, Some(&quotes), now);
 
     let usage = Usage {
@@ -48,6 +51,8 @@ fn the_largest_record_fits_in_one_kubernetes_object() {
         records_out: 1 << 40,
         bytes_out: 1 << 46,
         bytes_spilled: 1 << 46,
+        peak_memory: 1 << 36,
+        cpu_micros: 1 << 40,
     };
     record.usage = vec![usage; limits::STAGES];
 

@@ -39,6 +39,10 @@ pub enum Wait {
     OwnWork {
         activity: String,
     },
+    /// No task runs, and one of this stage sits out a long `backoff`.
+    Backoff {
+        stage: String,
+    },
     /// Another job is committing to one of this job's outputs.
     CommitTurn {
         holder: String,
@@ -75,6 +79,7 @@ impl Wait {
             Self::JobManagerStarting
             | Self::Takeover
             | Self::ClientFiles
+            | Self::Backoff { .. }
             | Self::TaskManagersStarting { .. } => Vec::new(),
             Self::JobManagerHeld { obstacle }
             | Self::SuccessorHeld { obstacle }
@@ -113,6 +118,7 @@ impl fmt::Display for Wait {
             }
             Self::TaskPreparation { what } => write!(f, "waiting for {what}"),
             Self::OwnWork { activity } => f.write_str(activity),
+            Self::Backoff { stage } => write!(f, "waiting for the `backoff` of stage {stage} before a retry"),
             Self::CommitTurn { holder, output } => {
                 write!(f, "waiting for {holder} to end its commit to {output}")
             }

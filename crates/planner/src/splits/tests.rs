@@ -21,13 +21,15 @@ fn save(path: &Path, content: &[u8]) -> InputFile {
 
 fn stdins(source: FileSource, parallelism: Option<u32>, split_bytes: u64) -> io::Result<Vec<Vec<u8>>> {
     let stage = DraftStage { source: Source::Files(source), parallelism, ..DraftStage::default() };
-    let draft = DraftPlan { stages: vec![stage], ..DraftPlan::default() };
-    let plan = crate::resolve::count_all(draft, &Stores::from_environment(), split_bytes, 1).unwrap();
+    let mut draft = DraftPlan { stages: vec![stage], ..DraftPlan::default() };
+    crate::resolve::list_and_cut(&mut draft, &Stores::from_environment(), split_bytes).unwrap();
+    let plan = crate::resolve::count(draft, 1).unwrap();
+    let source = plan.stages[0].source.files().unwrap();
     let stdin = |task| {
         let input = TaskInput::new(
             &Stores::from_environment(),
-            plan.stages[0].source.files().unwrap(),
-            task,
+            source,
+            &source.splits[task as usize],
             Path::new(""),
             &ReadLog::default(),
         );

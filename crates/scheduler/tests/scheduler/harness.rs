@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use launcher_model::{
-    Exchange, Input as Edge, Inventory, Outcome, Plan, Receipt, RunningAttempt, Sink, Stage, StageId,
-    StageState, TaskError,
+    Backoff, Exchange, Input as Edge, Inventory, Outcome, Plan, Receipt, RunningAttempt, Sink, Stage,
+    StageId, StageState, TaskError,
 };
 use launcher_scheduler::{Action, Input, Launch, Notice, Policy, Scheduler, TaskManagerId};
 
@@ -24,6 +24,7 @@ pub fn plan(stages: &[(u32, &[StageId])]) -> Plan {
             inputs: parents.iter().map(|&parent| Edge { parent, exchange: Exchange::Hash }).collect(),
             tasks,
             retries: 3,
+            backoff: Backoff::NONE,
             sink: Sink::None,
             ..Stage::default()
         });
@@ -39,11 +40,7 @@ pub fn receipt(running: RunningAttempt, checksum: u64) -> Receipt {
         number: running.number,
         checksum,
         lineage: running.lineage,
-        shares: Vec::new(),
-        counters: Vec::new(),
-        usage: Default::default(),
-        reads: Vec::new(),
-        staged: 0,
+        ..Receipt::default()
     }
 }
 

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod harness;
+mod items;
 mod line;
 mod rules;
 mod simulation;

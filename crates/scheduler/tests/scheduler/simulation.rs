@@ -2,39 +2,69 @@
 //!
 //! `SIMULATION_SCHEDULES` sets how many schedules run, and `SIMULATION_SEED` the first seed.
 
+mod checks;
 mod graph;
 mod task_manager;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fastrand::Rng;
 use launcher_model::{
-    AttemptId, Exchange, Outcome, Plan, PoolId, Receipt, RunningAttempt, Sink, Speculation, StageId,
-    StageKind, StageStatus,
+    AttemptId, FailureKind, Outcome, Plan, PoolId, Receipt, RunningAttempt, Sink, Sizing, Speculation,
+    StageId, StageKind, StageStatus,
 };
 use launcher_scheduler::{Action, Input, Launch, Notice, Policy, Scheduler, TaskManagerId};
 
 use self::task_manager::{Assignment, InputLocation, Order, Output, TaskManager};
 
 const MAX_STEPS: usize = 100_000;
-const POOLS: usize = 3;
+const POOLS: usize = 4;
+/// The last pool is for tasks that have run out of memory.
+const LARGER_POOL: PoolId = POOLS - 1;
+
+/// How often the schedules have reached what they are meant to cover.
+#[derive(Debug, Default)]
+struct Coverage {
+    waits_in_line: u64,
+    pauses: u64,
+    full_stages: u64,
+    skipped_tasks: u64,
+    empty_stages: u64,
+    changed_sizes: u64,
+    launches_with_more_memory: u64,
+}
 
 #[test]
 fn every_schedule_ends_with_one_consistent_result() {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse::<u64>().unwrap());
     let first = number("SIMULATION_SEED", 0);
     let schedules = number("SIMULATION_SCHEDULES", 3_000);
-    let mut waits = 0;
+    let mut seen = Coverage::default();
     for seed in first..first + schedules {
-        let run = std::panic::catch_unwind(|| {
-            let mut simulation = Simulation::new(seed);
+        let run = std::panic::catch_unwind(move || {
+            let mut simulation = Simulation::new(seed, seen);
             simulation.run();
-            simulation.waits
+            simulation.seen
         });
-        waits += run.unwrap_or_else(|_| panic!("replay it with SIMULATION_SEED={seed}"));
+        seen = run.unwrap_or_else(|_| panic!("replay it with SIMULATION_SEED={seed}"));
     }
-    assert!(schedules < 100 || waits > schedules, "only {waits} attempts waited in line");
+    println!("{seen:?}");
+    let Coverage {
+        waits_in_line,
+        pauses,
+        full_stages,
+        skipped_tasks,
+        empty_stages,
+        changed_sizes,
+        launches_with_more_memory,
+    } = seen;
+    let counts = [pauses, full_stages, skipped_tasks, empty_stages, changed_sizes, launches_with_more_memory];
+    assert!(
+        schedules < 1_000
+            || (waits_in_line > schedules / 2 && counts.iter().all(|&count| count > schedules / 200)),
+        "{seen:?}"
+    );
 }
 
 struct Simulation {
@@ -43,8 +73,9 @@ struct Simulation {
     policy: Policy,
     /// For each stage, whether a rerun of a task gives a different output.
     is_nondeterministic: Vec<bool>,
-    /// A task that fails every time.
-    failing_task: Option<(StageId, u32)>,
+    sizings: Vec<Option<Sizing>>,
+    /// The tasks that fail every time, if their stage has that many.
+    bad_tasks: BTreeSet<(StageId, u32)>,
     /// Only the JobManager and connections fail, so no task has a reason to run twice.
     has_only_harmless_faults: bool,
     faults_left: u32,
@@ -59,14 +90,18 @@ struct Simulation {
     task_managers: BTreeMap<TaskManagerId, TaskManager>,
     /// A TaskManager's id is a fresh multiple of `POOLS` plus its pool. This is the latest multiple.
     last_id_base: u32,
-    /// How many attempts were launched into a line.
-    waits: u64,
+    has_had_late_answer: bool,
+    /// When each task that has not been launched since had a failure that calls for a pause.
+    failed_at: BTreeMap<(StageId, u32), Duration>,
+    /// The size that each stage had at its latest launch.
+    sizes: BTreeMap<StageId, u32>,
+    seen: Coverage,
     /// The output of every attempt that ever succeeded.
     made: BTreeMap<AttemptId, Output>,
 }
 
 impl Simulation {
-    fn new(seed: u64) -> Self {
+    fn new(seed: u64, seen: Coverage) -> Self {
         let mut random = Rng::with_seed(seed);
         let has_brief_tasks = random.u8(..5) == 0;
         let plan = graph::random_plan(&mut random, if has_brief_tasks { 16 } else { 4 });
@@ -74,12 +109,15 @@ impl Simulation {
         let rule = Speculation { finished_ratio: 0.3, multiplier: 1.1, lower_bound: Duration::ZERO };
         let speculation = if !has_only_harmless_faults && random.bool() { Some(rule) } else { None };
         let policy = Policy { max_consecutive_stage_attempts: 50, max_stage_attempts: 200, speculation };
-        let is_nondeterministic = plan.stages.iter().map(|_| random.bool()).collect();
-        let has_failing_task = !has_only_harmless_faults && random.u8(..20) == 0;
-        let failing_task = if has_failing_task { Some((random.usize(..plan.stages.len()), 0)) } else { None };
+        let is_deterministic = random.u8(..5) == 0;
+        let is_nondeterministic = plan.stages.iter().map(|_| !is_deterministic && random.bool()).collect();
+        let bad_count = if random.u8(..4) == 0 { random.usize(1..4) } else { 0 };
+        let bad_tasks =
+            (0..bad_count).map(|_| (random.usize(..plan.stages.len()), random.u32(..3))).collect();
         Self {
             is_nondeterministic,
-            failing_task,
+            sizings: plan.sizings(),
+            bad_tasks,
             has_only_harmless_faults,
             has_brief_tasks,
             faults_left: random.u32(..12),
@@ -90,7 +128,10 @@ impl Simulation {
             failure: None,
             task_managers: BTreeMap::new(),
             last_id_base: 0,
-            waits: 0,
+            has_had_late_answer: false,
+            failed_at: BTreeMap::new(),
+            sizes: BTreeMap::new(),
+            seen,
             made: BTreeMap::new(),
             random,
             plan,
@@ -102,13 +143,14 @@ impl Simulation {
         let cluster_size = self.random.usize(1..5);
         for _ in 0..MAX_STEPS {
             if let Some(reason) = &self.failure {
-                return assert!(
-                    self.failing_task.is_some(),
-                    "the job failed with no task to blame: {reason}"
-                );
+                return self.check_failure(reason);
             }
-            if self.scheduler.is_complete() && self.results_are_readable() {
-                return self.check_result();
+            if self.scheduler.is_complete() {
+                // A rerun that the job turns out not to need is dropped, with its pause.
+                self.failed_at.clear();
+                if self.results_are_readable() {
+                    return self.check_result();
+                }
             }
             if let Some(pool) = self.starved_pool() {
                 self.start_task_manager(pool);
@@ -126,6 +168,7 @@ impl Simulation {
                 self.inject_fault(id);
             } else {
                 self.advance(id);
+                self.check_concurrency();
             }
         }
         panic!("the job does not end");
@@ -204,6 +247,7 @@ impl Simulation {
 
     fn replace_job_manager(&mut self) {
         self.epoch += 1;
+        self.failed_at.clear();
         self.scheduler = Scheduler::new(&self.plan, 0, self.epoch, self.policy.clone());
         let mut inventories = Vec::new();
         for (&id, task_manager) in &mut self.task_managers {
@@ -215,6 +259,8 @@ impl Simulation {
             let answers_in_time = self.has_only_harmless_faults || self.random.u8(..8) > 0;
             if answers_in_time {
                 inventories.push((id, task_manager.inventory()));
+            } else {
+                self.has_had_late_answer = true;
             }
         }
         self.scheduler.recover(&self.recorded, &inventories);
@@ -234,13 +280,21 @@ impl Simulation {
         {
             return task_manager.end(attempt, Outcome::FetchFailed { stage, output, cause: "gone".into() });
         }
-        if self.failing_task == Some((stage, task)) {
-            return task_manager.fail(attempt);
+        let is_bad = self.bad_tasks.contains(&(stage, task));
+        if task == 1
+            && !self.plan.stages[stage].larger_pools.is_empty()
+            && id.0 as usize % POOLS != LARGER_POOL
+        {
+            return task_manager.fail(attempt, FailureKind::OutOfMemory);
+        }
+        if is_bad && !assignment.is_salvage {
+            return task_manager
+                .fail(attempt, if task == 0 { FailureKind::Permanent } else { FailureKind::Work });
         }
         let noise = if self.is_nondeterministic[stage] { self.random.u64(..) } else { 0 };
         let inputs = assignment.inputs.iter().map(|input| &self.made[&input.output]);
         let output = Output::make((stage, task), noise, inputs);
-        task_manager.succeed(assignment.attempt, output.checksum);
+        task_manager.succeed(assignment.attempt, output.checksum, assignment.is_salvage);
         self.made.insert(attempt, output);
     }
 
@@ -277,12 +331,16 @@ impl Simulation {
         while let Some(action) = self.scheduler.poll_action() {
             let (id, order) = match action {
                 Action::Launch(launch) => {
-                    let Launch { task_manager, attempt, waits } = launch;
-                    if waits {
-                        self.waits += 1;
-                    }
+                    let Launch { task_manager, attempt, waits, memory_step } = launch;
+                    self.check_launch(launch);
+                    let size = self.scheduler.tasks(attempt.stage);
+                    self.seen.changed_sizes +=
+                        u64::from(self.sizes.insert(attempt.stage, size).is_some_and(|old| old != size));
+                    self.seen.waits_in_line += u64::from(waits);
+                    self.seen.launches_with_more_memory += u64::from(memory_step);
+                    let is_salvage = self.scheduler.given_up(attempt.stage, attempt.task).is_some();
                     let inputs = self.inputs_of(launch);
-                    (task_manager, Order::Run(Assignment { attempt, waits, inputs }))
+                    (task_manager, Order::Run(Assignment { attempt, waits, is_salvage, inputs }))
                 }
                 Action::Kill { task_manager, attempt } => (task_manager, Order::Kill(attempt)),
                 Action::Discard { task_manager, attempt } => (task_manager, Order::Discard(attempt)),
@@ -307,44 +365,13 @@ impl Simulation {
                 self.recorded[stage].state = state;
                 self.recorded[stage].attempt = attempt;
             }
+            Notice::TaskFailed { stage, task, error, .. } if error.kind == FailureKind::Work => {
+                self.failed_at.insert((stage, task), self.now);
+            }
+
             Notice::JobFailed { reason, .. } => self.failure = Some(reason),
             _ => {}
         }
-    }
-
-    fn inputs_of(&self, launch: Launch) -> Vec<InputLocation> {
-        const EARLY: &str = "a task starts before its input exists";
-        assert!(
-            self.task_managers[&launch.task_manager].is_connected,
-            "a task goes to an unreachable TaskManager"
-        );
-        let stage = &self.plan.stages[launch.attempt.stage];
-        assert_eq!(self.pool_of(launch.task_manager), stage.pool, "a task goes to the wrong pool");
-        for &parent in &stage.after {
-            assert!(
-                (0..self.plan.stages[parent].tasks).all(|task| self.scheduler.output(parent, task).is_some()),
-                "{EARLY}"
-            );
-        }
-        let mut inputs = Vec::new();
-        for input in &stage.inputs {
-            let is_read = |&task: &u32| input.exchange != Exchange::Forward || task == launch.attempt.task;
-            for task in (0..self.plan.stages[input.parent].tasks).filter(is_read) {
-                let (receipt, holder) = self.scheduler.output(input.parent, task).expect(EARLY);
-                let holder = holder.filter(|id| self.task_managers.contains_key(id)).expect(EARLY);
-                inputs.push(InputLocation { stage: input.parent, output: receipt.attempt, holder });
-            }
-        }
-        inputs
-    }
-
-    fn partitions(&self) -> Vec<(StageId, u32)> {
-        self.plan
-            .stages
-            .iter()
-            .enumerate()
-            .flat_map(|(id, stage)| (0..stage.tasks).map(move |task| (id, task)))
-            .collect()
     }
 
     fn results_are_readable(&mut self) -> bool {
@@ -360,23 +387,5 @@ impl Simulation {
             }
         }
         true
-    }
-
-    fn check_result(&self) {
-        assert!(self.failing_task.is_none(), "the job is complete although a task never succeeded");
-        let mut versions = BTreeMap::new();
-        for (stage, task) in self.partitions() {
-            let (receipt, _) = self.scheduler.output(stage, task).expect("a complete job lacks a result");
-            for (&partition, &checksum) in &self.made[&receipt.attempt].built_on {
-                assert_eq!(
-                    *versions.entry(partition).or_insert(checksum),
-                    checksum,
-                    "the result mixes two versions of {partition:?}"
-                );
-            }
-        }
-        if self.has_only_harmless_faults {
-            assert_eq!(self.made.len(), self.partitions().len(), "a finished task ran again");
-        }
     }
 }

@@ -13,8 +13,8 @@ use tempfile::TempDir;
 use super::output::OutputFolder;
 use super::{Engine, Outcome, WriteRecords, input};
 use crate::codec::split_key;
-use crate::graph::{Content, Exchange, JobGraph, Origin, Unit, Vertex};
-use crate::{Counter, Error, Task, task};
+use crate::graph::{Content, Exchange, JobGraph, Origin, Tolerance, Unit, Vertex};
+use crate::{Counter, Error, Skipped, Task, task};
 
 const TASK_MEMORY: u64 = 128 << 20;
 
@@ -25,6 +25,15 @@ type Partitions = Vec<Vec<u8>>;
 struct TaskInput {
     bytes: Vec<u8>,
     file: Option<String>,
+}
+
+/// What a stage's tasks have made.
+#[derive(Default)]
+struct StageOutput {
+    lines: Partitions,
+    /// If the stage writes files, these folders have them.
+    folders: Vec<TempDir>,
+    skipped: Vec<Skipped>,
 }
 
 #[derive(Default)]
@@ -46,11 +55,13 @@ impl Engine for InProcess {
         Counter::reset_added(&job.settings.counters);
         let mut outputs = Vec::new();
         let mut left_files = Vec::new();
+        let mut skipped = Vec::new();
         for vertex in &job.vertices {
             let inputs = self.inputs(job, vertex, &outputs)?;
-            let (lines, files) = run_tasks(vertex, inputs)?;
-            outputs.push(lines);
-            left_files.push(files);
+            let output = run_tasks(job, vertex, inputs)?;
+            outputs.push(output.lines);
+            left_files.push(output.folders);
+            skipped.extend(output.skipped);
         }
         let mut printed = Vec::new();
         for (position, parts) in outputs.iter().enumerate() {
@@ -70,7 +81,7 @@ impl Engine for InProcess {
             printed.clear();
         }
         let counters = Some(Counter::take_added(&job.settings.counters));
-        Ok(Outcome { job: format!("in-process-{}", job.id), counters, collected: printed })
+        Ok(Outcome { job: format!("in-process-{}", job.id), counters, collected: printed, skipped })
     }
 }
 
@@ -105,6 +116,9 @@ impl InProcess {
                 let lines = records.get(id).ok_or_else(|| problem(&"the dataset is from another context"))?;
                 split_evenly(lines, tasks)
             }
+            Origin::Stages(_, Exchange::Items { batch: 0 }) => {
+                return Err(problem(&"the batch must be 1 or more"));
+            }
             Origin::Stages(_, exchange) => {
                 let parts = vertex.parents.iter().flat_map(|&parent| &outputs[parent]);
                 shuffle(parts.flat_map(|part| lines(part)).collect(), *exchange, tasks)
@@ -120,30 +134,84 @@ fn option<T: std::str::FromStr>(job: &JobGraph, key: &str) -> Result<Option<T>, 
     Ok(Some(value))
 }
 
-/// Returns each task's lines and, if the stage writes files, the folder with those.
-fn run_tasks(vertex: &Vertex, inputs: Vec<TaskInput>) -> Result<(Partitions, Vec<TempDir>), Error> {
-    let mut folders = Vec::new();
+fn run_tasks(job: &JobGraph, vertex: &Vertex, inputs: Vec<TaskInput>) -> Result<StageOutput, Error> {
+    let description = &vertex.stage.description;
+    let has_items = matches!(description.origin, Origin::Stages(_, Exchange::Items { .. }));
+    let items =
+        if has_items { inputs.iter().map(|input| lines(&input.bytes).count()).sum() } else { inputs.len() };
+    let tolerated = match description.tolerance {
+        Some(Tolerance::Items(count)) => count as usize,
+        Some(Tolerance::Percent(percent)) => (items as f64 * percent / 100.0) as usize,
+        None => 0,
+    };
+    let mut output = StageOutput::default();
     let count = inputs.len() as u32;
-    let mut outputs = Vec::with_capacity(inputs.len());
-    for (index, input) in (0..).zip(inputs) {
-        if vertex.stage.description.content() != Content::Lines {
-            folders.push(tempfile::tempdir().map_err(Error::new)?);
-        }
+    for (index, TaskInput { bytes, file }) in (0..).zip(inputs) {
         let task = Task {
             stage: vertex.name.clone(),
             index,
             count,
             attempt: 0,
             memory: TASK_MEMORY,
-            input_file: input.file,
-            output_folder: folders.last().map(|folder| folder.path().to_owned()),
+            input_file: file,
+            output_folder: None,
         };
-        let mut output = Vec::new();
-        task::run(&vertex.stage, task, Rc::new(RefCell::new(Cursor::new(input.bytes))), &mut output)
-            .map_err(|cause| Error::new(format!("task {index} of stage {} {cause}", vertex.name)))?;
-        outputs.push(output);
+        output.lines.push(Vec::new());
+        let Some(cause) = try_run(job, vertex, &task, &bytes, &mut output)? else { continue };
+        let mut failures = Vec::new();
+        if has_items && description.tolerance.is_some() {
+            for (place, line) in (0..).zip(lines(&bytes)) {
+                let name = String::from_utf8_lossy(split_key(line).0).into_owned();
+                failures.extend(
+                    try_run(job, vertex, &task, line, &mut output)?.map(|cause| (place, Some(name), cause)),
+                );
+            }
+        } else {
+            failures.push((0, task.input_file, cause));
+        }
+        for (place, item, cause) in failures {
+            if output.skipped.len() == tolerated {
+                return Err(Error::new(format!("task {index} of stage {} {cause}", vertex.name)));
+            }
+            output.skipped.push(Skipped {
+                stage: vertex.name.clone(),
+                task: index,
+                index: place,
+                item,
+                cause,
+                stderr: String::new(),
+            });
+        }
     }
-    Ok((outputs, folders))
+    Ok(output)
+}
+
+/// Adds to the last task's output, or returns the cause of the failure and adds nothing, not even to a counter.
+fn try_run(
+    job: &JobGraph,
+    vertex: &Vertex,
+    task: &Task,
+    input: &[u8],
+    output: &mut StageOutput,
+) -> Result<Option<String>, Error> {
+    let takes_files = vertex.stage.description.content() != Content::Lines;
+    let folder = if takes_files { Some(tempfile::tempdir().map_err(Error::new)?) } else { None };
+    let task = Task { output_folder: folder.as_ref().map(|folder| folder.path().to_owned()), ..task.clone() };
+    let counters = &job.settings.counters;
+    let counted_before = Counter::take_added(counters);
+    let mut lines = Vec::new();
+    let ended =
+        task::run(&vertex.stage, task, Rc::new(RefCell::new(Cursor::new(input.to_vec()))), &mut lines);
+    if ended.is_err() {
+        Counter::reset_added(counters);
+    }
+    Counter::restore_added(counters, &counted_before);
+    if let Err(failure) = ended {
+        return Ok(Some(failure.cause));
+    }
+    output.lines.last_mut().expect("each task begins with an empty output").append(&mut lines);
+    output.folders.extend(folder);
+    Ok(None)
 }
 
 /// Splits into lines, each of which keeps its newline.
@@ -157,6 +225,9 @@ fn split_evenly(bytes: &[u8], tasks: usize) -> Partitions {
 }
 
 fn shuffle(mut lines: Vec<&[u8]>, exchange: Exchange, tasks: usize) -> Partitions {
+    if let Exchange::Items { batch } = exchange {
+        return lines.chunks(batch as usize).map(<[_]>::concat).collect();
+    }
     if exchange != Exchange::Rebalance {
         lines.sort_unstable_by_key(|line| split_key(&line[..line.len() - 1]));
     }
@@ -168,7 +239,7 @@ fn shuffle(mut lines: Vec<&[u8]>, exchange: Exchange, tasks: usize) -> Partition
             Exchange::Hash => FxBuildHasher.hash_one(key) as usize % tasks,
             Exchange::Range if index > 0 && key == split_key(lines[index - 1]).0 => task,
             Exchange::Range => index * tasks / lines.len(),
-            Exchange::Rebalance => index % tasks,
+            Exchange::Rebalance | Exchange::Items { .. } => index % tasks,
         };
         partitions[task].extend_from_slice(line);
     }

@@ -84,7 +84,10 @@ impl Launcher {
             let report = match ended {
                 Ok(()) => Message::Done { counters: Counter::take_added(&job.settings.counters) },
                 // A panic has already printed its whole message to stderr.
-                Err(cause) => Message::Failed { cause: cause.chars().take(MAX_CAUSE_CHARS).collect() },
+                Err(failure) => Message::Failed {
+                    cause: failure.cause.chars().take(MAX_CAUSE_CHARS).collect(),
+                    permanent: failure.is_permanent,
+                },
             };
             sender.send(&report)?;
             self.receiver.borrow_mut().expect_end()?;
@@ -98,13 +101,20 @@ impl Engine for Launcher {
     }
 
     fn execute(&self, job: &JobGraph) -> Result<Outcome, Error> {
-        match self.ask(&Message::Execute(job.request())).map_err(Error::from_channel)? {
-            (collected, Message::Finished { job, counters }) => {
-                Ok(Outcome { job, counters: Some(counters), collected })
+        let (collected, mut answer) =
+            self.ask(&Message::Execute(job.request())).map_err(Error::from_channel)?;
+        let mut skipped = Vec::new();
+        while let Message::Skipped(item) = answer {
+            skipped.push(item);
+            answer = self.receiver.borrow_mut().message().map_err(Error::from_channel)?;
+        }
+        match answer {
+            Message::Finished { job, counters } => {
+                Ok(Outcome { job, counters: Some(counters), collected, skipped })
             }
-            (collected, Message::Submitted { job }) => Ok(Outcome { job, counters: None, collected }),
-            (_, Message::Error { message }) => Err(Error::reported(message)),
-            (_, other) => Err(Error::from_channel(unexpected(&other))),
+            Message::Submitted { job } => Ok(Outcome { job, counters: None, collected, skipped }),
+            Message::Error { message } => Err(Error::reported(message)),
+            other => Err(Error::from_channel(unexpected(&other))),
         }
     }
 

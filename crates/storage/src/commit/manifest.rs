@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub const SUCCESS: &str = "_SUCCESS";
+/// Readers of a folder leave out the names that begin with `_`.
+pub const SKIPPED: &str = "_SKIPPED.jsonl";
 /// The names within an attempt's staging: its stdout, under another name if that was empty, and its files.
 pub const STDOUT: &str = "stdout";
 pub const EMPTY_STDOUT: &str = "empty";

@@ -21,7 +21,15 @@ fn sized(needs: Needs, assignments: &[&str], template: Value) -> Value {
     }
     // The planner has already chosen between the stage's memory and the option's.
     let memory = needs.memory.unwrap_or(config.get(&options::TASK_MANAGER_MEMORY).0);
-    let pool = Pool { needs, stage: None, slots: 2, memory, engine_master: None };
+    let pool = Pool {
+        needs,
+        stage: None,
+        slots: 2,
+        memory,
+        enforces_memory: false,
+        is_larger: false,
+        engine_master: None,
+    };
     let pod = typed(json!({"spec": {"containers": [{"name": CONTAINER, "resources": template}]}}));
     json!(task_manager(&config, &pod, &pool))
 }

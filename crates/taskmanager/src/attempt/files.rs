@@ -82,6 +82,12 @@ impl Attempt {
         let staging = self.staging();
         let options = self.plan().sink_of(self.running.stage).write_options();
         let is_relayed = self.assignment.plan.relay_of(self.running.stage).is_some();
+        // The stage that finishes a `combine` passes on the files of one task for each of its own.
+        if self.stage().combine.is_some() && self.stage().tasks == 0 && is_relayed && !files.is_empty() {
+            return Err(io::Error::other(
+                "a stage with `combine` whose tasks are counted while the job runs cannot leave files; move `combine` to a child",
+            ));
+        }
         let mut archives: BTreeMap<Option<u32>, Vec<PackedFile>> = BTreeMap::new();
         for file in files {
             let reader = partition_of(&file.name, demand.partitions);

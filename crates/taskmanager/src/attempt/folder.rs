@@ -17,7 +17,16 @@ use crate::leftovers;
 
 impl Attempt {
     pub fn folder(&self) -> PathBuf {
-        self.task_manager.attempt_folder(self.running.attempt)
+        let of_attempt = self.task_manager.attempt_folder(self.running.attempt);
+        if self.piece.is_some() { of_attempt.join("piece") } else { of_attempt }
+    }
+
+    /// The file for the blocks of the output. A piece's must outlast the piece's folder, but not the attempt's.
+    pub(super) fn output_file(&self) -> PathBuf {
+        match &self.piece {
+            Some(items) => self.folder().with_file_name(format!("piece-{}-{}", items.start, items.end)),
+            None => self.task_manager.output_file(self.running.attempt),
+        }
     }
 
     pub(crate) fn work_folder(&self) -> PathBuf {

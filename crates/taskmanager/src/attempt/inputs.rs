@@ -38,14 +38,15 @@ impl Attempt {
         }
         let folder = self.inputs_folder();
         let cancel = cancel.clone();
-        joined(spawn_blocking(move || inputs.lay_out(&folder, &cancel)).await).map_err(self.failed(READING))
+        joined(spawn_blocking(move || inputs.lay_out(&folder, &cancel)).await)
+            .map_err(self.failed_on_input(READING))
     }
 
     fn empty_feed(&self) -> Feed {
         Feed {
             sorted: self.stage().sorted,
             folder: self.task_manager.host.work_folder.clone(),
-            budget: self.assignment.buffer_bytes(self.running.stage),
+            budget: self.buffer_bytes(),
             meter: self.meter.clone(),
             ..Feed::default()
         }
@@ -60,11 +61,18 @@ impl Attempt {
             Source::Items(items) if stage.command.is_none() => {
                 inputs.stdin.lines = format!("{}\n", items[task as usize]).into()
             }
+            Source::ParentLines { .. } => {
+                for (_, item) in self.listed_items() {
+                    inputs.stdin.lines.extend_from_slice(item);
+                    inputs.stdin.lines.push(b'\n');
+                }
+                self.meter.count_input(&inputs.stdin.lines);
+            }
             Source::Files(source) => {
                 let mut own = TaskInput::new(
                     &self.task_manager.host.stores,
                     source,
-                    task,
+                    self.splits(),
                     &self.task_manager.unpacked_folder(),
                     &self.reads,
                 );
@@ -93,6 +101,9 @@ impl Attempt {
         // `rebalance` deals records round-robin, and the count carries on from one parent to the next.
         let mut records_dealt = 0;
         for (index, (&input, locations)) in stage.inputs.iter().zip(&self.locations).enumerate() {
+            if input.exchange == Exchange::Items {
+                continue;
+            }
             let parent = &plan.stages[input.parent];
             let all = 0..locations.outputs.len();
             let folder = self.folder();
@@ -111,7 +122,10 @@ impl Attempt {
                 folder: &folder,
             };
             let fetched = Box::pin(fetch.run(all)).await?;
-            if stage.is_relay && self.assignment.demands[input.parent].takes_files() {
+            if stage.is_relay
+                && self.assignment.demands[input.parent].takes_files()
+                && !locations.outputs.is_empty()
+            {
                 let own = if input.exchange == Exchange::Forward { 0 } else { task as usize };
                 let blocks = vec![Layout::FILES; locations.outputs.len()];
                 let files = Box::pin(Fetch { blocks: &blocks, ..fetch }.run(own..own + 1)).await?;
@@ -119,6 +133,8 @@ impl Attempt {
             }
             let place = self.inputs_folder().join(&parent.name);
             if input.exchange == Exchange::Files {
+                // The parent's folder exists even if the parent has no tasks.
+                inputs.archives.push((place.clone(), Vec::new()));
                 let of_task = |(task, segments): (usize, _)| (place.join(task.to_string()), segments);
                 inputs.archives.extend(fetched.into_iter().enumerate().map(of_task));
                 continue;

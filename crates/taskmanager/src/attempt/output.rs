@@ -3,9 +3,9 @@
 use std::fs;
 use std::io::{self, Write};
 
-use launcher_model::{Side, Sink};
+use launcher_model::{Side, Sink, SkippedItem};
 use launcher_runtime::blocking::block_in_place;
-use launcher_shuffle::{Bounds, Writer, Written};
+use launcher_shuffle::{Bounds, Layout, Writer, Written};
 use launcher_storage::archive::PackedFile;
 use launcher_storage::checkpoint::Recording;
 use launcher_storage::{Part, Staging};
@@ -23,6 +23,8 @@ pub struct Output {
     recording: Option<Recording>,
     meter: Meter,
     is_within_line: bool,
+    /// Whether a copy goes to this process's stdout, as in a replay.
+    is_echoed: bool,
     pub counters: Vec<i64>,
 }
 
@@ -30,15 +32,19 @@ pub struct Produced {
     pub written: Written,
     /// A digest of all that is in the staging folder.
     pub staged: u64,
+    pub skipped: Vec<SkippedItem>,
     pub counters: Vec<i64>,
 }
 
 impl Output {
     pub(crate) fn new(attempt: &Attempt, bounds: Bounds, recording: Option<Recording>) -> Self {
         let running = attempt.running;
-        let layout = attempt.assignment.layouts[running.stage].clone();
-        let file = attempt.task_manager.output_file(running.attempt);
-        let budget = attempt.assignment.buffer_bytes(running.stage);
+        let layout = match attempt.piece {
+            Some(_) => Layout::unchanged(),
+            None => attempt.assignment.layouts[running.stage].with_tasks(attempt.terms.tasks),
+        };
+        let file = attempt.output_file();
+        let budget = attempt.buffer_bytes();
         let shuffle = Writer::new(layout, running.task, bounds, &file, budget);
         let options = attempt.stage().sink.write_options();
         let part = attempt.staging().map(|staging| staging.part(running.attempt, options));
@@ -48,6 +54,7 @@ impl Output {
             recording,
             meter: attempt.meter.clone(),
             is_within_line: false,
+            is_echoed: attempt.inspection().is_some(),
             counters: Vec::new(),
         }
     }
@@ -61,6 +68,11 @@ impl Output {
     /// Writes a chunk from async code, without holding up the runtime's other tasks.
     pub fn store(&mut self, chunk: &[u8]) -> io::Result<()> {
         blocking_unless(self.stays_brief(chunk.len()), || self.write_all(chunk))
+    }
+
+    /// Adds a line end, if the output so far lacks its last one.
+    pub(super) fn end_line(&mut self) -> io::Result<()> {
+        if self.is_within_line { self.write_all(b"\n") } else { Ok(()) }
     }
 
     /// Completes the output, and stores the files that the task left in `$LAUNCHER_OUTPUT`.
@@ -82,7 +94,12 @@ impl Output {
         measured.usage.records_out += u64::from(self.is_within_line);
         measured.usage.bytes_out += files.iter().filter_map(|file| file.len).sum::<u64>();
         drop(measured);
-        let mut staged = attempt.store_files(files, &mut self.shuffle, cancel)?;
+        // A piece's files are stored with those of the other pieces.
+        let own_files = if attempt.piece.is_some() { &[] } else { files };
+        let mut staged = attempt.store_files(own_files, &mut self.shuffle, cancel)?;
+        if self.is_echoed {
+            crate::standalone::list_files(files);
+        }
         if let Some(part) = self.part {
             staged = staged.wrapping_add(part.finish()?);
         }
@@ -92,13 +109,13 @@ impl Output {
         if let Some(recording) = self.recording
             && !reads.iter().any(|read| read.saw_change)
         {
-            recording.finish(files, &reads)?;
+            recording.finish(files, &attempt.trailer(reads, self.counters.clone()))?;
         }
-        Ok(Produced { written, staged, counters: self.counters })
+        Ok(Produced { written, staged, counters: self.counters, skipped: Vec::new() })
     }
 
     pub(crate) fn discard(attempt: &Attempt) {
-        _ = fs::remove_file(attempt.task_manager.output_file(attempt.running.attempt));
+        _ = fs::remove_file(attempt.output_file());
         if let Some(staging) = attempt.staging() {
             staging.discard(attempt.running.attempt);
         }
@@ -106,9 +123,12 @@ impl Output {
 }
 
 impl Attempt {
-    /// Returns the staging area of the stage's output folder, if that folder is on the cluster.
+    /// Returns the staging area of the stage's output folder, if that folder is on the cluster. A piece stages nothing.
     pub(super) fn staging(&self) -> Option<Staging> {
         let Sink::Folder { path, side: Side::Cluster, .. } = &self.stage().sink else { return None };
+        if self.piece.is_some() {
+            return None;
+        }
         Some(Staging::new(&self.task_manager.host.stores, path, &self.assignment.order.run))
     }
 }
@@ -120,6 +140,10 @@ impl Write for Output {
         }
         if let Some(recording) = &mut self.recording {
             recording.push(chunk)?;
+        }
+        if self.is_echoed {
+            // A reader such as `head` may stop early, which must not fail the task.
+            _ = io::stdout().write_all(chunk).and_then(|()| io::stdout().flush());
         }
         self.shuffle.push(chunk)?;
         self.meter.count_output(chunk);

@@ -1,5 +1,6 @@
 //! The runner of a job file's `run`: a process for each attempt, with a working directory and variables of its own.
 
+mod interactive;
 mod setup;
 mod variables;
 
@@ -58,6 +59,12 @@ impl Runner for CommandRunner {
         let script = attempt.task_manager.script_file(&attempt.stage().name);
         let mut process = process_for(attempt, command, &script, &attempt.work_folder());
         variables::add_for_task(attempt, &mut process)?;
+        if attempt.inspection().is_some_and(|inspection| inspection.opens_shell) {
+            interactive::open_shell(attempt, process, input, cancel)
+                .await
+                .map_err(attempt.failed(STARTING))?;
+            return Ok(output);
+        }
         let demand = attempt.assignment.demands[attempt.running.stage];
         let wanted = Wanted { stdout: demand.stdout.then_some(&mut output), files: demand.takes_files() };
         supervision::execute(attempt, command, process, input, wanted, cancel).await?;

@@ -39,7 +39,7 @@ impl Runner for PassThrough {
             pass_on(input, step, &mut output, &cancel)?;
             Ok(output)
         });
-        passed.await.map_err(attempt.failed("could not pass its records on"))
+        passed.await.map_err(attempt.failed_on_input("could not pass its records on"))
     }
 }
 

@@ -102,6 +102,47 @@ fn a_hadoop_streaming_mapper_and_reducer() {
     check(User::new(), "streaming", "");
 }
 
+#[test]
+fn inference_goes_past_three_corrupt_files_and_keeps_to_two_calls_at_once() {
+    let user = User::new();
+    let server = prepare(&user, "inference");
+    let address = std::net::TcpListener::bind((user.place.own_address(), 0)).unwrap().local_addr().unwrap();
+    let mut service = user.command_of("python3");
+    service.args(["service.py", &address.ip().to_string(), &address.port().to_string()]);
+    let service = Running::new(service);
+    service.await_output("Serving on");
+
+    let paths = format!("--input s3://data/in --output s3://data/out --service http://{address}");
+    user.launcher(&format!("run --id j -Dtaskmanager.numberOfTaskSlots=4 inference.yaml {paths}"))
+        .exits(0)
+        .says("without 3 skipped items");
+    server.download(&user, "out");
+    let list = std::fs::read_to_string(user.path("out/_SKIPPED.jsonl")).unwrap();
+    user.launcher("status j --skipped").exits(0).prints(&list);
+    let skipped: Vec<serde_json::Value> =
+        list.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let names: Vec<_> = skipped.iter().map(|skipped| skipped["item"].as_str().unwrap()).collect();
+    assert_eq!(names, ["s3://data/in/d0017.json", "s3://data/in/d1024.json", "s3://data/in/d1031.json"]);
+    assert!(skipped.iter().all(|skipped| skipped["stderr"].as_str().unwrap().contains("JSONDecodeError")));
+
+    std::fs::remove_file(user.path("out/_SKIPPED.jsonl")).unwrap();
+    let results = String::from_utf8(user.parts("out")).unwrap();
+    let good = (0..2_000)
+        .filter(|number| ![17, 1_024, 1_031].contains(number))
+        .map(|number| format!("d{number:04}"));
+    assert!(results.lines().map(|line| &line[..5]).eq(good));
+    user.script(&[], &format!("curl --silent http://{address}")).exits(0).prints("2\n");
+}
+
+#[test]
+fn a_sweep_s_second_round_follows_from_its_first() {
+    let user = User::new();
+    user.configure(&user.place.with_debian());
+    copy_files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/sweep"), &user.path(""));
+    user.launcher("run sweep.yaml").exits(0).prints("0.1000\t0.02\t7\n");
+    user.launcher("run sweep.yaml --rates 0.003,0.03").exits(0).prints("0.1156\t0.015\t7\n");
+}
+
 /// Where `setup` gets its package, since a lab has no route out.
 struct TemporaryIndex {
     /// These point `pip` at it.

@@ -37,7 +37,7 @@ fn only_the_attempt_that_succeeds_counts() {
     user.launcher("run --id j job.yaml").exits(0).prints("try 2\n");
     assert_eq!(
         user.status("j")["stages"][0]["tasks"],
-        json!({"total": 1, "running": 0, "finished": 1, "failed": 2})
+        json!({"total": 1, "running": 0, "finished": 1, "failed": 2, "skipped": 0})
     );
 }
 

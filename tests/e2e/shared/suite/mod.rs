@@ -5,6 +5,7 @@ mod data;
 mod exchanges;
 mod failures;
 mod formats;
+mod items;
 mod lifecycle;
 mod observing;
 mod printed;

@@ -135,3 +135,18 @@ fn a_file_that_main_reads_must_be_shipped() {
         .says("| error: No such file");
     user.launcher("run -C data -c local-file probe").exits(0).prints("here\n");
 }
+
+#[test]
+fn a_program_fans_out_and_is_told_of_the_item_that_was_skipped() {
+    let user = User::with_programs();
+    let expected = "[1, 4, 9, 16, 25, 36, 64, 81, 100] of 9\n7 failed: unlucky\n";
+    user.launcher("run --id j -c items ./probe").exits(0).prints(expected);
+    assert_eq!(
+        user.status("j-2")["stages"][1]["tasks"],
+        serde_json::json!({"total": 3, "running": 0, "finished": 3, "failed": 1, "skipped": 1})
+    );
+    user.launcher("replay j-2 --stage square --task 1")
+        .exits(1)
+        .says("squaring 7\nerror: task 1 of stage square failed: unlucky");
+    user.script(&["LAUNCHER_ENTRY=items"], "./probe").exits(0).prints(expected);
+}

@@ -54,9 +54,11 @@ impl FleetPolicy {
         }
         // One of pool 0 always stays, to keep the receipts and the job's files.
         self.pools[0].wanted = self.pools[0].wanted.max(1);
-        // Every pool gets one TaskManager before any gets more.
+        // Every pool gets one TaskManager before any gets more. The largest come first, since they can run any task.
+        let (larger, ordinary): (Vec<_>, Vec<_>) =
+            (0..self.pools.len()).partition(|&pool| self.settings.pools[pool].is_larger);
         for most in [1, usize::MAX] {
-            for pool in 0..self.pools.len() {
+            for &pool in larger.iter().rev().chain(&ordinary) {
                 self.grow_to(pool, self.pools[pool].wanted.min(most), now);
             }
         }
@@ -101,7 +103,12 @@ impl FleetPolicy {
         let on_same_side = self.members.values().filter(|member| (member.pool == 0) == (pool == 0)).count();
         let room_on_side = (self.settings.share_of_task_managers() as usize).saturating_sub(on_same_side);
         let room_in_all = (self.settings.max_task_managers as usize).saturating_sub(self.members.len());
-        room_on_side.min(room_in_all)
+        let room = room_on_side.min(room_in_all);
+        // Without a place for each larger pool, a TaskManager that holds output would have to make way for it.
+        let is_empty = |pool: PoolId| self.members_of(pool).next().is_none();
+        let larger = (pool + 1..self.pools.len()).filter(|&other| self.settings.pools[other].is_larger);
+        let reserved = larger.filter(|&other| is_empty(other)).count();
+        room.min(room_in_all.saturating_sub(reserved).max(usize::from(is_empty(pool))))
     }
 
     /// The newest member that has been idle for long enough, and that its pool can do without.

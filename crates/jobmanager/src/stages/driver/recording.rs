@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use launcher_history::TraceEvent;
-use launcher_model::{Event, Failure, Record, StageId, StageState, TaskError};
+use launcher_model::{Event, Failure, Record, StageId, StageState, TaskError, limits};
 use launcher_scheduler::{FailureCause, Notice};
 use tokio::time::Instant;
 
@@ -12,7 +12,10 @@ use crate::Fatal;
 impl Driver<'_> {
     pub(super) fn on_notice(&mut self, notice: Notice) -> Result<(), Fatal> {
         match notice {
-            Notice::TaskFinished { .. } => self.fleet.note_progress(),
+            Notice::TaskFinished { stage, task } => {
+                self.fleet.note_progress();
+                self.announce_skipped(stage, task);
+            }
             Notice::Stage { stage, state, attempt } => self.on_stage_changed(stage, state, attempt),
             Notice::TaskFailed { stage, task, number, error } => {
                 self.on_task_failed(stage, task, number, error)
@@ -31,6 +34,25 @@ impl Driver<'_> {
             }
         }
         Ok(())
+    }
+
+    fn announce_skipped(&self, stage: StageId, task: u32) {
+        let Some((receipt, _)) = self.scheduler.output(stage, task) else { return };
+        // The item that is one too many is not skipped. It ends the job.
+        if receipt.skipped.is_empty()
+            || self.scheduler.counts(stage).skipped > self.scheduler.tolerated(stage)
+        {
+            return;
+        }
+        for skipped in receipt.skipped.iter().take(limits::KEPT_SKIPPED_ITEMS) {
+            let event = Event::Skipped {
+                stage: skipped.stage.clone(),
+                task,
+                item: skipped.name(),
+                reason: skipped.cause.clone(),
+            };
+            self.job.journal.event(event);
+        }
     }
 
     fn on_stage_changed(&mut self, id: StageId, state: StageState, attempt: u32) {
@@ -64,7 +86,7 @@ impl Driver<'_> {
             stage: stage.name.clone(),
             task,
             attempt,
-            input: stage.source.describe(task),
+            input: error.input.or_else(|| stage.source.describe(task)),
             exit_code: error.exit_code,
             cause: error.cause,
             stderr: error.stderr,
@@ -81,7 +103,7 @@ impl Driver<'_> {
     /// Each edit leads to a write, so the record is edited only if a number has changed.
     pub(super) fn store_counts(&mut self) {
         self.counted_at = Instant::now();
-        let usage = self.attempts.usage(&self.plan, &self.scheduler);
+        let usage = self.attempts.usage(&self.scheduler);
         let counts = |shown| self.scheduler.counts(self.plan.working_stage(shown));
         let has_changed = self.job.journal.read(|record| {
             record.usage != usage || record.status.stages.iter().any(|stage| stage.tasks != counts(stage.id))

@@ -8,7 +8,7 @@ use launcher_config::options;
 use launcher_deployer::client::{FileTransfer, JobClient, Update};
 use launcher_deployer::{Error, Target};
 use launcher_history::Archive;
-use launcher_model::{JobState, Record};
+use launcher_model::{JobState, Record, Sink};
 use launcher_planner::Submission;
 use launcher_storage::Stores;
 
@@ -27,13 +27,14 @@ pub struct Deployed {
 
 /// Returns `None` on an interrupt.
 ///
-/// `take_result` gets the printout if the job has finished and this client is its reader.
+/// `on_submitted` gets the job's first record. `take_result` gets the printout if the job has finished and this client is its reader.
 pub async fn deploy(
     target: &'static dyn Target,
     submission: &Submission,
     rerun: bool,
     may_print: bool,
     interrupt: &mut Interrupt,
+    on_submitted: &dyn Fn(&Record),
     take_result: impl FnOnce(&Record, Option<Result<Printout, Error>>) -> Result<(), Error>,
 ) -> Result<Option<Deployed>, Error> {
     let deployer = tokio::select! {
@@ -51,6 +52,7 @@ pub async fn deploy(
         client: &client,
         submission,
         target,
+        on_submitted,
         is_remembered: Cell::new(false),
     };
     let record = tokio::select! {
@@ -87,6 +89,7 @@ struct JobRun<'a> {
     client: &'a JobClient,
     files: FileTransfer<'a>,
     stores: &'a Stores,
+    on_submitted: &'a dyn Fn(&Record),
     is_remembered: Cell<bool>,
 }
 
@@ -121,6 +124,7 @@ impl JobRun<'_> {
             self.remember(self.client.id.as_str(), submitted.as_ref().unwrap_or(&self.submission.record));
         }
         let record = submitted?;
+        (self.on_submitted)(&record);
         let application = &record.status.application_id;
         if let Some(name) = application {
             self.remember(name, &record);
@@ -222,11 +226,23 @@ impl JobRun<'_> {
             note(report::ending(record));
         }
         let checkpoints = self.submission.spec.settings.checkpoints.as_ref();
-        if checkpoints.is_some_and(|checkpoints| checkpoints.resumed.is_none())
+        let Some(checkpoints) = checkpoints else { return };
+        // The later jobs of a program are resumed under the first one's id.
+        let id = if self.submission.plan().program.is_some() { "ID" } else { status.id.as_str() };
+        if status.state == JobState::Finished && status.skipped_items() > 0 {
+            let has_folders =
+                self.submission.plan().stages.iter().any(|stage| matches!(stage.sink, Sink::Folder { .. }));
+            let overwrite = if has_folders && !self.submission.spec.settings.overwrite {
+                " -Doutput.overwrite=true"
+            } else {
+                ""
+            };
+            note(format!("After a fix, add `--resume {id}{overwrite}` to run only what was skipped"));
+        } else if status.state == JobState::Failed
+            && checkpoints.resumed.is_none()
             && !status.failures.is_empty()
-            && status.state == JobState::Failed
         {
-            note(format!("After a fix, add `--resume {}` to skip the tasks that have finished", status.id));
+            note(format!("After a fix, add `--resume {id}` to skip the tasks that have finished"));
         }
     }
 

@@ -7,9 +7,11 @@ use std::process::ExitStatus;
 use launcher_config::options;
 use launcher_deployer::client::Update;
 use launcher_deployer::{Error, Target};
+use launcher_history::Archive;
 use launcher_model::{JobId, JobState, Problem, Record};
-use launcher_planner::Submission;
+use launcher_planner::{Resumption, Submission};
 use launcher_protocol::{Message, Request};
+use launcher_storage::Stores;
 use tokio::signal::unix::SignalKind;
 
 use super::deploy::{Deployed, deploy, show};
@@ -20,13 +22,13 @@ use crate::interrupt::Interrupt;
 use crate::output::{note, print_json};
 use crate::printed::Printout;
 use crate::program::{self, Main, Next};
-use crate::{configuration, report};
+use crate::{calls, configuration, report, skipped};
 
 /// What one run of a program has submitted so far.
 struct ProgramRun<'a> {
     arguments: &'a Run,
     allows_only_one: bool,
-    submitted: u32,
+    submitted: Vec<JobId>,
     last: Option<Deployed>,
     /// The first request that fails decides this, whether or not it became a job.
     /// It is `None` before any request.
@@ -34,18 +36,13 @@ struct ProgramRun<'a> {
 }
 
 pub async fn run(arguments: &Run, interrupt: &mut Interrupt) -> Result<Exit, Error> {
-    if arguments.resume.is_some() {
-        let problem =
-            Problem::new("a program's jobs leave no checkpoints, since a fix changes all their stages");
-        return Err(Error::Usage(problem.hint("use `--id`: jobs that finished under it are not run again")));
-    }
     let config = configuration::without_job(&arguments.options).map_err(Error::Usage)?;
     let may_use_stdout = !arguments.format.is_json() && !arguments.dry_run;
     let mut main = Main::start(&arguments.job, &config, may_use_stdout).map_err(Error::Usage)?;
     let mut run = ProgramRun {
         arguments,
         allows_only_one: config.get(&options::SINGLE_JOB),
-        submitted: 0,
+        submitted: Vec::new(),
         last: None,
         exit: None,
     };
@@ -64,12 +61,12 @@ pub async fn run(arguments: &Run, interrupt: &mut Interrupt) -> Result<Exit, Err
             return print_dry_run(target, &submission, arguments.format.is_json());
         }
         match run.execute(&main, &request, interrupt).await {
-            Ok(Some((collected, message))) => main.reply(collected, message).await,
+            Ok(Some((collected, messages))) => main.reply(collected, messages).await,
             Ok(None) => return Ok(Exit::Interrupted),
             Err(error) => {
                 note(format!("error: {error}"));
                 run.record_exit(Exit::of_error(&error));
-                main.reply(io::empty(), Message::Error { message: error.problem().to_reason() }).await;
+                main.reply(io::empty(), vec![Message::Error { message: error.problem().to_reason() }]).await;
             }
         }
     }
@@ -82,14 +79,16 @@ impl ProgramRun<'_> {
         main: &Main<'_>,
         request: &Request,
         interrupt: &mut Interrupt,
-    ) -> Result<Option<(Printout, Message)>, Error> {
+    ) -> Result<Option<(Printout, Vec<Message>)>, Error> {
         // The job may read what the one before it writes.
         tokio::select! {
             () = &mut *interrupt => return Ok(None),
             ended = self.await_detached() => ended?,
         }
         let (target, submission) = self.prepare(main, request).map_err(Error::Usage)?;
-        self.submitted += 1;
+        let earlier_jobs = self.submitted.clone();
+        self.submitted.push(submission.spec.id.clone());
+        let on_submitted = |record: &Record| calls::remember(record, self.arguments, &earlier_jobs);
         let mut collected: Printout = Box::new(io::empty());
         let is_quiet = self.arguments.format.is_json();
         let take_result = |record: &Record, printed: Option<Result<Printout, Error>>| match printed {
@@ -100,21 +99,38 @@ impl ProgramRun<'_> {
             _ if is_quiet => Ok(()),
             printed => show(&submission, record, printed),
         };
-        let deployed =
-            deploy(target, &submission, self.arguments.rerun, !is_quiet, interrupt, take_result).await?;
+        let deployed = deploy(
+            target,
+            &submission,
+            self.arguments.replaces_ended(),
+            !is_quiet,
+            interrupt,
+            &on_submitted,
+            take_result,
+        )
+        .await?;
         let Some(deployed) = deployed else { return Ok(None) };
         let status = &deployed.record.status;
-        let message = match status.state {
-            JobState::Failed | JobState::Canceled => Message::Error { message: report::outcome(status) },
-            _ if !submission.record.client.attached => Message::Submitted { job: status.id.to_string() },
-            _ => Message::Finished {
-                job: status.id.to_string(),
-                counters: status.counters.values().copied().collect(),
-            },
+        let messages = match status.state {
+            JobState::Failed | JobState::Canceled => {
+                vec![Message::Error { message: report::outcome(status) }]
+            }
+            _ if !submission.record.client.attached => {
+                vec![Message::Submitted { job: status.id.to_string() }]
+            }
+            _ if request.list_skipped => {
+                let Deployed { client, record } = &deployed;
+                let history = record
+                    .history
+                    .as_ref()
+                    .map(|history| Archive::new(&Stores::from_environment(), &history.folder));
+                program::finished(status, skipped::fetch(record, Some(client), history.as_ref()).await?)
+            }
+            _ => program::finished(status, Vec::new()),
         };
         self.record_exit(Exit::of_job(status.state));
         self.last = Some(deployed);
-        Ok(Some((collected, message)))
+        Ok(Some((collected, messages)))
     }
 
     fn prepare(
@@ -122,9 +138,13 @@ impl ProgramRun<'_> {
         main: &Main<'_>,
         request: &Request,
     ) -> Result<(&'static dyn Target, Submission), Problem> {
-        let (target, mut submission) = prepare(self.arguments, main.job(request)?, self.next_id()?)?;
+        let id = self.numbered(self.arguments.chosen_id())?;
+        // Of the earlier run's jobs, some have finished and removed their checkpoints, and some never began.
+        let resumed =
+            self.numbered(self.arguments.resume.as_ref())?.map(|id| Resumption { id, may_be_first: true });
+        let (target, mut submission) = prepare(self.arguments, main.job(request)?, id, resumed)?;
         submission.record.client.ignores_printed = self.arguments.format.is_json() && !request.collect;
-        if self.submitted > 0 && self.allows_only_one {
+        if !self.submitted.is_empty() && self.allows_only_one {
             return Err(Problem::new(
                 "the program executes a second job, which `program.single-job` forbids",
             )
@@ -140,14 +160,14 @@ impl ProgramRun<'_> {
     }
 
     /// The first job has the given id, and the second `ID-2`.
-    fn next_id(&self) -> Result<Option<JobId>, Problem> {
-        match &self.arguments.id {
-            Some(id) if self.submitted > 0 => {
-                let numbered = format!("{id}-{}", self.submitted + 1);
+    fn numbered(&self, first: Option<&JobId>) -> Result<Option<JobId>, Problem> {
+        match first {
+            Some(id) if !self.submitted.is_empty() => {
+                let numbered = format!("{id}-{}", self.submitted.len() + 1);
                 let too_long = |rule| Problem::new(format!("the id {numbered} is too long")).hint(rule);
                 numbered.parse().map(Some).map_err(too_long)
             }
-            id => Ok(id.clone()),
+            id => Ok(id.cloned()),
         }
     }
 
@@ -178,7 +198,7 @@ impl ProgramRun<'_> {
 
     /// A usage error promises that nothing was created, so a problem is one only before the first submission.
     fn to_error(&self, problem: Problem) -> Error {
-        if self.submitted == 0 { Error::Usage(problem) } else { Error::Delivery(problem) }
+        if self.submitted.is_empty() { Error::Usage(problem) } else { Error::Delivery(problem) }
     }
 
     fn conclude(&self, main: &Main<'_>, status: ExitStatus) -> Result<Exit, Error> {

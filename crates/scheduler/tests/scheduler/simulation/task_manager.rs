@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use launcher_model::{AttemptId, Inventory, Outcome, Receipt, RunningAttempt, StageId, TaskError};
+use launcher_model::{
+    AttemptId, FailureKind, Inventory, Outcome, Receipt, RunningAttempt, SkippedItem, StageId, TaskError,
+};
 use launcher_scheduler::TaskManagerId;
 
 /// An output, with the version of every output that went into it, its own included.
@@ -44,6 +46,7 @@ pub struct InputLocation {
 pub struct Assignment {
     pub attempt: RunningAttempt,
     pub waits: bool,
+    pub is_salvage: bool,
     pub inputs: Vec<InputLocation>,
 }
 
@@ -131,19 +134,22 @@ impl TaskManager {
         }
     }
 
-    pub fn succeed(&mut self, attempt: RunningAttempt, checksum: u64) {
-        let receipt = crate::harness::receipt(attempt, checksum);
+    /// How many items an output has follows from its content, so a rerun that differs can change a child's size.
+    pub fn succeed(&mut self, attempt: RunningAttempt, checksum: u64, is_skipped: bool) {
+        let items = checksum.wrapping_add(attempt.stage as u64 + u64::from(attempt.task)) % 3;
+        let skipped = if is_skipped { vec![SkippedItem::default()] } else { Vec::new() };
+        let receipt = Receipt { items, skipped, ..crate::harness::receipt(attempt, checksum) };
         self.outputs.insert(attempt.attempt, receipt.clone());
         self.end(attempt.attempt, Outcome::Succeeded(Box::new(receipt)));
     }
 
-    pub fn fail(&mut self, attempt: AttemptId) {
-        self.end(attempt, Outcome::Failed(TaskError::new("failed")));
+    pub fn fail(&mut self, attempt: AttemptId, kind: FailureKind) {
+        self.end(attempt, Outcome::Failed(TaskError::of_kind(kind, "failed")));
     }
 
     pub fn fail_any(&mut self) {
         if let Some(&attempt) = self.running.keys().next() {
-            self.fail(attempt);
+            self.fail(attempt, FailureKind::Work);
         }
     }
 

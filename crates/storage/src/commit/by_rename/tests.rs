@@ -42,7 +42,7 @@ fn prepared_as(directory: &Path, name: &str) -> Staging {
     fs::write(staging.output.join("old").path(), "").unwrap();
     staging.create().unwrap();
     let attempts = [0, 1, 2].map(|number| attempt(&staging, number).unwrap());
-    staging.prepare("t", &[attempts[2], attempts[0]], WriteOptions::default(), &[]).unwrap();
+    staging.prepare("t", &[attempts[2], attempts[0]], WriteOptions::default(), &[], &[]).unwrap();
     staging
 }
 
@@ -154,7 +154,7 @@ fn stage_files(output: &Path, run: &str, files: &[&str], options: WriteOptions) 
         )?);
     }
     let input = Location::parse(output.join("day=0/a.parquet"));
-    staging.prepare("t", &[Winner { attempt, staged }], options, &[input])?;
+    staging.prepare("t", &[Winner { attempt, staged }], options, &[input], &[])?;
     Ok(staging)
 }
 

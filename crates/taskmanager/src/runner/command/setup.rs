@@ -9,7 +9,7 @@ use launcher_model::{Command, Outcome};
 use launcher_runtime::blocking::block_in_place;
 use launcher_storage::{bundle, remove_tree};
 
-use crate::attempt::{STARTING, with_timeout};
+use crate::attempt::{STARTING, not_the_items, with_timeout};
 use crate::feed::Feed;
 use crate::supervision::{Wanted, execute};
 use crate::{Attempt, link_files};
@@ -19,7 +19,7 @@ pub async fn run(attempt: &Attempt, command: &Command) -> Result<Vec<OsString>, 
     match run_setup(attempt, command).await {
         Err(Outcome::Failed(mut error)) => {
             error.cause = format!("{STARTING}, since `setup` {}", error.cause);
-            Err(Outcome::Failed(error))
+            Err(Outcome::Failed(not_the_items(error)))
         }
         other => other,
     }

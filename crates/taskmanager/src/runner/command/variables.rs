@@ -1,7 +1,11 @@
 //! The variables that tell a command about its task.
 
-use launcher_model::{EnvValue, Outcome, Reading, Source, TaskError};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use launcher_model::{EnvValue, FailureKind, Outcome, Reading, Source, TaskError, limits, text};
 use launcher_storage::TaskInput;
+use serde_json::{Map, Value};
 use tokio::process::Command;
 
 use crate::Attempt;
@@ -21,11 +25,46 @@ pub fn add_for_task(attempt: &Attempt, process: &mut Command) -> Result<(), Outc
     add_env(attempt, &stage.env, process)?;
     process.env("LAUNCHER_STAGE", &stage.name);
     process.env("LAUNCHER_TASK", running.task.to_string());
-    process.env("LAUNCHER_TASKS", stage.tasks.to_string());
+    process.env("LAUNCHER_TASKS", attempt.terms.tasks.to_string());
     process.env("LAUNCHER_ATTEMPT", running.number.to_string());
-    if let Source::Items(items) = &stage.source {
-        process.env("LAUNCHER_ITEM", &items[running.task as usize]);
+    add_item(attempt, process)
+        .map_err(|cause| Outcome::Failed(TaskError::of_kind(FailureKind::Permanent, cause)))
+}
+
+/// The error follows the task's name in a sentence.
+fn add_item(attempt: &Attempt, process: &mut Command) -> Result<(), String> {
+    let stage = attempt.stage();
+    let is_batched = matches!(stage.source, Source::ParentLines { batch: 2.. });
+    let Some((_, item)) = attempt.listed_items().next().filter(|_| !is_batched) else { return Ok(()) };
+    set_checked(process, "LAUNCHER_ITEM", item)?;
+    if stage.item_variables.is_empty() {
+        return Ok(());
     }
+    let fields: Map<String, Value> = serde_json::from_slice(item).unwrap_or_default();
+    for name in &stage.item_variables {
+        match fields.get(name) {
+            Some(Value::String(text)) => set_checked(process, name, text.as_bytes())?,
+            Some(other) => set_checked(process, name, other.to_string().as_bytes())?,
+            // In a list, an item may leave a name to the parameter or the `env` that has it too.
+            None if matches!(stage.source, Source::Items(_)) => {}
+            None => {
+                return Err(format!(
+                    "has an item that is no JSON object with `{name}`, which `variables` names"
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn set_checked(process: &mut Command, name: &str, value: &[u8]) -> Result<(), String> {
+    if value.len() > limits::ARGUMENT_BYTES || value.contains(&0) {
+        let limit = text::size(limits::ARGUMENT_BYTES as u64);
+        return Err(format!(
+            "has an item that ${name} cannot hold, since it has a NUL or over {limit}; with a `batch` of 2 or more, items come on stdin alone"
+        ));
+    }
+    process.env(name, OsStr::from_bytes(value));
     Ok(())
 }
 
@@ -48,7 +87,7 @@ pub fn add_env<'a>(
 
 fn add_input_file(attempt: &Attempt, process: &mut Command) {
     let Some(source) = attempt.stage().source.files() else { return };
-    let Some(split) = source.only_split(attempt.running.task) else { return };
+    let Some(split) = attempt.only_split() else { return };
     let origin = source.files[split.file].path.to_string();
     if let Reading::Whole { .. } = source.reading {
         process.env(

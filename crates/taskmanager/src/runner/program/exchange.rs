@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Write};
 
-use launcher_model::{Outcome, Reading, TaskError};
+use launcher_model::{FailureKind, Outcome, Reading, TaskError};
 use launcher_program::{Connection, Receiver};
 use launcher_protocol::{Message, Sender, Task, unexpected};
 use tokio_util::sync::CancellationToken;
@@ -34,8 +34,7 @@ pub async fn exchange(
     cancel: &CancellationToken,
 ) -> Result<Output, WorkerError> {
     let input_file = attempt.stage().source.files().and_then(|source| {
-        let split =
-            source.only_split(attempt.running.task).filter(|_| source.reading != Reading::ProgramRecords)?;
+        let split = attempt.only_split().filter(|_| source.reading != Reading::ProgramRecords)?;
         Some(source.files[split.file].path.to_string())
     });
     let mut output_folder = None;
@@ -48,9 +47,9 @@ pub async fn exchange(
     let task = Task {
         stage: attempt.stage().name.clone(),
         index: attempt.running.task,
-        count: attempt.stage().tasks,
+        count: attempt.terms.tasks,
         attempt: attempt.running.number,
-        memory: attempt.assignment.buffer_bytes(attempt.running.stage) as u64,
+        memory: attempt.buffer_bytes() as u64,
         input_file,
         output_folder,
     };
@@ -66,9 +65,7 @@ pub async fn exchange(
         };
         match sent {
             Ok(Sent::Done) => Ok(()),
-            Ok(Sent::ReadFailed(error)) => {
-                Err(WorkerError::Task(attempt.task_manager.failure(READING, &error)))
-            }
+            Ok(Sent::ReadFailed(error)) => Err(WorkerError::Task(attempt.failed_on_input(READING)(error))),
             Err(_) => {
                 // The receiving side reports this, because a worker that has failed may have said why before it left.
                 connection.close();
@@ -81,8 +78,9 @@ pub async fn exchange(
         input_unwanted.cancel();
         match last {
             Message::Done { counters } => output.counters = counters,
-            Message::Failed { cause } => {
-                return Err(WorkerError::Task(Outcome::Failed(TaskError::new(cause))));
+            Message::Failed { cause, permanent } => {
+                let kind = if permanent { FailureKind::Permanent } else { FailureKind::Work };
+                return Err(WorkerError::Task(Outcome::Failed(TaskError::of_kind(kind, cause))));
             }
             other => return Err(unexpected(&other).into()),
         }

@@ -14,7 +14,7 @@ use launcher_storage::bundle;
 
 use super::supervision::{WorkerError, cannot_run, supervise};
 use super::worker::Worker;
-use crate::attempt::{STARTING, with_timeout};
+use crate::attempt::{STARTING, not_the_items, with_timeout};
 use crate::{Attempt, link_files};
 
 const CLIENT_ONLY: &str =
@@ -42,7 +42,7 @@ pub async fn start_worker(attempt: &Attempt, program: &Program) -> Result<Worker
             let hint = if has_spoken { CLIENT_ONLY } else { OTHER_SYSTEM };
             let cause =
                 format!("{STARTING}, since the program {} before it reached its job; {hint}", error.cause);
-            Err(Outcome::Failed(TaskError { cause, ..error }))
+            Err(Outcome::Failed(not_the_items(TaskError { cause, ..error })))
         }
         Err(other) => Err(other),
     }
@@ -50,7 +50,7 @@ pub async fn start_worker(attempt: &Attempt, program: &Program) -> Result<Worker
 
 fn spawn_worker(attempt: &Attempt, program: &Program) -> Result<Worker, Outcome> {
     let unpacked = attempt.task_manager.unpacked_folder();
-    let folder = attempt.task_manager.worker_folder(attempt.running.attempt);
+    let folder = attempt.task_manager.new_worker_folder();
     let executable = bundle::executable(&unpacked, &program.file_name);
     check_platform(&executable).map_err(|problem| {
         let hint = format!(

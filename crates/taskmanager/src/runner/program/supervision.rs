@@ -11,8 +11,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::worker::Worker;
 use crate::Attempt;
+use crate::accounting::cpu_so_far;
 use crate::stderr::Stderr;
-use crate::supervision::{explain, memory_kills};
+use crate::supervision::explain;
 
 pub enum WorkerError {
     /// The attempt's outcome is still to be worked out, perhaps from how the worker's process ended.
@@ -34,7 +35,9 @@ pub async fn supervise<T>(
     talk: impl AsyncFnOnce(&Connection) -> Result<T, WorkerError>,
 ) -> Result<(Worker, T), Outcome> {
     let mut stderr = Stderr::new(attempt.secrets());
-    let kills_before = memory_kills(attempt);
+    let watched =
+        attempt.task_manager.memory.watch(worker.process.id(), &attempt.meter, attempt.pool(), true);
+    let cpu_before = cpu_so_far(worker.process.id()).unwrap_or_default();
     let mut chunk = std::mem::take(&mut worker.log_buffer);
     let talked = {
         let mut talk = pin!(talk(&worker.connection));
@@ -52,6 +55,8 @@ pub async fn supervise<T>(
             }
         }
     };
+    let cpu = cpu_so_far(worker.process.id()).unwrap_or(worker.process.account.cpu);
+    attempt.meter.count_cpu(cpu.saturating_sub(cpu_before));
     let result = match talked {
         Ok(result) => Ok(result),
         Err(WorkerError::Task(outcome)) => Err(outcome),
@@ -59,12 +64,13 @@ pub async fn supervise<T>(
         Err(WorkerError::Connection(ConnectionError::Closed)) => {
             let grace = attempt.assignment.spec.settings.kill_grace;
             let error = match tokio::time::timeout(grace, worker.process.wait()).await {
-                Ok(Ok(status)) => explain(attempt, status, memory_kills(attempt) > kills_before),
+                Ok(Ok(status)) => explain(attempt, status, &watched),
                 _ => TaskError::new("closed its connection to the TaskManager"),
             };
             Err(Outcome::Failed(error))
         }
     };
+    drop(watched);
     // The pipe is read directly, because the runtime may not have noticed yet what was printed just before the end.
     chunk.clear();
     _ = rustix::io::read(&worker.log, spare_capacity(&mut chunk));

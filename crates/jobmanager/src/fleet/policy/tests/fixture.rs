@@ -20,6 +20,8 @@ pub fn settings(pools: usize, max_task_managers: u32) -> Settings {
         stage: Some(format!("s{id}")),
         slots: 2,
         memory: 1 << 30,
+        enforces_memory: false,
+        is_larger: false,
         engine_master: None,
     };
     Settings {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use launcher_model::{FailureKind, TaskError};
 use launcher_platform::{Exhausted, Instance, StartError};
 use launcher_scheduler::TaskManagerId;
 
@@ -172,7 +173,13 @@ fn a_member_that_has_answered_is_lost_as_soon_as_it_is_reported_silent() {
 
 fn assert_tasks_are_blamed(exhausted: Exhausted, task_error: &str) {
     let mut fleet = Fixture::with_ready(settings(1, 4), &[0]);
-    let loss = Loss { cause: "it was killed".to_owned(), task_error: Some(task_error.to_owned()) };
+    let kind = match exhausted {
+        Exhausted::Disk(_) => FailureKind::Environment,
+        Exhausted::LikelyMemory => FailureKind::LikelyOutOfMemory,
+        Exhausted::Memory | Exhausted::AddressSpace => FailureKind::OutOfMemory,
+    };
+    let loss =
+        Loss { cause: "it was killed".to_owned(), task_error: Some(TaskError::of_kind(kind, task_error)) };
     let actions = fleet.list(10, vec![ended(&name(1), "it was killed", Some(exhausted))]);
     assert_eq!(actions, [remove(1, true, Some(loss))]);
 }
@@ -182,6 +189,14 @@ fn running_out_of_memory_is_blamed_on_the_tasks() {
     assert_tasks_are_blamed(
         Exhausted::Memory,
         "exceeded its TaskManager's memory of 1 GiB; raise `taskmanager.memory.process.size`",
+    );
+}
+
+#[test]
+fn an_unexplained_kill_is_put_down_to_memory() {
+    assert_tasks_are_blamed(
+        Exhausted::LikelyMemory,
+        "was killed with its TaskManager, and has probably exceeded its TaskManager's memory of 1 GiB; raise `taskmanager.memory.process.size`",
     );
 }
 

@@ -45,6 +45,20 @@ fn every_pool_gets_one_before_any_gets_two() {
 }
 
 #[test]
+fn a_place_is_kept_for_each_pool_with_more_memory() {
+    let mut settings = settings(3, 4);
+    settings.pools[1].is_larger = true;
+    settings.pools[2].is_larger = true;
+    let mut fleet = Fixture::with_ready(settings, &[0, 0]);
+    fleet.demand.slots = vec![100, 0, 0];
+    assert_eq!(fleet.scale(10), []);
+    fleet.demand.slots = vec![100, 100, 0];
+    assert_eq!(fleet.scale(20), [add(3, "job-tm-1-3-p1"), start(3, "job-tm-1-3-p1", 1)]);
+    fleet.demand.slots = vec![100, 100, 100];
+    assert_eq!(fleet.scale(30), [add(4, "job-tm-1-4-p2"), start(4, "job-tm-1-4-p2", 2)]);
+}
+
+#[test]
 fn pool_0_leaves_room_for_another_pool() {
     let mut fleet = Fixture::with_ready(settings(2, 3), &[0, 0]);
     fleet.demand.slots = vec![100, 0];

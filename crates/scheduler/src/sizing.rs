@@ -1,0 +1,64 @@
+//! Learning how many tasks a stage has. That follows from its parents' receipts alone, so a successor finds the same.
+
+use launcher_model::{Sizing, StageId, limits};
+
+use crate::stage::{Phase, ScheduledTask};
+use crate::{FailureCause, Scheduler};
+
+impl Scheduler {
+    /// Gives the stage its tasks, if it has none yet and its parents have come far enough.
+    pub(crate) fn size(&mut self, id: StageId) {
+        if self.stages[id].is_sized {
+            return;
+        }
+        let Some((tasks, items)) = self.find_size(id) else { return };
+        let of_others: u64 = (0..self.stages.len()).map(|other| u64::from(self.tasks(other))).sum();
+        let stage = &mut self.stages[id];
+        if of_others + tasks > limits::TASKS as u64 {
+            let reason = format!(
+                "stage {} would have {tasks} tasks, and a job can have {} in all; give its `each` a larger `batch`",
+                stage.name,
+                limits::TASKS
+            );
+            return self.fail(id, reason, FailureCause::Limit);
+        }
+        stage.tasks.resize_with(tasks as usize, ScheduledTask::default);
+        stage.items = items;
+        stage.is_sized = true;
+        stage.outputs_version += 1;
+    }
+
+    /// Returns the number of tasks, and that of their items if they have any.
+    fn find_size(&self, id: StageId) -> Option<(u64, Option<u64>)> {
+        let stage = &self.stages[id];
+        let (tasks, items) = match stage.sizing {
+            Some(Sizing::Items { parent, batch }) if self.stages[parent].has_all_receipts() => {
+                let receipts = self.stages[parent].tasks.iter().filter_map(|task| task.receipt.as_ref());
+                let items: u64 = receipts.map(|receipt| receipt.items).sum();
+                (items.div_ceil(batch.into()), Some(items))
+            }
+            Some(Sizing::Like(parent)) if self.stages[parent].is_sized => {
+                (self.stages[parent].total().into(), None)
+            }
+            Some(_) => return None,
+            None => (0, None),
+        };
+        let have_parents_finished =
+            stage.parents.iter().all(|&parent| self.stages[parent].has_all_receipts());
+        if tasks == 0 && !have_parents_finished { None } else { Some((tasks, items)) }
+    }
+
+    /// Forgets a size that followed from output which has changed. The stage's tasks must have been undone.
+    /// Returns whether it had such a size.
+    pub(crate) fn unsize(&mut self, id: StageId) -> bool {
+        let stage = &mut self.stages[id];
+        if stage.sizing.is_none() || !stage.is_sized {
+            return false;
+        }
+        stage.is_sized = false;
+        if stage.phase == Phase::Running {
+            self.enter_phase(id, Phase::Waiting);
+        }
+        true
+    }
+}

@@ -1,0 +1,9 @@
+"""Stands in for training: prints a loss and its settings. The loss is least at a rate of 0.02 and a depth of 7."""
+
+import math
+import os
+
+rate = float(os.environ["rate"])  # noqa: SIM112
+depth = int(os.environ["depth"])  # noqa: SIM112
+loss = 0.1 + math.log10(rate / 0.02) ** 2 + (depth - 7) ** 2 / 50
+print(f"{loss:.4f}", rate, depth, sep="\t")
