@@ -3,7 +3,7 @@
 import argparse
 import shutil
 
-from . import data, kubernetes, operator, scale, tasks, tools, yarn
+from . import data, fan_out, kubernetes, operator, scale, tasks, tools, yarn
 from .race import HEADING
 
 GROUPS = {
@@ -12,6 +12,7 @@ GROUPS = {
     "sort": data.sort,
     "words": data.words,
     "scale": scale.run,
+    "fan-out": fan_out.run,
     "yarn": yarn.run,
     "operator": operator.run,
 }

@@ -140,6 +140,9 @@ spec:
                         after:
                           description: Stages that must finish first.
                           x-kubernetes-preserve-unknown-fields: true
+                        backoff:
+                          description: The pause before the first retry, such as `2 s`, which then doubles; or `{first, max}`.
+                          x-kubernetes-preserve-unknown-fields: true
                         combine:
                           description: What to make of each key's numbers.
                           enum:
@@ -148,8 +151,14 @@ spec:
                           - max
                           - count
                           type: string
+                        concurrency:
+                          description: The most tasks that run at once.
+                          minimum: 1.0
+                          nullable: true
+                          pattern: \$\{
+                          x-kubernetes-int-or-string: true
                         each:
-                          description: A list. Each item gets a task. Or `{glob, batch, optional}`, for whole files.
+                          description: A list, whose items each get a task; `{matrix}`; `{from, batch, variables}`, for a stage's lines; or `{glob, batch, optional}`, for whole files.
                           x-kubernetes-preserve-unknown-fields: true
                         env:
                           additionalProperties:
@@ -172,6 +181,9 @@ spec:
                         image:
                           description: The image that this stage's tasks run in.
                           type: string
+                        no-retry:
+                          description: Exit codes that are not worth a retry.
+                          x-kubernetes-preserve-unknown-fields: true
                         parallelism:
                           description: The number of tasks.
                           minimum: 1.0
@@ -193,6 +205,9 @@ spec:
                               nullable: true
                               pattern: \$\{
                               x-kubernetes-int-or-string: true
+                            max-memory:
+                              description: A task that runs out of memory runs again with more, up to this size.
+                              type: string
                             memory:
                               description: A size, such as `8Gi`.
                               type: string
@@ -212,6 +227,9 @@ spec:
                         timeout:
                           description: A limit per attempt, such as `5 min`.
                           type: string
+                        tolerate:
+                          description: 'How many items the job can go on without: a number, or a share such as `1%`.'
+                          x-kubernetes-preserve-unknown-fields: true
                         write:
                           description: A folder on a shared volume or a URL, for the tasks' output; or `{path, compression, only, replace}`.
                           x-kubernetes-preserve-unknown-fields: true
@@ -373,6 +391,10 @@ spec:
                           minimum: 0.0
                           type: integer
                         running:
+                          minimum: 0.0
+                          type: integer
+                        skipped:
+                          description: The items that `tolerate` has left out. Their tasks count as finished.
                           minimum: 0.0
                           type: integer
                         total:
@@ -607,6 +629,9 @@ spec:
                                 after:
                                   description: Stages that must finish first.
                                   x-kubernetes-preserve-unknown-fields: true
+                                backoff:
+                                  description: The pause before the first retry, such as `2 s`, which then doubles; or `{first, max}`.
+                                  x-kubernetes-preserve-unknown-fields: true
                                 combine:
                                   description: What to make of each key's numbers.
                                   enum:
@@ -615,8 +640,14 @@ spec:
                                   - max
                                   - count
                                   type: string
+                                concurrency:
+                                  description: The most tasks that run at once.
+                                  minimum: 1.0
+                                  nullable: true
+                                  pattern: \$\{
+                                  x-kubernetes-int-or-string: true
                                 each:
-                                  description: A list. Each item gets a task. Or `{glob, batch, optional}`, for whole files.
+                                  description: A list, whose items each get a task; `{matrix}`; `{from, batch, variables}`, for a stage's lines; or `{glob, batch, optional}`, for whole files.
                                   x-kubernetes-preserve-unknown-fields: true
                                 env:
                                   additionalProperties:
@@ -639,6 +670,9 @@ spec:
                                 image:
                                   description: The image that this stage's tasks run in.
                                   type: string
+                                no-retry:
+                                  description: Exit codes that are not worth a retry.
+                                  x-kubernetes-preserve-unknown-fields: true
                                 parallelism:
                                   description: The number of tasks.
                                   minimum: 1.0
@@ -660,6 +694,9 @@ spec:
                                       nullable: true
                                       pattern: \$\{
                                       x-kubernetes-int-or-string: true
+                                    max-memory:
+                                      description: A task that runs out of memory runs again with more, up to this size.
+                                      type: string
                                     memory:
                                       description: A size, such as `8Gi`.
                                       type: string
@@ -679,6 +716,9 @@ spec:
                                 timeout:
                                   description: A limit per attempt, such as `5 min`.
                                   type: string
+                                tolerate:
+                                  description: 'How many items the job can go on without: a number, or a share such as `1%`.'
+                                  x-kubernetes-preserve-unknown-fields: true
                                 write:
                                   description: A folder on a shared volume or a URL, for the tasks' output; or `{path, compression, only, replace}`.
                                   x-kubernetes-preserve-unknown-fields: true

@@ -8,5 +8,5 @@ from urllib.request import urlopen
 
 for line in sys.stdin:
     review = json.loads(Path(line.rstrip("\n")).read_bytes())
-    with urlopen(os.environ["service"], data=review["text"].encode(), timeout=30) as reply:  # noqa: SIM112
+    with urlopen(os.environ["service"], data=review["text"].encode(), timeout=30) as reply:
         print(review["id"], reply.read().decode(), sep="\t")

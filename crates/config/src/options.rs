@@ -127,7 +127,7 @@ options! {
     SLOTS: Count = "taskmanager.numberOfTaskSlots" or "1",
         "Tasks that one TaskManager runs at once.";
     TASK_MANAGER_MEMORY: Memory = "taskmanager.memory.process.size" or "1 GiB",
-        "Memory of a TaskManager with its tasks. A cluster enforces it; on every target it sizes the shuffle's buffers.";
+        "Memory of a TaskManager with its tasks. A cluster enforces it, and so does a local job if it is set. It also sizes the shuffle's buffers.";
     TASK_MANAGER_DISK: Size = "taskmanager.disk.size",
         "A TaskManager's disk limit on Kubernetes, for shipped files, shuffle data and working directories.";
     TASK_MANAGER_ENV: Pairs = "containerized.taskmanager.env" or "",

@@ -55,7 +55,7 @@ fn each_mistake_gets_its_place_its_cause_and_a_next_step() {
         ("stages:\n  a: {run: x}\n  b: {from: a}", "3:7", "must be a mapping", "{a: hash}"),
         ("stages:\n  a: {run: x, parallelism: 0}", "2:15", "from 1 to", "correct"),
         ("stages:\n  a: {run: x, timeout: 30}", "2:15", "no unit", "`30 s`"),
-        ("stages:\n  a: {each: [x, y], parallelism: 1}", "2:7", "a task per item", "taskmanager.count"),
+        ("stages:\n  a: {each: [x, y], parallelism: 1}", "2:7", "a task per item", "concurrency"),
         ("stages:\n  a: {read: '${input}'}", "2:7", "unknown parameter `input`", "declare"),
         ("params:\n  day:\nstages:\n  a: {run: x}", "2:3", "`day` is required", "--day"),
         ("stages:\n  a/b: {run: x}", "2:3", "cannot be the name", "letters"),

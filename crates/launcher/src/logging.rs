@@ -43,9 +43,23 @@ fn writer(is_role: bool) -> BoxMakeWriter {
     BoxMakeWriter::new(|| pipe.clone())
 }
 
-/// Nobody watches a role while it runs, so its log has more detail than a command's, and has timestamps.
-pub fn start(is_role: bool) {
-    let default = if is_role { "warn,launcher=info,kube=off" } else { "launcher=warn" };
+/// Who reads a process's log.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Audience {
+    /// Nobody watches a role while it runs, so its log has more detail than a command's, and has timestamps.
+    Role,
+    Command,
+    /// A replay words the failures of its tasks itself.
+    Replay,
+}
+
+pub fn start(audience: Audience) {
+    let is_role = audience == Audience::Role;
+    let default = match audience {
+        Audience::Role => "warn,launcher=info,kube=off",
+        Audience::Command => "launcher=warn",
+        Audience::Replay => "launcher=error",
+    };
     let filter = EnvFilter::try_from_env("LAUNCHER_LOG").unwrap_or_else(|_| default.into());
     let logger = tracing_subscriber::registry().with(filter);
     let text =
@@ -84,7 +98,7 @@ mod tests {
     fn a_panic_in_any_task_ends_the_process_with_its_message() {
         const MARK: &str = "LAUNCHER_TEST_PANICS";
         if std::env::var_os(MARK).is_some() {
-            start(true);
+            start(Audience::Role);
             exit_on_panic();
             let runtime = tokio::runtime::Runtime::new().unwrap();
             _ = runtime.block_on(runtime.spawn(async { panic!("out of bounds") }));

@@ -28,6 +28,7 @@ use launcher_runtime::inheritance;
 
 use crate::arguments::{Arguments, Command};
 use crate::exit::Exit;
+use crate::logging::Audience;
 use crate::output::{note, print};
 use crate::roles::Role;
 
@@ -39,7 +40,11 @@ fn main() -> ExitCode {
         _ => inheritance::reset_sigchld(),
     }
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    logging::start(matches!(command, Command::Internal(_) | Command::Operator(_)));
+    logging::start(match command {
+        Command::Internal(Role::Replay { .. }) => Audience::Replay,
+        Command::Internal(_) | Command::Operator(_) => Audience::Role,
+        _ => Audience::Command,
+    });
     logging::exit_on_panic();
     // The heavy work is in tasks' processes and on blocking threads, so two threads suffice on any machine.
     let runtime = match tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build() {

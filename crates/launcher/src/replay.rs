@@ -70,6 +70,7 @@ async fn replay(folder: &Path) -> anyhow::Result<Exit> {
         orphan_timeout: spec.settings.orphan_timeout,
         needs_guardian: false,
         cgroup: None,
+        granted_memory: None,
         own_ip: None,
     };
     let inspection = Inspection { stage, opens_shell: request.opens_shell };

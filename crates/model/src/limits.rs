@@ -35,7 +35,7 @@ pub const SHOWN_ATTEMPTS: usize = 200_000;
 pub const STORED_RECORD_BYTES: usize = MIB;
 // Together, the limits below keep a job's record within that.
 pub const KEPT_STAGE_EVENTS: usize = 1_600;
-pub const KEPT_OTHER_EVENTS: usize = 200;
+pub const KEPT_OTHER_EVENTS: usize = 150;
 pub const KEPT_FAILURES: usize = 10;
 pub const KEPT_SKIPPED_ITEMS: usize = 5;
 pub const KEPT_STDERR_BYTES: usize = 4 * KIB;

@@ -24,7 +24,7 @@ pub struct Pool {
     pub stage: Option<String>,
     pub slots: u32,
     pub memory: u64,
-    /// Whether its TaskManagers keep their tasks within `memory`, even if no cgroup has a limit.
+    /// Whether the user has chosen `memory`, so that TaskManagers keep to it even where nothing else would hold them.
     pub enforces_memory: bool,
     /// Whether the pool is only for tasks that have run out of a smaller one's memory.
     pub is_larger: bool,

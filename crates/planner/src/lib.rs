@@ -23,7 +23,7 @@ pub use crate::frontend::{Engines, Frontend};
 pub use crate::hidden::add_hidden_stages;
 pub use crate::paths::Paths;
 pub use crate::planned::{PlannedJob, Resumption, cannot_package};
-pub use crate::profile::{FileSystem, Images, MemoryLimit, TargetProfile};
+pub use crate::profile::{FileSystem, Images, TargetProfile};
 pub use crate::resolve::{input_digest, resolve};
 pub use crate::settings::{FleetSize, ProcessSize, job_manager_variables, task_manager_variables};
 pub use crate::submission::Submission;

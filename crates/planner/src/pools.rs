@@ -4,7 +4,7 @@ use launcher_config::{Config, options};
 use launcher_jobfile::JobDefinition;
 use launcher_model::{DraftStage, Needs, Plan, Pool, PoolId, Problem, limits};
 
-use crate::{FleetSize, MemoryLimit, TargetProfile};
+use crate::{FleetSize, TargetProfile};
 
 /// On a cluster, a job may have at least this many TaskManagers by default.
 const CLUSTER_TASK_MANAGERS: u32 = 4;
@@ -76,11 +76,7 @@ pub fn for_stages(
             // `resources` are per task, and a pod for one task is the easiest to place.
             slots: if needs.has_resources() { 1 } else { config.get(&options::SLOTS).0 },
             memory: needs.memory.unwrap_or(memory),
-            enforces_memory: match target.memory_limit {
-                MemoryLimit::None => is_memory_chosen,
-                MemoryLimit::Cgroup => false,
-                MemoryLimit::Monitored => true,
-            },
+            enforces_memory: is_memory_chosen,
             is_larger: id >= first_larger,
             engine_master: None,
             needs,

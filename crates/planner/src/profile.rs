@@ -15,7 +15,7 @@ pub struct TargetProfile {
     pub images: Images,
     /// Whether a stage's `resources` decide which cores and GPUs its tasks get.
     pub applies_resources: bool,
-    pub memory_limit: MemoryLimit,
+
     /// If the job's processes run on the client's machine, this is its number of cores.
     pub client_cores: Option<u32>,
     /// The TaskManagers' memory, if something other than the option sets it, such as a pod template.
@@ -26,17 +26,6 @@ pub struct TargetProfile {
     pub declares_ports: bool,
     /// The client's variables that tell another engine's processes where the cluster's libraries are.
     pub library_variables: &'static [&'static str],
-}
-
-/// How the target bounds a TaskManager's memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MemoryLimit {
-    /// It does not, so the TaskManager itself keeps to a size that the user has chosen.
-    None,
-    /// The TaskManager finds its limit, if it has one, in its cgroup.
-    Cgroup,
-    /// The target ends a TaskManager that takes more than it asked for.
-    Monitored,
 }
 
 /// Whether tasks run in container images.
@@ -71,7 +60,7 @@ impl TargetProfile {
             file_system,
             images: Images::Unsupported,
             applies_resources: false,
-            memory_limit: MemoryLimit::None,
+
             client_cores: None,
             task_manager_memory: None,
             mounted_secrets: OptionSecrets::default(),

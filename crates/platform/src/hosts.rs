@@ -69,6 +69,8 @@ pub struct TaskManagerHost {
     pub needs_guardian: bool,
     /// The cgroup that limits the memory of this TaskManager alone, if there is one.
     pub cgroup: Option<String>,
+    /// The bytes past which the platform would end it, if its cgroup does not say.
+    pub granted_memory: Option<u64>,
     /// The address at which others reach it, if the platform has said so.
     pub own_ip: Option<String>,
 }

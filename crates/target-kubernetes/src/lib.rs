@@ -30,7 +30,7 @@ use async_trait::async_trait;
 use launcher_config::{Config, options};
 use launcher_deployer::{Deployer, DryRun, Role, Site, Target, parse_role};
 use launcher_model::Problem;
-use launcher_planner::{FileSystem, Images, MemoryLimit, Submission, TargetProfile};
+use launcher_planner::{FileSystem, Images, Submission, TargetProfile};
 use launcher_platform::Servers;
 
 pub use crate::api::{ApiError, Cluster, Object};
@@ -66,7 +66,6 @@ impl Target for Kubernetes {
             option_prefix: Some("kubernetes."),
             images: if names_image { Images::Configured } else { Images::LaunchersOwn },
             applies_resources: true,
-            memory_limit: MemoryLimit::Cgroup,
             task_manager_memory: if overrides_template { None } else { custom::template_memory(config)? },
             mounted_secrets: custom::mounted_secrets(config)?,
             declares_ports: true,

@@ -104,6 +104,7 @@ async fn live(
         orphan_timeout: run.spec.settings.orphan_timeout,
         needs_guardian: false,
         cgroup: None,
+        granted_memory: None,
         own_ip: None,
     };
     tokio::time::sleep(START_TIME).await;

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use launcher_model::PoolId;
 use launcher_platform::{NAME_VARIABLE, Servers};
 
-use self::environment::POOL_VARIABLE;
+use self::environment::{MEMORY_VARIABLE, POOL_VARIABLE};
 
 #[derive(clap::Subcommand)]
 pub enum ContainerRole {
@@ -22,6 +22,8 @@ pub enum ContainerRole {
         name: String,
         #[arg(long, env = POOL_VARIABLE)]
         pool: PoolId,
+        #[arg(long, env = MEMORY_VARIABLE)]
+        mebibytes: Option<u64>,
     },
 }
 
@@ -29,8 +31,8 @@ impl ContainerRole {
     pub async fn run(self, servers: &dyn Servers) -> anyhow::Result<ExitCode> {
         match self {
             Self::YarnJobmanager => job_manager::job_manager(servers).await,
-            Self::YarnTaskmanager { name, pool } => {
-                task_manager::task_manager(name, pool, servers).await?;
+            Self::YarnTaskmanager { name, pool, mebibytes } => {
+                task_manager::task_manager(name, pool, mebibytes, servers).await?;
                 Ok(ExitCode::SUCCESS)
             }
         }

@@ -21,7 +21,7 @@ use launcher_config::Config;
 use launcher_deployer::{Deployer, DryRun, Role, Target, parse_role};
 use launcher_hadoop::proto::ApplicationId;
 use launcher_model::Problem;
-use launcher_planner::{FileSystem, MemoryLimit, Submission, TargetProfile};
+use launcher_planner::{FileSystem, Submission, TargetProfile};
 use launcher_platform::Servers;
 
 use self::client::YarnDeployer;
@@ -44,7 +44,6 @@ impl Target for Yarn {
         Ok(TargetProfile {
             option_prefix: Some("yarn."),
             applies_resources: true,
-            memory_limit: MemoryLimit::Monitored,
             library_variables: &["HADOOP_CLASSPATH"],
             ..TargetProfile::new(NAME, FileSystem::of_each_node())
         })

@@ -90,7 +90,7 @@ impl TaskManager {
             fs::create_dir_all(host.work_folder.join(folder))?;
         }
         Ok(Self {
-            memory: MemoryWatch::new(host.cgroup.clone()),
+            memory: MemoryWatch::new(host.cgroup.as_deref(), host.granted_memory),
             workers_started: AtomicU64::new(0),
             host,
             guardian,

@@ -175,7 +175,8 @@ fn completions_know_the_flags() {
 fn a_record_of_format_1_still_opens() {
     let user = User::new();
     user.write("../state/jobs/stored/record.json", include_str!("record-format-1.json"));
-    let stored: serde_json::Value = serde_json::from_str(include_str!("record-format-1.json")).unwrap();
+    let mut stored: serde_json::Value = serde_json::from_str(include_str!("record-format-1.json")).unwrap();
+    stored["status"]["stages"][0]["tasks"]["skipped"] = 0.into();
     assert_eq!(user.status("stored"), stored["status"]);
     assert_eq!(user.transitions("stored", "a"), ["WAITING 0", "RUNNING 0", "FINISHED 0"]);
     user.launcher("logs stored").exits(0).prints("[a 0] trying\n[a 0 attempt 1] trying\ndone\n");

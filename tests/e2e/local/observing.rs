@@ -84,10 +84,11 @@ stages:
         [1, 4, 0, 10, 0],
         [0, 10, 1, 7, 0],
     ];
-    assert_eq!(
-        serde_json::from_str::<Value>(&user.place.record("j")).unwrap()["usage"],
-        json!(expected.map(usage))
-    );
+    let mut recorded = serde_json::from_str::<Value>(&user.place.record("j")).unwrap()["usage"].take();
+    for of_stage in recorded.as_array_mut().unwrap() {
+        of_stage.as_object_mut().unwrap().retain(|key, _| key != "cpuMicros" && key != "peakMemory");
+    }
+    assert_eq!(recorded, json!(expected.map(usage)));
     user.page("j").says("Stage <code>sort</code> sorted 3.8 MiB on disk");
 }
 

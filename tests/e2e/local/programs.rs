@@ -68,7 +68,7 @@ fn a_program_that_cannot_run_a_job_is_told_why_and_nothing_is_created() {
         ("-C missing -c prints probe", "missing does not exist"),
         ("wordcount --input nowhere", "read_lines at wordcount.rs:"),
         ("-d probe", "a detached job cannot give its result to the program"),
-        ("--resume j -c prints probe", "`--resume` needs `checkpoint.dir`"),
+        ("--resume j probe", "`--resume` needs `checkpoint.dir`"),
         ("upper x 2", "the program's SDK (bash) speaks protocol 2, and this launcher speaks 1"),
         ("upper x no", "the program broke the launcher's protocol"),
     ];

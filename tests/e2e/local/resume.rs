@@ -70,7 +70,8 @@ fn a_change_runs_its_stage_again_and_all_that_follow() {
     assert_eq!(resume("", "c\t1\n"), "first last middle");
     job.0.write("job.yaml", JOB.replace("echo aside", "echo  aside"));
     assert_eq!(resume("", "c\t1\n"), "aside last middle");
-    assert_eq!(resume("-p 1", "c\t1\n"), "last middle");
+    // The one task of `last` gets the same input as the first of two did.
+    assert_eq!(resume("-p 1", "c\t1\n"), "middle");
     job.run("--id j --rerun").exits(0);
     assert_eq!(job.ran(), "aside first last middle");
 }
@@ -135,4 +136,16 @@ stages:
     user.write("job.yaml", job(5));
     let printed = user.launcher(&format!("run --resume j {call}")).exits(0).stdout();
     assert!(printed.lines().map(|line| line.parse::<u32>().unwrap()).eq(1..=20_000));
+}
+
+#[test]
+fn the_pieces_of_a_checkpoint_of_format_2_still_count() {
+    let user = User::with_job(
+        "stages: {list: {run: seq 4}, work: {each: {from: list, batch: 4}, tolerate: 1, retries: 0, run: 'while read n; do [ $n$LAUNCHER_JOB_ID != 3stored ]; echo $n $LAUNCHER_JOB_ID; done'}}",
+    );
+    let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/e2e/local/checkpoint-format-2");
+    user.script(&[], &format!("mkdir saved; cp -r {sample} saved/stored.checkpoint")).exits(0);
+    user.launcher("run --id new --resume stored -Dcheckpoint.dir=saved job.yaml")
+        .exits(0)
+        .prints("1 stored\n2 stored\n3 new\n4 stored\n");
 }

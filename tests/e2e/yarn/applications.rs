@@ -145,10 +145,15 @@ fn a_request_above_a_maximum_fails_with_both_numbers() {
 }
 
 #[test]
-fn a_memory_kill_is_explained() {
+fn a_task_is_stopped_before_yarn_would_kill_its_container_and_a_kill_is_explained_too() {
     let user =
         User::with_job("stages: {a: {retries: 0, run: '(head -c 1200m /dev/zero; sleep 600) | tail'}}");
     let message = "exceeded its TaskManager's memory of 1 GiB; raise `taskmanager.memory.process.size`";
+    user.launcher("run job.yaml").exits(1).says(&format!("{message} (the task's own peak was"));
+
+    // YARN counts shared pages once for each process, and the TaskManager does not.
+    let forks = r#"import os, time; shared = b"x" * 400_000_000; os.fork(); os.fork(); time.sleep(600)"#;
+    user.write("job.yaml", format!("stages: {{a: {{retries: 0, run: [python3, -c, '{forks}']}}}}"));
     user.launcher("run job.yaml").exits(1).says(message).says("beyond the 'PHYSICAL' memory limit");
 }
 

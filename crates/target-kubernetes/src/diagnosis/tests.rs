@@ -86,7 +86,7 @@ fn a_disruption_counts_only_once_the_pod_is_deleted_or_has_exited() {
 }
 
 #[test]
-fn memory_is_exhausted_only_if_the_oom_killer_ended_the_main_process() {
+fn memory_is_surely_exhausted_only_if_the_oom_killer_ended_the_main_process() {
     let exited = |code: i32, reason: &str| {
         with_main_container(json!({"terminated": {"exitCode": code, "reason": reason}}))
     };
@@ -95,7 +95,7 @@ fn memory_is_exhausted_only_if_the_oom_killer_ended_the_main_process() {
         ended("it exited with code 137 (OOMKilled)", Some(Exhausted::Memory))
     );
     assert_eq!(exited(1, "OOMKilled"), ended("it exited with code 1 (OOMKilled)", None));
-    assert_eq!(exited(137, "Error"), ended("it exited with code 137", None));
+    assert_eq!(exited(137, "Error"), ended("it exited with code 137", Some(Exhausted::LikelyMemory)));
 }
 
 #[test]

@@ -49,6 +49,7 @@ pub async fn run(arguments: Arguments, servers: &dyn Servers) -> anyhow::Result<
         orphan_timeout: Duration::from_millis(arguments.orphan_timeout_ms),
         needs_guardian: false,
         cgroup: Some("/".to_owned()),
+        granted_memory: None,
         own_ip: arguments.own_ip,
     };
     servers.task_manager(host, Listener::tcp(listener)?, stop.boxed()).await

@@ -29,6 +29,7 @@ pub async fn task_manager(folder: PathBuf, name: String, servers: &dyn Servers) 
         orphan_timeout: spec.job.settings.orphan_timeout,
         needs_guardian: true,
         cgroup: None,
+        granted_memory: None,
         own_ip: None,
         name,
     };

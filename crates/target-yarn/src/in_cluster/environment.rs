@@ -13,6 +13,8 @@ use crate::shipment::Shipment;
 
 /// This tells a TaskManager its pool, which it announces to later JobManagers.
 pub const POOL_VARIABLE: &str = "LAUNCHER_POOL";
+/// This has the MiB that YARN has granted to a TaskManager, which can be more than it asked for.
+pub const MEMORY_VARIABLE: &str = "LAUNCHER_CONTAINER_MIB";
 
 /// A container waits this long for a Hadoop server that does not answer.
 const HADOOP_CALL_TIMEOUT: Duration = Duration::from_secs(60);

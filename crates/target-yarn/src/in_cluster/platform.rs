@@ -21,7 +21,7 @@ use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_stream::wrappers::WatchStream;
 
-use crate::in_cluster::environment::{ContainerEnvironment, POOL_VARIABLE};
+use crate::in_cluster::environment::{ContainerEnvironment, MEMORY_VARIABLE, POOL_VARIABLE};
 use crate::in_cluster::ledger::Ledger;
 
 const IDLE_HEARTBEAT: Duration = Duration::from_secs(1);
@@ -172,6 +172,9 @@ impl ContainerPlatform {
         let mut launch = self.template.clone();
         launch.add_variable(POOL_VARIABLE, &pool.to_string());
         launch.add_variable(NAME_VARIABLE, &name);
+        if let Some(size) = &container.size {
+            launch.add_variable(MEMORY_VARIABLE, &size.mebibytes.to_string());
+        }
         let token = self.node_tokens.lock().get(&container.node).cloned();
         tracing::info!(name, %id, node = %container.node, "starting a container");
         if let Err(error) =

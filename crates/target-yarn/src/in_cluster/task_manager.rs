@@ -10,7 +10,12 @@ use launcher_storage::Stores;
 use crate::folder::Announcement;
 use crate::in_cluster::environment::ContainerEnvironment;
 
-pub async fn task_manager(name: String, pool: PoolId, servers: &dyn Servers) -> anyhow::Result<()> {
+pub async fn task_manager(
+    name: String,
+    pool: PoolId,
+    mebibytes: Option<u64>,
+    servers: &dyn Servers,
+) -> anyhow::Result<()> {
     let stop = termination()?;
     let environment = ContainerEnvironment::find()?;
     let listener = Listener::tcp(environment.listen(&[0..=0])?)?;
@@ -26,6 +31,7 @@ pub async fn task_manager(name: String, pool: PoolId, servers: &dyn Servers) -> 
         // A NodeManager kills only our process group, and each task has its own.
         needs_guardian: true,
         cgroup: own_cgroup(&environment.container),
+        granted_memory: mebibytes.map(|mebibytes| mebibytes << 20),
         own_ip: None,
     };
     let announcement =

@@ -28,6 +28,7 @@ const BRIEF_TASK: Duration = Duration::from_millis(20);
 
 pub struct MemoryWatch {
     shared: Arc<Shared>,
+    granted: Option<u64>,
     thread: Once,
 }
 
@@ -53,9 +54,9 @@ pub struct Watched<'a> {
 }
 
 impl MemoryWatch {
-    pub fn new(cgroup: Option<String>) -> Self {
-        let cgroup = cgroup.and_then(|name| Cgroup::find(Path::new("/sys/fs/cgroup"), &name));
-        Self { shared: Arc::new(Shared { cgroup, tasks: Mutex::default() }), thread: Once::new() }
+    pub fn new(cgroup: Option<&str>, granted: Option<u64>) -> Self {
+        let cgroup = cgroup.and_then(|name| Cgroup::find(Path::new("/sys/fs/cgroup"), name));
+        Self { shared: Arc::new(Shared { cgroup, tasks: Mutex::default() }), granted, thread: Once::new() }
     }
 
     pub fn watch(&self, group: Pid, meter: &Meter, pool: &Pool, may_stop: bool) -> Watched<'_> {
@@ -67,7 +68,7 @@ impl MemoryWatch {
             let shared = Arc::downgrade(&self.shared);
             std::thread::spawn(move || keep_watching(&shared));
         });
-        let pool_limit = if pool.enforces_memory { Some(pool.memory) } else { None };
+        let pool_limit = if pool.enforces_memory { Some(pool.memory) } else { self.granted };
         let task = Task { meter: meter.clone(), since: Instant::now(), pool_limit, is_stopped: false };
         self.shared.tasks.lock().insert(group, task);
         watched

@@ -26,7 +26,7 @@ fn a_detached_job_is_followed_to_its_end_and_outlasts_its_cluster() {
         [&status["name"], &status["state"], &status["reason"]],
         [&json!("Two Steps"), &json!("FINISHED"), &json!(null)]
     );
-    let tasks = json!({"total": 1, "running": 0, "finished": 1, "failed": 0});
+    let tasks = json!({"total": 1, "running": 0, "finished": 1, "failed": 0, "skipped": 0});
     let stage = json!({"id": 1, "name": "b", "kind": "Result", "parents": [0], "state": "FINISHED", "attempt": 0, "tasks": tasks});
     assert_eq!((&status["stages"][0]["kind"], &status["stages"][1]), (&json!("ShuffleMap"), &stage));
     user.launcher(&format!("logs {id}")).exits(0).prints("hi\n");

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use launcher_history::TraceEvent;
-use launcher_model::{Event, Failure, Record, StageId, StageState, TaskError, limits};
+use launcher_model::{Event, Failure, Record, StageId, StageState, TaskError, limits, text};
 use launcher_scheduler::{FailureCause, Notice};
 use tokio::time::Instant;
 
@@ -48,8 +48,8 @@ impl Driver<'_> {
             let event = Event::Skipped {
                 stage: skipped.stage.clone(),
                 task,
-                item: skipped.name(),
-                reason: skipped.cause.clone(),
+                item: text::tail(&skipped.name(), limits::EVENT_TEXT_BYTES / 2),
+                reason: text::head(&skipped.cause, limits::EVENT_TEXT_BYTES / 2),
             };
             self.job.journal.event(event);
         }

@@ -7,7 +7,7 @@ use super::*;
 fn container(number: i64, request_id: i64) -> Container {
     let id = ContainerId { number, ..ContainerId::default() };
     let node = NodeId { host: format!("host{number}"), port: 1 };
-    Container { id, node, token: None, request_id }
+    Container { id, node, size: None, token: None, request_id }
 }
 
 /// Returns a ledger that has sent an ask for each name. The request ids count from 1.
