@@ -6,9 +6,9 @@ use indexmap::{IndexMap, IndexSet};
 use launcher_config::value::Count;
 use launcher_config::yaml::{Document, Node};
 use launcher_model::{Problem, Source, StageId, limits, text};
-use serde_json::Value;
 
 use crate::fields::{self, Fields};
+use crate::item::Item;
 use crate::params::Params;
 use crate::stage::StageReader;
 use crate::{JobPath, data};
@@ -47,12 +47,12 @@ impl StageReader<'_> {
         }
         if let Some(matrix) = has("matrix") {
             Fields::of(node, &["matrix"])?;
-            return into_input(combinations(matrix, self.params)?, node);
+            return into_input(combinations(&axes(matrix, self.params)?), node);
         }
         if fields.is_some() {
             return data::batches(node, stage, self.params).map(OwnInput::of_files);
         }
-        into_input(list(node, self.params, FORMS)?, node)
+        into_input(list(node, self.params, FORMS)?.into_iter(), node)
     }
 
     fn parent_lines(&self, node: &Node<'_>) -> Result<OwnInput, Problem> {
@@ -80,13 +80,12 @@ impl StageReader<'_> {
     }
 }
 
-/// An item that is not text travels as JSON, and the names of a mapping become variables.
-fn into_input(values: Vec<Value>, node: &Node<'_>) -> Result<OwnInput, Problem> {
+/// The names of mappings become variables.
+fn into_input(all: impl Iterator<Item = Item>, node: &Node<'_>) -> Result<OwnInput, Problem> {
     let mut names = IndexSet::new();
     let mut items = Vec::new();
-    for value in values {
-        names.extend(value.as_object().into_iter().flat_map(|mapping| mapping.keys().cloned()));
-        let item = if let Value::String(text) = value { text } else { value.to_string() };
+    for Item { text: item, names: own_names, .. } in all {
+        names.extend(own_names);
         if item.len() > limits::ARGUMENT_BYTES {
             let limit = text::size(limits::ARGUMENT_BYTES as u64);
             return Err(node
@@ -106,76 +105,59 @@ fn into_input(values: Vec<Value>, node: &Node<'_>) -> Result<OwnInput, Problem> 
 }
 
 /// Reads a list, or a parameter that holds one.
-fn list(node: &Node<'_>, params: &Params, hint: &str) -> Result<Vec<Value>, Problem> {
+fn list(node: &Node<'_>, params: &Params, hint: &str) -> Result<Vec<Item>, Problem> {
     if let Some(items) = node.as_list() {
-        return items.iter().map(|item| to_json(item, &|text| params.expand(text))).collect();
+        return items.iter().map(|item| Item::read(item, &|text| params.expand(text))).collect();
     }
     if !node.as_text().is_some_and(|text| text.starts_with("${") && text.ends_with('}')) {
         return Err(node.expected("a list of items").hint(hint));
     }
     let value = params.expand(node)?;
-    if !value.trim_start().starts_with('[') {
+    if !value.trim_start().starts_with(['[', '{']) {
         let items = value.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty());
-        return Ok(items.map(Value::from).collect());
+        return Ok(items.map(Item::unquoted).collect());
     }
-    let not_a_list = |cause: &str| {
-        node.problem(format!("its parameter is not a list: {cause}"))
+    let not_a_list = |problem: Problem| {
+        node.problem(format!("its parameter is not a list: {}", problem.message))
             .hint("give it as `a,b,c`, or as a list in YAML or JSON")
     };
-    let document =
-        Document::parse(Path::new("parameter"), value).map_err(|problem| not_a_list(&problem.message))?;
-    match literal_json(&document.root()).map_err(|problem| not_a_list(&problem.message))? {
-        Value::Array(items) => Ok(items),
-        _ => Err(not_a_list("it only begins like one")),
-    }
+    let document = Document::parse(Path::new("parameter"), value).map_err(not_a_list)?;
+    let items = document.root().as_list().ok_or_else(|| not_a_list(Problem::new("it is one mapping")))?;
+    items.iter().map(|item| Item::literal(item).map_err(not_a_list)).collect()
 }
 
-/// Turns YAML into JSON whose scalars are all text, as they were written.
-pub fn literal_json(node: &Node<'_>) -> Result<Value, Problem> {
-    to_json(node, &|text| fields::argument(text).map(str::to_owned))
-}
-
-fn to_json(
-    node: &Node<'_>,
-    text_of: &dyn Fn(&Node<'_>) -> Result<String, Problem>,
-) -> Result<Value, Problem> {
-    if let Some(items) = node.as_list() {
-        return items.iter().map(|item| to_json(item, text_of)).collect();
-    }
-    match node.as_map() {
-        Some(entries) => entries.iter().map(|(&name, value)| Ok((name, to_json(value, text_of)?))).collect(),
-        None => text_of(node).map(Value::String),
-    }
-}
-
-/// The first name varies slowest, as in nested loops.
-fn combinations(node: &Node<'_>, params: &Params) -> Result<Vec<Value>, Problem> {
-    let axes = node.as_map().filter(|axes| !axes.is_empty()).ok_or_else(|| {
+/// Reads a matrix's names, each with its values.
+fn axes<'a>(node: &Node<'a>, params: &Params) -> Result<IndexMap<&'a str, Vec<Item>>, Problem> {
+    let nodes = node.as_map().filter(|nodes| !nodes.is_empty()).ok_or_else(|| {
         node.expected("a mapping of names to lists").hint("write `matrix: {rate: [0.1, 0.2], depth: [4, 8]}`")
     })?;
-    let mut lists = IndexMap::new();
-    for (&name, values) in &axes {
-        lists.insert(name, list(values, params, &format!("write `{name}: [a, b]`"))?);
+    let mut axes = IndexMap::new();
+    let mut count: usize = 1;
+    let mut mean_bytes = 0;
+    for (&name, values) in &nodes {
+        let values = list(values, params, &format!("write `{name}: [a, b]`"))?;
+        count = count.saturating_mul(values.len());
+        mean_bytes +=
+            name.len() + values.iter().map(|value| value.text.len()).sum::<usize>() / values.len().max(1);
+        axes.insert(name, values);
     }
-    let count = lists.values().fold(1_usize, |count, values| count.saturating_mul(values.len()));
-    let mean_bytes = |(name, values): (&&str, &Vec<Value>)| {
-        name.len() + values.iter().map(|value| value.to_string().len()).sum::<usize>() / values.len().max(1)
-    };
-    if count > limits::TASKS
-        || count.saturating_mul(lists.iter().map(mean_bytes).sum()) > limits::ITEM_LIST_BYTES
-    {
+    if count > limits::TASKS || count.saturating_mul(mean_bytes) > limits::ITEM_LIST_BYTES {
         let limit = text::size(limits::ITEM_LIST_BYTES as u64);
         let message =
             format!("the matrix has more than {} combinations, or more than {limit} of them", limits::TASKS);
         return Err(node.problem(message).hint("shorten its lists"));
     }
-    let combination = |number: usize| {
+    Ok(axes)
+}
+
+/// The first name varies slowest, as in nested loops.
+fn combinations(axes: &IndexMap<&str, Vec<Item>>) -> impl Iterator<Item = Item> {
+    let count = axes.values().fold(1_usize, |count, values| count.saturating_mul(values.len()));
+    (0..count).map(move |number| {
         let mut period = count;
-        let entries = lists.iter().map(|(&name, values)| {
+        Item::mapping(axes.iter().map(|(&name, values)| {
             period /= values.len();
-            (name, values[number / period % values.len()].clone())
-        });
-        entries.collect::<Value>()
-    };
-    Ok((0..count).map(combination).collect())
+            (name, &values[number / period % values.len()])
+        }))
+    })
 }

@@ -7,6 +7,7 @@ mod each;
 mod env;
 mod failures;
 pub mod fields;
+mod item;
 mod needs;
 mod params;
 mod program;
@@ -44,8 +45,8 @@ pub struct JobDefinition {
     /// The planner adds the files of `reads` to it, and the folders of `writes`.
     pub plan: DraftPlan,
     pub config: Config,
-    /// The parameters that the job file itself uses, as `${name}`.
-    pub expanded_params: BTreeSet<String>,
+    /// The parameters that the job file uses only as a whole value, or as the start of one.
+    pub leading_params: BTreeSet<String>,
     pub files: Vec<JobPath>,
     pub reads: Vec<(StageId, JobPath)>,
     pub writes: Vec<(StageId, OutputPath)>,
@@ -120,7 +121,7 @@ impl JobDefinition {
         })?;
         let shared_env = env::read(&fields, &params)?;
         job.read_stages(stages, &params, &shared_env, &STAGE_KEYS)?;
-        job.expanded_params = params.into_expanded();
+        job.leading_params = params.into_leading();
         if job.plan.setup.is_some() {
             job.plan.setup_env = shared_env;
         }

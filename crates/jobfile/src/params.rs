@@ -1,7 +1,7 @@
 //! Resolves a job's parameters from its arguments, and expands `${name}` in its values.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
@@ -9,8 +9,9 @@ use launcher_config::value::OptionType;
 use launcher_config::yaml::Node;
 use launcher_model::{Problem, ProblemKind, limits, text};
 
+use crate::JobPath;
 use crate::fields::{self, Fields};
-use crate::{JobPath, each};
+use crate::item::Item;
 
 /// A job's parameters. Its arguments override the defaults in its file.
 pub struct Params {
@@ -20,7 +21,8 @@ pub struct Params {
     is_literal: bool,
     /// The bytes that expansion has added. They have a limit, so that parameters cannot blow a small file up.
     expanded_bytes: Cell<usize>,
-    expanded_names: RefCell<BTreeSet<String>>,
+    /// The names that have been expanded, each with whether it always stood at the start of its value.
+    expanded_names: RefCell<BTreeMap<String, bool>>,
 }
 
 struct Param {
@@ -79,9 +81,14 @@ impl Params {
         self.params.iter().map(|(name, param)| (name.clone(), param.value.clone())).collect()
     }
 
-    /// The names that [`expand`](Self::expand) has replaced.
-    pub fn into_expanded(self) -> BTreeSet<String> {
-        self.expanded_names.into_inner()
+    /// The names that [`expand`](Self::expand) has replaced, and only ever at the start of a value.
+    pub fn into_leading(self) -> BTreeSet<String> {
+        self.expanded_names
+            .into_inner()
+            .into_iter()
+            .filter(|&(_, is_leading)| is_leading)
+            .map(|(name, _)| name)
+            .collect()
     }
 
     pub fn job_folder(&self) -> &Path {
@@ -109,7 +116,7 @@ impl Params {
                     node.problem(format!("unknown parameter `{name}`")).hint("declare it under `params`");
                 problem.suggest(name, self.params.keys().map(String::as_str))
             })?;
-            self.expanded_names.borrow_mut().insert(name.to_owned());
+            *self.expanded_names.borrow_mut().entry(name.to_owned()).or_insert(true) &= expanded.is_empty();
             expanded += &param.value;
             rest = after;
             self.count_expansion(node, param.value.len(), expanded.len())?;
@@ -208,7 +215,7 @@ impl Params {
 
 /// Every parameter is a variable too, so a list is kept as JSON.
 fn list_default(node: &Node<'_>) -> Result<String, Problem> {
-    let json = each::literal_json(node)?.to_string();
+    let json = Item::literal(node)?.text;
     if json.len() > limits::ARGUMENT_BYTES {
         let limit = text::size(limits::ARGUMENT_BYTES as u64);
         return Err(node

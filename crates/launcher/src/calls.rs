@@ -20,6 +20,8 @@ pub struct Call {
     run: String,
     pub working_directory: PathBuf,
     pub defines: Vec<String>,
+    /// The keys of the `-D` options that are left out of `defines`.
+    pub secret_keys: Vec<String>,
     /// It is `None` if an argument may be a secret.
     pub job: Option<JobCall>,
     /// The jobs that a program executed before this one.
@@ -39,11 +41,18 @@ pub fn remember(record: &Record, arguments: &Run, earlier_jobs: &[JobId]) {
 fn write(record: &Record, arguments: &Run, earlier_jobs: &[JobId]) -> io::Result<()> {
     let Some(folder) = folder() else { return Ok(()) };
     let defines = arguments.options.defines.iter().chain(&arguments.options.flink.yarn_defines);
-    let has_secret_argument = arguments.job.arguments().iter().any(|word| may_hold_secret(word));
+    let (secret, plain): (Vec<_>, Vec<_>) = defines.cloned().partition(|define| may_hold_secret(define));
+    let words = arguments.job.arguments();
+    let with_value = |(index, word): (usize, &String)| match words.get(index + 1) {
+        Some(value) if word.starts_with('-') && !word.contains('=') => format!("{word}={value}"),
+        _ => word.clone(),
+    };
+    let has_secret_argument = words.iter().enumerate().map(with_value).any(|word| may_hold_secret(&word));
     let call = Call {
         run: record.run.clone(),
         working_directory: std::env::current_dir()?,
-        defines: defines.filter(|define| !may_hold_secret(define)).cloned().collect(),
+        defines: plain,
+        secret_keys: secret.iter().filter_map(|define| Some(define.split_once('=')?.0.to_owned())).collect(),
         job: if has_secret_argument { None } else { Some(arguments.job.clone()) },
         earlier_jobs: earlier_jobs.to_vec(),
     };
@@ -53,14 +62,12 @@ fn write(record: &Record, arguments: &Run, earlier_jobs: &[JobId]) -> io::Result
     Ok(())
 }
 
-/// `word` is `key=value`, `--name`, `--name=value` or a value.
+/// `word` is `key=value` or a value. A small number, as in `--max-tokens=500`, is no secret.
 fn may_hold_secret(word: &str) -> bool {
-    let name = match word.split_once('=') {
-        Some((name, _)) => name,
-        None if word.starts_with('-') => word,
-        None => "",
-    };
-    is_secret(name) || name.contains("_SAS_") || text::without_credentials(word) != word
+    let has_secret_name = word.split_once('=').is_some_and(|(name, value)| {
+        (is_secret(name) || name.contains("_SAS_")) && value.parse::<u16>().is_err()
+    });
+    has_secret_name || text::without_credentials(word) != word
 }
 
 /// Returns `None` if this user did not start the record's run from this machine.

@@ -25,8 +25,10 @@ pub struct Request {
     pub task: u32,
     pub opens_shell: bool,
     pub secrets: PathBuf,
-    /// The digest of the input as the job listed it.
+    /// These three are from the job's record.
+    pub run: String,
     pub input_digest: Option<String>,
+    pub item_digests: Vec<u32>,
 }
 
 impl Request {
@@ -58,14 +60,14 @@ async fn replay(folder: &Path) -> anyhow::Result<Exit> {
     let stage = find_stage(&plan, &request)?;
     warn_of_differences(&plan, stage, &request);
     adapt_plan(&mut plan, stage, request.opens_shell);
-    let spec = adapt_spec(request.spec, folder)?;
+    let spec = adapt_spec(request.spec.clone(), folder)?;
 
     let host = TaskManagerHost {
         name: "replay".to_owned(),
         network: Network::tcp(Credentials::generate()?),
         stores,
         work_folder: folder.join("work"),
-        secrets_folder: Location::Disk(request.secrets),
+        secrets_folder: Location::Disk(request.secrets.clone()),
         heartbeat_timeout: spec.settings.heartbeat_timeout,
         orphan_timeout: spec.settings.orphan_timeout,
         needs_guardian: false,
@@ -74,10 +76,11 @@ async fn replay(folder: &Path) -> anyhow::Result<Exit> {
         own_ip: None,
     };
     let inspection = Inspection { stage, opens_shell: request.opens_shell };
-    let mut task_manager =
-        block_in_place(|| Standalone::new(host, spec.clone(), &plan, &bundle, inspection))?;
+    let mut task_manager = block_in_place(|| {
+        Standalone::new(host, spec.clone(), request.run.clone(), &plan, &bundle, inspection)
+    })?;
     let exit = tokio::select! {
-        exit = schedule::run_task(&mut task_manager, &plan, &spec.settings, stage, request.task) => exit,
+        exit = schedule::run_task(&mut task_manager, &plan, &spec.settings, stage, &request) => exit,
         () = interrupt => Ok(Exit::Interrupted),
     };
     task_manager.shut_down().await;

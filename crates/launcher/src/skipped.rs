@@ -16,8 +16,13 @@ pub async fn fetch(
 ) -> Result<Vec<SkippedItem>, Error> {
     let id = &record.status.id;
     if record.status.state != JobState::Finished {
-        let problem = Problem::new(format!("job {id} has not finished, so it has no list of skipped items"));
-        return Err(Error::Delivery(problem.hint("`status --events` shows the latest")));
+        let state = record.status.state;
+        let problem = Problem::new(format!(
+            "job {id} is {state}, and only one that is FINISHED has a list of skipped items"
+        ));
+        return Err(Error::Delivery(
+            problem.hint("`status` shows its latest failure, and `logs` what each failed item wrote"),
+        ));
     }
     if record.skipped.first.len() == record.status.skipped_items() {
         return Ok(record.skipped.first.clone());

@@ -62,6 +62,9 @@ pub struct Record {
     /// A digest of which files each task reads, by which a replay notices that they have changed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub input_digest: Option<String>,
+    /// Likewise, this has a digest of each list of items that a stage has printed, in the order of the stages that take them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub item_digests: Vec<u32>,
     pub log_tail: Vec<LogLine>,
 
     /// The usage of each stage. A task counts once, however often it ran.
@@ -138,6 +141,7 @@ impl Record {
             printed: Printed::default(),
             skipped: SkippedList::default(),
             input_digest: None,
+            item_digests: Vec::new(),
             log_tail: Vec::new(),
             engine: EngineData::default(),
             usage: Vec::new(),

@@ -51,12 +51,15 @@ impl SkippedItem {
     /// The error with which the job fails if this item is one more than its stage tolerates.
     pub fn to_excess_error(&self, tolerated: u32) -> TaskError {
         let on_item = if self.item.is_some() { format!(" on {}", self.name()) } else { String::new() };
-        let allowance = text::count(tolerated as usize, "failed item");
+
         TaskError {
             exit_code: self.exit_code,
             stderr: self.stderr.clone(),
             input: self.item.clone(),
-            ..TaskError::new(format!("{}{on_item}, and `tolerate` allows {allowance}", self.cause))
+            ..TaskError::new(format!(
+                "{}{on_item}, which makes more failed items than the {tolerated} that `tolerate` allows",
+                self.cause
+            ))
         }
     }
 }

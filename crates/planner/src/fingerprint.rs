@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
 pub use self::completion::complete;
-use self::mentions::{JobFile, has_word, may_read_variable, used_files};
+use self::mentions::{JobFile, has_word, has_word_beside_flags, may_read_variable, used_files};
 
 /// Hadoop Streaming's variables that hold a task's number begin with one of these.
 const HADOOP_TASK_VARIABLES: [&str; 3] = ["mapreduce_task_", "mapred_task_", "mapred_tip_"];
@@ -55,7 +55,7 @@ pub fn add_to(job: &mut JobDefinition, bundle_files: &[PackedFile], config: &Con
         let code = Code::of(plan, stage, &files, &commands);
         let fingerprint = Fingerprint {
             format_1: format_1::of_definition(plan, stage, &code.files, config),
-            ..code.fingerprint(plan, stage, &surroundings, &job.expanded_params)
+            ..code.fingerprint(plan, stage, &surroundings, &job.leading_params)
         };
         let stage = &mut job.plan.stages[id];
         stage.fingerprint = Some(fingerprint);
@@ -102,16 +102,20 @@ impl<'a> Code<'a> {
             || self.files.iter().any(|file| file.is_opaque_code() || file.text.as_deref().is_some_and(&is_in))
     }
 
-    /// A parameter that the job file `expanded` has its effect there. As a variable, it counts only if the code reads it.
+    /// A `leading` parameter names a place or a list, and has its effect there. It counts only if the code may read it too.
+    /// One within a name, as in `out-${rate}`, mostly shapes the output.
     fn fingerprint(
         &self,
         plan: &DraftPlan,
         stage: &DraftStage,
         surroundings: &Value,
-        expanded: &BTreeSet<String>,
+        leading: &BTreeSet<String>,
     ) -> Fingerprint {
-        let counts =
-            |name: &String| !expanded.contains(name) || self.may_have(|text| may_read_variable(text, name));
+        let counts = |name: &String| {
+            !leading.contains(name)
+                || has_word_beside_flags(&self.own_text, name)
+                || self.may_have(|text| may_read_variable(text, name))
+        };
         let params: Vec<_> = plan.params.iter().filter(|(name, _)| counts(name)).collect();
         let DraftStage { name, command, env, sorted, combine, needs, item_variables, .. } = stage;
         let files = names_and_digests(&self.files);
@@ -137,6 +141,7 @@ impl<'a> Code<'a> {
             definition: digest_of(&facts),
             reads_task_number: is_numbered_program || leaves_files || self.may_have(has_number),
             reads_task_count: is_numbered_program || self.may_have(|text| has_word(text, "LAUNCHER_TASKS")),
+            is_listing: false,
             format_1: None,
         }
     }

@@ -6,6 +6,18 @@ use crate::stage::{Phase, ScheduledTask};
 use crate::{FailureCause, Scheduler};
 
 impl Scheduler {
+    /// For each stage that takes a parent's lines as its items, a digest of that parent's output. It is zero until that is whole.
+    pub fn item_digests(&self) -> Vec<u32> {
+        let mut digests = Vec::new();
+        for stage in &self.stages {
+            if let Some(Sizing::Items { parent, .. }) = stage.sizing {
+                let parent = &self.stages[parent];
+                digests.push(if parent.has_all_receipts() { parent.digest as u32 } else { 0 });
+            }
+        }
+        digests
+    }
+
     /// Gives the stage its tasks, if it has none yet and its parents have come far enough.
     pub(crate) fn size(&mut self, id: StageId) {
         if self.stages[id].is_sized {

@@ -237,9 +237,13 @@ impl Attempt {
         let mut produced = with_timeout("timeout", self.stage().timeout, &cancel, work).await;
         if let Err(Outcome::Failed(error)) = &mut produced
             && error.kind == FailureKind::Work
-            && error.exit_code.is_some_and(|code| self.stage().no_retry.contains(&code))
         {
-            error.kind = FailureKind::Permanent;
+            error.kind = match error.exit_code {
+                // With these a shell says that it could not start a command, which is no item's fault.
+                Some(126 | 127) if self.stage().tolerate.is_some() => FailureKind::Environment,
+                Some(code) if self.stage().no_retry.contains(&code) => FailureKind::Permanent,
+                _ => FailureKind::Work,
+            };
         }
         produced
     }
@@ -284,7 +288,7 @@ impl Attempt {
     /// Like [`failed`](Self::failed), for an error that a bad item may have caused.
     pub(crate) fn failed_on_input(&self, what: &str) -> impl Fn(io::Error) -> Outcome {
         move |error| match self.task_manager.failure(what, &error) {
-            Outcome::Failed(failure) if !is_out_of_space(&error) => {
+            Outcome::Failed(failure) if !is_out_of_space(&error) && !is_outage(&error) => {
                 Outcome::Failed(TaskError { kind: FailureKind::Work, ..failure })
             }
             outcome => outcome,
@@ -315,6 +319,16 @@ pub(crate) async fn with_timeout<T>(
     let stopped = if let Err(Outcome::Failed(error)) = work.await { error } else { TaskError::default() };
     let cause = format!("ran past its `{option}` of {}", text::duration(limit));
     Err(Outcome::Failed(TaskError { cause, exit_code: None, ..stopped }))
+}
+
+fn is_outage(error: &io::Error) -> bool {
+    use io::ErrorKind::{
+        ConnectionRefused, ConnectionReset, HostUnreachable, NetworkUnreachable, NotConnected, TimedOut,
+    };
+    matches!(
+        error.kind(),
+        ConnectionRefused | ConnectionReset | HostUnreachable | NetworkUnreachable | NotConnected | TimedOut
+    )
 }
 
 /// Marks the failure of a step that comes before a task's own work, and so is no fault of its items.

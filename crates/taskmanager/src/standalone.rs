@@ -35,17 +35,18 @@ impl Standalone {
     /// The address that locations must give for this TaskManager.
     pub const ADDRESS: &str = "standalone";
 
-    /// This unpacks the bundle, so it blocks.
+    /// `run` is the run whose checkpoints it may read. This unpacks the bundle, so it blocks.
     pub fn new(
         host: TaskManagerHost,
         spec: JobSpec,
+        run: String,
         plan: &Plan,
         bundle: &Path,
         inspection: Inspection,
     ) -> anyhow::Result<Self> {
         let task_manager = Arc::new(TaskManager::new(host, None, runner::built_in().into())?);
         bundle::unpack(bundle, &task_manager.unpacked_folder())?;
-        let order = proto::Assignment { run: String::new(), address: Self::ADDRESS.to_owned() };
+        let order = proto::Assignment { run, address: Self::ADDRESS.to_owned() };
         let assignment = Assignment::new(&task_manager, spec, order, serde_json::to_vec(plan)?)?;
         let (sender, reports) = mpsc::channel(QUEUED_REPORTS);
         let mut state = task_manager.state();

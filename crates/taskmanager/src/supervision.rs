@@ -181,7 +181,17 @@ pub(crate) fn explain(attempt: &Attempt, status: ExitStatus, watched: &Watched<'
 }
 
 fn out_of_memory(attempt: &Attempt) -> TaskError {
-    let mut cause = attempt.pool().out_of_memory();
+    let mut cause = match attempt.stage().larger_pools.get(attempt.terms.memory_step as usize) {
+        Some(&larger) => {
+            let more = attempt.assignment.spec.settings.pools[larger].memory;
+            format!(
+                "outgrew {}, so it runs again with {}",
+                text::size(attempt.pool().memory),
+                text::size(more)
+            )
+        }
+        None => attempt.pool().out_of_memory(),
+    };
     let peak = attempt.meter.lock().usage.peak_memory;
     if peak > 0 {
         cause += &format!(" (the task's own peak was {})", text::size(peak));

@@ -9,10 +9,11 @@ fn a_matrix_and_mappings_give_variables_and_a_list_can_come_from_a_parameter() {
 params: {rates: [0.10, 0.2], places: 'eu, us', size: small}
 stages:
   grid: {each: {matrix: {rate: "${rates}", depth: [1, 2]}}, run: echo $rate $depth}
-  mapped: {each: [{name: a, size: big}, {name: "$(b)"}], run: 'echo "$name $size $LAUNCHER_ITEM"'}
+  mapped: {each: [{name: a, size: 1.10, on: false, id: '7'}, {name: "$(b)"}], run: 'echo "$name $size $LAUNCHER_ITEM"'}
   listed: {each: "${places}"}"#,
     );
-    let mapped = "a big {\"name\":\"a\",\"size\":\"big\"}\n$(b) small {\"name\":\"$(b)\"}\n";
+    let mapped =
+        "a 1.10 {\"name\":\"a\",\"size\":1.10,\"on\":false,\"id\":\"7\"}\n$(b) small {\"name\":\"$(b)\"}\n";
     user.launcher("run job.yaml").exits(0).prints(&format!("0.10 1\n0.10 2\n0.2 1\n0.2 2\n{mapped}eu\nus\n"));
     user.launcher(r#"run job.yaml --rates [7] --places ["a,b"]"#)
         .exits(0)
@@ -88,7 +89,9 @@ fn without_tolerate_no_item_is_dropped_and_with_zero_the_bad_one_is_named() {
     }
     user.launcher("run job.yaml").exits(1).says("in/0 and 8 more").says("(1 failed attempt)");
     user.write("job.yaml", job("tolerate: 0"));
-    user.launcher("run job.yaml").exits(1).says("in/6, and `tolerate` allows 0 failed items");
+    user.launcher("run job.yaml")
+        .exits(1)
+        .says("in/6, which makes more failed items than the 0 that `tolerate` allows");
     assert_eq!(user.names_in(""), ["in", "job.yaml"]);
 }
 
@@ -113,7 +116,30 @@ stages:
 }
 
 #[test]
-fn a_failed_setup_skips_nothing() {
+fn binary_pieces_are_joined_as_they_are() {
+    let user = User::with_job(
+        "stages: {list: {run: seq 4}, work: {each: {from: list, batch: 4}, tolerate: 1, retries: 0, write: out, run: 'awk \"/3/ {exit 1} 1\" | gzip'}}",
+    );
+    user.launcher("run job.yaml").exits(0);
+    user.script(&[], "gzip -dc < out/part-00000").exits(0).prints("1\n2\n4\n");
+}
+
+#[test]
+fn a_replay_warns_of_a_list_that_has_changed() {
+    let user =
+        User::with_job("params: {list: null}\nstages: {list: {run: cat $list}, work: {each: {from: list}}}");
+    user.write("list", "a\nb\n");
+    user.launcher(&format!("run --id j job.yaml --list {}", user.path("list").display())).exits(0);
+    let replay = || user.launcher("replay j --stage work --task 1").exits(0);
+    assert!(!replay().prints("b\n").says("input: b").stderr.contains("warning"));
+    user.write("list", "new\na\nb\n");
+    replay().says("the items of stage work have changed").says("input: a");
+}
+
+#[test]
+fn neither_a_mistyped_command_nor_a_failed_setup_skips_anything() {
+    let user = User::with_job("stages: {work: {each: [a], run: ecoh, retries: 0, tolerate: 100%}}");
+    user.launcher("run job.yaml").exits(1).says("code 127");
     let user =
         User::with_job("setup: 'false'\nstages: {work: {each: [a], run: cat, retries: 0, tolerate: 100%}}");
     user.launcher("run job.yaml").exits(1).says("since `setup` exited");

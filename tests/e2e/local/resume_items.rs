@@ -100,11 +100,23 @@ stages:
 #[test]
 fn a_parameter_that_a_command_reads_counts_even_if_it_names_the_output() {
     let job = Job(User::with_job(
-        "params: {ran: null, day: null}\nconfig: {checkpoint.dir: saved, checkpoint.keep: true}\nstages: {a: {run: 'echo $day', write: 'out-${day}'}}",
+        "params: {ran: null, day: null}\nconfig: {checkpoint.dir: saved, checkpoint.keep: true}\nstages: {a: {run: 'echo $((10 * day))', write: '${day}/out'}}",
     ));
-    job.run("--id j", "--day mon").exits(0);
-    job.run("--resume j", "--day tue").exits(0);
-    assert_eq!(job.0.parts("out-tue"), b"tue\n");
+    job.run("--id j", "--day 1").exits(0);
+    job.run("--resume j", "--day 2").exits(0);
+    assert_eq!(job.0.parts("2/out"), b"20\n");
+}
+
+#[test]
+fn a_listing_is_made_afresh_so_that_no_new_item_is_missed() {
+    let job = Job(User::with_job(
+        "params: {ran: null}\nconfig: {checkpoint.dir: saved, checkpoint.keep: true}\nstages: {list: {run: cat $ran.list}, work: {each: {from: list}, run: tee -a $ran}}",
+    ));
+    job.0.write("ran.list", "b\n");
+    job.run("--id j", "").exits(0);
+    job.0.write("ran.list", "a\nb\n");
+    job.run("--resume j", "").exits(0).prints("a\nb\n");
+    assert_eq!(job.ran(), "a");
 }
 
 #[test]

@@ -19,8 +19,12 @@ impl<'a> Node<'a> {
     }
 
     pub fn as_text(&self) -> Option<&'a str> {
-        let Value::Text(text) = self.value else { return None };
+        let (Value::Text(text) | Value::Unquoted(text)) = self.value else { return None };
         Some(text)
+    }
+
+    pub fn is_number_or_boolean(&self) -> bool {
+        matches!(self.value, Value::Unquoted(_))
     }
 
     pub fn as_list(&self) -> Option<Vec<Node<'a>>> {
@@ -45,7 +49,7 @@ impl<'a> Node<'a> {
     pub fn expected(&self, what: &str) -> Problem {
         let found = match self.value {
             Value::Null => "nothing".to_owned(),
-            Value::Text(found) => format!("`{}`", text::head(found, 60)),
+            Value::Text(found) | Value::Unquoted(found) => format!("`{}`", text::head(found, 60)),
             Value::List(items) if items.is_empty() => "an empty list".to_owned(),
             Value::List(_) => "a list".to_owned(),
             Value::Map(_) => "a mapping".to_owned(),

@@ -19,6 +19,8 @@ const BYTES_PER_NODE: usize = 4;
 pub(super) enum Value {
     Null,
     Text(String),
+    /// A scalar that YAML would take for a number or a boolean, spelt as in the file.
+    Unquoted(String),
     List(Vec<Value>),
     Map(IndexMap<String, Value>),
 }
@@ -44,7 +46,7 @@ impl Value {
                 entries.values_mut().for_each(Self::apply_merges);
                 expand_merge_key(entries);
             }
-            Self::Null | Self::Text(_) => {}
+            Self::Null | Self::Text(_) | Self::Unquoted(_) => {}
         }
     }
 }
@@ -98,7 +100,7 @@ impl<'de> DeserializeSeed<'de> for ValueReader<'_> {
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
         self.spend(BYTES_PER_NODE)?;
         match self.shape {
-            Some(Value::Text(_)) => deserializer.deserialize_str(self),
+            Some(Value::Text(_) | Value::Unquoted(_)) => deserializer.deserialize_str(self),
             _ => deserializer.deserialize_any(self),
         }
     }
@@ -108,7 +110,7 @@ impl<'de> DeserializeSeed<'de> for ValueReader<'_> {
 macro_rules! visit_as_empty_text {
     ($($method:ident($type:ty)),*) => {$(
         fn $method<E: de::Error>(self, _: $type) -> Result<Value, E> {
-            Ok(Value::Text(String::new()))
+            Ok(Value::Unquoted(String::new()))
         }
     )*};
 }
@@ -131,7 +133,10 @@ impl<'de> Visitor<'de> for ValueReader<'_> {
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Value, E> {
         self.spend(text.len())?;
-        Ok(Value::Text(text.to_owned()))
+        match self.shape {
+            Some(Value::Unquoted(_)) => Ok(Value::Unquoted(text.to_owned())),
+            _ => Ok(Value::Text(text.to_owned())),
+        }
     }
 
     fn visit_unit<E: de::Error>(self) -> Result<Value, E> {

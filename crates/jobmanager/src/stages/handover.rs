@@ -86,7 +86,11 @@ pub async fn hand_over(driver: &mut Driver<'_>) -> Result<Handover, Fatal> {
         record.printed = Printed { encoded, ..printed };
         record.status.counters = sum_counters(driver).collect();
     });
-    let has_folders = need.has_folders || driver.plan.folders(Side::Cluster).next().is_some();
+    // A table gets the list only in the partitions that are replaced, which may be none.
+    let has_folders =
+        driver.plan.stages.iter().any(
+            |stage| matches!(stage.sink, Sink::Folder { options, .. } if !options.replaces_partitions()),
+        );
     skipped::keep(driver, &skipped_list, has_folders).await?;
     prepare_folders(driver, &ticket, &skipped_list).await?;
     job.journal.edit(|record| record.commit = Commit::Prepared { ticket: ticket.clone() });

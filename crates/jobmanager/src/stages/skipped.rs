@@ -42,7 +42,7 @@ pub async fn keep(driver: &mut Driver<'_>, lines: &Bytes, has_folders: bool) -> 
             }
             Err(obstacle) => {
                 return Err(Fatal(format!(
-                    "the list of skipped items would be lost: {obstacle}; give the last stage a `write`"
+                    "the list of skipped items would be lost: {obstacle}; set `history.dir`, or give a stage a `write`"
                 )));
             }
         }

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use launcher_config::options;
 use launcher_deployer::Error;
 use launcher_jobfile::JobDefinition;
-use launcher_model::{JobId, JobState, Problem, Record};
+use launcher_model::{JobId, JobState, Problem, Record, text};
 use launcher_planner::{Resumption, Submission, cannot_package, task_manager_variables};
 use launcher_runtime::process::role_command;
 use launcher_storage::bundle;
@@ -17,6 +17,7 @@ use launcher_storage::bundle;
 use crate::arguments::{JobName, Replay};
 use crate::exit::Exit;
 use crate::lookup::{FoundJob, Lookup};
+use crate::output::note;
 use crate::program::{self, Main, Next};
 use crate::registry::{ENGINES, choose_target};
 use crate::replay::Request;
@@ -59,9 +60,9 @@ fn check_task(arguments: &Replay, record: &Record) -> Result<(), Problem> {
         return Err(Problem::new(format!("the job has no stage `{}`", arguments.stage))
             .suggest(&arguments.stage, names));
     };
-    if stage.size().is_some_and(|tasks| arguments.task >= tasks) {
-        return Err(Problem::new(format!("there is no task {}", arguments.task))
-            .hint("tasks count from 0; `status` shows how many there are"));
+    if let Some(tasks) = stage.size().filter(|&tasks| arguments.task >= tasks) {
+        let hint = format!("the stage has {}, counted from 0", text::count(tasks as usize, "task"));
+        return Err(Problem::new(format!("there is no task {}", arguments.task)).hint(hint));
     }
     Ok(())
 }
@@ -71,6 +72,18 @@ fn complete_call(arguments: &mut Replay, record: &Record) -> Result<Vec<JobId>, 
     arguments.options.target = Some(record.status.target.clone());
     let mut call = calls::recall(record);
     if let Some(call) = &mut call {
+        for key in &call.secret_keys {
+            if !arguments.options.defines.iter().any(|define| define.starts_with(&format!("{key}="))) {
+                note(format!(
+                    "warning: `{key}` looked like a secret and was not noted; give it again with `-D`, or the task lacks it"
+                ));
+            }
+        }
+        if arguments.job.is_given()
+            && call.job.as_ref().is_some_and(|job| job.arguments() != arguments.job.arguments())
+        {
+            note("note: the job ran with other arguments, and none of those applies here");
+        }
         arguments.options.defines.splice(..0, call.defines.drain(..));
         if let Some(job) = call.job.take().filter(|_| !arguments.job.is_given()) {
             arguments.job = job;
@@ -158,7 +171,9 @@ fn write_request(arguments: &Replay, record: &Record, submission: &Submission) -
         task: arguments.task,
         opens_shell: arguments.shell,
         secrets: secrets.unwrap_or_default(),
+        run: record.run.clone(),
         input_digest: record.input_digest.clone(),
+        item_digests: record.item_digests.clone(),
     };
     fs::write(folder.path().join(Request::FILE_NAME), serde_json::to_vec(&request)?)?;
     fs::copy(submission.bundle.path(), folder.path().join(bundle::FILE_NAME))?;

@@ -12,6 +12,7 @@ use launcher_scheduler::{Action, Input, Launch, Notice, Policy, Scheduler, TaskM
 use launcher_taskmanager::Standalone;
 use tokio::time::{Instant, sleep_until};
 
+use super::Request;
 use crate::exit::Exit;
 use crate::output::note;
 
@@ -30,6 +31,8 @@ struct Replay<'a> {
     scheduler: Scheduler,
     stage: StageId,
     task: u32,
+    /// The digests of the lists of items that the job printed.
+    item_digests: &'a [u32],
     needs: Vec<Need>,
     rebalanced: BTreeSet<StageId>,
     sent_locations: HashMap<StageId, u64>,
@@ -43,7 +46,7 @@ pub async fn run_task(
     plan: &Plan,
     settings: &Settings,
     stage: StageId,
-    task: u32,
+    request: &Request,
 ) -> anyhow::Result<Exit> {
     let policy = Policy {
         max_consecutive_stage_attempts: settings.max_consecutive_stage_attempts,
@@ -62,7 +65,8 @@ pub async fn run_task(
         plan,
         scheduler: Scheduler::new(plan, 0, 1, policy),
         stage,
-        task,
+        task: request.task,
+        item_digests: &request.item_digests,
         needs: find_needs(plan, stage),
         rebalanced: Orders::find_rebalanced(plan),
         sent_locations: HashMap::new(),
@@ -115,10 +119,14 @@ impl Replay<'_> {
             };
             match report {
                 report::Kind::Log(log) => self.show(log),
-                report::Kind::Ended(ended) => match ended.into_parts() {
-                    (attempt, outcome) if Some(attempt) == self.attempt => return Ok(self.conclude(outcome)),
-                    (attempt, outcome) => self.inputs.push_back(Input::AttemptEnded { attempt, outcome }),
-                },
+                report::Kind::Ended(mut ended) => {
+                    let items = ended.progress.take().and_then(|progress| progress.input);
+                    let (attempt, outcome) = ended.into_parts();
+                    if Some(attempt) == self.attempt {
+                        return Ok(self.conclude(outcome, items));
+                    }
+                    self.inputs.push_back(Input::AttemptEnded { attempt, outcome });
+                }
                 _ => {}
             }
         }
@@ -162,6 +170,7 @@ impl Replay<'_> {
         if launch.attempt.stage == self.stage {
             self.attempt = Some(launch.attempt.attempt);
             launch.waits = false;
+            self.warn_of_changed_items();
         }
         let orders = Orders {
             plan: self.plan,
@@ -182,6 +191,20 @@ impl Replay<'_> {
         self.task_manager.order(order::Kind::Launch(orders.launch(launch)))
     }
 
+    fn warn_of_changed_items(&self) {
+        let fanning_out =
+            self.plan.stages.iter().enumerate().filter(|(_, stage)| stage.item_parent().is_some());
+        let digests = self.scheduler.item_digests().into_iter().zip(self.item_digests);
+        for ((id, stage), (now, &before)) in fanning_out.zip(digests) {
+            if self.needs[id] != Need::None && before != 0 && now != before {
+                note(format!(
+                    "warning: the items of stage {} have changed since the job ran, so the task may have other input",
+                    stage.name
+                ));
+            }
+        }
+    }
+
     /// The replayed task's lines are shown as they are, and those of its parents as `logs` shows them.
     fn show(&self, log: proto::Log) {
         let attempt = RunningAttempt::from(log.attempt.unwrap_or_default());
@@ -192,12 +215,15 @@ impl Replay<'_> {
         }
     }
 
-    fn conclude(&self, outcome: Outcome) -> Exit {
+    /// `items` names the task's items, if a parent printed them.
+    fn conclude(&self, outcome: Outcome, items: Option<String>) -> Exit {
         let stage = &self.plan.stages[self.stage];
         let task = format!("task {} of stage {}", self.task, stage.name);
+        let input = items.or_else(|| stage.source.describe(self.task));
+        let input = input.map(|input| format!("\n  input: {}", text::printable(&input))).unwrap_or_default();
         let error = match outcome {
             Outcome::Succeeded(_) => {
-                note(format!("Replayed {task}; nothing was published"));
+                note(format!("Replayed {task}; nothing was published{input}"));
                 return Exit::Success;
             }
             Outcome::Failed(error) | Outcome::Fatal(error) => error,
@@ -206,10 +232,7 @@ impl Replay<'_> {
             }
             Outcome::Aborted | Outcome::Declined => return Exit::Interrupted,
         };
-        note(format!("error: {task} {}", error.cause));
-        if let Some(input) = error.input.or_else(|| stage.source.describe(self.task)) {
-            note(format!("  input: {}", text::printable(&input)));
-        }
+        note(format!("error: {task} {}{input}", error.cause));
         Exit::JobFailed
     }
 }

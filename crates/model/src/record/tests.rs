@@ -54,6 +54,7 @@ fn the_largest_record_fits_in_one_kubernetes_object() {
         peak_memory: 1 << 36,
         cpu_micros: 1 << 40,
     };
+    record.item_digests = vec![u32::MAX; limits::STAGES];
     record.usage = vec![usage; limits::STAGES];
 
     let size = record.to_json().len() + limits::KEPT_LOG_BYTES + limits::KEPT_CONFIG_BYTES;

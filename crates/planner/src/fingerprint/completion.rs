@@ -20,9 +20,12 @@ pub fn complete(plan: &mut Plan, resumes_format_1: bool) {
 
         let format_1 = if resumes_format_1 { format_1::completed(plan, id) } else { None };
         let is_known_by_number = is_known_by_number(stage);
+        let is_listing =
+            !has_visible_input(stage) && plan.readers(id).any(|(_, exchange)| exchange == Exchange::Items);
         if let Some(fingerprint) = &mut plan.stages[id].fingerprint {
             fingerprint.definition = definition;
-            fingerprint.format_1 = format_1;
+            fingerprint.format_1 = format_1.filter(|_| !is_listing);
+            fingerprint.is_listing = is_listing;
             fingerprint.reads_task_number |= is_known_by_number;
             fingerprint.reads_task_count |= is_known_by_number;
         }
@@ -70,6 +73,11 @@ fn whole_input(stage: &Stage) -> Value {
     let Some(source) = stage.source.files() else { return json!(items_of(stage)) };
     let files: Vec<_> = source.files.iter().map(|file| (&file.path, file.len, &file.version)).collect();
     json!(files)
+}
+
+fn has_visible_input(stage: &Stage) -> bool {
+    !stage.inputs.is_empty()
+        || stage.source.files().is_some_and(|source| source.reading != Reading::ProgramRecords)
 }
 
 /// Whether a task's share of the work follows from its number, and not from items of its own or of a `forward` parent.

@@ -102,11 +102,18 @@ pub fn has_word(text: &str, word: &str) -> bool {
     before_word(text, word).next().is_some()
 }
 
+/// A script can read a variable by its bare name, as in `$((2 * name))`. An option such as `--name` reads none.
+pub fn has_word_beside_flags(text: &str, word: &str) -> bool {
+    before_word(text, word).any(|before| !before.ends_with("--"))
+}
+
 /// Whether the text spells the name as code does to read a variable: `$name`, `${name}`, `"name"`, `env.name` and the like.
 pub fn may_read_variable(text: &str, name: &str) -> bool {
     before_word(text, name).any(|before| {
         before.ends_with(['$', '{', '"', '\'', '`', '#', '!'])
-            || ["env.", "ENV.", "env ", "$((", "$(( ", "$("].iter().any(|start| before.ends_with(start))
+            || ["env.", "ENV.", "env ", "env:", "$((", "$(( ", "$("]
+                .iter()
+                .any(|start| before.ends_with(start))
     })
 }
 

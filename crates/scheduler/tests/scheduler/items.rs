@@ -113,7 +113,9 @@ fn the_item_past_the_tolerance_ends_the_job_and_is_named() {
     harness.skip(0, 2, "second");
     assert_eq!(
         harness.failure(),
-        Some("task 2 of stage s0 broke on second, and `tolerate` allows 1 failed item")
+        Some(
+            "task 2 of stage s0 broke on second, which makes more failed items than the 1 that `tolerate` allows"
+        )
     );
 }
 

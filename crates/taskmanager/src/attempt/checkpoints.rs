@@ -66,8 +66,11 @@ impl Attempt {
         let number = if fingerprint.reads_task_number { Some(self.running.task) } else { None };
         let count = if fingerprint.reads_task_count { Some(self.terms.tasks) } else { None };
         // This JSON decides the names of stored checkpoints, so its shape must not change.
-        let facts =
+        let mut facts =
             serde_json::json!([fingerprint.definition, self.identity(), versions, of_parents, number, count]);
+        if fingerprint.is_listing {
+            facts = serde_json::json!([facts, self.assignment.order.run]);
+        }
         format!("{:032x}", xxh3_128(facts.to_string().as_bytes()))
     }
 

@@ -25,6 +25,8 @@ pub struct Output {
     is_within_line: bool,
     /// Whether a copy goes to this process's stdout, as in a replay.
     is_echoed: bool,
+    /// Whether a write has failed, which tells a fault of the output from one of the input that was being copied to it.
+    pub(crate) has_failed: bool,
     pub counters: Vec<i64>,
 }
 
@@ -54,6 +56,7 @@ impl Output {
             recording,
             meter: attempt.meter.clone(),
             is_within_line: false,
+            has_failed: false,
             is_echoed: attempt.inspection().is_some(),
             counters: Vec::new(),
         }
@@ -135,6 +138,18 @@ impl Attempt {
 
 impl Write for Output {
     fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
+        let pushed = self.push(chunk);
+        self.has_failed |= pushed.is_err();
+        pushed.map(|()| chunk.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Output {
+    fn push(&mut self, chunk: &[u8]) -> io::Result<()> {
         if let Some(part) = &mut self.part {
             part.write_all(chunk)?;
         }
@@ -150,10 +165,7 @@ impl Write for Output {
         if let Some(&last) = chunk.last() {
             self.is_within_line = last != b'\n';
         }
-        Ok(chunk.len())
-    }
 
-    fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
-use std::io;
+use std::io::{self, BufRead, Write};
 use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::PermissionsExt;
@@ -21,12 +21,18 @@ use super::{Attempt, Output, STARTING, STORING};
 pub struct GoodPiece(Produced);
 
 impl GoodPiece {
-    pub fn append_to(self, output: &mut Output) -> io::Result<()> {
+    /// `is_binary` says whether the pieces so far have had a NUL. A line end between them would then damage the output.
+    pub fn append_to(self, output: &mut Output, is_binary: &mut bool) -> io::Result<()> {
         let Produced { written, counters, .. } = self.0;
-        let segments = written.index.segments(Layout::BYTES);
-        if !segments.is_empty() {
+        let mut stdout = read_segments(written.index.segments(Layout::BYTES));
+        if !stdout.fill_buf()?.is_empty() && !*is_binary {
             output.end_line()?;
-            io::copy(&mut read_segments(segments), output)?;
+        }
+        while let chunk @ [_, ..] = stdout.fill_buf()? {
+            *is_binary |= chunk.contains(&0);
+            output.write_all(chunk)?;
+            let len = chunk.len();
+            stdout.consume(len);
         }
         output.counters.resize(output.counters.len().max(counters.len()), 0);
         for (sum, added) in output.counters.iter_mut().zip(counters) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 
-use launcher_model::{Exchange, FailureKind, Outcome, SkippedItem, TaskError};
+use launcher_model::{Exchange, FailureKind, Header, Outcome, Reading, SkippedItem, TaskError};
 use launcher_runtime::blocking::block_in_place;
 use launcher_shuffle::Bounds;
 use launcher_storage::checkpoint::Checkpoint;
@@ -49,7 +49,14 @@ impl Attempt {
         let has_one_stream = stage.command.is_none() || self.plan().program.is_some();
         let repeats_input =
             has_one_stream && stage.inputs.iter().any(|input| input.exchange != Exchange::Items);
-        self.item_count() > 1 && stage.inputs.iter().all(|input| is_shared(input.exchange)) && !repeats_input
+        // Each piece would get the header too, and most commands pass that on.
+        let repeats_header = stage.source.files().is_some_and(|source| {
+            matches!(source.reading, Reading::Lines { header: Some(Header::Repeat), .. })
+        });
+        self.item_count() > 1
+            && stage.inputs.iter().all(|input| is_shared(input.exchange))
+            && !repeats_input
+            && !repeats_header
     }
 
     /// Leaves out the whole task, which has failed with `error`.
@@ -151,8 +158,9 @@ impl Attempt {
     ) -> io::Result<Produced> {
         let recording = checkpoint.map(Checkpoint::record).transpose()?;
         let mut output = Output::new(self, Bounds::default(), recording);
+        let mut is_binary = false;
         for piece in pieces.into_values() {
-            piece.append_to(&mut output)?;
+            piece.append_to(&mut output, &mut is_binary)?;
         }
         output.finish(self, &self.killed)
     }

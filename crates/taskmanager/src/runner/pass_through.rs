@@ -12,6 +12,8 @@ use super::Runner;
 use crate::attempt::STORING;
 use crate::{Attempt, Feed, Output};
 
+const PASSING: &str = "could not pass its records on";
+
 pub struct PassThrough;
 
 #[async_trait]
@@ -35,11 +37,12 @@ impl Runner for PassThrough {
             return Ok(output);
         }
         let cancel = cancel.clone();
-        let passed = on_thread(move || {
-            pass_on(input, step, &mut output, &cancel)?;
-            Ok(output)
-        });
-        passed.await.map_err(attempt.failed_on_input("could not pass its records on"))
+        let (passed, output) = on_thread(move || (pass_on(input, step, &mut output, &cancel), output)).await;
+        match passed {
+            Ok(()) => Ok(output),
+            Err(error) if output.has_failed => Err(attempt.failed(PASSING)(error)),
+            Err(error) => Err(attempt.failed_on_input(PASSING)(error)),
+        }
     }
 }
 

@@ -76,6 +76,7 @@ impl Driver<'_> {
         tracing::info!(stage = stage.name, %state, stage_attempt = attempt, "a stage has changed");
         self.job.journal.edit(|record| {
             record.status.stages[shown].tasks = self.scheduler.counts(id);
+            record.item_digests = self.scheduler.item_digests();
             record.set_stage(shown, state, attempt, Timestamp::now());
         });
     }

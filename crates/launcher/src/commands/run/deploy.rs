@@ -237,7 +237,9 @@ impl JobRun<'_> {
             } else {
                 ""
             };
-            note(format!("After a fix, add `--resume {id}{overwrite}` to run only what was skipped"));
+            note(format!(
+                "If the job's code stays as it is, add `--resume {id}{overwrite}` to run only what was skipped"
+            ));
         } else if status.state == JobState::Failed
             && checkpoints.resumed.is_none()
             && !status.failures.is_empty()

@@ -44,7 +44,7 @@ pub async fn open_shell(
         .kill_on_drop(true);
     _ = writeln!(
         io::stderr(),
-        "This is the task's folder, until you exit. Its input is in $LAUNCHER_STDIN, and $LAUNCHER_RUN runs its command on that."
+        "This is the task's folder, with read-only copies of its files, until you exit. Its input is in $LAUNCHER_STDIN, and $LAUNCHER_RUN runs its command on that."
     );
     cancel.run_until_cancelled(shell.status()).await.transpose().map(drop)
 }

@@ -1,11 +1,12 @@
 //! The variables that tell a command about its task.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use launcher_model::{EnvValue, FailureKind, Outcome, Reading, Source, TaskError, limits, text};
 use launcher_storage::TaskInput;
-use serde_json::{Map, Value};
+use serde_json::value::RawValue;
 use tokio::process::Command;
 
 use crate::Attempt;
@@ -40,11 +41,14 @@ fn add_item(attempt: &Attempt, process: &mut Command) -> Result<(), String> {
     if stage.item_variables.is_empty() {
         return Ok(());
     }
-    let fields: Map<String, Value> = serde_json::from_slice(item).unwrap_or_default();
+    let fields: HashMap<String, &RawValue> = serde_json::from_slice(item).unwrap_or_default();
     for name in &stage.item_variables {
         match fields.get(name) {
-            Some(Value::String(text)) => set_checked(process, name, text.as_bytes())?,
-            Some(other) => set_checked(process, name, other.to_string().as_bytes())?,
+            Some(value) => {
+                // All but text keeps its spelling in JSON.
+                let text = serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().to_owned());
+                set_checked(process, name, text.as_bytes())?;
+            }
             // In a list, an item may leave a name to the parameter or the `env` that has it too.
             None if matches!(stage.source, Source::Items(_)) => {}
             None => {
