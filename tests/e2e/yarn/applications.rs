@@ -152,7 +152,7 @@ fn a_task_is_stopped_before_yarn_would_kill_its_container_and_a_kill_is_explaine
     user.launcher("run job.yaml").exits(1).says(&format!("{message} (the task's own peak was"));
 
     // YARN counts shared pages once for each process, and the TaskManager does not.
-    let forks = r#"import os, time; shared = b"x" * 400_000_000; os.fork(); os.fork(); time.sleep(600)"#;
+    let forks = r#"import os, time; shared = b"x" * 300_000_000; os.fork(); os.fork(); time.sleep(600)"#;
     user.write("job.yaml", format!("stages: {{a: {{retries: 0, run: [python3, -c, '{forks}']}}}}"));
     user.launcher("run job.yaml").exits(1).says(message).says("beyond the 'PHYSICAL' memory limit");
 }
