@@ -8,6 +8,8 @@ use crate::{Action, Attempt, FailureCause, Scheduler, TaskManagerId};
 
 /// Bounds the reruns of a task that never fails itself, but never gets to finish either.
 const MAX_INTERRUPTIONS: u32 = 50;
+/// A kill that nothing explains may have been anyone's, so it counts only against a task with so many interruptions.
+const SUSPICIOUS_INTERRUPTIONS: u32 = 4;
 
 impl Scheduler {
     pub(crate) fn on_attempt_ended(&mut self, id: AttemptId, outcome: Outcome) {
@@ -100,11 +102,10 @@ impl Scheduler {
         }
     }
 
-    /// A kill that nothing explains may have been anyone's, so it counts only against a task that was interrupted before.
     fn is_to_blame(&self, id: AttemptId, kind: FailureKind) -> bool {
         let Some(attempt) = self.attempts.get(&id).filter(|attempt| !attempt.killed) else { return false };
         let task = &self.stages[attempt.stage].tasks[attempt.task as usize];
-        kind != FailureKind::LikelyOutOfMemory || task.interruptions > 0
+        kind != FailureKind::LikelyOutOfMemory || task.interruptions >= SUSPICIOUS_INTERRUPTIONS
     }
 
     pub(crate) fn kill(&mut self, id: AttemptId) {

@@ -72,8 +72,9 @@ fn rules(submission: &Submission, run: &str, task_manager: &Pod, adopt: bool) ->
             adoption(RBAC_GROUP, "rolebindings", names.account()),
         ]);
     }
-    if submission.plan().stages.iter().any(|stage| stage.sink == Sink::Print) {
-        // A printed result that is not in the record gets objects of its own. RBAC cannot narrow a creation by name.
+    if submission.plan().stages.iter().any(|stage| stage.sink == Sink::Print || stage.tolerate.is_some()) {
+        // A printed result or a list of skipped items that is not in the record gets objects of its own.
+        // RBAC cannot narrow a creation by name.
         rules.push(json!({"apiGroups": [""], "resources": ["configmaps", "secrets"], "verbs": ["create"]}));
     }
     rules

@@ -154,13 +154,14 @@ fn more_memory_costs_no_retry_until_there_is_no_more() {
 }
 
 #[test]
-fn an_unexplained_kill_counts_from_the_second_time() {
+fn an_unexplained_kill_counts_from_the_fifth_time() {
     let mut plan = plan(&[(1, &[])]);
     plan.stages[0].retries = 0;
-    let mut harness = start(&plan, &[A, B], 1);
-    for (task_manager, has_failed) in [(A, false), (B, true)] {
+    let mut harness = start(&plan, &[0, 1, 2, 3, 4].map(TaskManagerId), 1);
+    for kills in 1..=5 {
+        let task_manager = harness.attempt(0, 0).task_manager;
         let blame = Some(TaskError::of_kind(FailureKind::LikelyOutOfMemory, "was killed"));
         harness.handle(Input::TaskManagerLost { task_manager, blame });
-        assert_eq!(harness.failure().is_some(), has_failed);
+        assert_eq!(harness.failure().is_some(), kills == 5);
     }
 }
