@@ -1,23 +1,16 @@
-# The launcher's image. JobManagers run in it, and so do tasks unless a job names another.
+# The launcher's image, for those who want one. `launcher image push` makes the same with no Docker.
 ARG BASE=debian:stable-slim
 
 FROM rust:1.95 AS build
 WORKDIR /source
 COPY . .
-# Static, so that the binary can be copied into any task image.
-# Each process reads all relocations at its start, and packing them saves it 1.6 MB.
-ENV RUSTFLAGS='-C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs'
-RUN target=$(rustc --print host-tuple) \
- && cargo build --release --locked --target "$target" \
- && cp "target/$target/release/launcher" /launcher
+RUN cargo build --release --locked --bin launcher-static && cp target/release/launcher-static /launcher
 
-# To use a binary that is built already: --build-context binary=A_FOLDER_WITH_THESE_TWO_FILES
+# To use a binary that is built already: --build-context binary=A_FOLDER_WITH_IT_AS_LAUNCHER
 FROM scratch AS binary
-COPY --from=build /launcher /etc/ssl/certs/ca-certificates.crt /
+COPY --from=build /launcher /
 
 FROM ${BASE}
 COPY --from=binary /launcher /usr/local/bin/launcher
-# For the operator, which fetches files.
-COPY --from=binary /ca-certificates.crt /etc/ssl/certs/
 USER 9999:9999
 ENTRYPOINT ["launcher"]

@@ -3,11 +3,12 @@
 import argparse
 import shutil
 
-from . import data, fan_out, kubernetes, operator, scale, tasks, tools, yarn
+from . import data, fan_out, kubernetes, operator, scale, tasks, tools, upload, yarn
 from .race import HEADING
 
 GROUPS = {
     "kubernetes": kubernetes.run,
+    "upload": upload.run,
     "tasks": tasks.run,
     "sort": data.sort,
     "words": data.words,

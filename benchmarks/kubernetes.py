@@ -74,11 +74,20 @@ def load_images(flink_home: Path) -> None:
 
 def settle() -> None:
     kubectl("delete", "jobs,deployments,pods", "--all", "--grace-period=1")
+    rest()
+
+
+def rest() -> None:
     wait_until("the pods to go", lambda: not kubectl("get", "pods", "-o", "name"), 0.5)
     call("sync")
     # A node goes on cleaning up after its pods are gone from the API.
     # A kubelet looks at its pods once a second, so a fixed pause would start each run at the same point of that.
     time.sleep(3 + random.random())
+
+
+def bare_pod() -> Run:
+    seconds = timed("kubectl", "run", "bare", "--restart=Never", f"--image={STOCK_IMAGE}", "--", "true")[0]
+    return Run(seconds + timed("kubectl", "wait", "pod/bare", "--for=jsonpath={.status.phase}=Succeeded")[0])
 
 
 def ours(job: str, *flags: str) -> tuple[float, str]:
@@ -143,10 +152,6 @@ def whole_jobs(rounds: int, flink_home: Path, shared: Path) -> None:
         seconds = submit_flink(flink_home, shared)
         seconds += timed("kubectl", "wait", "deployment/flink", "--for=delete", "--timeout=300s")[0]
         return Run(seconds, sorted_lines("".join(part.read_text() for part in shared.glob("counts/*/part-*"))))
-
-    def bare_pod() -> Run:
-        seconds = timed("kubectl", "run", "bare", "--restart=Never", f"--image={STOCK_IMAGE}", "--", "true")[0]
-        return Run(seconds + timed("kubectl", "wait", "pod/bare", "--for=jsonpath={.status.phase}=Succeeded")[0])
 
     def three_pods() -> Run:
         """Until each has run the binary. A file tells that sooner than the API does."""

@@ -11,13 +11,13 @@
 
 # kubernetes:
 #   namespace: jobs
-#   launcher.image.ref: my-team/launcher:0.1.0   # built from the Dockerfile
+#   launcher.image.ref: my-team/launcher:0.2.0   # saves uploading the launcher
 #   container.image.ref: python:3.13-slim        # where tasks run
 #   pod-template-file.default: pod.yaml          # volumes, tolerations and the like
 
 # yarn:
 #   application.queue: nightly
-#   launcher.binary: hdfs:///apps/launcher-0.1.0   # saves uploading it for each job
+#   launcher.binary: hdfs:///apps/launcher-0.2.0   # saves uploading it for each job
 
 # job.timeout: 6 h
 # job.retention: 7 d

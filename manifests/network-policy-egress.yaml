@@ -10,7 +10,7 @@ spec:
   egress:
     - to:
         - podSelector:
-            matchLabels: {app.kubernetes.io/name: launcher, app.kubernetes.io/component: taskmanager}
+            matchLabels: {app.kubernetes.io/name: launcher}
       ports:
         - {port: 6122}
 ---

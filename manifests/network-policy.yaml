@@ -1,4 +1,4 @@
-# Only jobs' pods may reach a TaskManager, and nothing may reach a JobManager.
+# Only jobs' pods may reach a job's pods, and only on one port.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -112,7 +112,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: launcher
-          image: "launcher:0.1.0"
+          image: "launcher:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - operator

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: launcher-operator
 description: Runs LauncherJob and ScheduledLauncherJob resources
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.33.0-0"

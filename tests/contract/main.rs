@@ -65,6 +65,7 @@ fn main() -> anyhow::Result<ExitCode> {
 fn trial(name: &str, options: String) -> Trial {
     let check = move || -> anyhow::Result<()> {
         let mut config = Config::default();
+        config.define(&format!("yarn.launcher.binary={}", std::env::current_exe()?.display()))?;
         for assignment in options.lines() {
             config.define(assignment)?;
         }

@@ -10,7 +10,7 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [create, get, patch, delete]
-  # The job's record.
+  # The job's record, and an uploaded launcher.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create, get, list, watch, patch, delete]

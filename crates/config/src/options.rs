@@ -170,9 +170,11 @@ options! {
     KUBE_NAMESPACE: String = "kubernetes.namespace",
         "Where the job's objects go. Unset: the context's namespace.";
     LAUNCHER_IMAGE: Image = "kubernetes.launcher.image.ref",
-        "The image that has `launcher` on its path. Required on Kubernetes.";
+        "An image that has this version of `launcher` on its path. Unset: the client uploads its own.";
+    BASE_IMAGE: Image = "kubernetes.launcher.base-image" or "debian:stable-slim",
+        "The stock image that an uploaded launcher runs in, such as a mirror's Debian or BusyBox.";
     TASK_IMAGE: Image = "kubernetes.container.image.ref",
-        "The image that tasks run in: any Linux image. Unset: the launcher's.";
+        "The image that tasks run in: any Linux image. Unset: the JobManager's.";
     PULL_POLICY: String = "kubernetes.container.image.pull-policy" or "IfNotPresent",
         "`IfNotPresent`, `Always` or `Never`.";
     PULL_SECRETS: Vec<String> = "kubernetes.container.image.pull-secrets" or "",
@@ -275,7 +277,7 @@ options! {
     YARN_STAGING: String = "yarn.staging-directory",
         "Jobs' files and records go to `USER/.launcher` in this folder on HDFS. Unset: `/user`.";
     YARN_BINARY: PathBuf = "yarn.launcher.binary",
-        "The `launcher` that containers run, of the client's version: a file to upload, or an `hdfs://` URL, which nodes cache. Unset: the client's own.";
+        "The `launcher` that containers run, of the client's version: a file to upload, or an `hdfs://` URL, which nodes cache. Unset: the client's `launcher-static`.";
     YARN_SECRETS: String = "yarn.secrets.dir",
         "The folder on HDFS with the secrets, as files `NAME/KEY`. Unset: `secrets` in the user's `.launcher`.";
 }

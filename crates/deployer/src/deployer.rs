@@ -12,7 +12,7 @@ use launcher_planner::Submission;
 use launcher_platform::RecordStore;
 use tonic::transport::Channel;
 
-use crate::Error;
+use crate::{Check, Error};
 
 /// The options that lead to the place where a job was submitted.
 pub type Site = IndexMap<String, String>;
@@ -25,6 +25,11 @@ pub trait Deployer: Send + Sync {
 
     /// Creates what is missing of the job's cluster, so a second call completes an interrupted one.
     async fn deploy(&self, submission: &Submission) -> Result<(), Error>;
+
+    /// Finds out whether the cluster would run this job, and leaves nothing behind.
+    async fn check(&self, _submission: &Submission) -> Vec<Check> {
+        Vec::new()
+    }
 
     fn records(&self, id: &JobId) -> Arc<dyn RecordStore>;
 

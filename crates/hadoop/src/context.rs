@@ -68,6 +68,10 @@ impl Context {
                     user.ok_or_else(|| Problem::new("this user has no name").hint("set HADOOP_USER_NAME"))?;
                 Self::new(config, user, Login::Simple, timeout)
             }
+            "kerberos" if launcher_runtime::binary::is_static() => Err(Problem::new(
+                "the cluster has Kerberos, and the static launcher cannot load its library",
+            )
+            .hint("submit with the `launcher` of the wheel, of the release's archive or of `cargo install`")),
             "kerberos" => {
                 let ticket = TicketSource::new(keytab);
                 let principal = ticket.principal()?;

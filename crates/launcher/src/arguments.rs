@@ -46,11 +46,16 @@ pub enum Command {
     Info(Info),
     /// Show the effective configuration and where each value came from
     Config(Options),
+    /// Check that a target can run jobs, and say what to do if not
+    Doctor(Doctor),
     /// Write an example job with its input
     Init {
         #[arg(default_value = ".", value_name = "DIR")]
         folder: PathBuf,
     },
+    /// Make an image that holds the launcher
+    #[command(subcommand)]
+    Image(Image),
     /// Run LauncherJob and ScheduledLauncherJob resources on Kubernetes
     Operator(Operator),
     /// Print a completion script for a shell
@@ -395,4 +400,31 @@ mod tests {
             assert_eq!(normalize_arguments(&root, words)[1..].join(" ".as_ref()), expected);
         }
     }
+}
+
+#[derive(Debug, Args)]
+pub struct Doctor {
+    #[command(flatten)]
+    pub format: Format,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Image {
+    /// Add the launcher to a base image and push the result, with no Docker
+    Push(ImagePush),
+}
+
+#[derive(Debug, Args)]
+pub struct ImagePush {
+    /// The new image's name, with its registry and its tag
+    #[arg(value_name = "REF")]
+    pub reference: String,
+    /// The image to add it to. The default is `kubernetes.launcher.base-image`
+    #[arg(long, value_name = "IMAGE")]
+    pub base: Option<String>,
+    /// Talk to the new image's registry without TLS. One on this machine needs no flag
+    #[arg(long)]
+    pub plain_http: bool,
 }

@@ -2,6 +2,8 @@
 
 mod cancel;
 mod config;
+mod doctor;
+mod image;
 mod info;
 mod init;
 mod list;
@@ -15,6 +17,8 @@ mod ui;
 
 pub use self::cancel::cancel;
 pub use self::config::config;
+pub use self::doctor::doctor;
+pub use self::image::push_image;
 pub use self::info::info;
 pub use self::init::init;
 pub use self::list::list;

@@ -129,7 +129,11 @@ impl Gatherer<'_> {
                 Err(problem) => attempt.error(problem.message),
                 Ok(()) => Policy::limited(REDIRECTS).redirect(attempt),
             });
+        // A slim image has no certificates of its own.
+        let roots = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter();
+        let roots: Result<Vec<_>, _> = roots.map(|root| reqwest::Certificate::from_der(root)).collect();
         let client = reqwest::Client::builder()
+            .tls_certs_merge(roots.map_err(failed)?)
             .redirect(redirects)
             .connect_timeout(READ_TIMEOUT)
             .read_timeout(READ_TIMEOUT);

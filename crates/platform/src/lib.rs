@@ -9,6 +9,7 @@ mod printed;
 mod records;
 mod segments;
 mod task_managers;
+pub mod version;
 
 pub use crate::hosts::{JobManagerExit, JobManagerHost, Servers, TaskManagerHost};
 pub use crate::logs::LogStore;

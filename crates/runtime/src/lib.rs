@@ -1,6 +1,7 @@
 //! What every process of the launcher needs from tokio and the operating system.
 
 mod backoff;
+pub mod binary;
 pub mod blocking;
 pub mod inheritance;
 mod log_pipe;

@@ -1,20 +1,12 @@
-//! This process: its binary, which plays every role in a job, and the signals that stop it.
+//! This process: starting it again in another role, and the signals that stop it.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+
 use std::process::{Command, ExitCode};
 
 use tokio::signal::unix::{SignalKind, signal};
 
-/// The path that this binary was started from. After an upgrade, the new binary is there.
-pub fn own_binary() -> io::Result<PathBuf> {
-    let binary = std::env::current_exe()?;
-    // Linux adds this suffix once the file has been replaced.
-    match binary.to_str().and_then(|path| path.strip_suffix(" (deleted)")) {
-        Some(original) => Ok(PathBuf::from(original)),
-        None => Ok(binary),
-    }
-}
+use crate::binary::own_binary;
 
 /// The command `launcher internal ROLE`.
 pub fn role_command(role: &str) -> io::Result<Command> {

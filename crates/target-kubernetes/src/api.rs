@@ -4,8 +4,10 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
+use http::header::{ACCEPT, HeaderValue};
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
+use kube::core::{ObjectMeta, PartialObjectMeta, Request};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource};
 use launcher_model::{Problem, text};
@@ -16,9 +18,14 @@ use serde_json::Value;
 
 pub const CALLS_AT_ONCE: usize = 16;
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+/// The API server itself waits this long for a request.
+const LARGE_CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A watch is renewed this often, which bounds how long one that died in silence can go unnoticed.
 const WATCH_SECONDS: u32 = 20;
+
+pub const SIZE_OPTIONS: &str =
+    "the `memory.process.size` and `cpu` options of the JobManager and the TaskManagers";
 
 /// A kind of Kubernetes object that lives in a namespace.
 pub trait Object:
@@ -67,6 +74,12 @@ pub struct ApiError {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Refusal {
     AlreadyExists,
+    /// An admission policy or a webhook has denied the request, for a reason that an administrator wrote.
+    Policy,
+    PodSecurity,
+    LimitRange,
+    /// A quota counts a request or a limit that the pod does not have.
+    QuotaWantsSizes,
     /// `figures` follows the words "exceeded quota" in the server's message.
     QuotaExceeded {
         figures: String,
@@ -78,7 +91,18 @@ impl Refusal {
         if status.reason == "AlreadyExists" {
             return Some(Self::AlreadyExists);
         }
-        // The API has no reason of its own for a full quota.
+        // The API has no reasons of its own for these.
+        let signs = [
+            (" denied ", Self::Policy),
+            ("violates PodSecurity", Self::PodSecurity),
+            (" usage per ", Self::LimitRange),
+            ("limit to request ratio", Self::LimitRange),
+            ("must be less than or equal to", Self::LimitRange),
+            ("failed quota", Self::QuotaWantsSizes),
+        ];
+        if let Some((_, refusal)) = signs.into_iter().find(|(sign, _)| status.message.contains(sign)) {
+            return Some(refusal);
+        }
         let (_, figures) = status.message.split_once("exceeded quota")?;
         Some(Self::QuotaExceeded { figures: figures.to_owned() })
     }
@@ -122,6 +146,10 @@ impl Cluster {
         &self.namespace
     }
 
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
     pub fn client(&self) -> Client {
         self.client.clone()
     }
@@ -137,7 +165,16 @@ impl Cluster {
         resource: &str,
         call: impl Future<Output = kube::Result<T>>,
     ) -> Result<T, ApiError> {
-        let limit = CALL_TIMEOUT.min(self.timeout);
+        self.call_within(CALL_TIMEOUT.min(self.timeout), verb, resource, call).await
+    }
+
+    async fn call_within<T>(
+        &self,
+        limit: Duration,
+        verb: &str,
+        resource: &str,
+        call: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, ApiError> {
         let unreachable = |cause: String| {
             let problem = Problem::new(format!("cannot reach the cluster at {}: {cause}", self.url));
             ApiError::from(problem.hint("check the network, and that `kubectl get pods` works"))
@@ -165,6 +202,16 @@ impl Cluster {
     ) -> ApiError {
         let namespace = self.namespace();
         let hint = match code {
+            _ if refusal == Some(Refusal::Policy) => "do as the cluster's policy says, or ask its administrator".to_owned(),
+            _ if refusal == Some(Refusal::PodSecurity) => {
+                "change the pod template; without one, the pods meet the `restricted` standard".to_owned()
+            }
+            _ if refusal == Some(Refusal::LimitRange) => {
+                format!("fit the namespace's LimitRange with {SIZE_OPTIONS}")
+            }
+            _ if refusal == Some(Refusal::QuotaWantsSizes) => {
+                "give both kinds of pod what it names, as with `kubernetes.jobmanager.cpu.limit-factor` and `kubernetes.taskmanager.cpu.limit-factor`".to_owned()
+            }
             401 => "log in to the cluster again".to_owned(),
             403 if message.contains(" cannot ") => {
                 format!("ask for the right to {verb} {resource} in the namespace `{namespace}`")
@@ -191,6 +238,36 @@ impl Cluster {
 
     pub async fn list<K: Object>(&self, params: &ListParams) -> Result<Vec<K>, ApiError> {
         Ok(self.call("list", &K::plural(&()), self.api::<K>().list(params)).await?.items)
+    }
+
+    /// Lists objects without their content.
+    pub async fn list_metadata<K: Object>(&self, params: &ListParams) -> Result<Vec<ObjectMeta>, ApiError> {
+        let api = Api::<PartialObjectMeta<K>>::namespaced(self.client(), &self.namespace);
+        let list = self.call("list", &K::plural(&()), api.list(params)).await?;
+        Ok(list.items.into_iter().map(|object| object.metadata).collect())
+    }
+
+    /// Creates the object unless one of that name exists. The server does not send its content back.
+    pub async fn create_large<K: Object>(&self, object: &K) -> Result<(), ApiError> {
+        let create = async {
+            let body = serde_json::to_vec(object).map_err(kube::Error::SerdeError)?;
+            let url = K::url_path(&(), Some(&self.namespace));
+            let mut request =
+                Request::new(url).create(&PostParams::default(), body).map_err(kube::Error::BuildRequest)?;
+            let only_metadata = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+            request.headers_mut().insert(ACCEPT, HeaderValue::from_static(only_metadata));
+            self.client.request::<PartialObjectMeta<K>>(request).await
+        };
+        match self.call_within(LARGE_CALL_TIMEOUT, "create", &K::plural(&()), create).await {
+            Err(error) if error.refusal == Some(Refusal::AlreadyExists) => Ok(()),
+            created => created.map(drop),
+        }
+    }
+
+    /// Has the server admit the object or refuse it, and store nothing.
+    pub async fn try_create<K: Object>(&self, object: &K) -> Result<(), ApiError> {
+        let params = PostParams { dry_run: true, ..PostParams::default() };
+        self.call("create", &K::plural(&()), self.api::<K>().create(&params, object)).await.map(drop)
     }
 
     /// Returns `None` if an object of that name exists already.
@@ -248,7 +325,7 @@ impl Cluster {
     }
 }
 
-fn unless_gone<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+pub fn unless_gone<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     match result {
         Err(error) if error.code == Some(404) => Ok(None),
         other => other.map(Some),

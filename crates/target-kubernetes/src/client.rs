@@ -1,7 +1,9 @@
 //! The client's side: submitting jobs, and looking after them.
 
+mod checks;
 mod health;
 mod submit;
+mod upload;
 
 use std::fs::File;
 use std::sync::Arc;
@@ -13,7 +15,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
 use kube::ResourceExt;
 use kube::api::{ListParams, LogParams};
 use launcher_config::{Config, options};
-use launcher_deployer::{Deployer, Error, Health, Log, Site};
+use launcher_deployer::{Check, Deployer, Error, Health, Log, Site};
 use launcher_model::{JobId, PrintedCopy, Problem, Record};
 use launcher_planner::Submission;
 use launcher_platform::RecordStore;
@@ -63,6 +65,10 @@ impl Deployer for KubernetesDeployer {
 
     async fn deploy(&self, submission: &Submission) -> Result<(), Error> {
         submit::deploy(&self.cluster, submission).await
+    }
+
+    async fn check(&self, submission: &Submission) -> Vec<Check> {
+        checks::check(&self.cluster, submission).await
     }
 
     fn records(&self, id: &JobId) -> Arc<dyn RecordStore> {

@@ -5,8 +5,9 @@ mod tests;
 
 use k8s_openapi::api::batch::v1::{Job, JobCondition};
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodCondition, PodStatus};
+use launcher_config::options;
 use launcher_model::{limits, text};
-use launcher_platform::{Exhausted, InstanceState};
+use launcher_platform::{Exhausted, InstanceState, version};
 
 use crate::names::CONTAINER;
 
@@ -57,6 +58,27 @@ pub fn instance_state(pod: &Pod) -> InstanceState {
     } else {
         InstanceState::Starting { obstacle: obstacle(pod) }
     }
+}
+
+/// Says what to do if a JobManager has left because its image is not of the client's version.
+pub fn version_mismatch(job_manager: &Pod) -> Option<String> {
+    let status = main_container(job_manager)?;
+    let mut exits =
+        [&status.state, &status.last_state].into_iter().flatten().flat_map(|state| &state.terminated);
+    let exit = exits.find(|exit| exit.exit_code == i32::from(version::MISMATCH_EXIT_CODE))?;
+    let container =
+        job_manager.spec.as_ref()?.containers.iter().find(|container| container.name == CONTAINER)?;
+    // An uploaded launcher is the client's own, and the shell that unpacks it has this code for its own errors.
+    if container.command.as_ref()?.first()? != "launcher" {
+        return None;
+    }
+    let output = exit.message.as_deref().unwrap_or_default().lines().next().unwrap_or_default();
+    Some(format!(
+        "the image {} has another version of the launcher than the job's client ({output}); \
+         unset `{}`, or make an image with `launcher image push`",
+        container.image.as_deref()?,
+        options::LAUNCHER_IMAGE.key,
+    ))
 }
 
 fn evicted(message: &str) -> InstanceState {

@@ -1,5 +1,6 @@
 //! The cluster's side: the processes in a job's pods.
 
+mod binary_server;
 mod inquiry;
 mod job_manager;
 mod platform;
@@ -7,7 +8,7 @@ mod task_manager;
 
 use std::process::ExitCode;
 
-use launcher_platform::Servers;
+use launcher_platform::{Servers, version};
 
 #[derive(clap::Subcommand)]
 pub enum PodRole {
@@ -15,6 +16,8 @@ pub enum PodRole {
         /// Makes the Job the owner of objects that were applied by hand.
         #[arg(long)]
         adopt: bool,
+        #[arg(long)]
+        client_version: Option<String>,
     },
     PodTaskmanager(task_manager::Arguments),
 }
@@ -22,7 +25,12 @@ pub enum PodRole {
 impl PodRole {
     pub async fn run(self, servers: &dyn Servers) -> anyhow::Result<ExitCode> {
         match self {
-            Self::PodJobmanager { adopt } => job_manager::run(adopt, servers).await,
+            Self::PodJobmanager { adopt, client_version } => {
+                match version::mismatch(client_version.as_deref()) {
+                    Some(code) => Ok(code),
+                    None => job_manager::run(adopt, servers).await,
+                }
+            }
             Self::PodTaskmanager(arguments) => {
                 task_manager::run(arguments, servers).await?;
                 Ok(ExitCode::SUCCESS)

@@ -4,8 +4,10 @@
 //! which build and read the objects.
 
 mod api;
+mod binary;
 mod client;
 pub mod custom;
+mod delivery;
 mod diagnosis;
 mod forwarding;
 mod in_cluster;
@@ -82,7 +84,12 @@ impl Target for Kubernetes {
 
     fn dry_run(&self, submission: &Submission) -> Result<DryRun, Problem> {
         let id = &submission.spec.id;
-        let note = if submission.client_folders().next().is_some() {
+        let note = if !submission.config.is_set(&options::LAUNCHER_IMAGE) {
+            Some(format!(
+                "these pods need the launcher that only `run` uploads; for objects to apply, set `{}`",
+                options::LAUNCHER_IMAGE.key
+            ))
+        } else if submission.client_folders().next().is_some() {
             Some(format!(
                 "the output comes back to a client; once these are applied, attach one with `launcher run --id {id}`"
             ))

@@ -18,6 +18,8 @@ pub const RUN_ANNOTATION: &str = "launcher.dev/run";
 pub const RUN_LABEL: &str = RUN_ANNOTATION;
 /// This label gives the number of a TaskManager's pool.
 pub const POOL_LABEL: &str = "launcher.dev/pool";
+/// A Job that runs an uploaded launcher has this label, and so have the ConfigMaps that hold it.
+pub const BINARY_LABEL: &str = "launcher.dev/binary";
 pub const SUBMITTED_ANNOTATION: &str = "launcher.dev/submitted-at";
 /// The names of a job's own service account and Secret end with this.
 pub const PRIVATE_SUFFIX: &str = "-jobmanager";

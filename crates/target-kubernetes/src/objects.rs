@@ -15,8 +15,9 @@ use launcher_storage::bundle;
 use serde_json::{Value, json};
 
 use crate::custom;
+use crate::delivery::{Delivery, Source};
 use crate::json::typed;
-use crate::names::{DIGEST_ANNOTATION, Names, RUN_ANNOTATION, SPEC_FILE, TASK_MANAGERS_FILE};
+use crate::names::{BINARY_LABEL, DIGEST_ANNOTATION, Names, RUN_ANNOTATION, SPEC_FILE, TASK_MANAGERS_FILE};
 use crate::pods::Pods;
 use crate::rbac::Rbac;
 use crate::store::RECORD_KEY;
@@ -37,7 +38,8 @@ pub struct Objects {
 /// Returns the objects for `kubectl apply`. They cannot name an owner that has no UID yet, so the JobManager adopts
 /// them once it runs.
 pub fn describe(submission: &Submission) -> Result<Vec<Value>, Problem> {
-    let objects = Objects::new(submission, &submission.record.run, true)?;
+    let delivery = Delivery::choose(&submission.config)?;
+    let objects = Objects::new(submission, &submission.record.run, &delivery, true)?;
     let mut values = Vec::new();
     if let Some(rbac) = &objects.rbac {
         values.extend([json!(rbac.account), json!(rbac.role), json!(rbac.binding)]);
@@ -54,15 +56,22 @@ pub fn describe(submission: &Submission) -> Result<Vec<Value>, Problem> {
 
 impl Objects {
     /// With `adopt`, the objects are for a dry run, and the JobManager will make the Job their owner.
-    pub fn new(submission: &Submission, run: &str, adopt: bool) -> Result<Self, Problem> {
+    pub fn new(
+        submission: &Submission,
+        run: &str,
+        delivery: &Delivery,
+        adopt: bool,
+    ) -> Result<Self, Problem> {
         let spec = &submission.spec;
         let names = Names(&spec.id);
         let metadata = |name: String| json!({"name": name, "labels": names.labels()});
-        let pods = Pods::new(submission, run)?;
+        let pods = Pods::new(submission, run, delivery)?;
         let job_manager = pods.job_manager(adopt)?;
         let pools = (0..spec.settings.pools.len())
-            .map(|pool| pods.task_manager(pool))
+            .map(|pool| pods.task_manager(pool, Source::JobManager))
             .collect::<Result<Vec<_>, _>>()?;
+        // These start before the JobManager has an address.
+        let first_pod = pods.task_manager(0, Source::ConfigMaps)?;
 
         let credentials = Credentials::generate().map_err(cannot_package)?;
         let mut files: BTreeMap<_, _> =
@@ -88,6 +97,9 @@ impl Objects {
         let mut job_metadata = metadata(spec.id.to_string());
         job_metadata["annotations"] = json!({DIGEST_ANNOTATION: record.digest, RUN_ANNOTATION: run});
         job_metadata["ownerReferences"] = json!(owners(&submission.config)?);
+        if let Some(binary) = &delivery.upload {
+            job_metadata["labels"][BINARY_LABEL] = binary.label().into();
+        }
         let job = typed(json!({"metadata": job_metadata, "spec": {
             // Only an indexed Job can be completed by scaling it to nothing, which a sidecar calls for.
             "completionMode": "Indexed",
@@ -102,7 +114,7 @@ impl Objects {
         let first_names = names.first_task_managers(spec);
         let rbac = match submission.config.find(&options::JOB_MANAGER_ACCOUNT) {
             Some(_) => None,
-            None => Some(Rbac::new(submission, run, &pools[0], adopt)),
+            None => Some(Rbac::new(submission, run, &first_pod, adopt)),
         };
         Ok(Self {
             job,
@@ -111,7 +123,7 @@ impl Objects {
             record: typed(
                 json!({"metadata": metadata(names.record()), "data": {RECORD_KEY: record.to_json()}}),
             ),
-            task_managers: first_names.into_iter().map(|name| named(&pools[0], name)).collect(),
+            task_managers: first_names.into_iter().map(|name| named(&first_pod, name)).collect(),
         })
     }
 }

@@ -10,11 +10,12 @@ use k8s_openapi::api::core::v1::Pod;
 use launcher_config::{Config, options};
 use launcher_model::{PoolId, Problem};
 use launcher_planner::Submission;
-use launcher_platform::{NAME_VARIABLE, liveness};
+use launcher_platform::{NAME_VARIABLE, liveness, version};
 use launcher_rpc::Credentials;
 use serde_json::{Value, json};
 
 use crate::custom::{JOB_MANAGER, TASK_MANAGER, env_from_secrets, our_container};
+use crate::delivery::{Delivery, MainContainer, Source, survives_shell};
 use crate::json::typed;
 use crate::names::{
     COMPONENT_LABEL, CONTAINER, JOB_ID_LABEL, Names, OWN_ADDRESS_VARIABLE, OWN_NAME_VARIABLE, POOL_LABEL,
@@ -24,7 +25,7 @@ use crate::sizing;
 
 pub const JOB_FOLDER: &str = "/launcher/job";
 pub const WORK_FOLDER: &str = "/launcher/work";
-const BINARY_FOLDER: &str = "/launcher/bin";
+
 pub const SECRETS_FOLDER: &str = "/launcher/secrets";
 const USER: i64 = 9999;
 /// How long a pod stays on a node that is down. Kubernetes' default of five minutes would outlast the job's timeouts.
@@ -35,29 +36,26 @@ pub struct Pods<'a> {
     config: &'a Config,
     run: &'a str,
     secret: String,
-    launcher_image: String,
+    delivery: &'a Delivery,
     pull_policy: &'static str,
 }
 
 impl<'a> Pods<'a> {
-    pub fn new(submission: &'a Submission, run: &'a str) -> Result<Self, Problem> {
+    pub fn new(submission: &'a Submission, run: &'a str, delivery: &'a Delivery) -> Result<Self, Problem> {
         let secret = Names(&submission.spec.id).secret(run);
         let config = &submission.config;
-        let launcher_image = config.find(&options::LAUNCHER_IMAGE).ok_or_else(|| {
-            Problem::new("`kubernetes.launcher.image.ref` is not set").hint(
-                "build the launcher's Dockerfile, push the image, and name it with -Dkubernetes.launcher.image.ref=IMAGE or in config.yaml",
-            )
-        })?;
+
         let pull_policy = pull_policy(config)?;
-        Ok(Self { submission, config, run, secret, launcher_image: launcher_image.0, pull_policy })
+        Ok(Self { submission, config, run, secret, delivery, pull_policy })
     }
 
     pub fn job_manager(&self, adopt: bool) -> Result<Pod, Problem> {
         let names = Names(&self.submission.spec.id);
         let custom = JOB_MANAGER.custom_pod(self.config)?;
-        let mut command = vec!["launcher", "internal", "pod-jobmanager"];
+        self.delivery.check_nodes(&custom)?;
+        let mut arguments = vec!["internal".to_owned(), "pod-jobmanager".to_owned(), version::flag()];
         if adopt {
-            command.push("--adopt");
+            arguments.push("--adopt".to_owned());
         }
         let has_own_probe = our_container(&custom).is_some_and(|ours| ours.liveness_probe.is_some());
         let probe = if has_own_probe { None } else { Some(self.liveness_probe()) };
@@ -68,8 +66,7 @@ impl<'a> Pods<'a> {
             "automountServiceAccountToken": true,
             "containers": [{
                 "name": CONTAINER,
-                "image": self.launcher_image,
-                "command": command,
+
                 "env": identity_variables(OWN_NAME_VARIABLE),
                 "livenessProbe": probe,
                 "resources": sizing::job_manager(self.submission, &custom),
@@ -81,6 +78,13 @@ impl<'a> Pods<'a> {
             ],
         });
         let mut pod = self.compose(JOB_MANAGER.name, custom, required);
+        let main = MainContainer {
+            image: &self.delivery.image,
+            arguments,
+            may_start_in_shell: true,
+            init_container: Value::Null,
+        };
+        pod.merge_from(self.delivery.overlay(main, Source::ConfigMaps));
         tolerate_lost_node(&mut pod, LOST_NODE_TOLERATION);
         if let Some(ports) = self.submission.spec.settings.metrics_ports.first() {
             pod.merge_from(metrics_overlay(*ports.start()));
@@ -92,8 +96,9 @@ impl<'a> Pods<'a> {
     fn liveness_probe(&self) -> Value {
         let period = liveness::SHORTEST_TIMEOUT.as_secs();
         let timeout = liveness::timeout(&self.submission.spec.settings).as_secs();
+        let program = self.delivery.program(&self.delivery.image);
         json!({
-            "exec": {"command": ["launcher", "internal", "check-heartbeat", format!("{WORK_FOLDER}/{}", liveness::FILE)]},
+            "exec": {"command": [program, "internal", "check-heartbeat", format!("{WORK_FOLDER}/{}", liveness::FILE)]},
             "initialDelaySeconds": period,
             "periodSeconds": period,
             "timeoutSeconds": period,
@@ -102,11 +107,12 @@ impl<'a> Pods<'a> {
     }
 
     /// Returns the template for a pool's pods, which has no name yet.
-    pub fn task_manager(&self, pool_id: PoolId) -> Result<Pod, Problem> {
+    pub fn task_manager(&self, pool_id: PoolId, source: Source) -> Result<Pod, Problem> {
         let pool = &self.submission.spec.settings.pools[pool_id];
         let custom = TASK_MANAGER.custom_pod(self.config)?;
         let image = pool.needs.image.as_ref().or(our_container(&custom).and_then(|ours| ours.image.as_ref()));
-        let image = image.unwrap_or(&self.launcher_image);
+        let image = image.unwrap_or(&self.delivery.image).clone();
+        self.delivery.check_nodes(&custom)?;
         let custom_spec = custom.spec.clone().unwrap_or_default();
         let gets_token =
             custom_spec.automount_service_account_token.unwrap_or(custom_spec.service_account_name.is_some());
@@ -126,25 +132,11 @@ impl<'a> Pods<'a> {
             mounts.push(mount(&format!("env-from-{number}"), &path));
             volumes.push(json!({"name": format!("launcher-env-from-{number}"), "secret": {"secretName": secret, "optional": true}}));
         }
-        let mut binary = "launcher".to_owned();
-        let mut init_containers = None;
         let resources = sizing::task_manager(self.config, &custom, pool);
-        // The user's image lacks our binary, so an init container copies it in.
-        if *image != self.launcher_image {
-            binary = format!("{BINARY_FOLDER}/launcher");
-            mounts.push(mount("bin", BINARY_FOLDER));
-            volumes.push(json!({"name": "launcher-bin", "emptyDir": {}}));
-            let mut install = self.container_defaults();
-            install["name"] = "install-launcher".into();
-            install["image"] = self.launcher_image.clone().into();
-            install["command"] = json!(["launcher", "internal", "install", binary]);
-            install["resources"] = json!(sizing::without_devices(&resources));
-            install["volumeMounts"] = json!([mount("bin", BINARY_FOLDER)]);
-            init_containers = Some([install]);
-        }
+        let mut init_container = self.container_defaults();
+        init_container["resources"] = json!(sizing::without_devices(&resources));
         let settings = &self.submission.spec.settings;
-        let command = [
-            binary,
+        let arguments = vec![
             "internal".to_owned(),
             "pod-taskmanager".to_owned(),
             format!("--heartbeat-timeout-ms={}", settings.heartbeat_timeout.as_millis()),
@@ -153,11 +145,10 @@ impl<'a> Pods<'a> {
         let required = json!({
             "restartPolicy": "Never",
             "automountServiceAccountToken": gets_token,
-            "initContainers": init_containers,
+
             "containers": [{
                 "name": CONTAINER,
-                "image": image,
-                "command": command,
+
                 "env": identity_variables(NAME_VARIABLE),
                 "ports": [{"name": "rpc", "containerPort": TASK_MANAGER_PORT}],
                 "resources": resources,
@@ -166,6 +157,9 @@ impl<'a> Pods<'a> {
             "volumes": volumes,
         });
         let mut pod = self.compose(TASK_MANAGER.name, custom, required);
+        let may_start_in_shell = our_container(&pod).is_none_or(survives_shell);
+        let main = MainContainer { image: &image, arguments, may_start_in_shell, init_container };
+        pod.merge_from(self.delivery.overlay(main, source));
         pod.metadata.labels.get_or_insert_default().insert(POOL_LABEL.to_owned(), pool_id.to_string());
         // Heartbeats find a lost node sooner, but a pod that was still starting there gives none.
         tolerate_lost_node(
@@ -232,6 +226,7 @@ impl<'a> Pods<'a> {
         pod.metadata.name = None;
         pod.metadata.namespace = None;
         pod.status = None;
+        self.delivery.select_nodes(&mut pod);
 
         let pod_spec = pod.spec.get_or_insert_default();
         let mut users = pod_spec

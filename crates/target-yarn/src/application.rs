@@ -57,6 +57,14 @@ impl Containers {
                 .or(config.find(&options::YARN_LABEL)),
         })
     }
+
+    /// Fails if a container is larger than the cluster's `maximum`.
+    pub fn check(&self, maximum: &Resource) -> Result<(), Problem> {
+        for size in std::iter::once(&self.job_manager).chain(&self.task_managers) {
+            size.check(maximum, "the cluster")?;
+        }
+        Ok(())
+    }
 }
 
 impl ContainerSize {

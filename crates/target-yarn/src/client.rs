@@ -1,5 +1,6 @@
 //! The client's side of the target, which submits jobs, reports on them and cleans up after them.
 
+mod checks;
 mod connection;
 mod health;
 mod submit;
@@ -11,7 +12,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::stream::{self, StreamExt};
 use launcher_config::Config;
-use launcher_deployer::{Deployer, Error, Health, Log, Site};
+use launcher_deployer::{Check, Deployer, Error, Health, Log, Site};
 use launcher_hadoop::proto::ApplicationId;
 use launcher_hadoop::yarn::YarnClient;
 use launcher_model::{JobId, JobState, Location, PrintedCopy, Problem, Record};
@@ -86,6 +87,10 @@ impl Deployer for YarnDeployer {
 
     async fn deploy(&self, submission: &Submission) -> Result<(), Error> {
         submit::deploy(self, submission).await
+    }
+
+    async fn check(&self, submission: &Submission) -> Vec<Check> {
+        checks::check(self, submission).await
     }
 
     fn records(&self, id: &JobId) -> Arc<dyn RecordStore> {

@@ -10,13 +10,16 @@ mod tracking;
 use std::process::ExitCode;
 
 use launcher_model::PoolId;
-use launcher_platform::{NAME_VARIABLE, Servers};
+use launcher_platform::{NAME_VARIABLE, Servers, version};
 
 use self::environment::{MEMORY_VARIABLE, POOL_VARIABLE};
 
 #[derive(clap::Subcommand)]
 pub enum ContainerRole {
-    YarnJobmanager,
+    YarnJobmanager {
+        #[arg(long)]
+        client_version: Option<String>,
+    },
     YarnTaskmanager {
         #[arg(long, env = NAME_VARIABLE)]
         name: String,
@@ -30,7 +33,10 @@ pub enum ContainerRole {
 impl ContainerRole {
     pub async fn run(self, servers: &dyn Servers) -> anyhow::Result<ExitCode> {
         match self {
-            Self::YarnJobmanager => job_manager::job_manager(servers).await,
+            Self::YarnJobmanager { client_version } => match version::mismatch(client_version.as_deref()) {
+                Some(code) => Ok(code),
+                None => job_manager::job_manager(servers).await,
+            },
             Self::YarnTaskmanager { name, pool, mebibytes } => {
                 task_manager::task_manager(name, pool, mebibytes, servers).await?;
                 Ok(ExitCode::SUCCESS)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use launcher_model::{Command, Demand, JobSpec, Plan};
 use launcher_rpc::proto;
-use launcher_runtime::process::own_binary;
+use launcher_runtime::binary::own_binary;
 use launcher_shuffle::Layout;
 
 use crate::Runner;

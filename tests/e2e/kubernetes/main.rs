@@ -4,15 +4,19 @@
 
 mod chaos;
 mod connection;
+mod doctor;
 mod flink_place;
 mod helm;
 mod install;
+mod installed;
 mod lab;
 mod neighbours;
 mod operator;
 mod place;
 mod pods;
 mod printed;
+mod registry;
+mod upload;
 
 #[path = "../shared/flink/mod.rs"]
 mod flink;

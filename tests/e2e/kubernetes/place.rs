@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::Secret;
 use launcher_rpc::Credentials;
 use serde_json::{Value, json};
 
+use crate::helm::REPOSITORY;
 use crate::support::{Ended, Running, eventually};
 
 pub const SMALL_PODS: [(&str, &str); 5] = [
@@ -86,12 +87,30 @@ impl Place {
         format!("kubernetes.container.image.ref: {}\n", given("TASK_IMAGE"))
     }
 
-    /// The configuration of another user of the cluster, who has only the rights that the test binds.
-    pub fn config_as(&self, name: &str) -> String {
+    /// The kubeconfig of another user of the cluster, who has only the rights that the test binds.
+    pub fn kubeconfig_as(&self, name: &str) -> PathBuf {
         let mut kubeconfig = self.try_kubectl("config view --raw --minify --flatten -o json").json();
         kubeconfig["users"][0]["user"]["as"] = name.into();
+        kubeconfig["contexts"][0]["context"]["namespace"] = self.namespace.clone().into();
         let file = self.home.join(name);
         std::fs::write(&file, kubeconfig.to_string()).unwrap();
+        file
+    }
+
+    /// Gives this user the submitter's Role.
+    pub fn add_submitter(&self, name: &str) {
+        self.kubectl(&format!("apply -f {REPOSITORY}/manifests/submitter-role.yaml"));
+        self.kubectl(&format!("create rolebinding {name} --role=launcher-submitter --user={name}"));
+    }
+
+    /// A quota holds only once it has counted what there is.
+    pub fn add_quota(&self, name: &str, hard: &str) {
+        self.kubectl(&format!("create quota {name} --hard={hard}"));
+        self.kubectl(&format!("wait quota/{name} --for=jsonpath={{.status.used}} --timeout=60s"));
+    }
+
+    pub fn config_as(&self, name: &str) -> String {
+        let file = self.kubeconfig_as(name);
         self.config().replace(&given("KUBECONFIG"), file.to_str().unwrap())
     }
 

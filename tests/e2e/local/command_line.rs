@@ -58,7 +58,6 @@ fn bad_input_is_refused_with_its_place_before_anything_is_created() {
             "job.yaml:2:15: a detached job cannot bring its output back",
         ),
         (&format!("{k8s} -Dship.max-size=1"), "a: {read: data}", "`ship.max-size`"),
-        ("-t k8s-per-job --dry-run", "a: {run: x}", "`kubernetes.launcher.image.ref` is not set"),
     ] {
         user.write("job.yaml", format!("stages:\n  {stages}\n"));
         user.launcher(&format!("run {options} job.yaml")).exits(2).prints("").says(told).says("hint: ");
@@ -201,4 +200,46 @@ fn the_options_page_and_the_sample_configuration_match_the_code() {
     user.write("../conf/config.yaml", uncommented.join("\n"));
     let config = user.launcher("config").exits(0);
     assert!(config.stderr.is_empty() && config.stdout().contains("k8s-per-job"), "{}", config.stderr);
+}
+
+#[test]
+fn the_doctor_tries_the_stores_and_says_why_a_cluster_is_out_of_reach() {
+    let user = User::new();
+    user.launcher("doctor -Dcheckpoint.dir=saved").exits(0).shows("this machine can write and read");
+    assert_eq!(user.names_in("saved"), [""; 0]);
+    user.write("file", "");
+    user.launcher("doctor -Dhistory.dir=file/below").exits(3).shows("file/below").shows("hint: ");
+    user.launcher("doctor -t k8s-per-job")
+        .exits(3)
+        .shows("error    connection     cannot use the kubeconfig");
+}
+
+#[test]
+fn a_launcher_without_its_static_twin_says_so() {
+    let user = User::with_job("stages: {a: {run: 'true'}}");
+    let alone = user.script(&[], r#"cp "$launcher" . && ./launcher run -t k8s-per-job --dry-run job.yaml"#);
+    alone.exits(2).says("launcher-static, which clusters run").says("keep it beside `launcher`");
+}
+
+#[test]
+fn pods_ask_for_the_launcher_s_architecture_unless_an_image_s_user_has_chosen_nodes() {
+    let user = User::with_job("stages: {a: {run: 'true'}}");
+    let selector = |options: &str| {
+        let objects = user
+            .launcher(&format!("run -t k8s-per-job --dry-run -o json {options} job.yaml"))
+            .exits(0)
+            .json();
+        objects["items"].as_array().unwrap().last().unwrap()["spec"]["nodeSelector"].clone()
+    };
+    let chosen = "-Dkubernetes.taskmanager.node-selector=pool:a";
+    let image = "-Dkubernetes.launcher.image.ref=i";
+    let architecture = launcher_runtime::binary::architecture();
+    assert_eq!(selector(chosen)["kubernetes.io/arch"], architecture);
+    assert_eq!(selector(image)["kubernetes.io/arch"], architecture);
+    assert_eq!(
+        selector(&format!("{image} {chosen}")),
+        serde_json::json!({"kubernetes.io/os": "linux", "pool": "a"})
+    );
+    let foreign = "run -t k8s-per-job --dry-run -Dkubernetes.taskmanager.node-selector=kubernetes.io/arch:mips job.yaml";
+    user.launcher(foreign).exits(2).says("the pods ask for mips nodes");
 }

@@ -117,7 +117,6 @@ fn mistakes() {
         "run typo.yaml",
         "run -t k8s job.yaml",
         "run -t yarn-session job.yaml",
-        "run -t k8s-per-job --dry-run job.yaml",
         "run --dry-run --id j -Dparalelism.default=2 -yqu night job.yaml",
         "run -Dheartbeat.timeout=soon job.yaml",
         "run --resume j job.yaml",

@@ -249,3 +249,24 @@ fn a_job_manager_that_stands_still_is_replaced() {
     run.wait().exits(0).prints("0\n");
     assert_eq!(user.events("j", "jobmanager").len(), 2);
 }
+
+#[test]
+fn a_binary_of_another_version_is_named_as_the_cause() {
+    let user = User::with_job(ENDLESS);
+    user.write(
+        "other",
+        format!("#!/bin/sh\nexec {} $1 $2 --client-version=0.0.1\n", env!("CARGO_BIN_EXE_launcher")),
+    );
+    let run = user.launcher("run -Dyarn.launcher.binary=other -Djobmanager.max-restarts=0 job.yaml");
+    run.exits(1).says("`yarn.launcher.binary` is not of this client's version");
+}
+
+#[test]
+fn the_doctor_finds_containers_that_are_too_large_and_a_missing_binary() {
+    let user = User::new();
+    user.launcher("doctor").exits(0).shows("nodes cache hdfs://");
+    assert_eq!(lab::names_in(&format!("{}/jobs", user.place.home())), [""; 0]);
+    let doctor =
+        user.launcher("doctor -Dtaskmanager.memory.process.size=1t -Dyarn.launcher.binary=hdfs:///none");
+    doctor.exits(3).shows("hint: lower `taskmanager.memory.process.size`").shows("/none: no such file");
+}

@@ -152,3 +152,28 @@ stages:
         lab::control("start rm2");
     }
 }
+
+/// A library of the node's, built for its older glibc, would crash the static launcher. The trap stands for it.
+#[test]
+fn the_wheel_runs_the_example_and_its_containers_load_no_library_of_the_nodes() {
+    let user = User::new();
+    let own_binary = user.place.config().replace("yarn.launcher.binary: hdfs:///launcher\n", "");
+    user.write("../conf/config.yaml", own_binary);
+    let installed = |binary: &str, line: &str| {
+        let folder = std::env::var("LAUNCHER_TEST_INSTALLED").unwrap();
+        let mut command = user.command_of(format!("{folder}/wheel/bin/{binary}"));
+        command.args(line.split_whitespace());
+        with_ticket(command)
+    };
+    installed("launcher", "init").exits(0);
+    let counts = installed("launcher", "run -t local wordcount.yaml").exits(0).stdout();
+    installed("launcher", "doctor").exits(0).shows("the ResourceManager answers alice");
+
+    user.write_trap_library("libgssapi_krb5.so.2");
+    let path = format!("env.LD_LIBRARY_PATH={}", user.path("").display());
+    let run = format!("run -Dcontainerized.master.{path} -Dcontainerized.taskmanager.{path} wordcount.yaml");
+    installed("launcher", &run).exits(0).prints(&counts);
+    installed("launcher-static", "run wordcount.yaml")
+        .exits(2)
+        .says("the static launcher cannot load its library");
+}

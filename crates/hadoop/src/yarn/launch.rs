@@ -10,7 +10,7 @@ use crate::{FileStatus, Tokens};
 
 impl Launch {
     /// A shell reads `command`, so no user's text belongs in it.
-    pub fn new(command: &'static str, tokens: &Tokens) -> Self {
+    pub fn new(command: &str, tokens: &Tokens) -> Self {
         let command = vec![format!("exec {command} 1><LOG_DIR>/stdout 2><LOG_DIR>/stderr")];
         Self { command, tokens: Some(tokens.encode()), ..Self::default() }
     }

@@ -12,7 +12,7 @@ use launcher_model::{Record, Wait};
 use launcher_platform::InstanceState;
 
 use crate::api::{ApiError, Cluster};
-use crate::diagnosis::{instance_state, terminal_condition};
+use crate::diagnosis::{instance_state, terminal_condition, version_mismatch};
 use crate::objects::is_partly_submitted;
 use crate::room::ASIDE_ANNOTATION;
 
@@ -24,6 +24,9 @@ pub async fn health(
     record: &Record,
     job_manager: Option<Pod>,
 ) -> Result<Health, ApiError> {
+    if let Some(reason) = job_manager.as_ref().and_then(version_mismatch) {
+        return Ok(Health::Gone(reason));
+    }
     let obstacle = match job_manager.as_ref().map(instance_state) {
         Some(InstanceState::Running) => return Ok(Health::Running),
         Some(InstanceState::Starting { obstacle }) => obstacle,
@@ -61,6 +64,10 @@ pub async fn health(
 
 async fn why_gone(cluster: &Cluster, record: &Record, job: &Job, condition: &JobCondition) -> String {
     let summary = match condition.reason.as_deref() {
+        // With its pod gone, this is all that shows of another version.
+        Some("BackoffLimitExceeded") if record.epoch == 0 => {
+            "the JobManager failed at each start, as it does in an image of another version than the client's"
+        }
         Some("BackoffLimitExceeded") => {
             "the JobManager was lost more often than `jobmanager.max-restarts` allows"
         }

@@ -14,10 +14,12 @@ use launcher_planner::Submission;
 use launcher_runtime::Backoff;
 use serde_json::json;
 
+use super::upload::upload;
 use crate::api::{ApiError, Cluster, Object};
 use crate::custom::{JOB_MANAGER, TASK_MANAGER};
+use crate::delivery::Delivery;
 use crate::json::owner_reference;
-use crate::names::{DIGEST_ANNOTATION, Names, RUN_ANNOTATION, RUN_LABEL};
+use crate::names::{BINARY_LABEL, DIGEST_ANNOTATION, Names, RUN_ANNOTATION, RUN_LABEL};
 use crate::objects::{Objects, is_partly_submitted};
 use crate::rbac::Rbac;
 use crate::run::{Run, delete_exactly, patch_job};
@@ -28,25 +30,37 @@ const JOB_MANAGER_POD_TIMEOUT: Duration = Duration::from_millis(300);
 
 pub async fn deploy(cluster: &Cluster, submission: &Submission) -> Result<(), Error> {
     let id = &submission.spec.id;
-    let mut objects = Objects::new(submission, &submission.record.run, false).map_err(Error::Usage)?;
+    let delivery = Delivery::choose(&submission.config).map_err(Error::Usage)?;
+    let mut objects =
+        Objects::new(submission, &submission.record.run, &delivery, false).map_err(Error::Usage)?;
     // The Job owns the other objects, so it comes first, but it must start no pod before they exist.
     // Its deadline runs all the same.
     objects.job.spec.get_or_insert_default().parallelism = Some(0);
     let job = claim_id(cluster, id, &objects.job).await?;
     let run = job.annotations().get(RUN_ANNOTATION).unwrap_or(&submission.record.run);
     if *run != submission.record.run {
-        objects = Objects::new(submission, run, false).map_err(Error::Usage)?;
+        objects = Objects::new(submission, run, &delivery, false).map_err(Error::Usage)?;
     }
     let owner = owner_reference(&job);
     let was_started = !is_partly_submitted(&job);
 
-    let (rbac, secret, record) = tokio::join!(
+    let upload = async {
+        match &delivery.upload {
+            // A Job that has started with another build keeps that one.
+            Some(binary) if job.labels().get(BINARY_LABEL).is_some_and(|label| label == binary.label()) => {
+                upload(cluster, binary, &owner).await
+            }
+            _ => Ok(()),
+        }
+    };
+    let (rbac, secret, record, uploaded) = tokio::join!(
         create_rbac(cluster, objects.rbac.as_ref(), &owner),
         create(cluster, &objects.secret, &owner),
-        create(cluster, &objects.record, &owner)
+        create(cluster, &objects.record, &owner),
+        upload
     );
     let start = json!({"spec": {"parallelism": 1}});
-    let started = match rbac.and(secret).and(record) {
+    let started = match rbac.and(secret).and(record).and(uploaded) {
         Ok(()) => cluster.retry(|| patch_job(cluster, &job, start.clone())).await,
         refused => refused,
     };
@@ -97,11 +111,16 @@ async fn claim_id(cluster: &Cluster, id: &JobId, wanted: &Job) -> Result<Job, Er
         let digest = job.annotations().get(DIGEST_ANNOTATION);
         let is_deleted = job.metadata.deletion_timestamp.is_some();
         let is_abandoned = is_partly_submitted(&job) && diagnosis::terminal_condition(&job).is_some();
+        let is_same_job = digest == wanted.annotations().get(DIGEST_ANNOTATION);
+        // Only the client's own launcher can be uploaded, so a submission that began with another starts over.
+        let needs_other_launcher = is_same_job
+            && is_partly_submitted(&job)
+            && job.labels().get(BINARY_LABEL) != wanted.labels().get(BINARY_LABEL);
         if let Some(run) = job.annotations().get(RUN_ANNOTATION)
-            && (is_deleted || is_abandoned)
+            && (is_deleted || is_abandoned || needs_other_launcher)
         {
             delete(Run { cluster, id, name: run }).await.map_err(Error::Cluster)?;
-        } else if digest == wanted.annotations().get(DIGEST_ANNOTATION) {
+        } else if is_same_job {
             return Ok(job);
         } else {
             break;

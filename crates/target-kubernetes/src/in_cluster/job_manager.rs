@@ -25,11 +25,12 @@ use serde_json::{Value, json};
 
 use crate::api::{ApiError, Cluster};
 use crate::custom::JOB_MANAGER;
+use crate::in_cluster::binary_server;
 use crate::in_cluster::inquiry::Inquirer;
 use crate::in_cluster::platform::PodPlatform;
 use crate::json::owner_reference;
 use crate::names::{
-    Names, OWN_ADDRESS_VARIABLE, OWN_NAME_VARIABLE, RUN_LABEL, SPEC_FILE, TASK_MANAGERS_FILE,
+    BINARY_LABEL, Names, OWN_ADDRESS_VARIABLE, OWN_NAME_VARIABLE, RUN_LABEL, SPEC_FILE, TASK_MANAGERS_FILE,
 };
 use crate::pods::{JOB_FOLDER, WORK_FOLDER};
 use crate::printed::PieceStore;
@@ -62,6 +63,11 @@ pub async fn run(adopt: bool, servers: &dyn Servers) -> anyhow::Result<ExitCode>
     for pod in &mut templates {
         pod.metadata.owner_references = Some(vec![owner_reference(&job)]);
     }
+    let own_ip = std::env::var(OWN_ADDRESS_VARIABLE).unwrap_or_default();
+    if job.labels().contains_key(BINARY_LABEL) {
+        let own_ip = own_ip.parse().context("the pod has no IP")?;
+        binary_server::start(own_ip, &mut templates).await.context("cannot offer the launcher to pods")?;
+    }
     let shortage = Arc::new(Shortage::default());
     let credentials = Credentials::read(folder).context("cannot read the job's credentials")?;
     let inquirer = Inquirer { cluster: cluster.clone(), credentials: credentials.clone(), pods: first_pods };
@@ -79,7 +85,7 @@ pub async fn run(adopt: bool, servers: &dyn Servers) -> anyhow::Result<ExitCode>
         )),
         log: Arc::new(LogPipe::new(std::io::stdout())),
         printed: Arc::new(PieceStore { cluster: cluster.clone(), job: job.clone() }),
-        metrics_host: std::env::var(OWN_ADDRESS_VARIABLE).unwrap_or_default(),
+        metrics_host: own_ip,
         bundle: Some(folder.join(bundle::FILE_NAME)).filter(|bundle| bundle.exists()),
         work_folder: WORK_FOLDER.into(),
     };

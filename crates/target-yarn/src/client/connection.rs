@@ -9,6 +9,7 @@ use launcher_hadoop::{Context, HadoopConfig, Hdfs, Keytab};
 use launcher_model::{HdfsUrl, JobId, Problem};
 
 use crate::folder::{self, JobFolder};
+use crate::store::DRAFT_PREFIX;
 
 pub struct Cluster {
     pub context: Arc<Context>,
@@ -46,6 +47,11 @@ impl Cluster {
 
     pub fn job_folder(&self, id: &JobId) -> JobFolder {
         JobFolder { hdfs: self.hdfs.clone(), url: self.jobs().join(id.as_str()) }
+    }
+
+    /// A job's folder is built here, and then renamed.
+    pub fn draft_folder(&self, run: &str) -> JobFolder {
+        JobFolder { hdfs: self.hdfs.clone(), url: self.jobs().join(&format!("{DRAFT_PREFIX}{run}")) }
     }
 
     pub async fn job_ids(&self) -> Result<Vec<JobId>, Problem> {

@@ -8,6 +8,8 @@ use launcher_hadoop::proto::report::State;
 use launcher_hadoop::yarn::tidy_diagnostics;
 use launcher_model::{Problem, Record, limits, text};
 
+use launcher_platform::version::{MISMATCH_EXIT_CODE, VERSION};
+
 use super::{YarnDeployer, application_of};
 use crate::diagnosis::{overdue, since};
 use crate::shipment::Shipment;
@@ -76,7 +78,12 @@ fn check_same_cluster(of_job: &HadoopConfig, ours: &HadoopConfig) -> Result<(), 
 }
 
 fn failure(application: &str, diagnostics: &str) -> String {
-    let advice = if ["GLIBC_", "cannot execute"].iter().any(|sign| diagnostics.contains(sign)) {
+    let other_version = format!(
+        "`yarn.launcher.binary` is not of this client's version, {VERSION}, so unset it or put `launcher-static` there"
+    );
+    let advice = if diagnostics.contains(&format!("exitCode: {MISMATCH_EXIT_CODE} ")) {
+        &other_version
+    } else if ["GLIBC_", "cannot execute"].iter().any(|sign| diagnostics.contains(sign)) {
         "the nodes cannot run this binary, so set `yarn.launcher.binary` to one that is built for them"
     } else if diagnostics.contains("memory limit") {
         "raise `jobmanager.memory.process.size`"

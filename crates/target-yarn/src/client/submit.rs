@@ -12,10 +12,10 @@ use launcher_hadoop::proto::report::State;
 use launcher_hadoop::yarn::tidy_diagnostics;
 use launcher_model::{HdfsUrl, Location, Problem, Record, Side, Stage};
 use launcher_planner::Submission;
-use launcher_platform::RecordStore;
+use launcher_platform::{RecordStore, version};
 use launcher_rpc::Credentials;
 use launcher_runtime::Backoff;
-use launcher_runtime::process::own_binary;
+use launcher_runtime::binary::static_binary;
 use launcher_storage::bundle;
 
 use super::connection::hdfs_option;
@@ -23,7 +23,7 @@ use super::{YarnDeployer, application_of};
 use crate::application::{Containers, application};
 use crate::folder::{BINARY_FILE, JobFolder, PRIVATE_FILE, PRIVATE_FOLDER, SHIPMENT_FILE, hdfs_problem};
 use crate::shipment::Shipment;
-use crate::store::{DRAFT_PREFIX, HdfsStore};
+use crate::store::HdfsStore;
 
 /// Other submissions may create and remove a job with the same id while this one tries to claim it.
 const CLAIM_TRIES: usize = 3;
@@ -63,16 +63,11 @@ async fn claim_id(yarn: &YarnDeployer, submission: &Submission) -> Result<Option
     let store = yarn.store(&submission.spec.id);
     let (shipment, binary) = pack(yarn, submission).map_err(Error::Usage)?;
     let offer = yarn.client.new_application().await.map_err(|error| Error::Cluster(error.into()))?;
-    for size in std::iter::once(&shipment.containers.job_manager).chain(&shipment.containers.task_managers) {
-        size.check(&offer.maximum, "the cluster").map_err(Error::Cluster)?;
-    }
+    shipment.containers.check(&offer.maximum).map_err(Error::Cluster)?;
     let mut record = Record { holds_files: true, ..submission.record.clone() };
     record.status.application_id = Some(offer.id.to_string());
 
-    let draft = JobFolder {
-        url: cluster.jobs().join(&format!("{DRAFT_PREFIX}{}", record.run)),
-        hdfs: cluster.hdfs.clone(),
-    };
+    let draft = cluster.draft_folder(&record.run);
     let mut claimed =
         upload_draft(&draft, &record, &shipment, binary.as_deref(), submission.bundle.path()).await;
     if claimed.is_ok() {
@@ -89,7 +84,7 @@ async fn claim_id(yarn: &YarnDeployer, submission: &Submission) -> Result<Option
 }
 
 /// Returns the job's shipment, and the launcher's binary if that has to be uploaded.
-fn pack(yarn: &YarnDeployer, submission: &Submission) -> Result<(Shipment, Option<PathBuf>), Problem> {
+pub fn pack(yarn: &YarnDeployer, submission: &Submission) -> Result<(Shipment, Option<PathBuf>), Problem> {
     let cluster = &yarn.cluster;
     let config = &submission.config;
     let shared_binary = config.find(&options::YARN_BINARY).and_then(|path| HdfsUrl::parse(path.to_str()?));
@@ -118,15 +113,11 @@ fn pack(yarn: &YarnDeployer, submission: &Submission) -> Result<(Shipment, Optio
 }
 
 fn local_binary(config: &Config) -> Result<PathBuf, Problem> {
-    let unreadable = |cause: String| {
-        let problem = Problem::new(format!("cannot read the launcher's binary: {cause}"));
-        config.blame(&options::YARN_BINARY, problem.hint("name a file, or an hdfs:// URL"))
-    };
-    let file = match config.path(&options::YARN_BINARY) {
-        Some(file) => file,
-        None => own_binary().map_err(|error| unreadable(error.to_string()))?,
-    };
-    std::fs::File::open(&file).map_err(|error| unreadable(format!("{}: {error}", file.display())))?;
+    let Some(file) = config.path(&options::YARN_BINARY) else { return static_binary() };
+    if let Err(error) = std::fs::File::open(&file) {
+        let problem = Problem::new(format!("cannot read the launcher's binary: {}: {error}", file.display()));
+        return Err(config.blame(&options::YARN_BINARY, problem.hint("name a file, or an hdfs:// URL")));
+    }
     Ok(file)
 }
 
@@ -139,10 +130,7 @@ async fn upload_draft(
 ) -> io::Result<()> {
     let hdfs = &draft.hdfs;
     let folder = draft.run(&record.run);
-    // The folders above `.launcher` are not the launcher's own, so they are not made private.
-    hdfs.make_folders(&draft.url.join("../../..").path, 0o755).await?;
-    hdfs.make_folders(&folder.announcements_folder().path, PRIVATE_FOLDER).await?;
-    check_ownership(draft).await?;
+    make_draft_folders(draft, &record.run).await?;
     let upload = async |name: &str, file: Option<&Path>| match file {
         Some(file) => hdfs.upload(&folder.runtime(name).path, PRIVATE_FILE, file).await,
         None => Ok(()),
@@ -157,6 +145,13 @@ async fn upload_draft(
         store.create(record)
     )?;
     Ok(())
+}
+
+pub async fn make_draft_folders(draft: &JobFolder, run: &str) -> io::Result<()> {
+    // The folders above `.launcher` are not the launcher's own, so they are not made private.
+    draft.hdfs.make_folders(&draft.url.join("../../..").path, 0o755).await?;
+    draft.hdfs.make_folders(&draft.run(run).announcements_folder().path, PRIVATE_FOLDER).await?;
+    check_ownership(draft).await
 }
 
 /// Whoever owned a folder above the job's could swap the binary that runs as this user.
@@ -185,7 +180,8 @@ async fn submit(
     let application_id = application_of(record).map_err(Error::Cluster)?;
     let tokens =
         context.delegation_tokens(&file_systems(submission, shipment)).await.map_err(Error::Cluster)?;
-    let mut master = Launch::new("./launcher internal yarn-jobmanager", &tokens);
+    let mut master =
+        Launch::new(&format!("./launcher internal yarn-jobmanager {}", version::flag()), &tokens);
     let folder = yarn.run_folder(record);
     shipment
         .add_local_resources(&mut master, context, &folder, &[bundle::FILE_NAME])
@@ -233,7 +229,7 @@ async fn submit(
 }
 
 /// Returns a URL on each file system that the job's containers use, since each needs a delegation token.
-fn file_systems(submission: &Submission, shipment: &Shipment) -> Vec<HdfsUrl> {
+pub fn file_systems(submission: &Submission, shipment: &Shipment) -> Vec<HdfsUrl> {
     let plan = submission.plan();
     let mut locations: Vec<&Location> = Vec::new();
     for source in plan.stages.iter().filter_map(|stage| stage.source.files()) {

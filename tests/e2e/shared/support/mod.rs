@@ -64,6 +64,16 @@ impl User {
         fs::write(self.path(name), content).unwrap();
     }
 
+    /// Builds a shared library that ends whoever loads it, with the code 99.
+    #[allow(dead_code, reason = "only the clusters' suites use it")]
+    pub fn write_trap_library(&self, name: &str) {
+        self.write(
+            "trap.c",
+            "#include <unistd.h>\n__attribute__((constructor)) void trap(void) { _exit(99); }\n",
+        );
+        self.script(&[], &format!("cc -shared -fPIC -o {name} trap.c")).exits(0);
+    }
+
     /// Hidden ones too.
     pub fn names_in(&self, folder: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(folder)).unwrap();
@@ -104,6 +114,9 @@ impl User {
             "KUBECONFIG",
             "KUBERNETES_SERVICE_HOST",
             "XDG_CONFIG_HOME",
+            "XDG_RUNTIME_DIR",
+            "DOCKER_CONFIG",
+            "REGISTRY_AUTH_FILE",
             "LAUNCHER_LOG",
             "FLINK_HOME",
             "FLINK_CONF_DIR",

@@ -76,6 +76,13 @@ impl Ended {
     }
 
     #[track_caller]
+    #[allow(dead_code, reason = "not every suite uses it")]
+    pub fn shows(self, text: &str) -> Self {
+        assert!(self.stdout().contains(text), "no `{text}` in stdout:\n{}", self.stdout());
+        self
+    }
+
+    #[track_caller]
     pub fn prints(self, text: &str) -> Self {
         assert_eq!(self.stdout(), text, "stderr:\n{}", self.stderr);
         self
