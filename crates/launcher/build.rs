@@ -1,11 +1,17 @@
-//! Links `launcher-static` statically.
+//! Links `launcher-static` statically, and for a release `launcher` against an old glibc.
 //!
-//! Rust's own switch for that, `crt-static`, holds for a whole build and comes from the environment. This works for
+//! Rust's own switch for static linking, `crt-static`, holds for a whole build and comes from the environment. This works for
 //! one binary, and however the build was started: by Cargo, by `cargo install --git` or by pip.
 
 use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs, io};
+
+const SYSROOT_VARIABLE: &str = "LAUNCHER_GLIBC_SYSROOT";
+
+/// The standard library forks unless this function is linked, and a static build drops it unless it is named.
+/// A fork copies the TaskManager's page tables, which takes longer than a brief command runs.
+const SPAWN_WITHOUT_FORK: &str = "-Wl,--undefined=posix_spawn_file_actions_addchdir_np";
 
 /// Rust asks the linker for these shared libraries. Under each name it finds a script that names archives instead.
 const ARCHIVES: [(&str, &str); 7] = [
@@ -25,6 +31,11 @@ fn main() -> io::Result<()> {
     if variable("CARGO_CFG_TARGET_ENV") != "gnu" {
         return Ok(());
     }
+    link_with(SPAWN_WITHOUT_FORK);
+    if variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static") {
+        println!("cargo::rustc-link-arg-bin=launcher={SPAWN_WITHOUT_FORK}");
+    }
+    use_old_glibc();
     if ask_compiler(&["-print-file-name=libc.a"])?.trim() == "libc.a" {
         println!("cargo::warning=`launcher-static` needs libc.a; on Fedora and RHEL, install glibc-static");
     }
@@ -43,6 +54,23 @@ fn main() -> io::Result<()> {
     link_with(&format!("-L{}", scripts.display()));
     link_with("-static-pie");
     Ok(())
+}
+
+/// A program needs a glibc as new as the one it is linked against. `scripts/release` names an old one.
+fn use_old_glibc() {
+    println!("cargo::rerun-if-env-changed={SYSROOT_VARIABLE}");
+    let Ok(root) = env::var(SYSROOT_VARIABLE) else { return };
+    let arguments = [
+        format!("--sysroot={root}"),
+        format!("-B{root}/usr/lib64"),
+        format!("-L{root}/usr/lib64"),
+        format!("-L{root}/lib64"),
+        // This machine's libgcc needs this machine's glibc. Another machine has its own of both.
+        "-Wl,--allow-shlib-undefined".to_owned(),
+    ];
+    for argument in arguments {
+        println!("cargo::rustc-link-arg-bin=launcher={argument}");
+    }
 }
 
 fn link_with(argument: &str) {

@@ -16,15 +16,6 @@ use crate::{PIPE_BYTES, groups};
 const FIRST_READ_BYTES: usize = 512;
 const EXIT_CHECK_INTERVAL: Duration = Duration::from_millis(10);
 
-/// The standard library forks unless this function is linked, and a static build drops it unless it is named.
-/// A fork copies the TaskManager's page tables, which takes longer than a brief command runs.
-#[cfg(target_env = "gnu")]
-#[used]
-static SPAWN_WITHOUT_FORK: unsafe extern "C" fn(
-    *mut libc::posix_spawn_file_actions_t,
-    *const libc::c_char,
-) -> i32 = libc::posix_spawn_file_actions_addchdir_np;
-
 /// Dropping it kills the group.
 pub struct Process {
     child: Child,

@@ -77,16 +77,18 @@ fn cargo_installs_the_same_from_a_git_url() {
 #[test]
 fn a_release_has_its_five_files_with_their_checksums() {
     let user = User::new();
-    let name = format!("launcher-{VERSION}-{}-linux", std::env::consts::ARCH);
+    let name = format!("launcher-{VERSION}-x86_64-linux");
     let script = format!(
-        "set -e; here=$PWD; cd {}/release; sha256sum --check SHA256SUMS | sed 's/-py3.*whl/.whl/' | LC_ALL=C sort
+        "set -e; here=$PWD; cd {}/release; sha256sum --check SHA256SUMS |
+          sed 's/-py3.*manylinux_2_17.*whl/-for-glibc-2.17.whl/' | LC_ALL=C sort
         tar -xf {name}.tar.gz -C $here; $here/{name}/launcher --version; $here/{name}/launcher-static --version
         tar -xOf {name}-image.tar manifest.json | grep -o 'launcher:[0-9.]*'",
         given("INSTALLED")
     );
     user.script(&[], &script).exits(0).prints(&format!(
         "{name}-image.tar: OK\n{name}.tar.gz: OK\nlauncher-job-{VERSION}.tgz: OK\nlauncher-operator-{VERSION}.tgz: OK\n\
-         per_job_launcher-{VERSION}.whl: OK\nlauncher {VERSION}\nlauncher {VERSION}\nlauncher:{VERSION}\n"
+         per_job_launcher-{VERSION}-for-glibc-2.17.whl: OK\n\
+         launcher {VERSION}\nlauncher {VERSION}\nlauncher:{VERSION}\n"
     ));
 }
 
