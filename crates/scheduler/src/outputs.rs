@@ -104,7 +104,7 @@ impl Scheduler {
     fn undo(&mut self, id: StageId, only: Option<u32>) -> bool {
         let stage = &self.stages[id];
         let has_work = stage.receipts > 0 || stage.running > 0;
-        if !stage.is_sized || (!has_work && stage.attempts_started == 0 && stage.sizing.is_none()) {
+        if !stage.is_sized || (!has_work && stage.attempts_started == 0 && !stage.is_sized_by_parents()) {
             return false;
         }
         let tasks = match only {

@@ -64,7 +64,7 @@ impl Scheduler {
     /// Returns whether it had such a size.
     pub(crate) fn unsize(&mut self, id: StageId) -> bool {
         let stage = &mut self.stages[id];
-        if stage.sizing.is_none() || !stage.is_sized {
+        if !stage.is_sized_by_parents() || !stage.is_sized {
             return false;
         }
         stage.is_sized = false;

@@ -172,6 +172,12 @@ impl ScheduledStage {
         self.is_sized && self.receipts == self.total()
     }
 
+    /// Whether the stage has its size only while its parents have their results. An empty stage has nothing else to
+    /// show that it needs them.
+    pub fn is_sized_by_parents(&self) -> bool {
+        self.sizing.is_some() || self.tasks.is_empty()
+    }
+
     /// Whether a run of the stage would have nothing to do.
     pub fn is_available(&self) -> bool {
         self.is_sized && self.finished() == self.total()

@@ -63,6 +63,16 @@ fn a_stage_with_no_items_finishes_once_its_parent_has() {
 }
 
 #[test]
+fn a_stage_that_was_rolled_back_runs_again_even_if_its_only_reader_is_empty() {
+    let mut harness = start(&plan(&[(1, &[]), (1, &[0]), (0, &[1]), (1, &[0])]), &[A], 2);
+    harness.succeed_with(0, 0, 1);
+    harness.succeed(1, 0);
+    harness.fail_fetch_and_resubmit((3, 0), (0, 0));
+    harness.succeed_with(0, 0, 2);
+    harness.assert_running(&[(1, 0), (3, 0)]);
+}
+
+#[test]
 fn too_many_items_fail_the_job_by_name() {
     let mut harness = start(&fan_out(), &[A], 1);
     harness.print_items(4_000_000);
