@@ -30,7 +30,7 @@ config:
   kubernetes.pod-template-file.default: pod.yaml
   kubernetes.taskmanager.labels: {{team: data}}
   kubernetes.taskmanager.annotations: {{note: "a: b, c"}}
-  kubernetes.taskmanager.node-selector: {{kubernetes.io/os: linux}}
+  kubernetes.taskmanager.node-selector: {{kubernetes.io/hostname: node1}}
   kubernetes.taskmanager.tolerations: [{{key: spot, operator: Exists}}]
   kubernetes.taskmanager.service-account: worker
   kubernetes.taskmanager.cpu.limit-factor: 50
@@ -64,6 +64,7 @@ spec:
         ["jobmanager", "taskmanager"].map(|kind| user.place.pods("j", kind).remove(0));
     let both = [
         ("/spec/priority", json!(-7)),
+        ("/spec/nodeSelector/beta.kubernetes.io~1os", json!("linux")),
         ("/spec/tolerations/0/key", json!("batch")),
         ("/spec/imagePullSecrets/0/name", json!("keys")),
         ("/spec/containers/0/volumeMounts/0/name", json!("words")),
@@ -71,7 +72,7 @@ spec:
     let only = [
         ("/metadata/labels/team", json!("data")),
         ("/metadata/annotations/note", json!("a: b, c")),
-        ("/spec/nodeSelector", json!({"kubernetes.io/os": "linux", "beta.kubernetes.io/os": "linux"})),
+        ("/spec/nodeSelector/kubernetes.io~1hostname", json!("node1")),
         ("/spec/tolerations/1/key", json!("spot")),
         ("/spec/serviceAccountName", json!("worker")),
         (
