@@ -6,7 +6,7 @@ use launcher_config::yaml::Spot;
 use launcher_config::{Config, Origin, options};
 use launcher_deployer::Target;
 use launcher_jobfile::{JobDefinition, JobPath};
-use launcher_model::Problem;
+use launcher_model::{Location, Problem};
 use launcher_planner::PlannedJob;
 
 use crate::arguments::{JobCall, Options};
@@ -60,6 +60,12 @@ pub fn merge(mut file: Config, between: &Config, command_line: &Config) -> Confi
     file.overlay(between);
     file.overlay(command_line);
     file
+}
+
+/// Reads an option that holds a URL, or a path on this machine.
+pub fn location(config: &Config, option: &options::Optional<PathBuf>) -> Option<Location> {
+    let location = Location::parse(config.find(option)?);
+    if location.is_url() { Some(location) } else { config.path(option).map(Location::Disk) }
 }
 
 pub fn warn_of_unknown_keys(config: &Config) {

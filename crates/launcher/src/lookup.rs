@@ -70,10 +70,7 @@ impl Lookup {
 
     /// The history that `history.dir` names, if it is set.
     pub fn history(&self, config: &Config) -> Option<History> {
-        let mut folder = Location::parse(config.find(&options::HISTORY_DIR)?);
-        if !folder.is_url() {
-            folder = Location::Disk(config.path(&options::HISTORY_DIR)?);
-        }
+        let folder = configuration::location(config, &options::HISTORY_DIR)?;
         Some(History {
             archive: Archive::new(&self.stores, &folder),
             timeout: config.get(&options::CLIENT_TIMEOUT),

@@ -55,7 +55,7 @@ async fn check(target: &dyn Target, config: Config) -> Vec<Check> {
     let runs_here =
         target.profile(&submission.config).is_ok_and(|profile| profile.file_system.is_shared_with_client);
     for (subject, option) in [("checkpoints", &options::CHECKPOINT_DIR), ("history", &options::HISTORY_DIR)] {
-        if let Some(folder) = folder_of(&submission.config, option) {
+        if let Some(folder) = configuration::location(&submission.config, option) {
             checks.push(check_store(subject, &folder, runs_here));
         }
     }
@@ -68,11 +68,6 @@ fn prepare(target: &dyn Target, config: Config) -> Result<Submission, Problem> {
     let submission = configuration::plan(job, &config, target)?.package(config, None)?;
     target.dry_run(&submission)?;
     Ok(submission)
-}
-
-fn folder_of(config: &Config, option: &options::Optional<std::path::PathBuf>) -> Option<Location> {
-    let location = Location::parse(config.find(option)?);
-    if location.is_url() { Some(location) } else { config.path(option).map(Location::Disk) }
 }
 
 /// A job on a cluster has its own volumes and credentials, so what fails here may work there.

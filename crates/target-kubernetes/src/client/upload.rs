@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
-use kube::api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use launcher_config::options;
 use launcher_model::Problem;
 use serde_json::json;
@@ -18,6 +18,7 @@ use crate::api::{ApiError, Cluster, Refusal, unless_gone};
 use crate::binary::Binary;
 use crate::json::owner_reference;
 use crate::names::BINARY_LABEL;
+use crate::run::delete_exactly;
 
 /// More at once would not be faster, and on a slow link each part would come near its timeout.
 const PARTS_AT_ONCE: usize = 4;
@@ -133,17 +134,8 @@ async fn replace_part(
     stale: Option<&ObjectMeta>,
 ) -> Result<(), ApiError> {
     if let Some(stale) = stale {
-        let exactly = Preconditions { uid: stale.uid.clone(), resource_version: None };
-        let params = DeleteParams::background().preconditions(exactly);
-        let name = binary.part_name(number);
-        let delete = || async {
-            match cluster.delete_with::<ConfigMap>(&name, &params).await {
-                // Another client has replaced it.
-                Err(error) if error.code == Some(409) => Ok(()),
-                deleted => deleted,
-            }
-        };
-        cluster.retry(delete).await?;
+        let stale = ConfigMap { metadata: stale.clone(), ..ConfigMap::default() };
+        cluster.retry(|| delete_exactly(cluster, &stale, DeleteParams::background())).await?;
     }
     let pack = {
         let binary = binary.clone();
