@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use launcher_runtime::blocking::block_in_place;
-use rustix::process::{Pid, getsid};
+use rustix::process::Pid;
 
 use crate::groups::{self, ProcessInfo};
 
@@ -26,18 +26,22 @@ pub fn few_ids_after(command: Pid) -> Option<RangeInclusive<i32>> {
 /// Any of its processes counts, except a daemon, which has a session of its own. A daemon counts only while it has a
 /// file open there.
 pub fn find_writer(command: Pid, output_folder: &Path) -> Option<String> {
-    let own_session = getsid(None).ok();
     let may_write = |process: &ProcessInfo| {
         if process.is_zombie || !(process.group == command || has_inherited(process, output_folder)) {
             return false;
         }
-        process.session == own_session || has_file_open_in(process, output_folder)
+        process.session == own_session() || has_file_open_in(process, output_folder)
     };
     let writer = match few_ids_after(command) {
         Some(ids) => ids.filter_map(groups::look_up).find(may_write),
         None => block_in_place(|| groups::all_processes().into_iter().find(may_write)),
     };
     Some(writer?.name)
+}
+
+/// `getsid` is of no use here. It gives 0 if the session's leader is outside of this container, and a `Pid` cannot hold that.
+fn own_session() -> Option<Pid> {
+    groups::look_up(std::process::id() as i32)?.session
 }
 
 /// `timeout` and `set -m` put processes in other groups, but those still have the attempt's variables.
