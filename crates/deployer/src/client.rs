@@ -32,6 +32,17 @@ pub struct JobClient {
     timeout: Duration,
 }
 
+/// What a submission does if the job with its id has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IfEnded {
+    /// It returns that job's outcome.
+    Return,
+    /// It takes the place of that job, unless that has left nothing to do.
+    Resume,
+    /// It takes the place of that job in any case.
+    Rerun,
+}
+
 /// What a client has found out about a job.
 #[derive(PartialEq)]
 struct Observation {
@@ -88,8 +99,9 @@ impl JobClient {
         &self,
         submission: &Submission,
         stores: &Stores,
-        rerun: bool,
+        if_ended: IfEnded,
     ) -> Result<Record, Error> {
+        let rerun = if_ended != IfEnded::Return;
         // A dropped connection deserves a second try. More tries would delay the error if the cluster is away.
         let mut existing = self.load().or_else(|_| self.load()).await.map_err(Error::Cluster)?;
         if rerun && existing.is_some() {
@@ -102,7 +114,10 @@ impl JobClient {
         match existing {
             // A workflow tool's retry may follow a try that did succeed.
             Some(record)
-                if may_be_first && record.digest == submission.record.digest && is_complete(&record) =>
+                if may_be_first
+                    && if_ended != IfEnded::Rerun
+                    && record.digest == submission.record.digest
+                    && is_complete(&record) =>
             {
                 return Ok(record);
             }

@@ -16,7 +16,7 @@ pub fn read(node: &Node<'_>, params: &Params, is_program: bool) -> Result<(Sourc
     if node.as_map().is_none() {
         return files(node, FileSource::default(), params);
     }
-    let program_keys: &[&str] = if is_program { &["escape"] } else { &[] };
+    let program_keys: &[&str] = if is_program { &["escape", "ranges"] } else { &[] };
     let fields = Fields::of(node, &[&READ_KEYS, program_keys].concat())?;
     let is_optional = params.parse(&fields, "optional")?.unwrap_or(false);
     let source = FileSource { reading: reading(&fields)?, is_optional, ..FileSource::default() };
@@ -24,6 +24,9 @@ pub fn read(node: &Node<'_>, params: &Params, is_program: bool) -> Result<(Sourc
 }
 
 fn reading(fields: &Fields<'_>) -> Result<Reading, Problem> {
+    if fields.parse("ranges")? == Some(true) {
+        return Ok(Reading::Ranges);
+    }
     let split = fields.parse("split")?;
     if fields.parse("raw")? == Some(true) {
         let splitting = fields.get("split").filter(|_| split == Some(true));

@@ -96,11 +96,7 @@ impl JobDefinition {
         let mut job =
             Self::with_name_and_config(&fields, &file.file_stem().unwrap_or_default().to_string_lossy())?;
         job.plan.params = params.values();
-        job.plan.setup = fields.get("setup").map(stage::command).transpose()?;
-        for item in fields.get("files").map(fields::one_or_many).unwrap_or_default() {
-            let text = fields::path(&item)?.to_owned();
-            job.files.push(JobPath { text, base: params.job_folder().to_owned(), spot: item.spot });
-        }
+        job.read_setup_and_files(&fields, &params)?;
         for engine in engines {
             let Some(section) = fields.get(engine.key) else { continue };
             if let Some(other) = fields.get("stages").or(fields.get("setup")) {
@@ -119,13 +115,33 @@ impl JobDefinition {
         let stages = fields.get("stages").ok_or_else(|| {
             root.problem("the job has no `stages`").hint("`launcher init` writes an example to start from")
         })?;
-        let shared_env = env::read(&fields, &params)?;
-        job.read_stages(stages, &params, &shared_env, &STAGE_KEYS)?;
+        job.read_env_and_stages(&fields, stages, &params, &STAGE_KEYS)?;
         job.leading_params = params.into_leading();
-        if job.plan.setup.is_some() {
-            job.plan.setup_env = shared_env;
-        }
         Ok(job)
+    }
+
+    fn read_setup_and_files(&mut self, fields: &Fields<'_>, params: &Params) -> Result<(), Problem> {
+        self.plan.setup = fields.get("setup").map(stage::command).transpose()?;
+        for item in fields.get("files").map(fields::one_or_many).unwrap_or_default() {
+            let text = fields::path(&item)?.to_owned();
+            self.files.push(JobPath { text, base: params.job_folder().to_owned(), spot: item.spot });
+        }
+        Ok(())
+    }
+
+    fn read_env_and_stages(
+        &mut self,
+        fields: &Fields<'_>,
+        stages: &Node<'_>,
+        params: &Params,
+        keys: &[&str],
+    ) -> Result<(), Problem> {
+        let shared_env = env::read(fields, params)?;
+        self.read_stages(stages, params, &shared_env, keys)?;
+        if self.plan.setup.is_some() {
+            self.plan.setup_env = shared_env;
+        }
+        Ok(())
     }
 
     /// Starts a job that has only its name and its `config`.

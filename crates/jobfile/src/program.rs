@@ -9,7 +9,8 @@ use crate::fields::Fields;
 use crate::params::Params;
 use crate::{JobDefinition, JobPath};
 
-const JOB_KEYS: [&str; 3] = ["name", "config", "stages"];
+const JOB_KEYS: [&str; 6] = ["name", "config", "files", "env", "setup", "stages"];
+
 const STAGE_KEYS: [&str; 17] = [
     "steps",
     "read",
@@ -33,8 +34,8 @@ const STAGE_KEYS: [&str; 17] = [
 /// A program's own files, on this machine.
 #[derive(Clone, Debug, Default)]
 pub struct ProgramFiles {
-    /// The file that workers run.
-    pub executable: PathBuf,
+    /// The file that workers run, unless the program names a command for them.
+    pub executable: Option<PathBuf>,
     /// The values that the program has computed for its workers, each with its id.
     pub values: Vec<(u32, PathBuf)>,
     /// The records that the program has handed over as input, each file with its id.
@@ -53,7 +54,8 @@ impl JobDefinition {
                 .hint("give it with `-D`"));
         }
         let stages = fields.get("stages").ok_or_else(|| root.problem("the job has no `stages`"))?;
-        job.read_stages(stages, &Params::none(), &Default::default(), &STAGE_KEYS)?;
+        job.read_setup_and_files(&fields, &Params::none())?;
+        job.read_env_and_stages(&fields, stages, &Params::none(), &STAGE_KEYS)?;
         for (id, node) in stages.as_map().unwrap_or_default().values().enumerate() {
             job.add_records(id, node, &files)?;
         }

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use launcher_deployer::client::IfEnded;
 use launcher_flink::cli::{RunFlags, TargetFlags, normalize_arguments};
 use launcher_model::JobId;
 
@@ -104,15 +105,11 @@ pub struct Run {
     /// Cancel the job if this command is interrupted [short: -sae]
     #[arg(long, alias = "shutdownOnAttachedExit")]
     pub shutdown_on_attached_exit: bool,
-    /// The job's id. Submitting the same job under it again joins the first
-    #[arg(long)]
-    pub id: Option<JobId>,
-    /// Start afresh if the job with this id has ended
-    #[arg(long, requires = "id")]
-    pub rerun: bool,
-    /// Run this job again, and skip the unchanged tasks that it finished. Needs `checkpoint.dir`. With the same `--id`, it may be the first try
-    #[arg(long, value_name = "ID")]
-    pub resume: Option<JobId>,
+    #[command(flatten)]
+    pub naming: Naming,
+    /// Serve a program that runs already, on the socket with this descriptor. JOB is then only its name
+    #[arg(long, value_name = "N", hide = true)]
+    pub channel: Option<i32>,
     /// Print what would be created, and create nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -122,6 +119,20 @@ pub struct Run {
     pub format: Format,
     #[command(flatten)]
     pub job: JobCall,
+}
+
+/// Which job a run is, and what it does about an earlier one.
+#[derive(Clone, Debug, Args)]
+pub struct Naming {
+    /// The job's id. Submitting the same job under it again joins the first
+    #[arg(long)]
+    pub id: Option<JobId>,
+    /// Start afresh if the job with this id has ended
+    #[arg(long, requires = "id")]
+    pub rerun: bool,
+    /// Run this job again, and skip the unchanged tasks that it finished. Needs `checkpoint.dir`. With the same `--id`, it may be the first try
+    #[arg(long, value_name = "ID")]
+    pub resume: Option<JobId>,
 }
 
 #[derive(Debug, Args)]
@@ -351,16 +362,20 @@ impl Format {
     }
 }
 
-impl Run {
+impl Naming {
     /// The id that the user has given to the job, in either way.
     pub fn chosen_id(&self) -> Option<&JobId> {
         self.id.as_ref().or(self.resume.as_ref())
     }
 
-    /// Whether the submission takes the place of an ended job with its id.
-    pub fn replaces_ended(&self) -> bool {
-        let Some(resumed) = &self.resume else { return self.rerun };
-        self.rerun || self.id.as_ref().is_none_or(|id| id == resumed)
+    pub fn if_ended(&self) -> IfEnded {
+        if self.rerun {
+            IfEnded::Rerun
+        } else if self.resume.is_some() && self.chosen_id() == self.resume.as_ref() {
+            IfEnded::Resume
+        } else {
+            IfEnded::Return
+        }
     }
 }
 

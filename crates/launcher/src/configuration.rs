@@ -79,6 +79,24 @@ pub fn without_job(options: &Options) -> Result<Config, Problem> {
     Ok(merge(file, &Config::default(), &command_line))
 }
 
+/// Returns the options that a program's job would have. The warnings wait for the job itself.
+pub fn for_program(options: &Options, call: &JobCall, own: &Config) -> Result<Config, Problem> {
+    let file = load()?;
+    let mut command_line = from_command_line(options, &file)?;
+    set_parallelism(call, &mut command_line)?;
+    Ok(merge(file, own, &command_line))
+}
+
+fn set_parallelism(call: &JobCall, command_line: &mut Config) -> Result<(), Problem> {
+    match &call.parallelism {
+        // Scripts that were written for Flink give -1 for the default.
+        Some(parallelism) if parallelism != "-1" => {
+            command_line.set(options::PARALLELISM.key, parallelism, Origin::Argument("--parallelism"))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Returns the configuration that is effective for a job. Also adds the files of `-C` to the job.
 pub fn for_job(options: &Options, call: &JobCall, job: &mut JobDefinition) -> Result<Config, Problem> {
     let engine = ENGINES.of(job);
@@ -86,12 +104,7 @@ pub fn for_job(options: &Options, call: &JobCall, job: &mut JobDefinition) -> Re
     let mut command_line = from_command_line(options, &file)?;
     engine.adapt_config(&mut job.config)?;
     engine.adapt_config(&mut command_line)?;
-    // Scripts that were written for Flink give -1 for the default.
-    if let Some(parallelism) = &call.parallelism
-        && parallelism != "-1"
-    {
-        command_line.set(options::PARALLELISM.key, parallelism, Origin::Argument("--parallelism"))?;
-    }
+    set_parallelism(call, &mut command_line)?;
     for path in &call.dependencies {
         job.files.push(JobPath { text: path.clone(), base: PathBuf::new(), spot: Spot::named("-C") });
     }

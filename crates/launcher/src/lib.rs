@@ -16,11 +16,13 @@ mod printed;
 mod program;
 mod progress;
 mod registry;
+mod relay;
 mod replay;
 mod report;
 mod roles;
 mod sites;
 mod skipped;
+mod task_log;
 
 use std::process::ExitCode;
 

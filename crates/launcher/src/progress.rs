@@ -34,8 +34,12 @@ struct Bars {
 
 impl Progress {
     pub fn new() -> Self {
+        Self { bars: Bars::on_terminal(), ..Self::without_bars() }
+    }
+
+    pub fn without_bars() -> Self {
         Self {
-            bars: Bars::on_terminal(),
+            bars: None,
             next_event: 0,
             reason: None,
             is_unreachable: false,

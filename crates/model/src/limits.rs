@@ -19,6 +19,10 @@ pub const ITEM_LIST_BYTES: usize = 64 * MIB;
 pub const SKIPPED_ITEMS: usize = 100_000;
 pub const SKIPPED_NAME_BYTES: usize = KIB;
 pub const SKIPPED_STDERR_BYTES: usize = 512;
+/// A program's own description of one failure.
+pub const DETAIL_BYTES: usize = 8 * KIB;
+/// Those of all the items that a stage may skip.
+pub const SKIPPED_DETAIL_BYTES: usize = 64 * MIB;
 
 /// This many of a listing's newest files on HDFS may be appended to while a job reads them.
 pub const GROWING_HDFS_FILES: usize = 256;

@@ -66,6 +66,8 @@ pub struct TaskError {
     /// What it worked on, if the plan does not say that.
     pub input: Option<String>,
     pub kind: FailureKind,
+    /// A program's own description of the error, which only its client can decode.
+    pub detail: Vec<u8>,
 }
 
 /// What decides whether a failed task runs again, and whether it can be skipped.

@@ -43,6 +43,9 @@ pub struct Record {
     /// Which of the status's `failures` ended the job, if one did.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fatal_failure: Option<usize>,
+    /// That failure's [`detail`](crate::TaskError::detail).
+    #[serde(default, skip_serializing_if = "is_default", with = "as_base64")]
+    pub fatal_detail: Vec<u8>,
     pub events: EventLog,
 
     /// The number of JobManagers that have claimed the job. Only the last may act.
@@ -131,6 +134,7 @@ impl Record {
             },
             wait: Some(Wait::JobManagerStarting),
             fatal_failure: None,
+            fatal_detail: Vec::new(),
             events: EventLog::default(),
             epoch: 0,
             job_manager_port: None,

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::serde_helpers::{as_base64, is_default};
 use crate::{PrintedCopy, TaskError, limits, text};
 
 /// One line of an output's `_SKIPPED.jsonl`.
@@ -17,6 +18,9 @@ pub struct SkippedItem {
     pub exit_code: Option<i32>,
     pub cause: String,
     pub stderr: String,
+    /// The failure's [`detail`](TaskError::detail). Lists that people read leave it out.
+    #[serde(default, skip_serializing_if = "is_default", with = "as_base64")]
+    pub detail: Vec<u8>,
 }
 
 /// What a job's record holds of the list.
@@ -37,7 +41,12 @@ impl SkippedItem {
             exit_code: error.exit_code,
             cause: text::head(&text::fit_to_show(&error.cause), limits::EVENT_TEXT_BYTES),
             stderr: text::tail(&text::fit_to_show(&error.stderr), limits::SKIPPED_STDERR_BYTES),
+            detail: error.detail.clone(),
         }
+    }
+
+    pub fn without_detail(&self) -> Self {
+        Self { detail: Vec::new(), ..self.clone() }
     }
 
     /// The item, or else the task, in a form that is safe for a terminal.
@@ -51,15 +60,16 @@ impl SkippedItem {
     /// The error with which the job fails if this item is one more than its stage tolerates.
     pub fn to_excess_error(&self, tolerated: u32) -> TaskError {
         let on_item = if self.item.is_some() { format!(" on {}", self.name()) } else { String::new() };
-
+        let excess = match tolerated {
+            0 => String::new(),
+            _ => format!(", which makes more failed items than the {tolerated} that `tolerate` allows"),
+        };
         TaskError {
+            detail: self.detail.clone(),
             exit_code: self.exit_code,
             stderr: self.stderr.clone(),
             input: self.item.clone(),
-            ..TaskError::new(format!(
-                "{}{on_item}, which makes more failed items than the {tolerated} that `tolerate` allows",
-                self.cause
-            ))
+            ..TaskError::new(format!("{}{on_item}{excess}", self.cause))
         }
     }
 }

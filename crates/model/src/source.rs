@@ -68,6 +68,8 @@ pub enum Reading {
     ProgramRecords,
     /// The files are copied unchanged into `$LAUNCHER_INPUTS`.
     Whole { batch: u32 },
+    /// A program is told its splits, and fetches the bytes that it needs, as of a Parquet file.
+    Ranges,
 }
 
 impl Default for Reading {

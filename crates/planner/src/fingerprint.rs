@@ -69,12 +69,33 @@ pub fn add_to(job: &mut JobDefinition, bundle_files: &[PackedFile], config: &Con
     Ok(())
 }
 
+/// Returns what tells a job from another under its id, if the bundle's own digest cannot, because of its values.
+pub fn of_job(plan: &DraftPlan, bundle_files: &[PackedFile]) -> io::Result<Option<String>> {
+    if plan.program.as_ref().is_none_or(|program| program.fingerprints.is_empty()) {
+        return Ok(None);
+    }
+    let mut files = Vec::new();
+    for packed in bundle_files {
+        if packed.len.is_some() && !packed.name.starts_with(bundle::values_folder(Path::new(""))) {
+            let digest = bundle::digest(&packed.source).map_err(at(packed.source.display()))?;
+            files.push((packed.name.to_string_lossy(), digest));
+        }
+    }
+    Ok(Some(digest_of(&json!([plan, files]))))
+}
+
 /// All that a worker is started with.
 fn program_facts(job: &JobDefinition, digests: &HashMap<PathBuf, String>) -> Value {
     let (Some(program), Some(files)) = (&job.plan.program, &job.program_files) else { return Value::Null };
+    if !program.fingerprints.is_empty() {
+        return json!([program.worker, program.counters]);
+    }
     let root = Path::new("");
     let values: Vec<_> = files.values.iter().map(|(id, _)| digests.get(&bundle::value(root, *id))).collect();
-    let executable = digests.get(&bundle::executable(root, &program.file_name));
+    let executable = match files.executable {
+        Some(_) => json!(digests.get(&bundle::executable(root, &program.file_name))),
+        None => json!(program.worker),
+    };
     json!([executable, program.arguments, program.entry, program.request, program.counters, values])
 }
 
@@ -119,6 +140,11 @@ impl<'a> Code<'a> {
         let params: Vec<_> = plan.params.iter().filter(|(name, _)| counts(name)).collect();
         let DraftStage { name, command, env, sorted, combine, needs, item_variables, .. } = stage;
         let files = names_and_digests(&self.files);
+        // Steps name their lines in the source, which an edit elsewhere moves.
+        let command = match plan.program.as_ref().and_then(|program| program.fingerprints.get(name)) {
+            Some(fingerprint) => json!(fingerprint),
+            None => json!(command),
+        };
         let facts = json!([
             surroundings,
             params,

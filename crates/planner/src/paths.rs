@@ -160,7 +160,10 @@ impl<'a> Paths<'a> {
         for (id, file) in &files.values {
             self.add_program_file(file, bundle::value(root, *id))?;
         }
-        self.add_program_file(&files.executable, bundle::executable(root, &program.file_name))
+        if let Some(executable) = &files.executable {
+            self.add_program_file(executable, bundle::executable(root, &program.file_name))?;
+        }
+        Ok(())
     }
 
     fn add_program_file(&mut self, source: &Path, name: PathBuf) -> io::Result<()> {

@@ -105,13 +105,14 @@ impl PlannedJob {
         }
         self.check_shipped_size(config.get(&options::SHIP_LIMIT).0)?;
         let bundle = self.write_bundle(&config).map_err(cannot_package)?;
-        let digest = bundle::digest(bundle.path()).map_err(cannot_package)?;
+        let bundle_digest = bundle::digest(bundle.path()).map_err(cannot_package)?;
+        let digest = fingerprint::of_job(&self.job.plan, &self.bundle_files).map_err(cannot_package)?;
 
         let plan = &self.job.plan;
         let (id, engine_status) = self.engine.identify(id);
         let id = id.unwrap_or_else(|| JobId::from_name(&plan.name, &random_name(6)));
         let mut record = Record {
-            digest: digest.clone(),
+            digest: digest.unwrap_or_else(|| bundle_digest.clone()),
             run: random_name(10),
             retention_seconds: config.get(&options::RETENTION).as_secs().max(1),
             client: ClientFields { attached, ..ClientFields::default() },
@@ -122,7 +123,7 @@ impl PlannedJob {
         record.status.engine = engine_status;
         let spec = JobSpec {
             engine: plan.engine.owner().map(str::to_owned),
-            bundle_digest: digest,
+            bundle_digest,
             first_task_managers: self.first_task_managers(),
             settings: Settings { checkpoints: self.checkpoints(&id, &config), ..self.settings.clone() },
             id,
@@ -223,7 +224,7 @@ fn add_input(
     }
     for (id, stage) in job.plan.stages.iter_mut().enumerate() {
         if let Source::Files(source) = &mut stage.source
-            && matches!(source.reading, Reading::Whole { .. })
+            && matches!(source.reading, Reading::Whole { .. } | Reading::Ranges)
         {
             let patterns = job.reads.iter().filter(|(reader, _)| *reader == id).map(|(_, pattern)| pattern);
             source.root = input_root::of(patterns);

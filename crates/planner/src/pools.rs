@@ -35,6 +35,13 @@ pub(crate) fn size_fleet(
     Ok(FleetSize { pools, max_task_managers, job_manager: None })
 }
 
+/// How many tasks run at once, if no stage has `resources`.
+pub fn slots(config: &Config, target: &TargetProfile) -> u32 {
+    let slots = config.get(&options::SLOTS).0;
+    let count = config.find(&options::TASK_MANAGERS).map(|count| count.0);
+    slots.saturating_mul(count.unwrap_or_else(|| default_count(config, target, slots)))
+}
+
 fn default_count(config: &Config, target: &TargetProfile, slots: u32) -> u32 {
     match target.client_cores {
         Some(cores) => cores.div_ceil(slots),

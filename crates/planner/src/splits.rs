@@ -83,7 +83,11 @@ fn check_files(source: &FileSource) -> Result<(), Problem> {
 }
 
 fn can_split(source: &FileSource, file: &InputFile) -> bool {
-    matches!(source.reading, Reading::Lines { split: true, .. }) && Codec::of_name(file.path.name()).is_none()
+    match source.reading {
+        Reading::Lines { split, .. } => split && Codec::of_name(file.path.name()).is_none(),
+        Reading::Ranges => true,
+        Reading::Raw | Reading::ProgramRecords | Reading::Whole { .. } => false,
+    }
 }
 
 fn batches(files: &[InputFile], batch: u32) -> Vec<Vec<Split>> {

@@ -3,12 +3,14 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use command_fds::{CommandFdExt, FdMapping};
 use launcher_model::{Problem, text};
 use launcher_protocol::{CHANNEL_VARIABLE, Message, Sender, VERSION, unexpected};
 use parking_lot::Mutex;
+use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -35,6 +37,12 @@ impl Read for Incoming {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         Ok(rustix::io::retry_on_intr(|| rustix::net::recv(&self.socket, &mut *buffer, self.flags))?.0)
     }
+}
+
+/// What a worker is told about the job whose tasks it is to run.
+pub struct Serving {
+    pub request: u32,
+    pub values: PathBuf,
 }
 
 /// Why the exchange with a program broke off.
@@ -66,6 +74,10 @@ impl Connection {
         let mapping = FdMapping { parent_fd: theirs.into(), child_fd: DESCRIPTOR };
         command.fd_mappings(vec![mapping]).map_err(io::Error::other)?;
         command.env(CHANNEL_VARIABLE, DESCRIPTOR.to_string());
+        Self::new(socket)
+    }
+
+    pub fn new(socket: UnixStream) -> io::Result<Self> {
         let sender = Arc::new(Mutex::new(Sender::new(socket.try_clone()?)));
         let incoming = Incoming { socket: socket.try_clone()?, flags: RecvFlags::empty() };
         let receiver = Arc::new(Mutex::new(Receiver::new(incoming)));
@@ -121,6 +133,17 @@ impl Connection {
         }
     }
 
+    /// Returns once the program has closed its end, with no message left unread.
+    pub async fn await_hang_up(&self) {
+        while let Ok(mut readable) = self.socket.readable().await {
+            match rustix::net::recv(&self.socket, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT) {
+                Ok((_, 1..)) => std::future::pending().await,
+                Err(Errno::AGAIN | Errno::INTR) => readable.clear_ready(),
+                Ok(_) | Err(_) => return,
+            }
+        }
+    }
+
     /// Shuts the socket down, though what has arrived can still be read.
     ///
     /// Call this when the program ends, since its children may keep the socket open.
@@ -132,7 +155,7 @@ impl Connection {
     pub async fn greet(
         &self,
         wanted: Option<&str>,
-        serve: Option<u32>,
+        serving: Option<Serving>,
     ) -> Result<Option<String>, ConnectionError> {
         let message = self.receive(Receiver::message).await?;
         let Message::Hello { protocol, sdk, entries } = message else {
@@ -140,7 +163,8 @@ impl Connection {
         };
         check_version(protocol, &sdk).map_err(ConnectionError::Fatal)?;
         let entry = choose_entry(wanted, &entries).map_err(ConnectionError::Fatal)?;
-        let start = Message::Start { entry: entry.clone(), serve };
+        let (serve, values) = serving.map(|serving| (serving.request, serving.values)).unzip();
+        let start = Message::Start { entry: entry.clone(), serve, values };
         self.send(move |sender| sender.send(&start)).await?;
         Ok(entry)
     }

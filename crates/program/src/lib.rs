@@ -4,6 +4,6 @@ mod connection;
 mod outline;
 mod platform;
 
-pub use connection::{Connection, ConnectionError, Receiver};
+pub use connection::{Connection, ConnectionError, Receiver, Serving};
 pub use outline::{first_difference, outline};
 pub use platform::{check_platform, find_libraries};

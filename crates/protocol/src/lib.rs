@@ -1,12 +1,18 @@
 //! The messages between the launcher and a program. `docs/protocol.md` specifies them.
 
 mod receiver;
+mod request;
 mod sender;
+mod task;
+
+use std::path::PathBuf;
 
 pub use receiver::{Receiver, unexpected};
+pub use request::{Configured, Request};
 pub use sender::Sender;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use task::{Failed, FileRange, Skipped, Task};
 
 pub const VERSION: u32 = 1;
 /// The environment variable that tells a program which file descriptor is its socket.
@@ -35,20 +41,26 @@ pub enum Message {
     Keep { id: u32 },
     /// A worker asks for a value that the client has kept.
     Recall { id: u32 },
+    /// A client asks what a job with these options would run on.
+    Configure {
+        #[serde(default)]
+        config: Value,
+    },
     /// A client asks for this job to run. A worker says that it is ready for the job's tasks.
-    Execute(Request),
+    Execute(Box<Request>),
+    /// A worker can now run the tasks of the stage that it was asked to prepare.
+    Ready,
+    /// A worker asks for the list of its stage's files.
+    List,
+    /// A worker asks for these bytes of one of its stage's files.
+    Fetch(FileRange),
     /// A worker's task has succeeded, and has added these amounts to the counters.
     Done {
         #[serde(default)]
         counters: Vec<i64>,
     },
-    /// A worker's task has failed.
-    Failed {
-        cause: String,
-        /// Whether a retry would be of no use.
-        #[serde(default)]
-        permanent: bool,
-    },
+    /// A worker's task has failed, or its preparation for a stage.
+    Failed(Failed),
 
     // The launcher sends these.
     /// The answer to `Hello`.
@@ -56,7 +68,18 @@ pub enum Message {
         entry: Option<String>,
         /// For a worker, the `id` of the request whose tasks it is to run.
         serve: Option<u32>,
+        /// For a worker, the folder in which each value that the client has kept is a file, named by its `id`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        values: Option<PathBuf>,
     },
+    /// The answer to `Configure`.
+    Configured(Configured),
+    /// The status of a job that the program follows has changed.
+    Progress { status: Value },
+    /// Something has happened to that job, which its user should know.
+    Note { text: String },
+    /// One of that job's tasks has printed this line.
+    Log { stage: String, task: u32, attempt: u32, text: String },
     /// The job has gone on without this item. These come before `Finished`, if the request asked for them.
     Skipped(Skipped),
     /// The job has succeeded.
@@ -64,69 +87,26 @@ pub enum Message {
     /// The job was started detached, so its result is not known.
     Submitted { job: String },
     /// The job was refused or has failed.
-    Error { message: String },
+    Error {
+        message: String,
+        /// The one of the status's `failures` that has ended the job.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        failure: Option<Value>,
+        /// What the launcher has kept of that failure's [`details`](Failed::details).
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        detail: String,
+    },
+    /// A worker must get ready for the tasks of this stage.
+    Prepare { stage: String },
     /// A worker must run this task. The data that follows is its input.
     Task(Task),
 }
 
-/// A job, as a program describes it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Request {
-    pub id: u32,
-    /// The job's name, options and stages, in much the same form as in a job file.
-    pub job: Value,
-    /// Whether what the job prints goes to the program, and not to the user.
-    #[serde(default)]
-    pub collect: bool,
-    #[serde(default)]
-    pub counters: Vec<String>,
-    /// Whether the program wants to be told of each skipped item.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub list_skipped: bool,
-    /// Further facts that must be the same on the client and on a worker. They are text, so that an error can quote them.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub details: Vec<String>,
-    /// A digest that must match too, but only if the client and the worker run the same build of the program.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub build_digest: Option<String>,
-}
-
-/// An item that a stage with `tolerate` has left out.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Skipped {
-    /// The stage's name.
-    pub stage: String,
-    /// The number of the item's task.
-    pub task: u32,
-    /// The item's place among those of its task, from 0.
-    pub index: u32,
-    /// The item's name. A task that has no items is skipped whole.
-    pub item: Option<String>,
-    /// How it failed the last time.
-    pub cause: String,
-    /// The end of what it logged then.
-    pub stderr: String,
-}
-
-/// One attempt at one partition of a stage.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Task {
-    /// The stage's name.
-    pub stage: String,
-    /// The task's number in the stage, from 0.
-    pub index: u32,
-    /// How many tasks the stage has.
-    pub count: u32,
-    /// How many attempts came before.
-    pub attempt: u32,
-    /// How many bytes the task should buffer at most.
-    pub memory: u64,
-    /// The path or URL of the file that the task reads, if that is only one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub input_file: Option<String>,
-    /// The folder in which the task leaves its files, if its stage's output takes only those.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub output_folder: Option<std::path::PathBuf>,
+impl Message {
+    /// The answer to a request that no task is to blame for.
+    pub fn error(message: String) -> Self {
+        Self::Error { message, failure: None, detail: String::new() }
+    }
 }
 
 #[cfg(test)]

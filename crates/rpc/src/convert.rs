@@ -55,20 +55,21 @@ impl From<proto::Usage> for Usage {
 }
 
 impl From<SkippedItem> for proto::SkippedItem {
-    fn from(SkippedItem { stage, task, index, item, exit_code, cause, stderr }: SkippedItem) -> Self {
-        Self { stage, task, index, item, exit_code, cause, stderr }
+    fn from(skipped: SkippedItem) -> Self {
+        let SkippedItem { stage, task, index, item, exit_code, cause, stderr, detail } = skipped;
+        Self { stage, task, index, item, exit_code, cause, stderr, detail: detail.into() }
     }
 }
 
 impl From<proto::SkippedItem> for SkippedItem {
     fn from(skipped: proto::SkippedItem) -> Self {
-        let proto::SkippedItem { stage, task, index, item, exit_code, cause, stderr } = skipped;
-        Self { stage, task, index, item, exit_code, cause, stderr }
+        let proto::SkippedItem { stage, task, index, item, exit_code, cause, stderr, detail } = skipped;
+        Self { stage, task, index, item, exit_code, cause, stderr, detail: detail.into() }
     }
 }
 
 impl From<TaskError> for proto::TaskError {
-    fn from(TaskError { cause, exit_code, stderr, stdout, input, kind }: TaskError) -> Self {
+    fn from(TaskError { cause, exit_code, stderr, stdout, input, kind, detail }: TaskError) -> Self {
         let kind = match kind {
             FailureKind::Work => proto::FailureKind::Work,
             FailureKind::Permanent => proto::FailureKind::Permanent,
@@ -76,7 +77,7 @@ impl From<TaskError> for proto::TaskError {
             FailureKind::LikelyOutOfMemory => proto::FailureKind::LikelyOutOfMemory,
             FailureKind::Environment => proto::FailureKind::Environment,
         };
-        Self { cause, exit_code, stderr, stdout, input, kind: kind.into() }
+        Self { cause, exit_code, stderr, stdout, input, kind: kind.into(), detail: detail.into() }
     }
 }
 
@@ -89,8 +90,8 @@ impl From<proto::TaskError> for TaskError {
             proto::FailureKind::LikelyOutOfMemory => FailureKind::LikelyOutOfMemory,
             proto::FailureKind::Environment => FailureKind::Environment,
         };
-        let proto::TaskError { cause, exit_code, stderr, stdout, input, .. } = error;
-        Self { cause, exit_code, stderr, stdout, input, kind }
+        let proto::TaskError { cause, exit_code, stderr, stdout, input, detail, .. } = error;
+        Self { cause, exit_code, stderr, stdout, input, kind, detail: detail.into() }
     }
 }
 

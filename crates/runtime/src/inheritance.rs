@@ -2,7 +2,10 @@
 
 #![allow(unsafe_code, reason = "signal dispositions and inherited descriptors have no safe interface")]
 
+use std::io;
 use std::mem::MaybeUninit;
+use std::os::fd::{FromRawFd, RawFd};
+use std::os::unix::net::UnixStream;
 
 const LAST_SIGNAL: i32 = 64;
 
@@ -33,4 +36,18 @@ pub fn withhold_open_files() {
         // SAFETY: it only sets a flag, which every descriptor of our own has already.
         unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
+}
+
+/// Takes a socket that the caller has left open for this process. No child gets it.
+pub fn take_socket(descriptor: RawFd) -> io::Result<UnixStream> {
+    // SAFETY: the call only makes a copy, or fails.
+    let copy = unsafe { libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, 0) };
+    if copy < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: nothing else owns the copy.
+    let socket = unsafe { UnixStream::from_raw_fd(copy) };
+    socket.peer_addr()?;
+    withhold_open_files();
+    Ok(socket)
 }

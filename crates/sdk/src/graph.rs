@@ -257,6 +257,7 @@ impl JobGraph {
             collect: self.collects,
             list_skipped: self.vertices.iter().any(|vertex| vertex.stage.description.tolerance.is_some()),
             counters: counters.iter().map(|counter| counter.name().to_owned()).collect(),
+            ..Request::default()
         }
     }
 

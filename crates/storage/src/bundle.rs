@@ -27,9 +27,13 @@ pub fn executable(unpacked: &Path, file_name: &str) -> PathBuf {
     unpacked.join("program").join(file_name)
 }
 
-/// Returns the file with a value that a program computed on the client.
+/// Returns where the values are that a program computed on the client.
+pub fn values_folder(unpacked: &Path) -> PathBuf {
+    unpacked.join("values")
+}
+
 pub fn value(unpacked: &Path, id: u32) -> PathBuf {
-    unpacked.join("values").join(id.to_string())
+    values_folder(unpacked).join(id.to_string())
 }
 
 /// The same plan and content give the same bytes.

@@ -104,6 +104,9 @@ impl Attempt {
             }
             Err(mut outcome) => {
                 block_in_place(|| Output::discard(self));
+                if let Outcome::Fatal(error) = &mut outcome {
+                    self.mask_cause(error);
+                }
                 if let Outcome::Failed(error) = &mut outcome {
                     self.mask_cause(error);
                     error.input = self.meter.lock().input.clone();

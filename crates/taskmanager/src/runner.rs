@@ -3,6 +3,7 @@
 mod command;
 mod pass_through;
 mod program;
+mod setup;
 
 use std::path::Path;
 use std::sync::Arc;

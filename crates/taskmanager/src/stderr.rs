@@ -56,6 +56,13 @@ impl<'a> Stderr<'a> {
         lines
     }
 
+    /// Returns the tail, followed by a text that is no part of the log.
+    pub fn into_tail_with(mut self, unlogged: &str) -> String {
+        self.push(unlogged.as_bytes());
+        self.push(&[]);
+        self.into_tail()
+    }
+
     pub fn into_tail(self) -> String {
         text::tail(&text::without_credentials(&self.tail), limits::KEPT_STDERR_BYTES)
     }

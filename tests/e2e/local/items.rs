@@ -89,9 +89,7 @@ fn without_tolerate_no_item_is_dropped_and_with_zero_the_bad_one_is_named() {
     }
     user.launcher("run job.yaml").exits(1).says("in/0 and 8 more").says("(1 failed attempt)");
     user.write("job.yaml", job("tolerate: 0"));
-    user.launcher("run job.yaml")
-        .exits(1)
-        .says("in/6, which makes more failed items than the 0 that `tolerate` allows");
+    user.launcher("run job.yaml").exits(1).says("in/6\n");
     assert_eq!(user.names_in(""), ["in", "job.yaml"]);
 }
 

@@ -34,6 +34,8 @@ pub struct Driver<'a> {
     pub scheduler: Scheduler,
     pub fleet: Fleet<'a>,
     input_check: InputCheck,
+    /// The detail of the latest failure. The record gets it only if that ends the job.
+    last_detail: Vec<u8>,
     log: &'a mut TaskLog,
     attempts: Attempts<'a>,
     started: Instant,
@@ -65,6 +67,7 @@ impl<'a> Driver<'a> {
             scheduler,
             fleet,
             input_check: InputCheck::default(),
+            last_detail: Vec::new(),
             log,
             attempts,
             started,

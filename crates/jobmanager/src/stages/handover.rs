@@ -91,7 +91,7 @@ pub async fn hand_over(driver: &mut Driver<'_>) -> Result<Handover, Fatal> {
         driver.plan.stages.iter().any(
             |stage| matches!(stage.sink, Sink::Folder { options, .. } if !options.replaces_partitions()),
         );
-    skipped::keep(driver, &skipped_list, has_folders).await?;
+    skipped::keep(driver, has_folders).await?;
     prepare_folders(driver, &ticket, &skipped_list).await?;
     job.journal.edit(|record| record.commit = Commit::Prepared { ticket: ticket.clone() });
     Ok(Handover::Prepared)

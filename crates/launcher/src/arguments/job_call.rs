@@ -20,7 +20,7 @@ pub struct JobCall {
     /// A file, folder or glob to ship to the tasks' working directory; repeat it for more
     #[arg(short = 'C', long = "classpath", value_name = "PATH", value_parser = local_path, value_hint = ValueHint::AnyPath)]
     pub dependencies: Vec<String>,
-    /// A job file, then its parameters as `--name value`; or a program or a Flink jar, then its arguments
+    /// A job file, then its parameters as `--name value`; or a Python script, a program or a Flink jar, then its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "JOB", value_hint = ValueHint::FilePath)]
     words: Vec<String>,
 }

@@ -14,7 +14,7 @@ use crate::configuration;
 use crate::exit::Exit;
 use crate::interrupt::interrupt;
 use crate::output::{note, print, print_json, table};
-use crate::program::{Main, Next};
+use crate::program::{Invocation, Main, Next};
 use crate::registry::{ENGINES, choose_target};
 
 pub async fn info(arguments: &Info) -> Result<Exit, Error> {
@@ -95,7 +95,8 @@ async fn plan(arguments: &Info) -> Result<DraftPlan, Problem> {
         return plan(job);
     }
     // A later job may depend on this one's result, so the program ends here.
-    let mut main = Main::start(&arguments.job, &configuration::without_job(&arguments.options)?, false)?;
+    let invocation = Invocation { call: &arguments.job, options: &arguments.options, is_named: false };
+    let mut main = Main::start(invocation, &configuration::without_job(&arguments.options)?, false)?;
     match main.next().await? {
         Next::Request(request) => plan(main.job(&request)?),
         Next::Exit(status) => Err(main.ended_without_job(status)),

@@ -18,7 +18,7 @@ use crate::arguments::{JobName, Replay};
 use crate::exit::Exit;
 use crate::lookup::{FoundJob, Lookup};
 use crate::output::note;
-use crate::program::{self, Main, Next};
+use crate::program::{Invocation, Main, Next, answers};
 use crate::registry::{ENGINES, choose_target};
 use crate::replay::Request;
 use crate::{calls, configuration, printed, skipped};
@@ -124,7 +124,8 @@ async fn package_program(
     record: &Record,
 ) -> Result<Submission, Error> {
     let config = configuration::without_job(&arguments.options).map_err(Error::Usage)?;
-    let mut main = Main::start(&arguments.job, &config, false).map_err(Error::Usage)?;
+    let invocation = Invocation { call: &arguments.job, options: &arguments.options, is_named: true };
+    let mut main = Main::start(invocation, &config, false).map_err(Error::Usage)?;
     let mut earlier_jobs = earlier_jobs.iter();
     loop {
         let request = match main.next().await.map_err(Error::Usage)? {
@@ -136,8 +137,7 @@ async fn package_program(
         };
         let FoundJob { record, client, history, .. } = lookup.find(&JobName::Id(earlier.clone())).await?;
         if record.status.state != JobState::Finished {
-            let message = crate::report::outcome(&record.status);
-            main.reply(io::empty(), vec![launcher_protocol::Message::Error { message }]).await;
+            main.reply(io::empty(), vec![answers::failed(&record)]).await;
             continue;
         }
         let archive = history.as_ref().map(|history| &history.archive);
@@ -151,7 +151,7 @@ async fn package_program(
         } else {
             Vec::new()
         };
-        main.reply(collected, program::finished(&record.status, skipped)).await;
+        main.reply(collected, answers::finished(&record.status, skipped)).await;
     }
 }
 

@@ -4,13 +4,14 @@ mod deploy;
 mod program;
 
 use launcher_config::{Origin, options};
+use launcher_deployer::client::IfEnded;
 use launcher_deployer::{DryRun, Error, Target};
 use launcher_jobfile::JobDefinition;
-use launcher_model::{JobId, Problem};
+use launcher_model::Problem;
 use launcher_planner::{Resumption, Submission};
 
-use self::deploy::{deploy, show};
-use crate::arguments::Run;
+use self::deploy::{Deployment, show};
+use crate::arguments::{Naming, Run};
 use crate::exit::Exit;
 use crate::interrupt::interrupt;
 use crate::output::{note, print, print_json, warn_all, yaml_document};
@@ -20,34 +21,34 @@ use crate::{calls, configuration};
 pub async fn run(arguments: Run) -> Result<Exit, Error> {
     // Flink's flags are checked first, so that a bad one is refused before a program is started.
     arguments.flink.to_config().map_err(Error::Usage)?;
-    let Some(job) = arguments.job.read_job() else {
+    let job = if arguments.channel.is_none() { arguments.job.read_job() } else { None };
+    let Some(job) = job else {
         return program::run(&arguments, &mut interrupt()?).await;
     };
-    let id = arguments.chosen_id().cloned();
-    let resumed = arguments
-        .resume
-        .clone()
-        .map(|id| Resumption { may_be_first: arguments.id.as_ref() == Some(&id), id });
+    let naming = &arguments.naming;
+    let may_be_first = naming.id == naming.resume;
     let as_json = arguments.format.is_json();
 
     let (target, mut submission) =
-        job.and_then(|job| prepare(&arguments, job, id, resumed)).map_err(Error::Usage)?;
+        job.and_then(|job| prepare(&arguments, job, naming, may_be_first)).map_err(Error::Usage)?;
     submission.record.client.ignores_printed = as_json;
     if arguments.dry_run {
         return print_dry_run(target, &submission, as_json);
     }
-    let deployed = deploy(
+    let deployment = Deployment {
         target,
-        &submission,
-        arguments.replaces_ended(),
-        !as_json,
-        &mut interrupt()?,
-        &|record| calls::remember(record, &arguments, &[]),
-        |record, printed| {
+        submission: &submission,
+        if_ended: naming.if_ended(),
+        may_print: !as_json,
+        is_quiet: false,
+        follower: None,
+        on_submitted: &|record| calls::remember(record, &arguments, &[]),
+    };
+    let deployed = deployment
+        .run(interrupt()?, |record, printed| {
             if as_json { print_json(&record.status) } else { show(&submission, record, printed) }
-        },
-    )
-    .await?;
+        })
+        .await?;
     match deployed {
         Some(deployed) => Ok(Exit::of_job(deployed.record.status.state)),
         None => Ok(Exit::Interrupted),
@@ -55,11 +56,13 @@ pub async fn run(arguments: Run) -> Result<Exit, Error> {
 }
 
 /// Takes every step up to the deployment. Nothing is created, and no cluster is asked.
+///
+/// `may_be_first` says whether it is no error if a job that is resumed has left nothing.
 fn prepare(
     arguments: &Run,
     mut job: JobDefinition,
-    id: Option<JobId>,
-    resumed: Option<Resumption>,
+    naming: &Naming,
+    may_be_first: bool,
 ) -> Result<(&'static dyn Target, Submission), Problem> {
     // Find the configuration directory, load it, and merge the job's `config`, `-D` and the flags over it.
     job.config.overlay(&arguments.flink.to_config()?);
@@ -77,11 +80,11 @@ fn prepare(
     warn_all(arguments.flink.warnings(&config, target.name()));
     // Package the job with its files and arguments.
     let mut planned = configuration::plan(job, &config, target)?;
-    if let Some(earlier) = resumed {
-        planned.resume(earlier)?;
+    if let Some(id) = naming.resume.clone() {
+        planned.resume(Resumption { id, may_be_first })?;
     }
-    let submission = planned.package(config, id)?;
-    if arguments.replaces_ended() {
+    let submission = planned.package(config, naming.chosen_id().cloned())?;
+    if naming.if_ended() != IfEnded::Return {
         // If the target would refuse the job, that must be known before the earlier run is deleted.
         target.dry_run(&submission)?;
     }

@@ -26,7 +26,7 @@ pub async fn status(arguments: Status) -> Result<Exit, Error> {
         let items =
             skipped::fetch(&record, client.as_ref(), history.as_ref().map(|history| &history.archive))
                 .await?;
-        print(items.iter().map(json_line).collect::<String>())?;
+        print(items.iter().map(|item| json_line(&item.without_detail())).collect::<String>())?;
     } else if arguments.events {
         print(record.events.since(0).iter().map(json_line).collect::<String>())?;
     } else if arguments.format.is_json() {

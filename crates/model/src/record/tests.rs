@@ -40,7 +40,9 @@ fn the_largest_record_fits_in_one_kubernetes_object() {
     record.status.counters =
         (0..limits::COUNTERS).map(|n| (format!("{n}{}", &quotes[..61]), i64::MIN)).collect();
     record.printed.bytes = vec![0; limits::KEPT_PRINTED_BYTES];
-    let error = TaskError { stderr: quotes.clone(), ..TaskError::new(&quotes) };
+    record.fatal_detail = vec![0; limits::DETAIL_BYTES];
+    let error =
+        TaskError { stderr: quotes.clone(), detail: record.fatal_detail.clone(), ..TaskError::new(&quotes) };
     let skipped = SkippedItem::new(&name, 99_999, 99_999, Some(&quotes), &error);
     record.skipped.first = vec![skipped; limits::KEPT_SKIPPED_ITEMS];
     record.end(JobState::Failed, Some(&quotes), now);

@@ -64,6 +64,11 @@ fn delivery(source: &Source) -> Value {
                 let first = source.files.iter().find(|file| file.len > 0);
                 json!([source.reading, first.map(|file| (&file.path, file.len, &file.version))])
             }
+            // A task may look at all the names, and into the first file, to learn a table's columns.
+            Reading::Ranges => {
+                let paths: Vec<_> = source.files.iter().map(|file| &file.path).collect();
+                json!([source.reading, source.root, paths, source.files.first().map(|file| &file.version)])
+            }
             reading => json!(reading),
         },
     }

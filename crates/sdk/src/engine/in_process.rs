@@ -154,7 +154,7 @@ fn run_tasks(job: &JobGraph, vertex: &Vertex, inputs: Vec<TaskInput>) -> Result<
             attempt: 0,
             memory: TASK_MEMORY,
             input_file: file,
-            output_folder: None,
+            ..Task::default()
         };
         output.lines.push(Vec::new());
         let Some(cause) = try_run(job, vertex, &task, &bytes, &mut output)? else { continue };
@@ -179,7 +179,7 @@ fn run_tasks(job: &JobGraph, vertex: &Vertex, inputs: Vec<TaskInput>) -> Result<
                 index: place,
                 item,
                 cause,
-                stderr: String::new(),
+                ..Skipped::default()
             });
         }
     }

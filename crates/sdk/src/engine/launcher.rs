@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use launcher_protocol::{CHANNEL_VARIABLE, Message, Receiver, Sender, VERSION, unexpected};
+use launcher_protocol::{CHANNEL_VARIABLE, Failed, Message, Receiver, Sender, VERSION, unexpected};
 
 use super::{Engine, Outcome, WriteRecords};
 use crate::graph::JobGraph;
@@ -32,7 +32,7 @@ impl Launcher {
         let sdk = format!("Rust {}", env!("CARGO_PKG_VERSION"));
         sender.send(&Message::Hello { protocol: VERSION, sdk, entries })?;
         match receiver.message()? {
-            Message::Start { entry, serve } => {
+            Message::Start { entry, serve, .. } => {
                 let launcher = Self {
                     sender: RefCell::new(sender),
                     receiver: Rc::new(RefCell::new(receiver)),
@@ -69,7 +69,7 @@ impl Launcher {
     /// Runs the tasks that the launcher sends. It returns only with an error, such as the connection closing.
     fn serve(&self, job: &JobGraph) -> io::Result<()> {
         let mut sender = self.sender.borrow_mut();
-        sender.send(&Message::Execute(job.request()))?;
+        sender.send(&Message::Execute(Box::new(job.request())))?;
         loop {
             let task = match self.receiver.borrow_mut().message()? {
                 Message::Task(task) => task,
@@ -84,10 +84,11 @@ impl Launcher {
             let report = match ended {
                 Ok(()) => Message::Done { counters: Counter::take_added(&job.settings.counters) },
                 // A panic has already printed its whole message to stderr.
-                Err(failure) => Message::Failed {
+                Err(failure) => Message::Failed(Failed {
                     cause: failure.cause.chars().take(MAX_CAUSE_CHARS).collect(),
                     permanent: failure.is_permanent,
-                },
+                    ..Failed::default()
+                }),
             };
             sender.send(&report)?;
             self.receiver.borrow_mut().expect_end()?;
@@ -102,7 +103,7 @@ impl Engine for Launcher {
 
     fn execute(&self, job: &JobGraph) -> Result<Outcome, Error> {
         let (collected, mut answer) =
-            self.ask(&Message::Execute(job.request())).map_err(Error::from_channel)?;
+            self.ask(&Message::Execute(Box::new(job.request()))).map_err(Error::from_channel)?;
         let mut skipped = Vec::new();
         while let Message::Skipped(item) = answer {
             skipped.push(item);
@@ -113,7 +114,7 @@ impl Engine for Launcher {
                 Ok(Outcome { job, counters: Some(counters), collected, skipped })
             }
             Message::Submitted { job } => Ok(Outcome { job, counters: None, collected, skipped }),
-            Message::Error { message } => Err(Error::reported(message)),
+            Message::Error { message, .. } => Err(Error::reported(message)),
             other => Err(Error::from_channel(unexpected(&other))),
         }
     }

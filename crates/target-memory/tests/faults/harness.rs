@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use launcher_config::yaml::Document;
-use launcher_deployer::client::JobClient;
+use launcher_deployer::client::{IfEnded, JobClient};
 use launcher_deployer::{Error, Target};
 use launcher_jobfile::JobDefinition;
 use launcher_model::{JobId, Record};
@@ -92,7 +92,8 @@ impl Harness {
     }
 
     pub async fn submit(&self, job_file: &str, rerun: bool) -> Result<Record, Error> {
-        self.client().await.submit(&self.plan(job_file), &Stores::from_environment(), rerun).await
+        let if_ended = if rerun { IfEnded::Rerun } else { IfEnded::Return };
+        self.client().await.submit(&self.plan(job_file), &Stores::from_environment(), if_ended).await
     }
 
     pub async fn await_end(&self, submitted: Record) -> Record {

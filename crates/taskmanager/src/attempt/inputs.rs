@@ -84,6 +84,7 @@ impl Attempt {
                         inputs.stdin.add_splits(own)
                     }
                     Reading::Whole { .. } => inputs.batch = Some(own),
+                    Reading::Ranges => {}
                 }
             }
             Source::Items(_) | Source::None => {}
@@ -98,6 +99,11 @@ impl Attempt {
         let mut inputs = self.source_inputs();
 
         let streams = stage.inputs.len() + usize::from(stage.source.files().is_some());
+        let comes_on_stdin = |exchange| match &plan.program {
+            _ if stage.command.is_none() => true,
+            Some(program) => !(program.broadcast_files && exchange == Exchange::Broadcast),
+            None => streams == 1,
+        };
         // `rebalance` deals records round-robin, and the count carries on from one parent to the next.
         let mut records_dealt = 0;
         for (index, (&input, locations)) in stage.inputs.iter().zip(&self.locations).enumerate() {
@@ -143,7 +149,7 @@ impl Attempt {
             let combine = plan.combine_to_finish(stage_id, input);
             if stage.range_step == Some(RangeStep::Deal) && index + 1 == stage.inputs.len() {
                 inputs.bounds = segments;
-            } else if streams == 1 || stage.command.is_none() || plan.program.is_some() {
+            } else if comes_on_stdin(input.exchange) {
                 inputs.stdin.parents.push((segments, combine));
             } else {
                 inputs

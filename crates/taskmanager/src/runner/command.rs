@@ -1,28 +1,23 @@
 //! The runner of a job file's `run`: a process for each attempt, with a working directory and variables of its own.
 
 mod interactive;
-mod setup;
-mod variables;
-
-use std::ffi::OsString;
+pub(super) mod variables;
 use std::io;
 use std::path::Path;
 
 use async_trait::async_trait;
 use launcher_model::{Command, Outcome, Reading, Stage};
-use launcher_storage::bundle;
 use tokio_util::sync::CancellationToken;
 
 use super::Runner;
+use super::setup::Setup;
 use crate::attempt::STARTING;
-use crate::brief::blocking_unless;
 use crate::supervision::{self, Wanted};
-use crate::{Attempt, Feed, Output, link_files};
+use crate::{Attempt, Feed, Output};
 
 #[derive(Default)]
 pub struct CommandRunner {
-    /// Once the job's `setup` has succeeded here, these are the names that it made in its folder.
-    made_by_setup: tokio::sync::Mutex<Option<Vec<OsString>>>,
+    setup: Setup,
 }
 
 #[async_trait]
@@ -31,15 +26,8 @@ impl Runner for CommandRunner {
         matches!(command, Some(Command::Script(_) | Command::Argv(_)))
     }
 
-    /// The first attempt runs `setup`, and the others wait for that. If it fails, the next attempt tries it afresh.
     async fn prepare(&self, attempt: &Attempt) -> Result<(), Outcome> {
-        let Some(command) = &attempt.assignment.plan.setup else { return Ok(()) };
-        let locked = attempt.killed.run_until_cancelled(self.made_by_setup.lock()).await;
-        let mut made = locked.ok_or(Outcome::Aborted)?;
-        if made.is_none() {
-            *made = Some(Box::pin(setup::run(attempt, command)).await?);
-        }
-        Ok(())
+        self.setup.run_once(attempt).await
     }
 
     async fn run(
@@ -74,13 +62,7 @@ impl Runner for CommandRunner {
 
 impl CommandRunner {
     async fn make_folders(&self, attempt: &Attempt) -> io::Result<()> {
-        let made = self.made_by_setup.lock().await.clone();
-        let files = match made {
-            Some(_) => attempt.task_manager.setup_folder(),
-            None => bundle::files_folder(&attempt.task_manager.unpacked_folder()),
-        };
-        let link = || link_files(&files, made.as_deref().unwrap_or_default(), &attempt.work_folder());
-        blocking_unless(!files.exists(), link)?;
+        self.setup.fill_work_folder(attempt, &attempt.work_folder()).await?;
         attempt.make_output_folder(attempt.assignment.demands[attempt.running.stage].partitions)
     }
 }
@@ -92,7 +74,7 @@ fn has_no_files_to_work_on(stage: &Stage) -> bool {
 }
 
 /// `script` is the file that holds the command, if that is a script.
-fn process_for(
+pub(super) fn process_for(
     attempt: &Attempt,
     command: &Command,
     script: &Path,

@@ -1,6 +1,8 @@
 //! The runner of a program's steps. Each slot has a worker: a process of the program, which runs task after task.
 
 mod exchange;
+mod failure;
+mod ranges;
 mod start;
 mod supervision;
 mod worker;
@@ -8,7 +10,7 @@ mod worker;
 use std::collections::HashMap;
 
 use async_trait::async_trait;
-use launcher_model::{AttemptId, Command, Outcome};
+use launcher_model::{AttemptId, Command, Outcome, Program};
 use launcher_program::Connection;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -17,10 +19,12 @@ use self::exchange::exchange;
 use self::supervision::{stop_worker, supervise};
 use self::worker::Worker;
 use super::Runner;
+use super::setup::Setup;
 use crate::{Attempt, Feed, Output};
 
 #[derive(Default)]
 pub struct ProgramRunner {
+    setup: Setup,
     idle: Mutex<Vec<Worker>>,
     /// These are the workers of attempts that are still fetching their input.
     reserved: Mutex<HashMap<AttemptId, Worker>>,
@@ -33,12 +37,17 @@ impl Runner for ProgramRunner {
     }
 
     async fn prepare(&self, attempt: &Attempt) -> Result<(), Outcome> {
-        let worker = self.find_worker(attempt).await?;
+        self.setup.run_once(attempt).await?;
+        let mut worker = self.find_worker(attempt).await?;
+        if !program_of(attempt).worker.is_empty() && !worker.prepared_stages.contains(&attempt.running.stage)
+        {
+            worker = Box::pin(start::prepare_stage(attempt, worker)).await?;
+        }
         self.reserved.lock().insert(attempt.running.attempt, worker);
         Ok(())
     }
 
-    /// The worker is kept for the next task only if this one succeeds.
+    /// The worker is kept for the next task if this one succeeds, or if it says that it can go on.
     async fn run(
         &self,
         attempt: &Attempt,
@@ -50,7 +59,7 @@ impl Runner for ProgramRunner {
         let talk = async |connection: &Connection| exchange(attempt, connection, input, output, cancel).await;
         let (worker, output) = supervise(attempt, worker, cancel, talk).await?;
         self.idle.lock().push(worker);
-        Ok(output)
+        output.map_err(Outcome::Failed)
     }
 
     fn abandon(&self, attempt: &Attempt) {
@@ -73,11 +82,14 @@ impl ProgramRunner {
             }
             Box::pin(stop_worker(attempt, worker)).await;
         }
-        let program = attempt.assignment.plan.program.as_ref().expect("only a program's job has steps");
-        Box::pin(start::start_worker(attempt, program)).await
+        Box::pin(start::start_worker(attempt, &self.setup)).await
     }
 
     fn take_reserved(&self, attempt: &Attempt) -> Option<Worker> {
         self.reserved.lock().remove(&attempt.running.attempt)
     }
+}
+
+fn program_of(attempt: &Attempt) -> &Program {
+    attempt.plan().program.as_ref().expect("only a program's job has steps")
 }

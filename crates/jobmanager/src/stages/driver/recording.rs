@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use launcher_history::TraceEvent;
-use launcher_model::{Event, Failure, Record, StageId, StageState, TaskError, limits, text};
+use launcher_model::{Event, Failure, StageId, StageState, TaskError, limits, text};
 use launcher_scheduler::{FailureCause, Notice};
 use tokio::time::Instant;
 
@@ -27,7 +27,10 @@ impl Driver<'_> {
             }
             Notice::JobFailed { reason, cause } => {
                 if cause == FailureCause::Task {
-                    self.job.journal.edit(Record::blame_last_failure);
+                    self.job.journal.edit(|record| {
+                        record.blame_last_failure();
+                        record.fatal_detail = std::mem::take(&mut self.last_detail);
+                    });
                 }
                 self.store_counts();
                 return Err(Fatal(reason));
@@ -81,7 +84,8 @@ impl Driver<'_> {
         });
     }
 
-    fn on_task_failed(&self, stage: StageId, task: u32, attempt: u32, error: TaskError) {
+    fn on_task_failed(&mut self, stage: StageId, task: u32, attempt: u32, error: TaskError) {
+        self.last_detail = error.detail;
         let stage = &self.plan.stages[stage];
         let failure = Failure {
             stage: stage.name.clone(),

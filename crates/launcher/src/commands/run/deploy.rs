@@ -2,22 +2,42 @@
 
 use std::cell::Cell;
 use std::pin::pin;
+use std::time::Duration;
 
-use futures::future::{Fuse, FutureExt};
+use futures::future::{Fuse, FusedFuture, FutureExt};
 use launcher_config::options;
-use launcher_deployer::client::{FileTransfer, JobClient, Update};
+use launcher_deployer::client::{FileTransfer, IfEnded, JobClient, Update};
 use launcher_deployer::{Error, Target};
 use launcher_history::Archive;
 use launcher_model::{JobState, Record, Sink};
 use launcher_planner::Submission;
+use launcher_program::Connection;
 use launcher_storage::Stores;
 
-use crate::interrupt::{Interrupt, interrupt};
+use crate::interrupt::interrupt;
 use crate::output::{note, print, print_from};
 use crate::printed::{self, Printout};
 use crate::progress::Progress;
 use crate::registry::ENGINES;
+use crate::relay::{self, Relay};
 use crate::{report, sites};
+
+/// A program that follows a job hears of it at least this often, so that it can show the time pass.
+const RELAY_INTERVAL: Duration = Duration::from_secs(1);
+
+/// A job that is about to be submitted, and who is told of it.
+pub struct Deployment<'a> {
+    pub target: &'static dyn Target,
+    pub submission: &'a Submission,
+    pub if_ended: IfEnded,
+    pub may_print: bool,
+    /// Whether the user is told only of what is unusual, as by a library.
+    pub is_quiet: bool,
+    /// The program that shows the job's progress and log, if one does.
+    pub follower: Option<&'a Connection>,
+    /// This gets the job's first record.
+    pub on_submitted: &'a dyn Fn(&Record),
+}
 
 /// A job that has ended or, detached, no longer needs this client.
 pub struct Deployed {
@@ -25,46 +45,44 @@ pub struct Deployed {
     pub record: Record,
 }
 
-/// Returns `None` on an interrupt.
-///
-/// `on_submitted` gets the job's first record. `take_result` gets the printout if the job has finished and this client is its reader.
-pub async fn deploy(
-    target: &'static dyn Target,
-    submission: &Submission,
-    rerun: bool,
-    may_print: bool,
-    interrupt: &mut Interrupt,
-    on_submitted: &dyn Fn(&Record),
-    take_result: impl FnOnce(&Record, Option<Result<Printout, Error>>) -> Result<(), Error>,
-) -> Result<Option<Deployed>, Error> {
-    let deployer = tokio::select! {
-        biased;
-        () = &mut *interrupt => return Ok(None),
-        deployer = target.connect(&submission.config) => deployer.map_err(Error::Usage)?,
-    };
-    let client =
-        JobClient::new(deployer, submission.spec.id.clone(), submission.spec.settings.client_timeout);
-    let stores = Stores::from_environment();
-    let files = FileTransfer::new(&client, submission, &stores);
-    let run = JobRun {
-        stores: &stores,
-        files,
-        client: &client,
-        submission,
-        target,
-        on_submitted,
-        is_remembered: Cell::new(false),
-    };
-    let record = tokio::select! {
-        record = run.submit_and_follow(rerun, may_print) => record?,
-        () = interrupt => {
-            run.handle_interrupt().await?;
-            return Ok(None);
-        }
-    };
-    take_result(&record, run.deliver(&record).await?)?;
-    run.conclude(&record).await;
-    Ok(Some(Deployed { client, record }))
+impl Deployment<'_> {
+    /// Returns `None` on an interrupt.
+    ///
+    /// `take_result` gets the printout if the job has finished and this client is its reader.
+    pub async fn run(
+        &self,
+        interrupt: impl Future<Output = ()>,
+        take_result: impl FnOnce(&Record, Option<Result<Printout, Error>>) -> Result<(), Error>,
+    ) -> Result<Option<Deployed>, Error> {
+        let mut interrupt = pin!(interrupt);
+        let submission = self.submission;
+        let deployer = tokio::select! {
+            biased;
+            () = &mut interrupt => return Ok(None),
+            deployer = self.target.connect(&submission.config) => deployer.map_err(Error::Usage)?,
+        };
+        let client =
+            JobClient::new(deployer, submission.spec.id.clone(), submission.spec.settings.client_timeout);
+        let stores = Stores::from_environment();
+        let run = JobRun {
+            deployment: self,
+            submission,
+            client: &client,
+            files: FileTransfer::new(&client, submission, &stores),
+            stores: &stores,
+            is_remembered: Cell::new(false),
+        };
+        let record = tokio::select! {
+            record = run.submit_and_follow() => record?,
+            () = interrupt => {
+                run.handle_interrupt().await?;
+                return Ok(None);
+            }
+        };
+        take_result(&record, run.deliver(&record).await?)?;
+        run.conclude(&record).await;
+        Ok(Some(Deployed { client, record }))
+    }
 }
 
 /// Writes the job's result to stdout. For a detached job, it writes that the job was submitted.
@@ -84,12 +102,11 @@ pub fn show(
 
 /// The client's side of one run of a job.
 struct JobRun<'a> {
-    target: &'static dyn Target,
+    deployment: &'a Deployment<'a>,
     submission: &'a Submission,
     client: &'a JobClient,
     files: FileTransfer<'a>,
     stores: &'a Stores,
-    on_submitted: &'a dyn Fn(&Record),
     is_remembered: Cell<bool>,
 }
 
@@ -112,19 +129,20 @@ impl JobRun<'_> {
         record.has_ended() || (!self.is_attached() && record.holds_files)
     }
 
-    async fn submit_and_follow(&self, rerun: bool, may_print: bool) -> Result<Record, Error> {
-        let record = self.submit(rerun, may_print).await?;
+    async fn submit_and_follow(&self) -> Result<Record, Error> {
+        let record = self.submit().await?;
         if self.is_done(&record) { Ok(record) } else { self.follow(record).await }
     }
 
     /// Submits the job, remembers its site under each of its names, and tells the user where it runs.
-    async fn submit(&self, rerun: bool, may_print: bool) -> Result<Record, Error> {
-        let submitted = self.client.submit(self.submission, self.stores, rerun).await;
+    async fn submit(&self) -> Result<Record, Error> {
+        let &Deployment { if_ended, may_print, is_quiet, on_submitted, .. } = self.deployment;
+        let submitted = self.client.submit(self.submission, self.stores, if_ended).await;
         if matches!(submitted, Ok(_) | Err(Error::UnknownOutcome(_))) {
             self.remember(self.client.id.as_str(), submitted.as_ref().unwrap_or(&self.submission.record));
         }
         let record = submitted?;
-        (self.on_submitted)(&record);
+        on_submitted(&record);
         let application = &record.status.application_id;
         if let Some(name) = application {
             self.remember(name, &record);
@@ -138,7 +156,7 @@ impl JobRun<'_> {
         if record.has_ended() && record.run != self.submission.record.run {
             note(format!("Job {} has ended before; `--rerun` starts it afresh", self.client.id));
         }
-        if !self.is_done(&record) || (application.is_some() && !record.has_ended()) {
+        if !is_quiet && (!self.is_done(&record) || (application.is_some() && !record.has_ended())) {
             note(format!("Job {} is on {}", self.client.id, report::place(&record.status)));
         }
         Ok(record)
@@ -148,12 +166,28 @@ impl JobRun<'_> {
     /// client is done.
     async fn follow(&self, mut record: Record) -> Result<Record, Error> {
         let mut follower = self.client.follow(record.clone());
-        let mut progress = Progress::new();
+        let mut relay = self.deployment.follower.map(Relay::new);
+        let mut progress = if relay.is_some() { Progress::without_bars() } else { Progress::new() };
         let mut request = None;
         let mut transfer = pin!(Fuse::terminated());
+        let mut unread_log = self.deployment.follower;
+        let mut log = pin!(Fuse::terminated());
         loop {
-            progress.show(&record);
+            match &mut relay {
+                Some(relay) => relay.show(&record).await,
+                None => progress.show(&record),
+            }
+            // Before a JobManager has come there is no log, and asking for it would only load the cluster.
+            if record.epoch > 0
+                && let Some(program) = unread_log.take()
+            {
+                log.set(relay::pass_log(program, self.client).fuse());
+            }
             if self.is_done(&record) {
+                drop(follower);
+                if !record.log_tail.is_empty() && !log.is_terminated() {
+                    _ = tokio::time::timeout(self.submission.spec.settings.client_timeout, log).await;
+                }
                 return Ok(record);
             }
             if record.request != request {
@@ -169,6 +203,8 @@ impl JobRun<'_> {
                         }
                         Update::Unreachable(problem) => progress.warn_unreachable(&problem),
                     },
+                    () = &mut log => {}
+                    () = tokio::time::sleep(RELAY_INTERVAL), if relay.is_some() => break,
                     Err(error) = &mut transfer => {
                         // The follower is not polled again, so a call in flight would hold its
                         // connection for ever.
@@ -217,6 +253,12 @@ impl JobRun<'_> {
         let status = &record.status;
         if record.has_ended() {
             self.client.deployer.await_release(record).await;
+        }
+        if self.deployment.is_quiet {
+            report::history_warning(record).inspect(|warning| note(warning));
+            return;
+        }
+        if record.has_ended() {
             if let Some(summary) = report::summary(record) {
                 note(format!("\n{summary}"));
             }
@@ -265,7 +307,8 @@ impl JobRun<'_> {
 
     async fn detach_or_cancel(&self) -> Result<(), Error> {
         let id = &self.client.id;
-        let ends_with_client = !self.target.outlives_client()
+        let ends_with_client = !self.deployment.target.outlives_client()
+            || self.deployment.follower.is_some()
             || self.submission.config.get(&options::SHUTDOWN_ON_ATTACHED_EXIT)
             || self.submission.client_folders().next().is_some();
         if !ends_with_client && self.client.detach().await?.holds_files {

@@ -9,19 +9,19 @@ use launcher_deployer::client::Update;
 use launcher_deployer::{Error, Target};
 use launcher_history::Archive;
 use launcher_model::{JobId, JobState, Problem, Record};
-use launcher_planner::{Resumption, Submission};
+use launcher_planner::Submission;
 use launcher_protocol::{Message, Request};
 use launcher_storage::Stores;
 use tokio::signal::unix::SignalKind;
 
-use super::deploy::{Deployed, deploy, show};
+use super::deploy::{Deployed, Deployment, show};
 use super::{prepare, print_dry_run};
-use crate::arguments::Run;
+use crate::arguments::{Naming, Run};
 use crate::exit::Exit;
 use crate::interrupt::Interrupt;
 use crate::output::{note, print_json};
 use crate::printed::Printout;
-use crate::program::{self, Main, Next};
+use crate::program::{self, Invocation, Main, Next, answers};
 use crate::{calls, configuration, report, skipped};
 
 /// What one run of a program has submitted so far.
@@ -35,10 +35,27 @@ struct ProgramRun<'a> {
     exit: Option<Exit>,
 }
 
+/// How a program's request has ended.
+enum Executed {
+    Answered(Printout, Vec<Message>),
+    Interrupted,
+    /// The program has hung up while it followed the job.
+    Abandoned,
+}
+
 pub async fn run(arguments: &Run, interrupt: &mut Interrupt) -> Result<Exit, Error> {
     let config = configuration::without_job(&arguments.options).map_err(Error::Usage)?;
     let may_use_stdout = !arguments.format.is_json() && !arguments.dry_run;
-    let mut main = Main::start(&arguments.job, &config, may_use_stdout).map_err(Error::Usage)?;
+    let invocation = Invocation {
+        call: &arguments.job,
+        options: &arguments.options,
+        is_named: arguments.naming.chosen_id().is_some(),
+    };
+    let main = match arguments.channel {
+        Some(descriptor) => Main::of_caller(invocation, descriptor),
+        None => Main::start(invocation, &config, may_use_stdout),
+    };
+    let mut main = main.map_err(Error::Usage)?;
     let mut run = ProgramRun {
         arguments,
         allows_only_one: config.get(&options::SINGLE_JOB),
@@ -57,64 +74,88 @@ pub async fn run(arguments: &Run, interrupt: &mut Interrupt) -> Result<Exit, Err
             Next::Exit(status) => return run.conclude(&main, status),
         };
         if arguments.dry_run {
-            let (target, submission) = run.prepare(&main, &request).map_err(Error::Usage)?;
+            let naming = run.naming(&request).map_err(Error::Usage)?;
+            let (target, submission) = run.prepare(&main, &request, &naming).map_err(Error::Usage)?;
             return print_dry_run(target, &submission, arguments.format.is_json());
         }
         match run.execute(&main, &request, interrupt).await {
-            Ok(Some((collected, messages))) => main.reply(collected, messages).await,
-            Ok(None) => return Ok(Exit::Interrupted),
+            Ok(Executed::Answered(collected, messages)) => main.reply(collected, messages).await,
+            Ok(Executed::Interrupted) => return Ok(Exit::Interrupted),
+            Ok(Executed::Abandoned) => {
+                // The program lives on, since it may have an exception to handle or to show.
+                run.record_exit(Exit::of_job(JobState::Canceled));
+                main.connection.close();
+            }
             Err(error) => {
-                note(format!("error: {error}"));
+                if !run.is_library() {
+                    note(format!("error: {error}"));
+                }
                 run.record_exit(Exit::of_error(&error));
-                main.reply(io::empty(), vec![Message::Error { message: error.problem().to_reason() }]).await;
+                main.reply(io::empty(), vec![Message::error(error.problem().to_reason())]).await;
             }
         }
     }
 }
 
 impl ProgramRun<'_> {
-    /// Returns the answer to the program, or `None` on an interrupt.
+    /// A program that has started the launcher speaks to the user itself.
+    fn is_library(&self) -> bool {
+        self.arguments.channel.is_some()
+    }
+
+    /// Runs the job that the program has asked for.
     async fn execute(
         &mut self,
         main: &Main<'_>,
         request: &Request,
         interrupt: &mut Interrupt,
-    ) -> Result<Option<(Printout, Vec<Message>)>, Error> {
+    ) -> Result<Executed, Error> {
         // The job may read what the one before it writes.
         tokio::select! {
-            () = &mut *interrupt => return Ok(None),
+            () = &mut *interrupt => return Ok(Executed::Interrupted),
             ended = self.await_detached() => ended?,
         }
-        let (target, submission) = self.prepare(main, request).map_err(Error::Usage)?;
+        let naming = self.naming(request).map_err(Error::Usage)?;
+        let (target, submission) = self.prepare(main, request, &naming).map_err(Error::Usage)?;
         let earlier_jobs = self.submitted.clone();
         self.submitted.push(submission.spec.id.clone());
-        let on_submitted = |record: &Record| calls::remember(record, self.arguments, &earlier_jobs);
+        let on_submitted = |record: &Record| {
+            if !self.is_library() {
+                calls::remember(record, self.arguments, &earlier_jobs);
+            }
+        };
         let mut collected: Printout = Box::new(io::empty());
-        let is_quiet = self.arguments.format.is_json();
+        let may_print = !self.arguments.format.is_json();
         let take_result = |record: &Record, printed: Option<Result<Printout, Error>>| match printed {
             Some(printed) if request.collect => {
                 collected = printed?;
                 Ok(())
             }
-            _ if is_quiet => Ok(()),
+            _ if !may_print => Ok(()),
             printed => show(&submission, record, printed),
         };
-        let deployed = deploy(
+        let deployment = Deployment {
             target,
-            &submission,
-            self.arguments.replaces_ended(),
-            !is_quiet,
-            interrupt,
-            &on_submitted,
-            take_result,
-        )
-        .await?;
-        let Some(deployed) = deployed else { return Ok(None) };
+            submission: &submission,
+            if_ended: naming.if_ended(),
+            may_print,
+            is_quiet: self.is_library(),
+            follower: if request.follow { Some(&main.connection) } else { None },
+            on_submitted: &on_submitted,
+        };
+        let mut stopped = Executed::Interrupted;
+        let interrupt_or_hang_up = async {
+            tokio::select! {
+                biased;
+                () = interrupt => {}
+                () = main.connection.await_hang_up(), if request.follow => stopped = Executed::Abandoned,
+            }
+        };
+        let deployed = deployment.run(interrupt_or_hang_up, take_result).await?;
+        let Some(deployed) = deployed else { return Ok(stopped) };
         let status = &deployed.record.status;
         let messages = match status.state {
-            JobState::Failed | JobState::Canceled => {
-                vec![Message::Error { message: report::outcome(status) }]
-            }
+            JobState::Failed | JobState::Canceled => vec![answers::failed(&deployed.record)],
             _ if !submission.record.client.attached => {
                 vec![Message::Submitted { job: status.id.to_string() }]
             }
@@ -124,25 +165,24 @@ impl ProgramRun<'_> {
                     .history
                     .as_ref()
                     .map(|history| Archive::new(&Stores::from_environment(), &history.folder));
-                program::finished(status, skipped::fetch(record, Some(client), history.as_ref()).await?)
+                answers::finished(status, skipped::fetch(record, Some(client), history.as_ref()).await?)
             }
-            _ => program::finished(status, Vec::new()),
+            _ => answers::finished(status, Vec::new()),
         };
         self.record_exit(Exit::of_job(status.state));
         self.last = Some(deployed);
-        Ok(Some((collected, messages)))
+        Ok(Executed::Answered(collected, messages))
     }
 
     fn prepare(
         &self,
         main: &Main<'_>,
         request: &Request,
+        naming: &Naming,
     ) -> Result<(&'static dyn Target, Submission), Problem> {
-        let id = self.numbered(self.arguments.chosen_id())?;
         // Of the earlier run's jobs, some have finished and removed their checkpoints, and some never began.
-        let resumed =
-            self.numbered(self.arguments.resume.as_ref())?.map(|id| Resumption { id, may_be_first: true });
-        let (target, mut submission) = prepare(self.arguments, main.job(request)?, id, resumed)?;
+        let may_be_first = true;
+        let (target, mut submission) = prepare(self.arguments, main.job(request)?, naming, may_be_first)?;
         submission.record.client.ignores_printed = self.arguments.format.is_json() && !request.collect;
         if !self.submitted.is_empty() && self.allows_only_one {
             return Err(Problem::new(
@@ -157,6 +197,23 @@ impl ProgramRun<'_> {
             .hint("run it attached, or end the job with `write` or `print`"));
         }
         Ok((target, submission))
+    }
+
+    /// A job that the program has named keeps that name, whatever the command line says.
+    fn naming(&self, request: &Request) -> Result<Naming, Problem> {
+        let flags = &self.arguments.naming;
+        let rerun = request.rerun || flags.rerun;
+        if request.job_id.is_none() && request.resume.is_none() {
+            let id = self.numbered(flags.id.as_ref())?;
+            return Ok(Naming { id, rerun, resume: self.numbered(flags.resume.as_ref())? });
+        }
+        let parse =
+            |id: &String| id.parse().map_err(|rule| Problem::new(format!("`{id}` is no id")).hint(rule));
+        Ok(Naming {
+            id: request.job_id.as_ref().map(parse).transpose()?,
+            rerun,
+            resume: request.resume.as_ref().map(parse).transpose()?,
+        })
     }
 
     /// The first job has the given id, and the second `ID-2`.
@@ -211,6 +268,7 @@ impl ProgramRun<'_> {
             print_json(&last.record.status)?;
         }
         match self.exit {
+            None if self.is_library() => Ok(Exit::Usage),
             None => Err(Error::Usage(main.ended_without_job(status))),
             Some(Exit::Success) if !status.success() => {
                 Err(Error::Delivery(Problem::new(format!("the program {}", program::describe(status)))))

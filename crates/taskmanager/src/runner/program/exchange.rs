@@ -2,12 +2,13 @@
 
 use std::io::{self, BufRead, Write};
 
-use launcher_model::{FailureKind, Outcome, Reading, TaskError};
+use launcher_model::{Exchange, Input, Reading};
 use launcher_program::{Connection, Receiver};
 use launcher_protocol::{Message, Sender, Task, unexpected};
 use tokio_util::sync::CancellationToken;
 
 use super::supervision::WorkerError;
+use super::{failure, ranges};
 use crate::attempt::{READING, STARTING, STORING};
 use crate::feed::Feed;
 use crate::{Attempt, Output};
@@ -33,29 +34,10 @@ pub async fn exchange(
     output: Output,
     cancel: &CancellationToken,
 ) -> Result<Output, WorkerError> {
-    let input_file = attempt.stage().source.files().and_then(|source| {
-        let split = attempt.only_split().filter(|_| source.reading != Reading::ProgramRecords)?;
-        Some(source.files[split.file].path.to_string())
-    });
-    let mut output_folder = None;
-    if !attempt.plan().sink_of(attempt.running.stage).write_options().takes_stdout() {
-        attempt
-            .make_output_folder(None)
-            .map_err(|error| WorkerError::Task(attempt.failed(STARTING)(error)))?;
-        output_folder = Some(attempt.output_folder());
-    }
-    let task = Task {
-        stage: attempt.stage().name.clone(),
-        index: attempt.running.task,
-        count: attempt.terms.tasks,
-        attempt: attempt.running.number,
-        memory: attempt.buffer_bytes() as u64,
-        input_file,
-        output_folder,
-    };
+    let task = describe_task(attempt).map_err(|error| WorkerError::Task(attempt.failed(STARTING)(error)))?;
     let input_unwanted = cancel.child_token();
-    let cancel = cancel.clone();
     let send = async {
+        let cancel = cancel.clone();
         let input_unwanted = input_unwanted.clone();
         let sent = match stdin.brief() {
             Some(input) => connection.send_encoded(encode(task, input)?).await.map(|()| Sent::Done),
@@ -74,20 +56,69 @@ pub async fn exchange(
         }
     };
     let receive = async {
-        let (last, mut output) = receive_output(attempt, connection, output).await?;
-        input_unwanted.cancel();
-        match last {
-            Message::Done { counters } => output.counters = counters,
-            Message::Failed { cause, permanent } => {
-                let kind = if permanent { FailureKind::Permanent } else { FailureKind::Work };
-                return Err(WorkerError::Task(Outcome::Failed(TaskError::of_kind(kind, cause))));
+        let ended = receive_until_end(attempt, connection, output, cancel).await;
+        match ended {
+            // A worker that goes on waits for the end of this task's input, so sending must not be broken off.
+            Ok(_) | Err(WorkerError::Survived(_)) => {
+                input_unwanted.cancel();
+                Ok(ended)
             }
+            Err(error) => Err(error),
+        }
+    };
+    let ((), ended) = tokio::try_join!(send, receive)?;
+    ended
+}
+
+/// Also makes the folder for the task's files, if anything takes those.
+fn describe_task(attempt: &Attempt) -> io::Result<Task> {
+    let input_file = attempt.stage().source.files().and_then(|source| {
+        let split = attempt.only_split().filter(|_| source.reading != Reading::ProgramRecords)?;
+        Some(source.files[split.file].path.to_string())
+    });
+    let partitions = attempt.assignment.demands[attempt.running.stage].partitions;
+    let mut output_folder = None;
+    if partitions.is_some() || !attempt.plan().sink_of(attempt.running.stage).write_options().takes_stdout() {
+        attempt.make_output_folder(partitions)?;
+        output_folder = Some(attempt.output_folder());
+    }
+    let may_be_files = |input: &Input| matches!(input.exchange, Exchange::Files | Exchange::Broadcast);
+    let has_files = attempt.stage().inputs.iter().any(may_be_files) && attempt.inputs_folder().exists();
+    Ok(Task {
+        stage: attempt.stage().name.clone(),
+        index: attempt.running.task,
+        count: attempt.terms.tasks,
+        attempt: attempt.running.number,
+        memory: attempt.buffer_bytes() as u64,
+        input_file,
+        output_folder,
+        partitions,
+        inputs_folder: if has_files { Some(attempt.inputs_folder()) } else { None },
+        splits: ranges::splits(attempt),
+    })
+}
+
+/// Stores the task's output and answers its questions, until it says how it has ended.
+async fn receive_until_end(
+    attempt: &Attempt,
+    connection: &Connection,
+    mut output: Output,
+    cancel: &CancellationToken,
+) -> Result<Output, WorkerError> {
+    loop {
+        let message;
+        (message, output) = receive_output(attempt, connection, output).await?;
+        match message {
+            Message::Done { counters } => {
+                output.counters = counters;
+                return Ok(output);
+            }
+            Message::Failed(failed) => return Err(failure::to_worker_error(attempt, failed)),
+            Message::List => Box::pin(ranges::send_list(attempt, connection)).await?,
+            Message::Fetch(range) => Box::pin(ranges::send_bytes(attempt, connection, range, cancel)).await?,
             other => return Err(unexpected(&other).into()),
         }
-        Ok(output)
-    };
-    let ((), output) = tokio::try_join!(send, receive)?;
-    Ok(output)
+    }
 }
 
 fn encode(task: Task, input: &[u8]) -> io::Result<Vec<u8>> {

@@ -19,6 +19,8 @@ pub enum WorkerError {
     /// The attempt's outcome is still to be worked out, perhaps from how the worker's process ended.
     Connection(ConnectionError),
     Task(Outcome),
+    /// The task has failed, and the worker is ready for another.
+    Survived(TaskError),
 }
 
 impl<Cause: Into<ConnectionError>> From<Cause> for WorkerError {
@@ -27,13 +29,15 @@ impl<Cause: Into<ConnectionError>> From<Cause> for WorkerError {
     }
 }
 
-/// Logs what the worker prints during `talk`. If that fails, the worker is stopped, since its state is in doubt.
+/// Logs what the worker prints during `talk`.
+///
+/// The inner error is a failure that the worker has survived. After any other it is stopped, since its state is in doubt.
 pub async fn supervise<T>(
     attempt: &Attempt,
     mut worker: Worker,
     cancel: &CancellationToken,
     talk: impl AsyncFnOnce(&Connection) -> Result<T, WorkerError>,
-) -> Result<(Worker, T), Outcome> {
+) -> Result<(Worker, Result<T, TaskError>), Outcome> {
     let mut stderr = Stderr::new(attempt.secrets());
     let watched =
         attempt.task_manager.memory.watch(worker.process.id(), &attempt.meter, attempt.pool(), true);
@@ -58,7 +62,8 @@ pub async fn supervise<T>(
     let cpu = cpu_so_far(worker.process.id()).unwrap_or(worker.process.account.cpu);
     attempt.meter.count_cpu(cpu.saturating_sub(cpu_before));
     let result = match talked {
-        Ok(result) => Ok(result),
+        Ok(result) => Ok(Ok(result)),
+        Err(WorkerError::Survived(error)) => Ok(Err(error)),
         Err(WorkerError::Task(outcome)) => Err(outcome),
         Err(WorkerError::Connection(ConnectionError::Fatal(problem))) => Err(cannot_run(&problem)),
         Err(WorkerError::Connection(ConnectionError::Closed)) => {
@@ -77,10 +82,15 @@ pub async fn supervise<T>(
     attempt.log([stderr.push(&chunk), stderr.push(&[])].concat()).await;
     worker.log_buffer = chunk;
     match result {
-        Ok(result) => Ok((worker, result)),
+        Ok(mut result) => {
+            if let Err(error) = &mut result {
+                error.stderr = stderr.into_tail_with(&error.stderr);
+            }
+            Ok((worker, result))
+        }
         Err(mut outcome) => {
             if let Outcome::Failed(error) | Outcome::Fatal(error) = &mut outcome {
-                error.stderr = stderr.into_tail();
+                error.stderr = stderr.into_tail_with(&error.stderr);
             }
             Box::pin(stop_worker(attempt, worker)).await;
             Err(outcome)

@@ -1,9 +1,11 @@
 //! A process of the user's program, which runs one task after another.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
 use std::process::Stdio;
 
+use launcher_model::StageId;
 use launcher_program::Connection;
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::Command;
@@ -22,6 +24,7 @@ pub struct Worker {
     pub log_buffer: Vec<u8>,
     /// This folder holds its working directory.
     pub folder: PathBuf,
+    pub prepared_stages: HashSet<StageId>,
 }
 
 impl Worker {
@@ -31,6 +34,13 @@ impl Worker {
         let connection = Connection::attach(&mut command)?;
         let log = Receiver::from_owned_fd(reader.into())?;
         let log_buffer = Vec::with_capacity(PIPE_BYTES);
-        Ok(Self { process: Process::spawn(command, guardian)?, connection, log, log_buffer, folder })
+        Ok(Self {
+            process: Process::spawn(command, guardian)?,
+            connection,
+            log,
+            log_buffer,
+            folder,
+            prepared_stages: HashSet::new(),
+        })
     }
 }
