@@ -1,0 +1,1 @@
+"""Datasets: records of any type, with narrow steps and shuffles."""

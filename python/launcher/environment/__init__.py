@@ -1,0 +1,1 @@
+"""Giving a cluster's workers the client's modules and packages."""

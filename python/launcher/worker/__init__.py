@@ -1,0 +1,1 @@
+"""The process that runs tasks for one slot of a TaskManager."""
