@@ -20,6 +20,8 @@ mod upload;
 
 #[path = "../shared/flink/mod.rs"]
 mod flink;
+#[path = "../shared/python/mod.rs"]
+mod python;
 #[path = "../shared/stores/mod.rs"]
 mod stores;
 #[path = "../shared/suite/mod.rs"]

@@ -15,6 +15,8 @@ mod shells;
 mod flink;
 #[path = "../local/place.rs"]
 mod place;
+#[path = "../shared/python/mod.rs"]
+mod python;
 #[path = "../shared/same_machine.rs"]
 mod same_machine;
 #[path = "../shared/stores/mod.rs"]

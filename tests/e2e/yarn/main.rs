@@ -12,6 +12,8 @@ mod secure;
 
 #[path = "../shared/flink/mod.rs"]
 mod flink;
+#[path = "../shared/python/mod.rs"]
+mod python;
 #[path = "../shared/same_machine.rs"]
 mod same_machine;
 #[path = "../shared/stores/mod.rs"]

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
+use super::index::TemporaryIndex;
 use super::server::{Server, tools};
 use crate::support::{Running, User};
 
@@ -51,23 +52,22 @@ fn visits_from_gzipped_logs_joined_with_a_csv() {
 #[test]
 fn parquet_through_duckdb() {
     let user = User::new();
-    let index = TemporaryIndex::serve(&user);
-    let user = check(user, "sales", &index.options);
+    let index = TemporaryIndex::serve(&user, &tools().join("wheels"));
+    user.configure(&index.options);
+    let user = check(user, "sales", "");
     assert_eq!(user.names_in("out"), ["_SUCCESS", "sales-0.parquet", "sales-1.parquet"]);
 }
 
 #[test]
 fn a_partitioned_table_is_right_after_its_first_days_a_rerun_and_a_backfill() {
     let user = User::new();
-    let index = TemporaryIndex::serve(&user);
+    let index = TemporaryIndex::serve(&user, &tools().join("wheels"));
+    user.configure(&index.options);
     let server = prepare(&user, "activity");
     let run = |id: &str, days: &str| {
         let paths = "--input s3://data/in --output s3://data/out";
-        user.launcher(&format!(
-            "run --id {id} {} -Dread.split-size=4k activity.yaml {paths} --days {days}",
-            index.options
-        ))
-        .exits(0);
+        user.launcher(&format!("run --id {id} -Dread.split-size=4k activity.yaml {paths} --days {days}"))
+            .exits(0);
         server.download(&user, "out");
         python(
             "tests/e2e/shared/stores/reference.py",
@@ -141,36 +141,4 @@ fn a_sweep_s_second_round_follows_from_its_first() {
     copy_files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/sweep"), &user.path(""));
     user.launcher("run sweep.yaml").exits(0).prints("0.1000\t0.02\t7\n");
     user.launcher("run sweep.yaml --rates 0.003,0.03").exits(0).prints("0.1156\t0.015\t7\n");
-}
-
-/// Where `setup` gets its package, since a lab has no route out.
-struct TemporaryIndex {
-    /// These point `pip` at it.
-    options: String,
-    _process: Running,
-}
-
-impl TemporaryIndex {
-    fn serve(user: &User) -> Self {
-        let address =
-            std::net::TcpListener::bind((user.place.own_address(), 0)).unwrap().local_addr().unwrap();
-        let mut server = Command::new("python3");
-        server.args([
-            "-u",
-            "-m",
-            "http.server",
-            "--bind",
-            &address.ip().to_string(),
-            &address.port().to_string(),
-        ]);
-        server.current_dir(tools().join("wheels"));
-        let process = Running::new(server);
-        process.await_output("Serving HTTP");
-        let variables = "-Dcontainerized.taskmanager.env.PIP";
-        let options = format!(
-            "{variables}_NO_INDEX=1 {variables}_FIND_LINKS=http://{address}/ {variables}_TRUSTED_HOST={}",
-            address.ip()
-        );
-        Self { options, _process: process }
-    }
 }

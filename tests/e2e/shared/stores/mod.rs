@@ -4,6 +4,7 @@ mod commit;
 mod examples;
 mod gate;
 mod history;
+pub mod index;
 mod reading;
 pub mod server;
 mod tables;

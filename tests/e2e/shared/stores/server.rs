@@ -76,7 +76,7 @@ impl Server {
     fn rclone(&self, arguments: &[&str]) -> Ended {
         let mut rclone = Command::new(tools().join("bin/rclone"));
         rclone
-            .args(["--config", "/dev/null", "--transfers", "16", "--low-level-retries", "1"])
+            .args(["--config", "/dev/null", "--transfers", "16", "--low-level-retries", "1", "--copy-links"])
             .args(arguments)
             .env_clear();
         let endpoint = format!("http://{}", self.address);
