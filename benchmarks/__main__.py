@@ -3,7 +3,7 @@
 import argparse
 import shutil
 
-from . import data, fan_out, kubernetes, operator, scale, tasks, tools, upload, yarn
+from . import data, fan_out, kubernetes, operator, python, scale, tasks, tools, upload, yarn
 from .race import HEADING
 
 GROUPS = {
@@ -12,6 +12,8 @@ GROUPS = {
     "tasks": tasks.run,
     "sort": data.sort,
     "words": data.words,
+    "python": python.run,
+    "python-kubernetes": python.run_on_kubernetes,
     "scale": scale.run,
     "fan-out": fan_out.run,
     "yarn": yarn.run,

@@ -6,6 +6,12 @@ from .race import Run, race, report
 from .tools import JOBS, call, launcher, printed, wait_until
 
 
+def empty_namespace() -> None:
+    kubectl("delete", "jobs", "--all")
+    wait_until("the upload to go", lambda: not kubectl("get", "configmaps", "-l", "launcher.dev/binary"), 0.5)
+    settle()
+
+
 def run(rounds: int) -> None:
     def job() -> Run:
         return printed(launcher("-t", "k8s-per-job", JOBS / "count.yaml"))
@@ -14,11 +20,6 @@ def run(rounds: int) -> None:
         job()
         rest()
         return job()
-
-    def empty_namespace() -> None:
-        kubectl("delete", "jobs", "--all")
-        wait_until("the upload to go", lambda: not kubectl("get", "configmaps", "-l", "launcher.dev/binary"), 0.5)
-        settle()
 
     with lab():
         call("tests/labs/k8s-lab", "debian", "libstdc++6,mawk,python3-pip")
