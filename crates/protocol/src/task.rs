@@ -77,6 +77,6 @@ pub struct Skipped {
     /// The end of what it logged then.
     pub stderr: String,
     /// What the launcher has kept of the worker's own description of that failure, in base64.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[serde(default)]
     pub detail: String,
 }
