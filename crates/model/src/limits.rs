@@ -38,7 +38,7 @@ pub const SHOWN_ATTEMPTS: usize = 200_000;
 /// What one Kubernetes object holds.
 pub const STORED_RECORD_BYTES: usize = MIB;
 // Together, the limits below keep a job's record within that.
-pub const KEPT_STAGE_EVENTS: usize = 1_600;
+pub const KEPT_STAGE_EVENTS: usize = 1_100;
 pub const KEPT_OTHER_EVENTS: usize = 150;
 pub const KEPT_FAILURES: usize = 10;
 pub const KEPT_SKIPPED_ITEMS: usize = 5;
