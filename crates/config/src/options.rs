@@ -106,7 +106,7 @@ options! {
     CLIENT_TIMEOUT: Duration = "client.timeout" or "1 min",
         "How long a client waits for a silent cluster, and a job for a silent client.";
     START_TIMEOUT: Duration = "slot.request.timeout" or "5 min",
-        "Fails a job that waits this long for its JobManager to start, or with no TaskManager.";
+        "Fails a job that waits this long for its JobManager to start, or with no TaskManager. Unless it is set, a queued job may wait 12 h.";
     SINGLE_JOB: bool = "program.single-job" or "false",
         "Whether a program's second job is refused.";
     SILENCE_STDOUT: bool = "program.silence-stdout" or "false",
@@ -120,8 +120,10 @@ options! {
 
     JOB_MANAGER_MEMORY: Memory = "jobmanager.memory.process.size" or "512 MiB",
         "The JobManager's memory limit on a cluster.";
+    JOB_MANAGER_DISK: Size = "jobmanager.disk.size",
+        "The JobManager's disk limit on Kubernetes, for shipped files and the printed result.";
     JOB_MANAGER_RESTARTS: u32 = "jobmanager.max-restarts" or "6",
-        "How often a lost JobManager is replaced.";
+        "How often a lost JobManager is replaced. An eviction does not count.";
     TASK_MANAGERS: Count = "taskmanager.count",
         "The most TaskManagers at once, of all kinds. Unset: a slot per core locally; on a cluster 4, or enough for `parallelism.default` if that is more; and one more if stages differ in `image` or `resources`.";
     SLOTS: Count = "taskmanager.numberOfTaskSlots" or "1",
@@ -164,17 +166,21 @@ options! {
         "The `local` target's secrets, as files `NAME/KEY`. Unset: `launcher/secrets` in the XDG configuration directory.";
 
     KUBE_CONFIG: PathBuf = "kubernetes.config.file",
-        "The kubeconfig. Unset: `$KUBECONFIG`, then `~/.kube/config`, then the pod's service account.";
+        "The kubeconfig. Unset: `$KUBECONFIG`, then `~/.kube/config`, then the pod's service account. Flag: `--kubeconfig`.";
     KUBE_CONTEXT: String = "kubernetes.context",
-        "The kubeconfig's context. Unset: its current one.";
+        "The kubeconfig's context. Unset: its current one. Flag: `--context`.";
     KUBE_NAMESPACE: String = "kubernetes.namespace",
-        "Where the job's objects go. Unset: the context's namespace.";
+        "Where the job's objects go. Unset: the context's namespace. Flag: `--namespace`.";
+    QUEUE: String = "kubernetes.queue",
+        "The Kueue queue in which the job waits. Unset: the namespace's default queue, if it has one.";
     LAUNCHER_IMAGE: Image = "kubernetes.launcher.image.ref",
         "An image that has this version of `launcher` on its path. Unset: the client uploads its own.";
     BASE_IMAGE: Image = "kubernetes.launcher.base-image" or "debian:stable-slim",
         "The stock image that an uploaded launcher runs in, such as a mirror's Debian or BusyBox.";
     TASK_IMAGE: Image = "kubernetes.container.image.ref",
         "The image that tasks run in: any Linux image. Unset: the JobManager's.";
+    KEEP_ENTRYPOINT: bool = "kubernetes.container.image.keep-entrypoint" or "false",
+        "Whether TaskManagers start through their image's entry point, which must `exec` its arguments.";
     PULL_POLICY: String = "kubernetes.container.image.pull-policy" or "IfNotPresent",
         "`IfNotPresent`, `Always` or `Never`.";
     PULL_SECRETS: Vec<String> = "kubernetes.container.image.pull-secrets" or "",
@@ -188,9 +194,9 @@ options! {
     TASK_MANAGER_CPU: Cores = "kubernetes.taskmanager.cpu.amount",
         "Cores that a TaskManager requests. Unset: 0.5 per slot.";
     JOB_MANAGER_CPU_FACTOR: f64 = "kubernetes.jobmanager.cpu.limit-factor",
-        "The JobManager's CPU limit, as a multiple of its request. Unset: no limit.";
+        "The JobManager's CPU limit, as a multiple of its request. Unset: none, unless the namespace needs one.";
     TASK_MANAGER_CPU_FACTOR: f64 = "kubernetes.taskmanager.cpu.limit-factor",
-        "A TaskManager's CPU limit, as a multiple of its request. Unset: no limit.";
+        "A TaskManager's CPU limit, as a multiple of its request. Unset: none, unless the namespace needs one.";
     JOB_MANAGER_MEMORY_FACTOR: f64 = "kubernetes.jobmanager.memory.limit-factor",
         "The JobManager's memory limit, as a multiple of its request. Unset: 1.";
     TASK_MANAGER_MEMORY_FACTOR: f64 = "kubernetes.taskmanager.memory.limit-factor",
@@ -199,6 +205,10 @@ options! {
         "GPUs of each TaskManager. For one stage alone, use its `resources`.";
     GPU_RESOURCE: String = "external-resource.gpu.kubernetes.config-key" or "nvidia.com/gpu",
         "Kubernetes' name for GPUs.";
+    LABELS: Pairs = "kubernetes.labels" or "",
+        "Labels of all of the job's objects.";
+    ANNOTATIONS: Pairs = "kubernetes.annotations" or "",
+        "Annotations of all of the job's objects.";
     JOB_MANAGER_LABELS: Pairs = "kubernetes.jobmanager.labels" or "",
         "Labels of the JobManager's pod.";
     TASK_MANAGER_LABELS: Pairs = "kubernetes.taskmanager.labels" or "",

@@ -1,13 +1,14 @@
 //! What a client does with a job, on any target.
 
 mod download;
+mod ending;
 mod file_transfer;
 mod follow;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, TryFutureExt};
+use futures::TryFutureExt;
 use jiff::Timestamp;
 use launcher_config::options;
 use launcher_config::value::OptionType;
@@ -19,9 +20,6 @@ use launcher_storage::Stores;
 pub use self::file_transfer::FileTransfer;
 pub use self::follow::{Follower, Update};
 use crate::{Deployer, Error, Health};
-
-/// How long a JobManager gets to cancel its job before the client does it.
-const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct JobClient {
@@ -175,8 +173,8 @@ impl JobClient {
 
     /// Reads the record, and asks how the JobManager is doing. A job that will never have one again is ended here.
     async fn observe(&self) -> Result<Option<Observation>, Problem> {
-        let Some(record) = self.load().await? else { return Ok(None) };
-        if record.has_ended() {
+        let Some(record) = self.load_or_placeholder().await? else { return Ok(None) };
+        if record.has_ended() || record.is_placeholder() {
             return Ok(Some(Observation::of(record)));
         }
         let record = match self.deployer.health(&record).await? {
@@ -235,57 +233,18 @@ impl JobClient {
         Ok(self.records.load().await?.map(|stored| stored.record))
     }
 
+    async fn load_or_placeholder(&self) -> Result<Option<Record>, Problem> {
+        let record = self.load().await?;
+        let (None, Some(requests)) = (&record, self.deployer.requests()) else { return Ok(record) };
+        match requests.placeholder(&self.id).await? {
+            // The job may have been submitted between the two looks.
+            None => self.load().await,
+            placeholder => Ok(placeholder),
+        }
+    }
+
     pub fn follow(&self, record: Record) -> Follower {
         Follower::new(self.clone(), record)
-    }
-
-    /// Returns the ended job, which has finished if the decision to commit came first.
-    pub async fn cancel(&self) -> Result<Record, Error> {
-        let record = self
-            .update_client_fields(|client, record| {
-                if !record.has_ended() && !record.commit.is_decided() {
-                    client.cancel_requested = true;
-                }
-            })
-            .await?;
-        if record.has_ended() {
-            return self.release_unless_finished(record).await;
-        }
-        if record.commit.is_decided() {
-            return self.follow(record).into_end().await;
-        }
-        if record.epoch > 0 && matches!(self.deployer.health(&record).await, Ok(Health::Running)) {
-            let mut ends = self
-                .records
-                .watch()
-                .filter(|seen| std::future::ready(seen.has_ended() && seen.run == record.run));
-            if let Ok(Some(ended)) = tokio::time::timeout(CANCEL_TIMEOUT, ends.next()).await {
-                return Ok(ended);
-            }
-        }
-        let cancel =
-            |record: &mut Record| record.end(JobState::Canceled, Some(Record::CANCELLED), Timestamp::now());
-        let mut latest = self
-            .change(|latest| {
-                if latest.run == record.run {
-                    cancel(latest)
-                }
-            })
-            .await?;
-        // If another run has the id by now, the run that was to be cancelled has ended already.
-        if latest.run != record.run {
-            latest = record;
-            cancel(&mut latest);
-        }
-        self.release_unless_finished(latest).await
-    }
-
-    /// A job that has finished is released by its JobManager. Any other job may have had none to do so.
-    async fn release_unless_finished(&self, record: Record) -> Result<Record, Error> {
-        if record.status.state != JobState::Finished {
-            self.deployer.release(&record).await.map_err(Error::Cluster)?;
-        }
-        Ok(record)
     }
 
     /// Tells the job not to wait for this client.

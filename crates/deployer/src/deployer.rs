@@ -23,6 +23,20 @@ pub trait Deployer: Send + Sync {
     /// Options that lead back to this very place, whatever the defaults are by then.
     fn site(&self) -> Site;
 
+    /// Which part of which cluster this is, in a few words, on a target that has such parts.
+    fn place(&self) -> Option<String> {
+        None
+    }
+
+    /// The sites of all parts of this cluster that have jobs.
+    async fn sites_with_jobs(&self) -> Result<Vec<Site>, Problem> {
+        Ok(vec![self.site()])
+    }
+
+    fn requests(&self) -> Option<&dyn Requests> {
+        None
+    }
+
     /// Creates what is missing of the job's cluster, so a second call completes an interrupted one.
     async fn deploy(&self, submission: &Submission) -> Result<(), Error>;
 
@@ -33,7 +47,13 @@ pub trait Deployer: Send + Sync {
 
     fn records(&self, id: &JobId) -> Arc<dyn RecordStore>;
 
+    /// The records may lack their logs, profiles and printed results.
     async fn list(&self) -> Result<Vec<Record>, Problem>;
+
+    /// Lists the jobs whose labels match. On a target without labels, none does.
+    async fn list_labelled(&self, _selector: &str) -> Result<Vec<Record>, Problem> {
+        Ok(Vec::new())
+    }
 
     /// The job that the cluster itself knows by this name.
     async fn job_of(&self, _application: &str) -> Result<Option<JobId>, Problem> {
@@ -66,6 +86,19 @@ pub trait Deployer: Send + Sync {
     async fn delete(&self, id: &JobId, run: &str) -> Result<(), Problem>;
 }
 
+/// Jobs that users ask for through objects of the cluster, and that someone else then submits and looks after.
+#[async_trait]
+pub trait Requests: Send + Sync {
+    /// Returns a [placeholder](Record::is_placeholder) for a job that has been asked for and not submitted.
+    async fn placeholder(&self, id: &JobId) -> Result<Option<Record>, Problem>;
+
+    /// Asks for the job's cancellation. Returns false if nobody has asked for this job.
+    async fn cancel(&self, id: &JobId) -> Result<bool, Problem>;
+
+    /// Deletes the request, and its job with it. Returns false if there is none.
+    async fn delete(&self, id: &JobId) -> Result<bool, Problem>;
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {
     /// The JobManager runs, or is starting with nothing in its way.
@@ -78,8 +111,5 @@ pub enum Health {
     Killed(String),
 }
 
-pub struct Log {
-    /// Two logs from the same source begin with the same lines.
-    pub source: String,
-    pub lines: BoxStream<'static, String>,
-}
+/// The lines that a JobManager has written.
+pub type Log = BoxStream<'static, String>;

@@ -9,6 +9,6 @@ mod error;
 mod target;
 
 pub use crate::check::{Check, Finding};
-pub use crate::deployer::{Deployer, Health, Log, Site};
+pub use crate::deployer::{Deployer, Health, Log, Requests, Site};
 pub use crate::error::{Error, cannot_fetch_printed};
 pub use crate::target::{DryRun, Role, Target, Targets, parse_role};

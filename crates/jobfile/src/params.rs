@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use launcher_config::value::OptionType;
-use launcher_config::yaml::Node;
+use launcher_config::yaml::{Document, Node};
 use launcher_model::{Problem, ProblemKind, limits, text};
 
 use crate::JobPath;
@@ -32,28 +32,22 @@ struct Param {
 
 impl Params {
     pub fn resolve(node: Option<&Node<'_>>, arguments: &[String], job_file: &Path) -> Result<Self, Problem> {
-        let declared = match node {
-            Some(node) => {
-                node.as_map().ok_or_else(|| node.expected("a mapping").hint("write `name: default`"))?
-            }
-            None => IndexMap::new(),
-        };
+        let declared = declarations(node)?;
         let mut given = parse_arguments(arguments, &declared.keys().copied().collect::<Vec<_>>())?;
         let mut params = IndexMap::new();
         for (&name, default) in &declared {
             fields::check_variable(name, default)?;
             let param = match given.swap_remove(name) {
                 Some(value) => Param { value: value.to_owned(), from_command_line: true },
-                None if default.is_null() => {
-                    let problem = default.problem(format!("the parameter `{name}` is required"));
-                    return Err(problem
-                        .kind(ProblemKind::MissingParameter)
-                        .hint(format!("add `--{name} VALUE` after the job file")));
+                None => {
+                    let value = default_of(default)?.ok_or_else(|| {
+                        let problem = default.problem(format!("the parameter `{name}` is required"));
+                        problem
+                            .kind(ProblemKind::MissingParameter)
+                            .hint(format!("add `--{name} VALUE` after the job file"))
+                    })?;
+                    Param { value, from_command_line: false }
                 }
-                None if default.as_list().is_some() => {
-                    Param { value: list_default(default)?, from_command_line: false }
-                }
-                None => Param { value: fields::argument(default)?.to_owned(), from_command_line: false },
             };
             params.insert(name.to_owned(), param);
         }
@@ -64,6 +58,13 @@ impl Params {
             expanded_names: RefCell::default(),
             expanded_bytes: Cell::new(0),
         })
+    }
+
+    /// Returns a job file's parameters, each with its default unless it is required.
+    pub fn declared(job_file: &Document) -> Result<IndexMap<String, Option<String>>, Problem> {
+        let keys = job_file.root().as_map().unwrap_or_default();
+        let declared = declarations(keys.get("params").filter(|node| !node.is_null()))?;
+        declared.iter().map(|(&name, default)| Ok((name.to_owned(), default_of(default)?))).collect()
     }
 
     /// A program has no parameters, since it reads its own arguments.
@@ -210,6 +211,23 @@ impl Params {
         let Some(rest) = template.strip_prefix("${") else { return false };
         let Some((name, _)) = rest.split_once('}') else { return false };
         self.params.get(name).is_some_and(|param| param.from_command_line)
+    }
+}
+
+fn declarations<'a>(node: Option<&Node<'a>>) -> Result<IndexMap<&'a str, Node<'a>>, Problem> {
+    match node {
+        Some(node) => node.as_map().ok_or_else(|| node.expected("a mapping").hint("write `name: default`")),
+        None => Ok(IndexMap::new()),
+    }
+}
+
+fn default_of(node: &Node<'_>) -> Result<Option<String>, Problem> {
+    if node.is_null() {
+        Ok(None)
+    } else if node.as_list().is_some() {
+        list_default(node).map(Some)
+    } else {
+        Ok(Some(fields::argument(node)?.to_owned()))
     }
 }
 

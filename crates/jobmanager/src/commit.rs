@@ -39,12 +39,16 @@ impl JobManager {
         if has_outputs {
             self.journal.flush().await;
         }
+        self.remove_stagings().await;
+        (state, reason)
+    }
+
+    pub(crate) async fn remove_stagings(&self) {
         for staging in self.stagings() {
             if let Err(error) = on_thread(move || staging.remove()).await {
                 tracing::warn!("a staging folder is left: {error}");
             }
         }
-        (state, reason)
     }
 
     async fn commit(&self) -> Result<(), String> {

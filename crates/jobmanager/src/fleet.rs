@@ -13,12 +13,13 @@ use futures::stream::{BoxStream, StreamExt};
 use launcher_model::{PoolId, Wait};
 use launcher_platform::{Instance, StartError};
 use launcher_rpc::proto;
-use launcher_scheduler::{Input, Scheduler, TaskManagerId};
+use launcher_scheduler::{Adopted, AdoptionProgress, Input, Scheduler, TaskManagerId};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
 pub use self::connection::Connection;
+pub(crate) use self::connection::dismiss;
 use self::connection::{Preparation, Session};
 pub use self::link::Package;
 use self::link::Signal;
@@ -221,14 +222,27 @@ impl<'a> Fleet<'a> {
                 }
                 self.emit(FleetEvent::Check);
             }
+            Signal::Leaving => self.decide(Event::Leaving(id)),
+            Signal::Adopted(adopted) => self.on_adopted(id, adopted),
             Signal::Broken => {
                 connection.session = Session::Closed;
-                self.decide(Event::Disconnected(id));
                 self.emit(FleetEvent::Input(Input::TaskManagerUnreachable { task_manager: id }));
+                self.decide(Event::Disconnected(id));
             }
             Signal::Silent(error) => self.decide(Event::Silent(id, error)),
             Signal::Superseded(cause) => self.job.journal.depose(cause),
         }
+    }
+
+    fn on_adopted(&mut self, task_manager: TaskManagerId, adopted: proto::Adopted) {
+        let progress = match (adopted.is_last, adopted.has_failed) {
+            (false, _) => AdoptionProgress::UnderWay,
+            (true, false) => AdoptionProgress::Complete,
+            (true, true) => AdoptionProgress::Failed,
+        };
+        let outputs = adopted.outputs.into_iter().map(Into::into).collect();
+        let source = TaskManagerId(adopted.source);
+        self.emit(FleetEvent::Input(Input::Adopted(Adopted { task_manager, source, outputs, progress })));
     }
 
     fn on_ready(&mut self, id: TaskManagerId, orders: mpsc::Sender<proto::Order>) {
@@ -240,6 +254,9 @@ impl<'a> Fleet<'a> {
             Session::Closed | Session::Open { .. } => proto::Inventory::default(),
         };
         self.decide(Event::Ready(id));
+        if inventory.is_leaving {
+            self.decide(Event::Leaving(id));
+        }
         if !self.job.journal.read(|record| record.holds_files) {
             self.job.journal.edit(|record| record.holds_files = true);
         }
@@ -250,5 +267,13 @@ impl<'a> Fleet<'a> {
             slots,
             inventory: inventory.into(),
         }));
+    }
+}
+
+impl Drop for Fleet<'_> {
+    /// The JobManager knows only later whether the job is over, or goes on under a successor.
+    fn drop(&mut self) {
+        let reachable = self.connections.values().filter(|connection| connection.has_session());
+        *self.job.last_fleet.lock() = reachable.filter_map(Connection::client).collect();
     }
 }

@@ -1,5 +1,7 @@
 //! The JobManager's copy of the job's record, and the task that stores it.
 
+mod pacing;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,9 +12,11 @@ use launcher_model::{Event, Record, Wait};
 use launcher_platform::{RecordStore, Stored, update};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
+
+use self::pacing::Pacing;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
@@ -23,6 +27,8 @@ pub struct Journal {
     store: Arc<dyn RecordStore>,
     wanted: Mutex<Wanted>,
     edited: Notify,
+    progressed: Notify,
+    pacing: Pacing,
     /// This cuts the pause between two writes short.
     flush_requested: Notify,
     known: watch::Sender<Known>,
@@ -57,6 +63,7 @@ impl Journal {
                 record.epoch += 1;
                 record.job_manager_port = Some(port);
                 record.request = None;
+                record.open_logs += 1;
                 record.events.push(Timestamp::now(), Event::JobManager { epoch: record.epoch });
             }
         };
@@ -73,6 +80,8 @@ impl Journal {
         };
         tracing::info!(epoch = stored.record.epoch, "claimed the job");
         let journal = Arc::new(Self {
+            pacing: Pacing::new(store.write_interval(), store.is_scarce()),
+            progressed: Notify::new(),
             store,
             wanted: Mutex::new(Wanted { record: stored.record.clone(), edits: 0 }),
             edited: Notify::new(),
@@ -97,6 +106,14 @@ impl Journal {
         edit(&mut wanted.record);
         wanted.edits += 1;
         self.edited.notify_one();
+    }
+
+    /// Makes an edit that nobody waits for. It is stored with the next other one, or else after a while.
+    pub fn note_progress(&self, edit: impl FnOnce(&mut Record)) {
+        let mut wanted = self.wanted.lock();
+        edit(&mut wanted.record);
+        wanted.edits += 1;
+        self.progressed.notify_one();
     }
 
     pub fn event(&self, event: Event) {
@@ -154,8 +171,9 @@ impl Journal {
         self.known.send_modify(|known| _ = known.deposed.get_or_insert(cause));
     }
 
-    pub fn write_interval(&self) -> Duration {
-        self.store.write_interval()
+    /// How often it is worth noting progress.
+    pub fn progress_interval(&self) -> Duration {
+        self.pacing.progress_interval()
     }
 
     /// Waits until `condition` holds, and reads from the very state for which it did.
@@ -183,8 +201,21 @@ impl Journal {
     }
 
     async fn keep_writing(&self, mut stored: Stored, timeout: Duration) {
+        let claimed_at = Instant::now();
+        let mut written_at = claimed_at;
+        let mut pacing = self.pacing;
         loop {
-            self.edited.notified().await;
+            let progress_is_due = async {
+                self.progressed.notified().await;
+                sleep_until(written_at + pacing.lag(written_at - claimed_at)).await;
+            };
+            tokio::select! {
+                () = self.edited.notified() => {}
+                () = progress_is_due => {}
+            }
+            if self.wanted.lock().edits == self.known.borrow().edits {
+                continue;
+            }
             let started = Instant::now();
             while let Err(problem) = self.write(&mut stored).await {
                 tracing::warn!("cannot store the job's record: {problem}");
@@ -193,7 +224,9 @@ impl Journal {
                 }
                 sleep(RETRY_PAUSE).await;
             }
-            _ = tokio::time::timeout(self.store.write_interval(), self.flush_requested.notified()).await;
+            written_at = Instant::now();
+            let pause = pacing.pause_after_write(written_at - claimed_at);
+            _ = tokio::time::timeout(pause, self.flush_requested.notified()).await;
         }
     }
 

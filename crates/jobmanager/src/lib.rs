@@ -19,12 +19,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures::FutureExt;
+use futures::future::{OptionFuture, join_all};
 use jiff::Timestamp;
 use launcher_history::TraceEvent;
 use launcher_model::{Commit, JobState, Record, between, text};
 use launcher_platform::{JobManagerExit, JobManagerHost};
-use launcher_rpc::Listener;
 use launcher_rpc::proto::job_manager_server::JobManagerServer;
+use launcher_rpc::{Listener, TaskManagerClient};
+use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
@@ -41,6 +44,11 @@ use crate::trace::Trace;
 /// How long a JobManager that is told to stop may take to store its record, log and history.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// A TaskManager hears of its dismissal at once, but answers only when its tasks have ended.
+const DISMISSAL_TIMEOUT: Duration = Duration::from_millis(500);
+/// The news that a job has been deleted may come this long after its effects.
+const DELETION_DELAY: Duration = Duration::from_secs(1);
+
 /// The JobManager of a job that it has claimed.
 pub struct JobManager {
     pub host: JobManagerHost,
@@ -49,6 +57,8 @@ pub struct JobManager {
     trace: Trace,
     metrics: Metrics,
     archiver: Arc<Archiver>,
+    /// The TaskManagers that could be reached when the engine ended.
+    last_fleet: Mutex<Vec<TaskManagerClient>>,
 }
 
 /// Claims the job and drives it to its end, unless `stop` or a successor comes first.
@@ -71,23 +81,49 @@ pub async fn run(
     let metrics = Metrics::new();
     let _metrics_server = metrics.serve(&host, &journal);
     let trace = Trace::new(host.log.clone(), archiver.clone());
-    let job = JobManager { host, journal, exchange, trace, metrics, archiver };
+    let deletion = host.platform.deletion().map(FutureExt::shared);
+    let job = JobManager { host, journal, exchange, trace, metrics, archiver, last_fleet: Mutex::default() };
     tokio::select! {
-        state = job.run_to_end(engine) => Ok(JobManagerExit::Ended(state)),
-        cause = job.journal.deposed() => {
-            tracing::warn!("stepping down: {cause}");
-            Ok(JobManagerExit::Stopped)
+        state = job.run_to_end(engine) => {
+            job.dismiss_task_managers(DISMISSAL_TIMEOUT).await;
+            return Ok(JobManagerExit::Ended(state));
         }
+        Some(()) = OptionFuture::from(deletion.clone()) => {}
+        cause = job.journal.deposed() => tracing::warn!("stepping down: {cause}"),
         () = stop => {
             tracing::info!("stopping; a successor goes on with the job");
+            job.journal.edit(close_log);
             let stored = async { tokio::join!(job.journal.flush(), job.host.log.flush(), job.archiver.catch_up()) };
             _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, stored).await;
-            Ok(JobManagerExit::Stopped)
         }
     }
+    if let Some(deletion) = deletion
+        && tokio::time::timeout(DELETION_DELAY, deletion).await.is_ok()
+    {
+        job.clean_up_after_deletion().await;
+    }
+    Ok(JobManagerExit::Stopped)
+}
+
+fn close_log(record: &mut Record) {
+    record.open_logs = record.open_logs.saturating_sub(1);
 }
 
 impl JobManager {
+    async fn dismiss_task_managers(&self, timeout: Duration) {
+        let task_managers = std::mem::take(&mut *self.last_fleet.lock());
+        join_all(task_managers.into_iter().map(|task_manager| fleet::dismiss(task_manager, timeout))).await;
+    }
+
+    /// No successor will come. The tasks end first, so that none writes to a staging folder that has been removed.
+    async fn clean_up_after_deletion(&self) {
+        tracing::info!("the job has been deleted");
+        self.dismiss_task_managers(self.host.spec.settings.kill_grace + DISMISSAL_TIMEOUT).await;
+        // After the decision to commit, the staging folders may hold the only copy of some output.
+        if !self.journal.read(|record| record.commit.is_decided()) {
+            self.remove_stagings().await;
+        }
+    }
     async fn run_to_end(&self, engine: &dyn Engine) -> JobState {
         let record = self.journal.read(Record::clone);
         if record.has_ended() {
@@ -96,7 +132,7 @@ impl JobManager {
         self.trace.add(TraceEvent::JobManager { epoch: record.epoch, time: Timestamp::now() });
         let archiving =
             AbortOnDropHandle::new(tokio::spawn(self.archiver.clone().keep_storing().in_current_span()));
-        let mut log = TaskLog::new(self.host.log.clone(), self.archiver.clone());
+        let mut log = TaskLog::new(self.host.log.clone(), self.archiver.clone(), self.journal.clone());
         let ending = match &record.commit {
             Commit::Decided { .. } | Commit::Published { .. } => Ending::Succeeded,
             Commit::Open | Commit::Prepared { .. } => tokio::select! {
@@ -108,7 +144,6 @@ impl JobManager {
         };
         self.trace.send();
         self.journal.edit(|record| {
-            record.log_tail.extend(log.into_tail());
             // If a predecessor has stored a profile, it saw the work itself, so its profile stays.
             if record.profile.is_empty() {
                 self.trace.pack_into(record);
@@ -129,10 +164,14 @@ impl JobManager {
         let has_history = self.journal.read(|record| record.history.is_some());
         if has_history {
             let mut record = self.journal.flush().await;
+            close_log(&mut record);
             record.end(state, reason, now);
             self.archiver.store_ended(record).await;
         }
-        self.journal.edit(|record| record.end(state, reason, now));
+        self.journal.edit(|record| {
+            close_log(record);
+            record.end(state, reason, now);
+        });
         let record = self.journal.flush().await;
         let stored_state = record.status.state;
         // A client may have ended the job meanwhile.

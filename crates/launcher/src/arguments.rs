@@ -1,15 +1,18 @@
 //! The commands and their flags. Each doc comment here is a line of `--help`.
 
+mod format;
 mod job_call;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use launcher_deployer::client::IfEnded;
 use launcher_flink::cli::{RunFlags, TargetFlags, normalize_arguments};
 use launcher_model::JobId;
+use launcher_target_kubernetes::KubeFlags;
 
+pub use self::format::{Format, OutputFormat};
 pub use self::job_call::JobCall;
 use crate::registry::TARGETS;
 use crate::roles::Role;
@@ -39,11 +42,15 @@ pub enum Command {
     Ui(Ui),
     /// Cancel a job and release its cluster
     Cancel(Cancel),
+    /// Cancel jobs and remove their records
+    Delete(Delete),
+    /// Run a ScheduledLauncherJob now, or for past times
+    Trigger(Trigger),
     /// Take a savepoint of a Flink job
     Savepoint(Savepoint),
     /// Stop a Flink job with a savepoint
     Stop(Stop),
-    /// Show a job's stages and their order, without running it
+    /// Show a job's stages and their order, or check a resource, without running it
     Info(Info),
     /// Show the effective configuration and where each value came from
     Config(Options),
@@ -59,6 +66,8 @@ pub enum Command {
     Image(Image),
     /// Run LauncherJob and ScheduledLauncherJob resources on Kubernetes
     Operator(Operator),
+    /// Print the version
+    Version(Format),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
@@ -72,27 +81,16 @@ pub enum Command {
 
 #[derive(Debug, Args)]
 pub struct Options {
-    /// Where the job runs: local, k8s-per-job or yarn-per-job
+    /// Where the job runs: local, k8s-per-job (or k8s) or yarn-per-job
     #[arg(short, long)]
     pub target: Option<String>,
     /// Set an option; `launcher config` lists them
     #[arg(short = 'D', value_name = "KEY=VALUE")]
     pub defines: Vec<String>,
     #[command(flatten)]
+    pub kubernetes: KubeFlags,
+    #[command(flatten)]
     pub flink: TargetFlags,
-}
-
-#[derive(Debug, Args)]
-pub struct Format {
-    /// How to print the result
-    #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
-    output: OutputFormat,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum OutputFormat {
-    Text,
-    Json,
 }
 
 #[derive(Debug, Args)]
@@ -165,6 +163,12 @@ pub struct List {
     /// All jobs, as Flink lists them
     #[arg(short, long)]
     pub all: bool,
+    /// The jobs of all Kubernetes namespaces
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// Only jobs whose Kubernetes labels match, as in team=data
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    pub selector: Option<String>,
     #[command(flatten)]
     pub format: Format,
     #[command(flatten)]
@@ -185,8 +189,14 @@ pub struct Logs {
     #[arg(long, value_name = "N")]
     pub attempt: Option<u32>,
     /// Only the result that the job printed; fails unless all of it can be had
-    #[arg(long, conflicts_with_all = ["stage", "task", "attempt"])]
+    #[arg(long, conflicts_with_all = ["stage", "task", "attempt", "tail", "timestamps"])]
     pub printed: bool,
+    /// Only the log's last N lines, and not the result
+    #[arg(long, value_name = "N")]
+    pub tail: Option<usize>,
+    /// Start each line of the log with its time
+    #[arg(long)]
+    pub timestamps: bool,
     /// Keep printing until the job ends
     #[arg(short, long)]
     pub follow: bool,
@@ -239,6 +249,29 @@ pub struct Cancel {
 }
 
 #[derive(Debug, Args)]
+pub struct Delete {
+    /// Each job's id, or its YARN application's
+    #[arg(required = true, value_name = "ID")]
+    pub ids: Vec<JobName>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Debug, Args)]
+pub struct Trigger {
+    /// The ScheduledLauncherJob's name
+    pub schedule: String,
+    /// Run each of its times from this one on, as in 2026-01-31 or 2026-01-31T02:30 in its time zone
+    #[arg(long, value_name = "TIME")]
+    pub from: Option<String>,
+    /// The last time, or the last day [default: now]
+    #[arg(long, value_name = "TIME", requires = "from")]
+    pub to: Option<String>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Debug, Args)]
 pub struct SavepointOf {
     /// The job's id, or its YARN application's
     pub id: JobName,
@@ -279,6 +312,9 @@ pub struct Info {
     /// How to print the result
     #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
     pub output: InfoFormat,
+    /// For a LauncherJob or a ScheduledLauncherJob, the operator's grants [default: those of an operator that is given none]
+    #[arg(long, value_name = "FILE")]
+    pub grants: Option<PathBuf>,
     #[command(flatten)]
     pub job: JobCall,
 }
@@ -287,6 +323,7 @@ pub struct Info {
 pub enum InfoFormat {
     Text,
     Json,
+    Yaml,
     Dot,
     Mermaid,
 }
@@ -317,10 +354,24 @@ pub struct Operator {
 }
 
 impl Arguments {
+    /// `--namespace` is also `-n` in each command that has no other use for that letter, as `run` has for Flink.
+    pub fn definition() -> clap::Command {
+        Self::command().mut_subcommands(|command| {
+            let has_flag = command.get_arguments().any(|flag| flag.get_id() == KubeFlags::NAMESPACE);
+            let is_free = command.get_arguments().all(|flag| flag.get_short() != Some('n'));
+            if !has_flag || !is_free {
+                return command;
+            }
+            command
+                .mut_args(|flag| if flag.get_id() == KubeFlags::NAMESPACE { flag.short('n') } else { flag })
+        })
+    }
+
     pub fn from_environment() -> Self {
-        let mut command = Self::command();
+        let mut command = Self::definition();
         command.build();
-        Self::parse_from(normalize_arguments(&command, std::env::args_os().collect()))
+        let words = normalize_arguments(&command, std::env::args_os().collect());
+        Self::from_arg_matches(&command.get_matches_from(words)).unwrap_or_else(|error| error.exit())
     }
 }
 
@@ -353,12 +404,6 @@ impl JobName {
             Self::Id(id) => id.as_str(),
             Self::Application { id, .. } => id,
         }
-    }
-}
-
-impl Format {
-    pub fn is_json(&self) -> bool {
-        self.output == OutputFormat::Json
     }
 }
 
@@ -408,7 +453,7 @@ mod tests {
                 "stop id --type native --yarnapplicationId application_1_1",
             ),
         ];
-        let mut root = Arguments::command();
+        let mut root = Arguments::definition();
         root.build();
         for (typed, expected) in cases {
             let words = ["launcher"].into_iter().chain(typed.split(' ')).map(OsString::from).collect();

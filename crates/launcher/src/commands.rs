@@ -2,6 +2,7 @@
 
 mod cancel;
 mod config;
+mod delete;
 mod doctor;
 mod image;
 mod info;
@@ -13,10 +14,13 @@ mod replay;
 mod run;
 mod savepoint;
 mod status;
+mod trigger;
 mod ui;
+mod version;
 
 pub use self::cancel::cancel;
 pub use self::config::config;
+pub use self::delete::delete;
 pub use self::doctor::doctor;
 pub use self::image::push_image;
 pub use self::info::info;
@@ -28,4 +32,6 @@ pub use self::replay::replay;
 pub use self::run::run;
 pub use self::savepoint::{savepoint, stop};
 pub use self::status::status;
+pub use self::trigger::trigger;
 pub use self::ui::ui;
+pub use self::version::version;

@@ -52,6 +52,7 @@ pub fn from_command_line(options: &Options, file: &Config) -> Result<Config, Pro
         config.define(assignment)?;
     }
     warn_all(options.flink.apply(options.target.as_deref(), file, &mut config)?);
+    options.kubernetes.apply(&mut config)?;
     Ok(config)
 }
 

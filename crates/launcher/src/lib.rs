@@ -7,8 +7,10 @@ mod arguments;
 mod calls;
 mod commands;
 mod configuration;
+mod document;
 mod exit;
 mod interrupt;
+mod listing;
 mod logging;
 mod lookup;
 mod output;
@@ -26,7 +28,6 @@ mod task_log;
 
 use std::process::ExitCode;
 
-use clap::CommandFactory;
 use launcher_deployer::Error;
 use launcher_model::Problem;
 use launcher_runtime::inheritance;
@@ -82,6 +83,9 @@ async fn dispatch(command: Command) -> ExitCode {
         Command::Replay(arguments) => commands::replay(*arguments).await,
         Command::Ui(arguments) => commands::ui(arguments).await,
         Command::Cancel(arguments) => commands::cancel(arguments).await,
+        Command::Delete(arguments) => commands::delete(arguments).await,
+        Command::Trigger(arguments) => commands::trigger(&arguments).await,
+        Command::Version(format) => commands::version(format),
         Command::Savepoint(arguments) => commands::savepoint(arguments).await,
         Command::Stop(arguments) => commands::stop(arguments).await,
         Command::Checkpoint { .. } => Err(Error::Usage(
@@ -95,7 +99,7 @@ async fn dispatch(command: Command) -> ExitCode {
         Command::Operator(arguments) => commands::operator(arguments).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "launcher", &mut script);
+            clap_complete::generate(shell, &mut Arguments::definition(), "launcher", &mut script);
             print(script).map(|()| Exit::Success)
         }
         Command::Internal(role) => return role.run().await.unwrap_or_else(role_failure),

@@ -1,17 +1,15 @@
 //! Finds jobs. It looks first where this user submitted them, and then in `history.dir`.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
 use futures::stream::{self, BoxStream, StreamExt};
-use jiff::Timestamp;
+
 use launcher_config::{Config, options};
 use launcher_deployer::client::JobClient;
 use launcher_deployer::{Deployer, Error};
 use launcher_history::{Archive, Stream};
-use launcher_model::{JobId, JobStatus, Location, Problem, Record, text};
+use launcher_model::{JobId, Location, Problem, Record, text};
 use launcher_storage::Stores;
 
 use crate::arguments::{JobName, Options};
@@ -107,28 +105,12 @@ impl Lookup {
         if recorded.archive.folder.is_url() { Some(recorded) } else { configured.or(Some(recorded)) }
     }
 
-    /// Returns the configured target's jobs, oldest first, and a warning for each other site that
-    /// cannot be read.
-    ///
-    /// Without `-t` or `-D`, it includes the jobs of every site to which this user has submitted one.
-    pub async fn jobs(&self) -> Result<(Vec<JobStatus>, Vec<String>), Error> {
-        let has_options = self.command_line.set_options().next().is_some();
-        let remembered =
-            if has_options { Vec::new() } else { sites::all().iter().map(sites::to_config).collect() };
-        let list = |site: &Config| jobs_at(self.config_at(site));
-        let (own, others) = tokio::join!(list(&Config::default()), join_all(remembered.iter().map(list)));
-        let mut jobs = own?;
-        let mut warnings = Vec::new();
-        for other in others {
-            match other {
-                Ok(listed) => jobs.extend(listed),
-                Err(error) => warnings.push(error.problem().message.clone()),
-            }
-        }
-        // Two sites may lead to the same cluster. The map drops the duplicates, and sorts the rest.
-        let jobs: BTreeMap<_, _> =
-            jobs.into_iter().map(|job| ((job.submitted_at, job.id.clone()), job)).collect();
-        Ok((jobs.into_values().collect(), warnings))
+    pub fn has_options(&self) -> bool {
+        self.command_line.set_options().next().is_some()
+    }
+
+    pub fn imply_kubernetes(&mut self) -> Result<(), Error> {
+        launcher_target_kubernetes::imply_target("-A or -l", &mut self.command_line).map_err(Error::Usage)
     }
 }
 
@@ -159,7 +141,7 @@ async fn find_in_history(name: &JobName, history: Option<History>, miss: Miss) -
     Ok(FoundJob { record, client: None, history: Some(history), may_be_superseded, remark })
 }
 
-async fn connect(config: &Config) -> Result<Arc<dyn Deployer>, Error> {
+pub async fn connect(config: &Config) -> Result<Arc<dyn Deployer>, Error> {
     choose_target(config).map_err(Error::Usage)?.connect(config).await.map_err(Error::Usage)
 }
 
@@ -188,22 +170,6 @@ async fn find_by_engines_id(deployer: &dyn Deployer, wanted: &JobId) -> Option<J
     };
     let record = deployer.list().await.ok()?.into_iter().find(has_id)?;
     Some(record.status.id)
-}
-
-async fn jobs_at(config: Config) -> Result<Vec<JobStatus>, Error> {
-    let deployer = connect(&config).await?;
-    let records = deployer.list().await.map_err(Error::Cluster)?;
-    // The record of a job whose JobManager is gone says RUNNING until someone looks.
-    let up_to_date = |record: Record| {
-        let client =
-            JobClient::new(deployer.clone(), record.status.id.clone(), config.get(&options::CLIENT_TIMEOUT));
-        async move {
-            if record.has_ended() { record.status } else { client.status().await.unwrap_or(record).status }
-        }
-    };
-    let kept: Vec<_> =
-        records.into_iter().filter(|record| !record.has_expired(Timestamp::now())).map(up_to_date).collect();
-    Ok(stream::iter(kept).buffer_unordered(16).collect().await)
 }
 
 impl FoundJob {

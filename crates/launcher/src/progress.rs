@@ -17,6 +17,8 @@ const LINE_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Progress {
     bars: Option<Bars>,
+    /// `next_event` counts within this run.
+    run: String,
     next_event: u64,
     reason: Option<String>,
     /// Whether the user has been warned, since the last record came, that the cluster cannot be reached.
@@ -40,6 +42,7 @@ impl Progress {
     pub fn without_bars() -> Self {
         Self {
             bars: None,
+            run: String::new(),
             next_event: 0,
             reason: None,
             is_unreachable: false,
@@ -48,8 +51,16 @@ impl Progress {
         }
     }
 
+    pub fn has_bars(&self) -> bool {
+        self.bars.is_some()
+    }
+
     pub fn show(&mut self, record: &Record) {
         self.is_unreachable = false;
+        if self.run != record.run {
+            self.run.clone_from(&record.run);
+            self.next_event = 0;
+        }
         self.show_events(record);
         self.show_reason(record);
         self.show_stages(record);

@@ -41,16 +41,16 @@ impl<'a> Relay<'a> {
 }
 
 /// Passes on the tasks' lines until the job has ended. The job goes on even if they cannot be read.
-pub async fn pass_log(connection: &Connection, client: &JobClient) {
+pub async fn pass_log(connection: &Connection, client: &JobClient, mut record: Record) {
     let mut reader = LogReader::new(async |line: &LogLine| {
-        let LogLine { stage, task, attempt, text } = line.clone();
+        let LogLine { stage, task, attempt, text, .. } = line.clone();
         let text = text::printable(&text);
         send(connection, Message::Log { stage, task, attempt, text }).await;
         Ok(())
     });
     let read = async {
         loop {
-            let record = reader.follow_once(client).await?;
+            record = reader.follow_once(client, &record).await?;
             if record.has_ended() {
                 return reader.read_rest(Some(client), &record).await;
             }

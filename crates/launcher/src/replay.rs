@@ -70,6 +70,7 @@ async fn replay(folder: &Path) -> anyhow::Result<Exit> {
         secrets_folder: Location::Disk(request.secrets.clone()),
         heartbeat_timeout: spec.settings.heartbeat_timeout,
         orphan_timeout: spec.settings.orphan_timeout,
+        hand_off_timeout: std::time::Duration::ZERO,
         needs_guardian: false,
         cgroup: None,
         granted_memory: None,

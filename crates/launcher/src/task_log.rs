@@ -1,84 +1,92 @@
-//! Reading a job's task log from its target, and from its record once the target has lost it.
+//! Puts a job's task log together from the parts that its history, its record and its target have.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::StreamExt;
 use launcher_deployer::Error;
 use launcher_deployer::client::JobClient;
-use launcher_model::{LogLine, Record};
+use launcher_model::{LogLine, LogPosition, Record};
 
 /// This is the pause before the log of a running job is opened again, after it has closed.
 const REOPEN_PAUSE: Duration = Duration::from_millis(200);
 
-/// Passes on each line once, however often the log has to be opened again.
+/// Passes on each line once, however many of the parts have it.
 pub struct LogReader<Sink> {
     sink: Sink,
-    /// This names the target's log that `lines_read` counts in. Another log is read from its start.
-    source: String,
-    lines_read: usize,
-    /// The last line that was read from the target.
-    last_line: Option<LogLine>,
+    /// The number of the last line that was passed on, for each JobManager.
+    last_lines: BTreeMap<u32, u64>,
+    passed: u64,
 }
 
 impl<Sink: AsyncFnMut(&LogLine) -> Result<(), Error>> LogReader<Sink> {
     pub fn new(sink: Sink) -> Self {
-        Self { sink, source: String::new(), lines_read: 0, last_line: None }
+        Self { sink, last_lines: BTreeMap::new(), passed: 0 }
     }
 
-    pub fn has_begun(&self) -> bool {
-        self.last_line.is_some()
+    /// How many of the job's lines were in none of the parts, as far as that shows.
+    pub fn missing_lines(&self, record: &Record) -> u64 {
+        record.log_lines.max(self.last_lines.values().sum()).saturating_sub(self.passed)
+    }
+
+    /// `count` is the line's number within its part, from 1. It stands in for a position that was not stored.
+    pub async fn pass(&mut self, line: &LogLine, count: u64) -> Result<(), Error> {
+        let position = line.position.unwrap_or(LogPosition { epoch: 0, line: count });
+        let last = self.last_lines.entry(position.epoch).or_default();
+        if position.line <= *last {
+            return Ok(());
+        }
+        *last = position.line;
+        self.passed += 1;
+        (self.sink)(line).await
     }
 
     /// Reads a running job's log until that closes. Returns the record as it is then.
-    pub async fn follow_once(&mut self, client: &JobClient) -> Result<Record, Error> {
-        self.read_target(client, true).await?;
-        let record = client.status().await?;
-        if !record.has_ended() {
+    pub async fn follow_once(&mut self, client: &JobClient, record: &Record) -> Result<Record, Error> {
+        self.read_target(client, record, true).await?;
+        let latest = client.status().await?;
+        if latest.run != record.run {
+            self.last_lines.clear();
+            self.passed = 0;
+        }
+        if !latest.has_ended() {
             tokio::time::sleep(REOPEN_PAUSE).await;
         }
-        Ok(record)
+        Ok(latest)
     }
 
     /// Reads what there is now, and waits for no more.
     pub async fn read_rest(&mut self, client: Option<&JobClient>, record: &Record) -> Result<(), Error> {
-        let Some(client) = client else { return self.read_record(record).await };
-        let target_has_log = self.read_target(client, false).await?;
-        if record.has_ended() && !target_has_log {
-            self.read_record(record).await?;
+        if let Some(client) = client {
+            self.read_target(client, record, false).await?;
+        }
+        // Lines with no position cannot be matched with those of another part.
+        let has_other_part = self.passed > 0;
+        for (line, count) in record.log_tail.iter().zip(1..) {
+            if line.position.is_some() || !has_other_part {
+                self.pass(line, count).await?;
+            }
         }
         Ok(())
     }
 
-    /// Returns false if the target has none of the tasks' lines.
-    async fn read_target(&mut self, client: &JobClient, follow: bool) -> Result<bool, Error> {
-        let Some(log) = client.deployer.log(&client.id, follow).await.map_err(Error::Cluster)? else {
-            return Ok(false);
+    async fn read_target(&mut self, client: &JobClient, record: &Record, follow: bool) -> Result<(), Error> {
+        let Some(mut lines) = client.deployer.log(&client.id, follow).await.map_err(Error::Cluster)? else {
+            return Ok(());
         };
-        if self.source != log.source {
-            self.source = log.source;
-            self.lines_read = 0;
-        }
-        let mut lines = log.lines;
         let mut count = 0;
         while let Some(line) = lines.next().await {
             // The log's other lines are the trace and the JobManager's own messages.
             let Ok(line) = serde_json::from_str::<LogLine>(&line) else { continue };
             count += 1;
-            if count > self.lines_read {
-                (self.sink)(&line).await?;
-                self.lines_read = count;
-                self.last_line = Some(line);
+            if count == 1 {
+                // The target may have only the latest JobManager's lines.
+                let is_earlier = |kept: &&LogLine| kept.position.is_some() && kept.position < line.position;
+                for kept in record.log_tail.iter().filter(is_earlier) {
+                    self.pass(kept, 0).await?;
+                }
             }
-        }
-        Ok(count > 0)
-    }
-
-    /// Reads the end of the log, which the record keeps, without the lines that have been read already.
-    async fn read_record(&mut self, record: &Record) -> Result<(), Error> {
-        let seen = record.log_tail.iter().rposition(|line| Some(line) == self.last_line.as_ref());
-        let first_unseen = seen.map_or(0, |index| index + 1);
-        for line in &record.log_tail[first_unseen..] {
-            (self.sink)(line).await?;
+            self.pass(&line, count).await?;
         }
         Ok(())
     }

@@ -126,6 +126,31 @@ pub struct LogLine {
     pub task: u32,
     pub attempt: u32,
     pub text: String,
+    /// When the JobManager got the line, in milliseconds since 1970. The first release stored neither this nor `position`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub millis: Option<i64>,
+    #[serde(rename = "at", default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<LogPosition>,
+}
+
+/// Each JobManager counts its lines from 1, so that a reader can join parts of a log, and see what is missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "(u32, u64)", into = "(u32, u64)")]
+pub struct LogPosition {
+    pub epoch: u32,
+    pub line: u64,
+}
+
+impl From<(u32, u64)> for LogPosition {
+    fn from((epoch, line): (u32, u64)) -> Self {
+        Self { epoch, line }
+    }
+}
+
+impl From<LogPosition> for (u32, u64) {
+    fn from(position: LogPosition) -> Self {
+        (position.epoch, position.line)
+    }
 }
 
 impl LogLine {

@@ -27,7 +27,7 @@ mod usage;
 
 pub use attempt::{Inventory, Outcome, RunningAttempt};
 pub use engine::{EngineData, EngineReport};
-pub use event::{Event, EventLog, LogLine, TaskManagerState, TimedEvent};
+pub use event::{Event, EventLog, LogLine, LogPosition, TaskManagerState, TimedEvent};
 pub use id::{AttemptId, JobId, StageId};
 pub use location::{Cloud, HdfsUrl, Location, ObjectUrl};
 pub use output::{FailureKind, RangeRead, Receipt, Share, TaskError};

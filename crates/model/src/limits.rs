@@ -47,6 +47,8 @@ pub const KEPT_STDOUT_BYTES: usize = KIB;
 pub const KEPT_PRINTED_BYTES: usize = 128 * KIB;
 pub const KEPT_LOG_BYTES: usize = 32 * KIB;
 pub const KEPT_CONFIG_BYTES: usize = 16 * KIB;
+/// This holds for a job's parameters, and again for the names of its outputs.
+pub const KEPT_LIST_BYTES: usize = 4 * KIB;
 /// Fewer are kept if the record has no room for this many.
 pub const KEPT_ATTEMPTS: usize = 2_000;
 pub const REASON_BYTES: usize = 2 * KIB;

@@ -25,6 +25,8 @@ pub enum ProblemKind {
     MissingParameter,
     /// The job is sound, but this machine failed, as with a full disk. Another try may succeed.
     MachineFault,
+    /// The cluster's rules forbid the job as it is, so another try would not help.
+    Inadmissible,
 }
 
 /// Lines and columns count from 1. Line 0 means that `file` names a field of a resource.

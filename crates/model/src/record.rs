@@ -6,8 +6,10 @@ mod commit;
 mod tests;
 mod wait;
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -68,7 +70,19 @@ pub struct Record {
     /// Likewise, this has a digest of each list of items that a stage has printed, in the order of the stages that take them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub item_digests: Vec<u32>,
-    pub log_tail: Vec<LogLine>,
+    pub log_tail: VecDeque<LogLine>,
+    /// How many lines the tasks have logged in all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub log_lines: u64,
+    /// How many JobManagers have not stored their last lines there: any that runs, and those that were killed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub open_logs: u32,
+    /// The job's parameters, with any secret masked.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub params: IndexMap<String, String>,
+    /// Where each stage with a `write` puts its output, by the stage's name.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub outputs: IndexMap<String, String>,
 
     /// The usage of each stage. A task counts once, however often it ran.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -146,7 +160,11 @@ impl Record {
             skipped: SkippedList::default(),
             input_digest: None,
             item_digests: Vec::new(),
-            log_tail: Vec::new(),
+            log_tail: VecDeque::new(),
+            log_lines: 0,
+            open_logs: 0,
+            params: IndexMap::new(),
+            outputs: IndexMap::new(),
             engine: EngineData::default(),
             usage: Vec::new(),
             config: Vec::new(),
@@ -184,6 +202,11 @@ impl Record {
 
     pub fn has_ended(&self) -> bool {
         self.status.state.has_ended()
+    }
+
+    /// Whether this only stands for a job that someone has asked for, and that has not been submitted.
+    pub fn is_placeholder(&self) -> bool {
+        self.run.is_empty()
     }
 
     pub fn has_expired(&self, now: Timestamp) -> bool {

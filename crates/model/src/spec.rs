@@ -30,6 +30,8 @@ pub struct Settings {
     pub job_timeout: Option<Duration>,
     pub setup_timeout: Duration,
     pub start_timeout: Duration,
+    /// This takes the place of `start_timeout` while the job waits for its turn, for a node or for an image.
+    pub queue_timeout: Duration,
     pub client_timeout: Duration,
     pub idle_timeout: Duration,
     pub orphan_timeout: Duration,

@@ -7,10 +7,12 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ConditionType {
     Accepted,
+    Queued,
     Running,
     Suspended,
     Complete,
     Failed,
+    Ended,
     UpToDate,
 }
 
@@ -57,9 +59,12 @@ impl Condition {
 
     /// Returns the event for a change to this condition, unless the change is not worth one.
     fn notice(&self) -> Option<Notice> {
-        let is_implied =
-            if self.holds() { self.is(ConditionType::UpToDate) } else { self.is(ConditionType::Running) };
-        if is_implied {
+        let is_implied = if self.holds() {
+            self.is(ConditionType::UpToDate)
+        } else {
+            self.is(ConditionType::Running) || self.is(ConditionType::Queued)
+        };
+        if is_implied || self.is(ConditionType::Ended) {
             return None;
         }
         let is_warning = if self.holds() {
@@ -78,6 +83,18 @@ impl Conditions {
 
     pub fn holds(&self, kind: ConditionType) -> bool {
         self.get(kind).is_some_and(Condition::holds)
+    }
+
+    pub fn is_false(&self, kind: ConditionType) -> bool {
+        self.get(kind).is_some_and(|condition| !condition.holds())
+    }
+
+    pub fn changed_at(&self, kind: ConditionType) -> Option<Timestamp> {
+        Some(self.get(kind)?.last_transition_time)
+    }
+
+    pub fn remove(&mut self, kind: ConditionType) {
+        self.0.retain(|condition| !condition.is(kind));
     }
 
     pub fn set(&mut self, kind: ConditionType, holds: bool, reason: &str, message: &str) {

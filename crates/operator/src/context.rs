@@ -17,6 +17,8 @@ use tokio::sync::Semaphore;
 use crate::conditions::Notice;
 use crate::grants::Grants;
 use crate::monitor::Monitor;
+use crate::submission::Rules;
+use crate::turns::Turns;
 
 pub const RECONCILIATIONS_AT_ONCE: u16 = 16;
 /// The API server refuses an event with a note of over 1 KiB.
@@ -31,6 +33,7 @@ pub struct Context {
     pub monitor: Arc<Monitor>,
     /// Reconciliations that move files can be slow, so they need a permit, which leaves room for the others.
     pub transfers: Semaphore,
+    pub turns: tokio::sync::Mutex<Turns>,
     recorder: Recorder,
 }
 
@@ -54,8 +57,13 @@ impl Context {
             grants,
             monitor,
             transfers: Semaphore::new(RECONCILIATIONS_AT_ONCE as usize / 2),
+            turns: Default::default(),
             recorder,
         }
+    }
+
+    pub fn rules(&self, namespace: &str) -> Rules<'_> {
+        Rules { defaults: &self.config, allowance: self.grants.of(namespace), engines: self.engines }
     }
 
     pub fn cluster_of(&self, resource: &impl ResourceExt) -> Cluster {

@@ -13,7 +13,7 @@ use launcher_target_kubernetes::Cluster;
 use reqwest::redirect::Policy;
 
 use crate::grants::{Allowance, Grant};
-use crate::refusal::Refusal;
+use crate::refusal::{Faults, Refusal};
 use crate::resources::{ConfigMapSource, File};
 
 /// A download fails once its server has been silent for this long.
@@ -29,11 +29,10 @@ pub struct Gatherer<'a> {
 }
 
 /// Checks the files' paths and grants, without fetching any.
-pub fn check(files: &[File], allowance: &Allowance) -> Result<(), Problem> {
+pub fn check(files: &[File], allowance: &Allowance, faults: &mut Faults) {
     for (index, file) in files.iter().enumerate() {
-        check_file(file, allowance).map_err(|problem| problem.at(place(index)))?;
+        faults.note(check_file(file, allowance).map_err(|problem| problem.at(place(index))));
     }
-    Ok(())
 }
 
 fn check_file(file: &File, allowance: &Allowance) -> Result<(), Problem> {
@@ -53,8 +52,34 @@ fn check_file(file: &File, allowance: &Allowance) -> Result<(), Problem> {
     Ok(())
 }
 
-fn place(index: usize) -> Place {
+pub fn place(index: usize) -> Place {
     Place::of_field(format!("spec.files[{index}]"))
+}
+
+pub fn write_content(folder: &Path, file: &File) -> Result<(), Refusal> {
+    write(folder, file, None, file.content.as_deref().unwrap_or_default().as_bytes()).map(drop)
+}
+
+fn write(folder: &Path, file: &File, name: Option<&str>, bytes: &[u8]) -> Result<fs::File, Refusal> {
+    let mut relative = PathBuf::from(&file.path);
+    if let Some(name) = name {
+        relative.push(name);
+    }
+    create(&folder.join(&relative), file.executable, bytes).map_err(|error| match error.kind() {
+        io::ErrorKind::StorageFull => cannot_store(&error),
+        _ => {
+            let problem = Problem::new(format!("cannot create `{}`: {error}", relative.display()));
+            Refusal::Invalid(problem.hint("give each file a path of its own"))
+        }
+    })
+}
+
+fn create(path: &Path, is_executable: bool, bytes: &[u8]) -> io::Result<fs::File> {
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    let mode = if is_executable { 0o755 } else { 0o644 };
+    let mut created = OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
+    created.write_all(bytes)?;
+    Ok(created)
 }
 
 impl Gatherer<'_> {
@@ -63,34 +88,11 @@ impl Gatherer<'_> {
             let gathered = match (&file.config_map, &file.url) {
                 (Some(source), _) => self.copy(source, file).await,
                 (_, Some(url)) => self.download(url, file).await,
-                _ => self.write(file, None, file.content.as_deref().unwrap_or_default().as_bytes()).map(drop),
+                _ => write_content(self.folder, file),
             };
             gathered.map_err(|refusal| refusal.map(|problem| problem.at(place(index))))?;
         }
         Ok(())
-    }
-
-    fn write(&self, file: &File, name: Option<&str>, bytes: &[u8]) -> Result<fs::File, Refusal> {
-        let mut relative = PathBuf::from(&file.path);
-        if let Some(name) = name {
-            relative.push(name);
-        }
-        self.create(&relative, file.executable, bytes).map_err(|error| match error.kind() {
-            io::ErrorKind::StorageFull => cannot_store(&error),
-            _ => {
-                let problem = Problem::new(format!("cannot create `{}`: {error}", relative.display()));
-                Refusal::Invalid(problem.hint("give each file a path of its own"))
-            }
-        })
-    }
-
-    fn create(&self, relative: &Path, is_executable: bool, bytes: &[u8]) -> io::Result<fs::File> {
-        let path = self.folder.join(relative);
-        fs::create_dir_all(path.parent().unwrap_or(self.folder))?;
-        let mode = if is_executable { 0o755 } else { 0o644 };
-        let mut created = OpenOptions::new().write(true).create_new(true).mode(mode).open(&path)?;
-        created.write_all(bytes)?;
-        Ok(created)
     }
 
     async fn copy(&self, source: &ConfigMapSource, file: &File) -> Result<(), Refusal> {
@@ -105,14 +107,14 @@ impl Gatherer<'_> {
             texts.chain(map.binary_data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0)));
         let Some(wanted) = &source.key else {
             for (key, bytes) in entries {
-                self.write(file, Some(&key), &bytes)?;
+                write(self.folder, file, Some(&key), &bytes)?;
             }
             return Ok(());
         };
         let entry = entries.find(|(key, _)| key == wanted);
         let (_, bytes) =
             entry.ok_or_else(|| missing(format!("the ConfigMap `{name}` has no key `{wanted}`")))?;
-        self.write(file, None, &bytes).map(drop)
+        write(self.folder, file, None, &bytes).map(drop)
     }
 
     async fn download(&mut self, url: &str, file: &File) -> Result<(), Refusal> {
@@ -151,7 +153,7 @@ impl Gatherer<'_> {
         if response.content_length().is_some_and(|length| length > size_limit) {
             return Err(too_large());
         }
-        let mut stored = self.write(file, None, &[])?;
+        let mut stored = write(self.folder, file, None, &[])?;
         let mut digest = digest::Context::new(&digest::SHA256);
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
             self.bytes_left = self.bytes_left.checked_sub(chunk.len() as u64).ok_or_else(too_large)?;

@@ -1,5 +1,6 @@
 //! What the operator's installer lets the authors of resources use. All else is refused.
 
+mod limits;
 mod options;
 mod pod;
 
@@ -11,6 +12,8 @@ use launcher_config::yaml::{Document, Node};
 use launcher_model::{Problem, text};
 use launcher_target_kubernetes::PRIVATE_SUFFIX;
 use reqwest::Url;
+
+use self::limits::Limits;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Grant {
@@ -27,6 +30,7 @@ pub enum Grant {
     Tolerations,
     PriorityClasses,
     Schedulers,
+    Queues,
     PodFields,
 }
 
@@ -51,7 +55,7 @@ impl Definition {
     }
 }
 
-static GRANTS: [Definition; 14] = [
+static GRANTS: [Definition; 15] = [
     Definition::new(Grant::Images, "images", "the image", &["*"]),
     Definition::new(Grant::ServiceAccounts, "serviceAccounts", "the service account", &[]),
     Definition::new(Grant::JobManagerAccounts, "jobManagerAccounts", "the JobManager's account", &[]),
@@ -65,58 +69,63 @@ static GRANTS: [Definition; 14] = [
     Definition::new(Grant::Tolerations, "tolerations", "the toleration", &["*"]),
     Definition::new(Grant::PriorityClasses, "priorityClasses", "the priority class", &[]),
     Definition::new(Grant::Schedulers, "schedulers", "the scheduler", &[]),
+    Definition::new(Grant::Queues, "queues", "the queue", &["*"]),
     Definition::new(Grant::PodFields, "podFields", "the pod field", &[]),
 ];
 const NAMESPACES: &str = "namespaces";
 
-type Lists = HashMap<Grant, Vec<String>>;
+const LIMITS: &str = "limits";
 
 #[derive(Default)]
 pub struct Grants {
-    everywhere: Lists,
-    /// A namespace's list replaces the general one of its kind.
-    by_namespace: HashMap<String, Lists>,
+    everywhere: Allowance,
+    /// A namespace's list or limit replaces the general one of its kind.
+    by_namespace: HashMap<String, Allowance>,
 }
 
 /// The grants of one namespace.
-#[derive(Clone)]
-pub struct Allowance(Lists);
+#[derive(Clone, Default)]
+pub struct Allowance {
+    lists: HashMap<Grant, Vec<String>>,
+    pub limits: Limits,
+}
 
 impl Grants {
-    pub fn read(file: &Path) -> Result<Self, Problem> {
-        Self::parse(&Document::read(file)?)
+    /// Without a file, only the defaults hold.
+    pub fn read(file: Option<&Path>) -> Result<Self, Problem> {
+        match file {
+            Some(file) => Self::parse(&Document::read(file)?),
+            None => Ok(Self::default()),
+        }
     }
 
     fn parse(document: &Document) -> Result<Self, Problem> {
         let mut grants = Self::default();
         for (key, node) in entries(&document.root())? {
             if key != NAMESPACES {
-                let (grant, patterns) = parse_list(key, &node)?;
-                grants.everywhere.insert(grant, patterns);
+                grants.everywhere.add(key, &node)?;
                 continue;
             }
-            for (namespace, lists) in entries(&node)? {
-                let lists = entries(&lists)?
-                    .iter()
-                    .map(|(key, node)| parse_list(key, node))
-                    .collect::<Result<_, _>>()?;
-                grants.by_namespace.insert(namespace.to_owned(), lists);
+            for (namespace, own) in entries(&node)? {
+                let allowance = grants.by_namespace.entry(namespace.to_owned()).or_default();
+                entries(&own)?.iter().try_for_each(|(key, node)| allowance.add(key, node))?;
             }
         }
         Ok(grants)
     }
 
     pub fn of(&self, namespace: &str) -> Allowance {
-        let mut lists = Lists::new();
+        let mut lists = HashMap::new();
         for definition in &GRANTS {
             lists.insert(
                 definition.grant,
                 definition.defaults.iter().map(|&pattern| pattern.to_owned()).collect(),
             );
         }
-        lists.extend(self.everywhere.clone());
-        lists.extend(self.by_namespace.get(namespace).cloned().unwrap_or_default());
-        Allowance(lists)
+        let own = self.by_namespace.get(namespace).cloned().unwrap_or_default();
+        lists.extend(self.everywhere.lists.clone());
+        lists.extend(own.lists);
+        Allowance { lists, limits: self.everywhere.limits.clone().overridden_by(&own.limits) }
     }
 }
 
@@ -130,7 +139,7 @@ fn entries<'a>(node: &Node<'a>) -> Result<Vec<(&'a str, Node<'a>)>, Problem> {
 
 fn parse_list(key: &str, node: &Node<'_>) -> Result<(Grant, Vec<String>), Problem> {
     let Some(&Definition { grant, .. }) = GRANTS.iter().find(|definition| definition.key == key) else {
-        let known = GRANTS.iter().map(|definition| definition.key);
+        let known = GRANTS.iter().map(|definition| definition.key).chain([LIMITS]);
         return Err(node.problem(format!("unknown grant `{key}`")).suggest(key, known));
     };
     let items = node
@@ -175,6 +184,14 @@ fn matches_pattern(grant: Grant, pattern: &str, name: &str) -> bool {
 }
 
 impl Allowance {
+    fn add(&mut self, key: &str, node: &Node<'_>) -> Result<(), Problem> {
+        if key == LIMITS {
+            self.limits = Limits::parse(node)?;
+        } else {
+            self.lists.extend([parse_list(key, node)?]);
+        }
+        Ok(())
+    }
     pub fn check(&self, grant: Grant, name: &str) -> Result<(), Problem> {
         // An author chooses a job's name, and with it could make these match any pattern.
         if matches!(grant, Grant::ServiceAccounts | Grant::Secrets) && name.ends_with(PRIVATE_SUFFIX) {
@@ -182,7 +199,7 @@ impl Allowance {
                 Problem::new(format!("`{}` is named like a job's own credentials", text::head(name, 200)));
             return Err(problem.hint(format!("use a name that does not end in `{PRIVATE_SUFFIX}`")));
         }
-        if self.0[&grant].iter().any(|pattern| matches_pattern(grant, pattern, name)) {
+        if self.lists[&grant].iter().any(|pattern| matches_pattern(grant, pattern, name)) {
             return Ok(());
         }
         let Definition { key, subject, .. } =

@@ -13,7 +13,7 @@ use kube::{Resource, ResourceExt};
 use launcher_config::options;
 use launcher_deployer::Error;
 use launcher_deployer::client::{FileTransfer, JobClient, Update};
-use launcher_model::{ClientRequest, JobState, Problem, Record, between};
+use launcher_model::{ClientRequest, JobState, Problem, ProblemKind, Record, between};
 use launcher_runtime::Backoff;
 use launcher_target_kubernetes::{
     ApiError, Cluster, KubernetesDeployer, RUN_ANNOTATION, is_partly_submitted,
@@ -24,12 +24,22 @@ use crate::context::Context;
 use crate::refusal::Refusal;
 use crate::resources::{LauncherJob, LauncherJobStatus, ScheduledLauncherJob};
 use crate::submission::{self, TRANSFER_TIMEOUT};
+use crate::turns;
 
 /// A change of the record is seen at once. This interval is for what only the pods show.
 const HEALTH_INTERVAL: Duration = Duration::from_secs(10);
 /// A job that needs a permit to move files asks for one this often.
 const PERMIT_INTERVAL: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
+/// Argo CD and Flux put one of these labels or annotations on what they apply, and write under one of these names.
+const GIT_MARKS: [&str; 4] = [
+    "argocd.argoproj.io/tracking-id",
+    "argocd.argoproj.io/instance",
+    "kustomize.toolkit.fluxcd.io/name",
+    "helm.toolkit.fluxcd.io/name",
+];
+const GIT_MANAGERS: [&str; 4] =
+    ["argocd-controller", "argocd-application-controller", "kustomize-controller", "helm-controller"];
 
 struct Reconciler<'a> {
     context: &'a Context,
@@ -63,9 +73,14 @@ pub async fn delete(cluster: &Cluster, resource: &LauncherJob) -> Result<(), Api
 impl Reconciler<'_> {
     async fn advance(&mut self) -> Result<Action, ApiError> {
         if self.status.state.has_ended() {
+            self.status.note_end();
             return Ok(Action::await_change());
         }
         let is_name_taken = self.status.run.is_none() && self.look_for_earlier_submission().await?;
+        if self.resource.spec.cancel {
+            self.cancel().await?;
+            return Ok(Action::await_change());
+        }
         // A stop that has begun is completed, even if `suspend` was unset since.
         if self.status.run.is_some()
             && (self.resource.spec.suspend || self.status.conditions.holds(ConditionType::Suspended))
@@ -87,7 +102,39 @@ impl Reconciler<'_> {
             let problem = Problem::new(format!("another Job is named `{}`", self.client.id));
             return Ok(self.refuse(Refusal::Unavailable(problem.hint("delete it, or rename this resource"))));
         }
-        self.submit().await
+        match self.await_turn().await? {
+            Some(action) => Ok(action),
+            None => self.submit().await,
+        }
+    }
+
+    /// Returns `None` once the job may be submitted.
+    async fn await_turn(&mut self) -> Result<Option<Action>, ApiError> {
+        let rules = self.context.rules(self.cluster.namespace());
+        let limit = rules.allowance.limits.running_jobs;
+        if self.status.has_turn() || (limit.is_none() && !turns::is_serial(&self.resource)) {
+            return Ok(None);
+        }
+        // Its author should not have to wait to hear of a mistake.
+        if let Err(problem) = rules.admit(&self.resource.spec, self.client.id.as_str()) {
+            return Ok(Some(self.refuse(Refusal::Invalid(problem))));
+        }
+        let mut turns = self.context.turns.lock().await;
+        if let Some(delay) = turns.delay(&self.cluster, &self.resource, limit).await? {
+            self.status.queue(&delay.reason);
+            return Ok(Some(Action::requeue(delay.look_again_in)));
+        }
+        self.status.take_turn();
+        self.save().await?;
+        Ok(None)
+    }
+
+    async fn cancel(&mut self) -> Result<(), Problem> {
+        match self.own_record().await? {
+            Some(_) => self.status.mirror(&self.client.cancel().await.map_err(problem_of)?),
+            None => self.status.cancel(),
+        }
+        Ok(())
     }
 
     /// Adopts or deletes the Job that an interrupted reconciliation left. Returns whether someone else's Job has the name.
@@ -125,7 +172,7 @@ impl Reconciler<'_> {
         let submission = &prepared.submission;
         Ok(match self.client.deployer.deploy(submission).await {
             Ok(()) => {
-                self.context.monitor.count_submission();
+                self.context.monitor.count_submission(self.cluster.namespace());
                 self.status.accept(&submission.record.run);
                 self.status.mirror(&submission.record);
                 Action::requeue(HEALTH_INTERVAL)
@@ -133,13 +180,14 @@ impl Reconciler<'_> {
             // The next reconciliation finds out what was created.
             Err(Error::UnknownOutcome(problem)) => return Err(problem.into()),
             Err(Error::Usage(problem)) => self.refuse(Refusal::Invalid(problem)),
+            Err(Error::Cluster(problem)) if problem.kind == ProblemKind::Inadmissible => {
+                self.refuse(Refusal::Invalid(problem))
+            }
             Err(error) => self.refuse(Refusal::Unavailable(error.problem().clone())),
         })
     }
 
     fn refuse(&mut self, refusal: Refusal) -> Action {
-        let created = self.resource.creation_timestamp().map(|time| time.0).unwrap_or_default();
-        let age = between(created, Timestamp::now());
         // Nobody edits a schedule's job, and one that waited for ever would hold up the schedule.
         let is_scheduled = self
             .resource
@@ -148,14 +196,17 @@ impl Reconciler<'_> {
             .any(|owner| owner.kind == ScheduledLauncherJob::kind(&()));
         match refusal {
             Refusal::Invalid(problem) => {
-                self.status.refuse("Invalid", &problem.to_reason());
+                self.status.refuse(&problem.to_reason());
                 if is_scheduled {
                     self.status.fail(&problem.to_reason());
                 }
                 Action::await_change()
             }
             Refusal::Unavailable(problem) => {
-                self.status.refuse("Unavailable", &problem.to_reason());
+                self.status.postpone(&problem.to_reason());
+                // The time for which the job has waited its turn does not count.
+                let since = self.status.conditions.changed_at(ConditionType::Accepted);
+                let age = since.map(|since| between(since, Timestamp::now())).unwrap_or_default();
                 if is_scheduled && age >= self.context.config.get(&options::START_TIMEOUT) {
                     self.status.fail(&problem.to_reason());
                 }
@@ -246,7 +297,7 @@ impl Reconciler<'_> {
         let written = self.context.write_status(&self.resource, &self.status).await?;
         let old = std::mem::replace(&mut self.resource, written).status.unwrap_or_default();
         if self.status.state.has_ended() && !old.state.has_ended() {
-            self.context.monitor.count_end(self.status.state);
+            self.context.monitor.count_end(self.cluster.namespace(), self.status.state);
         }
         for notice in self.status.conditions.notices_since(&old.conditions) {
             self.context.publish_event(&self.resource, notice).await;
@@ -263,9 +314,21 @@ impl Reconciler<'_> {
         if seconds_left > 0 {
             return Ok(Action::requeue(Duration::from_secs(seconds_left.unsigned_abs())));
         }
-        delete(&self.cluster, &self.resource).await?;
+        if !is_held_by_git(&self.resource) {
+            delete(&self.cluster, &self.resource).await?;
+        } else if let Some(run) = &self.status.run {
+            self.client.deployer.delete(&self.client.id, run).await?;
+        }
         Ok(Action::await_change())
     }
+}
+
+/// Such a resource would be created again as soon as it was deleted, and its job would run again.
+fn is_held_by_git(resource: &LauncherJob) -> bool {
+    let mut keys = resource.labels().keys().chain(resource.annotations().keys());
+    let mut managers = resource.managed_fields().iter().filter_map(|fields| fields.manager.as_deref());
+    keys.any(|key| GIT_MARKS.contains(&key.as_str()))
+        || managers.any(|manager| GIT_MANAGERS.contains(&manager))
 }
 
 fn problem_of(error: Error) -> Problem {

@@ -6,6 +6,7 @@ mod controllers;
 mod election;
 mod files;
 mod grants;
+mod inspection;
 mod job;
 mod monitor;
 mod refusal;
@@ -14,6 +15,8 @@ mod schedule;
 mod submission;
 mod templates;
 mod timetable;
+mod trigger;
+mod turns;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -31,8 +34,10 @@ use crate::context::Context;
 use crate::controllers::Scope;
 use crate::election::Election;
 use crate::grants::Grants;
+pub use crate::inspection::inspect;
 use crate::monitor::Monitor;
 pub use crate::resources::definitions;
+pub use crate::trigger::{Trigger, Triggered};
 
 pub struct Settings {
     /// The defaults of every job, and where the cluster is.
@@ -50,10 +55,7 @@ pub struct Settings {
 /// Returns at `stop`, or with an error once another operator may have become the leader.
 pub async fn run(settings: Settings, stop: impl Future<Output = ()>) -> Result<(), Error> {
     let Settings { mut config, engines, namespaces, grants, lease, addresses } = settings;
-    let grants = match grants {
-        Some(file) => Grants::read(&file).map_err(Error::Usage)?,
-        None => Grants::default(),
-    };
+    let grants = Grants::read(grants.as_deref()).map_err(Error::Usage)?;
     // A mistake in the installer's templates or options stops the operator now, and not each job later.
     for component in [&JOB_MANAGER, &TASK_MANAGER] {
         component.custom_pod(&config).map_err(Error::Usage)?;

@@ -1,6 +1,6 @@
 //! Health probes and Prometheus metrics.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -25,6 +25,7 @@ use crate::resources::{LauncherJob, State};
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 type Label = [(&'static str, String); 1];
+type NamespaceAndState = [(&'static str, String); 2];
 
 pub struct Monitor {
     registry: Registry,
@@ -32,9 +33,9 @@ pub struct Monitor {
     /// The state of each job, by namespace and name.
     states: Mutex<HashMap<(String, String), State>>,
     leader: Gauge,
-    jobs: Family<Label, Gauge>,
-    submissions: Counter,
-    ends: Family<Label, Counter>,
+    jobs: Family<NamespaceAndState, Gauge>,
+    submissions: Family<Label, Counter>,
+    ends: Family<NamespaceAndState, Counter>,
     reconcile_errors: Family<Label, Counter>,
     reconcile_seconds: Family<Label, Histogram>,
 }
@@ -47,7 +48,7 @@ impl Monitor {
             states: Mutex::default(),
             leader: Gauge::default(),
             jobs: Family::default(),
-            submissions: Counter::default(),
+            submissions: Family::default(),
             ends: Family::default(),
             reconcile_errors: Family::default(),
             reconcile_seconds: Family::new_with_constructor(|| {
@@ -68,12 +69,6 @@ impl Monitor {
             "How long reconciliations took",
             monitor.reconcile_seconds.clone(),
         );
-        // A counter that appears with its first count hides that count from `increase`.
-        for state in State::ALL {
-            if state.has_ended() {
-                _ = monitor.ends.get_or_create(&label(state));
-            }
-        }
         monitor
     }
 
@@ -99,9 +94,16 @@ impl Monitor {
     }
 
     fn metrics(&self) -> String {
-        for state in State::ALL {
-            let count = self.states().values().filter(|&&job_state| job_state == state).count();
-            self.jobs.get_or_create(&label(state)).set(count as i64);
+        // The lock keeps two scrapes from seeing each other's counts.
+        let states = self.states();
+        self.jobs.clear();
+        for namespace in states.keys().map(|(namespace, _)| namespace).collect::<HashSet<_>>() {
+            for state in State::ALL {
+                _ = self.jobs.get_or_create(&labels(namespace, state));
+            }
+        }
+        for ((namespace, _), &state) in states.iter() {
+            self.jobs.get_or_create(&labels(namespace, state)).inc();
         }
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry)
@@ -122,7 +124,12 @@ impl Monitor {
     }
 
     pub fn note_job(&self, job: &LauncherJob, state: State) {
-        self.states().insert((job.namespace().unwrap_or_default(), job.name_any()), state);
+        let namespace = job.namespace().unwrap_or_default();
+        // A counter that appears with its first count hides that count from `increase`.
+        for end in State::ALL.into_iter().filter(|state| state.has_ended()) {
+            _ = self.ends.get_or_create(&labels(&namespace, end));
+        }
+        self.states().insert((namespace, job.name_any()), state);
     }
 
     /// `keep` gets a namespace and a name.
@@ -130,12 +137,12 @@ impl Monitor {
         self.states().retain(|(namespace, name), _| keep(namespace, name));
     }
 
-    pub fn count_submission(&self) {
-        self.submissions.inc();
+    pub fn count_submission(&self, namespace: &str) {
+        self.submissions.get_or_create(&[("namespace", namespace.to_owned())]).inc();
     }
 
-    pub fn count_end(&self, state: State) {
-        self.ends.get_or_create(&label(state)).inc();
+    pub fn count_end(&self, namespace: &str, state: State) {
+        self.ends.get_or_create(&labels(namespace, state)).inc();
     }
 
     pub fn count_reconciliation(&self, kind: &str, duration: Duration, has_failed: bool) {
@@ -145,6 +152,6 @@ impl Monitor {
     }
 }
 
-fn label(state: State) -> Label {
-    [("state", format!("{state:?}").to_uppercase())]
+fn labels(namespace: &str, state: State) -> NamespaceAndState {
+    [("namespace", namespace.to_owned()), ("state", format!("{state:?}").to_uppercase())]
 }

@@ -54,7 +54,10 @@ pub struct LauncherJobSpec {
     /// Keeps the job from running. One that is running stops, and starts afresh when this is unset.
     #[serde(default)]
     pub suspend: bool,
-    /// Deletes this resource, with the job's record, so long after the job has ended.
+    /// Cancels the job for good. Its record and its logs stay.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cancel: bool,
+    /// Deletes this resource, with the job's record, so long after the job has ended. One that Argo CD or Flux holds loses only the record.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub ttl_seconds_after_finished: Option<i32>,
@@ -126,6 +129,7 @@ pub struct LauncherJobStatus {
 pub enum State {
     #[default]
     Pending,
+    Refused,
     Suspended,
     Created,
     Running,
@@ -135,8 +139,9 @@ pub enum State {
 }
 
 impl State {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Pending,
+        Self::Refused,
         Self::Suspended,
         Self::Created,
         Self::Running,
@@ -165,7 +170,7 @@ impl From<JobState> for State {
 impl LauncherJobSpec {
     /// Of all that cannot change once the job has been submitted.
     pub fn digest(&self) -> String {
-        let fixed = Self { suspend: false, ttl_seconds_after_finished: None, ..self.clone() };
+        let fixed = Self { suspend: false, cancel: false, ttl_seconds_after_finished: None, ..self.clone() };
         format!("{:016x}", xxhash_rust::xxh3::xxh3_64(json!(fixed).to_string().as_bytes()))
     }
 }

@@ -11,9 +11,10 @@ use launcher_target_kubernetes::{ApiError, Cluster};
 
 use crate::conditions::{ConditionType, Notice, whole_seconds};
 use crate::context::Context;
+use crate::job;
 use crate::resources::{ConcurrencyPolicy, LauncherJob, ScheduleStatus, ScheduledLauncherJob, State};
 use crate::timetable::{Due, Timetable};
-use crate::{job, submission};
+use crate::turns::SERIAL_ANNOTATION;
 
 /// A schedule's jobs carry its name in this label.
 pub const SCHEDULE_LABEL: &str = "launcher.dev/schedule";
@@ -65,9 +66,10 @@ impl<'a> Reconciler<'a> {
     fn validate(&self, context: &Context, now: Timestamp) -> Result<(Timetable<'a>, Timestamp), Problem> {
         let timetable = Timetable::new(&self.schedule.spec)?;
         let next = timetable.next_after(now)?;
-        let allowance = context.grants.of(self.cluster.namespace());
-        let job = self.job_at(next, &timetable)?;
-        submission::admit(&job.spec, &self.schedule.name_any(), &allowance, context.engines)
+        let job = job_at(self.schedule, next, &timetable)?;
+        context
+            .rules(self.cluster.namespace())
+            .admit(&job.spec, &self.schedule.name_any())
             .map_err(in_template)?;
         Ok((timetable, next))
     }
@@ -131,26 +133,13 @@ impl<'a> Reconciler<'a> {
         self.status.conditions.set(ConditionType::Accepted, false, cause, &problem.to_reason());
     }
 
-    /// The job's name comes from the time, so no run is created twice.
-    fn job_at(&self, time: Timestamp, timetable: &Timetable<'_>) -> Result<LauncherJob, Problem> {
-        let name = self.schedule.name_any();
-        let template = self.schedule.spec.job_template.clone();
-        let mut job = LauncherJob::new(&format!("{name}-{}", time.as_second() / 60), template.spec);
-        job.spec.params.extend(timetable.params(time)?);
-        let metadata = template.metadata.unwrap_or_default();
-        job.metadata.labels = metadata.labels;
-        job.metadata.annotations = metadata.annotations;
-        job.labels_mut().insert(SCHEDULE_LABEL.to_owned(), name);
+    async fn start(&mut self, time: Timestamp, timetable: &Timetable<'_>) -> Result<(), Problem> {
+        let mut job = job_at(self.schedule, time, timetable)?;
         if let Some(mut owner) = self.schedule.controller_owner_ref(&()) {
             // Blocking the owner's deletion would take one more right.
             owner.block_owner_deletion = None;
             job.owner_references_mut().push(owner);
         }
-        Ok(job)
-    }
-
-    async fn start(&mut self, time: Timestamp, timetable: &Timetable<'_>) -> Result<(), Problem> {
-        let job = self.job_at(time, timetable)?;
         let name = job.name_any();
         if self.jobs.iter().all(|other| other.name_any() != name) {
             let is_active = |job: &LauncherJob| !state_of(job).has_ended();
@@ -207,8 +196,29 @@ impl<'a> Reconciler<'a> {
     }
 }
 
+/// The job's name comes from the time, so no run is created twice.
+pub fn job_at(
+    schedule: &ScheduledLauncherJob,
+    time: Timestamp,
+    timetable: &Timetable<'_>,
+) -> Result<LauncherJob, Problem> {
+    let name = schedule.name_any();
+    let template = schedule.spec.job_template.clone();
+    let mut job = LauncherJob::new(&format!("{name}-{}", time.as_second() / 60), template.spec);
+    job.spec.params.extend(timetable.params(time)?);
+    let metadata = template.metadata.unwrap_or_default();
+    job.metadata.labels = metadata.labels;
+    job.metadata.annotations = metadata.annotations;
+    job.labels_mut().insert(SCHEDULE_LABEL.to_owned(), name);
+    // The policy itself does not see the runs that were started by hand.
+    if schedule.spec.concurrency_policy != ConcurrencyPolicy::Allow {
+        job.annotations_mut().insert(SERIAL_ANNOTATION.to_owned(), "true".to_owned());
+    }
+    Ok(job)
+}
+
 /// Moves a problem's place from a job's `spec` to where that is in a schedule.
-fn in_template(mut problem: Problem) -> Problem {
+pub fn in_template(mut problem: Problem) -> Problem {
     if let Some(place) = &mut problem.place {
         place.file = format!("spec.jobTemplate.{}", place.file.display()).into();
     }

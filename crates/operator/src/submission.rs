@@ -3,10 +3,12 @@
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use k8s_openapi::DeepMerge;
+use k8s_openapi::api::core::v1::Pod;
 use kube::{Resource, ResourceExt};
 use launcher_config::yaml::Document;
 use launcher_config::{Config, Origin, options};
@@ -15,19 +17,24 @@ use launcher_jobfile::{EngineSection, JobDefinition, JobPath};
 use launcher_model::{JobId, Place, Problem, ProblemKind, text};
 use launcher_planner::{Engines, PlannedJob, Submission};
 use launcher_target_kubernetes::custom::{JOB_MANAGER, TASK_MANAGER, our_container};
-use launcher_target_kubernetes::{Kubernetes, template};
+use launcher_target_kubernetes::{Kubernetes, QUEUE_LABEL, largest_pod, template};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::context::Context;
 use crate::files::{self, Gatherer};
 use crate::grants::{Allowance, Grant};
-use crate::refusal::Refusal;
+use crate::refusal::{Faults, Refusal};
 use crate::resources::{LauncherJob, LauncherJobSpec};
+use crate::schedule::SCHEDULE_LABEL;
 use crate::templates::{self, Templates};
+use crate::turns::OPERATED_LABEL;
 
 /// Gathering a job's files may take this long, and so may sending them to its JobManager.
 pub const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// The job's files are gathered here, within its scratch folder.
+pub const JOB_FOLDER: &str = "job";
 
 pub struct Prepared {
     pub submission: Submission,
@@ -35,24 +42,30 @@ pub struct Prepared {
     _scratch: TempDir,
 }
 
-/// A spec that is valid and granted. No file of it has been looked at.
+/// A spec as far as it has been read. No file of it has been looked at.
 pub struct Admitted {
     job: JobDefinition,
     templates: Templates,
 }
 
+/// What the installer has decided for one namespace.
+pub struct Rules<'a> {
+    pub defaults: &'a Config,
+    pub allowance: Allowance,
+    pub engines: Engines,
+}
+
 pub async fn prepare(context: &Context, resource: &LauncherJob, id: JobId) -> Result<Prepared, Refusal> {
     let cluster = context.cluster_of(resource);
-    let allowance = context.grants.of(cluster.namespace());
-    let Admitted { mut job, templates } =
-        admit(&resource.spec, id.as_str(), &allowance, context.engines).map_err(Refusal::Invalid)?;
+    let rules = context.rules(cluster.namespace());
     let scratch = scratch_folder(resource).map_err(|error| files::cannot_store(&error))?;
-    let folder = scratch.path().join("job");
-    let config = effective_config(&context.config, &job.config, templates, resource, scratch.path())?;
-    confine_paths(&mut job, &folder, &config).map_err(Refusal::Invalid)?;
+    let folder = scratch.path().join(JOB_FOLDER);
+    let mut faults = Faults::default();
+    let configured = rules.configure(resource, scratch.path(), &mut faults)?;
+    let (job, config) = faults.or(configured).map_err(Refusal::Invalid)?;
 
     let bytes_left = config.get(&options::SHIP_LIMIT).0;
-    let gatherer = Gatherer { cluster: &cluster, allowance: &allowance, folder: &folder, bytes_left };
+    let gatherer = Gatherer { cluster: &cluster, allowance: &rules.allowance, folder: &folder, bytes_left };
     let gather = gatherer.gather(&resource.spec.files);
     tokio::time::timeout(TRANSFER_TIMEOUT, gather).await.map_err(|_| {
         let problem =
@@ -60,9 +73,7 @@ pub async fn prepare(context: &Context, resource: &LauncherJob, id: JobId) -> Re
         Refusal::Unavailable(problem.hint("read large input from a volume"))
     })??;
     let engines = context.engines;
-    let package = move || {
-        PlannedJob::new(job, &config, Kubernetes.profile(&config)?, engines)?.package(config, Some(id))
-    };
+    let package = move || plan(job, &config, engines)?.package(config, Some(id));
     let packaged = tokio::task::spawn_blocking(package)
         .await
         .unwrap_or_else(|error| Err(Problem::new(error.to_string())));
@@ -73,42 +84,137 @@ pub async fn prepare(context: &Context, resource: &LauncherJob, id: JobId) -> Re
     Ok(Prepared { submission, _scratch: scratch })
 }
 
-pub fn admit(
-    spec: &LauncherJobSpec,
-    name: &str,
-    allowance: &Allowance,
-    engines: Engines,
-) -> Result<Admitted, Problem> {
-    let mut job = JobDefinition { is_untrusted: true, ..read_job(spec, name, &engines.sections())? };
-    let engine = engines.of(&job);
-    engine.adapt_config(&mut job.config)?;
-    allowance.check_options(&job.config, engine)?;
-    files::check(&spec.files, allowance)?;
-    for (stage, spot) in job.plan.stages.iter().zip(&job.spots) {
-        let check =
-            |grant, name: &str| allowance.check(grant, name).map_err(|problem| problem.at(spot.place()));
-        for (secret, _) in stage.secrets() {
-            check(Grant::Secrets, secret)?;
+pub fn plan(job: JobDefinition, config: &Config, engines: Engines) -> Result<PlannedJob, Problem> {
+    PlannedJob::new(job, config, Kubernetes.profile(config)?, engines)
+}
+
+impl Rules<'_> {
+    /// Fails with all that the spec alone shows to be wrong or not granted.
+    pub fn admit(&self, spec: &LauncherJobSpec, name: &str) -> Result<Admitted, Problem> {
+        let mut faults = Faults::default();
+        let admitted = self.examine(spec, name, &mut faults);
+        faults.or(admitted)
+    }
+
+    /// Returns the job with its paths in `scratch`, and its whole configuration. They may be used only if there are no `faults`.
+    pub fn configure(
+        &self,
+        resource: &LauncherJob,
+        scratch: &Path,
+        faults: &mut Faults,
+    ) -> Result<Option<(JobDefinition, Config)>, Refusal> {
+        let Some(Admitted { mut job, templates }) =
+            self.examine(&resource.spec, &resource.name_any(), faults)
+        else {
+            return Ok(None);
+        };
+        let mut author = self.labels_of(resource);
+        author.overlay(&job.config);
+        _ = author.set(&format!("{}.{OPERATED_LABEL}", options::LABELS.key), "true", Origin::Default);
+        let config = match effective_config(self.defaults, &author, templates, resource, scratch) {
+            Err(Refusal::Invalid(problem)) => return Ok(faults.note(Err(problem))),
+            config => config?,
+        };
+        faults.note(confine_paths(&mut job, &scratch.join(JOB_FOLDER), &config));
+        Ok(Some((job, config)))
+    }
+
+    /// The resource's other labels are most likely its tools', so they are no fault.
+    fn labels_of(&self, resource: &LauncherJob) -> Config {
+        let mut config = Config::default();
+        for (key, value) in resource.labels() {
+            let is_granted = self.allowance.check(Grant::Labels, key).is_ok()
+                && (key != QUEUE_LABEL || self.allowance.check(Grant::Queues, value).is_ok());
+            if key == SCHEDULE_LABEL || is_granted {
+                _ = config.set(&format!("{}.{key}", options::LABELS.key), value, Origin::Default);
+            }
         }
-        if let Some(image) = &stage.needs.image {
-            check(Grant::Images, image)?;
+        config
+    }
+
+    /// Goes on past each fault, as far as what follows can still be checked.
+    fn examine(&self, spec: &LauncherJobSpec, name: &str, faults: &mut Faults) -> Option<Admitted> {
+        let mut job = faults.note(self.read_job(spec, name));
+        if let Some(job) = &job {
+            self.allowance.check_options(&job.config, self.engines.of(job), faults);
+            self.check_stages(job, faults);
+        }
+        files::check(&spec.files, &self.allowance, faults);
+        let templates = faults.note(templates::read(spec))?;
+        let options = job.as_ref().map(|job| job.config.clone()).unwrap_or_default();
+        let job_manager = faults.note(JOB_MANAGER.customize(templates.job_manager.clone(), &options))?;
+        let task_manager = faults.note(TASK_MANAGER.customize(templates.task_manager.clone(), &options))?;
+        self.allowance.check_pod(&task_manager, faults);
+        self.allowance.check_pod(&job_manager, faults);
+        // A volume elsewhere could replace the JobManager's program.
+        for mount in
+            our_container(&job_manager).into_iter().flat_map(|ours| ours.volume_mounts.iter().flatten())
+        {
+            faults.note(self.allowance.check(Grant::MountPaths, &mount.mount_path));
+        }
+        let author = &mut job.as_mut()?.config;
+        if self.allowance.limits.task_managers.is_some() || !self.allowance.limits.pod.is_empty() {
+            // Sizing a job changes it, so that is done to a copy.
+            let copy = self.read_job(spec, name).ok()?;
+            let checked = self.apply_limits(copy, author, [&job_manager, &task_manager], faults);
+            faults.note(checked);
+        }
+        Some(Admitted { job: job?, templates })
+    }
+
+    fn read_job(&self, spec: &LauncherJobSpec, name: &str) -> Result<JobDefinition, Problem> {
+        let mut job = JobDefinition { is_untrusted: true, ..read_job(spec, name, &self.engines.sections())? };
+        self.engines.of(&job).adapt_config(&mut job.config)?;
+        Ok(job)
+    }
+
+    fn check_stages(&self, job: &JobDefinition, faults: &mut Faults) {
+        let mut of_stages = HashSet::new();
+        for (stage, spot) in job.plan.stages.iter().zip(&job.spots) {
+            let check = |grant, name: &str| {
+                self.allowance.check(grant, name).map_err(|problem| problem.at(spot.place()))
+            };
+            for (secret, _) in stage.secrets() {
+                if of_stages.insert(secret) {
+                    faults.note(check(Grant::Secrets, secret));
+                }
+            }
+            if let Some(image) = &stage.needs.image {
+                faults.note(check(Grant::Images, image));
+            }
+        }
+        // `setup` may get one that no stage has.
+        for (secret, _) in job.plan.secrets().filter(|(secret, _)| !of_stages.contains(secret)) {
+            faults.note(self.allowance.check(Grant::Secrets, secret));
         }
     }
-    // `setup` may get one that no stage has.
-    for (secret, _) in job.plan.secrets() {
-        allowance.check(Grant::Secrets, secret)?;
-    }
-    let templates = templates::read(spec)?;
-    let job_manager = JOB_MANAGER.customize(templates.job_manager.clone(), &job.config)?;
-    allowance.check_pod(&TASK_MANAGER.customize(templates.task_manager.clone(), &job.config)?)?;
-    allowance.check_pod(&job_manager)?;
-    // A volume elsewhere could replace the JobManager's program.
-    if let Some(container) = our_container(&job_manager) {
-        for mount in container.volume_mounts.iter().flatten() {
-            allowance.check(Grant::MountPaths, &mount.mount_path)?;
+
+    /// A number of TaskManagers that the author has not chosen is lowered to the limit.
+    fn apply_limits(
+        &self,
+        mut job: JobDefinition,
+        author: &mut Config,
+        [job_manager, task_manager]: [&Pod; 2],
+        faults: &mut Faults,
+    ) -> Result<(), Problem> {
+        let mut config = self.defaults.clone();
+        config.overlay(author);
+        let fleet = self.engines.of(&job).size_fleet(&mut job, &config, &Kubernetes.profile(&config)?)?;
+        let limits = &self.allowance.limits;
+        limits.check_pod(&largest_pod(&config, &fleet, job_manager, task_manager), faults);
+        let Some(most) = limits.task_managers.filter(|&most| most < fleet.max_task_managers) else {
+            return Ok(());
+        };
+        match author.find(&options::TASK_MANAGERS) {
+            Some(asked) if asked.0 > most => {
+                let problem = Problem::new(format!("the operator allows a job {most} TaskManagers"));
+                let hint = "ask for fewer, or ask the operator's installer to raise `limits.taskManagers`";
+                Err(author.blame(&options::TASK_MANAGERS, problem.hint(hint)))
+            }
+            Some(_) => Ok(()),
+            None => author.set(options::TASK_MANAGERS.key, &most.to_string(), Origin::Default),
         }
     }
-    Ok(Admitted { job, templates })
 }
 
 fn read_job(
@@ -149,7 +255,7 @@ fn about_params(problem: Problem) -> Problem {
 }
 
 /// Rewords a problem for the resource's author, who knows `spec.files` and not the operator's scratch folder.
-fn reword_for_author(problem: Problem, folder: &Path) -> Problem {
+pub fn reword_for_author(problem: Problem, folder: &Path) -> Problem {
     let message = problem.message.replace(&format!("{}/", folder.display()), "");
     let problem = Problem { message, ..problem };
     if problem.kind == ProblemKind::NoSuchFile { problem.hint("add it to `spec.files`") } else { problem }

@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 
 use croner::Cron;
 use croner::parser::{CronParser, Seconds, Year};
-use jiff::Timestamp;
+use jiff::civil::{DateTime, Time};
 use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 use launcher_model::{Place, Problem};
 
 use crate::resources::ScheduleSpec;
+
+const MOST_PAST_TIMES: usize = 1_000;
 
 pub struct Timetable<'a> {
     spec: &'a ScheduleSpec,
@@ -58,6 +61,43 @@ impl<'a> Timetable<'a> {
         let delay = now.as_second() - last.as_second();
         let is_late = self.spec.starting_deadline_seconds.is_some_and(|deadline| delay > i64::from(deadline));
         if is_late { Due::TooLate(last) } else { Due::Run(last) }
+    }
+
+    /// Returns the times from `from` to `to`, both included, that have passed. A day stands for all of its times.
+    pub fn past_times(
+        &self,
+        from: &str,
+        to: Option<&str>,
+        now: Timestamp,
+    ) -> Result<Vec<Timestamp>, Problem> {
+        let end = match to {
+            Some(to) => self.parse_time(to, Time::MAX)?.min(now),
+            None => now,
+        };
+        let mut times = Vec::new();
+        let mut time = self.next_after(self.parse_time(from, Time::MIN)? - SignedDuration::from_secs(1))?;
+        while time <= end {
+            if times.len() == MOST_PAST_TIMES {
+                return Err(Problem::new(format!("that range has over {MOST_PAST_TIMES} runs"))
+                    .hint("take it in parts"));
+            }
+            times.push(time);
+            time = self.next_after(time)?;
+        }
+        Ok(times)
+    }
+
+    /// A time with no offset is in the schedule's zone, and a bare day gets `time_of_day`.
+    fn parse_time(&self, text: &str, time_of_day: Time) -> Result<Timestamp, Problem> {
+        let local = || {
+            let civil: DateTime = text.parse()?;
+            let civil =
+                if text.contains(['T', 't', ' ']) { civil } else { civil.date().to_datetime(time_of_day) };
+            self.zone.to_timestamp(civil)
+        };
+        text.parse().or_else(|_| local()).map_err(|_| {
+            Problem::new(format!("`{text}` is no time")).hint("write it as 2026-01-31 or 2026-01-31T02:30")
+        })
     }
 
     pub fn params(&self, time: Timestamp) -> Result<BTreeMap<String, String>, Problem> {
@@ -126,6 +166,19 @@ mod tests {
             ..spec("@daily", "Asia/Tokyo")
         };
         assert_eq!(Timetable::new(&spec).unwrap().params(at("01-01T15:00")).unwrap()["day"], "2026-01-02");
+    }
+
+    #[test]
+    fn a_range_has_both_of_its_ends_and_nothing_from_the_future() {
+        let spec = spec("0 0,12 * * *", "Asia/Tokyo");
+        let times = |from, to| Timetable::new(&spec).unwrap().past_times(from, to, at("01-03T00:00"));
+        assert_eq!(times("2026-01-02", Some("2026-01-02")).unwrap(), [at("01-01T15:00"), at("01-02T03:00")]);
+        assert_eq!(
+            times("2026-01-02T12:00", Some("2027-01-01")).unwrap(),
+            [at("01-02T03:00"), at("01-02T15:00")]
+        );
+        assert_eq!(times("2026-01-02T04:00Z", None).unwrap(), [at("01-02T15:00")]);
+        assert!(times("2020-01-01", None).is_err() && times("yesterday", None).is_err());
     }
 
     #[test]

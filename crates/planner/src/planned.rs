@@ -117,6 +117,8 @@ impl PlannedJob {
             retention_seconds: config.get(&options::RETENTION).as_secs().max(1),
             client: ClientFields { attached, ..ClientFields::default() },
             config: shown_config::for_record(&config, &self.target),
+            params: shown_config::params(plan),
+            outputs: shown_config::outputs(plan),
             history: self.history_dir.clone().map(|folder| launcher_model::History { folder, error: None }),
             ..Record::new(id.clone(), self.target.name, plan, Timestamp::now())
         };

@@ -1,6 +1,7 @@
 //! Turns the options into the settings and variables that a job's processes act on.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use launcher_config::value::{LogFormat, Pairs};
 use launcher_config::{Config, is_secret, options};
@@ -8,6 +9,9 @@ use launcher_model::{OptionSecrets, Pool, Problem, Settings, Speculation, text};
 use launcher_storage::STORE_VARIABLES;
 
 use crate::TargetProfile;
+
+/// A shared cluster may be full for a working day or a night.
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(12 * 3600);
 
 /// The TaskManagers that an engine wants for a job.
 pub struct FleetSize {
@@ -34,6 +38,7 @@ pub fn for_job(config: &Config, target: &TargetProfile, fleet: &FleetSize) -> Re
         ));
         return Err(config.blame(&options::HEARTBEAT_TIMEOUT, problem.hint("make it several intervals long")));
     }
+    let start_timeout = config.get(&options::START_TIMEOUT);
     Ok(Settings {
         default_parallelism: config.get(&options::PARALLELISM).0,
         split_bytes: config.get(&options::SPLIT_SIZE).0,
@@ -42,7 +47,8 @@ pub fn for_job(config: &Config, target: &TargetProfile, fleet: &FleetSize) -> Re
         max_task_managers: fleet.max_task_managers,
         job_timeout: config.find(&options::JOB_TIMEOUT),
         setup_timeout: config.get(&options::SETUP_TIMEOUT),
-        start_timeout: config.get(&options::START_TIMEOUT),
+        start_timeout,
+        queue_timeout: if config.is_set(&options::START_TIMEOUT) { start_timeout } else { QUEUE_TIMEOUT },
         client_timeout: config.get(&options::CLIENT_TIMEOUT),
         idle_timeout: config.get(&options::IDLE_TIMEOUT),
         orphan_timeout: config.get(&options::ORPHAN_TIMEOUT),

@@ -1,7 +1,8 @@
-//! The configuration that a job's record keeps, for its page.
+//! The configuration, the parameters and the outputs that a job's record keeps, for its page and its status.
 
-use launcher_config::{Config, MASK, Origin, Shown, options};
-use launcher_model::{ShownOption, limits, text};
+use indexmap::IndexMap;
+use launcher_config::{Config, MASK, Origin, Shown, is_secret, options};
+use launcher_model::{DraftPlan, ShownOption, Sink, limits, text};
 
 use crate::TargetProfile;
 
@@ -22,6 +23,34 @@ pub fn for_record(config: &Config, target: &TargetProfile) -> Vec<ShownOption> {
         kept.push(option);
     }
     kept
+}
+
+pub fn params(plan: &DraftPlan) -> IndexMap<String, String> {
+    as_many_as_fit(plan.params.iter().map(|(name, value)| {
+        // A small number, as in `max_tokens: 500`, is no secret.
+        let has_secret_name = is_secret(name) && value.parse::<u16>().is_err();
+        let holds_secret_pair = value.split([';', '&', ' ']).any(|part| {
+            part.split_once('=').is_some_and(|(key, _)| is_secret(key) || key.eq_ignore_ascii_case("pwd"))
+        });
+        let shown = if has_secret_name || holds_secret_pair { MASK } else { value };
+        (name.clone(), text::head(&text::without_credentials(shown), limits::KEPT_LIST_BYTES / 4))
+    }))
+}
+
+pub fn outputs(plan: &DraftPlan) -> IndexMap<String, String> {
+    as_many_as_fit(plan.stages.iter().filter_map(|stage| match &stage.sink {
+        Sink::Folder { path, .. } => Some((stage.name.clone(), text::without_credentials(&path.to_string()))),
+        Sink::None | Sink::Print => None,
+    }))
+}
+
+fn as_many_as_fit(pairs: impl Iterator<Item = (String, String)>) -> IndexMap<String, String> {
+    let mut bytes = 0;
+    let fits = |pair: &(String, String)| {
+        bytes += serde_json::json!(pair).to_string().len();
+        bytes <= limits::KEPT_LIST_BYTES
+    };
+    pairs.take_while(fits).collect()
 }
 
 fn applies_on(target: &TargetProfile, key: &str) -> bool {

@@ -65,6 +65,8 @@ pub struct TaskManagerHost {
     pub secrets_folder: Location,
     pub heartbeat_timeout: Duration,
     pub orphan_timeout: Duration,
+    /// Once it is told to stop, it may stay this long for another to take over its output.
+    pub hand_off_timeout: Duration,
     /// Whether tasks would outlive a TaskManager that is killed. In a pod they would not.
     pub needs_guardian: bool,
     /// The cgroup that limits the memory of this TaskManager alone, if there is one.

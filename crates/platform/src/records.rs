@@ -29,6 +29,11 @@ pub trait RecordStore: Send + Sync {
 
     /// The pause between writes that this store can bear.
     fn write_interval(&self) -> Duration;
+
+    /// Whether the store keeps each version for a while, in a space that all of a cluster's users share.
+    fn is_scarce(&self) -> bool {
+        false
+    }
 }
 
 /// Applies `change` to the latest record, and returns the result.

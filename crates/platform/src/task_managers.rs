@@ -1,6 +1,7 @@
 //! Starting, watching and stopping one job's TaskManagers.
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use launcher_model::{JobId, PoolId};
 
@@ -25,6 +26,11 @@ pub trait Platform: Send + Sync {
 
     /// Ends the TaskManager and removes what it left. Succeeds if it is gone already.
     async fn stop(&self, name: &str) -> Result<(), String>;
+
+    /// Resolves once someone has deleted the whole job. It is `None` where a job's processes would not hear of that.
+    fn deletion(&self) -> Option<BoxFuture<'static, ()>> {
+        None
+    }
 }
 
 /// A TaskManager as its platform sees it.
@@ -40,9 +46,26 @@ pub struct Instance {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum InstanceState {
-    Starting { obstacle: Option<String> },
+    /// It waits for something that comes by itself: its turn, a node or its image.
+    Queued {
+        reason: String,
+    },
+    Starting {
+        obstacle: Option<String>,
+    },
     Running,
-    Ended { cause: String, exhausted: Option<Exhausted> },
+    /// It has been told to stop, and still runs.
+    Leaving {
+        cause: String,
+    },
+    /// The platform has ended it for reasons of its own, which say nothing against the job.
+    Evicted {
+        cause: String,
+    },
+    Ended {
+        cause: String,
+        exhausted: Option<Exhausted>,
+    },
 }
 
 /// A limit that the TaskManager's tasks ran into.
@@ -59,7 +82,9 @@ pub enum Exhausted {
 
 #[derive(Clone, Debug)]
 pub enum StartError {
-    /// It may work later: a quota is full, or the platform is away.
+    /// A quota is full.
+    Queued(String),
+    /// It may work later, as when the platform is away.
     Delayed(String),
     Refused(String),
 }

@@ -33,7 +33,7 @@ impl Scheduler {
             Outcome::Failed(error) => self.on_failure(&attempt, error, false),
             Outcome::Fatal(error) => self.on_failure(&attempt, error, true),
             Outcome::FetchFailed { stage, output, cause } => {
-                self.on_fetch_failure(&attempt, stage, output, &cause)
+                self.on_fetch_failure(id, &attempt, stage, output, &cause)
             }
             Outcome::Aborted => self.on_interruption(&attempt),
             Outcome::Declined => self.on_declined(&attempt),
@@ -55,13 +55,23 @@ impl Scheduler {
         }
     }
 
-    fn on_fetch_failure(&mut self, attempt: &Attempt, parent: StageId, output: AttemptId, cause: &str) {
+    fn on_fetch_failure(
+        &mut self,
+        id: AttemptId,
+        attempt: &Attempt,
+        parent: StageId,
+        output: AttemptId,
+        cause: &str,
+    ) {
         let reader = &self.stages[attempt.stage];
         let is_current = attempt.stage_attempt == reader.attempt();
         let ends_stage_attempt = reader.phase == Phase::Running;
+        // This JobManager does not know what has moved under an earlier one.
+        let moved_before = self.stages[parent].moved_before.max(AttemptId::new(self.epoch, 0));
+        let may_have_moved = id < moved_before;
         let holder = match self.holder_of(parent, output) {
-            Some(holder) if is_current => holder,
-            // The output is already known to be lost, or the failure is from an old stage attempt.
+            Some(holder) if is_current && !may_have_moved => holder,
+            // The output is known to be lost or has moved, or the failure is from an old stage attempt.
             _ => return self.on_interruption(attempt),
         };
         self.drop_outputs_of(holder);
@@ -84,6 +94,8 @@ impl Scheduler {
 
     pub(crate) fn on_task_manager_lost(&mut self, id: TaskManagerId, blame: Option<TaskError>) {
         self.drop_outputs_of(id);
+        self.leaving.remove(&id);
+        self.forget_adoptions_by(id);
         let Some(task_manager) = self.task_managers.remove(id) else { return };
         // With attempts in line, the scheduler cannot know which ones were running, so it blames none.
         // Their reruns never wait in line, so a task that causes a second loss is blamed then.

@@ -8,6 +8,7 @@
 
 mod attempts;
 mod demand;
+mod hand_off;
 mod line;
 mod messages;
 mod outputs;
@@ -22,13 +23,15 @@ mod stage;
 mod submission;
 mod task_managers;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use launcher_model::{AttemptId, Plan, Receipt, Speculation, StageId, TaskCounts};
 use rustc_hash::FxHashMap;
 
-pub use crate::messages::{Action, FailureCause, Input, Launch, Notice, TaskManagerId};
+pub use crate::messages::{
+    Action, Adopted, AdoptionProgress, FailureCause, Input, Launch, Notice, TaskManagerId,
+};
 use crate::stage::ScheduledStage;
 use crate::task_managers::TaskManagers;
 
@@ -71,6 +74,8 @@ pub struct Scheduler {
     order: Vec<StageId>,
     running_stages: BTreeSet<StageId>,
     task_managers: TaskManagers,
+    /// The TaskManagers that are leaving, each with the one that is copying its output, if any is.
+    leaving: BTreeMap<TaskManagerId, Option<TaskManagerId>>,
     attempts: FxHashMap<AttemptId, Attempt>,
     next_attempt_serial: u32,
     /// The TaskManager that has just reported an attempt's end, and so may have room in its line.
@@ -108,6 +113,7 @@ impl Scheduler {
             order: plan.order().expect("job files with a cycle are refused"),
             running_stages: BTreeSet::new(),
             task_managers: TaskManagers::default(),
+            leaving: BTreeMap::new(),
             attempts: FxHashMap::default(),
             next_attempt_serial: 0,
             line_to_fill: None,
@@ -134,8 +140,11 @@ impl Scheduler {
                 self.on_task_manager_ready(task_manager, pool, slots, inventory)
             }
             Input::TaskManagerUnreachable { task_manager } => {
-                self.task_managers.set_reachable(task_manager, false)
+                self.task_managers.set_reachable(task_manager, false);
+                self.forget_adoptions_by(task_manager);
             }
+            Input::TaskManagerLeaving { task_manager } => self.on_task_manager_leaving(task_manager),
+            Input::Adopted(adopted) => self.on_adopted(adopted),
             Input::TaskManagerLost { task_manager, blame } => self.on_task_manager_lost(task_manager, blame),
             Input::AttemptEnded { attempt, outcome } => self.on_attempt_ended(attempt, outcome),
             Input::OutputUnreadable { stage, output } => self.on_output_unreadable(stage, output),
@@ -149,6 +158,7 @@ impl Scheduler {
         }
         if !self.stopped {
             self.entrust_receipts();
+            self.hand_off_outputs();
             self.place_tasks();
             if let Some(task_manager) = self.line_to_fill.take() {
                 self.fill_line(task_manager);

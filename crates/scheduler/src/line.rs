@@ -43,7 +43,7 @@ impl Scheduler {
     pub(crate) fn fill_line(&mut self, id: TaskManagerId) {
         let Some(task_manager) = self.task_managers.get(id) else { return };
         let Allowance { stage: stage_id, tasks: allowed } = task_manager.allowance;
-        if !task_manager.reachable || allowed == 0 {
+        if !task_manager.takes_work() || allowed == 0 {
             return;
         }
         // A line must not delay a stage whose turn comes first.

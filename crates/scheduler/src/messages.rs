@@ -21,6 +21,12 @@ pub enum Input {
     TaskManagerUnreachable {
         task_manager: TaskManagerId,
     },
+    /// The TaskManager has been told to stop. It gets no more tasks, and what is needed of its output moves to another.
+    TaskManagerLeaving {
+        task_manager: TaskManagerId,
+    },
+    /// An answer to [`Action::Adopt`].
+    Adopted(Adopted),
     /// The TaskManager is gone for good. `blame` is set if its tasks caused that, and counts as their failure.
     TaskManagerLost {
         task_manager: TaskManagerId,
@@ -39,6 +45,22 @@ pub enum Input {
     Tick,
 }
 
+/// The outputs that `task_manager` has copied from `source` since its last such answer.
+#[derive(Clone, Debug)]
+pub struct Adopted {
+    pub task_manager: TaskManagerId,
+    pub source: TaskManagerId,
+    pub outputs: Vec<RunningAttempt>,
+    pub progress: AdoptionProgress,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AdoptionProgress {
+    UnderWay,
+    Complete,
+    Failed,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Launch(Launch),
@@ -55,6 +77,12 @@ pub enum Action {
     Entrust {
         task_manager: TaskManagerId,
         receipts: Vec<Receipt>,
+    },
+    /// The TaskManager must copy these outputs from `source`, with their receipts.
+    Adopt {
+        task_manager: TaskManagerId,
+        source: TaskManagerId,
+        outputs: Vec<AttemptId>,
     },
     Notify(Notice),
 }

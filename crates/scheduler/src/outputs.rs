@@ -53,7 +53,7 @@ impl Scheduler {
     }
 
     /// Records the keeper of a task that has none.
-    fn keep(&mut self, stage: StageId, task: u32, keeper: TaskManagerId) {
+    pub(crate) fn keep(&mut self, stage: StageId, task: u32, keeper: TaskManagerId) {
         let state = &mut self.stages[stage].tasks[task as usize];
         self.task_managers.update(keeper, |task_manager| {
             state.keeper = Some(keeper);
@@ -65,18 +65,24 @@ impl Scheduler {
     /// Drops a task's receipt, here and on its keeper.
     fn forget(&mut self, stage: StageId, task: u32) -> Option<Receipt> {
         let old = self.stages[stage].set_output(task, None, None)?;
-        let state = &mut self.stages[stage].tasks[task as usize];
-        if let Some(keeper) = state.keeper.take() {
-            let index = state.kept_index;
-            self.task_managers.update(keeper, |task_manager| {
-                task_manager.kept.swap_remove(index as usize);
-                if let Some(&(moved_stage, moved_task)) = task_manager.kept.get(index as usize) {
-                    self.stages[moved_stage].tasks[moved_task as usize].kept_index = index;
-                }
-            });
+        if let Some(keeper) = self.unkeep(stage, task) {
             self.actions.push_back(Action::Discard { task_manager: keeper, attempt: old.attempt });
         }
         Some(old)
+    }
+
+    /// Leaves a task with no keeper, and returns the one that it had.
+    pub(crate) fn unkeep(&mut self, stage: StageId, task: u32) -> Option<TaskManagerId> {
+        let state = &mut self.stages[stage].tasks[task as usize];
+        let keeper = state.keeper.take()?;
+        let index = state.kept_index;
+        self.task_managers.update(keeper, |task_manager| {
+            task_manager.kept.swap_remove(index as usize);
+            if let Some(&(moved_stage, moved_task)) = task_manager.kept.get(index as usize) {
+                self.stages[moved_stage].tasks[moved_task as usize].kept_index = index;
+            }
+        });
+        Some(keeper)
     }
 
     /// Undoes all that was built, however indirectly, on the task's previous output.
@@ -156,7 +162,7 @@ impl Scheduler {
         if self.unkept.is_empty() {
             return;
         }
-        let Some(task_manager) = self.task_managers.any_reachable() else { return };
+        let Some(task_manager) = self.task_managers.least_loaded() else { return };
         let mut receipts = Vec::new();
         for (stage, task) in std::mem::take(&mut self.unkept) {
             // The stage may have become smaller meanwhile.
@@ -176,15 +182,24 @@ impl Scheduler {
     /// Whether the TaskManager runs nothing, and holds nothing that the job still has to read.
     pub fn can_release(&self, id: TaskManagerId) -> bool {
         let Some(task_manager) = self.task_managers.get(id) else { return true };
-        let is_unfinished = |&(reader, _): &(StageId, Exchange)| {
-            let reader = &self.stages[reader];
-            !reader.has_all_receipts() || reader.phase != Phase::Idle
-        };
-        let is_needed = |&(stage, task): &(StageId, u32)| {
+        task_manager.attempts.is_empty() && self.needed_outputs(id).next().is_none()
+    }
+
+    /// The outputs on a TaskManager that the job still has to read.
+    pub(crate) fn needed_outputs(&self, id: TaskManagerId) -> impl Iterator<Item = AttemptId> {
+        let kept = self.task_managers.get(id).into_iter().flat_map(|task_manager| &task_manager.kept);
+        kept.filter_map(move |&(stage, task)| {
             let stage = &self.stages[stage];
-            stage.tasks[task as usize].holder == Some(id)
-                && (stage.holds_result || stage.readers.iter().any(is_unfinished))
-        };
-        task_manager.attempts.is_empty() && !task_manager.kept.iter().any(is_needed)
+            let task = &stage.tasks[task as usize];
+            let is_unfinished = |&(reader, _): &(StageId, Exchange)| {
+                let reader = &self.stages[reader];
+                !reader.has_all_receipts() || reader.phase != Phase::Idle
+            };
+            if task.holder == Some(id) && (stage.holds_result || stage.readers.iter().any(is_unfinished)) {
+                task.receipt.as_ref().map(|receipt| receipt.attempt)
+            } else {
+                None
+            }
+        })
     }
 }

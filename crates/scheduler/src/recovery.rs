@@ -111,6 +111,7 @@ impl Scheduler {
         inventory: Inventory,
     ) {
         self.task_managers.add(id);
+        self.forget_adoptions_by(id);
         self.task_managers.update(id, |task_manager| {
             task_manager.pool = pool;
             task_manager.slots = slots;
@@ -130,7 +131,9 @@ impl Scheduler {
         let mut unsent = Vec::new();
         for &(stage, task) in &task_manager.kept {
             let Some(receipt) = &self.stages[stage].tasks[task as usize].receipt else { continue };
-            if outputs.remove(&receipt.attempt).is_none() && !entrusted.remove(&receipt.attempt) {
+            let has_output = outputs.remove(&receipt.attempt).is_some();
+            let has_receipt = entrusted.remove(&receipt.attempt);
+            if !has_output && !has_receipt {
                 unsent.push(receipt.clone());
             }
         }

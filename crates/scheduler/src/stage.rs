@@ -102,6 +102,8 @@ pub struct ScheduledStage {
     /// A digest of all receipts. It is a sum, so that replacing one receipt costs O(1).
     pub digest: u64,
     pub outputs_version: u64,
+    /// An attempt with a lower id may look for one of the stage's outputs on a TaskManager that has handed it off.
+    pub moved_before: AttemptId,
 }
 
 impl ScheduledStage {
@@ -141,6 +143,7 @@ impl ScheduledStage {
             held: 0,
             digest: 0,
             outputs_version: 0,
+            moved_before: AttemptId(0),
         }
     }
 

@@ -14,6 +14,7 @@ pub struct TaskManager {
     pub pool: PoolId,
     pub slots: u32,
     pub reachable: bool,
+    pub is_leaving: bool,
     /// The attempts that run or wait here, in the order of their launch.
     pub attempts: VecDeque<AttemptId>,
     pub allowance: Allowance,
@@ -39,8 +40,12 @@ impl TaskManager {
         }
     }
 
+    pub fn takes_work(&self) -> bool {
+        self.reachable && !self.is_leaving
+    }
+
     fn free_slots(&self) -> u32 {
-        if self.reachable { self.slots.saturating_sub(self.attempts.len() as u32) } else { 0 }
+        if self.takes_work() { self.slots.saturating_sub(self.attempts.len() as u32) } else { 0 }
     }
 }
 
@@ -111,9 +116,11 @@ impl TaskManagers {
         self.get(id).is_some_and(|task_manager| task_manager.pool == pool && task_manager.free_slots() > 0)
     }
 
-    /// Prefers a TaskManager of pool 0, since that pool lives longest.
-    pub fn any_reachable(&self) -> Option<TaskManagerId> {
-        let reachable = self.all.iter().filter(|(_, task_manager)| task_manager.reachable);
-        reachable.min_by_key(|&(&id, task_manager)| (task_manager.pool, id)).map(|(&id, _)| id)
+    /// The TaskManager that should keep what another leaves. One of pool 0 comes first, since that pool lives longest.
+    pub fn least_loaded(&self) -> Option<TaskManagerId> {
+        let staying = self.all.iter().filter(|(_, task_manager)| task_manager.takes_work());
+        staying
+            .min_by_key(|&(&id, task_manager)| (task_manager.pool, task_manager.kept.len(), id))
+            .map(|(&id, _)| id)
     }
 }

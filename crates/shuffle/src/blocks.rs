@@ -38,10 +38,10 @@ pub struct Index {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct IndexEntry {
-    block: u32,
-    offset: u64,
-    len: u64,
+pub struct IndexEntry {
+    pub block: u32,
+    pub offset: u64,
+    pub len: u64,
 }
 
 impl Blocks {
@@ -158,6 +158,19 @@ fn drain(block: usize, buffer: &mut Vec<u8>, frames: &mut FrameWriter<impl Write
 }
 
 impl Index {
+    /// Makes the index of a copy, from the [`entries`](Self::entries) of the original.
+    pub fn new(data: Data, entries: Vec<IndexEntry>) -> Self {
+        Self { data, entries }
+    }
+
+    pub fn entries(&self) -> &[IndexEntry] {
+        &self.entries
+    }
+
+    /// All of the stored data.
+    pub fn whole(&self) -> Segment {
+        Segment { data: self.data.clone(), offset: 0, len: self.entries.iter().map(|entry| entry.len).sum() }
+    }
     pub fn segments(&self, block: u32) -> Vec<Segment> {
         let first = self.entries.partition_point(|entry| entry.block < block);
         let entries = &self.entries[first..];

@@ -15,7 +15,7 @@ mod segments;
 mod sorter;
 mod writer;
 
-pub use blocks::Index;
+pub use blocks::{Index, IndexEntry};
 pub use combine::Totals;
 pub use layout::Layout;
 pub use range::{Bounds, write_bounds};

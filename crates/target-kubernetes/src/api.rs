@@ -16,10 +16,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::{login, proxy};
+
 pub const CALLS_AT_ONCE: usize = 16;
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 /// The API server itself waits this long for a request.
 const LARGE_CALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// A page of so many records is rarely more than a few megabytes.
+const PAGE_SIZE: u32 = 100;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A watch is renewed this often, which bounds how long one that died in silence can go unnoticed.
 const WATCH_SECONDS: u32 = 20;
@@ -57,6 +61,8 @@ impl<K> Object for K where
 pub struct Cluster {
     client: Client,
     url: String,
+    /// This is the proxy's host and port.
+    proxy: Option<String>,
     namespace: String,
     /// How long `retry` keeps trying. It also bounds each single call.
     pub timeout: Duration,
@@ -131,11 +137,12 @@ impl From<Problem> for ApiError {
 }
 
 impl Cluster {
-    pub fn new(mut settings: kube::Config, timeout: Duration) -> Result<Self, kube::Error> {
+    pub async fn new(mut settings: kube::Config, timeout: Duration) -> Result<Self, Problem> {
+        let proxy = settings.proxy_url.as_ref().map(|url| proxy::describe(url).to_owned());
         settings.connect_timeout = Some(CONNECT_TIMEOUT);
         let url = settings.cluster_url.to_string();
         let namespace = settings.default_namespace.clone();
-        Ok(Self { client: Client::try_from(settings)?, url, namespace, timeout })
+        Ok(Self { client: login::client(settings).await?, url, proxy, namespace, timeout })
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Self {
@@ -176,8 +183,15 @@ impl Cluster {
         call: impl Future<Output = kube::Result<T>>,
     ) -> Result<T, ApiError> {
         let unreachable = |cause: String| {
-            let problem = Problem::new(format!("cannot reach the cluster at {}: {cause}", self.url));
-            ApiError::from(problem.hint("check the network, and that `kubectl get pods` works"))
+            let url = &self.url;
+            ApiError::from(match &self.proxy {
+                Some(proxy) => Problem::new(format!(
+                    "cannot reach the cluster at {url} through the proxy {proxy}: {cause}"
+                ))
+                .hint("check the proxy and its login, or add the cluster's host to NO_PROXY"),
+                None => Problem::new(format!("cannot reach the cluster at {url}: {cause}"))
+                    .hint("check the network, and that `kubectl get pods` works"),
+            })
         };
         match tokio::time::timeout(limit, call).await {
             Ok(Ok(value)) => Ok(value),
@@ -202,7 +216,9 @@ impl Cluster {
     ) -> ApiError {
         let namespace = self.namespace();
         let hint = match code {
-            _ if refusal == Some(Refusal::Policy) => "do as the cluster's policy says, or ask its administrator".to_owned(),
+            _ if refusal == Some(Refusal::Policy) => {
+                "do as the cluster's policy says, or ask its administrator".to_owned()
+            }
             _ if refusal == Some(Refusal::PodSecurity) => {
                 "change the pod template; without one, the pods meet the `restricted` standard".to_owned()
             }
@@ -210,7 +226,7 @@ impl Cluster {
                 format!("fit the namespace's LimitRange with {SIZE_OPTIONS}")
             }
             _ if refusal == Some(Refusal::QuotaWantsSizes) => {
-                "give both kinds of pod what it names, as with `kubernetes.jobmanager.cpu.limit-factor` and `kubernetes.taskmanager.cpu.limit-factor`".to_owned()
+                "give each container of the pod template what it names".to_owned()
             }
             401 => "log in to the cluster again".to_owned(),
             403 if message.contains(" cannot ") => {
@@ -224,7 +240,10 @@ impl Cluster {
             403 if matches!(refusal, Some(Refusal::QuotaExceeded { .. })) => {
                 "delete ended jobs, or ask for a larger quota".to_owned()
             }
-            404 => format!("check that the namespace `{namespace}` exists, or set `kubernetes.namespace`"),
+            404 => {
+                format!("check that the namespace `{namespace}` exists, or choose another with `--namespace`")
+            }
+            429 => "its API server is overloaded, or limits this user; try again later".to_owned(),
             400 | 403 | 422 => "change the options or the pod template that it names".to_owned(),
             _ => "try again".to_owned(),
         };
@@ -237,14 +256,39 @@ impl Cluster {
     }
 
     pub async fn list<K: Object>(&self, params: &ListParams) -> Result<Vec<K>, ApiError> {
-        Ok(self.call("list", &K::plural(&()), self.api::<K>().list(params)).await?.items)
+        self.list_through(&self.api::<K>(), &K::plural(&()), params, Some).await
+    }
+
+    /// Lists page by page, and holds on only to what `keep` makes of each object.
+    pub async fn list_through<K: Clone + Debug + DeserializeOwned, T>(
+        &self,
+        api: &Api<K>,
+        resource: &str,
+        params: &ListParams,
+        mut keep: impl FnMut(K) -> Option<T>,
+    ) -> Result<Vec<T>, ApiError> {
+        let mut params = params.clone();
+        // The server's cache has no pages.
+        if params.resource_version.is_none() {
+            params.limit = Some(PAGE_SIZE);
+        }
+        let mut kept = Vec::new();
+        loop {
+            // A server that is away should be noticed soon, and one that has answered may take its time.
+            let limit = if params.continue_token.is_some() { LARGE_CALL_TIMEOUT } else { CALL_TIMEOUT };
+            let page = self.call_within(limit.min(self.timeout), "list", resource, api.list(&params)).await?;
+            kept.extend(page.items.into_iter().filter_map(&mut keep));
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(kept);
+            }
+        }
     }
 
     /// Lists objects without their content.
     pub async fn list_metadata<K: Object>(&self, params: &ListParams) -> Result<Vec<ObjectMeta>, ApiError> {
         let api = Api::<PartialObjectMeta<K>>::namespaced(self.client(), &self.namespace);
-        let list = self.call("list", &K::plural(&()), api.list(params)).await?;
-        Ok(list.items.into_iter().map(|object| object.metadata).collect())
+        self.list_through(&api, &K::plural(&()), params, |object| Some(object.metadata)).await
     }
 
     /// Creates the object unless one of that name exists. The server does not send its content back.
@@ -264,10 +308,10 @@ impl Cluster {
         }
     }
 
-    /// Has the server admit the object or refuse it, and store nothing.
-    pub async fn try_create<K: Object>(&self, object: &K) -> Result<(), ApiError> {
+    /// Has the server admit the object or refuse it, and store nothing. Returns the object as it would be stored.
+    pub async fn try_create<K: Object>(&self, object: &K) -> Result<K, ApiError> {
         let params = PostParams { dry_run: true, ..PostParams::default() };
-        self.call("create", &K::plural(&()), self.api::<K>().create(&params, object)).await.map(drop)
+        self.call("create", &K::plural(&()), self.api::<K>().create(&params, object)).await
     }
 
     /// Returns `None` if an object of that name exists already.

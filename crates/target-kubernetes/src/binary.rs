@@ -28,15 +28,21 @@ const COMPRESSION_LEVEL: u32 = 2;
 pub struct Binary {
     content: Arc<Vec<u8>>,
     pub sha256: String,
+    /// The uploader's labels and annotations, which a policy may demand of every object.
+    users_metadata: ObjectMeta,
 }
 
 impl Binary {
-    pub fn read() -> Result<Self, Problem> {
-        Ok(Self::new(read_static_binary()?))
+    pub fn read(users_metadata: ObjectMeta) -> Result<Self, Problem> {
+        Ok(Self { users_metadata, ..Self::new(read_static_binary()?) })
     }
 
     fn new(content: Vec<u8>) -> Self {
-        Self { sha256: hex::encode(digest(&SHA256, &content)), content: Arc::new(content) }
+        Self {
+            sha256: hex::encode(digest(&SHA256, &content)),
+            content: Arc::new(content),
+            users_metadata: ObjectMeta::default(),
+        }
     }
 
     /// The value of [`BINARY_LABEL`].
@@ -84,12 +90,16 @@ impl Binary {
             (COMPONENT_LABEL, "binary"),
             (BINARY_LABEL, self.label()),
         ];
-        ObjectMeta {
+        let mut metadata = ObjectMeta {
             name: Some(name),
-            labels: Some(labels.map(|(key, value)| (key.to_owned(), value.to_owned())).into()),
             owner_references: Some(vec![owner]),
-            ..ObjectMeta::default()
-        }
+            ..self.users_metadata.clone()
+        };
+        metadata
+            .labels
+            .get_or_insert_default()
+            .extend(labels.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        metadata
     }
 }
 

@@ -1,10 +1,13 @@
 //! The client's side: submitting jobs, and looking after them.
 
+mod admission;
 mod checks;
 mod health;
+mod resources;
 mod submit;
 mod upload;
 
+use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,38 +15,45 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::{AsyncBufReadExt, StreamExt};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
-use kube::ResourceExt;
-use kube::api::{ListParams, LogParams};
+use kube::api::{ListParams, LogParams, PartialObjectMeta};
+use kube::{Api, ResourceExt};
 use launcher_config::{Config, options};
-use launcher_deployer::{Check, Deployer, Error, Health, Log, Site};
+use launcher_deployer::{Check, Deployer, Error, Health, Log, Requests, Site};
 use launcher_model::{JobId, PrintedCopy, Problem, Record};
 use launcher_planner::Submission;
 use launcher_platform::RecordStore;
 use launcher_rpc::Credentials;
 use tonic::transport::Channel;
 
+use self::resources::Resources;
 use crate::api::{ApiError, Cluster};
 use crate::custom::JOB_MANAGER;
 use crate::forwarding::forward;
 use crate::names::{COMPONENT_LABEL, CONTAINER, JOB_ID_LABEL, Names};
 use crate::run::Run;
 use crate::store::ConfigMapStore;
-use crate::{diagnosis, printed, store};
+use crate::{printed, store};
 
 pub struct KubernetesDeployer {
     cluster: Cluster,
     site: Vec<(&'static str, String)>,
+    /// The operator itself has none, since it must see only what it has submitted.
+    resources: Option<Resources>,
 }
 
 impl KubernetesDeployer {
     pub async fn connect(config: &Config) -> Result<Self, Problem> {
         let (cluster, mut site) = Cluster::from_config(config).await?;
         site.insert(0, (options::TARGET.key, crate::NAME.to_owned()));
-        Ok(Self { cluster, site })
+        Ok(Self { resources: Some(Resources(cluster.clone())), cluster, site })
     }
 
     pub fn at(cluster: Cluster) -> Self {
-        Self { site: vec![(options::KUBE_NAMESPACE.key, cluster.namespace().to_owned())], cluster }
+        Self {
+            site: vec![(options::KUBE_NAMESPACE.key, cluster.namespace().to_owned())],
+            cluster,
+            resources: None,
+        }
     }
 
     /// Returns the newest pod, since a lost one may still be listed.
@@ -63,6 +73,37 @@ impl Deployer for KubernetesDeployer {
         self.site.iter().map(|(key, value)| (key.to_string(), value.clone())).collect()
     }
 
+    fn place(&self) -> Option<String> {
+        let namespace = self.cluster.namespace();
+        Some(match self.site().get(options::KUBE_CONTEXT.key) {
+            Some(context) => format!("{context}/{namespace}"),
+            None => namespace.to_owned(),
+        })
+    }
+
+    async fn sites_with_jobs(&self) -> Result<Vec<Site>, Problem> {
+        let records = Api::<PartialObjectMeta<ConfigMap>>::all(self.cluster.client());
+        let of_jobs = ListParams::default().labels(JOB_ID_LABEL);
+        let listed = self.cluster.list_through(&records, "configmaps", &of_jobs, |map| map.namespace()).await;
+        let mut namespaces = BTreeSet::from_iter(listed.map_err(|error| match error.code {
+            Some(403) => error.problem.hint("ask for the right to list configmaps in all namespaces"),
+            _ => error.problem,
+        })?);
+        if let Some(resources) = &self.resources {
+            namespaces.extend(resources.namespaces().await?);
+        }
+        let site_of = |namespace| {
+            let mut site = self.site();
+            site.insert(options::KUBE_NAMESPACE.key.to_owned(), namespace);
+            site
+        };
+        Ok(namespaces.into_iter().map(site_of).collect())
+    }
+
+    fn requests(&self) -> Option<&dyn Requests> {
+        Some(self.resources.as_ref()?)
+    }
+
     async fn deploy(&self, submission: &Submission) -> Result<(), Error> {
         submit::deploy(&self.cluster, submission).await
     }
@@ -76,14 +117,22 @@ impl Deployer for KubernetesDeployer {
     }
 
     async fn list(&self) -> Result<Vec<Record>, Problem> {
-        let selector = format!("{JOB_ID_LABEL},{COMPONENT_LABEL}!={}", printed::COMPONENT);
-        let mut records = Vec::new();
-        for map in self.cluster.list::<ConfigMap>(&ListParams::default().labels(&selector)).await? {
-            match store::read(&map) {
-                Ok(stored) => records.push(stored.record),
-                Err(problem) => tracing::warn!("{problem}"),
-            }
-        }
+        self.list_labelled("").await
+    }
+
+    async fn list_labelled(&self, selector: &str) -> Result<Vec<Record>, Problem> {
+        // These are listed first, so that one that is submitted meanwhile has its record by then.
+        let mut placeholders = match &self.resources {
+            Some(resources) => resources.placeholders(&ListParams::default().labels(selector)).await?,
+            None => Vec::new(),
+        };
+        let selector = format!("{JOB_ID_LABEL},{COMPONENT_LABEL}!={},{selector}", printed::COMPONENT);
+        let params = ListParams::default().labels(selector.trim_end_matches(','));
+        let mut records =
+            self.cluster.list_through(&self.cluster.api(), "configmaps", &params, summary).await?;
+        let submitted: HashSet<_> = records.iter().map(|record| record.status.id.to_string()).collect();
+        placeholders.retain(|record| !submitted.contains(record.status.id.as_str()));
+        records.append(&mut placeholders);
         Ok(records)
     }
 
@@ -116,10 +165,8 @@ impl Deployer for KubernetesDeployer {
             Err(error) if matches!(error.code, Some(400 | 404)) => return Ok(None),
             reader => reader?,
         };
-        let restarts = diagnosis::main_container(&pod).map_or(0, |container| container.restart_count);
         // The log ends at the first error.
-        let lines = reader.lines().scan((), |(), line| std::future::ready(line.ok())).boxed();
-        Ok(Some(Log { source: format!("{name}/{restarts}"), lines }))
+        Ok(Some(reader.lines().scan((), |(), line| std::future::ready(line.ok())).boxed()))
     }
 
     fn keeps_logs(&self) -> bool {
@@ -137,4 +184,10 @@ impl Deployer for KubernetesDeployer {
     async fn delete(&self, id: &JobId, run: &str) -> Result<(), Problem> {
         submit::delete(Run { cluster: &self.cluster, id, name: run }).await
     }
+}
+
+/// Reads a record without its large parts, since a namespace may have thousands.
+fn summary(map: ConfigMap) -> Option<Record> {
+    let record = store::read(&map).inspect_err(|problem| tracing::warn!("{problem}")).ok()?.record;
+    Some(Record { log_tail: Default::default(), profile: Vec::new(), printed: Default::default(), ..record })
 }

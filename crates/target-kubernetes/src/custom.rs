@@ -12,7 +12,7 @@ use launcher_storage::STORE_VARIABLES;
 use serde_json::{Value, json};
 
 use crate::json::typed;
-use crate::names::CONTAINER;
+use crate::names::{CONTAINER, users_metadata};
 use crate::{quantity, template};
 
 /// The options of one kind of pod.
@@ -88,6 +88,7 @@ impl Component {
         let image =
             if self.runs_tasks { config.find(&options::TASK_IMAGE).map(|image| image.0) } else { None };
         let account = if self.runs_tasks { config.find(&options::TASK_MANAGER_ACCOUNT) } else { None };
+        pod.metadata.merge_from(users_metadata(config));
         pod.merge_from(typed(json!({
             "metadata": {"labels": config.pairs(self.labels), "annotations": config.pairs(self.annotations)},
             "spec": {

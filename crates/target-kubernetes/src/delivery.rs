@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::binary::Binary;
 use crate::json::typed;
-use crate::names::CONTAINER;
+use crate::names::{CONTAINER, users_metadata};
 
 const UNPACK_SCRIPT: &str = include_str!("delivery/unpack.sh");
 /// The script has these three names too.
@@ -39,6 +39,8 @@ pub struct MainContainer<'a> {
     /// What follows the launcher in its command.
     pub arguments: Vec<String>,
     pub may_start_in_shell: bool,
+    /// Whether the launcher's command is given to the image's entry point, and does not replace it.
+    pub keeps_entrypoint: bool,
     /// The settings of an init container, for the case that it needs one.
     pub init_container: Value,
 }
@@ -47,7 +49,10 @@ impl Delivery {
     pub fn choose(config: &Config) -> Result<Self, Problem> {
         Ok(match config.find(&options::LAUNCHER_IMAGE) {
             Some(image) => Self { image: image.0, upload: None },
-            None => Self { image: config.get(&options::BASE_IMAGE).0, upload: Some(Binary::read()?) },
+            None => Self {
+                image: config.get(&options::BASE_IMAGE).0,
+                upload: Some(Binary::read(users_metadata(config))?),
+            },
         })
     }
 
@@ -65,7 +70,7 @@ impl Delivery {
         }
         let installer = self.installer(source);
         let mut spec = json!({"volumes": installer.volumes});
-        if main.image == self.image && main.may_start_in_shell {
+        if main.image == self.image && main.may_start_in_shell && !main.keeps_entrypoint {
             // One container does both, which saves the second that an init container takes.
             container["command"] = json!([installer.command, command].concat());
             container["env"] = json!(installer.variables);
@@ -80,6 +85,9 @@ impl Delivery {
             init["volumeMounts"] = json!(installer.mounts);
             spec["initContainers"] = json!([init]);
             container["volumeMounts"] = json!([binary_mount()]);
+            if main.keeps_entrypoint {
+                container["args"] = container["command"].take();
+            }
         }
         spec["containers"] = json!([container]);
         typed(json!({"spec": spec}))

@@ -5,11 +5,12 @@ mod tests;
 
 use k8s_openapi::api::batch::v1::{Job, JobCondition};
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodCondition, PodStatus};
+use kube::ResourceExt;
 use launcher_config::options;
 use launcher_model::{limits, text};
 use launcher_platform::{Exhausted, InstanceState, version};
 
-use crate::names::CONTAINER;
+use crate::names::{CONTAINER, QUEUE_LABEL};
 
 /// The most that a kubelet keeps of a container's log as its termination message.
 const TERMINATION_MESSAGE_BYTES: usize = 2048;
@@ -26,20 +27,24 @@ pub fn instance_state(pod: &Pod) -> InstanceState {
     let status = pod.status.clone().unwrap_or_default();
     let message = status.message.as_deref().unwrap_or_default().trim().trim_end_matches('.');
     let state = main_container(pod).and_then(|container| container.state.clone()).unwrap_or_default();
-    let exit = state.terminated.as_ref().or_else(|| failed_init_container(&status));
+    let exit = state.terminated.as_ref().or_else(|| failed_init_container(pod));
     let is_deleted = pod.metadata.deletion_timestamp.is_some();
 
     if status.reason.as_deref() == Some("Evicted") {
         return evicted(message);
     }
     // The condition comes before the pod is stopped, and Kubernetes may still withdraw it.
-    if let Some(disruption) = find_condition(&status, "DisruptionTarget", "True")
-        && (exit.is_some() || is_deleted)
-    {
-        return evicted(disruption.message.as_deref().unwrap_or_default());
-    }
-    if is_deleted {
-        return InstanceState::Ended { cause: "its pod was deleted".to_owned(), exhausted: None };
+    let disruption = find_condition(&status, "DisruptionTarget", "True");
+    if is_deleted || (disruption.is_some() && (exit.is_some() || status.phase.as_deref() == Some("Failed"))) {
+        let cause = match disruption {
+            Some(disruption) => {
+                format!("it was evicted: {}", disruption.message.as_deref().unwrap_or_default())
+            }
+            None => "its pod was deleted".to_owned(),
+        };
+        // A kubelet reports a container's start late, so one that has not exited may be running.
+        let may_run = exit.is_none() && status.phase.as_deref() != Some("Failed");
+        return if may_run { InstanceState::Leaving { cause } } else { InstanceState::Evicted { cause } };
     }
     if let Some(exit) = exit {
         // Under cgroup v2, containerd at times gives the reason `Error` for a container that ran out of memory.
@@ -54,9 +59,11 @@ pub fn instance_state(pod: &Pod) -> InstanceState {
         return InstanceState::Ended { cause: format!("its pod failed: {message}"), exhausted: None };
     }
     if state.running.is_some() {
-        InstanceState::Running
-    } else {
-        InstanceState::Starting { obstacle: obstacle(pod) }
+        return InstanceState::Running;
+    }
+    match why_queued(pod) {
+        Some(reason) => InstanceState::Queued { reason },
+        None => InstanceState::Starting { obstacle: obstacle(pod) },
     }
 }
 
@@ -85,17 +92,28 @@ fn evicted(message: &str) -> InstanceState {
     // A node that is itself short of disk says "ephemeral-storage", and that is not the tasks' fault.
     let exceeded_own_disk =
         message.contains("local ephemeral storage limit") || message.contains("ephemeral local storage");
-    let exhausted = if exceeded_own_disk { Some(Exhausted::Disk(message.to_owned())) } else { None };
-    InstanceState::Ended { cause: format!("it was evicted: {message}"), exhausted }
+    let cause = format!("it was evicted: {message}");
+    if exceeded_own_disk {
+        return InstanceState::Ended { cause, exhausted: Some(Exhausted::Disk(message.to_owned())) };
+    }
+    InstanceState::Evicted { cause }
 }
 
-fn failed_init_container(status: &PodStatus) -> Option<&ContainerStateTerminated> {
-    let containers = status.init_container_statuses.as_ref()?;
-    let mut exits = containers.iter().filter_map(|container| container.state.as_ref()?.terminated.as_ref());
-    exits.find(|exit| exit.exit_code != 0)
+/// A sidecar is an init container too, but Kubernetes restarts it and the pod goes on.
+fn failed_init_container(pod: &Pod) -> Option<&ContainerStateTerminated> {
+    let is_sidecar = |name: &str| {
+        let mut containers = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten());
+        containers
+            .any(|container| container.name == name && container.restart_policy.as_deref() == Some("Always"))
+    };
+    let containers = pod.status.as_ref()?.init_container_statuses.as_ref()?;
+    let one_offs = containers.iter().filter(|container| !is_sidecar(&container.name));
+    one_offs
+        .filter_map(|container| container.state.as_ref()?.terminated.as_ref())
+        .find(|exit| exit.exit_code != 0)
 }
 
-fn find_condition<'a>(status: &'a PodStatus, kind: &str, value: &str) -> Option<&'a PodCondition> {
+pub fn find_condition<'a>(status: &'a PodStatus, kind: &str, value: &str) -> Option<&'a PodCondition> {
     status.conditions.as_ref()?.iter().find(|condition| condition.type_ == kind && condition.status == value)
 }
 
@@ -122,11 +140,36 @@ pub fn why_unscheduled(pod: &Pod) -> Option<&str> {
     unscheduled.message.as_deref()?.split(" preemption:").next()?.split(" no new claims").next()
 }
 
+/// Says what a pod waits for, if that comes by itself. Nothing shows whether a node ever will, so it is expected.
+fn why_queued(pod: &Pod) -> Option<String> {
+    let spec = pod.spec.as_ref();
+    if let Some(gate) = spec.and_then(|spec| spec.scheduling_gates.as_ref()?.first()) {
+        return Some(match pod.labels().get(QUEUE_LABEL) {
+            Some(queue) => format!("its pod waits in the queue `{queue}`"),
+            None => format!("its pod waits at the scheduling gate `{}`", gate.name),
+        });
+    }
+    if let Some(why) = why_unscheduled(pod) {
+        let lacks_claim = why.contains("persistentvolumeclaim") && why.contains("not found");
+        return if lacks_claim { None } else { Some(no_node_fits(why)) };
+    }
+    // A gang scheduler says nothing about a pod until its turn has come.
+    let scheduler = spec.filter(|spec| spec.node_name.is_none())?.scheduler_name.as_deref()?;
+    if scheduler == "default-scheduler" {
+        return None;
+    }
+    Some(format!("its pod waits for the scheduler `{scheduler}`"))
+}
+
+fn no_node_fits(why: &str) -> String {
+    format!("no node fits the pod: {why}")
+}
+
 /// Says what keeps a pod from starting. Returns `None` for a start that takes its ordinary course.
 fn obstacle(pod: &Pod) -> Option<String> {
     let status = pod.status.as_ref()?;
     if let Some(why) = why_unscheduled(pod) {
-        return Some(format!("no node fits the pod: {why}"));
+        return Some(no_node_fits(why));
     }
     let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
     containers.find_map(container_obstacle)

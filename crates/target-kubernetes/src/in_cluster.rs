@@ -1,9 +1,13 @@
 //! The cluster's side: the processes in a job's pods.
 
+mod adoption;
 mod binary_server;
+mod crashes;
+mod deadline;
 mod inquiry;
 mod job_manager;
 mod platform;
+mod pod_watch;
 mod task_manager;
 
 use std::process::ExitCode;

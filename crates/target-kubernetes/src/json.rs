@@ -12,10 +12,14 @@ pub fn typed<T: DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).expect("our own objects fit the API's types")
 }
 
-/// The reference is no controller and does not block deletion. Either would need more rights, or make the Job count
-/// the pod as one of its own.
+/// The reference does not block deletion, which would need more rights.
 pub fn owner_reference<K: Object>(owner: &K) -> OwnerReference {
     typed(
         json!({"apiVersion": K::api_version(&()), "kind": K::kind(&()), "name": owner.name_any(), "uid": owner.uid()}),
     )
+}
+
+/// `kubectl drain` evicts a pod only if it has a controller. A Job must not be that, or it would count the pod as its own.
+pub fn controller_reference<K: Object>(owner: &K) -> OwnerReference {
+    OwnerReference { controller: Some(true), ..owner_reference(owner) }
 }

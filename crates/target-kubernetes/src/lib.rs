@@ -5,25 +5,32 @@
 
 mod api;
 mod binary;
+mod bundle_parts;
 mod client;
 pub mod custom;
 mod delivery;
 mod diagnosis;
+mod events;
+mod fit;
+mod flags;
 mod forwarding;
 mod in_cluster;
 mod json;
 mod kubeconfig;
+mod login;
 mod names;
 mod objects;
 mod pods;
 mod printed;
-mod quantity;
+mod proxy;
+pub mod quantity;
 mod rbac;
 mod room;
 mod run;
 mod sizing;
 mod store;
 pub mod template;
+mod timeouts;
 
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -37,8 +44,12 @@ use launcher_platform::Servers;
 
 pub use crate::api::{ApiError, Cluster, Object};
 pub use crate::client::KubernetesDeployer;
-pub use crate::names::{CONTAINER, JOB_ID_LABEL, OWN_NAME_VARIABLE, PRIVATE_SUFFIX, RUN_ANNOTATION};
+pub use crate::flags::{KubeFlags, imply_target};
+pub use crate::names::{
+    CONTAINER, JOB_ID_LABEL, OWN_NAME_VARIABLE, PRIVATE_SUFFIX, QUEUE_LABEL, RUN_ANNOTATION,
+};
 pub use crate::objects::is_partly_submitted;
+pub use crate::sizing::largest_pod;
 
 const NAME: &str = "k8s-per-job";
 
@@ -51,7 +62,7 @@ impl Target for Kubernetes {
     }
 
     fn aliases(&self) -> &'static [&'static str] {
-        &["kubernetes-application"]
+        &["k8s", "kubernetes", "kubernetes-application"]
     }
 
     fn profile(&self, config: &Config) -> Result<TargetProfile, Problem> {
@@ -83,20 +94,7 @@ impl Target for Kubernetes {
     }
 
     fn dry_run(&self, submission: &Submission) -> Result<DryRun, Problem> {
-        let id = &submission.spec.id;
-        let note = if !submission.config.is_set(&options::LAUNCHER_IMAGE) {
-            Some(format!(
-                "these pods need the launcher that only `run` uploads; for objects to apply, set `{}`",
-                options::LAUNCHER_IMAGE.key
-            ))
-        } else if submission.client_folders().next().is_some() {
-            Some(format!(
-                "the output comes back to a client; once these are applied, attach one with `launcher run --id {id}`"
-            ))
-        } else {
-            None
-        };
-        Ok(DryRun { objects: objects::describe(submission)?, note })
+        objects::describe(submission)
     }
 
     async fn connect(&self, config: &Config) -> Result<Arc<dyn Deployer>, Problem> {

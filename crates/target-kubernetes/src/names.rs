@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use kube::api::ListParams;
+use kube::api::{ListParams, ObjectMeta};
+use launcher_config::{Config, options};
 use launcher_model::{JobId, JobSpec};
 use launcher_platform::task_manager_name;
 
@@ -21,6 +22,8 @@ pub const POOL_LABEL: &str = "launcher.dev/pool";
 /// A Job that runs an uploaded launcher has this label, and so have the ConfigMaps that hold it.
 pub const BINARY_LABEL: &str = "launcher.dev/binary";
 pub const SUBMITTED_ANNOTATION: &str = "launcher.dev/submitted-at";
+/// This label names the Kueue queue of a Job or a pod.
+pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 /// The names of a job's own service account and Secret end with this.
 pub const PRIVATE_SUFFIX: &str = "-jobmanager";
 pub const SPEC_FILE: &str = "spec.json";
@@ -44,6 +47,11 @@ impl Names<'_> {
         format!("{}-{run}{PRIVATE_SUFFIX}", self.0)
     }
 
+    /// These Secrets hold the parts of a dry run's bundle.
+    pub fn bundle_part(self, run: &str, number: usize) -> String {
+        format!("{}-{run}-{number}{PRIVATE_SUFFIX}", self.0)
+    }
+
     /// The service account's Role and RoleBinding have this name too.
     pub fn account(self) -> String {
         format!("{}{PRIVATE_SUFFIX}", self.0)
@@ -55,6 +63,13 @@ impl Names<'_> {
             .into()
     }
 
+    /// The metadata of one of the job's objects: the user's labels and annotations, and ours on top.
+    pub fn metadata(self, name: String, config: &Config) -> ObjectMeta {
+        let mut metadata = ObjectMeta { name: Some(name), ..users_metadata(config) };
+        metadata.labels.get_or_insert_default().extend(self.labels());
+        metadata
+    }
+
     pub fn selector(self, component: &str) -> ListParams {
         ListParams::default().labels(&format!("{JOB_ID_LABEL}={},{COMPONENT_LABEL}={}", self.0, component))
     }
@@ -64,5 +79,15 @@ impl Names<'_> {
         (1..=spec.first_task_managers.min(FIRST_PODS))
             .map(|serial| task_manager_name(self.0, 1, serial, 0))
             .collect()
+    }
+}
+
+/// The labels and annotations that the user wants on all objects.
+pub fn users_metadata(config: &Config) -> ObjectMeta {
+    let map = |option| Some(config.pairs(option)).filter(|pairs| !pairs.is_empty()).map(BTreeMap::from_iter);
+    ObjectMeta {
+        labels: map(&options::LABELS),
+        annotations: map(&options::ANNOTATIONS),
+        ..ObjectMeta::default()
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! A pod has three layers: our defaults, the user's choices on top, and last what the job cannot do without.
 
+mod defaults;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -16,18 +18,21 @@ use serde_json::{Value, json};
 
 use crate::custom::{JOB_MANAGER, TASK_MANAGER, env_from_secrets, our_container};
 use crate::delivery::{Delivery, MainContainer, Source, survives_shell};
+use crate::fit::Fit;
 use crate::json::typed;
 use crate::names::{
-    COMPONENT_LABEL, CONTAINER, JOB_ID_LABEL, Names, OWN_ADDRESS_VARIABLE, OWN_NAME_VARIABLE, POOL_LABEL,
+    COMPONENT_LABEL, CONTAINER, Names, OWN_ADDRESS_VARIABLE, OWN_NAME_VARIABLE, POOL_LABEL, QUEUE_LABEL,
     RUN_LABEL, SUBMITTED_ANNOTATION, TASK_MANAGER_PORT,
 };
 use crate::sizing;
 
 pub const JOB_FOLDER: &str = "/launcher/job";
 pub const WORK_FOLDER: &str = "/launcher/work";
-
 pub const SECRETS_FOLDER: &str = "/launcher/secrets";
-const USER: i64 = 9999;
+/// A TaskManager that is told to stop has this long to hand off its output. That covers a JobManager's replacement too.
+const HAND_OFF_GRACE: Duration = Duration::from_secs(60);
+/// A process needs this long to leave in order, once its work has ended.
+const EXIT_GRACE: Duration = Duration::from_secs(5);
 /// How long a pod stays on a node that is down. Kubernetes' default of five minutes would outlast the job's timeouts.
 const LOST_NODE_TOLERATION: Duration = Duration::from_secs(20);
 
@@ -37,16 +42,38 @@ pub struct Pods<'a> {
     run: &'a str,
     secret: String,
     delivery: &'a Delivery,
+    fit: &'a Fit,
     pull_policy: &'static str,
 }
 
 impl<'a> Pods<'a> {
-    pub fn new(submission: &'a Submission, run: &'a str, delivery: &'a Delivery) -> Result<Self, Problem> {
+    pub fn new(
+        submission: &'a Submission,
+        run: &'a str,
+        delivery: &'a Delivery,
+        fit: &'a Fit,
+    ) -> Result<Self, Problem> {
         let secret = Names(&submission.spec.id).secret(run);
         let config = &submission.config;
-
         let pull_policy = pull_policy(config)?;
-        Ok(Self { submission, config, run, secret, delivery, pull_policy })
+        Ok(Self { submission, config, run, secret, delivery, fit, pull_policy })
+    }
+
+    /// Returns a pod for the JobManager, and one for each pool that is sure to be used. They can be tried before
+    /// the job's other objects exist.
+    pub fn samples(&self) -> Result<Vec<Pod>, Problem> {
+        let spec = &self.submission.spec;
+        let mut job_manager = self.job_manager(false)?;
+        job_manager.spec.get_or_insert_default().service_account_name =
+            self.config.find(&options::JOB_MANAGER_ACCOUNT);
+        let mut samples = vec![named(&job_manager, format!("{}-jobmanager", spec.id))];
+        for (id, _) in spec.settings.pools.iter().enumerate().filter(|(_, pool)| !pool.is_larger) {
+            samples.push(named(
+                &self.task_manager(id, Source::ConfigMaps)?,
+                format!("{}-taskmanager-{id}", spec.id),
+            ));
+        }
+        Ok(samples)
     }
 
     pub fn job_manager(&self, adopt: bool) -> Result<Pod, Problem> {
@@ -66,10 +93,9 @@ impl<'a> Pods<'a> {
             "automountServiceAccountToken": true,
             "containers": [{
                 "name": CONTAINER,
-
                 "env": identity_variables(OWN_NAME_VARIABLE),
                 "livenessProbe": probe,
-                "resources": sizing::job_manager(self.submission, &custom),
+                "resources": sizing::job_manager(self.config, self.submission.job_manager_size, &custom, self.fit),
                 "volumeMounts": [mount("job", JOB_FOLDER), mount("work", WORK_FOLDER)],
             }],
             "volumes": [
@@ -77,11 +103,15 @@ impl<'a> Pods<'a> {
                 {"name": "launcher-work", "emptyDir": {}},
             ],
         });
-        let mut pod = self.compose(JOB_MANAGER.name, custom, required);
+        // After a deletion it waits for the tasks to end, and then removes what they have staged.
+        let grace = self.submission.spec.settings.kill_grace + HAND_OFF_GRACE;
+        let defaults = defaults::pod(self.pull_policy, self.fit.user, grace.as_secs(), true);
+        let mut pod = self.compose(JOB_MANAGER.name, defaults, custom, required);
         let main = MainContainer {
             image: &self.delivery.image,
             arguments,
             may_start_in_shell: true,
+            keeps_entrypoint: false,
             init_container: Value::Null,
         };
         pod.merge_from(self.delivery.overlay(main, Source::ConfigMaps));
@@ -132,23 +162,26 @@ impl<'a> Pods<'a> {
             mounts.push(mount(&format!("env-from-{number}"), &path));
             volumes.push(json!({"name": format!("launcher-env-from-{number}"), "secret": {"secretName": secret, "optional": true}}));
         }
-        let resources = sizing::task_manager(self.config, &custom, pool);
-        let mut init_container = self.container_defaults();
+        let resources = sizing::task_manager(self.config, &custom, pool, self.fit);
+        let mut init_container = defaults::container(self.pull_policy);
         init_container["resources"] = json!(sizing::without_devices(&resources));
         let settings = &self.submission.spec.settings;
+        let grace = match custom_spec.termination_grace_period_seconds {
+            Some(seconds) => Duration::from_secs(seconds.unsigned_abs()),
+            None => HAND_OFF_GRACE.max(settings.kill_grace) + EXIT_GRACE,
+        };
         let arguments = vec![
             "internal".to_owned(),
             "pod-taskmanager".to_owned(),
+            format!("--hand-off-timeout-ms={}", grace.saturating_sub(EXIT_GRACE).max(grace / 2).as_millis()),
             format!("--heartbeat-timeout-ms={}", settings.heartbeat_timeout.as_millis()),
             format!("--orphan-timeout-ms={}", settings.orphan_timeout.as_millis()),
         ];
         let required = json!({
             "restartPolicy": "Never",
             "automountServiceAccountToken": gets_token,
-
             "containers": [{
                 "name": CONTAINER,
-
                 "env": identity_variables(NAME_VARIABLE),
                 "ports": [{"name": "rpc", "containerPort": TASK_MANAGER_PORT}],
                 "resources": resources,
@@ -156,11 +189,19 @@ impl<'a> Pods<'a> {
             }],
             "volumes": volumes,
         });
-        let mut pod = self.compose(TASK_MANAGER.name, custom, required);
+        let shared_memory = defaults::shared_memory(&custom);
+        let defaults =
+            defaults::pod(self.pull_policy, self.fit.user, grace.as_secs(), pool.engine_master.is_some());
+        let mut pod = self.compose(TASK_MANAGER.name, defaults, custom, required);
+        pod.merge_from(shared_memory);
+        let keeps_entrypoint = self.config.get(&options::KEEP_ENTRYPOINT);
         let may_start_in_shell = our_container(&pod).is_none_or(survives_shell);
-        let main = MainContainer { image: &image, arguments, may_start_in_shell, init_container };
+        let main =
+            MainContainer { image: &image, arguments, may_start_in_shell, keeps_entrypoint, init_container };
         pod.merge_from(self.delivery.overlay(main, source));
-        pod.metadata.labels.get_or_insert_default().insert(POOL_LABEL.to_owned(), pool_id.to_string());
+        let labels = pod.metadata.labels.get_or_insert_default();
+        labels.insert(POOL_LABEL.to_owned(), pool_id.to_string());
+        labels.extend(queue_label(self.config)?);
         // Heartbeats find a lost node sooner, but a pod that was still starting there gives none.
         tolerate_lost_node(
             &mut pod,
@@ -187,35 +228,10 @@ impl<'a> Pods<'a> {
         Some(json!({"name": "launcher-secrets", "projected": {"sources": sources}}))
     }
 
-    /// These defaults meet the `restricted` pod security standard.
-    fn container_defaults(&self) -> Value {
-        json!({
-            "name": CONTAINER,
-            "imagePullPolicy": self.pull_policy,
-            "terminationMessagePolicy": "FallbackToLogsOnError",
-            "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
-        })
-    }
-
-    fn compose(&self, component: &str, custom: Pod, required: Value) -> Pod {
+    fn compose(&self, component: &str, mut pod: Pod, custom: Pod, required: Value) -> Pod {
         let spec = &self.submission.spec;
-        let mut container = self.container_defaults();
-        container["env"] = json!([{"name": "HOME", "value": WORK_FOLDER}]);
-        let siblings = json!({"matchLabels": {JOB_ID_LABEL: spec.id, COMPONENT_LABEL: component}});
-        let spread = if component == TASK_MANAGER.name {
-            json!([{"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": siblings}])
-        } else {
-            Value::Null
-        };
-        let defaults = json!({"annotations": {"kubectl.kubernetes.io/default-container": CONTAINER}});
-        let mut pod: Pod = typed(json!({"metadata": defaults, "spec": {
-            "containers": [container],
-            "enableServiceLinks": false,
-            "securityContext": {"runAsUser": USER, "runAsGroup": USER, "seccompProfile": {"type": "RuntimeDefault"}},
-            "terminationGracePeriodSeconds": spec.settings.kill_grace.as_secs() + 5,
-            "topologySpreadConstraints": spread,
-        }}));
         pod.merge_from(custom);
+        defaults::bypass_mesh(&mut pod);
         let mut labels = Names(&spec.id).labels();
         labels.insert(COMPONENT_LABEL.to_owned(), component.to_owned());
         labels.insert(RUN_LABEL.to_owned(), self.run.to_owned());
@@ -237,6 +253,24 @@ impl<'a> Pods<'a> {
         let security = pod_spec.security_context.get_or_insert_default();
         security.run_as_non_root.get_or_insert(!wants_root && security.run_as_user != Some(0));
         pod
+    }
+}
+
+pub fn named(template: &Pod, name: String) -> Pod {
+    let mut pod = template.clone();
+    pod.metadata.name = Some(name);
+    pod
+}
+
+/// The Job and each TaskManager get this label, since Kueue admits them one by one.
+pub fn queue_label(config: &Config) -> Result<Option<(String, String)>, Problem> {
+    match config.find(&options::QUEUE) {
+        // Kueue would not hold the job at all.
+        Some(queue) if queue.trim().is_empty() => {
+            Err(config
+                .blame(&options::QUEUE, Problem::new("the queue has no name").hint("name a LocalQueue")))
+        }
+        queue => Ok(queue.map(|queue| (QUEUE_LABEL.to_owned(), queue))),
     }
 }
 

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::api::ObjectMeta;
 use launcher_deployer::cannot_fetch_printed;
 use launcher_model::{PrintedCopy, Problem, Record};
 use launcher_platform::PrintedStore;
@@ -15,7 +16,7 @@ use serde_json::json;
 
 use crate::api::{ApiError, Cluster, Object};
 use crate::json::{owner_reference, typed};
-use crate::names::{COMPONENT_LABEL, Names};
+use crate::names::COMPONENT_LABEL;
 
 /// The value of the component label, by which a listing of records leaves the pieces out.
 pub const COMPONENT: &str = "printed";
@@ -28,6 +29,8 @@ const KEY: &str = "printed.zst";
 pub struct PieceStore {
     pub cluster: Cluster,
     pub job: Job,
+    /// The record's labels and annotations, which the pieces get too.
+    pub metadata: ObjectMeta,
 }
 
 fn piece_name(record: &Record, copy: &PrintedCopy, number: usize) -> String {
@@ -48,12 +51,13 @@ impl PrintedStore for PieceStore {
 
     async fn store(&self, record: &Record, copy: &PrintedCopy, file: &Path) -> Result<(), Problem> {
         let content = std::fs::read(file).map_err(|error| Problem::new(error.to_string()))?;
-        let mut labels = Names(&record.status.id).labels();
+        let mut labels = self.metadata.labels.clone().unwrap_or_default();
+        let mut annotations = self.metadata.annotations.clone().unwrap_or_default();
+        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
         labels.insert(COMPONENT_LABEL.to_owned(), COMPONENT.to_owned());
         for (number, piece) in content.chunks(PIECE_BYTES).enumerate() {
             let name = piece_name(record, copy, number);
-            let metadata =
-                json!({"name": name, "labels": labels, "ownerReferences": [owner_reference(&self.job)]});
+            let metadata = json!({"name": name, "labels": labels, "annotations": annotations, "ownerReferences": [owner_reference(&self.job)]});
             let data = json!({KEY: ByteString(piece.to_vec())});
             if record.printed.holds_secret {
                 let secret = json!({"metadata": metadata, "immutable": true, "data": data});

@@ -10,6 +10,7 @@ use crate::json::typed;
 use crate::names::{Names, PORT_FORWARD};
 use crate::pods;
 
+const EVENTS: &str = "events";
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
 pub struct Rbac {
@@ -19,10 +20,10 @@ pub struct Rbac {
 }
 
 impl Rbac {
-    /// `task_manager` is the template of the first TaskManagers. `adopt` is as for `Objects::new`.
-    pub fn new(submission: &Submission, run: &str, task_manager: &Pod, adopt: bool) -> Self {
+    /// `task_manager` is the template of the first TaskManagers. For a dry run, `adopt` has the number of the bundle's parts.
+    pub fn new(submission: &Submission, run: &str, task_manager: &Pod, adopt: Option<usize>) -> Self {
         let names = Names(&submission.spec.id);
-        let metadata = json!({"name": names.account(), "labels": names.labels()});
+        let metadata = names.metadata(names.account(), &submission.config);
         Self {
             account: typed(json!({"metadata": metadata})),
             role: typed(json!({"metadata": metadata, "rules": rules(submission, run, task_manager, adopt)})),
@@ -34,34 +35,41 @@ impl Rbac {
         }
     }
 
-    /// A submitter who may not forward ports cannot grant that right either, and falls back on this Role.
-    pub fn role_without_port_forward(&self) -> Role {
-        let mut role = self.role.clone();
-        let rules = role.rules.get_or_insert_default();
-        rules.retain(|rule| rule.resources.iter().flatten().all(|resource| resource != PORT_FORWARD));
-        role
+    /// Returns the Role without each combination of its optional rights, since a submitter can grant only what they hold.
+    /// The last has none of them.
+    pub fn lesser_roles(&self) -> [Role; 3] {
+        [&[PORT_FORWARD][..], &[EVENTS], &[PORT_FORWARD, EVENTS]].map(|left_out| {
+            let mut role = self.role.clone();
+            let rules = role.rules.get_or_insert_default();
+            rules.retain(|rule| {
+                rule.resources.iter().flatten().all(|resource| !left_out.contains(&resource.as_str()))
+            });
+            role
+        })
     }
 }
 
-fn rules(submission: &Submission, run: &str, task_manager: &Pod, adopt: bool) -> Vec<Value> {
+fn rules(submission: &Submission, run: &str, task_manager: &Pod, adopt: Option<usize>) -> Vec<Value> {
     let names = Names(&submission.spec.id);
     let first_pods = names.first_task_managers(&submission.spec);
     let mut rules = vec![
         // The JobManager starts, finds and removes TaskManagers. RBAC cannot narrow this by label.
         rule("", "pods", &["create", "list", "watch", "delete"], &[]),
-        // It makes the Job the owner of the first TaskManagers.
+        // It makes the record the owner of the first TaskManagers.
         rule("", "pods", &["patch"], &first_pods),
         // It keeps the record, and learns from it of a cancellation or a successor.
         rule("", "configmaps", &["get", "list", "watch", "patch"], &[names.record()]),
         // It moves the Job's deadline, and ends the Job.
         rule("batch", "jobs", &["get", "patch"], &[names.0.to_string()]),
+        // Only events say that a pod waits for its image or for a new node.
+        rule("", EVENTS, &["list"], &[]),
     ];
     // Port forwarding only brings the first TaskManagers' IPs sooner. A dry run leaves it out, because whoever
     // applies the objects has no second try with fewer rights.
-    if !adopt && pods::may_work_unreported(task_manager) {
+    if adopt.is_none() && pods::may_work_unreported(task_manager) {
         rules.push(rule("", PORT_FORWARD, &["get", "create"], &first_pods));
     }
-    if adopt {
+    if let Some(bundle_parts) = adopt {
         // Setting an object's owner takes the right to delete it.
         let adoption = |group, resource, name| rule(group, resource, &["patch", "delete"], &[name]);
         rules.extend([
@@ -71,6 +79,7 @@ fn rules(submission: &Submission, run: &str, task_manager: &Pod, adopt: bool) ->
             adoption(RBAC_GROUP, "roles", names.account()),
             adoption(RBAC_GROUP, "rolebindings", names.account()),
         ]);
+        rules.extend((0..bundle_parts).map(|number| adoption("", "secrets", names.bundle_part(run, number))));
     }
     if submission.plan().stages.iter().any(|stage| stage.sink == Sink::Print || stage.tolerate.is_some()) {
         // A printed result or a list of skipped items that is not in the record gets objects of its own.

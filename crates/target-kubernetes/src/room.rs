@@ -5,8 +5,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -15,45 +13,69 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::ListParams;
 use launcher_model::JobId;
-use serde_json::json;
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
-use crate::api::{ApiError, Cluster};
-use crate::custom::{JOB_MANAGER, TASK_MANAGER};
-use crate::diagnosis;
+use crate::api::Cluster;
+use crate::custom::{JOB_MANAGER, TASK_MANAGER, our_container};
 use crate::names::{COMPONENT_LABEL, JOB_ID_LABEL, SUBMITTED_ANNOTATION};
-use crate::run::patch_job;
+use crate::{diagnosis, events};
 
 /// While a JobManager is away, this annotation on its Job names the job that it made room for.
 pub const ASIDE_ANNOTATION: &str = "launcher.dev/made-room-for";
 
+/// The scheduler says this of a node that runs as many pods as it may.
+const NO_SEAT: &str = "Too many pods";
+
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(16);
+/// A pod without a node is what makes an autoscaler add one. If none has said so in this time, none is expected.
+const NODE_TIMEOUT: Duration = Duration::from_secs(90);
 /// Kubernetes waits this long before it replaces a Job's pod, and twice as long each further time.
 const SHORTEST_ABSENCE: Duration = Duration::from_secs(10);
 const LONGEST_ABSENCE: Duration = Duration::from_secs(600);
 
 /// Tracks whether a JobManager's own TaskManagers find room.
 #[derive(Default)]
-pub struct Shortage {
-    lacks_room: AtomicBool,
-    has_had_one: AtomicBool,
+pub struct Shortage(Mutex<Room>);
+
+#[derive(Clone, Default)]
+enum Room {
+    #[default]
+    Unknown,
+    QuotaIsFull,
+    /// No node has room for this TaskManager.
+    NodesAreFull(Box<Pod>),
+    /// The job has had a TaskManager, so it could lose work by stepping aside.
+    Found,
 }
 
 impl Shortage {
-    pub fn note_refusal(&self) {
-        self.lacks_room.store(true, Relaxed);
+    pub fn note_full_quota(&self) {
+        self.note(Room::QuotaIsFull);
     }
 
     pub fn note_task_manager(&self, pod: &Pod) {
-        let lacks_room = diagnosis::why_unscheduled(pod)
-            .is_some_and(|why| why.contains("Insufficient") || why.contains("Too many pods"));
-        self.lacks_room.store(lacks_room, Relaxed);
-        self.has_had_one.fetch_or(is_placed(pod), Relaxed);
+        if is_placed(pod) {
+            self.note(Room::Found);
+        } else if diagnosis::why_unscheduled(pod)
+            .is_some_and(|why| why.contains("Insufficient") || why.contains(NO_SEAT))
+        {
+            self.note(Room::NodesAreFull(Box::new(pod.clone())));
+        } else {
+            self.note(Room::Unknown);
+        }
     }
 
-    /// A job that has never had a TaskManager loses no work by stepping aside.
+    fn note(&self, news: Room) {
+        let mut room = self.0.lock();
+        if !matches!(*room, Room::Found) {
+            *room = news;
+        }
+    }
+
     fn is_pressing(&self) -> bool {
-        self.lacks_room.load(Relaxed) && !self.has_had_one.load(Relaxed)
+        matches!(*self.0.lock(), Room::QuotaIsFull | Room::NodesAreFull(_))
     }
 }
 
@@ -66,12 +88,29 @@ pub fn is_placed(pod: &Pod) -> bool {
 }
 
 /// Resolves, with the earlier job's id, when this job should step aside.
-pub async fn await_turn_to_leave(cluster: &Cluster, id: &JobId, shortage: Arc<Shortage>) -> String {
+pub async fn await_turn_to_leave(
+    cluster: &Cluster,
+    id: &JobId,
+    job: &Job,
+    shortage: Arc<Shortage>,
+) -> String {
+    let started = Instant::now();
+    let has_been_replaced =
+        job.status.as_ref().and_then(|status| status.failed).is_some_and(|losses| losses > 0);
     let all_jobs = ListParams::default().labels(JOB_ID_LABEL).match_any();
     let mut pause = FIRST_PAUSE;
     loop {
         tokio::time::sleep(pause).await;
-        if !shortage.is_pressing() {
+        let room = shortage.0.lock().clone();
+        let is_stuck = match room {
+            Room::Unknown | Room::Found => false,
+            Room::QuotaIsFull => true,
+            Room::NodesAreFull(pod) => {
+                (has_been_replaced || started.elapsed() >= NODE_TIMEOUT)
+                    && !events::has_node_coming(cluster, &pod).await
+            }
+        };
+        if !is_stuck {
             continue;
         }
         let pods = cluster.list::<Pod>(&all_jobs).await.unwrap_or_default();
@@ -108,7 +147,7 @@ fn earlier_claim(pods: &[Pod], own: &JobId) -> Option<Claim> {
     let mut jobs: BTreeMap<&str, PlacedPods> = BTreeMap::new();
     for pod in pods.iter().filter(|pod| is_placed(pod)) {
         let label = |key| pod.labels().get(key).map_or("", String::as_str);
-        let placed = jobs.entry(label(JOB_ID_LABEL)).or_default();
+        let placed = jobs.entry(job_of(pod)).or_default();
         if placed.submitted_at.is_none() {
             placed.submitted_at =
                 pod.annotations().get(SUBMITTED_ANNOTATION).and_then(|time| time.parse().ok());
@@ -117,12 +156,29 @@ fn earlier_claim(pods: &[Pod], own: &JobId) -> Option<Claim> {
         placed.has_task_manager |= label(COMPONENT_LABEL) == TASK_MANAGER.name;
     }
     let others_work = jobs.values().any(|placed| placed.has_job_manager && placed.has_task_manager);
-    let incomplete = jobs.iter().filter(|(_, placed)| placed.has_job_manager != placed.has_task_manager);
+    let out_of_reach = jobs_out_of_reach(pods, own);
+    let incomplete = jobs.iter().filter(|(job, placed)| {
+        placed.has_job_manager != placed.has_task_manager && !out_of_reach.contains(job)
+    });
     let (_, earliest) = incomplete.filter_map(|(&job, placed)| Some((placed.submitted_at?, job))).min()?;
     if earliest == own.as_str() {
         return None;
     }
     Some(Claim { job: earliest.to_owned(), others_work })
+}
+
+/// Returns the other jobs that lack nothing which this job's JobManager holds, such as those that wait for a GPU.
+fn jobs_out_of_reach<'a>(pods: &'a [Pod], own: &JobId) -> Vec<&'a str> {
+    let own_pods = pods.iter().filter(|pod| job_of(pod) == own.as_str() && is_placed(pod));
+    let requests = own_pods.filter_map(|pod| our_container(pod)?.resources.as_ref()?.requests.as_ref());
+    let held: Vec<_> = requests.flatten().map(|(resource, _)| format!("Insufficient {resource}")).collect();
+    let is_out_of_reach = |why: &str| !why.contains(NO_SEAT) && !held.iter().any(|lack| why.contains(lack));
+    let unplaced = pods.iter().filter(|pod| diagnosis::why_unscheduled(pod).is_some_and(is_out_of_reach));
+    unplaced.map(job_of).filter(|&job| job != own.as_str()).collect()
+}
+
+fn job_of(pod: &Pod) -> &str {
+    pod.labels().get(JOB_ID_LABEL).map_or("", String::as_str)
 }
 
 /// How much longer than at first Kubernetes will wait before it replaces the Job's next lost pod.
@@ -131,23 +187,10 @@ pub fn replacement_delay(job: &Job) -> Duration {
     (SHORTEST_ABSENCE * (1 << losses)).min(LONGEST_ABSENCE) - SHORTEST_ABSENCE
 }
 
-/// Patches the Job so that its JobManager's absence counts neither as a restart nor against the deadline.
-pub async fn announce_absence(
-    cluster: &Cluster,
-    job: &Job,
-    earlier: &str,
-    deadline: u64,
-) -> Result<(), ApiError> {
-    let restarts = job.spec.as_ref().and_then(|spec| spec.backoff_limit).unwrap_or_default();
-    let patch = json!({
-        "metadata": {"annotations": {ASIDE_ANNOTATION: earlier}},
-        "spec": {"backoffLimit": restarts + 1, "activeDeadlineSeconds": deadline + LONGEST_ABSENCE.as_secs()},
-    });
-    patch_job(cluster, job, patch).await
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::json::typed;
 
@@ -177,5 +220,21 @@ mod tests {
         assert_eq!(claim(&pods, "a"), None);
         pods.push(pod("orphaned", 0, "taskmanager", Some("node")));
         assert_eq!(claim(&pods, "a"), Some(("orphaned".into(), true)));
+    }
+
+    #[test]
+    fn nobody_gives_way_to_a_job_that_waits_for_something_else() {
+        let claim_on_a = |lack: &str| {
+            let mut own = pod("a", 2, "jobmanager", Some("node"));
+            own.spec.as_mut().unwrap().containers =
+                vec![typed(json!({"name": "launcher", "resources": {"requests": {"cpu": "1"}}}))];
+            let mut waiting = pod("z", 1, "taskmanager", None);
+            waiting.status = Some(typed(
+                json!({"conditions": [{"type": "PodScheduled", "status": "False", "message": lack}]}),
+            ));
+            earlier_claim(&[own, waiting, pod("z", 1, "jobmanager", Some("node"))], &"a".parse().unwrap())
+        };
+        assert!(claim_on_a("2 Insufficient cpu.").is_some());
+        assert_eq!(claim_on_a("2 Insufficient nvidia.com/gpu."), None);
     }
 }

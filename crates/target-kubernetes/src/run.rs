@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::api::{ApiError, CALLS_AT_ONCE, Cluster, Object};
 use crate::custom::{Component, TASK_MANAGER};
 use crate::names::{Names, RUN_ANNOTATION, RUN_LABEL};
+use crate::objects::is_suspended;
 
 #[derive(Clone, Copy)]
 pub struct Run<'a> {
@@ -35,7 +36,13 @@ impl Run<'_> {
     /// A deadline in the past is how a Job is failed from outside: Kubernetes removes its pod and starts its TTL.
     pub async fn fail(self) -> Result<(), ApiError> {
         if let Some(job) = self.job().await? {
-            patch_job(self.cluster, &job, json!({"spec": {"activeDeadlineSeconds": 1}})).await?;
+            let mut spec = json!({"activeDeadlineSeconds": 1});
+            if is_suspended(&job) {
+                // Its deadline does not run. With no pod to admit, it takes no place in its queue even if that suspends it again.
+                spec["parallelism"] = 0.into();
+                spec["suspend"] = false.into();
+            }
+            patch_job(self.cluster, &job, json!({"spec": spec})).await?;
         }
         self.delete_task_managers().await
     }

@@ -52,4 +52,8 @@ impl RecordStore for ConfigMapStore {
     fn write_interval(&self) -> Duration {
         Duration::from_millis(100)
     }
+
+    fn is_scarce(&self) -> bool {
+        true
+    }
 }

@@ -200,7 +200,7 @@ impl Deployer for LocalDeployer {
                 tokio::time::sleep(LOG_POLL_INTERVAL).await;
             }
         });
-        Ok(Some(Log { source: id.to_string(), lines: lines.boxed() }))
+        Ok(Some(lines.boxed()))
     }
 
     async fn printed(&self, record: &Record, copy: &PrintedCopy) -> Result<File, Problem> {

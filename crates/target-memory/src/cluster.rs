@@ -98,6 +98,13 @@ impl Cluster {
         }
     }
 
+    /// Tells the TaskManager to stop, and gives it time to hand off its output.
+    pub fn evict_task_manager(&self, name: &str) {
+        for process in self.runs().iter().filter_map(|run| run.task_manager(name)) {
+            process.told_to_stop.cancel();
+        }
+    }
+
     pub fn partition_task_manager(&self, name: &str, duration: Duration) {
         for process in self.runs().iter().filter_map(|run| run.task_manager(name)) {
             process.partition(duration);

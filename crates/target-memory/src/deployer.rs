@@ -94,7 +94,7 @@ impl Deployer for MemoryDeployer {
 
     async fn log(&self, id: &JobId, follow: bool) -> Result<Option<Log>, Problem> {
         let Some(run) = self.cluster.run_of(id) else { return Ok(None) };
-        let source = run.name.clone();
+
         let lines = stream::unfold((run, 0), move |(run, read)| async move {
             loop {
                 let line = run.log.lock().get(read).cloned();
@@ -107,7 +107,7 @@ impl Deployer for MemoryDeployer {
                 }
             }
         });
-        Ok(Some(Log { source, lines: lines.boxed() }))
+        Ok(Some(lines.boxed()))
     }
 
     async fn printed(&self, record: &Record, copy: &PrintedCopy) -> Result<File, Problem> {

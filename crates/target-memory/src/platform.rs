@@ -16,6 +16,8 @@ use crate::process::Process;
 use crate::{Call, Caller, Cluster};
 
 const START_TIME: Duration = Duration::from_millis(300);
+const HAND_OFF_TIMEOUT: Duration = Duration::from_secs(60);
+const KILLED: &str = "its process was killed";
 
 /// One run's TaskManagers, as one of its JobManagers reaches them.
 pub struct MemoryPlatform {
@@ -52,7 +54,7 @@ impl Platform for MemoryPlatform {
         }
         let quota = self.cluster.state.lock().quota;
         if quota.is_some_and(|quota| self.cluster.task_managers().len() >= quota) {
-            return Err(StartError::Delayed("the quota is full".to_owned()));
+            return Err(StartError::Queued("the quota is full".to_owned()));
         }
         let process = self.cluster.new_process(Caller::TaskManager(name.to_owned()));
         let listener = self.run.switch.listen(&process);
@@ -102,6 +104,7 @@ async fn live(
         secrets_folder: Location::Disk(run.folder.join("secrets")),
         heartbeat_timeout: run.spec.settings.heartbeat_timeout,
         orphan_timeout: run.spec.settings.orphan_timeout,
+        hand_off_timeout: HAND_OFF_TIMEOUT,
         needs_guardian: false,
         cgroup: None,
         granted_memory: None,
@@ -109,10 +112,18 @@ async fn live(
     };
     tokio::time::sleep(START_TIME).await;
     set_state(&run, &name, InstanceState::Running);
+    let stop = async {
+        process.told_to_stop.cancelled().await;
+        let state = if process.dead.is_cancelled() {
+            InstanceState::Ended { cause: KILLED.to_owned(), exhausted: None }
+        } else {
+            InstanceState::Leaving { cause: "it was evicted".to_owned() }
+        };
+        set_state(&run, &name, state);
+    };
     // To the others a kill is abrupt, since the process can reach nothing from then on. It still ends its own tasks.
-    let ended = servers.task_manager(host, listener, process.dead.cancelled().boxed());
-    let cause = match ended.await {
-        Ok(()) => "its process was killed".to_owned(),
+    let cause = match servers.task_manager(host, listener, stop.boxed()).await {
+        Ok(()) => KILLED.to_owned(),
         Err(error) => format!("its process ended: {error:#}"),
     };
     process.kill();

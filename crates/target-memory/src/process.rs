@@ -16,6 +16,7 @@ pub struct Process {
     faults: Arc<dyn Faults>,
     /// This is cancelled when the process ends. Tasks that it has spawned live on, but can no longer reach anything.
     pub dead: CancellationToken,
+    pub told_to_stop: CancellationToken,
     /// The end of its latest partition.
     partitioned_until: watch::Sender<Instant>,
 }
@@ -35,12 +36,14 @@ impl Process {
             caller,
             faults,
             dead: CancellationToken::new(),
+            told_to_stop: CancellationToken::new(),
             partitioned_until: watch::Sender::new(Instant::now()),
         })
     }
 
     pub fn kill(&self) {
         self.dead.cancel();
+        self.told_to_stop.cancel();
     }
 
     pub fn partition(&self, duration: Duration) {

@@ -27,11 +27,15 @@ pub fn overdue(record: &Record, settings: &Settings, queued_ms: Option<i64>) -> 
     if record.epoch > 0 {
         return None;
     }
+    let is_queued = queued_ms.is_some();
     let queued_at = queued_ms.and_then(|millis| Timestamp::from_millisecond(millis).ok());
     let waited = since(record.status.submitted_at.max(queued_at.unwrap_or(Timestamp::MIN)));
     let (key, timeout) = match settings.job_timeout {
         Some(timeout) if waited > timeout => ("job.timeout", timeout),
-        _ if waited > settings.start_timeout => ("slot.request.timeout", settings.start_timeout),
+        _ if waited > settings.queue_timeout && is_queued => ("slot.request.timeout", settings.queue_timeout),
+        _ if waited > settings.start_timeout && !is_queued => {
+            ("slot.request.timeout", settings.start_timeout)
+        }
         _ => return None,
     };
     Some(format!("the JobManager did not start within `{key}` ({})", text::duration(timeout)))
@@ -59,5 +63,9 @@ pub fn container_end(status: &ContainerStatus) -> InstanceState {
         KILLED_BY_SIGKILL => Some(Exhausted::LikelyMemory),
         _ => None,
     };
-    InstanceState::Ended { cause: cause.trim_end_matches([':', ' ']).to_owned(), exhausted }
+    let cause = cause.trim_end_matches([':', ' ']).to_owned();
+    match status.exit_status {
+        PREEMPTED | KILLED_BY_CONTAINER_SCHEDULER => InstanceState::Evicted { cause },
+        _ => InstanceState::Ended { cause, exhausted },
+    }
 }

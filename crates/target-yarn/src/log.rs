@@ -83,7 +83,7 @@ pub async fn read(store: HdfsStore, follow: bool) -> Result<Option<Log>, Problem
     // The copy is polled as part of the stream, so it stops when the reader drops the stream.
     let copying = copy.into_stream().filter_map(|()| std::future::ready(None));
     let lines = stream::select(receiver, copying).boxed();
-    Ok(Some(Log { source: stored.record.run, lines }))
+    Ok(Some(lines))
 }
 
 async fn copy_segments(

@@ -10,6 +10,7 @@ mod feed;
 mod fetch;
 mod groups;
 pub mod guardian;
+mod hand_off;
 mod item_list;
 mod leftovers;
 mod memory;
@@ -49,7 +50,7 @@ use crate::task_manager::TaskManager;
 /// A pipe holds this much by default on Linux.
 const PIPE_BYTES: usize = 1 << 16;
 
-/// Serves until `stop` completes, or until no JobManager has connected for too long. No task outlives this call.
+/// Serves until `stop` has completed and the output is handed off, or until no JobManager has connected for too long. No task outlives this call.
 ///
 /// `runners` take precedence over the built-in ones.
 pub async fn run(
@@ -67,9 +68,13 @@ pub async fn run(
     let service =
         TaskManagerServer::new(Service(task_manager.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let server = network.server(*heartbeat_timeout)?.serve_with_incoming(service, listener.connections);
+    let leave = async {
+        stop.await;
+        hand_off::leave(&task_manager).await;
+    };
     let result = tokio::select! {
         served = server => served.context("cannot serve"),
-        () = stop => Ok(()),
+        () = leave => Ok(()),
         () = task_manager.orphaned() => {
             Err(anyhow!("no JobManager has connected for {}", text::duration(*orphan_timeout)))
         }

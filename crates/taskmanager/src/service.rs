@@ -11,11 +11,12 @@ use launcher_rpc::transfer::{self, CHUNK_BYTES};
 use launcher_runtime::blocking::block_in_place;
 use launcher_shuffle::{Segment, SegmentReader, read_segments};
 use launcher_storage::bundle;
+use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::brief::{self, blocking_unless};
-use crate::session;
 use crate::task_manager::TaskManager;
+use crate::{hand_off, session};
 
 pub struct Service(pub Arc<TaskManager>);
 
@@ -26,6 +27,7 @@ type Replies<T> = BoxStream<'static, Result<T, Status>>;
 impl task_manager_server::TaskManager for Service {
     type SessionStream = Replies<proto::Report>;
     type FetchStream = Replies<Chunk>;
+    type GetOutputsStream = Replies<proto::OutputPiece>;
     type GetBundleStream = Replies<Chunk>;
 
     async fn session(&self, request: Request<Streaming<proto::Order>>) -> Reply<Self::SessionStream> {
@@ -48,6 +50,16 @@ impl task_manager_server::TaskManager for Service {
         });
         // Chunks that are ready together travel together.
         Ok(Response::new(stream::iter(chunks).boxed()))
+    }
+
+    async fn get_outputs(&self, request: Request<proto::Outputs>) -> Reply<Self::GetOutputsStream> {
+        let pieces = hand_off::send_outputs(self.0.clone(), request.into_inner().attempts);
+        Ok(Response::new(ReceiverStream::new(pieces).boxed()))
+    }
+
+    async fn dismiss(&self, _: Request<proto::Empty>) -> Reply<proto::Empty> {
+        self.0.dismiss().await;
+        Ok(Response::new(proto::Empty {}))
     }
 
     async fn put_bundle(&self, request: Request<Streaming<Chunk>>) -> Reply<proto::Empty> {

@@ -12,6 +12,7 @@ use tonic::{Status, Streaming};
 
 use crate::assignment::Assignment;
 use crate::attempt::Attempt;
+use crate::hand_off;
 use crate::meter::Meter;
 use crate::task_manager::{Reports, Running, Session, State, TaskManager};
 
@@ -100,6 +101,7 @@ fn inventory(task_manager: &TaskManager, state: &State) -> proto::Inventory {
     proto::Inventory {
         has_bundle: task_manager.bundle.initialized(),
         has_plan: state.assignment.is_some(),
+        is_leaving: state.is_leaving,
         outputs: state.outputs.values().map(|(receipt, _)| receipt.clone().into()).collect(),
         entrusted: state.entrusted.values().map(|receipt| receipt.clone().into()).collect(),
         running: running.chain(ended_engine_process).map(Into::into).collect(),
@@ -182,6 +184,10 @@ pub fn apply(task_manager: &Arc<TaskManager>, state: &mut State, order: order::K
                 }
             }
         }
+        order::Kind::Adopt(order) => {
+            let session = state.session.clone().ok_or_else(out_of_turn)?;
+            tokio::spawn(hand_off::adopt(task_manager.clone(), session, order));
+        }
         order::Kind::Entrust(entrusted) => {
             let receipts = entrusted.receipts.into_iter().map(Receipt::from);
             state.entrusted.extend(receipts.map(|receipt| (receipt.attempt, receipt)));
@@ -203,7 +209,7 @@ fn launch(task_manager: &Arc<TaskManager>, state: &mut State, order: proto::Laun
         None => state.locations.get(&input.parent).cloned(),
     };
     let locations = inputs.iter().map(locate).collect::<Option<_>>().ok_or_else(out_of_turn)?;
-    let killed = task_manager.stopping.child_token();
+    let killed = task_manager.working.child_token();
     let meter = Meter::default();
     state
         .running

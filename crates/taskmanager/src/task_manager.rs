@@ -44,6 +44,10 @@ pub struct TaskManager {
     /// Shutdown waits for these tasks, which run attempts and remove their folders.
     pub attempts: TaskTracker,
     pub stopping: CancellationToken,
+    /// Cancelling this stops all attempts, and leaves the session open.
+    pub working: CancellationToken,
+    /// This is cancelled once the job needs nothing more from this TaskManager.
+    pub dismissed: CancellationToken,
     pub memory: MemoryWatch,
     workers_started: AtomicU64,
     state: Mutex<State>,
@@ -52,6 +56,7 @@ pub struct TaskManager {
 #[derive(Default)]
 pub struct State {
     pub epoch: u32,
+    pub is_leaving: bool,
     pub session: Option<Session>,
     pub spec: Option<JobSpec>,
     pub assignment: Option<Arc<Assignment>>,
@@ -89,6 +94,7 @@ impl TaskManager {
         for folder in ["attempts", "outputs", "scripts", "workers"] {
             fs::create_dir_all(host.work_folder.join(folder))?;
         }
+        let stopping = CancellationToken::new();
         Ok(Self {
             memory: MemoryWatch::new(host.cgroup.as_deref(), host.granted_memory),
             workers_started: AtomicU64::new(0),
@@ -98,7 +104,9 @@ impl TaskManager {
             bundle: OnceCell::new(),
             secrets: OnceCell::new(),
             attempts: TaskTracker::new(),
-            stopping: CancellationToken::new(),
+            working: stopping.child_token(),
+            dismissed: CancellationToken::new(),
+            stopping,
             state: Mutex::default(),
         })
     }
@@ -230,6 +238,14 @@ impl TaskManager {
         }
     }
 
+    /// Stops all tasks, and returns once they have ended.
+    pub async fn dismiss(&self) {
+        self.working.cancel();
+        self.dismissed.cancel();
+        self.attempts.close();
+        self.attempts.wait().await;
+    }
+
     /// The session ends first, so that no stopped task is taken for a failed one.
     pub async fn shut_down(&self) {
         self.stopping.cancel();
@@ -246,7 +262,7 @@ pub fn is_out_of_space(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
-async fn send(session: Option<Session>, report: report::Kind) {
+pub async fn send(session: Option<Session>, report: report::Kind) {
     if let Some(Session { reports, ended }) = session {
         ended.run_until_cancelled(reports.send(Ok(report.into()))).await;
     }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::support::User;
+use crate::support::{User, assert_includes};
 
 const JOB: &str =
     "name: n\nparams:\n  word: hi\nstages:\n  a:\n    run: |\n      echo $word\n      echo there\n";
@@ -49,7 +49,7 @@ fn bad_input_is_refused_with_its_place_before_anything_is_created() {
         ("-Dtaskmanager.count=1", "a: {run: x}\n  b: {run: x, resources: {gpu: 1}}", "cannot share one"),
         ("", "a: {run: x, resources: {gpus: 1}}", "did you mean `gpu`"),
         ("-p 0", "a: {run: x}", "--parallelism: `parallelism.default` cannot be `0`"),
-        ("-t k8s", "a: {run: x}", "unknown target `k8s`"),
+        ("-t kube", "a: {run: x}", "unknown target `kube`"),
         (k8s, "a: {run: x}", "cannot use the kubeconfig"),
         (k8s, "a: {run: x, write: /tmp/out}", "would vanish with the pods"),
         (
@@ -174,9 +174,8 @@ fn completions_know_the_flags() {
 fn a_record_of_format_1_still_opens() {
     let user = User::new();
     user.write("../state/jobs/stored/record.json", include_str!("record-format-1.json"));
-    let mut stored: serde_json::Value = serde_json::from_str(include_str!("record-format-1.json")).unwrap();
-    stored["status"]["stages"][0]["tasks"]["skipped"] = 0.into();
-    assert_eq!(user.status("stored"), stored["status"]);
+    let stored: serde_json::Value = serde_json::from_str(include_str!("record-format-1.json")).unwrap();
+    assert_includes(&user.status("stored"), &stored["status"]);
     assert_eq!(user.transitions("stored", "a"), ["WAITING 0", "RUNNING 0", "FINISHED 0"]);
     user.launcher("logs stored").exits(0).prints("[a 0] trying\n[a 0 attempt 1] trying\ndone\n");
 }

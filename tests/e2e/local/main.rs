@@ -6,6 +6,7 @@ mod bad_data;
 mod clouds;
 mod command_line;
 mod flink_flags;
+mod habits;
 mod hangs;
 mod inputs;
 mod items;

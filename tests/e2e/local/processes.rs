@@ -184,3 +184,21 @@ stages:
     );
     user.launcher("run job.yaml").exits(0);
 }
+
+#[test]
+fn a_task_manager_that_is_told_to_stop_hands_its_output_to_another() {
+    let user = User::with_job(
+        r#"
+stages:
+  map: {parallelism: 6, run: 'sleep 0.3; echo $LAUNCHER_TASK $LAUNCHER_ATTEMPT'}
+  gate:
+    from: {map: hash}
+    retries: 0
+    run: '[ $LAUNCHER_ATTEMPT -gt 0 ] || { echo held on $LAUNCHER_TASK_MANAGER >&2; sleep 600; }'
+  reduce: {from: {map: hash}, after: gate}"#,
+    );
+    let run = user.start("run --id j job.yaml");
+    user.place.signal_task_manager("j", &user.await_log("j", "held on"), Signal::TERM);
+    run.wait().exits(0).prints("0 0\n1 0\n2 0\n3 0\n4 0\n5 0\n");
+    assert_eq!(user.transitions("j", "map"), ["WAITING 0", "RUNNING 0", "FINISHED 0"]);
+}

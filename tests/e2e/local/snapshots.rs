@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::support::User;
 
 /// What differs from one run to the next, and what stands in its place.
-const VOLATILE: [(&str, &str); 11] = [
+const VOLATILE: [(&str, &str); 13] = [
     (r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+Z)?", "[time]"),
     (r"\b[0-9a-f]{32}\b", "[digest]"),
     (r"\b[b-df-hj-km-np-tv-xz2-9]{10}\b", "[run]"),
@@ -16,6 +16,9 @@ const VOLATILE: [(&str, &str); 11] = [
     // Processor time and memory end a row of the summary.
     (r"(?m)  ([\d.]+ (ms|s)|-) +([\d.]+ [KM]iB|-)$", "  [usage]"),
     (r"CPU +", "CPU  "),
+    (r#""durationMs": \d+"#, r#""durationMs": "[duration]""#),
+    // A brief task may end before either is measured.
+    (r#",\s+"(cpuMicros|peakMemory)": \d+"#, ""),
     // A column's width follows its longest value.
     (r"  [\d.]+ (ms|s)( {2,}|\b)", "  [duration]  "),
     (r"TIME +", "TIME  "),
@@ -115,7 +118,7 @@ fn mistakes() {
     user.write("typo.yaml", TWO_STAGES.replace("{words: hash}", "{wrods: hash}"));
     let lines = [
         "run typo.yaml",
-        "run -t k8s job.yaml",
+        "run -t kube job.yaml",
         "run -t yarn-session job.yaml",
         "run --dry-run --id j -Dparalelism.default=2 -yqu night job.yaml",
         "run -Dheartbeat.timeout=soon job.yaml",

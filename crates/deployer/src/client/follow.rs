@@ -49,7 +49,7 @@ impl Follower {
                 Some(Reading::Watched(record)) if record.run != known.run => continue,
                 Some(Reading::Watched(record)) => Observation::of(record),
                 // A rerun of the same job serves as well as the run that was followed, but another job does not.
-                Some(Reading::Polled(Ok(Some(observed)))) if observed.record.digest != known.digest => {
+                Some(Reading::Polled(Ok(Some(observed)))) if is_another_job(&observed.record, known) => {
                     return Err(self.unknown_outcome("a different job has taken its id"));
                 }
                 Some(Reading::Polled(Ok(Some(observed)))) => observed,
@@ -82,4 +82,8 @@ impl Follower {
         let problem = Problem::new(format!("the outcome of job {id} is unknown: {cause}"));
         Error::UnknownOutcome(problem.hint(format!("look again with `launcher status {id} --follow`")))
     }
+}
+
+fn is_another_job(one: &Record, other: &Record) -> bool {
+    one.digest != other.digest && !one.is_placeholder() && !other.is_placeholder()
 }

@@ -163,6 +163,11 @@ impl RunFlags {
         Ok(config)
     }
 
+    /// Whether `-n` is given where it can do nothing, as by someone who takes it for kubectl's.
+    pub fn has_stray_n(&self) -> bool {
+        self.ignores_unclaimed_state && self.savepoint.is_none()
+    }
+
     /// Returns the options that the savepoint flags set. They override `-D`.
     pub fn savepoint_config(&self) -> Result<Config, Problem> {
         let mut config = Config::default();

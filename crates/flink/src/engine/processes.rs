@@ -139,10 +139,24 @@ impl Processes {
                     );
                 }
             }
+            Input::TaskManagerLeaving { task_manager } => self.on_evicted(task_manager, job),
             Input::AttemptEnded { attempt, outcome } => return self.on_end(attempt, outcome, job),
             _ => {}
         }
         Ok(())
+    }
+
+    /// A process cannot move, so it counts as lost. Its next start uses up none of the job's restarts.
+    fn on_evicted(&mut self, task_manager: TaskManagerId, job: &JobManager) {
+        let Some(evicted) = self.assignments.remove(&task_manager) else { return };
+        if evicted.role != FlinkRole::JobManager || evicted.running.is_none() {
+            return;
+        }
+        if self.is_highly_available {
+            job.journal
+                .edit(|record| FlinkProgress::update(record, |progress| progress.job_manager_starts -= 1));
+        }
+        self.lose_job_manager(evicted.starts - 1, TaskError::new("was lost"), job);
     }
 
     /// `running` is the process that the TaskManager runs already, as after a reconnection or under a new JobManager.

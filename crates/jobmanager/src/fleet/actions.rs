@@ -11,11 +11,11 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::connection::{Connection, Endpoint, Session};
+use super::connection::{Connection, Endpoint, Session, dismiss};
 use super::link::Link;
 use super::policy::{Action, Loss};
 use super::{Fleet, FleetEvent};
-use crate::{Fatal, JobManager};
+use crate::{DISMISSAL_TIMEOUT, Fatal, JobManager};
 
 const STOP_RETRY_PAUSE: Duration = Duration::from_secs(1);
 const STOP_TRIES: usize = 60;
@@ -34,6 +34,9 @@ impl Fleet<'_> {
                 Action::Announce { id, host } => {
                     announce(self.job, &self.connections[&id], host, TaskManagerState::Running, None);
                     self.job.metrics.task_managers.inc();
+                }
+                Action::Drain { id } => {
+                    self.emit(FleetEvent::Input(Input::TaskManagerLeaving { task_manager: id }));
                 }
                 Action::Remove { id, host, has_worked, loss } => self.remove(id, host, has_worked, loss),
                 Action::FailJob(reason) => self.events.push_front(Err(Fatal(reason))),
@@ -93,16 +96,21 @@ impl Fleet<'_> {
             }
             None => announce(self.job, &connection, host, TaskManagerState::Released, None),
         }
-        self.stop(connection.name);
+        self.stop(connection);
     }
 
-    fn stop(&mut self, name: String) {
+    fn stop(&mut self, connection: Connection) {
+        let mut undismissed = if connection.has_session() { connection.client() } else { None };
+        let name = connection.name;
         let platform = self.job.host.platform.clone();
         let journal = self.job.journal.clone();
         let stop = async move {
             for _ in 0..STOP_TRIES {
                 // A JobManager that has been replaced hears no heartbeats either. The flush keeps it from acting on that.
                 journal.flush().await;
+                if let Some(task_manager) = undismissed.take() {
+                    dismiss(task_manager, DISMISSAL_TIMEOUT).await;
+                }
                 let Err(error) = platform.stop(&name).await else { break };
                 tracing::warn!("cannot remove {name}: {error}");
                 sleep(STOP_RETRY_PAUSE).await;

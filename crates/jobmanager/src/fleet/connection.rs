@@ -1,6 +1,7 @@
 //! What the JobManager holds to talk to one TaskManager.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use launcher_model::{PoolId, StageId};
@@ -65,6 +66,10 @@ impl Connection {
         matches!(self.session, Session::Open { .. })
     }
 
+    pub(super) fn has_session(&self) -> bool {
+        !matches!(self.session, Session::Closed)
+    }
+
     pub fn preparation(&self) -> Option<&Preparation> {
         match &self.session {
             Session::Open { preparation, .. } => preparation.as_ref(),
@@ -77,4 +82,9 @@ impl Connection {
         let Session::Open { sent_locations, .. } = &mut self.session else { return false };
         sent_locations.insert(stage, version) != Some(version)
     }
+}
+
+/// Tells a TaskManager that it need not hand off its output when it is stopped. One that does not hear just stays longer.
+pub(crate) async fn dismiss(mut task_manager: TaskManagerClient, timeout: Duration) {
+    _ = tokio::time::timeout(timeout, task_manager.dismiss(proto::Empty {})).await;
 }

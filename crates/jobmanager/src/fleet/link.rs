@@ -35,6 +35,8 @@ pub enum Signal {
     Log(proto::Log),
     Restored(proto::Attempt),
     WaitingFor(String),
+    Leaving,
+    Adopted(proto::Adopted),
     Broken,
     /// Nothing has been heard for the heartbeat timeout. The text is the last error.
     Silent(String),
@@ -139,6 +141,8 @@ impl Link {
                 Some(report::Kind::Log(log)) => self.signal(Signal::Log(log)).await,
                 Some(report::Kind::Restored(attempt)) => self.signal(Signal::Restored(attempt)).await,
                 Some(report::Kind::WaitingFor(what)) => self.signal(Signal::WaitingFor(what)).await,
+                Some(report::Kind::Leaving(_)) => self.signal(Signal::Leaving).await,
+                Some(report::Kind::Adopted(adopted)) => self.signal(Signal::Adopted(adopted)).await,
                 // The first one is sent before the assignment is read, so it proves nothing.
                 Some(report::Kind::Heartbeat(_))
                     if waiting_since.elapsed() < self.settings.heartbeat_interval / 2 =>

@@ -1,8 +1,9 @@
 //! Which TaskManagers a job should have, as a state machine: events and the time go in, and actions come out.
 //!
-//! This file follows each member from its start to its removal. `scaling` decides how many there are, and `starvation` decides
-//! when the job cannot get any.
+//! This file follows each member from its start to its removal. `scaling` decides how many there are, `starvation` decides
+//! when the job cannot get any, and `departure` sees off those that are evicted.
 
+mod departure;
 mod member;
 mod scaling;
 mod starvation;
@@ -16,7 +17,7 @@ use launcher_model::{FailureKind, JobId, PoolId, Settings, TaskError, text};
 use launcher_platform::{Exhausted, Instance, InstanceState, StartError};
 use launcher_scheduler::TaskManagerId;
 
-use self::member::{Member, MemberState};
+use self::member::{Member, MemberState, Obstacle};
 
 /// The pause before the platform is asked again for a TaskManager that it could not start yet.
 const START_RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -34,6 +35,8 @@ pub enum Event {
     /// The TaskManager has the job's files and plan, and takes tasks.
     Ready(TaskManagerId),
     Disconnected(TaskManagerId),
+    /// The TaskManager says that it has been told to stop.
+    Leaving(TaskManagerId),
     /// Nothing has been heard from it for the heartbeat timeout. The text is the last error.
     Silent(TaskManagerId, String),
     AttemptEnded(TaskManagerId),
@@ -64,6 +67,10 @@ pub enum Action {
     Announce {
         id: TaskManagerId,
         host: Option<String>,
+    },
+    /// The member must get no more work, and its output must move.
+    Drain {
+        id: TaskManagerId,
     },
     /// The member has left the fleet, and the platform must stop it. Without a `loss`, it was released.
     Remove {
@@ -109,6 +116,10 @@ struct PoolState {
     wanted: usize,
     failed_starts: u32,
     starved_since: Option<Duration>,
+    /// Since when it has been starved with none of its members queued.
+    unqueued_since: Option<Duration>,
+    /// When a member was last evicted before it had worked.
+    evicted_at: Option<Duration>,
 }
 
 impl FleetPolicy {
@@ -143,7 +154,8 @@ impl FleetPolicy {
             Event::StartAnswered(id, answer) => self.on_start_answered(id, answer),
             Event::Greeted(id) => self.set_state(id, MemberState::Greeted),
             Event::Ready(id) => self.on_ready(id),
-            Event::Disconnected(id) => self.set_state(id, MemberState::Disconnected),
+            Event::Disconnected(id) => self.on_disconnected(id),
+            Event::Leaving(id) => self.on_leaving(id, None),
             Event::Silent(id, error) => self.on_silent(id, &error),
             Event::AttemptEnded(id) => {
                 if let Some(member) = self.members.get_mut(&id) {
@@ -151,7 +163,10 @@ impl FleetPolicy {
                 }
             }
             Event::Progress => self.on_progress(),
-            Event::Tick => self.check_starvation(),
+            Event::Tick => {
+                self.evict_unanswering();
+                self.check_starvation();
+            }
         }
     }
 
@@ -211,13 +226,32 @@ impl FleetPolicy {
         member.host = instance.host;
         let has_started =
             !matches!(member.state, MemberState::Requested { .. } | MemberState::Starting { .. });
+        let mut departure = None;
         match instance.state {
             InstanceState::Ended { cause, exhausted } => return self.lose(id, &cause, exhausted),
+            InstanceState::Evicted { cause } => return self.evict(id, Some(cause)),
+            InstanceState::Leaving { cause } => {
+                if !has_started {
+                    member.state = MemberState::Running { since: self.now };
+                }
+                departure = Some(cause);
+            }
             // A TaskManager can answer before its platform knows that it runs.
             _ if has_started => {}
-            InstanceState::Starting { obstacle } => member.state = MemberState::Starting { obstacle },
+            InstanceState::Queued { reason } => {
+                member.state =
+                    MemberState::Starting { obstacle: Some(Obstacle { text: reason, is_queue: true }) };
+            }
+            InstanceState::Starting { obstacle } => {
+                let obstacle = obstacle.map(|text| Obstacle { text, is_queue: false });
+                member.state = MemberState::Starting { obstacle };
+            }
             InstanceState::Running => member.state = MemberState::Running { since: self.now },
         }
+        if departure.is_some() {
+            self.on_leaving(id, departure);
+        }
+        let Some(member) = self.members.get_mut(&id) else { return };
         if let Some(address) = instance.address
             && member.address.as_ref() != Some(&address)
             && !member.state.has_answered()
@@ -234,8 +268,12 @@ impl FleetPolicy {
                 self.fail_job(format!("cannot start a TaskManager: {cause}"))
             }
             (Ok(()), MemberState::Requested { accepted_at, .. }) => *accepted_at = Some(self.now),
-            (Err(StartError::Delayed(cause)), MemberState::Requested { obstacle, .. }) => {
-                *obstacle = Some(cause);
+            (Err(StartError::Queued(text)), MemberState::Requested { obstacle, .. }) => {
+                *obstacle = Some(Obstacle { text, is_queue: true });
+                self.request_start(id, START_RETRY_PAUSE);
+            }
+            (Err(StartError::Delayed(text)), MemberState::Requested { obstacle, .. }) => {
+                *obstacle = Some(Obstacle { text, is_queue: false });
                 self.request_start(id, START_RETRY_PAUSE);
             }
             // The platform has listed it meanwhile, so it exists whatever the answer says.
@@ -251,6 +289,18 @@ impl FleetPolicy {
             member.has_worked = true;
             self.pools[member.pool].failed_starts = 0;
             self.actions.push_back(Action::Announce { id, host: member.host.clone() });
+        }
+        if member.departure.is_some() {
+            self.actions.push_back(Action::Drain { id });
+        }
+    }
+
+    fn on_disconnected(&mut self, id: TaskManagerId) {
+        match self.members.get_mut(&id) {
+            // It has most likely exited.
+            Some(member) if member.departure.is_some() => self.evict(id, None),
+            Some(member) => member.state = MemberState::Disconnected,
+            None => {}
         }
     }
 
@@ -291,6 +341,9 @@ impl FleetPolicy {
 
     fn lose(&mut self, id: TaskManagerId, cause: &str, exhausted: Option<Exhausted>) {
         let member = &self.members[&id];
+        if member.departure.is_some() {
+            return self.evict(id, None);
+        }
         // One that an earlier JobManager started may well have worked for that one.
         if !member.has_worked && !member.is_inherited {
             self.pools[member.pool].failed_starts += 1;
@@ -338,7 +391,11 @@ impl FleetPolicy {
         self.actions.push_back(Action::FailJob(reason));
     }
 
+    fn staying(&self) -> impl Iterator<Item = &Member> {
+        self.members.values().filter(|member| member.departure.is_none())
+    }
+
     fn members_of(&self, pool: PoolId) -> impl Iterator<Item = &Member> {
-        self.members.values().filter(move |member| member.pool == pool)
+        self.staying().filter(move |member| member.pool == pool)
     }
 }

@@ -159,7 +159,11 @@ impl<'a> Attempts<'a> {
             Input::TaskManagerReady { task_manager, inventory, .. } => {
                 self.reconcile(*task_manager, inventory, plan, fleet);
             }
-            Input::TaskManagerUnreachable { .. } | Input::OutputUnreadable { .. } | Input::Tick => {}
+            Input::TaskManagerLeaving { .. }
+            | Input::Adopted(_)
+            | Input::TaskManagerUnreachable { .. }
+            | Input::OutputUnreadable { .. }
+            | Input::Tick => {}
         }
     }
 

@@ -16,13 +16,11 @@ use super::input_check::InputCheck;
 use super::orders::Orders;
 use super::printed;
 use super::receipts::receipts;
-use crate::fleet::{Fleet, FleetEvent};
+use crate::fleet::{Connection, Fleet, FleetEvent};
 use crate::results::HeldStage;
 use crate::task_log::TaskLog;
 use crate::{Fatal, JobManager};
 
-/// Task counts change all the time, so they are stored only once in this many of the record's write intervals.
-const WRITE_INTERVALS_PER_COUNT: u32 = 10;
 /// A pause that lasts longer than this is explained to the user.
 const UNEXPLAINED_PAUSE: Duration = Duration::from_secs(1);
 /// The failure that a shorter backoff follows is explanation enough.
@@ -89,7 +87,7 @@ impl<'a> Driver<'a> {
             if self.input_check.is_due {
                 self.check_input().await?;
             }
-            if self.counted_at.elapsed() >= self.job.journal.write_interval() * WRITE_INTERVALS_PER_COUNT {
+            if self.counted_at.elapsed() >= self.job.journal.progress_interval() {
                 self.store_counts();
                 self.check_printed().await?;
             }
@@ -234,11 +232,21 @@ impl<'a> Driver<'a> {
                     let receipts = receipts.into_iter().map(Into::into).collect();
                     self.fleet.send(task_manager, order::Kind::Entrust(proto::Receipts { receipts }));
                 }
+                Action::Adopt { task_manager, source, outputs } => {
+                    // A source that was lost a moment ago has no address, and the copy from it fails.
+                    let address = self.fleet.connection(source).and_then(Connection::address);
+                    let order = proto::Adopt {
+                        source: source.0,
+                        address: address.unwrap_or_default().to_owned(),
+                        outputs: outputs.into_iter().map(|output| output.0).collect(),
+                    };
+                    self.fleet.send(task_manager, order::Kind::Adopt(order));
+                }
                 Action::Notify(notice) => self.on_notice(notice)?,
             }
         }
         for (task_manager, attempts) in discards {
-            self.fleet.send(task_manager, order::Kind::Discard(proto::Discard { attempts }));
+            self.fleet.send(task_manager, order::Kind::Discard(proto::Outputs { attempts }));
         }
         Ok(())
     }

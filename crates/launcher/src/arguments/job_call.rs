@@ -3,10 +3,12 @@
 use std::path::Path;
 
 use clap::{Args, ValueHint};
-use launcher_jobfile::JobDefinition;
-use launcher_model::Problem;
+use launcher_config::yaml::Document;
+use launcher_jobfile::{JobDefinition, Params};
+use launcher_model::{Problem, text};
 use serde::{Deserialize, Serialize};
 
+use crate::output::table;
 use crate::registry::ENGINES;
 
 #[derive(Clone, Debug, Args, Serialize, Deserialize)]
@@ -39,8 +41,7 @@ impl JobCall {
         if let Some(job) = ENGINES.read_file(self.file(), self.entry.as_deref(), self.arguments()) {
             return Some(job);
         }
-        let suffix = self.file().extension()?;
-        if !suffix.eq_ignore_ascii_case("yaml") && !suffix.eq_ignore_ascii_case("yml") {
+        if !self.is_yaml() {
             return None;
         }
         if self.entry.is_some() {
@@ -48,6 +49,41 @@ impl JobCall {
                 .hint("leave `-c` out; it is for programs and jars")));
         }
         Some(JobDefinition::read(self.file(), self.arguments(), &ENGINES.sections()))
+    }
+
+    pub fn is_yaml(&self) -> bool {
+        let suffix = self.file().extension().unwrap_or_default();
+        suffix.eq_ignore_ascii_case("yaml") || suffix.eq_ignore_ascii_case("yml")
+    }
+
+    /// Describes a job file's parameters, if its arguments ask for that. A program answers `--help` itself.
+    pub fn help(&self) -> Result<Option<String>, Problem> {
+        let mut words = self.arguments().iter();
+        let asked = loop {
+            match words.next().map(String::as_str) {
+                Some(word @ ("--help" | "-h")) if self.is_yaml() => break word,
+                Some(word) if !word.contains('=') => _ = words.next(),
+                Some(_) => {}
+                None => return Ok(None),
+            }
+        };
+        let params = Params::declared(&Document::read(self.file())?)?;
+        if asked == "--help" && params.contains_key("help") {
+            return Ok(None);
+        }
+        let usage = format!("Usage: launcher run [OPTIONS] {}", self.file().display());
+        let options = "`launcher run --help` lists the options, which go before the job.";
+        if params.is_empty() {
+            return Ok(Some(format!("{usage}\n\nThe job has no parameters.\n{options}\n")));
+        }
+        let row = |(name, default): (String, Option<String>)| {
+            [
+                format!("--{name}"),
+                default.map_or("(required)".to_owned(), |default| text::printable(&default)),
+            ]
+        };
+        let params = table(["PARAMETER", "DEFAULT"], params.into_iter().map(row));
+        Ok(Some(format!("{usage} [--PARAMETER VALUE]...\n\n{params}\n{options}\n")))
     }
 
     /// Only `replay` can do without a job.

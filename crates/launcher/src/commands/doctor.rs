@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::arguments::Doctor;
 use crate::configuration;
 use crate::exit::Exit;
-use crate::output::{print, print_json};
+use crate::output::print;
 use crate::registry::choose_target;
 
 const JOB: &str = "stages: {check: {run: 'true'}}";
@@ -25,9 +25,9 @@ pub async fn doctor(arguments: &Doctor) -> Result<Exit, Error> {
     let config = configuration::without_job(&arguments.options).map_err(Error::Usage)?;
     let target = choose_target(&config).map_err(Error::Usage)?;
     let checks = check(target, config).await;
-    if arguments.format.is_json() {
+    if arguments.format.is_document() {
         let checks: Vec<_> = checks.iter().map(document).collect();
-        print_json(&json!({"target": target.name(), "checks": checks}))?;
+        arguments.format.print(json!({"target": target.name(), "checks": checks}))?;
     } else {
         print(checks.iter().map(lines).collect::<String>())?;
     }

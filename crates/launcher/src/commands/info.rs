@@ -2,6 +2,7 @@
 
 mod diagram;
 
+use launcher_config::yaml::Document;
 use launcher_deployer::Error;
 use launcher_model::{
     Command, DraftPlan, DraftStage, Exchange, Input, Location, OutputContent, Problem, Reading, Sink, Source,
@@ -13,23 +14,61 @@ use crate::arguments::{Info, InfoFormat};
 use crate::configuration;
 use crate::exit::Exit;
 use crate::interrupt::interrupt;
-use crate::output::{note, print, print_json, table};
+use crate::output::{note, print, print_json, table, yaml_document};
 use crate::program::{Invocation, Main, Next};
 use crate::registry::{ENGINES, choose_target};
 
 pub async fn info(arguments: &Info) -> Result<Exit, Error> {
+    if let Some(help) = arguments.job.help().map_err(Error::Usage)? {
+        return print(help).map(|()| Exit::Success);
+    }
     let interrupt = interrupt()?;
-    let plan = tokio::select! {
-        plan = plan(arguments) => plan.map_err(Error::Usage)?,
-        () = interrupt => return Ok(Exit::Interrupted),
+    let plan = match read_resource(arguments).map_err(Error::Usage)? {
+        Some(resource) => match inspect(&resource, arguments).map_err(Error::Usage)? {
+            Ok(plan) => plan,
+            Err(faults) => {
+                faults.iter().for_each(|fault| note(format!("error: {fault}")));
+                return Ok(Exit::Usage);
+            }
+        },
+        None => tokio::select! {
+            plan = plan(arguments) => plan.map_err(Error::Usage)?,
+            () = interrupt => return Ok(Exit::Interrupted),
+        },
     };
     match arguments.output {
         InfoFormat::Text => print_table(&plan),
         InfoFormat::Json => print_json(&document(&plan)),
+        InfoFormat::Yaml => print(yaml_document(document(&plan))),
         InfoFormat::Dot => print(diagram::dot(&plan)),
         InfoFormat::Mermaid => print(diagram::mermaid(&plan)),
     }?;
     Ok(Exit::Success)
+}
+
+/// Returns `None` if the file is no Kubernetes object.
+fn read_resource(arguments: &Info) -> Result<Option<Document>, Problem> {
+    if arguments.job.is_yaml() {
+        let document = Document::read(arguments.job.file())?;
+        if document.root().as_map().is_some_and(|keys| keys.contains_key("apiVersion")) {
+            return Ok(Some(document));
+        }
+    }
+    match &arguments.grants {
+        Some(_) => {
+            Err(Problem::new("grants apply only to the operator's resources").hint("leave `--grants` out"))
+        }
+        None => Ok(None),
+    }
+}
+
+fn inspect(resource: &Document, arguments: &Info) -> Result<Result<DraftPlan, Vec<Problem>>, Problem> {
+    if !arguments.job.arguments().is_empty() {
+        return Err(Problem::new("a resource takes no arguments")
+            .hint("put options before it, and parameters in `spec.params`"));
+    }
+    let config = configuration::without_job(&arguments.options)?;
+    launcher_operator::inspect(resource, arguments.grants.as_deref(), &config, ENGINES)
 }
 
 fn document(plan: &DraftPlan) -> Value {

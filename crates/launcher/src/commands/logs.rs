@@ -1,6 +1,10 @@
 //! `launcher logs` prints what a job's tasks logged, and then the job's printed result.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
+
 use futures::StreamExt;
+use jiff::Timestamp;
 use launcher_deployer::Error;
 use launcher_history::Stream;
 use launcher_model::{JobState, LogLine, Problem, Record, text};
@@ -13,6 +17,8 @@ use crate::printed::{self, Printout};
 use crate::registry::ENGINES;
 use crate::report;
 use crate::task_log::LogReader;
+
+const KEEP_ALL: &str = "set `history.dir` to keep a job's whole log";
 
 pub async fn logs(arguments: Logs) -> Result<Exit, Error> {
     let mut found = Lookup::new(&arguments.options)?.find(&arguments.id).await?;
@@ -42,27 +48,66 @@ pub async fn logs(arguments: Logs) -> Result<Exit, Error> {
     Ok(Exit::Success)
 }
 
-/// Prints the tasks' lines from the history, the target or the record.
-/// With `--follow`, it keeps `found` up to date.
+/// Prints the tasks' lines from the history, the record and the target. With `--follow`, it keeps `found` up to date.
 async fn print_log(arguments: &Logs, found: &mut FoundJob) -> Result<(), Error> {
-    let mut reader = LogReader::new(async |line: &LogLine| print_line(arguments, line));
-    while let Some(client) = &found.client
+    // With `--tail`, the lines that exist already wait here until the last of them is known.
+    let held_back = RefCell::new(arguments.tail.map(|_| VecDeque::new()));
+    let mut reader = LogReader::new(async |line: &LogLine| {
+        let Some(shown) = format_line(arguments, line) else { return Ok(()) };
+        let Some(held) = &mut *held_back.borrow_mut() else { return print(shown) };
+        held.push_back(shown);
+        if Some(held.len()) > arguments.tail {
+            held.pop_front();
+        }
+        Ok(())
+    });
+    read_history(found, &mut reader).await?;
+    reader.read_rest(found.client.as_ref(), &found.record).await?;
+    let last_lines = held_back.take().unwrap_or_default();
+    let has_all_it_wants = arguments.tail == Some(last_lines.len());
+    print(last_lines.into_iter().collect::<String>())?;
+    let mut missing = if has_all_it_wants { reader.missing_lines(&found.record) } else { 0 };
+    missing = warn_of_missing_lines(found, &reader, missing);
+    if let Some(client) = &found.client
         && arguments.follow
         && !found.record.has_ended()
     {
-        found.record = reader.follow_once(client).await?;
+        while !found.record.has_ended() {
+            found.record = reader.follow_once(client, &found.record).await?;
+        }
+        reader.read_rest(Some(client), &found.record).await?;
+        warn_of_missing_lines(found, &reader, missing);
     }
-    // The history starts at the first line, so it would repeat what was printed from the target.
-    if !reader.has_begun() && print_from_history(arguments, found).await? {
-        return Ok(());
+    let record = &found.record;
+    if !has_all_it_wants && record.open_logs > u32::from(!record.has_ended()) && is_only_in_pods(found) {
+        note(format!("warning: a JobManager was killed, so its last lines may be missing; {KEEP_ALL}"));
     }
-    reader.read_rest(found.client.as_ref(), &found.record).await
+    Ok(())
+}
+
+fn is_only_in_pods(found: &FoundJob) -> bool {
+    found.record.history.is_none()
+        && found.client.as_ref().is_some_and(|client| !client.deployer.keeps_logs())
+}
+
+/// Says how many lines are missing beyond the `known` ones, and returns how many are in all.
+fn warn_of_missing_lines<Sink>(found: &FoundJob, reader: &LogReader<Sink>, known: u64) -> u64
+where
+    Sink: AsyncFnMut(&LogLine) -> Result<(), Error>,
+{
+    let missing = reader.missing_lines(&found.record);
+    if missing > known {
+        let lines = text::count((missing - known) as usize, "line");
+        let advice = if is_only_in_pods(found) { format!("; {KEEP_ALL}") } else { String::new() };
+        note(format!("warning: the log was cut, and lacks {lines}{advice}"));
+    }
+    missing
 }
 
 /// The printed result comes from all tasks of all last stages, so a filter that omits any of them
 /// omits it too.
 fn filters_out_result(arguments: &Logs, record: &Record) -> bool {
-    if arguments.task.is_some() || arguments.attempt.is_some() {
+    if arguments.tail.is_some() || arguments.task.is_some() || arguments.attempt.is_some() {
         return true;
     }
     let Some(wanted) = &arguments.stage else { return false };
@@ -120,42 +165,49 @@ fn check_filter(arguments: &Logs, record: &Record) -> Result<(), Problem> {
         .hint("tasks count from 0; `status` shows how many there are"))
 }
 
-/// Returns false if the history is not the place to read, or cannot be read.
-async fn print_from_history(arguments: &Logs, found: &FoundJob) -> Result<bool, Error> {
-    let is_over = found.record.has_ended() || found.client.is_none();
-    if !is_over {
-        return Ok(false);
-    }
-    let Some(history) = found.fuller_history() else { return Ok(false) };
+async fn read_history<Sink>(found: &FoundJob, reader: &mut LogReader<Sink>) -> Result<(), Error>
+where
+    Sink: AsyncFnMut(&LogLine) -> Result<(), Error>,
+{
+    let Some(history) = found.fuller_history() else { return Ok(()) };
     if let Some(warning) = report::history_warning(&found.record) {
         note(warning);
     }
     let mut segments = match history.read(&found.record, Stream::Tasks).await {
         Ok(segments) => segments,
+        // A job that has just started has written nothing there yet.
+        Err(_) if !found.record.has_ended() && found.client.is_some() => return Ok(()),
         Err(problem) => {
             note(format!("warning: only the end of the log is shown: {problem}"));
-            return Ok(false);
+            return Ok(());
         }
     };
+    let mut count = 0;
     while let Some(segment) = segments.next().await {
         for line in segment.map_err(Error::Cluster)?.lines() {
             if let Ok(line) = serde_json::from_str::<LogLine>(line) {
-                print_line(arguments, &line)?;
+                count += 1;
+                reader.pass(&line, count).await?;
             }
         }
     }
-    Ok(true)
+    Ok(())
 }
 
-fn print_line(arguments: &Logs, line: &LogLine) -> Result<(), Error> {
-    let LogLine { stage, task, attempt, text } = line;
+/// Returns `None` for a line that the filters leave out.
+fn format_line(arguments: &Logs, line: &LogLine) -> Option<String> {
+    let LogLine { stage, task, attempt, text, millis, .. } = line;
     let Logs { stage: wanted_stage, task: wanted_task, attempt: wanted_attempt, .. } = arguments;
     if wanted_stage.as_ref().is_some_and(|wanted| wanted != stage)
         || wanted_task.is_some_and(|wanted| wanted != *task)
         || wanted_attempt.is_some_and(|wanted| wanted != *attempt)
     {
-        return Ok(());
+        return None;
     }
+    let time = match millis.and_then(|millis| Timestamp::from_millisecond(millis).ok()) {
+        Some(time) if arguments.timestamps => format!("{time:.3} "),
+        _ => String::new(),
+    };
     let retry = if *attempt == 0 { String::new() } else { format!(" attempt {attempt}") };
-    print(format!("[{stage} {task}{retry}] {}\n", text::printable(text)))
+    Some(format!("{time}[{stage} {task}{retry}] {}\n", text::printable(text)))
 }

@@ -11,42 +11,57 @@ use launcher_model::Problem;
 use launcher_planner::{Resumption, Submission};
 
 use self::deploy::{Deployment, show};
-use crate::arguments::{Naming, Run};
+use crate::arguments::{Format, Naming, OutputFormat, Run};
 use crate::exit::Exit;
 use crate::interrupt::interrupt;
 use crate::output::{note, print, print_json, warn_all, yaml_document};
 use crate::registry::choose_target;
-use crate::{calls, configuration};
+use crate::{calls, configuration, document};
 
 pub async fn run(arguments: Run) -> Result<Exit, Error> {
     // Flink's flags are checked first, so that a bad one is refused before a program is started.
     arguments.flink.to_config().map_err(Error::Usage)?;
+    if arguments.flink.has_stray_n()
+        && !arguments.job.arguments().is_empty()
+        && !arguments.job.file().exists()
+    {
+        let problem = Problem::new("in `run`, `-n` is Flink's `--allowNonRestoredState`");
+        return Err(Error::Usage(
+            problem.hint(format!("write `--namespace {}`", arguments.job.file().display())),
+        ));
+    }
+    if let Some(help) = arguments.job.help().map_err(Error::Usage)? {
+        return print(help).map(|()| Exit::Success);
+    }
     let job = if arguments.channel.is_none() { arguments.job.read_job() } else { None };
     let Some(job) = job else {
         return program::run(&arguments, &mut interrupt()?).await;
     };
     let naming = &arguments.naming;
     let may_be_first = naming.id == naming.resume;
-    let as_json = arguments.format.is_json();
-
+    let format = arguments.format;
     let (target, mut submission) =
         job.and_then(|job| prepare(&arguments, job, naming, may_be_first)).map_err(Error::Usage)?;
-    submission.record.client.ignores_printed = as_json;
+    submission.record.client.ignores_printed = format.is_document();
     if arguments.dry_run {
-        return print_dry_run(target, &submission, as_json);
+        return print_dry_run(target, &submission, format);
     }
     let deployment = Deployment {
         target,
         submission: &submission,
         if_ended: naming.if_ended(),
-        may_print: !as_json,
+        format,
         is_quiet: false,
         follower: None,
         on_submitted: &|record| calls::remember(record, &arguments, &[]),
     };
     let deployed = deployment
         .run(interrupt()?, |record, printed| {
-            if as_json { print_json(&record.status) } else { show(&submission, record, printed) }
+            if format.is_document() {
+                format.print(document::status(record))
+            } else {
+                show(&submission, record, printed)
+            }
         })
         .await?;
     match deployed {
@@ -91,12 +106,12 @@ fn prepare(
     Ok((target, submission))
 }
 
-fn print_dry_run(target: &dyn Target, submission: &Submission, as_json: bool) -> Result<Exit, Error> {
+fn print_dry_run(target: &dyn Target, submission: &Submission, format: Format) -> Result<Exit, Error> {
     let DryRun { objects: items, note: remark } = target.dry_run(submission).map_err(Error::Usage)?;
     if let Some(remark) = remark {
         note(format!("note: {remark}"));
     }
-    if as_json {
+    if format.output == OutputFormat::Json {
         print_json(&serde_json::json!({"apiVersion": "v1", "kind": "List", "items": items}))?;
     } else {
         print(items.into_iter().map(yaml_document).collect::<String>())?;

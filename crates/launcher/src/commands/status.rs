@@ -1,14 +1,18 @@
 //! `launcher status` shows a job's state, once or until the job ends.
 
+use std::io::IsTerminal;
+
 use launcher_deployer::Error;
 use launcher_deployer::client::{JobClient, Update};
 use launcher_model::{Problem, Record, TimedEvent, Wait, text};
 
 use crate::arguments::Status;
 use crate::exit::Exit;
+use crate::interrupt::interrupt;
 use crate::lookup::{FoundJob, Lookup};
-use crate::output::{note, print, print_json};
-use crate::{report, skipped};
+use crate::output::{note, print};
+use crate::progress::Progress;
+use crate::{document, report, skipped};
 
 pub async fn status(arguments: Status) -> Result<Exit, Error> {
     let FoundJob { record, client, history, may_be_superseded, remark } =
@@ -29,8 +33,8 @@ pub async fn status(arguments: Status) -> Result<Exit, Error> {
         print(items.iter().map(|item| json_line(&item.without_detail())).collect::<String>())?;
     } else if arguments.events {
         print(record.events.since(0).iter().map(json_line).collect::<String>())?;
-    } else if arguments.format.is_json() {
-        print_json(&record.status)?;
+    } else if arguments.format.is_document() {
+        arguments.format.print(document::status(&record))?;
     } else {
         print(report::status(&record))?;
         if let Some(warning) = report::history_warning(&record) {
@@ -41,50 +45,118 @@ pub async fn status(arguments: Status) -> Result<Exit, Error> {
 }
 
 async fn follow(client: Option<&JobClient>, mut record: Record, arguments: &Status) -> Result<Exit, Error> {
-    let mut follower = client.map(|client| client.follow(record.clone()));
-    let mut next_event = 0;
-    let mut last_notice = None;
-    loop {
-        let events = record.events.since(next_event);
-        if arguments.events {
-            print(events.iter().map(json_line).collect::<String>())?;
-        } else if !arguments.format.is_json() {
-            print(events.iter().filter_map(text_line).collect::<String>())?;
-        }
-        next_event = record.events.next_seq();
-        if record.has_ended() {
-            break;
-        }
-        let Some(follower) = &mut follower else {
-            return Err(unknown_outcome(&record, "its history has no end"));
-        };
-        let notice = match follower.next().await? {
-            Update::Unreachable(problem) => Some(format!("warning: {}; still trying", problem.message)),
-            Update::Changed(changed) => {
-                record = *changed;
-                // The wait for a new JobManager is not among the events, because only a JobManager
-                // records those.
-                match &record.wait {
-                    Some(wait @ Wait::SuccessorHeld { .. }) => Some(wait.to_string()),
-                    _ => None,
-                }
-            }
-        };
-        if notice != last_notice {
-            if let Some(notice) = &notice {
-                note(notice);
-            }
-            last_notice = notice;
-        }
+    let prints_document = arguments.format.is_document() && !arguments.events;
+    let mut view = View::new(arguments);
+    let was_interrupted = tokio::select! {
+        ended = follow_to_end(client, &mut record, &mut view) => ended.map(|()| false)?,
+        () = interrupt()? => true,
+    };
+    drop(view);
+    if prints_document {
+        arguments.format.print(document::status(&record))?;
     }
-    if arguments.format.is_json() && !arguments.events {
-        print_json(&record.status)?;
+    if was_interrupted {
+        return Ok(Exit::Interrupted);
     }
     if let Some(client) = client {
         client.deployer.await_release(&record).await;
     }
     note(report::ending(&record));
     Ok(Exit::of_job(record.status.state))
+}
+
+async fn follow_to_end(
+    client: Option<&JobClient>,
+    record: &mut Record,
+    view: &mut View,
+) -> Result<(), Error> {
+    let mut follower = client.map(|client| client.follow(record.clone()));
+    view.show(record)?;
+    while !record.has_ended() {
+        let Some(follower) = &mut follower else {
+            return Err(unknown_outcome(record, "its history has no end"));
+        };
+        match follower.next().await? {
+            Update::Unreachable(problem) => view.warn_unreachable(&problem),
+            Update::Changed(changed) => {
+                *record = *changed;
+                view.show(record)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// How a job is shown while it is followed.
+enum View {
+    Bars(Progress),
+    Lines(Lines),
+}
+
+struct Lines {
+    format: fn(&TimedEvent) -> Option<String>,
+    /// `next_event` counts within this run.
+    run: String,
+    next_event: u64,
+    last_notice: Option<String>,
+}
+
+impl View {
+    fn new(arguments: &Status) -> Self {
+        let format: fn(&TimedEvent) -> Option<String> = if arguments.events {
+            |event| Some(json_line(event))
+        } else if arguments.format.is_document() {
+            |_| None
+        } else {
+            if std::io::stdout().is_terminal() {
+                let progress = Progress::new();
+                if progress.has_bars() {
+                    return Self::Bars(progress);
+                }
+            }
+            text_line
+        };
+        Self::Lines(Lines { format, run: String::new(), next_event: 0, last_notice: None })
+    }
+
+    fn show(&mut self, record: &Record) -> Result<(), Error> {
+        match self {
+            Self::Bars(progress) => progress.show(record),
+            Self::Lines(lines) => lines.show(record)?,
+        }
+        Ok(())
+    }
+
+    fn warn_unreachable(&mut self, problem: &Problem) {
+        match self {
+            Self::Bars(progress) => progress.warn_unreachable(problem),
+            Self::Lines(lines) => lines.notify(Some(format!("warning: {}; still trying", problem.message))),
+        }
+    }
+}
+
+impl Lines {
+    fn show(&mut self, record: &Record) -> Result<(), Error> {
+        let first = if self.run == record.run { self.next_event } else { 0 };
+        print(record.events.since(first).iter().filter_map(self.format).collect::<String>())?;
+        self.run.clone_from(&record.run);
+        self.next_event = record.events.next_seq();
+        // These waits are not among the events, because no JobManager is there to record them.
+        self.notify(match &record.wait {
+            Some(wait @ (Wait::SuccessorHeld { .. } | Wait::Submission { .. })) => Some(wait.to_string()),
+            _ => None,
+        });
+        Ok(())
+    }
+
+    fn notify(&mut self, notice: Option<String>) {
+        if notice != self.last_notice
+            && let Some(notice) = &notice
+        {
+            note(notice);
+        }
+        self.last_notice = notice;
+    }
 }
 
 fn unknown_outcome(record: &Record, cause: &str) -> Error {

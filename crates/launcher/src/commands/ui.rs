@@ -134,8 +134,10 @@ impl JobSource {
 #[async_trait]
 impl Jobs for JobSource {
     async fn list(&self) -> Listing {
-        let mut listing = match self.lookup.jobs().await {
-            Ok((jobs, remarks)) => Listing { jobs, remarks },
+        let mut listing = match crate::listing::jobs(&self.lookup, Default::default()).await {
+            Ok((jobs, remarks)) => {
+                Listing { jobs: jobs.into_iter().map(|job| job.record.status).collect(), remarks }
+            }
             Err(error) => Listing { jobs: Vec::new(), remarks: vec![error.problem().to_reason()] },
         };
         if let Some(history) = self.lookup.history(&self.lookup.config_at(&Config::default()))

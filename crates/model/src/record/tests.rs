@@ -59,7 +59,10 @@ fn the_largest_record_fits_in_one_kubernetes_object() {
     record.item_digests = vec![u32::MAX; limits::STAGES];
     record.usage = vec![usage; limits::STAGES];
 
-    let size = record.to_json().len() + limits::KEPT_LOG_BYTES + limits::KEPT_CONFIG_BYTES;
+    let size = record.to_json().len()
+        + limits::KEPT_LOG_BYTES
+        + limits::KEPT_CONFIG_BYTES
+        + 2 * limits::KEPT_LIST_BYTES;
     assert!(size < limits::STORED_RECORD_BYTES, "{size} bytes");
 }
 

@@ -8,6 +8,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub enum Wait {
+    /// The job has been asked for, and whoever is to submit it has not yet done so.
+    Submission {
+        reason: String,
+    },
     JobManagerStarting,
     /// Something keeps the first JobManager from starting.
     JobManagerHeld {
@@ -88,7 +92,9 @@ impl Wait {
             Self::TaskPreparation { what } => vec![what],
             Self::OwnWork { activity } => vec![activity],
             Self::CommitTurn { holder, output } => vec![holder, output],
-            Self::EngineStarting { reason } | Self::Engine { reason } => vec![reason],
+            Self::Submission { reason } | Self::EngineStarting { reason } | Self::Engine { reason } => {
+                vec![reason]
+            }
         }
     }
 
@@ -123,7 +129,9 @@ impl fmt::Display for Wait {
                 write!(f, "waiting for {holder} to end its commit to {output}")
             }
             Self::CommitRetry { error } => write!(f, "still trying to commit: {error}"),
-            Self::EngineStarting { reason } | Self::Engine { reason } => f.write_str(reason),
+            Self::Submission { reason } | Self::EngineStarting { reason } | Self::Engine { reason } => {
+                f.write_str(reason)
+            }
         }
     }
 }

@@ -6,6 +6,7 @@ use launcher_model::Problem;
 use launcher_planner::Frontend;
 
 use super::{Allowance, Grant};
+use crate::refusal::Faults;
 
 /// An option that shapes a pod is checked once more, as part of that pod.
 static OPEN: &[&Declaration] = &[
@@ -20,6 +21,7 @@ static OPEN: &[&Declaration] = &[
     &o::SETUP_TIMEOUT.declaration,
     &o::START_TIMEOUT.declaration,
     &o::JOB_MANAGER_MEMORY.declaration,
+    &o::JOB_MANAGER_DISK.declaration,
     &o::JOB_MANAGER_RESTARTS.declaration,
     &o::TASK_MANAGERS.declaration,
     &o::SLOTS.declaration,
@@ -39,6 +41,10 @@ static OPEN: &[&Declaration] = &[
     &o::SPECULATION_MULTIPLIER.declaration,
     &o::SPECULATION_LOWER_BOUND.declaration,
     &o::TASK_IMAGE.declaration,
+    &o::KEEP_ENTRYPOINT.declaration,
+    &o::QUEUE.declaration,
+    &o::LABELS.declaration,
+    &o::ANNOTATIONS.declaration,
     &o::PULL_POLICY.declaration,
     &o::PULL_SECRETS.declaration,
     &o::JOB_MANAGER_ACCOUNT.declaration,
@@ -67,18 +73,22 @@ static OPEN: &[&Declaration] = &[
 ];
 
 impl Allowance {
-    pub fn check_options(&self, config: &Config, engine: &dyn Frontend) -> Result<(), Problem> {
+    pub fn check_options(&self, config: &Config, engine: &dyn Frontend, faults: &mut Faults) {
         // An unknown option is an error here, because nobody would see a warning.
-        if let Some(key) = config.unknown_keys().find(|key| !engine.reads_key(key)) {
-            return Err(config.unknown_key(key, format!("unknown option `{key}`")));
+        for key in config.unknown_keys().filter(|key| !engine.reads_key(key)) {
+            faults.add(config.unknown_key(key, format!("unknown option `{key}`")));
         }
-        if let Some(option) = config.set_options().find(|set| OPEN.iter().all(|open| open.key != set.key)) {
+        for option in config.set_options().filter(|set| OPEN.iter().all(|open| open.key != set.key)) {
             let problem = Problem::new(format!("a resource cannot set `{}`", option.key));
             let hint = "remove it; the operator sets it, or the resource has a field for it";
-            return Err(config.blame(option, problem.hint(hint)));
+            faults.add(config.blame(option, problem.hint(hint)));
         }
-        let Some(account) = config.find(&o::JOB_MANAGER_ACCOUNT) else { return Ok(()) };
-        self.check(Grant::JobManagerAccounts, &account)
-            .map_err(|problem| config.blame(&o::JOB_MANAGER_ACCOUNT.declaration, problem))
+        for (option, grant) in
+            [(&o::JOB_MANAGER_ACCOUNT, Grant::JobManagerAccounts), (&o::QUEUE, Grant::Queues)]
+        {
+            if let Some(name) = config.find(option) {
+                faults.note(self.check(grant, &name).map_err(|problem| config.blame(option, problem)));
+            }
+        }
     }
 }

@@ -1,11 +1,13 @@
 //! Which of an author's choices about a pod need a grant. A field without a rule needs `podFields`.
 
 use k8s_openapi::api::core::v1::Pod;
-use launcher_model::Problem;
+
+use launcher_target_kubernetes::QUEUE_LABEL;
 use serde_json::{Value, json};
 
 use super::Allowance;
 use super::Grant::{self, *};
+use crate::refusal::Faults;
 
 enum Rule {
     /// The field needs no grant.
@@ -80,14 +82,16 @@ static RULES: &[(&str, Rule)] = &[
 ];
 
 impl Allowance {
-    pub fn check_pod(&self, pod: &Pod) -> Result<(), Problem> {
+    pub fn check_pod(&self, pod: &Pod, faults: &mut Faults) {
         for (key, value) in fields_of(&json!(pod)) {
-            self.check_field(key, value)?;
+            self.check_field(key, value, faults);
         }
-        Ok(())
+        if let Some(queue) = pod.metadata.labels.as_ref().and_then(|labels| labels.get(QUEUE_LABEL)) {
+            faults.note(self.check(Grant::Queues, queue));
+        }
     }
 
-    fn check_field(&self, path: &str, value: &Value) -> Result<(), Problem> {
+    fn check_field(&self, path: &str, value: &Value, faults: &mut Faults) {
         let rule_path = path.replacen("spec.initContainers", "spec.containers", 1);
         let items = match value {
             Value::Array(items) => items.as_slice(),
@@ -97,23 +101,24 @@ impl Allowance {
             Some(Open) => {}
             Some(Names(grant, pointer)) => {
                 for item in items {
-                    self.check(*grant, item.pointer(pointer).and_then(Value::as_str).unwrap_or_default())?;
+                    faults.note(
+                        self.check(*grant, item.pointer(pointer).and_then(Value::as_str).unwrap_or_default()),
+                    );
                 }
             }
             Some(Keys(grant)) => {
                 for (key, _) in fields_of(value) {
-                    self.check(*grant, key)?;
+                    faults.note(self.check(*grant, key));
                 }
             }
             Some(Only(harmless)) if value.to_string().as_str() == *harmless => {}
             None if has_rules_below(&rule_path) => {
                 for (key, inner) in items.iter().flat_map(fields_of) {
-                    self.check_field(&format!("{path}.{key}"), inner)?;
+                    self.check_field(&format!("{path}.{key}"), inner, faults);
                 }
             }
-            Some(Only(_)) | None => self.check(PodFields, path)?,
+            Some(Only(_)) | None => _ = faults.note(self.check(PodFields, path)),
         }
-        Ok(())
     }
 }
 

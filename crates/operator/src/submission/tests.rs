@@ -14,6 +14,15 @@ fn spec(fields: &str) -> LauncherJobSpec {
     serde_json::from_value(spec).unwrap()
 }
 
+fn admit(
+    spec: &LauncherJobSpec,
+    name: &str,
+    allowance: &Allowance,
+    engines: Engines,
+) -> Result<Admitted, Problem> {
+    Rules { defaults: &Config::default(), allowance: allowance.clone(), engines }.admit(spec, name)
+}
+
 fn refusal(fields: &str, grants: &str) -> Option<String> {
     admit(&spec(fields), "j", &allowance(grants), ENGINES).err().map(|problem| problem.to_reason())
 }
@@ -46,6 +55,8 @@ fn every_way_to_a_right_needs_its_grant() {
         ("volumeClaims: [x]", option("kubernetes.volume-claims: 'x:/data'")),
         ("labels: [x]", option("kubernetes.jobmanager.labels.x: y")),
         ("annotations: [x]", "podTemplate: {metadata: {annotations: {x: y}}}".to_owned()),
+        ("labels: [x]", option("kubernetes.labels.x: y")),
+        ("annotations: [x]", option("kubernetes.annotations.x: y")),
         ("priorityClasses: [x]", option("kubernetes.priority-class-name: x")),
         ("schedulers: [x]", pod("schedulerName: x")),
         ("podFields: [spec.serviceAccount]", pod("serviceAccount: x")),
@@ -82,6 +93,14 @@ fn a_flink_job_needs_the_same_grants_under_flink_s_older_names() {
     for key in ["yarn.ship-directories", "kubernetes.pod-template-file", "containerized.master.env.A"] {
         assert!(admit_with(json!({key: "/etc"}), "{}").is_err(), "{key}");
     }
+}
+
+#[test]
+fn a_label_leads_into_no_queue_that_is_not_granted() {
+    let labelled = |queue: &str| format!("podTemplate: {{metadata: {{labels: {{{QUEUE_LABEL}: {queue}}}}}}}");
+    let grants = "{queues: [small], labels: ['*']}";
+    assert_eq!(refusal(&labelled("small"), grants), None);
+    assert!(refusal(&labelled("big"), grants).unwrap().contains("the queue `big`"));
 }
 
 #[test]
@@ -191,4 +210,23 @@ fn an_author_cannot_name_the_installer_s_sidecars_or_volumes() {
     assert!(!is_apart(
         "initContainers: [{name: mine, image: x, volumeMounts: [{name: keys, mountPath: /x}]}]"
     ));
+}
+
+#[test]
+fn a_limit_holds_however_the_amount_is_asked_for() {
+    let limits = "{limits: {taskManagers: 8, pod: {cpu: 4, memory: 4Gi}}, namespaces: {team: {limits: {pod: {cpu: 2}}}}}";
+    let sidecar =
+        "podTemplate: {spec: {containers: [{name: side, image: x, resources: {limits: {memory: 3.5Gi}}}]}}";
+    for (fields, cause) in [
+        ("job: {stages: {a: {resources: {cpu: 3}}}}", "3 of `cpu`, and the operator allows 2"),
+        ("job: {config: {taskmanager.numberOfTaskSlots: 5}}", "2.5 of `cpu`"),
+        ("job: {config: {kubernetes.jobmanager.cpu.limit-factor: 30}}", "3 of `cpu`"),
+        ("job: {stages: {a: {resources: {memory: 1Gi, max-memory: 8Gi}}}}", "8 GiB of `memory`"),
+        (sidecar, "4.5 GiB of `memory`"),
+        ("job: {config: {taskmanager.count: 9}}", "allows a job 8 TaskManagers"),
+    ] {
+        assert!(refusal(fields, limits).is_some_and(|reason| reason.contains(cause)), "{fields}");
+    }
+    let wide = admit(&spec("job: {config: {parallelism.default: 100}}"), "j", &allowance(limits), ENGINES);
+    assert_eq!(wide.unwrap().job.config.find(&options::TASK_MANAGERS).map(|count| count.0), Some(8));
 }

@@ -101,7 +101,7 @@ impl Harness {
                     self.killed.extend(self.running.extract_if(.., |other| other.attempt.attempt == attempt))
                 }
                 Action::Notify(notice) => self.notices.push(notice),
-                Action::Discard { .. } | Action::Entrust { .. } => {}
+                Action::Discard { .. } | Action::Entrust { .. } | Action::Adopt { .. } => {}
             }
         }
     }

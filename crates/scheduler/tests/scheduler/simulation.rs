@@ -14,7 +14,9 @@ use launcher_model::{
     AttemptId, FailureKind, Outcome, Plan, PoolId, Receipt, RunningAttempt, Sink, Sizing, Speculation,
     StageId, StageKind, StageStatus,
 };
-use launcher_scheduler::{Action, Input, Launch, Notice, Policy, Scheduler, TaskManagerId};
+use launcher_scheduler::{
+    Action, Adopted, AdoptionProgress, Input, Launch, Notice, Policy, Scheduler, TaskManagerId,
+};
 
 use self::task_manager::{Assignment, InputLocation, Order, Output, TaskManager};
 
@@ -33,6 +35,7 @@ struct Coverage {
     empty_stages: u64,
     changed_sizes: u64,
     launches_with_more_memory: u64,
+    adopted_outputs: u64,
 }
 
 #[test]
@@ -58,8 +61,17 @@ fn every_schedule_ends_with_one_consistent_result() {
         empty_stages,
         changed_sizes,
         launches_with_more_memory,
+        adopted_outputs,
     } = seen;
-    let counts = [pauses, full_stages, skipped_tasks, empty_stages, changed_sizes, launches_with_more_memory];
+    let counts = [
+        pauses,
+        full_stages,
+        skipped_tasks,
+        empty_stages,
+        changed_sizes,
+        launches_with_more_memory,
+        adopted_outputs,
+    ];
     assert!(
         schedules < 1_000
             || (waits_in_line > schedules / 2 && counts.iter().all(|&count| count > schedules / 200)),
@@ -154,7 +166,7 @@ impl Simulation {
             }
             if let Some(pool) = self.starved_pool() {
                 self.start_task_manager(pool);
-            } else if self.task_managers.len() < cluster_size {
+            } else if self.staying().count() < cluster_size {
                 self.start_task_manager(0);
             }
             let max_step_millis = if self.has_brief_tasks { 2 } else { 40 };
@@ -177,8 +189,12 @@ impl Simulation {
     /// A pool that has tasks to run, but no TaskManager.
     fn starved_pool(&self) -> Option<PoolId> {
         (0..POOLS).find(|&pool| {
-            self.scheduler.demand(pool) > 0 && self.task_managers.keys().all(|&id| self.pool_of(id) != pool)
+            self.scheduler.demand(pool) > 0 && self.staying().all(|id| self.pool_of(id) != pool)
         })
+    }
+
+    fn staying(&self) -> impl Iterator<Item = TaskManagerId> {
+        self.task_managers.iter().filter(|(_, task_manager)| !task_manager.is_leaving).map(|(&id, _)| id)
     }
 
     fn start_task_manager(&mut self, pool: PoolId) {
@@ -197,10 +213,14 @@ impl Simulation {
         let task_manager = self.task_managers.get_mut(&id).unwrap();
         match self.random.u8(..6) {
             0 if task_manager.is_dead => self.declare_lost(id),
+            0 if task_manager.is_leaving && self.scheduler.can_release(id) => self.declare_lost(id),
             _ if !task_manager.is_connected && !task_manager.is_dead => {
                 task_manager.is_connected = true;
                 let slots = task_manager.slots;
                 let inventory = task_manager.inventory();
+                if task_manager.is_leaving {
+                    self.handle(Input::TaskManagerLeaving { task_manager: id });
+                }
                 self.handle(Input::TaskManagerReady {
                     task_manager: id,
                     pool: self.pool_of(id),
@@ -211,18 +231,35 @@ impl Simulation {
             1 | 2 => {
                 if let Some((attempt, outcome)) = task_manager.reports.pop_front() {
                     self.report(attempt, outcome);
+                } else if let Some(adopted) = task_manager.adoptions.pop_front() {
+                    self.handle(Input::Adopted(adopted));
                 }
             }
             _ if task_manager.is_dead => {}
             3 if self.random.u8(..10) == 0 => task_manager.decline_line(),
-            3 | 4 => task_manager.handle_next_order(),
+            3 | 4 => match task_manager.orders.pop_front() {
+                Some(Order::Adopt { source, outputs }) => self.adopt(id, source, &outputs),
+                Some(order) => task_manager.obey(order),
+                None => {}
+            },
             _ => self.end_an_attempt(id),
         }
     }
 
+    fn adopt(&mut self, id: TaskManagerId, source: TaskManagerId, outputs: &[AttemptId]) {
+        let holder = self.task_managers.get(&source);
+        let copies: Vec<_> = outputs.iter().map_while(|&output| holder?.copy(output)).collect();
+        let progress =
+            if copies.len() == outputs.len() { AdoptionProgress::Complete } else { AdoptionProgress::Failed };
+        self.seen.adopted_outputs += copies.len() as u64;
+        let adopter = self.task_managers.get_mut(&id).unwrap();
+        let outputs = copies.into_iter().map(|receipt| adopter.keep(receipt)).collect();
+        adopter.adoptions.push_back(Adopted { task_manager: id, source, outputs, progress });
+    }
+
     fn inject_fault(&mut self, id: TaskManagerId) {
         let task_manager = self.task_managers.get_mut(&id).unwrap();
-        match self.random.u8(..if self.has_only_harmless_faults { 3 } else { 8 }) {
+        match self.random.u8(..if self.has_only_harmless_faults { 3 } else { 10 }) {
             0 => self.replace_job_manager(),
             1 => {
                 task_manager.disconnect();
@@ -233,6 +270,10 @@ impl Simulation {
             2..=4 => task_manager.is_dead = true,
             5 => self.declare_lost(id),
             6 => task_manager.lose_disk(),
+            7 | 8 => {
+                task_manager.is_leaving = true;
+                self.handle(Input::TaskManagerLeaving { task_manager: id });
+            }
             _ => task_manager.fail_any(),
         }
     }
@@ -345,6 +386,9 @@ impl Simulation {
                 Action::Kill { task_manager, attempt } => (task_manager, Order::Kill(attempt)),
                 Action::Discard { task_manager, attempt } => (task_manager, Order::Discard(attempt)),
                 Action::Entrust { task_manager, receipts } => (task_manager, Order::Entrust(receipts)),
+                Action::Adopt { task_manager, source, outputs } => {
+                    (task_manager, Order::Adopt { source, outputs })
+                }
                 Action::Notify(notice) => {
                     self.on_notice(notice);
                     continue;

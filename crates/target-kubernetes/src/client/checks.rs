@@ -11,17 +11,19 @@ use launcher_model::Problem;
 use launcher_planner::Submission;
 use launcher_runtime::binary::architecture;
 
+use super::admission::Admission;
 use super::upload::stored_parts;
 use crate::api::{ApiError, Cluster, Refusal, SIZE_OPTIONS};
 use crate::binary::Binary;
 use crate::custom::our_container;
-use crate::delivery::{Delivery, Source};
-use crate::objects::{Objects, named};
+use crate::delivery::Delivery;
+use crate::fit::Fit;
+use crate::objects::Objects;
 use crate::pods::Pods;
 use crate::quantity;
 
 /// The oldest version of Kubernetes 1 that the launcher supports.
-const OLDEST_MINOR: u32 = 33;
+const OLDEST_MINOR: u32 = 30;
 
 pub async fn check(cluster: &Cluster, submission: &Submission) -> Vec<Check> {
     let version = match cluster.call("get", "the version", cluster.client().apiserver_version()).await {
@@ -36,7 +38,7 @@ pub async fn check(cluster: &Cluster, submission: &Submission) -> Vec<Check> {
     if checks.iter().any(|check| check.subject == "rights" && check.is_error()) {
         return checks;
     }
-    match Sample::new(submission) {
+    match Sample::new(cluster, submission).await {
         Ok(sample) => checks.extend(sample.check(cluster).await),
         Err(problem) => checks.push(Check::of("configuration", Err(problem))),
     }
@@ -63,18 +65,15 @@ struct Sample {
 }
 
 impl Sample {
-    fn new(submission: &Submission) -> Result<Self, Problem> {
+    async fn new(cluster: &Cluster, submission: &Submission) -> Result<Self, Problem> {
         let delivery = Delivery::choose(&submission.config)?;
         let run = &submission.record.run;
-        let objects = Objects::new(submission, run, &delivery, false)?;
-        let pods = Pods::new(submission, run, &delivery)?;
-        let id = &submission.spec.id;
-        let mut job_manager = named(&pods.job_manager(false)?, format!("{id}-jobmanager"));
-        if objects.rbac.is_some() {
-            // The job's own account does not exist.
-            job_manager.spec.get_or_insert_default().service_account_name = None;
-        }
-        let task_manager = named(&pods.task_manager(0, Source::ConfigMaps)?, format!("{id}-taskmanager"));
+        let plain = Objects::new(submission, run, &delivery, &Fit::default(), false)?;
+        let fit = Admission { cluster, submission, delivery: &delivery }.fit(&plain.job).await?.fit;
+        let objects = Objects::new(submission, run, &delivery, &fit, false)?;
+        let mut samples = Pods::new(submission, run, &delivery, &fit)?.samples()?;
+        let task_manager = samples.swap_remove(1);
+        let job_manager = samples.swap_remove(0);
         Ok(Self { delivery, objects, job_manager, task_manager })
     }
 
@@ -86,7 +85,7 @@ impl Sample {
         let admitted = "the namespace's quotas, limits and pod security admit its pod";
         for (subject, pod) in [("JobManager", &self.job_manager), ("TaskManager", &self.task_manager)] {
             let tried = cluster.try_create(pod).await;
-            checks.push(Check::of(subject, tried.map(|()| admitted.to_owned()).map_err(Problem::from)));
+            checks.push(Check::of(subject, tried.map(|_| admitted.to_owned()).map_err(Problem::from)));
         }
         if !checks.iter().any(Check::is_error) {
             checks.extend(self.try_both_pods(cluster).await);
@@ -106,7 +105,8 @@ impl Sample {
         cluster.try_create(&self.objects.record).await?;
         if let Some(rbac) = &self.objects.rbac {
             cluster.try_create(&rbac.account).await?;
-            cluster.try_create(&rbac.role_without_port_forward()).await?;
+            let [.., least] = rbac.lesser_roles();
+            cluster.try_create(&least).await?;
         }
         Ok("the cluster admits a job's Job, Secret and other objects".to_owned())
     }
@@ -185,6 +185,6 @@ mod tests {
     #[test]
     fn a_version_is_read_as_clouds_spell_it() {
         assert!(matches!(check_version("v1.29.3-eks", "29+").finding, Finding::Warning(_)));
-        assert!(matches!(check_version("v1.33.0-eks", "33+").finding, Finding::Fine(_)));
+        assert!(matches!(check_version("v1.30.0-eks", "30+").finding, Finding::Fine(_)));
     }
 }

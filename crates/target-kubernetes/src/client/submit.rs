@@ -14,15 +14,18 @@ use launcher_planner::Submission;
 use launcher_runtime::Backoff;
 use serde_json::json;
 
+use super::admission::{Admission, Verdict};
 use super::upload::upload;
 use crate::api::{ApiError, Cluster, Object};
 use crate::custom::{JOB_MANAGER, TASK_MANAGER};
 use crate::delivery::Delivery;
-use crate::json::owner_reference;
+use crate::fit::Fit;
+use crate::json::{controller_reference, owner_reference};
 use crate::names::{BINARY_LABEL, DIGEST_ANNOTATION, Names, RUN_ANNOTATION, RUN_LABEL};
 use crate::objects::{Objects, is_partly_submitted};
 use crate::rbac::Rbac;
 use crate::run::{Run, delete_exactly, patch_job};
+use crate::timeouts::Timeouts;
 use crate::{diagnosis, room, store};
 
 /// If the JobManager's pod has no node after this long, the client leaves it to create its own TaskManagers.
@@ -31,15 +34,27 @@ const JOB_MANAGER_POD_TIMEOUT: Duration = Duration::from_millis(300);
 pub async fn deploy(cluster: &Cluster, submission: &Submission) -> Result<(), Error> {
     let id = &submission.spec.id;
     let delivery = Delivery::choose(&submission.config).map_err(Error::Usage)?;
-    let mut objects =
-        Objects::new(submission, &submission.record.run, &delivery, false).map_err(Error::Usage)?;
+    let build =
+        |run: &str, fit: &Fit| Objects::new(submission, run, &delivery, fit, false).map_err(Error::Usage);
+    let mut objects = build(&submission.record.run, &Fit::default())?;
+    let admission = Admission { cluster, submission, delivery: &delivery };
+    let Verdict { fit, refusal } = admission.fit(&objects.job).await.map_err(Error::Usage)?;
+    if let Some(problem) = refusal {
+        return Err(Error::Cluster(problem));
+    }
+    if fit != Fit::default() {
+        objects = build(&submission.record.run, &fit)?;
+    }
     // The Job owns the other objects, so it comes first, but it must start no pod before they exist.
-    // Its deadline runs all the same.
-    objects.job.spec.get_or_insert_default().parallelism = Some(0);
+    // If this client dies before that, the Job expires.
+    let timeouts = Timeouts::new(&submission.spec.settings);
+    let held_back = objects.job.spec.get_or_insert_default();
+    held_back.parallelism = Some(0);
+    held_back.active_deadline_seconds = Some(timeouts.start as i64);
     let job = claim_id(cluster, id, &objects.job).await?;
     let run = job.annotations().get(RUN_ANNOTATION).unwrap_or(&submission.record.run);
     if *run != submission.record.run {
-        objects = Objects::new(submission, run, &delivery, false).map_err(Error::Usage)?;
+        objects = build(run, &fit)?;
     }
     let owner = owner_reference(&job);
     let was_started = !is_partly_submitted(&job);
@@ -59,8 +74,13 @@ pub async fn deploy(cluster: &Cluster, submission: &Submission) -> Result<(), Er
         create(cluster, &objects.record, &owner),
         upload
     );
-    let start = json!({"spec": {"parallelism": 1}});
+    let mut start = json!({"spec": {"parallelism": 1, "activeDeadlineSeconds": timeouts.queue_deadline()}});
+    if fit.is_queued {
+        // The queue may have admitted the Job while it had no pod, and must now judge it again.
+        start["spec"]["suspend"] = true.into();
+    }
     let started = match rbac.and(secret).and(record).and(uploaded) {
+        Ok(()) if was_started => Ok(()),
         Ok(()) => cluster.retry(|| patch_job(cluster, &job, start.clone())).await,
         refused => refused,
     };
@@ -78,7 +98,7 @@ pub async fn deploy(cluster: &Cluster, submission: &Submission) -> Result<(), Er
             return Err(Error::Cluster(error.problem));
         }
     }
-    if !was_started {
+    if !was_started && !fit.is_queued {
         start_task_managers(Run { cluster, id, name: run }, &objects.task_managers).await;
     }
     Ok(())
@@ -87,12 +107,13 @@ pub async fn deploy(cluster: &Cluster, submission: &Submission) -> Result<(), Er
 async fn create_rbac(cluster: &Cluster, rbac: Option<&Rbac>, owner: &OwnerReference) -> Result<(), ApiError> {
     let Some(rbac) = rbac else { return Ok(()) };
     let create_role = async {
-        match create(cluster, &rbac.role, owner).await {
-            Err(error) if error.code == Some(403) => {
-                create(cluster, &rbac.role_without_port_forward(), owner).await
+        let mut created = create(cluster, &rbac.role, owner).await;
+        for role in rbac.lesser_roles() {
+            if created.as_ref().is_err_and(|error| error.code == Some(403)) {
+                created = create(cluster, &role, owner).await;
             }
-            created => created,
         }
+        created
     };
     tokio::try_join!(create(cluster, &rbac.account, owner), create_role)?;
     create(cluster, &rbac.binding, owner).await
@@ -165,7 +186,7 @@ async fn start_task_managers(Run { cluster, id, name: run }: Run<'_>, task_manag
         let pods = cluster.list::<Pod>(&selector).await.unwrap_or_default();
         let is_own = |pod: &Pod| pod.labels().get(RUN_LABEL).is_some_and(|label| label == run);
         if let Some(job_manager) = pods.iter().find(|pod| is_own(pod) && room::is_placed(pod)) {
-            break owner_reference(job_manager);
+            break controller_reference(job_manager);
         }
         if backoff.elapsed() > JOB_MANAGER_POD_TIMEOUT {
             return;

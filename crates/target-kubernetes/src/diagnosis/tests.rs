@@ -26,6 +26,14 @@ fn ended(cause: &str, exhausted: Option<Exhausted>) -> InstanceState {
     InstanceState::Ended { cause: cause.to_owned(), exhausted }
 }
 
+fn evicted(message: &str) -> InstanceState {
+    InstanceState::Evicted { cause: format!("it was evicted: {message}") }
+}
+
+fn queued(reason: &str) -> InstanceState {
+    InstanceState::Queued { reason: reason.to_owned() }
+}
+
 fn held_by(obstacle: &str) -> InstanceState {
     InstanceState::Starting { obstacle: Some(obstacle.to_owned()) }
 }
@@ -53,7 +61,7 @@ fn an_eviction_for_the_node_s_sake_is_not_blamed_on_the_tasks() {
         let message = format!("The node was low on resource: {resource}");
         assert_eq!(
             state_of(json!({"phase": "Failed", "reason": "Evicted", "message": message})),
-            ended(&format!("it was evicted: {message}"), None)
+            evicted(&message)
         );
     }
 }
@@ -65,7 +73,7 @@ fn a_disruption_for_the_node_s_disk_is_not_blamed_on_the_tasks() {
         "conditions": [{"type": "DisruptionTarget", "status": "True", "message": message}],
         "containerStatuses": [container(CONTAINER, json!({"terminated": {"exitCode": 137}}))],
     });
-    assert_eq!(state_of(status), ended(&format!("it was evicted: {message}"), None));
+    assert_eq!(state_of(status), evicted(message));
 }
 
 #[test]
@@ -79,10 +87,10 @@ fn a_disruption_counts_only_once_the_pod_is_deleted_or_has_exited() {
             },
         })))
     };
-    let evicted = ended("it was evicted: Eviction API: evicting", None);
+    let leaving = InstanceState::Leaving { cause: "it was evicted: Eviction API: evicting".to_owned() };
     assert_eq!(disrupted(json!({"running": {}}), None), InstanceState::Running);
-    assert_eq!(disrupted(json!({"running": {}}), Some("2026-01-01T00:00:00Z")), evicted);
-    assert_eq!(disrupted(json!({"terminated": {"exitCode": 143}}), None), evicted);
+    assert_eq!(disrupted(json!({"running": {}}), Some("2026-01-01T00:00:00Z")), leaving);
+    assert_eq!(disrupted(json!({"terminated": {"exitCode": 143}}), None), evicted("Eviction API: evicting"));
 }
 
 #[test]
@@ -137,7 +145,7 @@ fn an_unschedulable_pod_gives_only_the_scheduler_s_first_remark() {
             json!({"type": "PodScheduled", "status": "False", "message": format!("{cause}{remarks}")});
         assert_eq!(
             state_of(json!({"phase": "Pending", "conditions": [condition]})),
-            held_by(&format!("no node fits the pod: {cause}"))
+            queued(&format!("no node fits the pod: {cause}"))
         );
     }
 }
@@ -170,4 +178,38 @@ fn a_cut_termination_message_of_one_line_keeps_its_end() {
     };
     assert!(cause.starts_with("it exited with code 1: …x") && cause.ends_with("x it broke"), "{cause}");
     assert!(cause.len() < limits::REASON_BYTES);
+}
+
+#[test]
+fn only_an_init_container_that_is_not_restarted_ends_its_pod() {
+    let with_policy = |policy: Option<&str>| {
+        instance_state(&typed(json!({
+            "spec": {"containers": [], "initContainers": [{"name": "proxy", "restartPolicy": policy}]},
+            "status": {
+                "initContainerStatuses": [container("proxy", json!({"terminated": {"exitCode": 1}}))],
+                "containerStatuses": [container(CONTAINER, json!({"running": {}}))],
+            },
+        })))
+    };
+    assert_eq!(with_policy(Some("Always")), InstanceState::Running);
+    assert_eq!(with_policy(None), ended("it exited with code 1", None));
+}
+
+#[test]
+fn a_gate_and_another_scheduler_are_queues_and_a_missing_claim_is_not() {
+    let with_spec = |mut spec: Value| {
+        spec["containers"] = json!([]);
+        instance_state(&typed(json!({"spec": spec})))
+    };
+    assert_eq!(
+        with_spec(json!({"schedulingGates": [{"name": "g"}]})),
+        queued("its pod waits at the scheduling gate `g`")
+    );
+    assert_eq!(
+        with_spec(json!({"schedulerName": "volcano"})),
+        queued("its pod waits for the scheduler `volcano`")
+    );
+    let message = r#"0/2 nodes are available: persistentvolumeclaim "data" not found."#;
+    let status = json!({"conditions": [{"type": "PodScheduled", "status": "False", "message": message}]});
+    assert_eq!(state_of(status), held_by(&format!("no node fits the pod: {message}")));
 }

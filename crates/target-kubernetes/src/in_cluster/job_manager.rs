@@ -1,43 +1,48 @@
 //! Runs the JobManager in a pod. It keeps moving the Job's deadline while it runs, and leaves no pod behind.
 
 use std::net::{Ipv4Addr, TcpListener};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use futures::FutureExt;
-use jiff::Timestamp;
+
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret, ServiceAccount};
-use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::ResourceExt;
 use kube::api::DeleteParams;
-use launcher_model::{JobId, JobSpec, JobState, Problem, between};
+use launcher_model::{JobSpec, JobState, Problem};
 use launcher_platform::{JobManagerExit, JobManagerHost, Servers, liveness};
 use launcher_rpc::{Credentials, Listener, Network};
-use launcher_runtime::LogPipe;
 use launcher_runtime::process::termination;
+use launcher_runtime::{Backoff, LogPipe};
 use launcher_storage::{Stores, bundle};
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::api::{ApiError, Cluster};
+use crate::bundle_parts;
 use crate::custom::JOB_MANAGER;
-use crate::in_cluster::binary_server;
+use crate::in_cluster::adoption::{adopt_objects, adopt_task_managers};
+use crate::in_cluster::deadline::{self, Leave};
 use crate::in_cluster::inquiry::Inquirer;
 use crate::in_cluster::platform::PodPlatform;
-use crate::json::owner_reference;
+use crate::in_cluster::{binary_server, crashes};
+use crate::json::{controller_reference, owner_reference};
 use crate::names::{
     BINARY_LABEL, Names, OWN_ADDRESS_VARIABLE, OWN_NAME_VARIABLE, RUN_LABEL, SPEC_FILE, TASK_MANAGERS_FILE,
 };
 use crate::pods::{JOB_FOLDER, WORK_FOLDER};
 use crate::printed::PieceStore;
-use crate::room::{self, ASIDE_ANNOTATION, Shortage};
+use crate::room::{self, Shortage};
 use crate::run::{Run, delete_exactly, patch_job};
-use crate::store::ConfigMapStore;
+use crate::store::{self, ConfigMapStore};
+use crate::timeouts::Timeouts;
 
+/// The objects of a dry run are applied one by one, so the record may come after the Job.
+const MISSING_RECORD_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the process waits for Kubernetes to delete its pod, once it has asked for that.
 const POD_DELETION_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -49,19 +54,31 @@ pub async fn run(adopt: bool, servers: &dyn Servers) -> anyhow::Result<ExitCode>
     let spec: JobSpec = read_json(&folder.join(SPEC_FILE))?;
     let id = spec.id.clone();
     let lease = spec.settings.orphan_timeout;
-    let cluster = Cluster::new(kube::Config::incluster()?, lease)?;
+    let cluster = Cluster::new(kube::Config::incluster()?, lease).await?;
+    let timeouts = Timeouts::new(&spec.settings);
     let mut templates: Vec<Pod> = read_json(&folder.join(TASK_MANAGERS_FILE))?;
     let run_name = templates[0].labels().get(RUN_LABEL).context("the pods name no run")?.clone();
     let run = Run { cluster: &cluster, id: &id, name: &run_name };
-    let job = cluster.retry(|| run.job()).await.map_err(Problem::from)?.context("the Job is gone")?;
-    let ownership = json!({"metadata": {"ownerReferences": [owner_reference(&job)]}});
+    let records = ConfigMapStore { cluster: cluster.clone(), name: Names(&id).record() };
+    let (job, record) =
+        tokio::try_join!(cluster.retry(|| run.job()), find_record(&records)).map_err(Problem::from)?;
+    let job = job.context("the Job is gone")?;
+    let record = record.context("the job has no record")?;
+    crashes::count(&records, &job, spec.settings.max_job_manager_restarts).await?;
+    let has_worked = store::read(&record)?
+        .record
+        .status
+        .stages
+        .iter()
+        .any(|stage| stage.tasks.finished + stage.tasks.running > 0);
+    let parts = bundle_parts::mounted();
     if adopt {
-        adopt_objects(&cluster, &id, run.name, &ownership).await;
+        adopt_objects(run, parts.len(), &owner_reference(&job)).await;
     }
     let first_pods = Names(&id).first_task_managers(&spec);
-    tokio::spawn(adopt_task_managers(cluster.clone(), first_pods.clone(), ownership));
+    tokio::spawn(adopt_task_managers(cluster.clone(), first_pods.clone(), controller_reference(&record)));
     for pod in &mut templates {
-        pod.metadata.owner_references = Some(vec![owner_reference(&job)]);
+        pod.metadata.owner_references = Some(vec![controller_reference(&record)]);
     }
     let own_ip = std::env::var(OWN_ADDRESS_VARIABLE).unwrap_or_default();
     if job.labels().contains_key(BINARY_LABEL) {
@@ -75,7 +92,7 @@ pub async fn run(adopt: bool, servers: &dyn Servers) -> anyhow::Result<ExitCode>
         stores: Stores::from_environment(),
         spec,
         network: Network::tcp(credentials),
-        records: Arc::new(ConfigMapStore { cluster: cluster.clone(), name: Names(&id).record() }),
+        records: Arc::new(records),
         platform: Arc::new(PodPlatform::new(
             cluster.clone(),
             id.clone(),
@@ -84,20 +101,24 @@ pub async fn run(adopt: bool, servers: &dyn Servers) -> anyhow::Result<ExitCode>
             inquirer,
         )),
         log: Arc::new(LogPipe::new(std::io::stdout())),
-        printed: Arc::new(PieceStore { cluster: cluster.clone(), job: job.clone() }),
+        printed: Arc::new(PieceStore {
+            cluster: cluster.clone(),
+            job: job.clone(),
+            metadata: record.metadata,
+        }),
         metrics_host: own_ip,
-        bundle: Some(folder.join(bundle::FILE_NAME)).filter(|bundle| bundle.exists()),
+        bundle: find_bundle(&parts).context("cannot put the job's files together")?,
         work_folder: WORK_FOLDER.into(),
     };
     // Clients come through the API server's port forwarding, which ends on the pod's loopback.
     let listener = Listener::tcp(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?)?;
     // The renewal gets a task of its own, since a long commit blocks this one.
-    let renewal = tokio::spawn(renew_lease(cluster.clone(), job.clone(), lease));
+    let renewal = tokio::spawn(deadline::renew(cluster.clone(), job.clone(), lease));
     let mut earlier_job = None;
     let leave = async {
         tokio::select! {
             () = stop.clone() => {}
-            earlier = room::await_turn_to_leave(&cluster, &id, shortage) => earlier_job = Some(earlier),
+            earlier = room::await_turn_to_leave(&cluster, &id, &job, shortage) => earlier_job = Some(earlier),
         }
     };
     let exit = servers.job_manager(host, listener, leave.boxed()).await?;
@@ -111,14 +132,46 @@ pub async fn run(adopt: bool, servers: &dyn Servers) -> anyhow::Result<ExitCode>
             cluster.retry(|| run.fail()).await.map_err(Problem::from)?;
         }
         JobManagerExit::Stopped => {
-            let Some(earlier) = earlier_job else { return Ok(ExitCode::FAILURE) };
+            let Some(earlier) = &earlier_job else {
+                // This fails if the whole job is being deleted, which is as it should be.
+                _ = deadline::queue(&cluster, &job, timeouts, &Leave::Evicted).await;
+                return Ok(ExitCode::FAILURE);
+            };
             tracing::info!("stepping aside for the earlier job {earlier}");
-            cluster.retry(|| step_aside(run, &job, &earlier)).await.map_err(Problem::from)?;
+            let leave = Leave::Aside { earlier, has_worked };
+            cluster
+                .retry(|| deadline::queue(&cluster, &job, timeouts, &leave))
+                .await
+                .map_err(Problem::from)?;
+            cluster.retry(|| step_aside(run)).await.map_err(Problem::from)?;
         }
     }
     // Leaving before Kubernetes deletes the pod would only restart the container.
     _ = tokio::time::timeout(POD_DELETION_TIMEOUT, stop).await;
     Ok(ExitCode::FAILURE)
+}
+
+async fn find_record(
+    ConfigMapStore { cluster, name }: &ConfigMapStore,
+) -> Result<Option<ConfigMap>, ApiError> {
+    let backoff = Backoff::gentle(Duration::from_millis(100), Duration::from_secs(1));
+    loop {
+        let record = cluster.retry(|| cluster.get::<ConfigMap>(name)).await?;
+        if record.is_some() || backoff.elapsed() > MISSING_RECORD_TIMEOUT {
+            return Ok(record);
+        }
+        backoff.sleep().await;
+    }
+}
+
+/// Returns `None` if the bundle is in none of the job's objects.
+fn find_bundle(parts: &[PathBuf]) -> std::io::Result<Option<PathBuf>> {
+    if parts.is_empty() {
+        return Ok(Some(Path::new(JOB_FOLDER).join(bundle::FILE_NAME)).filter(|bundle| bundle.exists()));
+    }
+    let bundle = Path::new(WORK_FOLDER).join(bundle::FILE_NAME);
+    bundle_parts::join(parts, &bundle)?;
+    Ok(Some(bundle))
 }
 
 fn read_json<T: DeserializeOwned>(file: &Path) -> anyhow::Result<T> {
@@ -127,36 +180,13 @@ fn read_json<T: DeserializeOwned>(file: &Path) -> anyhow::Result<T> {
         .context("cannot read the job: the launcher's image must match the client's version")
 }
 
-/// Returns the `activeDeadlineSeconds` that lets the Job run for one `lease` from now.
-fn deadline_seconds(job: &Job, lease: Duration) -> u64 {
-    let began = job.status.as_ref().and_then(|status| status.start_time.clone()).or(job.creation_timestamp());
-    let age = began.map_or(0, |began| between(began.0, Timestamp::now()).as_secs());
-    age + lease.as_secs() + 2
-}
-
-/// Keeps the Job's deadline one lease ahead. If no JobManager does, Kubernetes fails the Job.
-async fn renew_lease(cluster: Cluster, job: Job, lease: Duration) {
-    loop {
-        let patch = json!({
-            "metadata": {"annotations": {ASIDE_ANNOTATION: null}},
-            "spec": {"activeDeadlineSeconds": deadline_seconds(&job, lease + room::replacement_delay(&job))},
-        });
-        if let Err(error) = cluster.retry(|| patch_job(&cluster, &job, patch.clone())).await {
-            tracing::warn!("cannot move the Job's deadline: {}", error.problem);
-        }
-        tokio::time::sleep(lease / 10).await;
-    }
-}
-
 fn own_pod() -> String {
     std::env::var(OWN_NAME_VARIABLE).unwrap_or_default()
 }
 
-async fn step_aside(run: Run<'_>, job: &Job, earlier: &str) -> Result<(), ApiError> {
-    let cluster = run.cluster;
-    room::announce_absence(cluster, job, earlier, deadline_seconds(job, cluster.timeout)).await?;
+async fn step_aside(run: Run<'_>) -> Result<(), ApiError> {
     run.delete_task_managers().await?;
-    cluster.delete::<Pod>(&own_pod()).await
+    run.cluster.delete::<Pod>(&own_pod()).await
 }
 
 /// Deletes every pod, this one too, and still lets the Job count as complete.
@@ -176,35 +206,4 @@ async fn complete_job(run: Run<'_>, job: &Job) -> Result<(), ApiError> {
     // because until the end it would keep a pod on a dead node from being replaced.
     patch_job(cluster, job, json!({"spec": {"podReplacementPolicy": "Failed"}})).await?;
     cluster.delete::<Pod>(&own_pod()).await
-}
-
-/// Makes the Job the owner of the first TaskManagers. Until now the JobManager's pod has owned them, so that they
-/// would be deleted with it if it never started.
-async fn adopt_task_managers(cluster: Cluster, names: Vec<String>, ownership: Value) {
-    for name in names {
-        let adopt = || cluster.retry(|| cluster.patch::<Pod>(&name, &ownership));
-        let mut adopted = adopt().await;
-        if matches!(adopted, Ok(None)) {
-            // A pod that is missing may be about to come from a slow client.
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            adopted = adopt().await;
-        }
-        if let Err(error) = adopted {
-            tracing::warn!("{name} will not outlive this pod: {}", error.problem);
-        }
-    }
-}
-
-async fn adopt_objects(cluster: &Cluster, id: &JobId, run: &str, ownership: &Value) {
-    let names = Names(id);
-    let results = [
-        cluster.patch::<ConfigMap>(&names.record(), ownership).await.map(drop),
-        cluster.patch::<Secret>(&names.secret(run), ownership).await.map(drop),
-        cluster.patch::<ServiceAccount>(&names.account(), ownership).await.map(drop),
-        cluster.patch::<Role>(&names.account(), ownership).await.map(drop),
-        cluster.patch::<RoleBinding>(&names.account(), ownership).await.map(drop),
-    ];
-    for error in results.into_iter().filter_map(Result::err) {
-        tracing::warn!("an object will outlive the job: {}", error.problem);
-    }
 }

@@ -26,6 +26,8 @@ pub struct Arguments {
     heartbeat_timeout_ms: u64,
     #[arg(long)]
     orphan_timeout_ms: u64,
+    #[arg(long)]
+    hand_off_timeout_ms: u64,
 }
 
 pub async fn run(arguments: Arguments, servers: &dyn Servers) -> anyhow::Result<()> {
@@ -47,6 +49,7 @@ pub async fn run(arguments: Arguments, servers: &dyn Servers) -> anyhow::Result<
         secrets_folder: Location::Disk(SECRETS_FOLDER.into()),
         heartbeat_timeout: Duration::from_millis(arguments.heartbeat_timeout_ms),
         orphan_timeout: Duration::from_millis(arguments.orphan_timeout_ms),
+        hand_off_timeout: Duration::from_millis(arguments.hand_off_timeout_ms),
         needs_guardian: false,
         cgroup: Some("/".to_owned()),
         granted_memory: None,

@@ -15,6 +15,10 @@ fn template() -> Value {
 
 /// Returns the resources of a TaskManager with two slots.
 fn sized(needs: Needs, assignments: &[&str], template: Value) -> Value {
+    fitted(needs, assignments, template, &Fit::default())
+}
+
+fn fitted(needs: Needs, assignments: &[&str], template: Value, fit: &Fit) -> Value {
     let mut config = Config::default();
     for assignment in assignments {
         config.define(assignment).expect("the option is valid");
@@ -31,7 +35,7 @@ fn sized(needs: Needs, assignments: &[&str], template: Value) -> Value {
         engine_master: None,
     };
     let pod = typed(json!({"spec": {"containers": [{"name": CONTAINER, "resources": template}]}}));
-    json!(task_manager(&config, &pod, &pool))
+    json!(task_manager(&config, &pod, &pool, fit))
 }
 
 #[test]
@@ -128,4 +132,46 @@ fn an_init_container_gets_all_but_the_devices() {
             "limits": {"memory": "1024Mi", "ephemeral-storage": "4096Mi"},
         })
     );
+}
+
+fn under(range: Value) -> Fit {
+    let mut item = json!({"type": "Container"});
+    item.as_object_mut().unwrap().extend(range.as_object().unwrap().clone());
+    Fit { ranges: vec![typed(json!({"spec": {"limits": [item]}}))], limits: Limits::Roomy, ..Fit::default() }
+}
+
+fn sizes(requests: [&str; 2], limits: [&str; 2]) -> Value {
+    json!({"requests": {"cpu": requests[0], "memory": requests[1]}, "limits": {"cpu": limits[0], "memory": limits[1]}})
+}
+
+#[test]
+fn defaults_move_into_a_limit_range() {
+    for (range, expected) in [
+        (json!({}), sizes(["1000m", "1024Mi"], ["2000m", "1024Mi"])),
+        (json!({"max": {"cpu": "700m", "memory": "500M"}}), sizes(["700m", "476Mi"], ["700m", "476Mi"])),
+        (json!({"min": {"cpu": "3", "memory": "2Gi"}}), sizes(["3000m", "2048Mi"], ["3000m", "2048Mi"])),
+        (json!({"maxLimitRequestRatio": {"cpu": "1.5"}}), sizes(["1000m", "1024Mi"], ["1500m", "1024Mi"])),
+    ] {
+        assert_eq!(fitted(Needs::default(), &[], json!({}), &under(range.clone())), expected, "{range}");
+    }
+}
+
+#[test]
+fn what_the_user_chose_is_never_lowered() {
+    let fit = under(json!({"max": {"cpu": "1", "memory": "1Gi"}}));
+    assert_eq!(
+        fitted(Needs::default(), OPTIONS, json!({}), &fit),
+        sizes(["2000m", "2048Mi"], ["2000m", "2048Mi"])
+    );
+    assert_eq!(fitted(Needs::default(), &[], template(), &fit), template());
+}
+
+#[test]
+fn a_job_manager_in_a_queue_requests_only_what_the_namespace_demands() {
+    let sized = |fit: Fit| {
+        json!(job_manager(&Config::default(), None, &Pod::default(), &Fit { is_queued: true, ..fit }))
+    };
+    assert_eq!(sized(under(json!({}))), sizes(["0m", "0Mi"], ["500m", "512Mi"]));
+    let strict = under(json!({"min": {"memory": "64Mi"}, "maxLimitRequestRatio": {"cpu": "3"}}));
+    assert_eq!(sized(strict), sizes(["100m", "64Mi"], ["300m", "512Mi"]));
 }

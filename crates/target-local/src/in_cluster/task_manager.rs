@@ -27,6 +27,7 @@ pub async fn task_manager(folder: PathBuf, name: String, servers: &dyn Servers) 
         secrets_folder: Location::parse(&spec.secrets),
         heartbeat_timeout: spec.job.settings.heartbeat_timeout,
         orphan_timeout: spec.job.settings.orphan_timeout,
+        hand_off_timeout: spec.job.settings.kill_grace,
         needs_guardian: true,
         cgroup: None,
         granted_memory: None,

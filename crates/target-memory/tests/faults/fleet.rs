@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use launcher_model::{JobState, Record, Wait};
+use launcher_model::{JobState, Record, StageState, Wait};
 use tokio::time::{Instant, sleep};
 
 use crate::harness::{Harness, for_each_seed, lines_of_tasks, millis, scenario};
@@ -50,7 +50,7 @@ fn a_job_says_that_it_waits_for_quota_and_runs_on_what_it_gets() {
     scenario(async |harness| {
         harness.cluster.set_quota(Some(0));
         let submitted = harness.submit(WIDE_THEN_NARROW, false).await.unwrap();
-        sleep(Duration::from_secs(290)).await;
+        sleep(Duration::from_secs(1_000)).await;
         let held =
             Wait::TaskManagersHeld { purpose: String::new(), obstacle: "the quota is full".to_owned() };
         assert_eq!(harness.record().wait, Some(held));
@@ -64,7 +64,8 @@ fn a_job_that_gets_no_task_manager_fails_at_its_deadline() {
     scenario(async |harness| {
         harness.cluster.set_quota(Some(0));
         let started = Instant::now();
-        let ended = harness.run(WIDE_THEN_NARROW).await;
+        let ended =
+            harness.run(&WIDE_THEN_NARROW.replace("{task", "{slot.request.timeout: 5 min, task")).await;
         assert_eq!(started.elapsed().as_secs(), 300);
         let reason = "no TaskManager came up within `slot.request.timeout` (5 min): the quota is full";
         assert_eq!((ended.status.state, ended.status.reason.as_deref()), (JobState::Failed, Some(reason)));
@@ -113,6 +114,36 @@ stages:
         assert_eq!(ended.status.state, JobState::Finished, "{:?}", ended.status.reason);
         assert_eq!(printed(&ended), lines_of_tasks(4));
         assert!(sizes.iter().all(|&size| size <= 3), "the fleet has passed its limit: {sizes:?}");
+        harness.assert_nothing_is_left().await;
+    });
+}
+
+#[test]
+fn evictions_repeat_no_finished_task_and_count_against_no_limit() {
+    const HELD_OUTPUT: &str = "
+config: {taskmanager.count: 2}
+stages:
+  wide: {run: '1', parallelism: 8}
+  gate: {run: '100', parallelism: 1, after: wide, retries: 0}
+  gather: {run: '1', from: {wide: hash}, after: gate, parallelism: 1}
+";
+    for_each_seed(10, async |harness, random| {
+        let submitted = harness.submit(HELD_OUTPUT, false).await.unwrap();
+        while harness.record().status.stages[1].state != StageState::Running {
+            sleep(Duration::from_millis(100)).await;
+        }
+        for _ in 0..12 {
+            let names = harness.cluster.task_managers();
+            let everyone = random.bool();
+            for name in names.iter().filter(|_| everyone || random.bool()) {
+                harness.cluster.evict_task_manager(name);
+            }
+            sleep(millis(random, 5_000..20_000)).await;
+        }
+        let ended = harness.await_end(submitted).await;
+        assert_eq!(ended.status.state, JobState::Finished, "{:?}", ended.status.reason);
+        assert!(printed(&ended).ends_with(&lines_of_tasks(8)[1..]));
+        assert_eq!(ended.status.stages[0].attempt, 0, "finished tasks ran again");
         harness.assert_nothing_is_left().await;
     });
 }

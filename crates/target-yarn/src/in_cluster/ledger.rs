@@ -105,8 +105,9 @@ impl TaskManagerEntry {
             Allocation::Asked { ask, .. } => {
                 let cores = text::count(ask.size.cores as usize, "core");
                 let size = format!("{} MiB and {cores}", ask.size.mebibytes);
-                let obstacle = format!("YARN has not granted a container of {size}; {ask_obstacle}");
-                InstanceState::Starting { obstacle: Some(obstacle) }
+                InstanceState::Queued {
+                    reason: format!("YARN has not granted a container of {size}; {ask_obstacle}"),
+                }
             }
             Allocation::Granted { container, .. } => {
                 let obstacle = format!("the NodeManager at {} is starting it", container.node);

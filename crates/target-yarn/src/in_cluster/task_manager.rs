@@ -1,5 +1,7 @@
 //! Runs a TaskManager in a container, and announces its port to the JobManager.
 
+use std::time::Duration;
+
 use futures::FutureExt;
 use launcher_model::{Location, PoolId};
 use launcher_platform::{Servers, TaskManagerHost};
@@ -28,6 +30,8 @@ pub async fn task_manager(
         secrets_folder: Location::Hdfs(environment.shipment.secrets.clone()),
         heartbeat_timeout: settings.heartbeat_timeout,
         orphan_timeout: settings.orphan_timeout,
+        // A NodeManager's SIGKILL follows its SIGTERM within a quarter of a second.
+        hand_off_timeout: Duration::ZERO,
         // A NodeManager kills only our process group, and each task has its own.
         needs_guardian: true,
         cgroup: own_cgroup(&environment.container),

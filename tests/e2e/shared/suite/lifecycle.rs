@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::stranger::{Port, assert_only_members_are_served};
-use crate::support::{User, eventually};
+use crate::support::{User, assert_includes, eventually};
 
 const ENDLESS: &str = "stages: {a: {run: 'echo begun on $LAUNCHER_TASK_MANAGER >&2; sleep 600'}}";
 
@@ -28,9 +28,9 @@ fn a_detached_job_is_followed_to_its_end_and_outlasts_its_cluster() {
     );
     let tasks = json!({"total": 1, "running": 0, "finished": 1, "failed": 0, "skipped": 0});
     let stage = json!({"id": 1, "name": "b", "kind": "Result", "parents": [0], "state": "FINISHED", "attempt": 0, "tasks": tasks});
-    assert_eq!((&status["stages"][0]["kind"], &status["stages"][1]), (&json!("ShuffleMap"), &stage));
+    assert_includes(&status["stages"], &json!([{"kind": "ShuffleMap"}, stage]));
     user.launcher(&format!("logs {id}")).exits(0).prints("hi\n");
-    assert_eq!(user.launcher("list -o json").exits(0).json(), json!([status]));
+    assert_includes(&user.launcher("list -o json").exits(0).json(), &json!([status]));
 }
 
 #[test]

@@ -195,6 +195,22 @@ pub fn eventually<T>(what: &str, mut find: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+/// As `assert_eq`, except that the objects in `actual` may have further keys.
+#[track_caller]
+pub fn assert_includes(actual: &Value, expected: &Value) {
+    match (actual, expected) {
+        (Value::Object(actual), Value::Object(expected)) => {
+            for (key, value) in expected {
+                assert_includes(actual.get(key).unwrap_or_else(|| panic!("no `{key}` in {actual:?}")), value);
+            }
+        }
+        (Value::Array(actual), Value::Array(expected)) if actual.len() == expected.len() => {
+            actual.iter().zip(expected).for_each(|(actual, expected)| assert_includes(actual, expected));
+        }
+        _ => assert_eq!(actual, expected),
+    }
+}
+
 /// What `seq` prints.
 pub fn numbers(last: u32) -> String {
     (1..=last).map(|number| format!("{number}\n")).collect()

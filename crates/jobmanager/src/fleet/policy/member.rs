@@ -17,6 +17,22 @@ pub struct Member {
     pub address: Option<String>,
     /// When it last became ready or ended an attempt.
     pub busy_at: Duration,
+    /// This is set once it has been told to stop. It then no longer counts for its pool.
+    pub departure: Option<Departure>,
+}
+
+pub struct Departure {
+    /// The platform's words, if it has given any.
+    pub cause: Option<String>,
+    pub since: Duration,
+}
+
+/// What keeps a TaskManager from starting, beyond the time that this always takes.
+#[derive(Debug)]
+pub struct Obstacle {
+    pub text: String,
+    /// Whether it passes by itself, as a queue or the pull of an image does.
+    pub is_queue: bool,
 }
 
 /// A member goes through these in order, and may skip some. From `Disconnected` it returns to `Greeted`.
@@ -25,10 +41,10 @@ pub enum MemberState {
     /// The platform has been asked for it, and does not list it yet.
     Requested {
         accepted_at: Option<Duration>,
-        obstacle: Option<String>,
+        obstacle: Option<Obstacle>,
     },
     Starting {
-        obstacle: Option<String>,
+        obstacle: Option<Obstacle>,
     },
     /// The platform says that it runs, but it has not answered yet.
     Running {
@@ -43,7 +59,17 @@ pub enum MemberState {
 impl Member {
     pub fn new(name: String, pool: PoolId, is_inherited: bool, now: Duration) -> Self {
         let state = MemberState::Requested { accepted_at: None, obstacle: None };
-        Self { name, pool, state, is_inherited, has_worked: false, host: None, address: None, busy_at: now }
+        Self {
+            name,
+            pool,
+            state,
+            is_inherited,
+            has_worked: false,
+            host: None,
+            address: None,
+            busy_at: now,
+            departure: None,
+        }
     }
 
     pub fn is_ready(&self) -> bool {
@@ -56,10 +82,9 @@ impl MemberState {
         matches!(self, Self::Greeted | Self::Ready | Self::Disconnected)
     }
 
-    /// What keeps it from starting, beyond the time that this always takes.
-    pub fn obstacle(&self) -> Option<&str> {
+    pub fn obstacle(&self) -> Option<&Obstacle> {
         match self {
-            Self::Requested { obstacle, .. } | Self::Starting { obstacle } => obstacle.as_deref(),
+            Self::Requested { obstacle, .. } | Self::Starting { obstacle } => obstacle.as_ref(),
             _ => None,
         }
     }

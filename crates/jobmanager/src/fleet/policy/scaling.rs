@@ -6,8 +6,8 @@ use launcher_model::PoolId;
 use launcher_platform::task_manager_name;
 use launcher_scheduler::{Scheduler, TaskManagerId};
 
-use super::FleetPolicy;
 use super::starvation::MAX_FAILED_STARTS;
+use super::{FleetPolicy, START_RETRY_PAUSE};
 
 /// The idle timeout of a TaskManager that should go as soon as it can. It bridges the pause before a stage is resubmitted.
 const SHORT_IDLE_TIMEOUT: Duration = Duration::from_millis(500);
@@ -62,6 +62,9 @@ impl FleetPolicy {
                 self.grow_to(pool, self.pools[pool].wanted.min(most), now);
             }
         }
+        if let Some(drained) = self.release_drained(demand) {
+            return Some(drained);
+        }
         let released = self.find_spare(demand).or_else(|| self.find_blocker())?;
         self.remove(released, None);
         Some(released)
@@ -80,10 +83,13 @@ impl FleetPolicy {
             return;
         }
         let missing = wanted.saturating_sub(self.members_of(pool).count());
+        // A node that turns each new TaskManager away must not make the job start them as fast as it can.
+        let was_just_evicted = self.pools[pool].evicted_at.is_some_and(|time| now - time < START_RETRY_PAUSE);
+        let pause = if was_just_evicted { START_RETRY_PAUSE } else { Duration::ZERO };
         for _ in 0..missing.min(self.room_for(pool)) {
             let name = self.unused_name(pool);
             let id = self.add_member(name, pool, false);
-            self.request_start(id, Duration::ZERO);
+            self.request_start(id, pause);
         }
     }
 
@@ -100,9 +106,9 @@ impl FleetPolicy {
 
     /// Pool 0 is one side, and all other pools are the other. Neither side may take the whole limit.
     fn room_for(&self, pool: PoolId) -> usize {
-        let on_same_side = self.members.values().filter(|member| (member.pool == 0) == (pool == 0)).count();
+        let on_same_side = self.staying().filter(|member| (member.pool == 0) == (pool == 0)).count();
         let room_on_side = (self.settings.share_of_task_managers() as usize).saturating_sub(on_same_side);
-        let room_in_all = (self.settings.max_task_managers as usize).saturating_sub(self.members.len());
+        let room_in_all = (self.settings.max_task_managers as usize).saturating_sub(self.staying().count());
         let room = room_on_side.min(room_in_all);
         // Without a place for each larger pool, a TaskManager that holds output would have to make way for it.
         let is_empty = |pool: PoolId| self.members_of(pool).next().is_none();
@@ -114,13 +120,13 @@ impl FleetPolicy {
     /// The newest member that has been idle for long enough, and that its pool can do without.
     fn find_spare(&self, demand: &dyn Demand) -> Option<TaskManagerId> {
         let mut sizes = vec![PoolSize::default(); self.pools.len()];
-        for member in self.members.values() {
+        for member in self.staying() {
             sizes[member.pool].all += 1;
             sizes[member.pool].ready += usize::from(member.is_ready());
         }
         let is_other_pool_short =
             (1..self.pools.len()).any(|pool| sizes[pool].ready < self.pools[pool].wanted);
-        for (&id, member) in self.members.iter().rev() {
+        for (&id, member) in self.members.iter().rev().filter(|(_, member)| member.departure.is_none()) {
             // Only ready ones can stand in for a ready one.
             let peers = if member.is_ready() { sizes[member.pool].ready } else { sizes[member.pool].all };
             let is_surplus = peers > self.pools[member.pool].wanted;

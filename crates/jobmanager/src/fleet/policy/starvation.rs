@@ -1,5 +1,7 @@
 //! Saying why a job has no TaskManager, and giving up when none can be had.
 
+use std::time::Duration;
+
 use launcher_model::{PoolId, Wait, text};
 
 use super::FleetPolicy;
@@ -64,16 +66,14 @@ impl FleetPolicy {
         // While other tasks run, it may be their TaskManagers that take the room.
         if is_served || self.pools[pool].wanted == 0 || !self.is_idle {
             self.pools[pool].starved_since = None;
+            self.pools[pool].unqueued_since = None;
             return None;
         }
-        let starved_since = *self.pools[pool].starved_since.get_or_insert(self.now);
-        if self.now - starved_since < self.settings.start_timeout {
-            return None;
-        }
+        let timeout = self.passed_timeout(pool)?;
         let mut reason = format!(
             "no TaskManager{} came up within `slot.request.timeout` ({}): {}",
             self.purpose(pool),
-            text::duration(self.settings.start_timeout),
+            text::duration(timeout),
             self.obstacle(pool).unwrap_or("they are starting")
         );
         let others = self.members.values().filter(|member| member.is_ready()).count();
@@ -82,6 +82,23 @@ impl FleetPolicy {
                 &format!("; the job holds {others} others, so a lower `taskmanager.count` may leave room");
         }
         Some(reason)
+    }
+
+    /// Runs a starved pool's two clocks, and returns the timeout that has passed. The shorter one rests in a queue.
+    fn passed_timeout(&mut self, pool: PoolId) -> Option<Duration> {
+        let is_queued =
+            self.members_of(pool).filter_map(|member| member.state.obstacle()).any(|it| it.is_queue);
+        let state = &mut self.pools[pool];
+        let starved_since = *state.starved_since.get_or_insert(self.now);
+        if is_queued {
+            state.unqueued_since = None;
+        } else if self.now - *state.unqueued_since.get_or_insert(self.now) >= self.settings.start_timeout {
+            return Some(self.settings.start_timeout);
+        }
+        if self.now - starved_since < self.settings.queue_timeout {
+            return None;
+        }
+        Some(self.settings.queue_timeout)
     }
 
     /// Why tasks cannot run, if some cannot.
@@ -111,7 +128,7 @@ impl FleetPolicy {
         if let Some(error) = &self.list_error {
             Some(error)
         } else if let Some(obstacle) = self.members_of(pool).find_map(|member| member.state.obstacle()) {
-            Some(obstacle)
+            Some(&obstacle.text)
         } else if !self.has_listing {
             Some("the JobManager cannot list them yet")
         } else if self.members_of(pool).any(|member| member.has_worked) {

@@ -105,7 +105,7 @@ impl Driver<'_> {
         }
     }
 
-    /// Each edit leads to a write, so the record is edited only if a number has changed.
+    /// The record is edited only if a number has changed.
     pub(super) fn store_counts(&mut self) {
         self.counted_at = Instant::now();
         let usage = self.attempts.usage(&self.scheduler);
@@ -114,7 +114,7 @@ impl Driver<'_> {
             record.usage != usage || record.status.stages.iter().any(|stage| stage.tasks != counts(stage.id))
         });
         if has_changed {
-            self.job.journal.edit(|record| {
+            self.job.journal.note_progress(|record| {
                 record.usage = usage;
                 for stage in &mut record.status.stages {
                     stage.tasks = counts(stage.id);

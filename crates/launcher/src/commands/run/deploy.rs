@@ -1,6 +1,6 @@
 //! Deploys one job and follows it, until it has ended or no longer needs this client.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::pin::pin;
 use std::time::Duration;
 
@@ -14,13 +14,14 @@ use launcher_planner::Submission;
 use launcher_program::Connection;
 use launcher_storage::Stores;
 
+use crate::arguments::Format;
 use crate::interrupt::interrupt;
 use crate::output::{note, print, print_from};
 use crate::printed::{self, Printout};
 use crate::progress::Progress;
 use crate::registry::ENGINES;
 use crate::relay::{self, Relay};
-use crate::{report, sites};
+use crate::{document, report, sites};
 
 /// A program that follows a job hears of it at least this often, so that it can show the time pass.
 const RELAY_INTERVAL: Duration = Duration::from_secs(1);
@@ -30,7 +31,7 @@ pub struct Deployment<'a> {
     pub target: &'static dyn Target,
     pub submission: &'a Submission,
     pub if_ended: IfEnded,
-    pub may_print: bool,
+    pub format: Format,
     /// Whether the user is told only of what is unusual, as by a library.
     pub is_quiet: bool,
     /// The program that shows the job's progress and log, if one does.
@@ -71,11 +72,15 @@ impl Deployment<'_> {
             files: FileTransfer::new(&client, submission, &stores),
             stores: &stores,
             is_remembered: Cell::new(false),
+            latest: RefCell::default(),
         };
         let record = tokio::select! {
             record = run.submit_and_follow() => record?,
             () = interrupt => {
                 run.handle_interrupt().await?;
+                if self.format.is_document() && let Some(record) = run.latest.take() {
+                    self.format.print(document::status(&record))?;
+                }
                 return Ok(None);
             }
         };
@@ -108,6 +113,8 @@ struct JobRun<'a> {
     files: FileTransfer<'a>,
     stores: &'a Stores,
     is_remembered: Cell<bool>,
+    /// The job's record as it was last seen, for the document that an interrupt prints.
+    latest: RefCell<Option<Record>>,
 }
 
 impl JobRun<'_> {
@@ -136,7 +143,7 @@ impl JobRun<'_> {
 
     /// Submits the job, remembers its site under each of its names, and tells the user where it runs.
     async fn submit(&self) -> Result<Record, Error> {
-        let &Deployment { if_ended, may_print, is_quiet, on_submitted, .. } = self.deployment;
+        let &Deployment { if_ended, format, is_quiet, on_submitted, .. } = self.deployment;
         let submitted = self.client.submit(self.submission, self.stores, if_ended).await;
         if matches!(submitted, Ok(_) | Err(Error::UnknownOutcome(_))) {
             self.remember(self.client.id.as_str(), submitted.as_ref().unwrap_or(&self.submission.record));
@@ -149,7 +156,7 @@ impl JobRun<'_> {
         }
         if let Some(report) = ENGINES.report(&record.status) {
             self.remember(&report.job_id, &record);
-            if may_print && self.is_attached() {
+            if !format.is_document() && self.is_attached() {
                 print(report.submitted)?;
             }
         }
@@ -173,6 +180,9 @@ impl JobRun<'_> {
         let mut unread_log = self.deployment.follower;
         let mut log = pin!(Fuse::terminated());
         loop {
+            if self.deployment.format.is_document() {
+                self.latest.replace(Some(record.clone()));
+            }
             match &mut relay {
                 Some(relay) => relay.show(&record).await,
                 None => progress.show(&record),
@@ -181,7 +191,7 @@ impl JobRun<'_> {
             if record.epoch > 0
                 && let Some(program) = unread_log.take()
             {
-                log.set(relay::pass_log(program, self.client).fuse());
+                log.set(relay::pass_log(program, self.client, record.clone()).fuse());
             }
             if self.is_done(&record) {
                 drop(follower);
@@ -311,14 +321,20 @@ impl JobRun<'_> {
             || self.deployment.follower.is_some()
             || self.submission.config.get(&options::SHUTDOWN_ON_ATTACHED_EXIT)
             || self.submission.client_folders().next().is_some();
-        if !ends_with_client && self.client.detach().await?.holds_files {
-            note(format!(
-                "Job {id} keeps running.\n  follow it: launcher status {id} --follow\n  cancel it: launcher cancel {id}"
-            ));
-            return Ok(());
+        if !ends_with_client {
+            let record = self.client.detach().await?;
+            let can_go_on = record.holds_files;
+            self.latest.replace(Some(record));
+            if can_go_on {
+                note(format!(
+                    "Job {id} keeps running.\n  follow it: launcher status {id} --follow\n  cancel it: launcher cancel {id}"
+                ));
+                return Ok(());
+            }
         }
         note(format!("Cancelling job {id}"));
         let record = self.client.cancel().await?;
+        self.latest.replace(Some(record.clone()));
         if record.status.state == JobState::Finished {
             self.files.deliver(&record).await?;
         } else {

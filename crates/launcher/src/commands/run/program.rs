@@ -19,7 +19,7 @@ use super::{prepare, print_dry_run};
 use crate::arguments::{Naming, Run};
 use crate::exit::Exit;
 use crate::interrupt::Interrupt;
-use crate::output::{note, print_json};
+use crate::output::note;
 use crate::printed::Printout;
 use crate::program::{self, Invocation, Main, Next, answers};
 use crate::{calls, configuration, report, skipped};
@@ -45,7 +45,7 @@ enum Executed {
 
 pub async fn run(arguments: &Run, interrupt: &mut Interrupt) -> Result<Exit, Error> {
     let config = configuration::without_job(&arguments.options).map_err(Error::Usage)?;
-    let may_use_stdout = !arguments.format.is_json() && !arguments.dry_run;
+    let may_use_stdout = !arguments.format.is_document() && !arguments.dry_run;
     let invocation = Invocation {
         call: &arguments.job,
         options: &arguments.options,
@@ -76,7 +76,7 @@ pub async fn run(arguments: &Run, interrupt: &mut Interrupt) -> Result<Exit, Err
         if arguments.dry_run {
             let naming = run.naming(&request).map_err(Error::Usage)?;
             let (target, submission) = run.prepare(&main, &request, &naming).map_err(Error::Usage)?;
-            return print_dry_run(target, &submission, arguments.format.is_json());
+            return print_dry_run(target, &submission, arguments.format);
         }
         match run.execute(&main, &request, interrupt).await {
             Ok(Executed::Answered(collected, messages)) => main.reply(collected, messages).await,
@@ -125,7 +125,7 @@ impl ProgramRun<'_> {
             }
         };
         let mut collected: Printout = Box::new(io::empty());
-        let may_print = !self.arguments.format.is_json();
+        let may_print = !self.arguments.format.is_document();
         let take_result = |record: &Record, printed: Option<Result<Printout, Error>>| match printed {
             Some(printed) if request.collect => {
                 collected = printed?;
@@ -138,7 +138,7 @@ impl ProgramRun<'_> {
             target,
             submission: &submission,
             if_ended: naming.if_ended(),
-            may_print,
+            format: self.arguments.format,
             is_quiet: self.is_library(),
             follower: if request.follow { Some(&main.connection) } else { None },
             on_submitted: &on_submitted,
@@ -183,7 +183,7 @@ impl ProgramRun<'_> {
         // Of the earlier run's jobs, some have finished and removed their checkpoints, and some never began.
         let may_be_first = true;
         let (target, mut submission) = prepare(self.arguments, main.job(request)?, naming, may_be_first)?;
-        submission.record.client.ignores_printed = self.arguments.format.is_json() && !request.collect;
+        submission.record.client.ignores_printed = self.arguments.format.is_document() && !request.collect;
         if !self.submitted.is_empty() && self.allows_only_one {
             return Err(Problem::new(
                 "the program executes a second job, which `program.single-job` forbids",
@@ -262,10 +262,10 @@ impl ProgramRun<'_> {
         if status.signal() == Some(SignalKind::interrupt().as_raw_value()) {
             return Ok(Exit::Interrupted);
         }
-        if self.arguments.format.is_json()
+        if self.arguments.format.is_document()
             && let Some(last) = &self.last
         {
-            print_json(&last.record.status)?;
+            self.arguments.format.print(crate::document::status(&last.record))?;
         }
         match self.exit {
             None if self.is_library() => Ok(Exit::Usage),

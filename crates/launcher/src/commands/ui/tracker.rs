@@ -150,7 +150,7 @@ impl Tracker {
 
 async fn open_log(found: &FoundJob, follow: bool) -> Result<Option<BoxStream<'static, String>>, Problem> {
     let Some(client) = &found.client else { return Ok(None) };
-    Ok(client.deployer.log(&client.id, follow).await?.map(|log| log.lines))
+    client.deployer.log(&client.id, follow).await
 }
 
 fn add(profile: &mut Arc<Profile>, line: &str) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use launcher_model::{
     AttemptId, FailureKind, Inventory, Outcome, Receipt, RunningAttempt, SkippedItem, StageId, TaskError,
 };
-use launcher_scheduler::TaskManagerId;
+use launcher_scheduler::{Adopted, TaskManagerId};
 
 /// An output, with the version of every output that went into it, its own included.
 pub struct Output {
@@ -55,6 +55,7 @@ pub enum Order {
     Kill(AttemptId),
     Discard(AttemptId),
     Entrust(Vec<Receipt>),
+    Adopt { source: TaskManagerId, outputs: Vec<AttemptId> },
 }
 
 #[derive(Default)]
@@ -63,7 +64,9 @@ pub struct TaskManager {
     pub is_connected: bool,
     /// The scheduler learns of a death only some time later.
     pub is_dead: bool,
+    pub is_leaving: bool,
     pub orders: VecDeque<Order>,
+    pub adoptions: VecDeque<Adopted>,
     pub reports: VecDeque<(AttemptId, Outcome)>,
     pub running: BTreeMap<AttemptId, Assignment>,
     line: VecDeque<Assignment>,
@@ -90,27 +93,39 @@ impl TaskManager {
         self.is_connected = false;
         self.orders.clear();
         self.reports.clear();
+        self.adoptions.clear();
     }
 
-    pub fn handle_next_order(&mut self) {
-        match self.orders.pop_front() {
-            Some(Order::Run(assignment)) if assignment.waits && self.running.len() as u32 >= self.slots => {
+    pub fn obey(&mut self, order: Order) {
+        match order {
+            Order::Run(assignment) if assignment.waits && self.running.len() as u32 >= self.slots => {
                 self.line.push_back(assignment)
             }
-            Some(Order::Run(assignment)) => {
+            Order::Run(assignment) => {
                 self.running.insert(assignment.attempt.attempt, assignment);
                 assert!(self.running.len() as u32 <= self.slots, "a TaskManager has more tasks than slots");
             }
-            Some(Order::Kill(attempt)) if self.has_attempt(attempt) => self.end(attempt, Outcome::Aborted),
-            Some(Order::Discard(attempt)) => {
+            Order::Kill(attempt) if self.has_attempt(attempt) => self.end(attempt, Outcome::Aborted),
+            Order::Discard(attempt) => {
                 self.outputs.remove(&attempt);
                 self.entrusted.remove(&attempt);
             }
-            Some(Order::Entrust(receipts)) => {
+            Order::Entrust(receipts) => {
                 self.entrusted.extend(receipts.into_iter().map(|receipt| (receipt.attempt, receipt)))
             }
-            Some(Order::Kill(_)) | None => {}
+            Order::Kill(_) => {}
+            Order::Adopt { .. } => unreachable!("an adoption takes two TaskManagers"),
         }
+    }
+
+    pub fn copy(&self, output: AttemptId) -> Option<Receipt> {
+        self.outputs.get(&output).filter(|_| self.can_serve(output)).cloned()
+    }
+
+    pub fn keep(&mut self, receipt: Receipt) -> RunningAttempt {
+        let Receipt { attempt, stage, task, number, lineage, .. } = receipt;
+        self.outputs.insert(attempt, receipt);
+        RunningAttempt { attempt, stage, task, number, lineage }
     }
 
     fn has_attempt(&self, id: AttemptId) -> bool {

@@ -15,8 +15,9 @@ use crate::api::{ApiError, Cluster};
 use crate::json::typed;
 
 const SUBMITTER_ROLE: &str = include_str!("../../../../../manifests/submitter-role.yaml");
-/// A job runs without these, but explains less, or cannot exchange files with its client.
-const OPTIONAL: [&str; 3] = ["events", "pods/log", "pods/portforward"];
+/// A job runs without these, but explains less, fits in less well, or cannot exchange files with its client.
+const OPTIONAL: [&str; 6] =
+    ["events", "limitranges", "namespaces", "pods/log", "pods/portforward", "resourcequotas"];
 /// A job needs these only to make an account for its JobManager.
 const FOR_OWN_ACCOUNT: [&str; 3] = ["serviceaccounts", "roles", "rolebindings"];
 

@@ -12,6 +12,7 @@ use crate::fleet::policy::{Action, Event, FleetPolicy, Loss};
 pub const HEARTBEAT_TIMEOUT: u64 = 30_000;
 pub const IDLE_TIMEOUT: u64 = 60_000;
 pub const START_TIMEOUT: u64 = 300_000;
+pub const QUEUE_TIMEOUT: u64 = 3_600_000;
 
 /// Each TaskManager has two slots. Pool 1 is for the stage `s1`, and so on.
 pub fn settings(pools: usize, max_task_managers: u32) -> Settings {
@@ -30,6 +31,7 @@ pub fn settings(pools: usize, max_task_managers: u32) -> Settings {
         heartbeat_timeout: Duration::from_millis(HEARTBEAT_TIMEOUT),
         idle_timeout: Duration::from_millis(IDLE_TIMEOUT),
         start_timeout: Duration::from_millis(START_TIMEOUT),
+        queue_timeout: Duration::from_millis(QUEUE_TIMEOUT),
         // The policy reads none of the rest.
         default_parallelism: 1,
         split_bytes: 1,
