@@ -40,6 +40,9 @@ spec:
           spec:
             description: A job that runs once, on a cluster of its own. Its name is the job's id.
             properties:
+              cancel:
+                description: Cancels the job for good. Its record and its logs stay.
+                type: boolean
               files:
                 description: The job's folder, from which relative paths start. Unless `job.files` chooses, tasks get all of it.
                 items:
@@ -260,7 +263,7 @@ spec:
                 description: Keeps the job from running. One that is running stops, and starts afresh when this is unset.
                 type: boolean
               ttlSecondsAfterFinished:
-                description: Deletes this resource, with the job's record, so long after the job has ended.
+                description: Deletes this resource, with the job's record, so long after the job has ended. One that Argo CD or Flux holds loses only the record.
                 format: int32
                 minimum: 0.0
                 nullable: true
@@ -422,6 +425,7 @@ spec:
               state:
                 enum:
                 - PENDING
+                - REFUSED
                 - SUSPENDED
                 - CREATED
                 - RUNNING
@@ -529,6 +533,9 @@ spec:
                   spec:
                     description: A job that runs once, on a cluster of its own. Its name is the job's id.
                     properties:
+                      cancel:
+                        description: Cancels the job for good. Its record and its logs stay.
+                        type: boolean
                       files:
                         description: The job's folder, from which relative paths start. Unless `job.files` chooses, tasks get all of it.
                         items:
@@ -749,7 +756,7 @@ spec:
                         description: Keeps the job from running. One that is running stops, and starts afresh when this is unset.
                         type: boolean
                       ttlSecondsAfterFinished:
-                        description: Deletes this resource, with the job's record, so long after the job has ended.
+                        description: Deletes this resource, with the job's record, so long after the job has ended. One that Argo CD or Flux holds loses only the record.
                         format: int32
                         minimum: 0.0
                         nullable: true

@@ -1,12 +1,11 @@
-# The operator, serving the namespace below. Name your image here or in an overlay, then: kubectl apply -k
+# The operator, serving the namespace below. Name your image here or in an overlay.
+# The namespace and the CRDs are applied apart, since deleting them would delete jobs. See docs/installing.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: launcher
 # images:
 #   - {name: launcher, newName: my-team/launcher}
 resources:
-  - namespace.yaml
-  - crds.yaml
   - operator.yaml
   - author-role.yaml
   - submitter-role.yaml

@@ -11,8 +11,23 @@ spec:
     - to:
         - podSelector:
             matchLabels: {app.kubernetes.io/name: launcher}
-      ports:
-        - {port: 6122}
+---
+# OpenShift's name servers listen on 5353.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: launcher-to-dns
+spec:
+  podSelector:
+    matchExpressions:
+      - {key: app.kubernetes.io/name, operator: In, values: [launcher, launcher-job, launcher-operator]}
+  policyTypes: [Egress]
+  egress:
+    - ports:
+        - {port: 53, protocol: UDP}
+        - {port: 53, protocol: TCP}
+        - {port: 5353, protocol: UDP}
+        - {port: 5353, protocol: TCP}
 ---
 # No selector matches the API server. Narrow this with an `ipBlock` for yours.
 apiVersion: networking.k8s.io/v1

@@ -1,4 +1,4 @@
-# Only jobs' pods may reach a job's pods, and only on one port.
+# Only jobs' pods may reach a job's pods. The rule names no port, since Flink's processes take free ones.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -11,5 +11,7 @@ spec:
     - from:
         - podSelector:
             matchLabels: {app.kubernetes.io/name: launcher}
-      ports:
-        - {port: 6122}
+    # For a Prometheus that scrapes `metrics.port`, name its namespace:
+    # - from:
+    #     - namespaceSelector:
+    #         matchLabels: {kubernetes.io/metadata.name: monitoring}

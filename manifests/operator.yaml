@@ -23,6 +23,10 @@ rules:
     resources: [leases]
     resourceNames: [launcher-operator]
     verbs: [get, patch]
+  # A right to create cannot be tied to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
   # Its own image, in which JobManagers run.
   - apiGroups: [""]
     resources: [pods]
@@ -54,6 +58,8 @@ rules:
   - {"apiGroups":[""],"resources":["pods"],"verbs":["create","list","watch","patch","delete"]}
   - {"apiGroups":[""],"resources":["pods/portforward"],"verbs":["get","create"]}
   - {"apiGroups":[""],"resources":["events"],"verbs":["list"]}
+  - {"apiGroups":[""],"resources":["limitranges","resourcequotas"],"verbs":["list"]}
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get"]}
   - {"apiGroups":[""],"resources":["serviceaccounts"],"verbs":["create","get","delete"]}
   - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["roles","rolebindings"],"verbs":["create","get","delete"]}
 ---
@@ -107,9 +113,7 @@ spec:
     spec:
       serviceAccountName: launcher-operator
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {"runAsNonRoot":true,"seccompProfile":{"type":"RuntimeDefault"}}
       containers:
         - name: launcher
           image: "launcher:0.2.0"
@@ -138,10 +142,7 @@ spec:
             requests:
               cpu: 50m
               memory: 64Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
-            readOnlyRootFilesystem: true
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: config, mountPath: /etc/launcher}
@@ -150,7 +151,7 @@ spec:
         - {name: config, configMap: {name: launcher-operator-config}}
         - {name: files, emptyDir: {}}
 ---
-# Made here, so that it goes with the rest and the operator needs no right to create leases.
+# Made here, so that it goes with the rest. Argo CD leaves it out, and then the operator makes it.
 apiVersion: coordination.k8s.io/v1
 kind: Lease
 metadata:

@@ -3,4 +3,4 @@ name: launcher-job
 description: Runs one launcher job, with no operator
 version: 0.2.0
 appVersion: 0.2.0
-kubeVersion: ">=1.33.0-0"
+kubeVersion: ">=1.30.0-0"

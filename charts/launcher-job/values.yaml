@@ -3,6 +3,8 @@ image:
   repository: ""
   # Empty: the chart's appVersion.
   tag: ""
+  # Such as `sha256:…`. It decides over the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 # Names of Secrets. Jobs' pods use them too.
 imagePullSecrets: []
@@ -15,6 +17,8 @@ params: {}
 files: {}
 # Options, below those in the job's own `config`.
 config: {}
+# Flink's own options, which the chart cannot check.
+flinkConfig: {}
 # A pod from which the job's pods start.
 podTemplate: {}
 
@@ -23,11 +27,19 @@ detached: false
 
 # An account that has a submitter's rights. Empty: the chart makes one.
 serviceAccountName: ""
+serviceAccountAnnotations: {}
 
 # The rest is about the pod that submits the job and waits for it.
 resources:
   requests: {cpu: 10m, memory: 32Mi}
   limits: {memory: 256Mi}
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  capabilities: {drop: [ALL]}
+  readOnlyRootFilesystem: true
 podLabels: {}
 podAnnotations: {}
 nodeSelector: {}

@@ -3,6 +3,8 @@ image:
   repository: ""
   # Empty: the chart's appVersion.
   tag: ""
+  # Such as `sha256:…`. It decides over the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 # Names of Secrets. Jobs' pods use them too.
 imagePullSecrets: []
@@ -16,11 +18,13 @@ allNamespaces: false
 grants: {}
 # Options that every job starts from, such as `taskmanager.count: 8`.
 config: {}
+# Flink's own options, which the chart cannot check.
+flinkConfig: {}
 # A pod from which all pods of all jobs start. It needs no grants.
 jobPodTemplate: {}
 
 crds:
-  # Without the CRDs and `allNamespaces`, the release has only namespaced objects.
+  # They come with the roles that extend `edit` and `view`. Without them and `allNamespaces`, all objects are namespaced.
   install: true
   # Deleting the CRDs deletes every job, so by default an uninstall leaves them.
   keep: true
@@ -32,6 +36,18 @@ resources:
   limits: {memory: 256Mi}
 # Variables of the operator, such as `HTTPS_PROXY` or `LAUNCHER_LOG`.
 env: {}
+serviceMonitor:
+  # It needs the Prometheus Operator's CRDs.
+  enabled: false
+  labels: {}
+serviceAccountAnnotations: {}
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  capabilities: {drop: [ALL]}
+  readOnlyRootFilesystem: true
 podLabels: {}
 podAnnotations: {}
 nodeSelector: {}

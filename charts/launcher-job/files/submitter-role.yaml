@@ -1,5 +1,5 @@
 # Written by charts/generate. Do not edit.
-# All that `run`, `status`, `list`, `logs` and `cancel` need, in one namespace.
+# All that `run`, `status`, `list`, `logs`, `cancel` and `delete` need, in one namespace.
 # Kubernetes lets a user grant only what they hold, so this includes the JobManager's rights.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -34,7 +34,14 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
-  # The JobManager's own account. Not needed with `kubernetes.jobmanager.service-account`.
+  # The namespace's rules, so that pods fit them. Optional.
+  - apiGroups: [""]
+    resources: [limitranges, resourcequotas]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+# The JobManager's own account. Not needed with `kubernetes.jobmanager.service-account`.
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [create, get, delete]

@@ -1,5 +1,5 @@
 {{- $id := include "job.id" . }}
-{{- $image := print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion) }}
+{{- $image := include "launcher.image" . }}
 {{- $config := dict "kubernetes.launcher.image.ref" $image "kubernetes.container.image.pull-policy" .Values.image.pullPolicy }}
 {{- $_ := set $config "kubernetes.container.image.pull-secrets" .Values.imagePullSecrets }}
 {{- if .Values.podTemplate }}
@@ -13,7 +13,7 @@ metadata:
 immutable: true
 data:
   job.yaml: {{ kindIs "string" .Values.job | ternary .Values.job (toYaml .Values.job) | toJson }}
-  config.yaml: {{ mergeOverwrite $config .Values.config | toYaml | toJson }}
+  config.yaml: {{ include "launcher.config" (dict "root" . "base" $config) | toJson }}
   pod.yaml: {{ toYaml .Values.podTemplate | toJson }}
   {{- range $path, $text := .Values.files }}
   file-{{ sha256sum $path | trunc 16 }}: {{ toJson $text }}
@@ -52,9 +52,7 @@ spec:
       {{- end }}
       {{- end }}
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {{ toJson .Values.podSecurityContext }}
       containers:
         - name: launcher
           image: {{ quote $image }}
@@ -81,10 +79,7 @@ spec:
                   fieldPath: metadata.labels['batch.kubernetes.io/controller-uid']
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
-            readOnlyRootFilesystem: true
+          securityContext: {{ toJson .Values.securityContext }}
           terminationMessagePolicy: FallbackToLogsOnError
           # One by one, since a whole ConfigMap's folder holds links and hidden copies.
           volumeMounts:

@@ -2,7 +2,10 @@
 {{- $name := print .Release.Name "-submitter" }}
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  annotations: {{ toJson .Values.serviceAccountAnnotations }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

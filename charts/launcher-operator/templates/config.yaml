@@ -11,6 +11,6 @@ metadata:
   labels:
     {{- include "operator.labels" . | nindent 4 }}
 data:
-  config.yaml: {{ mergeOverwrite $config .Values.config | toYaml | quote }}
+  config.yaml: {{ include "launcher.config" (dict "root" . "base" $config) | quote }}
   grants.yaml: {{ toYaml .Values.grants | quote }}
   pod.yaml: {{ toYaml .Values.jobPodTemplate | quote }}

@@ -1,5 +1,5 @@
 {{- $name := include "operator.name" . }}
-# Made here, so that it goes with the rest and the operator needs no right to create leases.
+# Made here, so that it goes with the rest. Argo CD leaves it out, and then the operator makes it.
 apiVersion: coordination.k8s.io/v1
 kind: Lease
 metadata:
@@ -37,12 +37,10 @@ spec:
       {{- end }}
       {{- end }}
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {{ toJson .Values.podSecurityContext }}
       containers:
         - name: launcher
-          image: {{ print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ include "launcher.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - operator
@@ -73,10 +71,7 @@ spec:
             timeoutSeconds: 5
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
-            readOnlyRootFilesystem: true
+          securityContext: {{ toJson .Values.securityContext }}
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: config, mountPath: /etc/launcher}

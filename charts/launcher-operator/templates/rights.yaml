@@ -6,6 +6,9 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "operator.metadata" . | nindent 2 }}
+  {{- with .Values.serviceAccountAnnotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -17,6 +20,10 @@ rules:
     resources: [leases]
     resourceNames: [{{ $name }}]
     verbs: [get, patch]
+  # A right to create cannot be tied to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
   # Its own image, in which JobManagers run.
   - apiGroups: [""]
     resources: [pods]
