@@ -80,7 +80,7 @@ async fn check_live_job(deployer: &dyn Deployer, submission: &Submission) -> any
     records::check(&*store).await.context("the client's record store")?;
     eventually("the line in the log", async || {
         let log = deployer.log(id, false).await.ok()??;
-        log.lines.any(async |line| line.trim_end() == LOG_LINE).await.then_some(())
+        log.any(async |line| line.trim_end() == LOG_LINE).await.then_some(())
     })
     .await?;
     check_printed(deployer, &record).await

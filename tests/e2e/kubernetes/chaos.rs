@@ -89,8 +89,9 @@ fn faults_at_random_moments_change_no_output_and_leave_nothing() {
 
 fn strike(user: &User, round: &[usize], random: &mut Rng) {
     let (node, outage) = (format!("node{}", random.u8(1..3)), Duration::from_secs(random.u64(2..15)));
-    let (cause, remedy) = match random.u8(..6) {
+    let (cause, remedy) = match random.u8(..7) {
         0 => ("stop-node", "start-node"),
+        2 => ("drain", "uncordon"),
         1 => ("cut", "mend"),
         _ => return strike_pods(user, round, random),
     };

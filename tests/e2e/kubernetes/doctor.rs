@@ -51,13 +51,11 @@ fn it_finds_what_pod_security_limits_and_quotas_would_refuse() {
     assert_each_says(&errors(&user, ""), 1, &["no room for a JobManager and a TaskManager together"]);
     user.place.kubectl("delete quota memory");
     user.place.add_quota("limits", "limits.cpu=10");
-    assert_each_says(&errors(&user, ""), 2, &["must specify limits.cpu", "cpu.limit-factor"]);
-    let limited = "-Dkubernetes.jobmanager.cpu.limit-factor=2 -Dkubernetes.taskmanager.cpu.limit-factor=2";
-    assert_each_says(&errors(&user, limited), 0, &[]);
+    assert_each_says(&errors(&user, ""), 0, &[]);
 
     let limits = json!({"limits": [{"type": "Container", "max": {"memory": "200Mi"}}]});
     user.place.create(
         &json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "small"}, "spec": limits}),
     );
-    assert_each_says(&errors(&user, limited), 1, &["TaskManager", "maximum memory usage", "LimitRange"]);
+    assert_each_says(&errors(&user, ""), 1, &["TaskManager", "maximum memory usage", "LimitRange"]);
 }

@@ -43,6 +43,34 @@ fn the_manifests_apply_twice_and_run_the_examples() {
     user.launcher("status wordcount").exits(0);
     user.write("job.yaml", "stages: {a: {run: 'true'}}");
     user.launcher("run job.yaml").exits(3).says("the right to create jobs");
+
+    user.place.kubectl("delete -k overlay");
+    assert_eq!(user.resource_status("ljob/wordcount")["state"], "FINISHED");
+}
+
+#[test]
+fn the_charts_pass_their_values_on_and_refuse_a_misspelt_option() {
+    let user = User::new();
+    let digest = format!("sha256:{}", "0".repeat(64));
+    let render = |chart: &str, mut values: serde_json::Value| {
+        values["image"] = json!({"repository": "ours", "tag": "1", "digest": digest});
+        user.write("values.json", values.to_string());
+        user.helm(&format!("template one {REPOSITORY}/charts/{chart} -f values.json"))
+    };
+    let monitored = render("launcher-operator", json!({"serviceMonitor": {"enabled": true}}));
+    monitored.exits(0).shows("kind: ServiceMonitor");
+    for (chart, mut values) in
+        [("launcher-operator", json!({})), ("launcher-job", json!({"job": "stages: {}"}))]
+    {
+        values["serviceAccountAnnotations"] = json!({"role": "reader"});
+        values["podSecurityContext"] = json!({"runAsUser": 4242});
+        values["flinkConfig"] = json!({"state.backend.type": "rocksdb"});
+        values["config"] = json!({"taskmanager": {"count": 2}, "containerized.master.env.NAME": "value"});
+        let rendered = render(chart, values.clone()).exits(0);
+        rendered.shows(&format!("ours:1@{digest}")).shows("reader").shows("4242").shows("rocksdb");
+        values["config"] = json!({"taskmanager": {"cuont": 2}});
+        render(chart, values).exits(1).says("unknown option `taskmanager.cuont`");
+    }
 }
 
 #[test]
@@ -99,6 +127,16 @@ mod lab {
         admin.release("launcher", "launcher-operator", json!({"namespaces": namespaces})).exits(0);
         admin.await_operator();
         run_the_example(&admin);
+        for (role, verb, answer) in
+            [("edit", "create", "yes"), ("view", "list", "yes"), ("view", "create", "no")]
+        {
+            team.place.try_kubectl(&format!("create rolebinding {role} --clusterrole={role} --user={role}"));
+            let question = format!("auth can-i {verb} launcherjobs --as={role}");
+            eventually(&question, || {
+                (team.place.try_kubectl(&question).stdout().trim() == answer).then_some(())
+            });
+        }
+        team.place.kubectl("delete rolebinding edit view");
         team.apply_job(
             "held",
             &format!("{{job: {{stages: {{a: {{run: '{GATE}; echo $LAUNCHER_ATTEMPT'}}}}}}}}"),

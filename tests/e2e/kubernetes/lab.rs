@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::place::given;
+use crate::place::{GATE, given};
 use crate::support::{Ended, Running, User, eventually, read_parts, sorted};
 
 pub fn try_lab(line: &str) -> Ended {
@@ -50,7 +50,7 @@ pub fn shared_volume(user: &User) -> TempDir {
     volume
 }
 
-/// The option that puts TaskManagers on both nodes. By default that is only a preference.
+/// The option that puts TaskManagers on both nodes.
 fn on_both_nodes(user: &User) -> &'static str {
     let spread = json!({
         "maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule",
@@ -174,6 +174,35 @@ fn an_eviction_and_a_stopped_node_are_not_the_tasks_failure() {
     user.place.await_released("j");
 }
 
+#[test]
+fn each_node_is_drained_in_mid_job_and_no_finished_task_runs_again() {
+    let user = User::with_job(&format!(
+        r#"
+config: {{jobmanager.max-restarts: 0}}
+stages:
+  map: {{parallelism: 8, run: 'sleep 0.5; echo made >&2; echo $LAUNCHER_TASK $LAUNCHER_ATTEMPT'}}
+  gate: {{after: map, retries: 0, run: '{GATE}'}}
+  reduce: {{from: {{map: hash}}, after: gate}}"#
+    ));
+    let run = user.start("run --id j job.yaml");
+    user.await_log("j", "begun");
+    // Between them, the two drains take the JobManager and every TaskManager.
+    for node in ["node1", "node2"] {
+        drop(Fault::new(&format!("drain {node}"), &format!("uncordon {node}")));
+    }
+    user.await_status("j", |status| status["stages"][1]["tasks"]["running"] == 1);
+    eventually("the job to end", || {
+        for pod in user.place.pods("j", "taskmanager") {
+            user.place.try_kubectl(&format!("exec {} -- touch /tmp/open", pod["metadata"]["name"].as_str()?));
+        }
+        user.status("j")["endedAt"].is_string().then_some(())
+    });
+    run.wait().exits(0).prints("0 0\n1 0\n2 0\n3 0\n4 0\n5 0\n6 0\n7 0\n");
+    assert_eq!(user.transitions("j", "map"), ["WAITING 0", "RUNNING 0", "FINISHED 0"]);
+    assert!(user.events("j", "jobmanager").len() > 1);
+    assert_eq!(user.launcher("logs j --stage map").exits(0).stdout().matches("made").count(), 8);
+}
+
 /// Only the whole suite runs what takes long.
 mod slow {
     use super::*;
@@ -253,7 +282,7 @@ stages: {a: {run: echo done}}"#,
         });
 
         let blocked = Fault::new(&format!("block {address}"), &format!("unblock {address}"));
-        user.place.kill_task_manager("j", "j-tm-1-1");
+        user.place.kubectl("delete pod j-tm-1-1 --force --grace-period=0");
         // A restarted server has no history, so the JobManager's watch cannot resume.
         let away = Fault::new("stop-api", "start-api");
         std::thread::sleep(Duration::from_secs(20));

@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod authors;
 mod chaos;
+mod company;
 mod connection;
 mod doctor;
 mod flink_place;
@@ -10,11 +12,14 @@ mod helm;
 mod install;
 mod installed;
 mod lab;
+mod logins;
 mod neighbours;
 mod operator;
 mod place;
 mod pods;
+mod policies;
 mod printed;
+mod queues;
 mod registry;
 mod upload;
 

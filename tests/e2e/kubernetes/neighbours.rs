@@ -3,20 +3,12 @@
 use serde_json::{Value, json};
 
 use crate::place::{GATE, given};
+use crate::policies::Change;
 use crate::support::{User, eventually};
 
-/// Changes the cluster outside the test's namespace, until it is dropped.
-struct Change<'a>(&'a User, String);
-
-impl Drop for Change<'_> {
-    fn drop(&mut self) {
-        self.0.place.try_kubectl(&self.1);
-    }
-}
-
-fn six_jobs_at_once_all_finish(user: &User, options: &str) {
+fn jobs_at_once_all_finish(user: &User, count: usize, options: &str) {
     user.write("job.yaml", "stages: {a: {parallelism: 2, run: echo $LAUNCHER_TASK}}");
-    let runs = [(); 6].map(|()| user.start(&format!("run {options} job.yaml")));
+    let runs: Vec<_> = (0..count).map(|_| user.start(&format!("run {options} job.yaml"))).collect();
     for run in runs {
         run.wait().exits(0).prints("0\n1\n");
     }
@@ -111,6 +103,45 @@ stages:
         .prints("small\n300000000\nlarge bash\n");
 }
 
+#[test]
+fn tasks_have_a_user_name_and_room_in_shared_memory() {
+    let user = User::with_job(
+        "stages: {a: {retries: 0, run: 'head -c 100000000 /dev/zero >/dev/shm/batch; python3 -c \"import getpass; print(getpass.getuser())\"'}}",
+    );
+    user.configure(&user.place.with_debian());
+    user.launcher("run job.yaml").exits(0).prints("launcher\n");
+}
+
+#[test]
+fn a_sidecar_that_restarts_costs_the_job_nothing() {
+    let user = User::with_job(
+        "config: {jobmanager.max-restarts: 0}\nstages: {a: {run: 'sleep 6; echo $LAUNCHER_ATTEMPT'}}",
+    );
+    let sidecar = json!({"name": "flaky", "image": given("IMAGE"), "restartPolicy": "Always", "command": ["sh", "-c", "sleep 3; exit 1"]});
+    user.write("pod.yaml", json!({"spec": {"initContainers": [sidecar]}}).to_string());
+    user.launcher("run --id j -Dkubernetes.pod-template-file.default=pod.yaml job.yaml")
+        .exits(0)
+        .prints("0\n");
+    assert_eq!(user.events("j", "jobmanager").len(), 1);
+}
+
+#[test]
+fn labels_reach_every_object_and_select_jobs_in_all_namespaces() {
+    let user = User::with_job(&format!("stages: {{a: {{run: '{GATE}'}}}}"));
+    let namespace = &user.place.namespace;
+    let selector = format!("-l cost-centre={namespace}");
+    user.launcher(&format!("run -d --id j -Dkubernetes.labels=cost-centre:{namespace} job.yaml")).exits(0);
+    user.await_log("j", "begun");
+    let labelled = user.place.kubectl(&format!("get {} -o name {selector}", crate::place::KINDS));
+    assert_eq!(labelled.lines().collect::<Vec<_>>(), user.place.objects());
+
+    let listed = user.launcher(&format!("list -A {selector} -o json")).exits(0).json();
+    assert_eq!(listed.as_array().unwrap().len(), 1);
+    assert!(listed[0]["place"].as_str().unwrap().contains(namespace), "{listed:#}");
+    user.launcher("delete j").exits(0);
+    user.place.await_empty();
+}
+
 /// These change the nodes or load the API server, so they run alone.
 mod lab {
     use super::*;
@@ -157,28 +188,12 @@ stages:
     #[test]
     fn an_injected_sidecar_that_never_ends_holds_neither_the_outcome_nor_the_pods() {
         let user = User::with_job("params: {do: null}\nstages: {a: {retries: 0, run: 'eval \"$do\"'}}");
-        let name = &user.place.namespace;
         let sidecar = format!(
-            r#"[JSONPatch{{op: "add", path: "/spec/containers/0", value: Object.spec.containers{{name: "proxy",
-                image: "{}", command: ["sh", "-c", "trap exit TERM; sleep 9999 & wait"]}}}}]"#,
+            r#"op: "add", path: "/spec/containers/0", value: Object.spec.containers{{name: "proxy",
+                image: "{}", command: ["sh", "-c", "trap exit TERM; sleep 9999 & wait"]}}"#,
             given("IMAGE")
         );
-        let object = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1beta1", "kind": kind, "metadata": {"name": name}, "spec": spec});
-        let _policy =
-            Change(&user, format!("delete mutatingadmissionpolicy,mutatingadmissionpolicybinding {name}"));
-        user.place.create(&object("MutatingAdmissionPolicy", json!({
-            "matchConstraints": {
-                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}},
-                "resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
-            },
-            "reinvocationPolicy": "Never",
-            "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": sidecar}}],
-        })));
-        user.place.create(&object("MutatingAdmissionPolicyBinding", json!({"policyName": name})));
-        let probe = "run probe --image=any --dry-run=server -o jsonpath={.spec.containers[0].name}";
-        eventually("the policy to apply", || {
-            (user.place.try_kubectl(probe).stdout() == "proxy").then_some(())
-        });
+        let _policy = user.mutate_pods(&sidecar, "/spec/containers/0/name", "proxy".into());
 
         for (id, exit, condition) in [("true", 0, "Complete"), ("false", 1, "Failed")] {
             user.launcher(&format!("run --id {id} job.yaml --do {id}")).exits(exit);
@@ -198,6 +213,22 @@ stages:
         user.place.open_gates("held");
         run.wait().exits(0).prints("0\n");
         user.place.await_released("held");
+    }
+
+    #[test]
+    fn twenty_jobs_share_a_quota_for_three() {
+        let user = User::new();
+        // Each job has a JobManager and two TaskManagers.
+        user.place.add_quota("few", "pods=9");
+        jobs_at_once_all_finish(&user, 20, "");
+    }
+
+    #[test]
+    fn an_image_s_entry_point_can_be_kept() {
+        let user = User::with_job("stages: {a: {run: 'echo ${ACTIVATED:-no}'}}");
+        user.configure("kubernetes.container.image.ref: localhost/entrypoint:lab\n");
+        user.launcher("run job.yaml").exits(0).prints("no\n");
+        user.launcher("run -Dkubernetes.container.image.keep-entrypoint job.yaml").exits(0).prints("yes\n");
     }
 
     #[test]
@@ -226,7 +257,7 @@ stages:
                 "pod.yaml",
                 "spec: {containers: [{name: launcher, resources: {limits: {lab.test/seat: '1'}}}]}",
             );
-            six_jobs_at_once_all_finish(&user, "-Dkubernetes.pod-template-file.default=pod.yaml");
+            jobs_at_once_all_finish(&user, 6, "-Dkubernetes.pod-template-file.default=pod.yaml");
         }
     }
 }
@@ -240,6 +271,6 @@ mod slow {
         let user = User::new();
         user.place.kubectl("create quota few --hard=pods=4");
         user.place.kubectl("wait quota/few --for=jsonpath={.status.hard.pods}=4 --timeout=60s");
-        six_jobs_at_once_all_finish(&user, "");
+        jobs_at_once_all_finish(&user, 6, "");
     }
 }

@@ -57,10 +57,12 @@ fn the_commands_work_on_resources_and_each_end_shows_in_the_status() {
         (user.launcher("list -o json").exits(0).json().as_array()?.len() == 3).then_some(())
     });
     let counted = metrics(&user, &leader(&user));
-    for line in
-        ["jobs_submitted_total 4", "jobs_ended_total{state=\"FINISHED\"} 2", "jobs{state=\"FAILED\"} 1"]
-    {
-        assert!(counted.contains(line), "no `{line}` in:\n{counted}");
+    for line in [
+        "jobs_submitted_total{namespace=\"NS\"} 4",
+        "jobs_ended_total{namespace=\"NS\",state=\"FINISHED\"} 2",
+        "jobs{namespace=\"NS\",state=\"FAILED\"} 1",
+    ] {
+        assert!(counted.contains(&line.replace("NS", &user.place.namespace)), "no `{line}` in:\n{counted}");
     }
 }
 
@@ -189,7 +191,7 @@ fn a_mistake_or_a_missing_grant_or_right_is_named_and_creates_nothing() {
     for (spec, reason) in cases {
         user.apply_job("j", &spec);
         user.await_reason("ljob/j", reason);
-        assert_eq!(user.await_condition("ljob/j", "Accepted=False")["state"], "PENDING");
+        assert_eq!(user.await_condition("ljob/j", "Accepted=False")["state"], "REFUSED");
     }
     assert_eq!(user.place.kubectl("get jobs -o name"), "");
 

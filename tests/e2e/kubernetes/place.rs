@@ -9,6 +9,7 @@ use launcher_rpc::Credentials;
 use serde_json::{Value, json};
 
 use crate::helm::REPOSITORY;
+use crate::lab::{node_of, try_lab};
 use crate::support::{Ended, Running, eventually};
 
 pub const SMALL_PODS: [(&str, &str); 5] = [
@@ -18,6 +19,9 @@ pub const SMALL_PODS: [(&str, &str); 5] = [
     ("taskmanager.memory.process.size", "256m"),
     ("taskmanager.count", "2"),
 ];
+
+/// Every kind that a job creates.
+pub const KINDS: &str = "jobs,pods,configmaps,secrets,serviceaccounts,roles,rolebindings";
 
 /// A script that holds its task until the test lets it go.
 pub const GATE: &str = "echo begun >&2; until [ -e /tmp/open ]; do sleep 0.2; done";
@@ -114,7 +118,7 @@ impl Place {
         self.config().replace(&given("KUBECONFIG"), file.to_str().unwrap())
     }
 
-    fn kubectl_command(&self, line: &str) -> Command {
+    pub fn kubectl_command(&self, line: &str) -> Command {
         let mut command = Command::new("kubectl");
         command
             .args(["--kubeconfig", &given("KUBECONFIG"), "--namespace", &self.namespace])
@@ -138,10 +142,8 @@ impl Place {
         pods["items"].as_array().unwrap().clone()
     }
 
-    /// Of every kind that a job creates.
     pub fn objects(&self) -> Vec<String> {
-        let names =
-            self.kubectl("get jobs,pods,configmaps,secrets,serviceaccounts,roles,rolebindings -o name");
+        let names = self.kubectl(&format!("get {KINDS} -o name"));
         names
             .lines()
             .filter(|name| !["configmap/kube-root-ca.crt", "serviceaccount/default"].contains(name))
@@ -175,8 +177,17 @@ impl Place {
         eventually("the namespace to be as it began", || self.objects().is_empty().then_some(()));
     }
 
+    /// Even a forced deletion begins with a SIGTERM, which may leave time for a hand-off. Only a lab can do without.
     pub fn kill_task_manager(&self, _id: &str, name: &str) {
-        self.kubectl(&format!("delete pod {name} --force --grace-period=0"));
+        if std::env::var_os("LAUNCHER_TEST_LAB").is_some() {
+            let find = format!("get pod {name} -o json");
+            eventually("the container's id", || {
+                let pod = self.try_kubectl(&find).exits(0).json();
+                let container = pod["status"]["containerStatuses"][0]["containerID"].as_str()?;
+                Some(try_lab(&format!("kill {} {container}", node_of(&pod))).exits(0))
+            });
+        }
+        self.kubectl(&format!("delete pod {name} --force --grace-period=0 --ignore-not-found"));
     }
 
     pub fn kill_job_manager(&self, id: &str) {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::place::given;
-use crate::support::{User, eventually};
+use crate::support::{User, eventually, random_text};
 
 const HELLO: &str = "stages: {a: {run: echo hello}}";
 const ROLE: &str = include_str!("../../../manifests/submitter-role.yaml");
@@ -30,13 +30,16 @@ fn tasks_run_in_a_stock_image_under_the_restricted_standard_and_get_no_token() {
 
 #[test]
 fn what_a_dry_run_prints_runs_when_applied_and_is_collected_afterwards() {
-    let user = User::with_job(HELLO);
+    let user = User::with_job("stages: {a: {read: noise, run: wc -c}}");
+    // This is several times what one applied object can hold.
+    let noise = random_text(1, 100_000);
+    user.write("noise", &noise);
     user.write(
         "objects.yaml",
         user.launcher("run --dry-run --id j -Djob.retention=8s job.yaml").exits(0).bytes,
     );
     user.place.kubectl("apply -f objects.yaml");
-    user.launcher("logs j --follow").exits(0).prints("hello\n");
+    user.launcher("logs j --follow").exits(0).prints(&format!("{}\n", noise.len()));
     user.place.await_empty();
 }
 
@@ -214,13 +217,34 @@ fn an_interrupted_client_leaves_a_job_running_that_does_not_need_it() {
 #[test]
 fn a_job_whose_job_manager_never_returns_ends_by_itself() {
     let user = User::with_job("stages: {a: {run: 'echo begun >&2; sleep 600'}}");
-    user.launcher("run -d --id j -Dtaskmanager.registration.timeout=8s job.yaml").exits(0);
+    user.launcher("run -d --id j -Dtaskmanager.registration.timeout=8s -Dslot.request.timeout=25s job.yaml")
+        .exits(0);
     user.await_log("j", "begun");
     user.place.kubectl("create quota none --hard=pods=0");
     user.place.kill_job_manager("j");
     user.place.kubectl("wait pod/j-tm-1-1 --for=jsonpath={.status.phase}=Failed --timeout=90s");
-    user.launcher("status j --follow").exits(1).says("no JobManager took over");
+    user.launcher("status j --follow")
+        .exits(1)
+        .says("did not start within `slot.request.timeout`")
+        .says("quota");
     user.place.await_released("j");
+}
+
+#[test]
+fn an_evicted_job_manager_s_successor_may_be_queued_for_longer_than_its_task_managers_wait() {
+    let user = User::with_job(
+        "stages: {a: {run: 'echo begun >&2; [ $LAUNCHER_TASK_MANAGER != j-tm-1-1 ] || sleep 600'}}",
+    );
+    user.launcher("run -d --id j -Dtaskmanager.registration.timeout=6s job.yaml").exits(0);
+    user.await_log("j", "begun");
+    user.place.add_quota("none", "pods=0");
+    user.place.kill_job_manager("j");
+    user.await_status("j", |status| {
+        status["reason"].as_str().is_some_and(|reason| reason.contains("quota is full"))
+    });
+    user.place.kubectl("wait pod/j-tm-1-1 --for=jsonpath={.status.phase}=Failed --timeout=90s");
+    user.place.kubectl("delete quota none");
+    user.launcher("status j --follow").exits(0);
 }
 
 #[test]
