@@ -146,8 +146,9 @@ fn a_request_above_a_maximum_fails_with_both_numbers() {
 
 #[test]
 fn a_task_is_stopped_before_yarn_would_kill_its_container_and_a_kill_is_explained_too() {
-    let user =
-        User::with_job("stages: {a: {retries: 0, run: '(head -c 1200m /dev/zero; sleep 600) | tail'}}");
+    let user = User::with_job(
+        "stages: {a: {retries: 0, run: '(for _ in $(seq 60); do head -c 20m /dev/zero; sleep 0.05; done; sleep 600) | tail'}}",
+    );
     let message = "exceeded its TaskManager's memory of 1 GiB; raise `taskmanager.memory.process.size`";
     user.launcher("run job.yaml").exits(1).says(&format!("{message} (the task's own peak was"));
 

@@ -37,7 +37,7 @@ stages:
     each: {from: list}
     tolerate: 1
     no-retry: 9
-    run: 'echo ran $LAUNCHER_ITEM >&2; [ $LAUNCHER_ITEM != 1 ] || exit 9; [ $LAUNCHER_ITEM != 6 ] || sleep 3; echo $LAUNCHER_ITEM $LAUNCHER_ATTEMPT'"#,
+    run: 'echo ran $LAUNCHER_ITEM >&2; [ $LAUNCHER_ITEM != 1 ] || exit 9; [ $LAUNCHER_ITEM != 6 ] || sleep 8; echo $LAUNCHER_ITEM $LAUNCHER_ATTEMPT'"#,
     );
     let run = user.start("run --id j job.yaml");
     user.await_status("j", |status| status["stages"][1]["tasks"]["skipped"] == 1);
