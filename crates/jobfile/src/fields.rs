@@ -88,7 +88,9 @@ pub fn job_name(node: &Node<'_>) -> Result<String, Problem> {
     if (1..=limits::NAME_CHARS).contains(&name.chars().count()) && !name.contains(char::is_control) {
         return Ok(name.to_owned());
     }
-    Err(node.expected(&format!("a line of up to {} characters", limits::NAME_CHARS)).hint("shorten it"))
+    Err(node
+        .expected(&format!("a line of up to {} characters", limits::NAME_CHARS))
+        .hint("give a short name, or leave the key out"))
 }
 
 /// Checks a name that becomes a file's or a variable's.

@@ -68,7 +68,8 @@ impl MemoryWatch {
             let shared = Arc::downgrade(&self.shared);
             std::thread::spawn(move || keep_watching(&shared));
         });
-        let pool_limit = if pool.enforces_memory { Some(pool.memory) } else { self.granted };
+        let pool_limit =
+            if pool.enforces_memory { Some(pool.memory) } else { self.granted.map(less_own_files) };
         let task = Task { meter: meter.clone(), since: Instant::now(), pool_limit, is_stopped: false };
         self.shared.tasks.lock().insert(group, task);
         watched
@@ -196,6 +197,11 @@ impl Watcher {
             groups::signal(&groups::with_descendants(group), Signal::KILL);
         }
     }
+}
+
+/// A cluster that grants memory with no cgroup also counts the pages of the TaskManager's own program.
+fn less_own_files(granted: u64) -> u64 {
+    granted.saturating_sub(Resident::of(getpid()).map_or(0, |own| own.mapped))
 }
 
 /// The margin below the limit covers what tasks can fill between two looks.
