@@ -55,7 +55,7 @@ impl Config {
         let legacy_file = directory.join("flink-conf.yaml");
         let file = directory.join("config.yaml");
         if legacy_file.exists() {
-            config.merge_legacy(&legacy_file)?;
+            config.merge_legacy(&legacy_file, &yaml::read_text(&legacy_file)?)?;
         } else if file.exists() {
             config.merge_yaml(&Document::read(&file)?.root())?;
         }
@@ -87,8 +87,8 @@ impl Config {
     }
 
     /// `flink-conf.yaml` is not YAML: each line is `key: value`, up to any `#`.
-    fn merge_legacy(&mut self, file: &Path) -> Result<(), Problem> {
-        for (index, line) in yaml::read_text(file)?.lines().enumerate() {
+    pub fn merge_legacy(&mut self, file: &Path, text: &str) -> Result<(), Problem> {
+        for (index, line) in text.lines().enumerate() {
             let place = Place { file: file.to_owned(), line: index + 1, column: 1 };
             let line = line.split('#').next().unwrap_or_default().trim();
             match line.split_once(": ") {
@@ -116,6 +116,7 @@ impl Config {
     pub fn set(&mut self, key: &str, text: &str, origin: Origin) -> Result<(), Problem> {
         if let Some(option) = declaration(key)
             && !(option.accepts)(text)
+            && !option.is_unset_by(text)
         {
             let found = if is_secret(key) { MASK.to_owned() } else { text::head(text, 60) };
             let problem = Problem::new(format!("`{key}` cannot be `{found}`"));
@@ -141,12 +142,22 @@ impl Config {
     }
 
     pub fn get<T: OptionType>(&self, option: &Defaulted<T>) -> T {
-        let text = self.settings.get(option.key).map(|setting| setting.text.as_str()).or(option.default);
+        let text = self.text_of(option).or(option.default);
         text.and_then(T::parse).expect("values are checked when set, and defaults by a test")
     }
 
     pub fn find<T: OptionType>(&self, option: &Optional<T>) -> Option<T> {
-        T::parse(&self.settings.get(option.key)?.text)
+        T::parse(self.text_of(option)?)
+    }
+
+    fn text_of(&self, option: &Declaration) -> Option<&str> {
+        let text = &self.settings.get(option.key)?.text;
+        if option.is_unset_by(text) { None } else { Some(text) }
+    }
+
+    /// The text of any key, declared or not.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.settings.get(key).map(|setting| setting.text.as_str())
     }
 
     /// A relative path starts from the file that it is written in.
@@ -167,7 +178,7 @@ impl Config {
     }
 
     pub fn is_set(&self, option: &Declaration) -> bool {
-        self.settings.contains_key(option.key)
+        self.text_of(option).is_some()
     }
 
     /// The declared options that a layer has set, in whole or in part.
@@ -178,6 +189,11 @@ impl Config {
     /// Points a problem at the place where an option was set.
     pub fn blame(&self, option: &Declaration, problem: Problem) -> Problem {
         self.origin(option).locate(problem)
+    }
+
+    /// Points a problem at the place where a key was set, declared or not.
+    pub fn blame_key(&self, key: &str, problem: Problem) -> Problem {
+        self.settings.get(key).map_or(&Origin::Default, |setting| &setting.origin).locate(problem)
     }
 
     fn origin(&self, option: &Declaration) -> &Origin {

@@ -54,6 +54,29 @@ const fn declare<T: OptionType>(
     Declaration { key, default, help, type_name: T::NAME, expected: T::EXPECTED, accepts }
 }
 
+impl Declaration {
+    /// Whether Flink takes this text for "none" or "the default". The launcher then takes the option as unset.
+    pub fn is_unset_by(&self, text: &str) -> bool {
+        let spellings: [(&Self, &[&str]); 9] = [
+            (&PARALLELISM, &["-1"]),
+            (&ORPHAN_TIMEOUT, &["inf"]),
+            (&KILL_GRACE, &ZEROS),
+            (&SPECULATION_LOWER_BOUND, &ZEROS),
+            (&JOB_MANAGER_CPU, &["-1", "-1.0"]),
+            (&TASK_MANAGER_CPU, &["-1", "-1.0"]),
+            (&YARN_TAGS, &["", "\"\""]),
+            (&YARN_LABEL, &["", "\"\""]),
+            (&YARN_FAILURE_WINDOW, &["-1"]),
+        ];
+        let Some((_, words)) = spellings.iter().find(|(option, _)| option.key == self.key) else {
+            return false;
+        };
+        words.contains(&text.replace(' ', "").to_lowercase().as_str())
+    }
+}
+
+const ZEROS: [&str; 4] = ["0", "0ms", "0s", "0min"];
+
 /// An option that starts with one of these applies to one target only.
 pub const TARGET_PREFIXES: [&str; 2] = ["kubernetes.", "yarn."];
 
@@ -113,6 +136,8 @@ options! {
         "Whether what a program's `main` prints on the client is dropped. What its jobs print is not.";
     WORKER_FILE: PathBuf = "program.worker-file",
         "Another build of the program, for TaskManagers on another platform than the client's.";
+    APPLICATION_MODE: bool = "execution.application-mode",
+        "Whether a Flink job's `main` may execute several jobs, which then have ids of their own. Unset: with `run-application` and the `*-application` targets.";
     RESTORE_PATH: String = "execution.state-recovery.path",
         "The savepoint from which a Flink job starts. Flag: `-s`.";
     IGNORE_UNCLAIMED_STATE: bool = "execution.state-recovery.ignore-unclaimed-state" or "false",
@@ -143,7 +168,7 @@ options! {
     HEARTBEAT_INTERVAL: Duration = "heartbeat.interval" or "2 s",
         "How often a TaskManager reports.";
     HEARTBEAT_TIMEOUT: Duration = "heartbeat.timeout" or "30 s",
-        "A TaskManager that is silent this long is lost.";
+        "A TaskManager that is silent this long is lost. Unless it is set, it is at least three intervals.";
     KILL_GRACE: Duration = "task.cancellation.timeout" or "5 s",
         "The time between SIGTERM and SIGKILL when a task is stopped.";
     BACKGROUND_TIMEOUT: Duration = "task.background.timeout" or "1 min",
@@ -251,9 +276,10 @@ options! {
     YARN_PROPERTIES: Pairs = "flink.yarn" or "",
         "On YARN, `flink.yarn.KEY: value` overrides Hadoop's `yarn.KEY`.";
     KEYTAB: PathBuf = "security.kerberos.login.keytab",
-        "The client's keytab on a YARN cluster with Kerberos. Unset: the ticket from `kinit`.";
+        "The client's keytab on a YARN cluster with Kerberos, which a Flink job gets too. Unset: the ticket from `kinit`.";
     PRINCIPAL: String = "security.kerberos.login.principal",
         "The keytab's principal.";
+    KRB5_CONF: PathBuf = "security.kerberos.krb5-conf.path", "The `krb5.conf` that a Flink job's processes get.";
     SHIP_FILES: Vec<String> = "yarn.ship-files" or "",
         "Files and folders to ship on any target, each under its own name. From the configuration file, only for Flink jobs. Flag: `-yt`.";
     YARN_APPLICATION: String = "yarn.application.id",
@@ -263,7 +289,13 @@ options! {
     YARN_NAME: String = "yarn.application.name",
         "The application's name. Unset: the job's id.";
     YARN_TYPE: String = "yarn.application.type" or "launcher",
-        "The application's type.";
+        "The application's type. For a Flink job it defaults to `Apache Flink`.";
+    YARN_USER_JARS: String = "yarn.classpath.include-user-jar" or "ORDER",
+        "Where a Flink job's jars are on the system class path: `ORDER` (by name), `FIRST`, `LAST` or `DISABLED`.";
+    YARN_VIEWERS: String = "yarn.view.acls",
+        "With Kerberos, the other users who may see Flink's page through YARN's proxy, separated by commas, or `*`.";
+    YARN_SHIPS_KEYTAB: bool = "yarn.security.kerberos.ship-local-keytab" or "true",
+        "Whether a Flink job takes the keytab with it, and so can outlive its delegation tokens.";
     YARN_TAGS: String = "yarn.tags",
         "The application's tags, separated by commas.";
     YARN_PRIORITY: Override = "yarn.application.priority" or "-1",
@@ -281,9 +313,9 @@ options! {
     YARN_ATTEMPTS: Count = "yarn.application-attempts",
         "The most JobManagers of one job, within the cluster's own limit. Unset: `jobmanager.max-restarts` + 1.";
     YARN_FAILURE_WINDOW: Duration = "yarn.application-attempt-failures-validity-interval",
-        "A lost JobManager counts against those attempts only for this long. Unset: for ever.";
+        "A lost JobManager counts against those attempts only for this long. -1 or unset: for ever. For a Flink job it defaults to 10 s.";
     YARN_MASTER_PORTS: Ports = "yarn.application-master.port" or "0",
-        "Where the JobManager listens for its client, as `50100-50200`. 0: any free port.";
+        "Where the JobManager listens for its client, and Flink's for its TaskManagers, as `50100-50200`. 0: any free port.";
     YARN_STAGING: String = "yarn.staging-directory",
         "Jobs' files and records go to `USER/.launcher` in this folder on HDFS. Unset: `/user`.";
     YARN_BINARY: PathBuf = "yarn.launcher.binary",

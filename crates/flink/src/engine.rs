@@ -4,12 +4,13 @@
 //! Flink's JobManager runs the jar's `main`. It therefore runs on one of our TaskManagers, where the user's code
 //! cannot reach our JobManager's credentials.
 
+mod jobs;
 mod processes;
 mod rest;
 mod stages;
 mod state;
 
-use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -19,17 +20,16 @@ use launcher_jobmanager::{Ending, Engine, Fatal, Fleet, FleetEvent, JobManager, 
 use launcher_model::{Plan, Record, TaskError, Wait, limits, text};
 use launcher_rpc::proto;
 
+use self::jobs::Jobs;
 use self::processes::{Exit, Processes};
-use self::rest::{Observation, RestClient};
+use self::rest::{Observation, Poll, RestClient};
 use self::state::FlinkJobState;
-use crate::job::{FlinkRole, FlinkStatus, Savepoint};
+use crate::job::{FlinkJob, FlinkRole, FlinkStatus, Savepoint};
 use crate::savepoint::SavepointRequest;
 
 /// How long Flink gets to cancel the job in good order.
 const CANCEL_GRACE: Duration = Duration::from_secs(7);
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
-/// A shell reports a signal as 128 plus its number.
-const SIGNAL_EXIT_CODES: RangeInclusive<i32> = 129..=159;
 
 pub struct FlinkEngine;
 
@@ -37,6 +37,7 @@ pub struct FlinkEngine;
 impl Engine for FlinkEngine {
     async fn run(&self, job: &JobManager, start: Start<'_>, log: &mut TaskLog) -> Result<Ending, Fatal> {
         start.fleet.set_package(start.package);
+        log.keep_newest();
         execute(job, start.fleet, &start.plan, log).await
     }
 
@@ -49,15 +50,12 @@ struct JobMonitor<'a> {
     job: &'a JobManager,
     fleet: Fleet<'a>,
     processes: Processes,
-    job_id: String,
-    /// This is the job as Flink's REST API last showed it.
-    details: Option<rest::JobDetails>,
-    /// The job's state in Flink. It comes from the REST API, or from the log if it changed after the last call.
-    state: Option<FlinkJobState>,
+    jobs: Jobs,
+    allows_several_jobs: bool,
+    /// This is the trigger of the latest request for a savepoint, and the job that it went to.
+    savepoint_job: Option<(String, String)>,
     /// This is the root cause of the latest exception that the REST API has shown.
     exception: Option<String>,
-    /// This is the last root cause in the log of Flink's JobManager.
-    logged_cause: Option<String>,
 }
 
 async fn execute(
@@ -67,16 +65,19 @@ async fn execute(
     log: &mut TaskLog,
 ) -> Result<Ending, Fatal> {
     let job_id = job.journal.read(|record| FlinkStatus::of(&record.status)).unwrap_or_default().job_id;
-    let processes = Processes::new(job, plan, &job_id);
+    let flink = FlinkJob::of(plan);
+    let mut jobs = Jobs::default();
+    if !flink.allows_several_jobs {
+        jobs.expect(&job_id);
+    }
     let mut monitor = JobMonitor {
         job,
         fleet,
-        processes,
-        job_id,
-        details: None,
-        state: None,
+        processes: Processes::new(job, &flink, &job_id),
+        jobs,
+        allows_several_jobs: flink.allows_several_jobs,
+        savepoint_job: None,
         exception: None,
-        logged_cause: None,
     };
     let mut poll = monitor.poll(Duration::ZERO);
     let exit = loop {
@@ -96,51 +97,85 @@ async fn execute(
             }
         }
         if job.journal.is_cancelled() {
-            match monitor.state {
+            match monitor.jobs.state() {
                 // Flink has no job yet that it could cancel.
                 None => return Ok(Ending::Canceled),
+                // `main` may be about to execute another job.
+                Some(FlinkJobState::Finished)
+                    if monitor.allows_several_jobs && !monitor.processes.has_exited() =>
+                {
+                    return Ok(Ending::Canceled);
+                }
                 // Flink has committed its output, and only the rest of `main` is cut short.
                 Some(FlinkJobState::Finished) => break Exit::Succeeded,
                 Some(_) => {}
             }
         }
-        let slots = monitor.needed_slots();
+        let slots = monitor.jobs.slots();
         if let Some(exit) = monitor.processes.keep_running(&mut monitor.fleet, job, slots).await {
             break exit;
         }
     };
     // The call in flight may hold a savepoint's path, which Flink gives out only once before it ends.
     monitor.apply(poll.await);
-    monitor.apply(monitor.poll(Duration::ZERO).await);
+    let last = monitor.poll(Duration::ZERO).await;
+    monitor.apply(last);
     Ok(monitor.conclude(exit))
 }
 
 impl JobMonitor<'_> {
-    fn needed_slots(&self) -> u32 {
-        self.details.as_ref().map_or(0, rest::JobDetails::slots)
-    }
-
     /// Returns `None` while no connected TaskManager has the role of Flink's JobManager.
     fn rest_client(&self) -> Option<RestClient> {
         let task_manager = self.processes.job_manager()?;
         let client = self.fleet.connection(task_manager)?.client()?;
-        Some(RestClient::new(task_manager, client, &self.job_id))
+        Some(RestClient { task_manager, client })
     }
 
-    fn poll(&self, pause: Duration) -> BoxFuture<'static, Option<Observation>> {
+    fn poll(&mut self, pause: Duration) -> BoxFuture<'static, Option<Observation>> {
         let rest = self.rest_client();
-        let cancel = self.job.journal.is_cancelled();
-        let savepoint = self.job.journal.read_stored(SavepointRequest::open_in);
+        if let Some(rest) = &rest {
+            self.job.host.engine_page.set(Arc::new(rest.clone()));
+        }
+        let poll = Poll {
+            jobs: self.jobs.known(),
+            cancels: self.job.journal.is_cancelled(),
+            savepoint: self.open_savepoint(),
+        };
         async move {
             tokio::time::sleep(pause).await;
-            rest?.observe(cancel, savepoint).await
+            rest?.observe(poll).await
         }
         .boxed()
     }
 
+    /// Returns the request that Flink has yet to answer, and its job. That stays the same, though `main` may go on.
+    fn open_savepoint(&mut self) -> Option<(String, SavepointRequest)> {
+        let request = self.job.journal.read_stored(SavepointRequest::open_in)?;
+        if let Some((trigger, id)) = &self.savepoint_job
+            && *trigger == request.trigger
+        {
+            return Some((id.clone(), request));
+        }
+        let running: Vec<_> = self.jobs.running().map(|(id, _)| id).collect();
+        let id = match running[..] {
+            [] if self.allows_several_jobs => return None,
+            [] => self.jobs.latest()?,
+            [only] => only,
+            _ => {
+                let error =
+                    Some(format!("the application runs {} jobs, and a savepoint is of one", running.len()));
+                self.job.journal.edit(|record| {
+                    store_savepoint(record, Savepoint { trigger: request.trigger, path: None, error })
+                });
+                return None;
+            }
+        };
+        self.savepoint_job = Some((request.trigger.clone(), id.to_owned()));
+        Some((id.to_owned(), request))
+    }
+
     fn apply(&mut self, observation: Option<Observation>) {
-        let Some(Observation { task_manager, rpc_port, rest_port, job, exceptions, savepoint }) = observation
-        else {
+        let Some(Observation { task_manager, rpc_port, rest_port, jobs, savepoint }) = observation else {
             return;
         };
         let journal = &self.job.journal;
@@ -154,43 +189,28 @@ impl JobMonitor<'_> {
             );
             flink.web_interface = Some(format!("{}:{rest_port}", connection.name));
         }
-        if let Some(Savepoint { trigger, path, error }) = savepoint {
-            let bounded = |text: String| text::head(&text::printable(&text), limits::REASON_BYTES);
-            flink.savepoint = Some(Savepoint { trigger, path: path.map(bounded), error: error.map(bounded) });
-        }
         flink.store_in(&mut record.status);
-        if let Some(latest) = exceptions.first() {
+        if let Some(savepoint) = savepoint {
+            store_savepoint(&mut record, savepoint);
+        }
+        if let Some(latest) =
+            jobs.iter().filter_map(|job| job.exceptions.first()).max_by_key(|exception| exception.timestamp)
+        {
             self.exception = Some(latest.root_cause());
         }
-        if let Some(job) = job {
-            stages::mirror(&mut record, &job, self.details.as_ref(), &exceptions, Timestamp::now());
-            if job.is_working() {
-                self.fleet.note_progress();
-            }
-            // The log may have shown the job's end after this reply was made.
-            if !self.state.is_some_and(FlinkJobState::is_terminal) {
-                self.state = Some(job.state);
-            }
-            self.details = Some(job);
+        if jobs.iter().any(|job| job.details.is_working()) {
+            self.fleet.note_progress();
         }
+        self.jobs.mirror(&mut record, jobs, Timestamp::now());
         if journal.read(|current| *current != record) {
             journal.edit(|current| *current = record);
         }
     }
 
-    /// Flink's JobManager can exit between two polls, so the job's end and its cause are also read from the log.
     fn scan_log(&mut self, log: &proto::Log) {
-        let is_job_managers =
-            log.attempt.is_some_and(|attempt| attempt.stage as usize == FlinkRole::JobManager.stage());
-        if !is_job_managers {
-            return;
-        }
-        let marker = format!("Job {} reached terminal state ", self.job_id);
-        if let Some(state) = log.lines.iter().find_map(|line| terminal_state_after(&marker, line)) {
-            self.state = Some(state);
-        }
-        if let Some(cause) = log.lines.iter().rev().find_map(|line| line.strip_prefix(rest::CAUSED_BY)) {
-            self.logged_cause = Some(cause.to_owned());
+        self.processes.scan(log);
+        if log.attempt.is_some_and(|attempt| attempt.stage as usize == FlinkRole::JobManager.stage()) {
+            log.lines.iter().for_each(|line| self.jobs.scan(line));
         }
     }
 
@@ -200,15 +220,16 @@ impl JobMonitor<'_> {
     }
 
     fn wait_in_flink(&self) -> Option<Wait> {
-        let Some(details) = &self.details else {
+        let Some(state) = self.jobs.state() else {
             let reason = "waiting for Flink's JobManager and the jar's `main` to start".to_owned();
             return Some(Wait::EngineStarting { reason });
         };
-        let slots = details.slots();
+        let slots = self.jobs.slots();
         let most = self.processes.most_slots();
-        let reason = if details.state == FlinkJobState::Restarting {
+        let has_idle_stream = self.jobs.running().any(|(_, job)| !job.is_batch() && !job.is_working());
+        let reason = if state == FlinkJobState::Restarting {
             "Flink is restarting the job".to_owned()
-        } else if !details.is_batch() && slots > most && !details.is_working() {
+        } else if has_idle_stream && slots > most {
             format!("the job needs {slots} slots, and `taskmanager.count` allows {most}")
         } else if self.job.journal.read_stored(SavepointRequest::open_in).is_some() {
             "waiting for a savepoint".to_owned()
@@ -219,15 +240,15 @@ impl JobMonitor<'_> {
     }
 
     fn conclude(self, exit: Exit) -> Ending {
-        let is_cancelled_by_flink = self.state.is_some_and(FlinkJobState::is_cancelling_or_canceled);
-        let is_cancelled_in_time =
-            self.job.journal.is_cancelled() && self.state != Some(FlinkJobState::Finished);
+        let state = self.jobs.state();
+        let is_cancelled_by_flink = state.is_some_and(FlinkJobState::is_cancelling_or_canceled);
+        let is_cancelled_in_time = self.job.journal.is_cancelled() && state != Some(FlinkJobState::Finished);
         if is_cancelled_by_flink || is_cancelled_in_time {
             return Ending::Canceled;
         }
         match exit {
-            Exit::Succeeded if self.state.is_some_and(FlinkJobState::is_failing_or_failed) => {
-                match self.exception.or(self.logged_cause) {
+            Exit::Succeeded if state.is_some_and(FlinkJobState::is_failing_or_failed) => {
+                match self.exception.or(self.processes.job_manager_cause) {
                     Some(cause) => fail_by_exception(self.job, cause),
                     None => Ending::Failed("Flink's job failed".to_owned()),
                 }
@@ -242,30 +263,33 @@ impl JobMonitor<'_> {
 
     /// Finds the best reason for the job's failure, after the process of Flink's JobManager has failed.
     fn conclude_failed_process(self, error: TaskError) -> Ending {
-        if self.state == Some(FlinkJobState::Failed)
+        if self.jobs.state() == Some(FlinkJobState::Failed)
             && let Some(exception) = self.exception
         {
             return fail_by_exception(self.job, exception);
         }
-        let was_killed = error.exit_code.is_none_or(|code| SIGNAL_EXIT_CODES.contains(&code));
+        let has_exited = processes::has_exited_by_itself(&error);
         let failure = processes::failure(FlinkRole::JobManager, 0, 0, error);
         self.job.journal.edit(|record| record.add_failure(failure.clone(), Timestamp::now()));
-        // A process that was killed has not said why, and what it logged before would mislead.
-        if !was_killed && let Some(cause) = self.logged_cause {
+        if has_exited && let Some(cause) = self.processes.job_manager_cause {
             return fail_by_exception(self.job, cause);
         }
         self.job.journal.edit(Record::blame_last_failure);
-        Ending::Failed(format!(
-            "Flink's JobManager {}; without `high-availability.type`, its job ends with it",
-            failure.cause
-        ))
+        let consequence = match self.jobs.state() {
+            // It had no job to lose.
+            None => "",
+            Some(_) if self.processes.is_highly_available => "; it has used up `jobmanager.max-restarts`",
+            Some(_) => "; without `high-availability.type`, its job ends with it",
+        };
+        Ending::Failed(format!("Flink's JobManager {}{consequence}", failure.cause))
     }
 }
 
-fn terminal_state_after(marker: &str, line: &str) -> Option<FlinkJobState> {
-    let (_, rest) = line.split_once(marker)?;
-    let state = FlinkJobState::from_name(rest.split('.').next()?);
-    if state.is_terminal() { Some(state) } else { None }
+fn store_savepoint(record: &mut Record, Savepoint { trigger, path, error }: Savepoint) {
+    let bounded = |text: String| text::head(&text::printable(&text), limits::REASON_BYTES);
+    let mut flink = FlinkStatus::of(&record.status).unwrap_or_default();
+    flink.savepoint = Some(Savepoint { trigger, path: path.map(bounded), error: error.map(bounded) });
+    flink.store_in(&mut record.status);
 }
 
 /// Fails the job, and points to the last task that threw this exception, if one did.

@@ -33,8 +33,11 @@ impl Frontend for Flink {
 
     /// Returns the directory that Flink's own client would read.
     fn config_directory(&self) -> Option<PathBuf> {
-        let variable = |name| std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
-        variable("FLINK_CONF_DIR").or_else(|| Some(variable("FLINK_HOME")?.join("conf")))
+        planning::config_directory()
+    }
+
+    fn default_config(&self) -> Config {
+        config::defaults()
     }
 
     /// The launcher's configuration file may be shared with Flink, whose jobs these options are then meant for.
@@ -48,6 +51,10 @@ impl Frontend for Flink {
 
     fn reads_key(&self, key: &str) -> bool {
         !config::is_for_deployment(key)
+    }
+
+    fn owns_key(&self, key: &str) -> bool {
+        config::is_own_key(key)
     }
 
     fn check_unused(&self, config: &Config) -> Result<(), Problem> {
@@ -121,7 +128,7 @@ fn status_lines(status: &JobStatus, flink: &FlinkStatus) -> String {
     if let Some(place) = &flink.web_interface
         && !status.state.has_ended()
     {
-        lines += &format!("Flink's web page: on the loopback of {place}\n");
+        lines += &format!("Flink's web page: on {place}, through `launcher ui {}`\n", status.id);
     }
     if let Some(path) = flink.savepoint.as_ref().and_then(|savepoint| savepoint.path.as_ref()) {
         lines += &format!("Last savepoint: {path}\n");

@@ -1,7 +1,9 @@
 //! What a Flink job keeps in its plan, its status and its record.
 
+use std::time::Duration;
+
 use indexmap::IndexMap;
-use launcher_model::{Command, EngineData, JobStatus, Plan, PoolId, Record, StageId};
+use launcher_model::{Command, EngineData, JobStatus, Location, Plan, PoolId, Record, StageId};
 use serde::{Deserialize, Serialize};
 
 use crate::NAME;
@@ -11,7 +13,7 @@ const COMMAND_KEY: &str = "Flink";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FlinkJob {
-    /// This is the jar's file name if it is shipped, and otherwise its absolute path in the image.
+    /// This is the jar's file name if it is shipped, and otherwise its URL or its absolute path in the image.
     pub jar: String,
     pub class: Option<String>,
     pub arguments: Vec<String>,
@@ -19,9 +21,51 @@ pub struct FlinkJob {
     pub config: IndexMap<String, String>,
     /// Relative paths start from this directory. It is set only for a job on the client's own machine.
     pub working_directory: Option<String>,
+    /// Whether `config` comes from a configuration directory of Flink's, and so takes the place of the installation's.
+    pub has_whole_config: bool,
+    /// Each process fetches these files and folders, and treats them as shipped.
+    pub remote_files: Vec<Location>,
+    pub user_jars: UserJars,
+    pub rest_access: RestAccess,
+    /// Flink's JobManager listens for its TaskManagers on one of these ports, if one is free.
+    pub rpc_ports: Option<String>,
+    /// Whether `main` may execute several jobs. Flink then chooses their ids.
+    pub allows_several_jobs: bool,
+    /// Whether the processes run in an image, whose entry point the launcher stands in for.
+    pub is_in_image: bool,
+    /// Earlier losses of Flink's JobManager no longer count once it has run for this long.
+    pub failure_window: Option<Duration>,
+}
+
+/// Where the job's jars are on the system class path.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum UserJars {
+    /// They are not on it, and Flink loads them with a class loader of their own.
+    #[default]
+    Disabled,
+    First,
+    /// They are among Flink's own, in order of their names.
+    Order,
+    Last,
+}
+
+/// Who can call Flink's REST endpoint.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RestAccess {
+    /// Only those can who have the job's credentials.
+    #[default]
+    Private,
+    /// Anyone can who reaches its address.
+    Plain,
+    /// Anyone can who reaches its address, and it has the user's certificate.
+    UsersTls,
 }
 
 impl FlinkJob {
+    pub fn is_highly_available(&self) -> bool {
+        let kind = self.config.get("high-availability.type").or(self.config.get("high-availability"));
+        kind.is_some_and(|kind| !kind.eq_ignore_ascii_case("none"))
+    }
     pub fn of<Tasks>(plan: &Plan<Tasks>) -> Self {
         plan.engine.get(NAME).expect("only a Flink job's plan comes to this engine")
     }
@@ -63,6 +107,13 @@ impl FlinkRole {
 
     pub fn of_pool(pool: PoolId) -> Self {
         if pool == Self::JobManager.pool() { Self::JobManager } else { Self::TaskManager }
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::TaskManager => "TaskManager",
+            Self::JobManager => "JobManager",
+        }
     }
 
     pub fn name(self) -> &'static str {

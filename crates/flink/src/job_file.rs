@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use launcher_config::yaml::{Node, Spot};
 use launcher_jobfile::fields::{self, Fields};
 use launcher_jobfile::{JobDefinition, JobPath, Params};
-use launcher_model::{DraftStage, EngineData, Problem, limits, text};
+use launcher_model::{DraftStage, EngineData, Location, Problem, limits, text};
 
 use crate::NAME;
 use crate::job::{FlinkJob, FlinkRole};
@@ -50,10 +50,14 @@ fn set_jar(
             job.engine_files.push(jar);
             name
         }
+        Some(_) if Location::parse(&jar.text).is_url() => {
+            job.engine_urls.push(Location::parse(&jar.text));
+            jar.text
+        }
         Some((scheme, _)) => {
             return Err(Problem::new(format!("a jar cannot be taken from a `{scheme}://` URL"))
                 .at(jar.spot.place())
-                .hint("give a path on this machine, or `local:///PATH` for a jar in the image"));
+                .hint("give a path on this machine, a URL on HDFS or in a bucket, or `local:///PATH` for a jar in the image"));
         }
     };
     let flink = FlinkJob { jar: name, class: class.map(str::to_owned), arguments, ..FlinkJob::default() };

@@ -7,7 +7,10 @@
 pub mod cli;
 mod config;
 mod engine;
+mod exception;
 mod frontend;
+mod installation;
+mod jar;
 mod job;
 mod job_file;
 mod messages;

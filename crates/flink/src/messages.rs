@@ -1,4 +1,4 @@
-//! What the engine and the runner tell each other, as JSON within the launcher's own messages.
+//! What the engine and the runner tell each other, within the launcher's own messages.
 
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,8 @@ pub struct FlinkRequest {
 pub struct FlinkReply {
     /// This is the HTTP status, or 0 if Flink does not answer.
     pub status: u32,
-    pub body: String,
+    pub content_type: String,
+    pub body: Vec<u8>,
     pub rpc_port: u32,
     pub rest_port: u32,
 }

@@ -1,18 +1,22 @@
-//! What a Flink job needs beside its jar: Flink itself, sizes for its processes, and its configuration.
+//! What a Flink job needs beside its jar: sizes for its processes, and its configuration.
 
-use std::path::{Path, PathBuf};
+mod files;
+mod memory;
+
+use std::net::IpAddr;
 
 use indexmap::IndexMap;
 use launcher_config::value::Pairs;
 use launcher_config::{Config, options};
 use launcher_jobfile::JobDefinition;
-use launcher_model::{EngineData, EnvValue, Needs, Pool, Problem};
-use launcher_planner::{FleetSize, Images, Paths, ProcessSize, TargetProfile, pools};
-use launcher_storage::bundle;
+use launcher_model::{EngineData, EnvValue, Location, Needs, Pool, Problem};
+use launcher_planner::{FleetSize, Images, ProcessSize, TargetProfile, pools};
 
+pub use self::files::{ShippedFiles, add_files, config_directory};
+use self::memory::Calculator;
 use crate::NAME;
-use crate::config::for_flink;
-use crate::job::{FlinkJob, FlinkRole};
+use crate::config::{FURTHER_FILE_SYSTEMS, flag, for_flink};
+use crate::job::{FlinkJob, FlinkRole, RestAccess, UserJars};
 
 /// These are Flink's own defaults.
 const TASK_MANAGER_BYTES: u64 = 1728 << 20;
@@ -23,12 +27,7 @@ const OWN_JOB_MANAGER: ProcessSize = ProcessSize { memory: 256 << 20, cores: 0.0
 /// A job can ask for more slots than its default parallelism, so by default it may have this many TaskManagers.
 const TASK_MANAGERS_ON_CLIENT: u32 = 4;
 const TASK_MANAGERS_ON_CLUSTER: u32 = 100;
-const HOME: &str = "FLINK_HOME";
-
-/// Where a shipped installation of Flink is in an unpacked bundle.
-pub fn shipped_home(unpacked: &Path) -> PathBuf {
-    unpacked.join("flink")
-}
+const HADOOP_CLASS_PATH: &str = "HADOOP_CLASSPATH";
 
 /// Sizes the pools. It also puts Flink's configuration into the plan, because that depends on the sizes.
 pub fn size_fleet(
@@ -36,8 +35,17 @@ pub fn size_fleet(
     config: &Config,
     target: &TargetProfile,
 ) -> Result<FleetSize, Problem> {
-    describe_processes(job, config, target);
-    let mut pools = pools::for_stages(job, config, target, TASK_MANAGER_BYTES)?;
+    files::check_installation(config, target)?;
+    // The operator runs no program on behalf of a resource's author.
+    let installation = if job.is_untrusted { None } else { files::client_installation().ok() };
+    let calculator = Calculator { installation, config };
+    let job_manager_memory = calculator.process_size(FlinkRole::JobManager, JOB_MANAGER_BYTES)?;
+    let default_memory = target.task_manager_memory.unwrap_or(TASK_MANAGER_BYTES);
+    let task_manager_memory = calculator.process_size(FlinkRole::TaskManager, default_memory)?;
+
+    describe_processes(job, config, target, job_manager_memory);
+    let mut pools = pools::for_stages(job, config, target, task_manager_memory)?;
+    pools[FlinkRole::TaskManager.pool()].memory = task_manager_memory;
     pools[FlinkRole::JobManager.pool()].engine_master = Some("Flink's JobManager".to_owned());
     let task_managers = match config.find(&options::TASK_MANAGERS) {
         Some(count) => count.0,
@@ -49,35 +57,31 @@ pub fn size_fleet(
             enough.max(least)
         }
     };
-    let mut flink = FlinkJob::of(&job.plan);
-    flink.config = flink_config(config, &pools)?;
-    if target.file_system.is_shared_with_client {
-        flink.working_directory =
-            std::env::current_dir().ok().and_then(|path| Some(path.to_str()?.to_owned()));
-    }
+    let flink = complete_job(job, config, target, &pools)?;
+    job.engine_urls.extend(flink.remote_files.iter().cloned().chain(further_file_systems(config)));
     job.plan.engine = EngineData::new(NAME, &flink);
     // One more of our TaskManagers holds Flink's JobManager.
     Ok(FleetSize { pools, max_task_managers: task_managers + 1, job_manager: Some(OWN_JOB_MANAGER) })
 }
 
-fn describe_processes(job: &mut JobDefinition, config: &Config, target: &TargetProfile) {
+fn describe_processes(
+    job: &mut JobDefinition,
+    config: &Config,
+    target: &TargetProfile,
+    job_manager_memory: u64,
+) {
     let mut variables = config.pairs(&options::TASK_MANAGER_ENV);
-    // As with Flink's own client, this is how Flink on YARN finds Hadoop.
-    for &name in target.library_variables {
-        if let Ok(value) = std::env::var(name) {
-            variables.entry(name.to_owned()).or_insert(value);
-        }
+    // This comes after the node's own class path, and serves a cluster that has none.
+    if target.is_hadoop
+        && let Ok(value) = std::env::var(HADOOP_CLASS_PATH)
+    {
+        variables.entry(HADOOP_CLASS_PATH.to_owned()).or_insert(value);
     }
     job.plan.stages[FlinkRole::TaskManager.stage()].env = as_env(variables.clone());
 
     if !job.is_untrusted {
         variables.extend(config.pairs(&options::JOB_MANAGER_ENV));
     }
-    let memory = if config.is_set(&options::JOB_MANAGER_MEMORY) {
-        config.get(&options::JOB_MANAGER_MEMORY).0
-    } else {
-        JOB_MANAGER_BYTES
-    };
     let cores = if config.is_set(&options::JOB_MANAGER_CPU) {
         config.get(&options::JOB_MANAGER_CPU).0
     } else {
@@ -88,20 +92,47 @@ fn describe_processes(job: &mut JobDefinition, config: &Config, target: &TargetP
     job_manager.parallelism = Some(1);
     // The option for GPUs applies only to Flink's TaskManagers.
     let gpu = if config.is_set(&options::GPUS) { Some(0) } else { None };
-    job_manager.needs = Needs { memory: Some(memory), cpu: Some(cores), gpu, image: None };
+    job_manager.needs = Needs { memory: Some(job_manager_memory), cpu: Some(cores), gpu, image: None };
 }
 
 fn as_env(variables: Pairs) -> IndexMap<String, EnvValue> {
     variables.into_iter().map(|(name, text)| (name, EnvValue::Text(text))).collect()
 }
 
-fn flink_config(config: &Config, pools: &[Pool]) -> Result<Pairs, Problem> {
-    let mut passed = for_flink(config);
-    let rest_uses_tls = passed.get("security.ssl.rest.enabled").or(passed.get("security.ssl.enabled"));
-    if rest_uses_tls.is_some_and(|value| value.eq_ignore_ascii_case("true")) {
-        return Err(Problem::new("the launcher cannot follow a Flink job whose REST endpoint uses TLS")
-            .hint("set `security.ssl.rest.enabled: false`; the endpoint listens only on loopback"));
+/// Adds to the job all that follows from its configuration and its target.
+fn complete_job(
+    job: &JobDefinition,
+    config: &Config,
+    target: &TargetProfile,
+    pools: &[Pool],
+) -> Result<FlinkJob, Problem> {
+    let mut flink = FlinkJob::of(&job.plan);
+    flink.config = flink_config(config, pools);
+    flink.config.extend(files::kerberos_paths(job, config, target));
+    flink.has_whole_config = !job.is_untrusted && files::has_config_file();
+    let shipped = config.get(&options::SHIP_FILES).into_iter().map(Location::parse);
+    flink.remote_files = shipped.filter(Location::is_url).collect();
+    flink.rest_access = rest_access(&flink.config, target)?;
+    flink.is_in_image = target.images == Images::Configured;
+    flink.failure_window = config.find(&options::YARN_FAILURE_WINDOW);
+
+    let names_application = config.get(&options::TARGET).to_lowercase().ends_with("-application");
+    let is_application = config.find(&options::APPLICATION_MODE).unwrap_or(names_application);
+    // To recover a job, Flink must give it the same id each time that `main` runs.
+    flink.allows_several_jobs = is_application && !flink.is_highly_available();
+    if target.is_hadoop {
+        flink.user_jars = user_jars(config)?;
+        flink.rpc_ports = config.text(options::YARN_MASTER_PORTS.key).map(str::to_owned);
     }
+    if target.file_system.is_shared_with_client {
+        flink.working_directory =
+            std::env::current_dir().ok().and_then(|path| Some(path.to_str()?.to_owned()));
+    }
+    Ok(flink)
+}
+
+fn flink_config(config: &Config, pools: &[Pool]) -> Pairs {
+    let mut passed = for_flink(config);
     let task_managers = &pools[FlinkRole::TaskManager.pool()];
     let job_manager = &pools[FlinkRole::JobManager.pool()];
     let fixed = [
@@ -116,66 +147,73 @@ fn flink_config(config: &Config, pools: &[Pool]) -> Result<Pairs, Problem> {
     for (key, value) in fixed {
         passed.insert(key.to_owned(), value);
     }
-    Ok(passed)
+    passed
 }
 
-pub fn add_files(
-    job: &JobDefinition,
-    config: &Config,
-    target: &TargetProfile,
-    paths: &mut Paths<'_>,
-) -> Result<(), Problem> {
-    if let Some(jar) = job.engine_files.first() {
-        let file = jar.base.join(&jar.text);
-        check_jar(&file)?;
-        paths.add_as(&file, &bundle::executable(Path::new(""), &FlinkJob::of(&job.plan).jar))?;
-    }
-    let Some(home) = home_to_ship(config, target)? else { return Ok(()) };
-    for part in ["bin", "conf", "lib", "plugins"] {
-        if home.join(part).exists() {
-            paths.add_as(&home.join(part), &shipped_home(Path::new("")).join(part))?;
+fn user_jars(config: &Config) -> Result<UserJars, Problem> {
+    let option = &options::YARN_USER_JARS;
+    match config.get(option).to_uppercase().as_str() {
+        "DISABLED" => Ok(UserJars::Disabled),
+        "FIRST" => Ok(UserJars::First),
+        "ORDER" => Ok(UserJars::Order),
+        "LAST" => Ok(UserJars::Last),
+        other => {
+            let problem = Problem::new(format!("`{}` cannot be `{other}`", option.key));
+            Err(config.blame(option, problem.hint("give `ORDER`, `FIRST`, `LAST` or `DISABLED`")))
         }
     }
-    Ok(())
 }
 
-/// Returns the installation that has to be shipped, if the job's processes have none of their own.
-fn home_to_ship(config: &Config, target: &TargetProfile) -> Result<Option<PathBuf>, Problem> {
-    match target.images {
-        Images::Configured => return Ok(None),
-        Images::LaunchersOwn => {
-            return Err(Problem::new("a Flink job needs an image with Flink")
-                .hint("name it in `kubernetes.container.image.ref`, such as `flink:2.3-java17`"));
-        }
-        Images::Unsupported => {}
+fn rest_access(config: &Pairs, target: &TargetProfile) -> Result<RestAccess, Problem> {
+    let is_loopback =
+        |address: &String| address == "localhost" || address.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    let uses_tls = flag(config, "security.ssl.rest.enabled");
+    if config.get("rest.bind-address").is_none_or(is_loopback) {
+        // A pod's loopback is its own, but all users of a machine share that machine's.
+        let is_plain = target.declares_ports || uses_tls == Some(false);
+        return Ok(if is_plain { RestAccess::Plain } else { RestAccess::Private });
     }
-    if config.pairs(&options::TASK_MANAGER_ENV).contains_key(HOME) {
-        return Ok(None);
+    if uses_tls.or(flag(config, "security.ssl.enabled")) != Some(true) {
+        return Ok(RestAccess::Plain);
     }
-    let hint = "set it to the folder of a Flink installation, which holds `bin` and `lib`";
-    let home = std::env::var_os(HOME).filter(|home| !home.is_empty());
-    let home = PathBuf::from(home.ok_or_else(|| Problem::new("a Flink job needs $FLINK_HOME").hint(hint))?);
-    if !home.join("bin/standalone-job.sh").is_file() {
-        return Err(Problem::new(format!(
-            "$FLINK_HOME is {}, which has no bin/standalone-job.sh",
-            home.display()
-        ))
-        .hint(hint));
+    if flag(config, "security.ssl.rest.authentication-enabled") == Some(true) {
+        let problem = Problem::new("the launcher has no certificate that Flink's REST endpoint would accept");
+        return Err(problem.hint("unset `rest.bind-address` and use `launcher ui`, or unset `security.ssl.rest.authentication-enabled`"));
     }
-    Ok(if target.file_system.is_shared_with_client { None } else { Some(home) })
+    Ok(RestAccess::UsersTls)
 }
 
-fn check_jar(file: &Path) -> Result<(), Problem> {
-    let mut start = [0; 2];
-    let read = std::fs::File::open(file).and_then(|mut file| std::io::Read::read(&mut file, &mut start));
-    match read {
-        Err(error) => {
-            Err(Problem::new(format!("cannot read {}: {error}", file.display())).hint("check the path"))
-        }
-        // A jar may begin with a script that starts it.
-        Ok(_) if &start == b"PK" || &start == b"#!" => Ok(()),
-        Ok(_) => {
-            Err(Problem::new(format!("{} is not a jar", file.display())).hint("build or download it again"))
-        }
+fn further_file_systems(config: &Config) -> impl Iterator<Item = Location> {
+    let lists = FURTHER_FILE_SYSTEMS.into_iter().filter_map(|key| config.text(key));
+    lists.flat_map(|list| list.split([';', ','])).map(|url| Location::parse(url.trim()))
+}
+
+#[cfg(test)]
+mod tests {
+    use launcher_planner::FileSystem;
+
+    use super::*;
+
+    #[test]
+    fn the_rest_endpoint_is_private_unless_the_user_opens_it() {
+        let access = |settings: &str, is_in_pod| {
+            let pairs = settings.split_whitespace().filter_map(|pair| pair.split_once('='));
+            let config = pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
+            let target = TargetProfile::new("any", FileSystem::of_each_node());
+            rest_access(&config, &TargetProfile { declares_ports: is_in_pod, ..target }).ok()
+        };
+        let open_with_tls = "rest.bind-address=0.0.0.0 security.ssl.enabled=true";
+        assert_eq!(
+            access("rest.bind-address=localhost security.ssl.enabled=true", false),
+            Some(RestAccess::Private)
+        );
+        assert_eq!(access("", true), Some(RestAccess::Plain));
+        assert_eq!(access("security.ssl.rest.enabled=false", false), Some(RestAccess::Plain));
+        assert_eq!(access("rest.bind-address=0.0.0.0", false), Some(RestAccess::Plain));
+        assert_eq!(access(open_with_tls, false), Some(RestAccess::UsersTls));
+        assert_eq!(
+            access(&format!("{open_with_tls} security.ssl.rest.authentication-enabled=true"), false),
+            None
+        );
     }
 }

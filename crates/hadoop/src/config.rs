@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use launcher_model::{Place, Problem};
+use launcher_model::{HdfsUrl, Place, Problem};
 use roxmltree::{Document, Node, ParsingOptions};
 
+use crate::mount_table;
+
 const FILES: [&str; 3] = ["core-site.xml", "hdfs-site.xml", "yarn-site.xml"];
+const ANY_ADDRESS: &str = "0.0.0.0";
 /// Hadoop expands no more variables than this in one value.
 const MAX_EXPANSIONS: usize = 20;
 const MAX_INCLUDE_DEPTH: usize = 8;
@@ -54,10 +57,39 @@ impl HadoopConfig {
         self.get(key).unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty()).collect()
     }
 
+    /// Returns `None` if the default file system is neither HDFS nor a view.
+    pub fn default_file_system(&self) -> Option<HdfsUrl> {
+        HdfsUrl::parse(self.default_file_system_text()?)
+    }
+
+    /// Returns a URL on each HDFS that is the default file system, or that is mounted in it.
+    pub fn default_name_nodes(&self) -> Vec<HdfsUrl> {
+        match self.default_file_system() {
+            Some(view) if view.is_view => mount_table::targets(self, &view),
+            other => Vec::from_iter(other),
+        }
+    }
+
+    pub fn has_kerberos(&self) -> bool {
+        self.get("hadoop.security.authentication")
+            .is_some_and(|method| method.eq_ignore_ascii_case("kerberos"))
+    }
+
+    pub(crate) fn default_file_system_text(&self) -> Option<&str> {
+        self.get("fs.defaultFS").or(self.get("fs.default.name"))
+    }
+
     /// Whether a property is about reaching YARN or HDFS, and holds no credential.
     pub fn is_for_connecting(key: &str) -> bool {
-        const PREFIXES: [&str; 6] =
-            ["fs.default", "fs.permissions.", "dfs.", "yarn.", "hadoop.security.", "hadoop.rpc."];
+        const PREFIXES: [&str; 7] = [
+            "fs.default",
+            "fs.permissions.",
+            "fs.viewfs.",
+            "dfs.",
+            "yarn.",
+            "hadoop.security.",
+            "hadoop.rpc.",
+        ];
         let is_credential = ["password", "secret", "zk-auth"].iter().any(|word| key.contains(word));
         PREFIXES.iter().any(|prefix| key.starts_with(prefix)) && !is_credential
     }
@@ -75,7 +107,9 @@ impl HadoopConfig {
         for suffix in suffixes {
             let address_key = format!("yarn.resourcemanager.{service}{suffix}");
             let host_key = format!("yarn.resourcemanager.hostname{suffix}");
-            let address = self.get(&address_key).or(self.get(&host_key)).ok_or_else(|| {
+            // Hadoop's own single-node set-up names no ResourceManager, and means this machine.
+            let default = if is_highly_available { None } else { Some(ANY_ADDRESS) };
+            let address = self.get(&address_key).or(self.get(&host_key)).or(default).ok_or_else(|| {
                 Problem::new(format!("Hadoop's configuration has neither `{host_key}` nor `{address_key}`"))
                     .hint("point HADOOP_CONF_DIR at a folder with the cluster's yarn-site.xml")
             })?;
@@ -251,6 +285,7 @@ mod tests {
         assert_eq!(config.resource_managers("address", 8032).unwrap(), ["one:8032", "two:9"]);
         let problem = config.resource_managers("scheduler.address", 8030).unwrap_err();
         assert!(problem.message.contains("`yarn.resourcemanager.hostname.b`"), "{problem}");
+        assert_eq!(HadoopConfig::default().resource_managers("address", 8032).unwrap(), ["0.0.0.0:8032"]);
     }
 
     #[test]

@@ -1,8 +1,9 @@
 //! The security context: a cluster's configuration, and who we are on it.
 
+mod delegation;
 mod inodes;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,12 +13,14 @@ use hdfs_native::ClientBuilder;
 use launcher_model::{HdfsUrl, Problem};
 use parking_lot::Mutex;
 
+pub use self::delegation::TokenRenewal;
 use crate::config::{host_of, with_port};
 use crate::hdfs::FailoverClient;
 use crate::ipc::{Channel, Credentials, Service};
-use crate::proto::{DelegationReply, DelegationRequest, Token};
 use crate::sasl::{Protection, ServicePrincipal, TicketSource};
-use crate::{Error, HadoopConfig, Hdfs, Tokens};
+use crate::short_name::short_name;
+use crate::tokens::RESOURCE_MANAGER_KIND;
+use crate::{HadoopConfig, Hdfs, Tokens, mount_table};
 
 const AUTHENTICATION_KEY: &str = "hadoop.security.authentication";
 const NAME_NODE_PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientProtocol";
@@ -44,6 +47,8 @@ enum Login {
     Simple,
     /// A container logs in with the tokens that YARN gave it if the cluster has Kerberos, and otherwise by name.
     Container,
+    /// A client has no ticket, but the tokens of a workflow tool or of the job that runs it.
+    Tokens(Tokens),
     Kerberos {
         ticket: TicketSource,
         on_behalf_of: Option<String>,
@@ -68,17 +73,14 @@ impl Context {
                     user.ok_or_else(|| Problem::new("this user has no name").hint("set HADOOP_USER_NAME"))?;
                 Self::new(config, user, Login::Simple, timeout)
             }
-            "kerberos" if launcher_runtime::binary::is_static() => Err(Problem::new(
-                "the cluster has Kerberos, and the static launcher cannot load its library",
-            )
-            .hint("submit with the `launcher` of the wheel, of the release's archive or of `cargo install`")),
             "kerberos" => {
-                let ticket = TicketSource::new(keytab);
-                let principal = ticket.principal()?;
-                let short_name = principal.split(['/', '@']).next().unwrap_or_default();
-                let on_behalf_of = variable("HADOOP_PROXY_USER");
-                let user = on_behalf_of.as_deref().unwrap_or(short_name).to_owned();
-                Self::new(config, user, Login::Kerberos { ticket, on_behalf_of }, timeout)
+                let may_use_tokens = keytab.is_none() && Tokens::file().is_some();
+                let (principal, login) = match log_in_with_ticket(keytab, variable("HADOOP_PROXY_USER")) {
+                    Err(_) if may_use_tokens => log_in_with_tokens()?,
+                    result => result?,
+                };
+                let user = short_name(&config, &principal)?;
+                Self::new(config, user, login, timeout)
             }
             other => Err(Problem::new(format!(
                 "`{AUTHENTICATION_KEY}` is `{other}`, which the launcher does not speak"
@@ -95,30 +97,47 @@ impl Context {
         if let Some(method) = config.0.get_mut(AUTHENTICATION_KEY) {
             method.make_ascii_lowercase();
         }
+        if config.is_true("dfs.encrypt.data.transfer")
+            && config.get("dfs.encrypt.data.transfer.algorithm") == Some("rc4")
+        {
+            let problem = Problem::new(
+                "`dfs.encrypt.data.transfer.algorithm` is `rc4`, which the launcher does not speak",
+            );
+            return Err(problem.hint("the cluster needs `3des` there, with or without AES for the data"));
+        }
         let protection = Protection::allowed_by(&config)?;
         Ok(Self { config, user, login, protection, timeout, file_systems: Mutex::default() })
     }
 
-    /// Completes the URL's authority, so that it is either a name service or `host:port`.
+    /// Returns the URL with no view in it, and with an authority that is either a name service or `host:port`.
     pub fn qualify(&self, url: &HdfsUrl) -> Result<HdfsUrl, Problem> {
-        let authority =
-            if url.authority.is_empty() { self.default_authority(url)? } else { url.authority.clone() };
-        let is_service = !self.name_nodes_of_service(&authority).is_empty();
-        let authority = if is_service { authority } else { with_port(&authority, NAME_NODE_PORT) };
-        Ok(HdfsUrl { authority, path: url.path.clone() })
+        let mut url = self.with_default_file_system(url)?;
+        if url.is_view {
+            url = self.with_default_file_system(&mount_table::resolve(&self.config, &url)?)?;
+        }
+        // As in Hadoop, a port after a name service is ignored.
+        let host = host_of(&url.authority);
+        let is_service = !self.name_nodes_of_service(host).is_empty();
+        let authority = if is_service { host.to_owned() } else { with_port(&url.authority, NAME_NODE_PORT) };
+        Ok(HdfsUrl { authority, ..url })
     }
 
-    /// The authority of the default file system, for a `url` that names none.
-    fn default_authority(&self, url: &HdfsUrl) -> Result<String, Problem> {
-        let configured = self.config.get("fs.defaultFS").or(self.config.get("fs.default.name"));
-        if let Some(default) = configured.and_then(HdfsUrl::parse)
-            && !default.authority.is_empty()
-        {
-            return Ok(default.authority);
+    fn with_default_file_system(&self, url: &HdfsUrl) -> Result<HdfsUrl, Problem> {
+        if !url.authority.is_empty() {
+            return Ok(url.clone());
         }
-        let found = configured.map_or("not set".to_owned(), |value| format!("`{value}`"));
-        Err(Problem::new(format!("{url} names no NameNode, and Hadoop's `fs.defaultFS` is {found}"))
-            .hint("write hdfs://HOST:PORT/PATH, or point HADOOP_CONF_DIR at the cluster's configuration"))
+        match self.config.default_file_system() {
+            Some(default) if default.is_view || (!url.is_view && !default.authority.is_empty()) => {
+                Ok(HdfsUrl { path: url.path.clone(), ..default })
+            }
+            _ if url.is_view => Ok(url.clone()),
+            _ => {
+                let found = self.config.default_file_system_text();
+                let found = found.map_or("not set".to_owned(), |value| format!("`{value}`"));
+                Err(Problem::new(format!("{url} names no NameNode, and Hadoop's `fs.defaultFS` is {found}"))
+                .hint("write hdfs://HOST:PORT/PATH, or point HADOOP_CONF_DIR at the cluster's configuration"))
+            }
+        }
     }
 
     /// The file system that a URL is on. It connects on first use.
@@ -144,44 +163,14 @@ impl Context {
 
     fn client_builder(&self) -> ClientBuilder {
         match &self.login {
-            Login::Simple | Login::Container => ClientBuilder::new().with_user(&self.user),
+            // The library finds the token file by itself.
+            Login::Simple | Login::Container | Login::Tokens(_) => ClientBuilder::new().with_user(&self.user),
             Login::Kerberos { ticket: TicketSource::UserCache, .. } => ClientBuilder::new(),
             Login::Kerberos { ticket: TicketSource::Keytab(keytab), .. } => ClientBuilder::new()
                 .with_kerberos_principal(&keytab.principal)
                 .with_kerberos_keytab(keytab.file.to_string_lossy())
                 .with_kerberos_cache(TicketSource::cache_for(keytab)),
         }
-    }
-
-    /// Gets the delegation tokens that containers need for the file systems of these URLs.
-    /// The ResourceManager keeps them renewed.
-    pub async fn delegation_tokens(
-        &self,
-        urls: impl IntoIterator<Item = &HdfsUrl>,
-    ) -> Result<Tokens, Problem> {
-        let mut tokens = Tokens::default();
-        if !matches!(self.login, Login::Kerberos { .. }) {
-            return Ok(tokens);
-        }
-        let resource_manager = &self.config.resource_managers("address", 0)?[0];
-        let renewer =
-            ServicePrincipal::of_resource_manager(&self.config).on_host(host_of(resource_manager))?;
-        let mut authorities = BTreeSet::new();
-        for url in urls {
-            authorities.insert(self.qualify(url)?.authority);
-        }
-        for authority in authorities {
-            let NameNodes { addresses, token_services } = self.name_nodes(&authority);
-            let credentials = self.credentials(ServicePrincipal::of_name_node(&self.config));
-            let mut channel = self.channel("the NameNode", NAME_NODE_PROTOCOL, addresses, credentials);
-            let request = DelegationRequest { renewer: renewer.clone() };
-            let reply: DelegationReply = channel.call("getDelegationToken", &request).await?;
-            let token = reply
-                .token
-                .ok_or_else(|| Error::security(format!("{authority} gives no delegation token")))?;
-            tokens.0.extend(token_services.into_iter().map(|service| Token { service, ..token.clone() }));
-        }
-        Ok(tokens)
     }
 
     fn name_nodes(&self, authority: &str) -> NameNodes {
@@ -207,9 +196,24 @@ impl Context {
         self.config.list(&format!("dfs.ha.namenodes.{service}")).into_iter().filter_map(address).collect()
     }
 
-    pub(crate) fn credentials(&self, server: ServicePrincipal) -> Credentials {
+    pub(crate) fn resource_manager_credentials(&self) -> Result<Credentials, Problem> {
+        let Login::Tokens(tokens) = &self.login else {
+            return Ok(self.credentials(ServicePrincipal::of_resource_manager(&self.config)));
+        };
+        let token = tokens.of_kind(RESOURCE_MANAGER_KIND).ok_or_else(|| {
+            Problem::new(
+                "there is no Kerberos ticket, and the token file has no token for the ResourceManager",
+            )
+            .hint("run `kinit`, or have the workflow tool add that token")
+        })?;
+        Ok(Credentials::Token(token.clone()))
+    }
+
+    fn credentials(&self, server: ServicePrincipal) -> Credentials {
         match &self.login {
-            Login::Simple | Login::Container => Credentials::Simple { user: self.user.clone() },
+            Login::Simple | Login::Container | Login::Tokens(_) => {
+                Credentials::Simple { user: self.user.clone() }
+            }
             Login::Kerberos { ticket, on_behalf_of } => {
                 Credentials::Kerberos { ticket: ticket.clone(), server, on_behalf_of: on_behalf_of.clone() }
             }
@@ -231,5 +235,64 @@ impl Context {
             protection: self.protection.clone(),
             timeout: self.timeout,
         })
+    }
+}
+
+/// Returns the principal or the name of the user for whom we act, and the login.
+fn log_in_with_ticket(
+    keytab: Option<Keytab>,
+    on_behalf_of: Option<String>,
+) -> Result<(String, Login), Problem> {
+    if launcher_runtime::binary::is_static() {
+        return Err(Problem::new(
+            "the cluster has Kerberos, and the static launcher cannot load its library",
+        )
+        .hint("submit with the `launcher` of the wheel, of the release's archive or of `cargo install`"));
+    }
+    let ticket = TicketSource::new(keytab);
+    let principal = ticket.principal()?;
+    Ok((on_behalf_of.clone().unwrap_or(principal), Login::Kerberos { ticket, on_behalf_of }))
+}
+
+fn log_in_with_tokens() -> Result<(String, Login), Problem> {
+    let mut tokens = Tokens::of_this_process()?;
+    // The client may run in another application's master, whose own token must go no further.
+    tokens.take_master_token();
+    let owner = tokens.owner().ok_or_else(|| {
+        Problem::new("there is no Kerberos ticket, and the token file has no token for HDFS")
+            .hint("run `kinit`")
+    })?;
+    Ok((owner, Login::Tokens(tokens)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn qualified(default: &str, url: &str) -> Result<String, Problem> {
+        let settings = [
+            ("fs.defaultFS", default),
+            ("dfs.ha.namenodes.ns", "a"),
+            ("dfs.namenode.rpc-address.ns.a", "host:1"),
+            ("fs.viewfs.mounttable.c.link./user", "hdfs://ns/homes"),
+        ];
+        let config = HadoopConfig(settings.map(|(key, value)| (key.to_owned(), value.to_owned())).into());
+        let context = Context::in_container(config, "alice".to_owned(), Duration::ZERO)?;
+        Ok(context.qualify(&HdfsUrl::parse(url).unwrap())?.to_string())
+    }
+
+    #[test]
+    fn a_url_is_completed_as_hadoop_completes_it() {
+        let cases = [
+            ("hdfs://nn", "hdfs:///a", "hdfs://nn:8020/a"),
+            ("hdfs://nn", "hdfs://ns:8020/a", "hdfs://ns/a"),
+            ("gs://bucket", "viewfs://c/user/a", "hdfs://ns/homes/a"),
+            ("viewfs://c", "viewfs:///user/a", "hdfs://ns/homes/a"),
+            ("viewfs://c", "hdfs:///user/a", "hdfs://ns/homes/a"),
+        ];
+        for (default, url, expected) in cases {
+            assert_eq!(qualified(default, url).unwrap(), expected);
+        }
+        assert!(qualified("gs://bucket", "hdfs:///a").unwrap_err().message.contains("is `gs://bucket`"));
     }
 }

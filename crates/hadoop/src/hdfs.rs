@@ -11,12 +11,16 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt};
+use hdfs_native::acl::AclEntryScope;
 pub use hdfs_native::client::FileStatus;
 use hdfs_native::{Client, WriteOptions};
 
 pub(crate) use self::calls::FailoverClient;
 use self::calls::with_timeout;
 pub use self::writer::HdfsWriter;
+
+/// A NameNode sets this bit in the permissions of a file that has an ACL.
+const HAS_ACL: u16 = 1 << 12;
 
 #[derive(Clone)]
 pub struct Hdfs {
@@ -49,6 +53,17 @@ impl Hdfs {
         let make =
             |client: Client, _| async move { self.failover.call(client.mkdirs(folder, mode, true)).await };
         self.failover.retry(make).await
+    }
+
+    /// Whether the folder has entries that new files in it inherit.
+    pub async fn has_default_acl(&self, folder: &FileStatus) -> io::Result<bool> {
+        if folder.permission & HAS_ACL == 0 {
+            return Ok(false);
+        }
+        let read =
+            |client: Client, _| async move { self.failover.call(client.get_acl_status(&folder.path)).await };
+        let acl = self.failover.retry(read).await?;
+        Ok(acl.entries.iter().any(|entry| entry.scope == AclEntryScope::Default))
     }
 
     /// Copies the group, the ACL and the mode of `from` to the folder `to`. Nobody gains access that `from` denies.

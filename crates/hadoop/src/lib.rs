@@ -5,8 +5,11 @@ mod context;
 mod error;
 mod hdfs;
 mod ipc;
+mod mount_table;
 mod sasl;
+mod short_name;
 mod tokens;
+mod umask;
 pub mod yarn;
 
 pub mod proto {
@@ -14,7 +17,7 @@ pub mod proto {
 }
 
 pub use crate::config::HadoopConfig;
-pub use crate::context::{Context, Keytab};
+pub use crate::context::{Context, Keytab, TokenRenewal};
 pub use crate::error::Error;
 pub use crate::hdfs::{FileStatus, Hdfs, HdfsReader, HdfsWriter};
 pub use crate::tokens::Tokens;

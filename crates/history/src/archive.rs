@@ -67,9 +67,17 @@ impl Archive {
         number: u32,
         lines: &str,
     ) -> Result<(), Problem> {
-        let name = format!("{}{:04}-{number:06}{SEGMENT_SUFFIX}", stream.prefix(), record.epoch);
         let packed = zstd::encode_all(lines.as_bytes(), zstd::DEFAULT_COMPRESSION_LEVEL);
-        self.replace(&self.run(record).join(&name), &packed.map_err(self.cannot("write"))?)
+        self.replace(&self.segment(record, stream, number), &packed.map_err(self.cannot("write"))?)
+    }
+
+    pub fn remove_segment(&self, record: &Record, stream: Stream, number: u32) -> Result<(), Problem> {
+        let segment = self.segment(record, stream, number);
+        self.stores.of(&segment).remove_file(&segment).map_err(self.cannot("write"))
+    }
+
+    fn segment(&self, record: &Record, stream: Stream, number: u32) -> Location {
+        self.run(record).join(&format!("{}{:04}-{number:06}{SEGMENT_SUFFIX}", stream.prefix(), record.epoch))
     }
 
     /// The file is written in place, since no reader looks for it before the record names it.

@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use launcher_config::Config;
 use launcher_config::yaml::{Document, Node, Spot};
-use launcher_model::{DraftPlan, EnvValue, Exchange, Problem, Sink, StageId, WriteOptions, limits};
+use launcher_model::{DraftPlan, EnvValue, Exchange, Location, Problem, Sink, StageId, WriteOptions, limits};
 
 use crate::fields::Fields;
 pub use crate::params::Params;
@@ -54,6 +54,8 @@ pub struct JobDefinition {
     pub spots: Vec<Spot>,
     /// The files that another engine runs, such as a jar.
     pub engine_files: Vec<JobPath>,
+    /// What another engine reads in stores. A cluster may have to grant access to those file systems.
+    pub engine_urls: Vec<Location>,
     /// Whether the job's author does not own the configuration.
     /// Such a job must not see the JobManager's variables.
     pub is_untrusted: bool,

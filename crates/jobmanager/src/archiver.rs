@@ -56,6 +56,10 @@ impl Archiver {
         }
     }
 
+    pub fn roll_task_log(&self) {
+        self.task_log.roll();
+    }
+
     pub async fn keep_storing(self: Arc<Self>) {
         while self.archive.is_some() {
             self.catch_up().await;
@@ -99,6 +103,11 @@ impl Archiver {
                 on_thread(move || archive.store_segment(&record, stream, number, &lines))
             };
             self.log(stream).flush(store_segment).await?;
+        }
+        for number in self.task_log.take_expired().await {
+            let archive = archive.clone();
+            let record = record.clone();
+            on_thread(move || archive.remove_segment(&record, Stream::Tasks, number)).await?;
         }
         if record.has_ended() || record_stored_at.is_none_or(|time| time.elapsed() >= RECORD_INTERVAL) {
             on_thread(move || archive.store_record(&record)).await?;

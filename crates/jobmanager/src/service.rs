@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream::{BoxStream, StreamExt};
-use launcher_platform::JobManagerHost;
+use launcher_platform::{EnginePage, JobManagerHost};
 use launcher_rpc::proto::job_manager_server;
 use launcher_rpc::{proto, transfer};
 use launcher_runtime::blocking::block_in_place;
@@ -23,6 +23,7 @@ use crate::results::{HeldStage, Unreadable};
 pub struct ClientExchange {
     bundle_digest: String,
     work_folder: PathBuf,
+    engine_page: EnginePage,
     state: Mutex<State>,
     pub changed: Notify,
 }
@@ -72,6 +73,7 @@ impl ClientExchange {
         Self {
             bundle_digest: host.spec.bundle_digest.clone(),
             work_folder: host.work_folder.clone(),
+            engine_page: host.engine_page.clone(),
             state: Mutex::new(State {
                 offer: None,
                 collection: None,
@@ -201,6 +203,14 @@ impl job_manager_server::JobManager for Service {
             }
         });
         Ok(Response::new(ReceiverStream::new(receiver).boxed()))
+    }
+
+    async fn get_engine_page(
+        &self,
+        request: Request<proto::PagePath>,
+    ) -> Result<Response<proto::Page>, Status> {
+        let page = self.0.engine_page.get(&request.get_ref().path).await;
+        page.map(Response::new).ok_or_else(|| Status::unavailable("the engine's page is not up yet"))
     }
 
     async fn confirm(&self, request: Request<proto::Ticket>) -> Result<Response<proto::Empty>, Status> {

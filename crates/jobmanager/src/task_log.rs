@@ -16,6 +16,9 @@ pub struct TaskLog {
     store: Arc<dyn LogStore>,
     archiver: Arc<Archiver>,
     journal: Arc<Journal>,
+    /// Whether a full log drops its oldest lines, in place of the newest.
+    rolls: bool,
+    /// The bytes since the start, or since the last roll.
     written: usize,
     last: LogPosition,
     /// The size of the record's tail, as JSON.
@@ -26,7 +29,12 @@ impl TaskLog {
     pub(crate) fn new(store: Arc<dyn LogStore>, archiver: Arc<Archiver>, journal: Arc<Journal>) -> Self {
         let last = LogPosition { epoch: journal.read(|record| record.epoch), line: 0 };
         let tail_bytes = journal.read(|record| record.log_tail.iter().map(size).sum());
-        Self { store, archiver, journal, written: 0, last, tail_bytes }
+        Self { store, archiver, journal, rolls: false, written: 0, last, tail_bytes }
+    }
+
+    /// This suits a job that may run for months, whose latest lines matter most.
+    pub fn keep_newest(&mut self) {
+        self.rolls = true;
     }
 
     pub fn append(&mut self, plan: &Plan, log: proto::Log) {
@@ -46,6 +54,11 @@ impl TaskLog {
             }
         };
         let mut lines: Vec<_> = log.lines.into_iter().map(&mut line).collect();
+        if self.rolls && self.written >= limits::LOG_BYTES_PER_JOB / 2 {
+            self.written = 0;
+            self.store.roll();
+            self.archiver.roll_task_log();
+        }
         if self.written <= limits::LOG_BYTES_PER_JOB {
             let mut output: String = lines.iter().map(LogLine::to_json).collect();
             self.written += output.len();

@@ -444,7 +444,7 @@ mod tests {
             ),
             (
                 "run-application -detached -ynm -yd -- job.jar",
-                "run-application --detached --yarnname -yd -- job.jar",
+                "run-application --application-mode --detached --yarnname -yd -- job.jar",
             ),
             ("run -j job.jar -c Main --input x -yd", "run -c Main job.jar --input x -yd"),
             ("run -j job.jar -a -p 1", "run job.jar -p 1"),

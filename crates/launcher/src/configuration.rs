@@ -33,7 +33,7 @@ fn load_for(job: &JobDefinition) -> Result<Config, Problem> {
     let mut directories = Vec::from_iter(engine.config_directory());
     directories.extend(launcher_config::find_directory()?);
     directories.dedup();
-    let mut config = Config::default();
+    let mut config = engine.default_config();
     for directory in directories {
         let mut layer = load_from(Some(&directory))?;
         engine.adapt_config(&mut layer)?;
@@ -69,8 +69,9 @@ pub fn location(config: &Config, option: &options::Optional<PathBuf>) -> Option<
     if location.is_url() { Some(location) } else { config.path(option).map(Location::Disk) }
 }
 
+/// The file may be shared with another engine, whose keys are no mistake.
 pub fn warn_of_unknown_keys(config: &Config) {
-    warn_all(config.warnings());
+    warn_all(config.warnings_where(|key| !ENGINES.own_key(key)));
 }
 
 /// Merges the file and the command line. A program starts with this, since its job is not known yet.

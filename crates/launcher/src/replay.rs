@@ -75,6 +75,7 @@ async fn replay(folder: &Path) -> anyhow::Result<Exit> {
         cgroup: None,
         granted_memory: None,
         own_ip: None,
+        node: Default::default(),
     };
     let inspection = Inspection { stage, opens_shell: request.opens_shell };
     let mut task_manager = block_in_place(|| {

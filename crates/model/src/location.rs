@@ -87,7 +87,9 @@ impl Location {
     pub fn is_within(&self, folder: &Self) -> bool {
         let is_same_store = match (self, folder) {
             (Self::Disk(_), Self::Disk(_)) => true,
-            (Self::Hdfs(own), Self::Hdfs(other)) => own.authority == other.authority,
+            (Self::Hdfs(own), Self::Hdfs(other)) => {
+                own.authority == other.authority && own.is_view == other.is_view
+            }
             (Self::Object(own), Self::Object(other)) => {
                 own.cloud == other.cloud && own.bucket == other.bucket
             }

@@ -42,7 +42,12 @@ impl Pool {
     /// Returns the cause of a task's failure, as it follows "task 0 of stage a" in a sentence.
     pub fn out_of_memory(&self) -> String {
         let setting = match self.needs.memory {
-            Some(_) if self.engine_master.is_some() => "`jobmanager.memory.process.size`",
+            Some(_) if self.engine_master.is_some() => {
+                return format!(
+                    "exceeded its memory of {}; raise `jobmanager.memory.process.size`",
+                    text::size(self.memory)
+                );
+            }
             Some(_) if self.is_larger => "the stage's `resources.max-memory`",
             Some(_) => "the stage's `resources.memory`",
             None => "`taskmanager.memory.process.size`",

@@ -32,6 +32,11 @@ pub trait Frontend: Send + Sync {
         None
     }
 
+    /// The lowest layer of a job's configuration, where the engine's defaults differ from the launcher's.
+    fn default_config(&self) -> Config {
+        Config::default()
+    }
+
     /// The options that the configuration file sets for this engine's jobs only.
     fn own_options(&self) -> Vec<&'static Declaration> {
         Vec::new()
@@ -44,6 +49,11 @@ pub trait Frontend: Send + Sync {
 
     /// Whether the engine reads a key that the launcher does not know.
     fn reads_key(&self, _key: &str) -> bool {
+        false
+    }
+
+    /// Whether a key is one of the engine's, as far as its name tells. This is for when there is no job.
+    fn owns_key(&self, _key: &str) -> bool {
         false
     }
 
@@ -129,6 +139,10 @@ impl Engines {
         arguments: &[String],
     ) -> Option<Result<JobDefinition, Problem>> {
         self.0.iter().find_map(|engine| engine.read_file(file, entry, arguments))
+    }
+
+    pub fn own_key(self, key: &str) -> bool {
+        self.0.iter().any(|engine| engine.owns_key(key))
     }
 
     pub fn is_own_id(self, name: &str) -> bool {

@@ -209,6 +209,10 @@ fn add_shipped_files(job: &JobDefinition, config: &Config, paths: &mut Paths<'_>
         paths.add_file(path).map_err(|problem| problem.at(path.spot.place()))?;
     }
     for path in config.get(&options::SHIP_FILES) {
+        let is_fetched_by_engine = job.engine_urls.contains(&Location::parse(&path));
+        if is_fetched_by_engine {
+            continue;
+        }
         paths.add_by_name(&path).map_err(|problem| config.blame(&options::SHIP_FILES, problem))?;
     }
     Ok(())

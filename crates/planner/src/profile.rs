@@ -24,8 +24,8 @@ pub struct TargetProfile {
     pub mounted_secrets: OptionSecrets,
     /// Whether each process has all ports to itself, and must name the one that it uses before it starts.
     pub declares_ports: bool,
-    /// The client's variables that tell another engine's processes where the cluster's libraries are.
-    pub library_variables: &'static [&'static str],
+    /// Whether the nodes have Hadoop's libraries, and another engine follows its own rules for such a cluster.
+    pub is_hadoop: bool,
 }
 
 /// Whether tasks run in container images.
@@ -65,7 +65,7 @@ impl TargetProfile {
             task_manager_memory: None,
             mounted_secrets: OptionSecrets::default(),
             declares_ports: false,
-            library_variables: &[],
+            is_hadoop: false,
         }
     }
 

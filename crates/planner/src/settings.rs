@@ -29,7 +29,10 @@ pub struct ProcessSize {
 
 pub fn for_job(config: &Config, target: &TargetProfile, fleet: &FleetSize) -> Result<Settings, Problem> {
     let heartbeat_interval = config.get(&options::HEARTBEAT_INTERVAL);
-    let heartbeat_timeout = config.get(&options::HEARTBEAT_TIMEOUT);
+    let mut heartbeat_timeout = config.get(&options::HEARTBEAT_TIMEOUT);
+    if !config.is_set(&options::HEARTBEAT_TIMEOUT) {
+        heartbeat_timeout = heartbeat_timeout.max(3 * heartbeat_interval);
+    }
     if heartbeat_timeout <= heartbeat_interval {
         let timeout = text::duration(heartbeat_timeout);
         let interval = text::duration(heartbeat_interval);

@@ -23,6 +23,10 @@ impl Submission {
         &self.planned.job.plan
     }
 
+    pub fn engine_urls(&self) -> &[Location] {
+        &self.planned.job.engine_urls
+    }
+
     /// The output folders that come back to the client.
     pub fn client_folders(&self) -> impl Iterator<Item = (StageId, &Location)> {
         self.plan().folders(Side::Client)

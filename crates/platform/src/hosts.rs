@@ -10,7 +10,7 @@ use launcher_model::{JobSpec, JobState, Location};
 use launcher_rpc::{Listener, Network};
 use launcher_storage::Stores;
 
-use crate::{LogStore, Platform, PrintedStore, RecordStore};
+use crate::{EnginePage, LogStore, Platform, PrintedStore, RecordStore};
 
 /// The JobManager and the TaskManager, with their engines. A target is given these, and so depends on neither.
 #[async_trait]
@@ -40,6 +40,7 @@ pub struct JobManagerHost {
     pub platform: Arc<dyn Platform>,
     pub log: Arc<dyn LogStore>,
     pub printed: Arc<dyn PrintedStore>,
+    pub engine_page: EnginePage,
     /// The name or address on which metrics are served, if the job asks for them.
     pub metrics_host: String,
     /// The job's bundle, if it came with the submission.
@@ -75,4 +76,16 @@ pub struct TaskManagerHost {
     pub granted_memory: Option<u64>,
     /// The address at which others reach it, if the platform has said so.
     pub own_ip: Option<String>,
+    pub node: Node,
+}
+
+/// What a cluster's node offers to another engine's processes.
+#[derive(Default)]
+pub struct Node {
+    /// The cluster's own Java libraries, separated by colons.
+    pub class_path: Option<String>,
+    /// The cluster collects the files in this folder.
+    pub log_folder: Option<PathBuf>,
+    /// There is one on each of the node's disks, and the cluster removes them.
+    pub scratch_folders: Vec<PathBuf>,
 }

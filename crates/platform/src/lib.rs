@@ -5,14 +5,16 @@
 mod hosts;
 pub mod liveness;
 mod logs;
+mod page;
 mod printed;
 mod records;
 mod segments;
 mod task_managers;
 pub mod version;
 
-pub use crate::hosts::{JobManagerExit, JobManagerHost, Servers, TaskManagerHost};
+pub use crate::hosts::{JobManagerExit, JobManagerHost, Node, Servers, TaskManagerHost};
 pub use crate::logs::LogStore;
+pub use crate::page::{EnginePage, PageSource};
 pub use crate::printed::PrintedStore;
 pub use crate::records::{RecordStore, Stored, update};
 pub use crate::segments::SegmentedLog;

@@ -11,6 +11,9 @@ pub trait LogStore: Send + Sync {
 
     /// Returns once readers can see all lines, or once that has failed.
     async fn flush(&self);
+
+    /// Lets go of the lines that came before the previous call. A store that bounds itself does nothing.
+    fn roll(&self) {}
 }
 
 /// This serves a target that keeps what a JobManager prints.

@@ -1,5 +1,7 @@
 //! A log in a store that cannot append: numbered files, of which the newest is replaced whole until it is full.
 
+use std::ops::Range;
+
 use parking_lot::Mutex;
 
 pub struct SegmentedLog {
@@ -8,6 +10,14 @@ pub struct SegmentedLog {
     pending: Mutex<Pending>,
     /// It is locked for a whole flush, so that an older copy of a segment never replaces a newer one.
     newest: tokio::sync::Mutex<Segment>,
+    rolls: Mutex<Rolls>,
+}
+
+#[derive(Default)]
+struct Rolls {
+    is_wanted: bool,
+    /// The segments that were full at the last roll, and that the next one removes.
+    older: Range<u32>,
 }
 
 /// The lines that no flush has taken yet.
@@ -26,7 +36,29 @@ struct Segment {
 
 impl SegmentedLog {
     pub fn new(segment_bytes: usize, max_pending_bytes: usize) -> Self {
-        Self { segment_bytes, max_pending_bytes, pending: Mutex::default(), newest: Default::default() }
+        Self {
+            segment_bytes,
+            max_pending_bytes,
+            pending: Mutex::default(),
+            newest: Default::default(),
+            rolls: Mutex::default(),
+        }
+    }
+
+    /// Lets the segments expire that were full at the previous call.
+    pub fn roll(&self) {
+        self.rolls.lock().is_wanted = true;
+    }
+
+    /// Returns the numbers of the segments that the caller should now remove.
+    pub async fn take_expired(&self) -> Range<u32> {
+        let newest = self.newest.lock().await.number;
+        let mut rolls = self.rolls.lock();
+        if !std::mem::take(&mut rolls.is_wanted) {
+            return 0..0;
+        }
+        let younger = rolls.older.end..newest;
+        std::mem::replace(&mut rolls.older, younger)
     }
 
     /// Never waits. While too much is pending, lines are dropped.
@@ -100,6 +132,20 @@ mod tests {
             assert_eq!(writes_of_flush(&log).await, [(number, content.to_owned())]);
         }
         assert_eq!(writes_of_flush(&log).await, []);
+    }
+
+    #[tokio::test]
+    async fn a_roll_expires_what_was_full_at_the_roll_before() {
+        let log = SegmentedLog::new(2, 100);
+        for expired in [0..0, 0..2, 2..4] {
+            for line in ["a\n", "b\n"] {
+                log.append(line);
+                writes_of_flush(&log).await;
+            }
+            assert!(log.take_expired().await.is_empty());
+            log.roll();
+            assert_eq!(log.take_expired().await, expired);
+        }
     }
 
     #[tokio::test]

@@ -9,7 +9,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use tonic::transport::{Certificate, ClientTlsConfig, Identity, ServerTlsConfig};
 
 /// The name in every job's certificate. Peers are told apart by their authority, not by name.
-const PEER_NAME: &str = "launcher";
+pub const PEER_NAME: &str = "launcher";
 
 /// What makes a process part of one job. The authority's key is thrown away, so no more can be issued.
 #[derive(Clone)]
@@ -44,6 +44,19 @@ impl Credentials {
 
     pub fn files(&self) -> impl Iterator<Item = (&'static str, &[u8])> {
         Self::FILES.into_iter().zip([&self.authority, &self.certificate, &self.key].map(Vec::as_slice))
+    }
+
+    /// This and the next two are in PEM, for another engine's processes, which belong to the job too.
+    pub fn authority(&self) -> &[u8] {
+        &self.authority
+    }
+
+    pub fn certificate(&self) -> &[u8] {
+        &self.certificate
+    }
+
+    pub fn key(&self) -> &[u8] {
+        &self.key
     }
 
     pub fn read(folder: &Path) -> io::Result<Self> {

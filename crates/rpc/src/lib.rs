@@ -11,7 +11,7 @@ pub mod proto {
     tonic::include_proto!("launcher");
 }
 
-pub use credentials::Credentials;
+pub use credentials::{Credentials, PEER_NAME};
 pub use network::{Connector, Listener, Network, Socket};
 pub use transport::{
     JobManagerClient, MAX_MESSAGE_BYTES, TaskManagerClient, describe, job_manager_client, task_manager_client,

@@ -45,6 +45,10 @@ impl Network {
         Self { credentials, connector: Some(connector) }
     }
 
+    pub fn credentials(&self) -> &Credentials {
+        &self.credentials
+    }
+
     pub fn server(&self, timeout: Duration) -> anyhow::Result<Server> {
         self.credentials.server(timeout)
     }

@@ -24,7 +24,7 @@ pub fn task_manager_client(channel: Channel) -> TaskManagerClient {
 }
 
 pub fn job_manager_client(channel: Channel) -> JobManagerClient {
-    JobManagerClient::new(channel)
+    JobManagerClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
 /// On every connection, a peer that leaves pings unanswered for about `timeout` is cut off.

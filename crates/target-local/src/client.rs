@@ -183,14 +183,17 @@ impl Deployer for LocalDeployer {
 
     async fn log(&self, id: &JobId, follow: bool) -> Result<Option<Log>, Problem> {
         let folder = self.folder(id);
-        let Ok(file) = tokio::fs::File::open(folder.task_log()).await else { return Ok(None) };
+        let Ok(file) = crate::task_log::open(&folder.task_log()).map(tokio::fs::File::from_std) else {
+            return Ok(None);
+        };
         let lines = stream::unfold((BufReader::new(file), folder), move |(mut reader, folder)| async move {
             let mut line = Vec::new();
             let mut may_grow = follow;
             loop {
                 reader.read_until(b'\n', &mut line).await.ok()?;
                 if line.ends_with(b"\n") {
-                    return Some((String::from_utf8_lossy(&line).into_owned(), (reader, folder)));
+                    let line = String::from_utf8_lossy(&line).trim_start_matches('\0').to_owned();
+                    return Some((line, (reader, folder)));
                 }
                 if !may_grow {
                     return None;

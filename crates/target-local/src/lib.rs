@@ -8,6 +8,7 @@ mod folder;
 mod in_cluster;
 mod processes;
 mod store;
+mod task_log;
 
 use std::ffi::OsString;
 use std::sync::Arc;

@@ -109,6 +109,7 @@ async fn live(
         cgroup: None,
         granted_memory: None,
         own_ip: None,
+        node: Default::default(),
     };
     tokio::time::sleep(START_TIME).await;
     set_state(&run, &name, InstanceState::Running);

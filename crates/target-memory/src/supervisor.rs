@@ -49,6 +49,7 @@ async fn run_job_manager(cluster: Arc<Cluster>, run: Arc<Run>, process: Arc<Proc
         }),
         log: run.clone(),
         printed: run.clone(),
+        engine_page: Default::default(),
         metrics_host: "127.0.0.1".to_owned(),
         bundle: Some(run.folder.join(bundle::FILE_NAME)),
         work_folder: work_folder.clone(),

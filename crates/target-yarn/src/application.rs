@@ -187,6 +187,7 @@ pub fn application(
         queue: config.find(&options::YARN_QUEUE),
         priority: config.get(&options::YARN_PRIORITY).0.map(|value| Priority { value: value as i32 }),
         master,
+        cancels_tokens: None,
         max_attempts: attempts as i32,
         master_size: containers.job_manager.to_resource(),
         kind: config.get(&options::YARN_TYPE),

@@ -67,7 +67,8 @@ impl YarnDeployer {
             // A client may lack the job's access to buckets, so those are left to the job's own processes.
             for folder in Staging::new(&stores, output, &record.run).hidden_folders() {
                 if let Location::Hdfs(hidden) = &folder {
-                    _ = self.cluster.context.hdfs(hidden)?.remove_all(&hidden.path).await;
+                    let hidden = self.cluster.context.qualify(hidden)?;
+                    _ = self.cluster.context.hdfs(&hidden)?.remove_all(&hidden.path).await;
                 }
             }
         }

@@ -5,6 +5,7 @@ mod job_manager;
 mod ledger;
 mod platform;
 mod task_manager;
+mod tokens;
 mod tracking;
 
 use std::process::ExitCode;

@@ -44,7 +44,7 @@ impl Target for Yarn {
         Ok(TargetProfile {
             option_prefix: Some("yarn."),
             applies_resources: true,
-            library_variables: &["HADOOP_CLASSPATH"],
+            is_hadoop: true,
             ..TargetProfile::new(NAME, FileSystem::of_each_node())
         })
     }

@@ -13,6 +13,7 @@ use futures::{FutureExt, SinkExt};
 use launcher_deployer::Log;
 use launcher_model::Problem;
 use launcher_platform::{LogStore, RecordStore, SegmentedLog};
+use launcher_storage::unless_missing;
 
 use crate::folder::{PRIVATE_FILE, RunFolder, hdfs_problem};
 use crate::store::HdfsStore;
@@ -45,9 +46,21 @@ impl HdfsLog {
         log
     }
 
+    fn segment_name(&self, number: u32) -> String {
+        format!("{PREFIX}{}-{number:08}.jsonl", self.container)
+    }
+
+    async fn store_and_expire(&self) -> io::Result<()> {
+        self.segments.flush(|number, lines| self.store_segment(number, lines)).await?;
+        for number in self.segments.take_expired().await {
+            self.folder.hdfs.remove_all(&self.folder.url.join(&self.segment_name(number)).path).await?;
+        }
+        Ok(())
+    }
+
     async fn store_segment(&self, number: u32, lines: String) -> io::Result<()> {
         let RunFolder { hdfs, url } = &self.folder;
-        let name = format!("{PREFIX}{}-{number:04}.jsonl", self.container);
+        let name = self.segment_name(number);
         let draft = self.folder.runtime(&name);
         hdfs.write(&draft.path, PRIVATE_FILE, lines.as_bytes()).await?;
         hdfs.rename(&draft.path, &url.join(&name).path).await
@@ -63,8 +76,12 @@ impl LogStore for HdfsLog {
         }
     }
 
+    fn roll(&self) {
+        self.segments.roll();
+    }
+
     async fn flush(&self) {
-        if let Err(error) = self.segments.flush(|number, lines| self.store_segment(number, lines)).await {
+        if let Err(error) = self.store_and_expire().await {
             tracing::warn!("cannot store the task log: {error}");
         }
     }
@@ -105,9 +122,9 @@ async fn copy_segments(
             }
             let offset = offsets.entry(file.path.clone()).or_default();
             if *offset < file.length as u64 {
-                copy_lines(folder, &file.path, offset, &mut lines)
-                    .await
-                    .map_err(hdfs_problem(&folder.url))?;
+                // The log may have rolled since the listing.
+                let copied = copy_lines(folder, &file.path, offset, &mut lines).await;
+                unless_missing(copied).map_err(hdfs_problem(&folder.url))?;
             }
         }
         if !may_grow {

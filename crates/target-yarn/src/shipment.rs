@@ -12,6 +12,13 @@ use serde::{Deserialize, Serialize};
 use crate::application::Containers;
 use crate::folder::{BINARY_FILE, RunFolder, SHIPMENT_FILE, hdfs_problem};
 
+pub const CLASS_PATH_VARIABLE: &str = "LAUNCHER_HADOOP_CLASSPATH";
+/// This is YARN's own default for `yarn.application.classpath`.
+const DEFAULT_CLASS_PATH: &str = "$HADOOP_CONF_DIR,\
+    $HADOOP_COMMON_HOME/share/hadoop/common/*,$HADOOP_COMMON_HOME/share/hadoop/common/lib/*,\
+    $HADOOP_HDFS_HOME/share/hadoop/hdfs/*,$HADOOP_HDFS_HOME/share/hadoop/hdfs/lib/*,\
+    $HADOOP_YARN_HOME/share/hadoop/yarn/*,$HADOOP_YARN_HOME/share/hadoop/yarn/lib/*";
+
 #[derive(Serialize, Deserialize)]
 pub struct Shipment {
     pub spec: JobSpec,
@@ -24,6 +31,18 @@ pub struct Shipment {
     pub secrets: HdfsUrl,
     pub credentials: BTreeMap<String, String>,
     pub containers: Containers,
+    /// With Kerberos, only these users may see another engine's page. `*` stands for all.
+    pub viewers: Vec<String>,
+    pub long_login: Option<LongLogin>,
+}
+
+/// What lets a job outlive its first delegation tokens. Only a job whose engine gets the keytab anyway has it.
+#[derive(Serialize, Deserialize)]
+pub struct LongLogin {
+    pub principal: String,
+    pub keytab: Vec<u8>,
+    /// There is a URL on each file system that needs a token.
+    pub file_systems: Vec<HdfsUrl>,
 }
 
 impl Shipment {
@@ -46,6 +65,17 @@ impl Shipment {
             Some(pem) => Ok(pem.clone().into()),
             None => Err(Problem::new(format!("the job has no {name}"))),
         })
+    }
+
+    /// Has the node tell another engine's containers where Hadoop's libraries are on it.
+    pub fn offer_class_path(&self, launch: &mut Launch) {
+        if self.spec.engine.is_none() {
+            return;
+        }
+        let configured = self.hadoop.get("yarn.application.classpath").filter(|list| !list.trim().is_empty());
+        let entries: Vec<_> =
+            configured.map_or(DEFAULT_CLASS_PATH, String::as_str).split(',').map(str::trim).collect();
+        launch.add_node_variable(CLASS_PATH_VARIABLE, &entries.join(":"));
     }
 
     /// Has YARN download the binary, this shipment and `extra_files` into a container's working directory.

@@ -5,11 +5,11 @@ mod pass_through;
 mod program;
 mod setup;
 
-use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use launcher_model::{Command, Outcome, Plan};
+use launcher_platform::TaskManagerHost;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
@@ -38,8 +38,8 @@ pub trait Runner: Send + Sync {
     /// This is called in place of `run` if a prepared attempt cannot get its input.
     fn abandon(&self, _attempt: &Attempt) {}
 
-    /// Answers a message from the job's engine. `work_folder` is the TaskManager's.
-    async fn call(&self, _plan: &Plan, _work_folder: &Path, _message: &[u8]) -> Result<Vec<u8>, Status> {
+    /// Answers a message from the job's engine.
+    async fn call(&self, _plan: &Plan, _host: &TaskManagerHost, _message: &[u8]) -> Result<Vec<u8>, Status> {
         Err(Status::unimplemented("this runner takes no calls"))
     }
 

@@ -82,7 +82,7 @@ impl task_manager_server::TaskManager for Service {
             .runners
             .get(stage as usize)
             .ok_or_else(|| Status::not_found("there is no such stage"))?;
-        let reply = runner.call(&assignment.plan, &self.0.host.work_folder, &data).await?;
+        let reply = runner.call(&assignment.plan, &self.0.host, &data).await?;
         Ok(Response::new(proto::RunnerReply { data: reply.into() }))
     }
 

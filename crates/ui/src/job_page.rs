@@ -68,6 +68,9 @@ fn summary(analysis: &Analysis<'_>, engine: Option<&EngineReport>, mode: Mode) -
     html! {
         h1 { (status.name) " " (page::badge(status.state)) }
         dl { @for (name, value) in facts { div { dt { (name) } dd { (value) } } } }
+        @if let Some(engine) = engine && mode == Mode::Served && !status.state.has_ended() {
+            p { a href={ (status.id) "/engine" } target="_blank" rel="noopener" { "Open " (engine.engine) "'s own page" } }
+        }
         @if let Some(reason) = &status.reason { p .callout data-state=(status.state) { (prose(&page::sentence(reason))) } }
     }
 }

@@ -26,6 +26,15 @@ pub trait Jobs: Send + Sync {
     async fn list(&self) -> Listing;
 
     async fn view(&self, id: &JobId) -> Result<View, Problem>;
+
+    /// Asks the web server of the engine that runs the job. `path` starts with a slash, and may have a query.
+    async fn engine_page(&self, id: &JobId, path: &str) -> Result<EngineReply, Problem>;
+}
+
+pub struct EngineReply {
+    pub status: u16,
+    pub content_type: String,
+    pub body: Vec<u8>,
 }
 
 pub struct Listing {

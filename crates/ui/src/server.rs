@@ -6,10 +6,11 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
+use aws_lc_rs::hmac;
 use axum::Router;
 use axum::extract::State;
-use axum::http::{StatusCode, Uri};
-use axum::response::{Html, IntoResponse, Response};
+use axum::http::{StatusCode, Uri, header};
+use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
 use jiff::Timestamp;
 use launcher_model::{JobId, Problem};
@@ -24,6 +25,9 @@ const HEADERS: [(&str, &str); 4] = [
     ("x-content-type-options", "nosniff"),
     ("x-frame-options", "DENY"),
 ];
+
+/// `/KEY/ID/engine` leads to the engine's own page, at `/engine/ID/ITS_KEY/`.
+const ENGINE: &str = "engine";
 
 pub struct Server {
     listener: TcpListener,
@@ -54,10 +58,20 @@ impl Server {
 }
 
 async fn answer(State((key, jobs)): State<(Arc<str>, Arc<dyn Jobs>)>, uri: Uri) -> Response {
+    let whole_path = uri.path_and_query().map_or("/", |path| path.as_str());
+    if let Some((id, path)) = strip_engine_key(whole_path, &key) {
+        return engine_page(&*jobs, &id, path).await;
+    }
     let Some(name) = strip_key(uri.path(), &key) else {
         return (StatusCode::FORBIDDEN, HEADERS, "Open the whole address that `launcher ui` printed.\n")
             .into_response();
     };
+    if let Some((id, ENGINE)) = name.split_once('/')
+        && let Ok(id) = id.parse::<JobId>()
+    {
+        return (HEADERS, Redirect::temporary(&format!("/{ENGINE}/{id}/{}/", engine_key(&key, &id))))
+            .into_response();
+    }
     let page = if name.is_empty() {
         Ok(list_page::render(jobs.list().await, Timestamp::now()))
     } else {
@@ -74,6 +88,32 @@ fn strip_key<'a>(path: &'a str, key: &str) -> Option<&'a str> {
     let (given, rest) = path.trim_start_matches('/').split_once('/')?;
     verify_slices_are_equal(given.as_bytes(), key.as_bytes()).ok()?;
     Some(rest)
+}
+
+/// An engine's page has scripts that came with the job. So its address has a key that opens nothing else.
+fn engine_key(key: &str, id: &JobId) -> String {
+    let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()), id.as_str().as_bytes());
+    hex::encode(&tag.as_ref()[..16])
+}
+
+/// Returns the job and the path within its engine's page, if the path has that page's key.
+fn strip_engine_key<'a>(path: &'a str, key: &str) -> Option<(JobId, &'a str)> {
+    let (id, rest) = path.strip_prefix(&format!("/{ENGINE}/"))?.split_once('/')?;
+    let id = id.parse().ok()?;
+    let rest = strip_key(rest, &engine_key(key, &id))?;
+    Some((id, rest))
+}
+
+async fn engine_page(jobs: &dyn Jobs, id: &JobId, path: &str) -> Response {
+    match jobs.engine_page(id, &format!("/{path}")).await {
+        Ok(reply) => {
+            let status = StatusCode::from_u16(reply.status).unwrap_or(StatusCode::BAD_GATEWAY);
+            (status, HEADERS, [(header::CONTENT_TYPE, reply.content_type)], reply.body).into_response()
+        }
+        Err(problem) => {
+            (StatusCode::SERVICE_UNAVAILABLE, HEADERS, problem.to_reason() + "\n").into_response()
+        }
+    }
 }
 
 async fn render_job(jobs: &dyn Jobs, name: &str) -> Result<String, Problem> {

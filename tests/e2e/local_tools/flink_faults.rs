@@ -5,7 +5,7 @@ use std::process::Command;
 use rustix::process::{Signal, kill_process};
 
 use crate::flink::job_id;
-use crate::support::{User, eventually};
+use crate::support::{User, curl, eventually};
 
 #[test]
 fn an_exception_in_main_is_the_reason() {
@@ -57,4 +57,47 @@ fn a_failure_while_the_launcher_s_job_manager_is_away_reaches_its_successor() {
     });
     kill_process(job_manager, Signal::KILL).unwrap();
     user.launcher(&format!("status {id} --follow")).exits(1).says("no input in []");
+}
+
+#[test]
+fn flink_s_calculator_sizes_the_containers_and_refuses_too_little() {
+    let (user, _) = User::with_flink();
+    user.write("../conf/config.yaml", "");
+    user.write("site/flink-conf.yaml", "taskmanager.memory.flink.size: 2g\njobmanager.memory.heap.size: 1g\n");
+    let dry_run = |options: &str| {
+        let mut command = user.command(&format!("run -t yarn-per-job --dry-run -o json {options} job.jar"));
+        command.env("FLINK_CONF_DIR", user.path("site"));
+        crate::support::Running::new(command).wait()
+    };
+    let items = dry_run("").exits(0).json()["items"].take();
+    assert_eq!([&items[2]["memoryMiB"], &items[3]["memoryMiB"]], [2560, 1600]);
+    dry_run("-ytm 1g").exits(2).says("Flink refuses the memory of its TaskManager");
+    user.launcher("run -yjm 300m job.jar").exits(2).says("-yjm: Flink refuses the memory of its JobManager");
+}
+
+#[test]
+fn a_jvm_that_cannot_start_gives_the_reason() {
+    let (user, _) = User::with_flink();
+    let run = user.launcher("run -o json -Denv.java.opts.taskmanager=-Xss1 -c Tally job.jar 1").exits(1);
+    let reason = run.json()["reason"].take();
+    assert!(reason.as_str().unwrap().contains("the last exited with code 1 after "), "{reason}");
+}
+
+#[test]
+fn flink_s_ports_take_no_connection_from_outside_the_job() {
+    let (user, _) = User::with_flink();
+    let id = job_id(&user.launcher("run -d -c Tally job.jar 1").exits(0).stdout());
+    user.await_tallies(&id, 1);
+    let mut ports = 0;
+    for line in user.launcher(&format!("logs {id}")).stdout().lines() {
+        let marks = ["Rest endpoint listening at", "Started BLOB server at", "Actor system started at", "Listening on SocketAddress"];
+        let Some((_, place)) = marks.iter().find_map(|mark| line.split_once(mark)) else { continue };
+        let port: String = place.split_whitespace().next().unwrap().rsplit(':').next().unwrap().replace('.', "");
+        let url = format!("https://127.0.0.1:{port}/jobs");
+        // The server asks for a certificate, and hangs up when none comes.
+        curl(&["--verbose", "--insecure", &url]).says("Request CERT").exits(35);
+        ports += 1;
+    }
+    assert_eq!(ports, 7);
+    user.launcher(&format!("cancel {id}")).exits(0);
 }

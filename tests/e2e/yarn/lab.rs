@@ -6,12 +6,17 @@ use std::process::Command;
 use launcher_hadoop::HadoopConfig;
 use serde_json::Value;
 
+pub use crate::support::curl;
 use crate::support::{Ended, Running};
 
 pub const USER: &str = "alice";
 
 pub fn configuration_folder() -> PathBuf {
     std::env::var("LAUNCHER_TEST_HADOOP_CONF").expect("use tests/run-yarn").into()
+}
+
+pub fn is_hadoop_2() -> bool {
+    std::env::var("YARN_LAB_HADOOP").is_ok_and(|version| version.starts_with("2."))
 }
 
 pub fn property(key: &str) -> Option<String> {
@@ -27,22 +32,6 @@ pub fn control(line: &str) -> String {
 
 pub fn log_of(daemon: &str) -> String {
     std::fs::read_to_string(configuration_folder().join("../log").join(daemon)).unwrap()
-}
-
-pub fn curl(arguments: &[&str]) -> Ended {
-    let mut command = Command::new("curl");
-    command.args([
-        "--silent",
-        "--show-error",
-        "--fail-with-body",
-        "--location",
-        "--noproxy",
-        "*",
-        "--max-time",
-        "60",
-    ]);
-    command.args(arguments);
-    Running::new(command).wait()
 }
 
 /// The REST API of the first ResourceManager.

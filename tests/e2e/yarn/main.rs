@@ -4,11 +4,13 @@
 
 mod alone;
 mod applications;
+mod failover;
 mod flink_place;
 mod hdfs;
 mod lab;
 mod place;
 mod secure;
+mod strict;
 
 #[path = "../shared/flink/mod.rs"]
 mod flink;

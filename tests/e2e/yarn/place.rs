@@ -79,7 +79,11 @@ impl Place {
     }
 
     fn kill_container(container: &str) {
-        lab::rest("POST", &format!("containers/{container}/signal/FORCEFUL_SHUTDOWN"), "").exits(0);
+        if lab::is_hadoop_2() {
+    lab::control(&format!("kill {container}"));
+} else {
+    lab::rest("POST", &format!("containers/{container}/signal/FORCEFUL_SHUTDOWN"), "").exits(0);
+}
     }
 
     pub fn kill_task_manager(&self, id: &str, name: &str) {

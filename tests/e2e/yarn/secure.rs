@@ -46,6 +46,29 @@ fn a_ticket_from_kinit_runs_a_job_whose_containers_have_only_tokens() {
 }
 
 #[test]
+fn a_principal_that_a_rule_maps_owns_its_job_whatever_the_default_file_system() {
+    let user = User::with_job("stages: {a: {run: echo hi}}");
+    let name_node = lab::property("fs.defaultFS").unwrap();
+    let keytab = lab::configuration_folder().join("JDoe.keytab");
+    user.configure(&format!("{KEYTAB}: {}\nsecurity.kerberos.login.principal: JDoe@LAB.TEST\n", keytab.display()));
+    let options = format!("-Dflink.hadoop.fs.defaultFS=gs://bucket -Dyarn.staging-directory={name_node}/ -Dyarn.launcher.binary={name_node}/launcher");
+    let application = user.launcher(&format!("run -o json {options} job.yaml")).exits(0).json()["applicationId"].take();
+    let application = application.as_str().unwrap();
+    assert_eq!(lab::application(application)["user"], "jdoe");
+    assert_eq!(user.status(application)["state"], "FINISHED");
+}
+
+#[test]
+fn a_token_file_is_a_login_and_its_tokens_outlast_the_job() {
+    let mut user = User::with_job("stages: {a: {run: echo hi}}");
+    lab::control(&format!("tokens {}", user.path("tokens").display()));
+    user.variables.push(("HADOOP_TOKEN_FILE_LOCATION", user.path("tokens").into()));
+    for _ in 0..2 {
+        user.launcher("run job.yaml").exits(0).prints("hi\n");
+    }
+}
+
+#[test]
 fn a_keytab_runs_a_job_at_each_level_of_protection() {
     let user = with_keytab("stages: {a: {run: 'echo ${#LONG}'}}");
     // Longer than one protected message, so that the launch travels in several.

@@ -61,6 +61,9 @@ pub struct RunFlags {
     query: bool,
     #[arg(long, hide = true, aliases = ["pyModule", "pyFiles", "pyRequirements", "pyArchives", "pyExecutable", "pyClientExecutable", "pyPythonPath"])]
     python: Vec<String>,
+    /// `run-application` stands for `run` with this flag.
+    #[arg(long, hide = true)]
+    application_mode: bool,
     #[arg(short = 'v', long, hide = true)]
     verbose: bool,
 }
@@ -155,6 +158,11 @@ impl RunFlags {
         set("-ynm", options::YARN_NAME.key, self.name.clone())?;
         set("-yat", options::YARN_TYPE.key, self.kind.clone())?;
         set("-ynl", options::YARN_LABEL.key, self.label.clone())?;
+        set(
+            "run-application",
+            options::APPLICATION_MODE.key,
+            self.application_mode.then(|| true.to_string()),
+        )?;
         if !self.ship.is_empty() {
             let quoted: Vec<_> =
                 self.ship.iter().map(|path| format!("'{}'", path.replace('\'', "''"))).collect();

@@ -4,6 +4,15 @@ use launcher_model::{JobState, JobStatus, text};
 
 use crate::job::FlinkStatus;
 
+const SECTIONS: [(&str, &[JobState]); 3] = [
+    ("------------------ Running/Restarting Jobs -------------------", &[JobState::Running]),
+    ("----------------------- Scheduled Jobs -----------------------", &[JobState::Created]),
+    (
+        "---------------------- Terminated Jobs -----------------------",
+        &[JobState::Finished, JobState::Failed, JobState::Canceled],
+    ),
+];
+
 /// What Flink's client says before it submits a job to YARN. It is empty for a job on another target.
 pub(crate) fn on_yarn(status: &JobStatus) -> String {
     match &status.application_id {
@@ -34,15 +43,21 @@ pub fn savepoint(path: &str) -> String {
 
 /// Lists jobs of any engine. A Flink job is shown under its id in Flink.
 pub fn list(jobs: &[JobStatus], is_wanted: impl Fn(JobState) -> bool) -> String {
-    let mut lines = String::new();
-    for job in jobs.iter().filter(|job| is_wanted(job.state)) {
-        let time = text::local_time(job.submitted_at, "%d.%m.%Y %H:%M:%S");
-        let id = FlinkStatus::of(job).map_or_else(|| job.id.to_string(), |flink| flink.job_id);
-        lines += &format!("{time} : {id} : {} ({})\n", job.name, job.state);
+    let mut text = String::new();
+    for (heading, states) in SECTIONS {
+        let mut lines = String::new();
+        for job in jobs.iter().filter(|job| states.contains(&job.state) && is_wanted(job.state)) {
+            let time = text::local_time(job.submitted_at, "%d.%m.%Y %H:%M:%S");
+            let id = FlinkStatus::of(job).map_or_else(|| job.id.to_string(), |flink| flink.job_id);
+            lines += &format!("{time} : {id} : {} ({})\n", job.name, job.state);
+        }
+        if !lines.is_empty() {
+            text += &format!("{heading}\n{lines}{}\n", "-".repeat(62));
+        }
     }
-    if lines.is_empty() {
+    if text.is_empty() {
         let kind = if is_wanted(JobState::Running) { "running" } else { "scheduled" };
         return format!("No {kind} jobs.\n");
     }
-    lines
+    text
 }

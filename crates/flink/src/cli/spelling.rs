@@ -42,6 +42,9 @@ pub fn normalize_arguments(root: &Command, words: Vec<OsString>) -> Vec<OsString
     let Some(command) = result.get(1).and_then(|name| root.find_subcommand(name)) else {
         return result.into_iter().chain(words).collect();
     };
+    if result[1] == "run-application" {
+        result.push("--application-mode".into());
+    }
     let takes_job = ["run", "info"].contains(&command.get_name());
     let mut jar = None;
     while let Some(word) = words.peek() {

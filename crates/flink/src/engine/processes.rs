@@ -1,16 +1,20 @@
 //! Keeps one of Flink's processes running on each of our TaskManagers.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use launcher_jobmanager::{Connection, Fatal, Fleet, JobManager};
-use launcher_model::{AttemptId, Failure, FailureKind, Outcome, Plan, Record, RunningAttempt, TaskError};
+use launcher_model::{
+    AttemptId, Failure, FailureKind, Outcome, Record, RunningAttempt, TaskError, limits, text,
+};
 use launcher_rpc::proto::{self, order};
 use launcher_scheduler::{Input, TaskManagerId};
 use serde_json::json;
 use tokio::time::Instant;
 
+use crate::exception::{cause_in, without_routine_lines};
 use crate::job::{FlinkJob, FlinkProgress, FlinkRole};
 use crate::messages::FlinkLaunch;
 
@@ -18,6 +22,9 @@ use crate::messages::FlinkLaunch;
 const MAX_EARLY_EXITS: usize = 3;
 /// A process that has run for less than this has exited early.
 const STABLE_UPTIME: Duration = Duration::from_secs(60);
+
+/// A shell reports a signal as 128 plus its number.
+const SIGNAL_EXIT_CODES: RangeInclusive<i32> = 129..=159;
 
 /// How Flink's JobManager ended.
 pub enum Exit {
@@ -29,7 +36,11 @@ pub struct Processes {
     assignments: BTreeMap<TaskManagerId, Assignment>,
     launch: FlinkLaunch,
     /// Whether Flink's JobManager can go on where an earlier one stopped.
-    is_highly_available: bool,
+    pub is_highly_available: bool,
+    /// Earlier losses of Flink's JobManager no longer count once it has run for this long.
+    failure_window: Option<Duration>,
+    /// This is the last root cause in the log of Flink's JobManager.
+    pub job_manager_cause: Option<String>,
     exit: Option<Exit>,
     epoch: u32,
     launches: u32,
@@ -46,6 +57,8 @@ struct Assignment {
     task: u32,
     starts: u32,
     running: Option<RunningProcess>,
+    /// This is the last root cause that the process has logged.
+    logged_cause: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -70,6 +83,7 @@ impl Assignment {
         };
         self.running = Some(RunningProcess { attempt, since: Instant::now() });
         self.starts += 1;
+        self.logged_cause = None;
         proto::Launch {
             waits: false,
             terms: None,
@@ -81,14 +95,15 @@ impl Assignment {
 }
 
 impl Processes {
-    pub fn new(job: &JobManager, plan: &Plan, job_id: &str) -> Self {
+    pub fn new(job: &JobManager, flink: &FlinkJob, job_id: &str) -> Self {
         let settings = &job.host.spec.settings;
-        let config = FlinkJob::of(plan).config;
-        let kind = config.get("high-availability.type").or(config.get("high-availability"));
         Self {
             assignments: BTreeMap::new(),
             launch: FlinkLaunch { job_id: job_id.to_owned(), job_manager: String::new() },
-            is_highly_available: kind.is_some_and(|kind| !kind.eq_ignore_ascii_case("none")),
+            is_highly_available: flink.is_highly_available(),
+            // A JVM may take longer than Flink's default window just to start, and then no loss would ever count.
+            failure_window: flink.failure_window.map(|window| window.max(STABLE_UPTIME)),
+            job_manager_cause: None,
             exit: None,
             epoch: job.journal.read(|record| record.epoch),
             launches: 0,
@@ -116,6 +131,23 @@ impl Processes {
         }
     }
 
+    pub fn has_exited(&self) -> bool {
+        self.exit.is_some()
+    }
+
+    pub fn scan(&mut self, log: &proto::Log) {
+        let Some(attempt) = log.attempt else { return };
+        let Some(cause) = log.lines.iter().rev().find_map(|line| cause_in(line)) else { return };
+        let cause = text::head(cause, limits::REASON_BYTES / 2);
+        if attempt.stage as usize == FlinkRole::JobManager.stage() {
+            self.job_manager_cause = Some(cause);
+        } else if let Some(assignment) =
+            self.assignments.values_mut().find(|one| one.runs(AttemptId(attempt.id)))
+        {
+            assignment.logged_cause = Some(cause);
+        }
+    }
+
     pub fn most_slots(&self) -> u32 {
         self.most_task_managers.saturating_mul(self.slots_per_task_manager)
     }
@@ -130,6 +162,7 @@ impl Processes {
                     && lost.role == FlinkRole::JobManager
                     && lost.starts > 0
                 {
+                    self.forgive_if_stable(lost.running, job);
                     self.lose_job_manager(
                         lost.starts - 1,
                         blame
@@ -171,6 +204,7 @@ impl Processes {
             task,
             starts: 0,
             running: None,
+            logged_cause: None,
         });
         match running {
             Some(running) => {
@@ -191,8 +225,9 @@ impl Processes {
         };
         let Some(process) = assignment.running.take() else { return Ok(()) };
         let Assignment { role, task, starts, .. } = *assignment;
-        let error = match outcome {
-            Outcome::Fatal(error) => return Err(Fatal(format!("Flink's {} {}", role.name(), error.cause))),
+        let logged_cause = assignment.logged_cause.take();
+        let mut error = match outcome {
+            Outcome::Fatal(error) => return Err(Fatal(format!("Flink's {} {}", role.title(), error.cause))),
             Outcome::Succeeded(_) if role == FlinkRole::JobManager => {
                 self.exit = Some(Exit::Succeeded);
                 return Ok(());
@@ -201,12 +236,18 @@ impl Processes {
             _ => TaskError::new("has ended"),
         };
         if role == FlinkRole::JobManager {
+            self.forgive_if_stable(Some(process), job);
             self.lose_job_manager(starts - 1, error, job);
             return Ok(());
         }
-        let cause = error.cause.clone();
-        job.journal
-            .edit(|record| record.add_failure(failure(role, task, starts - 1, error), Timestamp::now()));
+        if has_exited_by_itself(&error)
+            && let Some(logged) = logged_cause
+        {
+            error.cause += &format!(" after {logged}");
+        }
+        let failure = failure(role, task, starts - 1, error);
+        let cause = failure.cause.clone();
+        job.journal.edit(|record| record.add_failure(failure, Timestamp::now()));
         if process.since.elapsed() < STABLE_UPTIME {
             self.early_exits += 1;
         } else {
@@ -221,6 +262,16 @@ impl Processes {
             )));
         }
         Ok(())
+    }
+
+    /// Starts the count of the JobManager's losses afresh, if the one that was lost had run for long enough.
+    fn forgive_if_stable(&self, lost: Option<RunningProcess>, job: &JobManager) {
+        if let (Some(process), Some(window)) = (lost, self.failure_window)
+            && process.since.elapsed() >= window
+        {
+            job.journal
+                .edit(|record| FlinkProgress::update(record, |progress| progress.job_manager_starts = 1));
+        }
     }
 
     fn lose_job_manager(&mut self, attempt: u32, error: TaskError, job: &JobManager) {
@@ -266,6 +317,7 @@ impl Processes {
                 FlinkRole::TaskManager if self.launch.job_manager.is_empty() => continue,
                 FlinkRole::TaskManager => {}
                 FlinkRole::JobManager if may_start_job_manager => {
+                    self.job_manager_cause = None;
                     job.journal.edit(|record| {
                         FlinkProgress::update(record, |progress| progress.job_manager_starts += 1)
                     });
@@ -282,7 +334,20 @@ impl Processes {
     }
 }
 
+/// A process that was killed has not said why, and what it logged before would mislead.
+pub fn has_exited_by_itself(error: &TaskError) -> bool {
+    error.exit_code.is_some_and(|code| !SIGNAL_EXIT_CODES.contains(&code))
+}
+
 pub fn failure(role: FlinkRole, task: u32, attempt: u32, error: TaskError) -> Failure {
-    let TaskError { cause, exit_code, stderr, stdout, .. } = error;
+    let TaskError { mut cause, exit_code, stderr, stdout, kind, .. } = error;
+    // The launcher's own words for this speak of its TaskManager, which means something else to Flink's users.
+    if kind == FailureKind::OutOfMemory {
+        cause = format!(
+            "outgrew its container; raise `{0}.memory.process.size` or `{0}.memory.jvm-overhead.min`",
+            role.name()
+        );
+    }
+    let stderr = without_routine_lines(&stderr);
     Failure { stage: role.name().to_owned(), task, attempt, input: None, exit_code, cause, stderr, stdout }
 }

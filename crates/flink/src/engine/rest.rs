@@ -3,25 +3,36 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use async_trait::async_trait;
+use indexmap::IndexMap;
+use launcher_platform::PageSource;
 use launcher_rpc::TaskManagerClient;
-use launcher_rpc::proto::RunnerCall;
+use launcher_rpc::proto::{Page, RunnerCall};
 use launcher_scheduler::TaskManagerId;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::state::FlinkJobState;
+use crate::exception::CAUSED_BY;
 use crate::job::{FlinkRole, Savepoint};
 use crate::messages::{FlinkReply, FlinkRequest};
 use crate::savepoint::SavepointRequest;
 
-/// This begins each inner exception of a Java stack trace.
-pub const CAUSED_BY: &str = "Caused by: ";
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 
+#[derive(Clone)]
 pub struct RestClient {
-    task_manager: TaskManagerId,
-    client: TaskManagerClient,
-    job_path: String,
+    pub task_manager: TaskManagerId,
+    pub client: TaskManagerClient,
+}
+
+/// What one poll is to do.
+pub struct Poll {
+    /// These are the jobs that are known, each with whether it needs no further look.
+    pub jobs: IndexMap<String, bool>,
+    pub cancels: bool,
+    /// The request comes with the id of its job.
+    pub savepoint: Option<(String, SavepointRequest)>,
 }
 
 /// What one poll has learned from Flink.
@@ -29,10 +40,27 @@ pub struct Observation {
     pub task_manager: TaskManagerId,
     pub rpc_port: u32,
     pub rest_port: u32,
-    pub job: Option<JobDetails>,
+    pub jobs: Vec<ObservedJob>,
+    pub savepoint: Option<Savepoint>,
+}
+
+pub struct ObservedJob {
+    pub id: String,
+    pub details: JobDetails,
     /// The latest exception comes first.
     pub exceptions: Vec<Exception>,
-    pub savepoint: Option<Savepoint>,
+}
+
+#[derive(Default, Deserialize)]
+struct Overview {
+    jobs: Vec<ListedJob>,
+}
+
+#[derive(Deserialize)]
+struct ListedJob {
+    jid: String,
+    #[serde(rename = "start-time")]
+    start_time: i64,
 }
 
 #[derive(Deserialize)]
@@ -40,7 +68,6 @@ pub struct Observation {
 pub struct JobDetails {
     pub name: String,
     pub state: FlinkJobState,
-    job_type: Option<String>,
     /// Each vertex comes after its parents.
     pub vertices: Vec<Vertex>,
     pub plan: Value,
@@ -71,38 +98,54 @@ pub struct Exception {
 }
 
 impl RestClient {
-    pub fn new(task_manager: TaskManagerId, client: TaskManagerClient, job_id: &str) -> Self {
-        Self { task_manager, client, job_path: format!("/jobs/{job_id}") }
-    }
-
-    /// Returns `None` if the TaskManager does not answer. What Flink does not answer is left empty.
-    pub async fn observe(mut self, cancel: bool, savepoint: Option<SavepointRequest>) -> Option<Observation> {
-        if cancel {
-            self.call("PATCH", "?mode=cancel", None).await;
+    /// Returns `None` if the TaskManager does not answer. What Flink does not answer is left out.
+    pub async fn observe(self, poll: Poll) -> Option<Observation> {
+        let FlinkReply { body, rpc_port, rest_port, .. } = self.call("GET", "/jobs/overview", None).await?;
+        let mut listed = serde_json::from_slice::<Overview>(&body).unwrap_or_default().jobs;
+        listed.sort_by_key(|job| job.start_time);
+        let mut known = poll.jobs;
+        for job in listed {
+            known.entry(job.jid).or_insert(false);
         }
-        // The exceptions are read before the job, so that the job has every vertex that they name.
-        let exceptions = self.exceptions().await.unwrap_or_default();
-        let reply = self.call("GET", "", None).await?;
-        let job: Option<JobDetails> = serde_json::from_str(&reply.body).ok();
-        let savepoint = match savepoint {
-            Some(request) => self.savepoint(request, job.is_some()).await,
-            None => None,
-        };
-        let FlinkReply { rpc_port, rest_port, .. } = reply;
-        Some(Observation { task_manager: self.task_manager, rpc_port, rest_port, job, exceptions, savepoint })
+        let mut jobs = Vec::new();
+        for (id, _) in known.into_iter().filter(|(_, is_settled)| !is_settled) {
+            if poll.cancels {
+                self.call("PATCH", &format!("/jobs/{id}?mode=cancel"), None).await;
+            }
+            jobs.extend(self.observe_job(id).await);
+        }
+        let mut savepoint = None;
+        if let Some((id, request)) = poll.savepoint {
+            let job_exists = jobs.iter().any(|job| job.id == id);
+            savepoint = self.savepoint(&id, request, job_exists).await;
+        }
+        Some(Observation { task_manager: self.task_manager, rpc_port, rest_port, jobs, savepoint })
     }
 
-    async fn exceptions(&mut self) -> Option<Vec<Exception>> {
-        let mut history = parse(self.call("GET", "/exceptions?maxExceptions=10", None).await?);
+    async fn observe_job(&self, id: String) -> Option<ObservedJob> {
+        // The exceptions are read before the job, so that the job has every vertex that they name.
+        let mut exceptions = self.exceptions(&id).await.unwrap_or_default();
+        let reply = self.call("GET", &format!("/jobs/{id}"), None).await?;
+        let details: JobDetails = serde_json::from_slice(&reply.body).ok()?;
+        // A job that has ended is not looked at again, and it may have failed between the two calls.
+        if details.state == FlinkJobState::Failed {
+            exceptions = self.exceptions(&id).await?;
+        }
+        Some(ObservedJob { id, details, exceptions })
+    }
+
+    async fn exceptions(&self, job: &str) -> Option<Vec<Exception>> {
+        let mut history =
+            parse(self.call("GET", &format!("/jobs/{job}/exceptions?maxExceptions=10"), None).await?);
         let entries = history.pointer_mut("/exceptionHistory/entries")?.take();
         serde_json::from_value(entries).ok()
     }
 
     /// Triggers the savepoint unless Flink knows of it. Returns `None` until it has succeeded or failed.
-    async fn savepoint(&mut self, request: SavepointRequest, job_exists: bool) -> Option<Savepoint> {
-        let reply = self.call("GET", &format!("/savepoints/{}", request.trigger), None).await?;
+    async fn savepoint(&self, job: &str, request: SavepointRequest, job_exists: bool) -> Option<Savepoint> {
+        let reply = self.call("GET", &format!("/jobs/{job}/savepoints/{}", request.trigger), None).await?;
         if reply.status == 404 && job_exists {
-            return self.trigger_savepoint(request).await;
+            return self.trigger_savepoint(job, request).await;
         }
         let progress = parse(reply);
         if progress["status"]["id"] != "COMPLETED" {
@@ -117,7 +160,7 @@ impl RestClient {
     }
 
     /// Returns a failed savepoint if Flink refuses the request. Otherwise a later poll finds the result.
-    async fn trigger_savepoint(&mut self, request: SavepointRequest) -> Option<Savepoint> {
+    async fn trigger_savepoint(&self, job: &str, request: SavepointRequest) -> Option<Savepoint> {
         let SavepointRequest { trigger, folder, format, stop, drain } = request;
         let (path, mut body) = if stop {
             ("/stop", json!({"targetDirectory": folder, "drain": drain}))
@@ -126,7 +169,7 @@ impl RestClient {
         };
         body["triggerId"] = json!(trigger);
         body["formatType"] = json!(format);
-        let reply = self.call("POST", path, Some(body)).await?;
+        let reply = self.call("POST", &format!("/jobs/{job}{path}"), Some(body)).await?;
         let is_refused = (400..=500).contains(&reply.status);
         if !is_refused {
             return None;
@@ -136,23 +179,43 @@ impl RestClient {
         Some(Savepoint { trigger, path: None, error: trace.map(root_cause) })
     }
 
-    async fn call(&mut self, method: &str, rest_of_path: &str, body: Option<Value>) -> Option<FlinkReply> {
+    async fn call(&self, method: &str, path: &str, body: Option<Value>) -> Option<FlinkReply> {
         let request = FlinkRequest {
             method: method.to_owned(),
-            path: format!("{}{rest_of_path}", self.job_path),
+            path: path.to_owned(),
             body: body.map(|body| body.to_string()).unwrap_or_default(),
         };
         let call = RunnerCall {
             stage: FlinkRole::JobManager.stage() as u32,
-            data: json!(request).to_string().into(),
+            data: postcard::to_stdvec(&request).ok()?.into(),
         };
-        let reply = tokio::time::timeout(CALL_TIMEOUT, self.client.call_runner(call)).await.ok()?.ok()?;
-        serde_json::from_slice(&reply.into_inner().data).ok()
+        let reply =
+            tokio::time::timeout(CALL_TIMEOUT, self.client.clone().call_runner(call)).await.ok()?.ok()?;
+        postcard::from_bytes(&reply.into_inner().data).ok()
     }
 }
 
+#[async_trait]
+impl PageSource for RestClient {
+    async fn get(&self, path: &str) -> Option<Page> {
+        if !only_reads(path) {
+            let body = "This page only shows the job. `launcher cancel` and `launcher stop` end it.\n".into();
+            return Some(Page { status: 403, content_type: "text/plain".to_owned(), body });
+        }
+        let FlinkReply { status, content_type, body, .. } = self.call("GET", path, None).await?;
+        (status != 0).then(|| Page { status, content_type, body: body.into() })
+    }
+}
+
+/// Flink ends a job on a GET of `yarn-cancel` or `yarn-stop`. Escapes could spell those, so a path may have none.
+fn only_reads(path_and_query: &str) -> bool {
+    let path = path_and_query.split('?').next().unwrap_or_default();
+    let is_plain = path.starts_with('/') && path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'%');
+    is_plain && !path.contains("yarn-cancel") && !path.contains("yarn-stop")
+}
+
 fn parse(reply: FlinkReply) -> Value {
-    serde_json::from_str(&reply.body).unwrap_or_default()
+    serde_json::from_slice(&reply.body).unwrap_or_default()
 }
 
 fn root_cause(trace: &str) -> String {
@@ -178,7 +241,7 @@ impl Exception {
 
 impl JobDetails {
     pub fn is_batch(&self) -> bool {
-        self.job_type.as_deref() == Some("BATCH")
+        self.plan["type"] == "BATCH"
     }
 
     pub fn is_working(&self) -> bool {

@@ -9,28 +9,89 @@ use serde_json::Value;
 use super::rest::{Exception, JobDetails, Vertex};
 use crate::job::FlinkProgress;
 
-/// `before` is the job as the previous poll showed it.
-pub fn mirror(
-    record: &mut Record,
-    job: &JobDetails,
-    before: Option<&JobDetails>,
-    exceptions: &[Exception],
-    now: Timestamp,
-) {
-    record.set_running(now);
-    // A `main` that fails shows as a job without vertices, under a name of Flink's.
-    if !job.vertices.is_empty() {
-        record.status.name = display_name(&job.name);
+/// One of Flink's jobs, as a poll has shown it.
+pub struct Mirror<'a> {
+    pub job: &'a JobDetails,
+    /// There is one for each vertex. Those past the limit are not in the record.
+    pub stages: &'a [StageId],
+    pub now: Timestamp,
+}
+
+impl Mirror<'_> {
+    /// `before` is the job as the previous poll showed it.
+    pub fn apply(&self, record: &mut Record, before: Option<&JobDetails>, exceptions: &[Exception]) {
+        record.set_running(self.now);
+        // A `main` that fails shows as a job without vertices, under a name of Flink's.
+        if !self.job.vertices.is_empty() {
+            record.status.name = display_name(&self.job.name);
+        }
+        for (index, (vertex, &id)) in self.job.vertices.iter().zip(self.stages).enumerate() {
+            if id >= limits::STAGES {
+                break;
+            }
+            if id == record.status.stages.len() {
+                self.add_stage(record, index);
+            }
+            let earlier = before.and_then(|job| job.vertices.get(index));
+            mirror_vertex(record, id, self.job, vertex, earlier, self.now);
+        }
+        let known_until = FlinkProgress::of(record).exceptions_until;
+        for exception in exceptions.iter().rev().filter(|exception| exception.timestamp > known_until) {
+            FlinkProgress::update(record, |progress| progress.exceptions_until = exception.timestamp);
+            self.add_failure(record, exception);
+        }
     }
-    add_stages(record, job, now);
-    for (id, vertex) in job.vertices.iter().enumerate().take(limits::STAGES) {
-        let earlier = before.and_then(|job| job.vertices.get(id));
-        mirror_vertex(record, id, job, vertex, earlier, now);
+
+    /// A batch job's graph can grow as it runs.
+    fn add_stage(&self, record: &mut Record, index: usize) {
+        let vertex = &self.job.vertices[index];
+        let links: usize = record.status.stages.iter().map(|stage| stage.parents.len()).sum();
+        let parents = input_ids(self.job, vertex)
+            .filter_map(|input| self.job.vertices[..index].iter().position(|other| *input == other.id))
+            .map(|position| self.stages[position]);
+        let mut parents: Vec<_> = parents.take(limits::STAGE_LINKS.saturating_sub(links)).collect();
+        parents.sort_unstable();
+        parents.dedup();
+        for &parent in &parents {
+            record.status.stages[parent].kind = StageKind::ShuffleMap;
+        }
+        let name = display_name(&vertex.name);
+        let state = StageState::Waiting;
+        record.events.push(self.now, Event::Stage { stage: name.clone(), state, attempt: 0 });
+        let tasks = TaskCounts::default();
+        let id = self.stages[index];
+        record.status.stages.push(StageStatus {
+            id,
+            name,
+            kind: StageKind::Result,
+            parents,
+            state,
+            attempt: 0,
+            tasks,
+        });
     }
-    let known_until = FlinkProgress::of(record).exceptions_until;
-    for exception in exceptions.iter().rev().filter(|exception| exception.timestamp > known_until) {
-        FlinkProgress::update(record, |progress| progress.exceptions_until = exception.timestamp);
-        add_failure(record, job, exception, now);
+
+    fn add_failure(&self, record: &mut Record, exception: &Exception) {
+        // A task's name looks like `Map -> Sink (2/4) - execution #1`.
+        let (vertex, rest) =
+            exception.task_name().and_then(|name| name.rsplit_once(" (")).unwrap_or(("job", ""));
+        let number = |text: Option<&str>| text.and_then(|text| text.parse::<u32>().ok());
+        if let Some(index) = self.job.vertices.iter().position(|known| known.name == vertex)
+            && let Some(stage) = record.status.stages.get_mut(self.stages[index])
+        {
+            stage.tasks.failed += 1;
+        }
+        let failure = Failure {
+            stage: display_name(vertex),
+            task: number(rest.split('/').next()).unwrap_or(1).saturating_sub(1),
+            attempt: number(rest.rsplit('#').next()).unwrap_or(0),
+            input: None,
+            exit_code: None,
+            stdout: String::new(),
+            cause: cause_of_failure(&exception.root_cause()),
+            stderr: text::head(exception.root_trace(), limits::KEPT_STDERR_BYTES),
+        };
+        record.add_failure(failure, self.now);
     }
 }
 
@@ -78,36 +139,6 @@ fn display_name(name: &str) -> String {
     text::head(&text::printable(name).replace(['\n', '\t'], " "), limits::NAME_CHARS)
 }
 
-/// Adds a stage for each new vertex. A batch job's graph can grow as it runs.
-fn add_stages(record: &mut Record, job: &JobDetails, now: Timestamp) {
-    let vertices = &job.vertices[..job.vertices.len().min(limits::STAGES)];
-    let mut links: usize = record.status.stages.iter().map(|stage| stage.parents.len()).sum();
-    for (id, vertex) in vertices.iter().enumerate().skip(record.status.stages.len()) {
-        let parents = input_ids(job, vertex)
-            .filter_map(|input| vertices[..id].iter().position(|other| *input == other.id));
-        let mut parents: Vec<_> = parents.take(limits::STAGE_LINKS.saturating_sub(links)).collect();
-        parents.sort_unstable();
-        parents.dedup();
-        links += parents.len();
-        for &parent in &parents {
-            record.status.stages[parent].kind = StageKind::ShuffleMap;
-        }
-        let name = display_name(&vertex.name);
-        let state = StageState::Waiting;
-        record.events.push(now, Event::Stage { stage: name.clone(), state, attempt: 0 });
-        let tasks = TaskCounts::default();
-        record.status.stages.push(StageStatus {
-            id,
-            name,
-            kind: StageKind::Result,
-            parents,
-            state,
-            attempt: 0,
-            tasks,
-        });
-    }
-}
-
 /// Returns the ids of the vertices that `vertex` reads from, as the job's plan lists them.
 fn input_ids<'a>(job: &'a JobDetails, vertex: &Vertex) -> impl Iterator<Item = &'a Value> {
     let node = elements(&job.plan["nodes"]).iter().find(|node| node["id"] == vertex.id);
@@ -136,27 +167,4 @@ fn state_of(vertex: &Vertex, job: &JobDetails, old: StageState) -> StageState {
 /// The result completes the sentence "task 0 of stage a …".
 pub fn cause_of_failure(root_cause: &str) -> String {
     format!("threw {root_cause}")
-}
-
-fn add_failure(record: &mut Record, job: &JobDetails, exception: &Exception, now: Timestamp) {
-    // A task's name looks like `Map -> Sink (2/4) - execution #1`.
-    let (vertex, rest) = exception.task_name().and_then(|name| name.rsplit_once(" (")).unwrap_or(("job", ""));
-    let number = |text: Option<&str>| text.and_then(|text| text.parse::<u32>().ok());
-    let id = job.vertices.iter().position(|known| known.name == vertex);
-    if let Some(id) = id
-        && let Some(stage) = record.status.stages.get_mut(id)
-    {
-        stage.tasks.failed += 1;
-    }
-    let failure = Failure {
-        stage: display_name(vertex),
-        task: number(rest.split('/').next()).unwrap_or(1).saturating_sub(1),
-        attempt: number(rest.rsplit('#').next()).unwrap_or(0),
-        input: None,
-        exit_code: None,
-        stdout: String::new(),
-        cause: cause_of_failure(&exception.root_cause()),
-        stderr: text::head(exception.root_trace(), limits::KEPT_STDERR_BYTES),
-    };
-    record.add_failure(failure, now);
 }

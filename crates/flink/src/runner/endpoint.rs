@@ -1,16 +1,19 @@
 //! Chooses the ports of Flink's JobManager on this TaskManager, and forwards calls to its REST endpoint.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 use std::{fs, io};
 
 use launcher_config::value::{OptionType, Ports};
+use launcher_platform::TaskManagerHost;
+use launcher_rpc::{Credentials, PEER_NAME};
 use launcher_runtime::blocking::block_in_place;
+use reqwest::{Certificate, ClientBuilder, Identity};
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use crate::job::FlinkJob;
+use crate::job::{FlinkJob, RestAccess};
 use crate::messages::{FlinkReply, FlinkRequest};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -22,51 +25,80 @@ pub struct Endpoint {
     pub rest_address: String,
     /// Flink leaves the job's last state in this folder, just before it ends.
     pub archive: PathBuf,
+    /// This is the scheme, the host and the port.
+    origin: String,
     client: reqwest::Client,
 }
 
+/// An HTTP status, a content type and a body.
+type Answer = (u32, String, Vec<u8>);
+
 impl Endpoint {
-    pub fn new(job: &FlinkJob, work_folder: &Path) -> io::Result<Self> {
+    pub fn new(job: &FlinkJob, host: &TaskManagerHost) -> io::Result<Self> {
         // Flink cannot tell which port it got, and jobs may share a machine. So free ones are found for it.
-        let rpc_listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, 0))?;
-        let rest_address = job.config.get("rest.bind-address").map_or("127.0.0.1", String::as_str);
+        let rpc_ports =
+            job.rpc_ports.as_deref().and_then(Ports::parse).map(|ports| ports.0).unwrap_or_default();
+        // The launcher's own JobManager may have taken the only one of those.
+        let rpc_listener =
+            first_free(rpc_ports.into_iter().flatten().chain([0])).ok_or(io::ErrorKind::AddrInUse)?;
         let rest_port = free_port(job.config.get("rest.bind-port").map_or("0", String::as_str))?;
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(CALL_TIMEOUT).build();
+        let rest_address = match job.config.get("rest.bind-address") {
+            Some(address) if job.rest_access != RestAccess::Private => address.clone(),
+            _ => Ipv4Addr::LOCALHOST.to_string(),
+        };
+        let authority = match rest_address.parse::<IpAddr>() {
+            // This puts an IPv6 address in brackets.
+            Ok(ip) => SocketAddr::new(ip, rest_port).to_string(),
+            Err(_) => format!("{rest_address}:{rest_port}"),
+        };
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(CALL_TIMEOUT);
+        let (origin, client) = match job.rest_access {
+            RestAccess::Plain => (format!("http://{authority}"), client),
+            // The call goes to our own child, on this machine, and carries no secret.
+            RestAccess::UsersTls => {
+                (format!("https://{authority}"), client.tls_danger_accept_invalid_certs(true))
+            }
+            RestAccess::Private => {
+                let client =
+                    with_credentials(client, host.network.credentials()).map_err(io::Error::other)?;
+                (format!("https://{PEER_NAME}:{rest_port}"), client)
+            }
+        };
         Ok(Self {
             rpc_port: rpc_listener.local_addr()?.port(),
             rest_port,
-            rest_address: rest_address.to_owned(),
-            archive: work_folder.join("flink-archive"),
-            client: client.map_err(io::Error::other)?,
+            rest_address,
+            archive: std::path::absolute(host.work_folder.join("flink-archive"))?,
+            origin,
+            client: client.build().map_err(io::Error::other)?,
         })
     }
 
     /// If Flink does not answer, it may have exited, so the reply is looked for in its archive.
     pub async fn call(&self, request: &FlinkRequest) -> FlinkReply {
-        let (status, body) = match self.ask_flink(request).await {
-            Some(reply) => reply,
+        let (status, content_type, body) = match self.ask_flink(request).await {
+            Some(answer) => answer,
             None => match block_in_place(|| self.archived(request)) {
-                Some(body) => (200, body),
-                None => (0, Vec::new()),
+                Some(body) => (200, "application/json".to_owned(), body),
+                None => Answer::default(),
             },
         };
         FlinkReply {
             status,
-            body: String::from_utf8_lossy(&body).into_owned(),
+            content_type,
+            body,
             rpc_port: self.rpc_port.into(),
             rest_port: self.rest_port.into(),
         }
     }
 
-    async fn ask_flink(&self, request: &FlinkRequest) -> Option<(u32, Vec<u8>)> {
-        let url = match self.rest_address.parse::<IpAddr>() {
-            // This puts an IPv6 address in brackets.
-            Ok(ip) => format!("http://{}{}", SocketAddr::new(ip, self.rest_port), request.path),
-            Err(_) => format!("http://{}:{}{}", self.rest_address, self.rest_port, request.path),
-        };
+    async fn ask_flink(&self, request: &FlinkRequest) -> Option<Answer> {
+        let url = format!("{}{}", self.origin, request.path);
         let call =
             self.client.request(request.method.parse().ok()?, url).header("content-type", "application/json");
         let mut response = call.body(request.body.clone()).send().await.ok()?;
+        let content_type = response.headers().get("content-type").and_then(|value| value.to_str().ok());
+        let content_type = content_type.unwrap_or("application/octet-stream").to_owned();
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.ok()? {
             if body.len() + chunk.len() > MAX_REPLY_BYTES {
@@ -74,7 +106,7 @@ impl Endpoint {
             }
             body.extend_from_slice(&chunk);
         }
-        Some((response.status().as_u16().into(), body))
+        Some((response.status().as_u16().into(), content_type, body))
     }
 
     /// The archive is a file named after the job, with a reply for each path.
@@ -92,6 +124,16 @@ impl Endpoint {
     }
 }
 
+fn with_credentials(client: ClientBuilder, credentials: &Credentials) -> reqwest::Result<ClientBuilder> {
+    let identity = Identity::from_pem(&[credentials.key(), credentials.certificate()].concat())?;
+    let client = client.tls_certs_only([Certificate::from_pem(credentials.authority())?]).identity(identity);
+    Ok(client.resolve(PEER_NAME, SocketAddr::from((Ipv4Addr::LOCALHOST, 0))))
+}
+
+fn first_free(ports: impl IntoIterator<Item = u16>) -> Option<TcpListener> {
+    ports.into_iter().find_map(|port| TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).ok())
+}
+
 /// Takes the first free one of ports such as `8081-8090`, where 0 stands for any.
 fn free_port(allowed: &str) -> io::Result<u16> {
     let Some(Ports(ranges)) = Ports::parse(allowed) else {
@@ -100,10 +142,8 @@ fn free_port(allowed: &str) -> io::Result<u16> {
             Ports::EXPECTED
         )));
     };
-    for port in ranges.iter().cloned().flatten() {
-        if let Ok(listener) = TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)) {
-            return Ok(listener.local_addr()?.port());
-        }
+    if let Some(listener) = first_free(ranges.iter().cloned().flatten()) {
+        return Ok(listener.local_addr()?.port());
     }
     // Flink's JobManager names a port that is taken. On its TaskManagers that is no fault, since they do not use it.
     Ok(*ranges[0].start())

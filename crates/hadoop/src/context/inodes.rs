@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use launcher_model::{HdfsUrl, Problem};
 
-use super::{AUTHENTICATION_KEY, Context, Login, NAME_NODE_PROTOCOL, NameNodes};
+use super::{Context, Login, NAME_NODE_PROTOCOL, NameNodes};
 use crate::Tokens;
 use crate::ipc::{Channel, Credentials};
 use crate::proto::listing_reply::File;
@@ -19,9 +19,9 @@ impl Context {
         let authority = self.qualify(url)?.authority;
         let NameNodes { addresses, token_services } = self.name_nodes(&authority);
         let needs_token =
-            matches!(self.login, Login::Container) && self.config.get(AUTHENTICATION_KEY) == Some("kerberos");
+            matches!(self.login, Login::Container | Login::Tokens(_)) && self.config.has_kerberos();
         let credentials = if needs_token {
-            let mut tokens = Tokens::of_this_container()?.0.into_iter();
+            let mut tokens = Tokens::of_this_process()?.0.into_iter();
             let token = tokens.find(|token| token_services.contains(&token.service));
             Credentials::Token(
                 token.ok_or_else(|| Problem::new(format!("the job has no token for {authority}")))?,

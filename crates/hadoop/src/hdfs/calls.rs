@@ -47,6 +47,8 @@ impl FailoverClient {
             let socket_timeout = timeout / 4;
             let mut settings = config.0.clone();
             settings.insert(order_key.clone(), order);
+            // The library does not wait for an observer NameNode to catch up, so it must read from the active one.
+            settings.remove(&format!("dfs.client.failover.proxy.provider.{authority}"));
             settings.insert("dfs.client.failover.max.attempts".to_owned(), max_failovers.to_string());
             settings.insert("dfs.client.socket-timeout".to_owned(), socket_timeout.as_millis().to_string());
             let client = builder()

@@ -10,7 +10,6 @@ use crate::proto::{
     Application, ApplicationId, Done, KillRequest, NewApplication, Nothing, Report, ReportReply,
     ReportRequest, SubmitRequest,
 };
-use crate::sasl::ServicePrincipal;
 use crate::{Context, Error};
 
 const PROTOCOL: &str = "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB";
@@ -25,7 +24,7 @@ impl YarnClient {
     /// The client connects on first use.
     pub fn new(context: &Context) -> Result<Self, Problem> {
         let addresses = context.config.resource_managers("address", 8032)?;
-        let credentials = context.credentials(ServicePrincipal::of_resource_manager(&context.config));
+        let credentials = context.resource_manager_credentials()?;
         let channel = context.channel("the ResourceManager", PROTOCOL, addresses, credentials);
         Ok(Self { channel: Mutex::new(channel) })
     }

@@ -29,6 +29,15 @@ impl Launch {
         self.files.push(File { name: name.to_owned(), source });
     }
 
+    pub fn set_tokens(&mut self, tokens: &Tokens) {
+        self.tokens = Some(tokens.encode());
+    }
+
+    /// The node expands the variables in `value`, so that must come from the cluster's own configuration.
+    pub fn add_node_variable(&mut self, name: &str, value: &str) {
+        self.environment.push(Variable { name: name.to_owned(), value: value.to_owned() });
+    }
+
     /// The container gets `value` as it is. `name` must pass [`is_variable_name`].
     pub fn add_variable(&mut self, name: &str, value: &str) {
         self.environment.retain(|earlier| earlier.name != name);

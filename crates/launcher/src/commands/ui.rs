@@ -11,14 +11,15 @@ use futures::stream::{self, StreamExt};
 use launcher_config::Config;
 use launcher_deployer::Error;
 use launcher_model::{JobId, JobStatus, Problem};
-use launcher_ui::{Jobs, Listing, Server, View};
+use launcher_rpc::proto::{Page, PagePath};
+use launcher_ui::{EngineReply, Jobs, Listing, Server, View};
 use tokio::sync::Mutex;
 
 use self::tracker::Tracker;
 use crate::arguments::{JobName, Ui};
 use crate::exit::Exit;
 use crate::interrupt::interrupt;
-use crate::lookup::{History, Lookup};
+use crate::lookup::{FoundJob, History, Lookup};
 use crate::output::{note, print};
 
 /// The traces of this many jobs stay in memory.
@@ -76,6 +77,10 @@ struct JobSource {
 }
 
 impl JobSource {
+    async fn find(&self, id: &JobId) -> Result<FoundJob, Problem> {
+        self.lookup.find(&JobName::Id(id.clone())).await.map_err(|error| error.problem().clone())
+    }
+
     async fn tracker_of(&self, id: &JobId) -> SharedTracker {
         let mut tracked = self.tracked.lock().await;
         let position = tracked.iter().position(|(tracked_id, _)| tracked_id == id);
@@ -148,6 +153,29 @@ impl Jobs for JobSource {
         listing
     }
 
+    async fn engine_page(&self, id: &JobId, path: &str) -> Result<EngineReply, Problem> {
+        let shared = self.tracker_of(id).await;
+        let mut job_manager = {
+            let mut current = shared.lock().await;
+            let tracker = match &mut *current {
+                Some(tracker) => tracker,
+                none => none.insert(Tracker::new(self.find(id).await?)),
+            };
+            tracker.job_manager().await?
+        };
+        match job_manager.get_engine_page(PagePath { path: path.to_owned() }).await {
+            Ok(reply) => {
+                let Page { status, content_type, body } = reply.into_inner();
+                Ok(EngineReply { status: status as u16, content_type, body: body.into() })
+            }
+            Err(status) => {
+                // The next request looks the job up again, since it may have ended or got another JobManager.
+                *shared.lock().await = None;
+                Err(Problem::new(launcher_rpc::describe(&status)).hint("try again in a moment"))
+            }
+        }
+    }
+
     async fn view(&self, id: &JobId) -> Result<View, Problem> {
         let shared = self.tracker_of(id).await;
         let mut current = shared.lock().await;
@@ -156,8 +184,7 @@ impl Jobs for JobSource {
         {
             return Ok(tracker.view().await);
         }
-        let found =
-            self.lookup.find(&JobName::Id(id.clone())).await.map_err(|error| error.problem().clone())?;
+        let found = self.find(id).await?;
         let tracker = match &mut *current {
             Some(tracker) if tracker.is_same_run(&found) => tracker.continue_with(found),
             other => other.insert(Tracker::new(found)),

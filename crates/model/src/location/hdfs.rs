@@ -1,4 +1,4 @@
-//! Parses and prints `hdfs://` URLs.
+//! Parses and prints `hdfs://` and `viewfs://` URLs.
 
 use std::fmt;
 
@@ -11,23 +11,27 @@ pub struct HdfsUrl {
     pub authority: String,
     /// The path is absolute, and has no empty, `.` or `..` part.
     pub path: String,
+    /// Whether the authority names a mount table, which says where on HDFS the path is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_view: bool,
 }
 
 impl HdfsUrl {
     pub fn parse(text: &str) -> Option<Self> {
         let (scheme, rest) = text.split_once(':')?;
-        if !scheme.eq_ignore_ascii_case("hdfs") || !rest.starts_with('/') {
+        let is_view = scheme.eq_ignore_ascii_case("viewfs");
+        if !(is_view || scheme.eq_ignore_ascii_case("hdfs")) || !rest.starts_with('/') {
             return None;
         }
         let (authority, path) = match rest.strip_prefix("//") {
             Some(rest) => rest.split_once('/').unwrap_or((rest, "")),
             None => ("", rest),
         };
-        Some(Self { authority: authority.to_owned(), path: "/".to_owned() }.join(path))
+        Some(Self { authority: authority.to_owned(), path: "/".to_owned(), is_view }.join(path))
     }
 
     pub fn on_default(path: &str) -> Self {
-        Self { authority: String::new(), path: String::new() }.join(path)
+        Self { authority: String::new(), path: String::new(), is_view: false }.join(path)
     }
 
     pub fn join(&self, relative: &str) -> Self {
@@ -39,13 +43,18 @@ impl HdfsUrl {
                 name => parts.push(name),
             }
         }
-        Self { authority: self.authority.clone(), path: format!("/{}", parts.join("/")) }
+        Self {
+            authority: self.authority.clone(),
+            path: format!("/{}", parts.join("/")),
+            is_view: self.is_view,
+        }
     }
 }
 
 impl fmt::Display for HdfsUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "hdfs://{}{}", self.authority, self.path)
+        let scheme = if self.is_view { "viewfs" } else { "hdfs" };
+        write!(f, "{scheme}://{}{}", self.authority, self.path)
     }
 }
 
@@ -61,6 +70,7 @@ mod tests {
             [read("hdfs:/a"), read("hdfs:///a"), read("hdfs://nn")].map(Option::unwrap),
             ["hdfs:///a", "hdfs:///a", "hdfs://nn/"]
         );
+        assert_eq!(read("ViewFS://c/a/").unwrap(), "viewfs://c/a");
         assert_eq!([read("hdfs:a"), read("/hdfs://a"), read("s3://a")], [None, None, None]);
     }
 }

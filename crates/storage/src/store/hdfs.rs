@@ -16,6 +16,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{EDGE_BYTES, InputReader, NewFile, Renamer, STICKY, Store, changed, wait, within_folder_mode};
 
 const HADOOP_CALL_TIMEOUT: Duration = Duration::from_secs(60);
+const ACL_INHERITANCE: &str = "dfs.namenode.posix.acl.inheritance.enabled";
 
 /// HDFS as a [`Store`]. Unless it is given a context, it logs in on first use as the environment says.
 #[derive(Default)]
@@ -42,22 +43,21 @@ impl OnHdfs {
         found.map_err(|problem| io::Error::other(problem.to_reason()))
     }
 
-    /// Returns `None` if the cluster's umask is not in octal.
-    fn umask(&self) -> Option<u32> {
-        let context = self.context().ok()?;
-        u32::from_str_radix(context.config.get("fs.permissions.umask-mode").unwrap_or("022"), 8).ok()
-    }
-
     /// Limits the mode of a new file or folder by the cluster's umask, and by the mode of the nearest folder above.
     fn permitted(&self, hdfs: &Hdfs, url: &HdfsUrl, mode: u32) -> io::Result<u32> {
-        // If the umask is unknown, everything stays private.
-        let mode = mode & !self.umask().unwrap_or(0o077);
+        let context = self.context().map_err(io::Error::other)?;
+        // If the umask cannot be read, everything stays private.
+        let masked = mode & !context.config.umask().unwrap_or(0o077);
+        let inherits_acls =
+            context.config.get(ACL_INHERITANCE).is_none() || context.config.is_true(ACL_INHERITANCE);
         for folder in Path::new(&url.path).ancestors().skip(1) {
             if let Some(found) = crate::unless_missing(wait(hdfs.status(&folder.to_string_lossy())))? {
-                return Ok(within_folder_mode(mode, found.permission.into()));
+                // As on a disk, a default ACL takes the umask's place.
+                let has_acl = inherits_acls && wait(hdfs.has_default_acl(&found))?;
+                return Ok(within_folder_mode(if has_acl { mode } else { masked }, found.permission.into()));
             }
         }
-        Ok(mode)
+        Ok(masked)
     }
 }
 

@@ -106,6 +106,7 @@ pub async fn run(adopt: bool, servers: &dyn Servers) -> anyhow::Result<ExitCode>
             job: job.clone(),
             metadata: record.metadata,
         }),
+        engine_page: Default::default(),
         metrics_host: own_ip,
         bundle: find_bundle(&parts).context("cannot put the job's files together")?,
         work_folder: WORK_FOLDER.into(),

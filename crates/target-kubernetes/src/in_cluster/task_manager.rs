@@ -54,6 +54,7 @@ pub async fn run(arguments: Arguments, servers: &dyn Servers) -> anyhow::Result<
         cgroup: Some("/".to_owned()),
         granted_memory: None,
         own_ip: arguments.own_ip,
+        node: Default::default(),
     };
     servers.task_manager(host, Listener::tcp(listener)?, stop.boxed()).await
 }

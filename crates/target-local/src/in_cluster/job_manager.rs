@@ -1,6 +1,7 @@
 //! A local job's JobManager.
 
 use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -9,13 +10,13 @@ use anyhow::Context;
 use futures::FutureExt;
 use launcher_platform::{JobManagerExit, JobManagerHost, Servers, liveness};
 use launcher_rpc::{Credentials, Listener, Network};
-use launcher_runtime::LogPipe;
 use launcher_runtime::process::termination;
 use launcher_storage::Stores;
 
 use crate::cleanup::release;
 use crate::folder::JobFolder;
 use crate::processes::Processes;
+use crate::task_log::TaskLogFile;
 
 pub async fn job_manager(folder: PathBuf, servers: &dyn Servers) -> anyhow::Result<ExitCode> {
     let stop = termination()?;
@@ -30,8 +31,9 @@ pub async fn job_manager(folder: PathBuf, servers: &dyn Servers) -> anyhow::Resu
         ),
         records: Arc::new(folder.clone()),
         platform: Arc::new(Processes::new(folder.clone(), spec)),
-        log: Arc::new(LogPipe::new(std::io::stdout())),
+        log: Arc::new(TaskLogFile::new(std::io::stdout().as_fd().try_clone_to_owned()?.into())?),
         printed: Arc::new(folder.clone()),
+        engine_page: Default::default(),
         metrics_host: Ipv4Addr::LOCALHOST.to_string(),
         bundle: Some(folder.bundle()),
         work_folder: folder.runtime(),

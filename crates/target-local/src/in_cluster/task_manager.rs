@@ -32,6 +32,7 @@ pub async fn task_manager(folder: PathBuf, name: String, servers: &dyn Servers) 
         cgroup: None,
         granted_memory: None,
         own_ip: None,
+        node: Default::default(),
         name,
     };
     servers.task_manager(host, Listener::tcp(listener)?, stop.boxed()).await

@@ -31,7 +31,8 @@ impl Cluster {
         let default_homes =
             HdfsUrl::on_default(context.config.get("dfs.user.home.dir.prefix").unwrap_or("/user"));
         let homes = hdfs_option(config, &options::YARN_STAGING)?.unwrap_or(default_homes);
-        let home = context.qualify(&homes)?.join(&context.user).join(".launcher");
+        let no_home = |problem: Problem| problem.hint("set `yarn.staging-directory` to an hdfs:// URL");
+        let home = context.qualify(&homes.join(&context.user).join(".launcher")).map_err(no_home)?;
 
         Ok(Self {
             hdfs: context.hdfs(&home)?,
@@ -98,7 +99,7 @@ fn site(config: &Config, directory: &Path, keytab: Option<Keytab>, overrides: Ve
     site
 }
 
-fn keytab(config: &Config) -> Result<Option<Keytab>, Problem> {
+pub fn keytab(config: &Config) -> Result<Option<Keytab>, Problem> {
     let (set, unset) = match (config.path(&options::KEYTAB), config.find(&options::PRINCIPAL)) {
         (Some(file), Some(principal)) => return Ok(Some(Keytab { file, principal })),
         (None, None) => return Ok(None),

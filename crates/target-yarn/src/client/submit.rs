@@ -18,11 +18,11 @@ use launcher_runtime::Backoff;
 use launcher_runtime::binary::static_binary;
 use launcher_storage::bundle;
 
-use super::connection::hdfs_option;
+use super::connection::{hdfs_option, keytab};
 use super::{YarnDeployer, application_of};
 use crate::application::{Containers, application};
 use crate::folder::{BINARY_FILE, JobFolder, PRIVATE_FILE, PRIVATE_FOLDER, SHIPMENT_FILE, hdfs_problem};
-use crate::shipment::Shipment;
+use crate::shipment::{LongLogin, Shipment};
 use crate::store::HdfsStore;
 
 /// Other submissions may create and remove a job with the same id while this one tries to claim it.
@@ -95,7 +95,9 @@ pub fn pack(yarn: &YarnDeployer, submission: &Submission) -> Result<(Shipment, O
     let credentials = Credentials::generate().map_err(|error| Problem::new(error.to_string()))?;
     let mut hadoop = cluster.context.config.0.clone();
     hadoop.retain(|key, _| HadoopConfig::is_for_connecting(key));
-    let shipment = Shipment {
+    let viewers = config.find(&options::YARN_VIEWERS).unwrap_or_default();
+    let viewers = viewers.split(',').map(str::trim).filter(|name| !name.is_empty());
+    let mut shipment = Shipment {
         spec: submission.spec.clone(),
         run: submission.record.run.clone(),
         user: cluster.context.user.clone(),
@@ -108,8 +110,28 @@ pub fn pack(yarn: &YarnDeployer, submission: &Submission) -> Result<(Shipment, O
             .map(|(name, pem)| (name.to_owned(), String::from_utf8_lossy(pem).into()))
             .collect(),
         containers: Containers::new(submission)?,
+        viewers: viewers.chain([cluster.context.user.as_str()]).map(str::to_owned).collect(),
+        long_login: None,
     };
+    if cluster.context.config.has_kerberos() {
+        shipment.long_login = long_login(submission, &shipment)?;
+    }
     Ok((shipment, binary))
+}
+
+fn long_login(submission: &Submission, shipment: &Shipment) -> Result<Option<LongLogin>, Problem> {
+    let config = &submission.config;
+    let Some(keytab) = keytab(config)? else { return Ok(None) };
+    if submission.spec.engine.is_none() || !config.get(&options::YARN_SHIPS_KEYTAB) {
+        return Ok(None);
+    }
+    let content = std::fs::read(&keytab.file)
+        .map_err(|error| Problem::new(format!("cannot read {}: {error}", keytab.file.display())))?;
+    Ok(Some(LongLogin {
+        principal: keytab.principal,
+        keytab: content,
+        file_systems: file_systems(submission, shipment),
+    }))
 }
 
 fn local_binary(config: &Config) -> Result<PathBuf, Problem> {
@@ -190,7 +212,9 @@ async fn submit(
     for (name, value) in &shipment.containers.job_manager_env {
         master.add_variable(name, value);
     }
-    let application = application(submission, &shipment.containers, application_id, master);
+    shipment.offer_class_path(&mut master);
+    let mut application = application(submission, &shipment.containers, application_id, master);
+    application.cancels_tokens = Some(!context.borrows_tokens());
 
     let refused = |cause: &str| {
         let problem = Problem::new(format!("YARN refused the job: {cause}"));
@@ -231,7 +255,7 @@ async fn submit(
 /// Returns a URL on each file system that the job's containers use, since each needs a delegation token.
 pub fn file_systems(submission: &Submission, shipment: &Shipment) -> Vec<HdfsUrl> {
     let plan = submission.plan();
-    let mut locations: Vec<&Location> = Vec::new();
+    let mut locations: Vec<&Location> = submission.engine_urls().iter().collect();
     for source in plan.stages.iter().filter_map(|stage| stage.source.files()) {
         locations.extend(&source.unlisted);
     }
@@ -246,7 +270,7 @@ pub fn file_systems(submission: &Submission, shipment: &Shipment) -> Vec<HdfsUrl
     let mut urls: Vec<_> = locations.into_iter().filter_map(Location::on_hdfs).cloned().collect();
     urls.push(shipment.folder.clone());
     // Tasks that call Hadoop's own tools expect the default file system.
-    urls.push(HdfsUrl::on_default("/"));
+    urls.extend(HadoopConfig(shipment.hadoop.clone()).default_name_nodes());
     if plan.stages.iter().flat_map(Stage::secrets).next().is_some() {
         urls.push(shipment.secrets.clone());
     }

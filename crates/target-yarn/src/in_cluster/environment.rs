@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use launcher_hadoop::{Context, HadoopConfig};
+use launcher_platform::EnginePage;
 
 use crate::folder::{JobFolder, RunFolder, SHIPMENT_FILE};
 use crate::shipment::Shipment;
@@ -25,6 +26,8 @@ pub struct ContainerEnvironment {
     pub folder: JobFolder,
     pub container: String,
     pub host: String,
+    /// The JobManager fills this, and the tracking URL serves it.
+    pub engine_page: EnginePage,
 }
 
 impl ContainerEnvironment {
@@ -36,7 +39,7 @@ impl ContainerEnvironment {
         let folder = JobFolder { hdfs: context.hdfs(&shipment.folder)?, url: shipment.folder.clone() };
         let container = std::env::var("CONTAINER_ID")?;
         let host = std::env::var("NM_HOST")?;
-        Ok(Self { shipment, context, folder, container, host })
+        Ok(Self { shipment, context, folder, container, host, engine_page: EnginePage::default() })
     }
 
     pub fn run_folder(&self) -> RunFolder {

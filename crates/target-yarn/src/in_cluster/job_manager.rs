@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use crate::diagnosis;
 use crate::in_cluster::environment::ContainerEnvironment;
 use crate::in_cluster::platform::ContainerPlatform;
-use crate::in_cluster::tracking;
+use crate::in_cluster::{tokens, tracking};
 use crate::log::HdfsLog;
 use crate::shipment::Shipment;
 use crate::store::HdfsStore;
@@ -39,7 +39,7 @@ pub async fn job_manager(servers: &dyn Servers) -> anyhow::Result<ExitCode> {
 
     // An attempt that YARN has given up fails to register. That must happen before it can claim the record from its
     // successor.
-    let mut tokens = Tokens::of_this_container()?;
+    let mut tokens = Tokens::of_this_process()?;
     let registration = RegisterRequest {
         host: environment.host.clone(),
         port: listener.local_addr()?.port().into(),
@@ -52,7 +52,8 @@ pub async fn job_manager(servers: &dyn Servers) -> anyhow::Result<ExitCode> {
     };
 
     if should_run(&store, shipment).await? {
-        let platform = ContainerPlatform::new(environment.clone(), &tokens, registered).await?;
+        let tokens = tokens::keep_fresh(environment.clone(), tokens);
+        let platform = ContainerPlatform::new(environment.clone(), tokens, registered).await?;
         master = run(servers, &environment, &store, master, listener, platform, terminated).await?;
     }
 
@@ -115,6 +116,7 @@ async fn run(
         platform: platform.clone(),
         log: HdfsLog::start(environment.run_folder(), environment.container.clone()),
         printed: Arc::new(environment.run_folder()),
+        engine_page: environment.engine_page.clone(),
         metrics_host: environment.host.clone(),
         bundle: Some(work_folder.join(bundle::FILE_NAME)),
         work_folder,

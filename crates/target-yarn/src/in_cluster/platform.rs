@@ -32,6 +32,7 @@ pub struct ContainerPlatform {
     environment: Arc<ContainerEnvironment>,
     /// Every TaskManager is launched with this, plus its name and its pool.
     template: Launch,
+    tokens: watch::Receiver<Tokens>,
     queue: String,
     maximum: Resource,
     ledger: Mutex<Ledger>,
@@ -47,11 +48,12 @@ pub struct ContainerPlatform {
 impl ContainerPlatform {
     pub async fn new(
         environment: Arc<ContainerEnvironment>,
-        tokens: &Tokens,
+        tokens: watch::Receiver<Tokens>,
         registered: RegisterReply,
     ) -> Result<Arc<Self>, Problem> {
         let shipment = &environment.shipment;
-        let mut template = Launch::new("./launcher internal yarn-taskmanager", tokens);
+        let mut template = Launch::new("./launcher internal yarn-taskmanager", &Tokens::default());
+        shipment.offer_class_path(&mut template);
         shipment
             .add_local_resources(&mut template, &environment.context, &environment.run_folder(), &[])
             .await?;
@@ -64,6 +66,7 @@ impl ContainerPlatform {
         let platform = Self {
             environment,
             template,
+            tokens,
             queue: registered.queue.clone(),
             maximum: registered.maximum.clone(),
             ledger: Mutex::default(),
@@ -170,6 +173,7 @@ impl ContainerPlatform {
         let Some(pool) = self.ledger.lock().pool_of(&name) else { return };
         let id = container.id;
         let mut launch = self.template.clone();
+        launch.set_tokens(&self.tokens.borrow());
         launch.add_variable(POOL_VARIABLE, &pool.to_string());
         launch.add_variable(NAME_VARIABLE, &name);
         if let Some(size) = &container.size {

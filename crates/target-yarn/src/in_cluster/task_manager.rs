@@ -1,16 +1,18 @@
 //! Runs a TaskManager in a container, and announces its port to the JobManager.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use futures::FutureExt;
 use launcher_model::{Location, PoolId};
-use launcher_platform::{Servers, TaskManagerHost};
+use launcher_platform::{Node, Servers, TaskManagerHost};
 use launcher_rpc::{Listener, Network};
 use launcher_runtime::process::termination;
 use launcher_storage::Stores;
 
 use crate::folder::Announcement;
 use crate::in_cluster::environment::ContainerEnvironment;
+use crate::shipment::CLASS_PATH_VARIABLE;
 
 pub async fn task_manager(
     name: String,
@@ -37,11 +39,21 @@ pub async fn task_manager(
         cgroup: own_cgroup(&environment.container),
         granted_memory: mebibytes.map(|mebibytes| mebibytes << 20),
         own_ip: None,
+        node: Node {
+            class_path: std::env::var(CLASS_PATH_VARIABLE).ok(),
+            log_folder: folders_in("LOG_DIRS").into_iter().next(),
+            scratch_folders: folders_in("LOCAL_DIRS"),
+        },
     };
     let announcement =
         Announcement { name, pool, container: environment.container.clone(), port: listener.port };
     environment.run_folder().announce(announcement).await?;
     servers.task_manager(host, listener, stop.boxed()).await
+}
+
+fn folders_in(variable: &str) -> Vec<PathBuf> {
+    let list = std::env::var(variable).unwrap_or_default();
+    list.split(',').filter(|folder| !folder.is_empty()).map(PathBuf::from).collect()
 }
 
 /// A NodeManager that uses cgroups names each after its container.

@@ -1,11 +1,10 @@
 //! A Flink job that ends by itself.
 
-use std::collections::BTreeMap;
 
 use serde_json::Value;
 
 use super::job_id;
-use crate::support::{User, random_text, sorted};
+use crate::support::{User, random_text};
 
 #[test]
 fn a_batch_word_count_gives_the_right_output_and_flink_s_lines() {
@@ -37,9 +36,5 @@ fn a_batch_word_count_gives_the_right_output_and_flink_s_lines() {
     assert!(user.launcher(&format!("logs {id}")).stdout().contains("[jobmanager 0] main has ended\n"));
     user.place.await_released(&id);
 
-    user.copy(&format!("{shared}/out"), "counts");
-    let mut counts = BTreeMap::new();
-    text.split_whitespace().for_each(|word| *counts.entry(word).or_insert(0) += 1);
-    let expected = sorted(counts.iter().map(|(word, count)| format!("{word}\t{count}")));
-    assert!(sorted(String::from_utf8(user.parts("counts")).unwrap().lines()) == expected);
+    user.assert_counts(&format!("{shared}/out"), &text);
 }

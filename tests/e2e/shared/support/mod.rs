@@ -234,3 +234,11 @@ pub fn random_text(seed: u64, lines: usize) -> String {
     let mut word = || (0..random.usize(1..5)).map(|_| random.lowercase()).collect::<String>();
     (0..lines).map(|_| format!("{} {} {}\n", word(), word(), word())).collect()
 }
+
+#[allow(dead_code, reason = "not every suite uses it")]
+pub fn curl(arguments: &[&str]) -> Ended {
+    let mut command = Command::new("curl");
+    command.args(["--silent", "--show-error", "--fail-with-body", "--location", "--noproxy", "*", "--max-time", "60"]);
+    command.args(arguments);
+    Running::new(command).wait()
+}

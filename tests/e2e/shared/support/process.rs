@@ -39,15 +39,14 @@ impl Running {
         eventually(text, || (has_it(&self.stdout) || has_it(&self.stderr)).then_some(()));
     }
 
-    /// Returns the rest of the first whole line on stderr that holds `mark`.
+    /// Returns the rest of the first whole line that holds `mark`, on stderr or else on stdout.
     #[allow(dead_code, reason = "not every suite uses it")]
     pub fn await_line(&mut self, mark: &str) -> String {
         eventually(mark, || {
             let has_ended = self.child.try_wait().unwrap().is_some();
-            let stderr = fs::read_to_string(&self.stderr).unwrap();
-            let rest =
-                stderr.split_once(mark).and_then(|(_, rest)| Some(rest.split_once('\n')?.0.to_owned()));
-            assert!(rest.is_some() || !has_ended, "the command has ended first:\n{stderr}");
+            let printed = fs::read_to_string(&self.stderr).unwrap() + &fs::read_to_string(&self.stdout).unwrap();
+let rest = printed.split_once(mark).and_then(|(_, rest)| Some(rest.split_once('\n')?.0.to_owned()));
+            assert!(rest.is_some() || !has_ended, "the command has ended first:\n{printed}");
             rest
         })
     }

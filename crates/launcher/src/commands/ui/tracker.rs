@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::stream::{BoxStream, StreamExt};
 use launcher_history::{Outcome, Profile, Stream, TraceEvent};
 use launcher_model::{JobId, Problem, limits};
+use launcher_rpc::{JobManagerClient, job_manager_client};
 use launcher_ui::View;
 use tokio::time::{Instant, timeout};
 
@@ -27,12 +28,21 @@ pub struct Tracker {
     epoch: u32,
     is_complete: bool,
     read_error: Option<Problem>,
+    job_manager: Option<JobManagerClient>,
 }
 
 impl Tracker {
     pub fn new(found: FoundJob) -> Self {
         let profile = Arc::new(Profile::new(limits::SHOWN_ATTEMPTS));
-        Self { found, profile, followed: None, epoch: 1, is_complete: false, read_error: None }
+        Self {
+            found,
+            profile,
+            followed: None,
+            epoch: 1,
+            is_complete: false,
+            read_error: None,
+            job_manager: None,
+        }
     }
 
     pub fn id(&self) -> &JobId {
@@ -46,6 +56,26 @@ impl Tracker {
     pub fn continue_with(&mut self, found: FoundJob) -> &mut Self {
         self.found = found;
         self
+    }
+
+    /// Connects on first use.
+    pub async fn job_manager(&mut self) -> Result<JobManagerClient, Problem> {
+        if let Some(known) = &self.job_manager {
+            return Ok(known.clone());
+        }
+        self.refresh_record().await;
+        let record = &self.found.record;
+        let client = match &self.found.client {
+            Some(client) if !record.has_ended() && record.epoch > 0 => client,
+            _ => {
+                return Err(Problem::new(format!(
+                    "job {} does not run, so its engine has no page",
+                    self.id()
+                )));
+            }
+        };
+        let channel = client.deployer.connect(record, READ_TIMEOUT).await?;
+        Ok(self.job_manager.insert(job_manager_client(channel)).clone())
     }
 
     /// Returns false if the job has to be looked up again.

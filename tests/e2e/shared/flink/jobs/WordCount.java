@@ -16,9 +16,10 @@ public class WordCount {
         if (arguments.length != 4) {
             throw new IllegalArgumentException("no input in [" + String.join("|", arguments) + "]");
         }
-        var environment = StreamExecutionEnvironment.getExecutionEnvironment();
+        StreamExecutionEnvironment environment = StreamExecutionEnvironment.getExecutionEnvironment();
         environment.setRuntimeMode(RuntimeExecutionMode.BATCH);
-        var lines = FileSource.forRecordStreamFormat(new TextLineInputFormat(), new Path(arguments[1])).build();
+        FileSource<String> lines =
+        FileSource.forRecordStreamFormat(new TextLineInputFormat(), new Path(arguments[1])).build();
         environment
                 .fromSource(lines, WatermarkStrategy.noWatermarks(), "lines")
                 .flatMap((String line, Collector<Tuple2<String, Integer>> words) -> {
