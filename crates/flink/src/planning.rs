@@ -43,9 +43,9 @@ pub fn size_fleet(
     let default_memory = target.task_manager_memory.unwrap_or(TASK_MANAGER_BYTES);
     let task_manager_memory = calculator.process_size(FlinkRole::TaskManager, default_memory)?;
 
-    describe_processes(job, config, target, job_manager_memory);
+    describe_processes(job, config, target, container_size(job_manager_memory));
     let mut pools = pools::for_stages(job, config, target, task_manager_memory)?;
-    pools[FlinkRole::TaskManager.pool()].memory = task_manager_memory;
+    pools[FlinkRole::TaskManager.pool()].memory = container_size(task_manager_memory);
     pools[FlinkRole::JobManager.pool()].engine_master = Some("Flink's JobManager".to_owned());
     let task_managers = match config.find(&options::TASK_MANAGERS) {
         Some(count) => count.0,
@@ -57,11 +57,19 @@ pub fn size_fleet(
             enough.max(least)
         }
     };
-    let flink = complete_job(job, config, target, &pools)?;
+    let mut flink = complete_job(job, config, target, &pools)?;
+    flink.config.insert(options::TASK_MANAGER_MEMORY.key.to_owned(), format!("{task_manager_memory} b"));
+    flink.config.insert(options::JOB_MANAGER_MEMORY.key.to_owned(), format!("{job_manager_memory} b"));
     job.engine_urls.extend(flink.remote_files.iter().cloned().chain(further_file_systems(config)));
     job.plan.engine = EngineData::new(NAME, &flink);
     // One more of our TaskManagers holds Flink's JobManager.
     Ok(FleetSize { pools, max_task_managers: task_managers + 1, job_manager: Some(OWN_JOB_MANAGER) })
+}
+
+/// Flink's fractions leave a few bytes over a whole MiB, for which YARN would grant a whole step more.
+fn container_size(process_size: u64) -> u64 {
+    let excess = process_size % (1 << 20);
+    if excess < 1 << 10 { process_size - excess } else { process_size }
 }
 
 fn describe_processes(
@@ -134,10 +142,7 @@ fn complete_job(
 fn flink_config(config: &Config, pools: &[Pool]) -> Pairs {
     let mut passed = for_flink(config);
     let task_managers = &pools[FlinkRole::TaskManager.pool()];
-    let job_manager = &pools[FlinkRole::JobManager.pool()];
     let fixed = [
-        (options::TASK_MANAGER_MEMORY.key, format!("{} b", task_managers.memory)),
-        (options::JOB_MANAGER_MEMORY.key, format!("{} b", job_manager.memory)),
         // These two set the number of TaskManagers, so the installation's values must not apply.
         (options::SLOTS.key, task_managers.slots.to_string()),
         (options::PARALLELISM.key, config.get(&options::PARALLELISM).0.to_string()),

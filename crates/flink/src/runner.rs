@@ -207,7 +207,11 @@ impl FlinkProcess<'_> {
         if let Some(file) = config.get(options::KRB5_CONF.key) {
             flags += &format!(" \"-Djava.security.krb5.conf={file}\"");
         }
-        format!("{flags} {}", self.variable(JAVA_OPTIONS).unwrap_or_default())
+        format!(
+            "{flags} {} {}",
+            tls::java_flag(config).unwrap_or_default(),
+            self.variable(JAVA_OPTIONS).unwrap_or_default()
+        )
     }
 
     fn write_config_directory(&self, config: &Pairs) -> io::Result<PathBuf> {

@@ -151,14 +151,23 @@ impl Context {
         let waits_for_name_node = matches!(self.login, Login::Container);
         let client = FailoverClient::new(
             || self.client_builder(),
-            &authority,
+            &self.name_for_library(&authority),
             &self.config,
             self.timeout,
             waits_for_name_node,
         )?;
-        let hdfs = Hdfs { failover: Arc::new(client) };
+        let hdfs = Hdfs { failover: Arc::new(client), lacks_acls: Arc::default() };
         known.insert(authority, hdfs.clone());
         Ok(hdfs)
+    }
+
+    /// The library looks for a token under the very name that it connects to, and Java files one under the IP address.
+    fn name_for_library(&self, authority: &str) -> String {
+        let Login::Tokens(tokens) = &self.login else { return authority.to_owned() };
+        match tokens.for_name_node(&self.name_nodes(authority).token_services) {
+            Some(token) if !token.service.starts_with("ha-hdfs:") => token.service.clone(),
+            _ => authority.to_owned(),
+        }
     }
 
     fn client_builder(&self) -> ClientBuilder {

@@ -7,6 +7,7 @@ use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -19,12 +20,11 @@ pub(crate) use self::calls::FailoverClient;
 use self::calls::with_timeout;
 pub use self::writer::HdfsWriter;
 
-/// A NameNode sets this bit in the permissions of a file that has an ACL.
-const HAS_ACL: u16 = 1 << 12;
-
 #[derive(Clone)]
 pub struct Hdfs {
     pub(crate) failover: Arc<FailoverClient>,
+    /// This is set once the NameNode has said that it keeps no ACLs, so that it is not asked for each file.
+    pub(crate) lacks_acls: Arc<AtomicBool>,
 }
 
 impl Hdfs {
@@ -56,14 +56,19 @@ impl Hdfs {
     }
 
     /// Whether the folder has entries that new files in it inherit.
-    pub async fn has_default_acl(&self, folder: &FileStatus) -> io::Result<bool> {
-        if folder.permission & HAS_ACL == 0 {
+    pub async fn has_default_acl(&self, folder: &str) -> io::Result<bool> {
+        if self.lacks_acls.load(Ordering::Relaxed) {
             return Ok(false);
         }
-        let read =
-            |client: Client, _| async move { self.failover.call(client.get_acl_status(&folder.path)).await };
-        let acl = self.failover.retry(read).await?;
-        Ok(acl.entries.iter().any(|entry| entry.scope == AclEntryScope::Default))
+        let read = |client: Client, _| async move { self.failover.call(client.get_acl_status(folder)).await };
+        match self.failover.retry(read).await {
+            Ok(acl) => Ok(acl.entries.iter().any(|entry| entry.scope == AclEntryScope::Default)),
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                self.lacks_acls.store(true, Ordering::Relaxed);
+                Ok(false)
+            }
+            Err(error) => Err(error),
+        }
     }
 
     /// Copies the group, the ACL and the mode of `from` to the folder `to`. Nobody gains access that `from` denies.

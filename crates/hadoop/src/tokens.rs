@@ -40,6 +40,10 @@ impl Tokens {
         self.0.iter().find(|token| token.kind == kind)
     }
 
+    pub(crate) fn for_name_node(&self, services: &[String]) -> Option<&Token> {
+        self.0.iter().find(|token| token.kind == HDFS_KIND && services.contains(&token.service))
+    }
+
     /// Returns the principal for whom the HDFS token was made. It follows a version byte in the token's identifier.
     pub(crate) fn owner(&self) -> Option<String> {
         read_text(&mut self.of_kind(HDFS_KIND)?.identifier.get(1..)?)

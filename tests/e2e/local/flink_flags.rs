@@ -8,7 +8,7 @@ fn with_jar() -> User {
     let mut user = User::with_job("stages: {a: {run: ls conf}}");
     user.write("job.jar", "PK");
     user.write("flink/bin/standalone-job.sh", "");
-user.write("flink/lib/flink-dist-1.16.3.jar", "");
+    user.write("flink/lib/flink-dist-1.16.3.jar", "");
     user.write(
         "flink/conf/flink-conf.yaml",
         "yarn.application.type: from-flink # note\nstate.backend: rocksdb\n",
@@ -66,9 +66,9 @@ fn what_is_not_offered_is_refused_by_name() {
         ("run -s /savepoint job.yaml", "only a Flink job can start from a savepoint"),
         ("run -t k8s-per-job job.jar", "needs an image with Flink"),
         ("run -t k8s-per-job -Dkubernetes.container.image.ref=flink:1.15.4 job.jar", "holds Flink 1.15,"),
-("run -t yarn-per-job -Dyarn.classpath.include-user-jar=top job.jar", "`ORDER`, `FIRST`"),
-("run -Dtaskmanager.memory.flink.size=2g job.jar", "only Flink can add up the memory"),
-("run missing.jar", "cannot read missing.jar"),
+        ("run -t yarn-per-job -Dyarn.classpath.include-user-jar=top job.jar", "`ORDER`, `FIRST`"),
+        ("run -Dtaskmanager.memory.flink.size=2g job.jar", "only Flink can add up the memory"),
+        ("run missing.jar", "cannot read missing.jar"),
         ("run text.jar", "text.jar is not a jar"),
         ("run https://files.test/job.jar", "`local:///PATH`"),
         ("checkpoint j -full", "use `launcher savepoint ID DIR`"),
@@ -79,9 +79,13 @@ fn what_is_not_offered_is_refused_by_name() {
     for (line, told) in cases {
         user.launcher(line).exits(2).says(told);
     }
-    std::fs::rename(user.path("flink/lib/flink-dist-1.16.3.jar"), user.path("flink/lib/flink-dist-1.15.0.jar")).unwrap();
-user.launcher("run -d -t yarn-per-job job.jar").exits(2).says("holds Flink 1.15,").says("1.16 to 2.3");
-user.variables.clear();
+    std::fs::rename(
+        user.path("flink/lib/flink-dist-1.16.3.jar"),
+        user.path("flink/lib/flink-dist-1.15.0.jar"),
+    )
+    .unwrap();
+    user.launcher("run -d -t yarn-per-job job.jar").exits(2).says("holds Flink 1.15,").says("1.16 to 2.3");
+    user.variables.clear();
     user.launcher("run job.jar").exits(2).says("needs $FLINK_HOME");
     user.launcher("run --id j job.yaml").exits(1);
     user.launcher("savepoint j").exits(2).says("is not a Flink job");
@@ -90,7 +94,9 @@ user.variables.clear();
 #[test]
 fn config_takes_flink_s_keys_and_values_and_still_finds_a_typo() {
     let user = User::with_job("stages: {a: {run: echo hi}}");
-    user.configure("rest.port: 1\ntaskmanager.memory.flink.size: 1g\njobmanager.rpc.port: 1\ntaskmanager.cuont: 1\n");
+    user.configure(
+        "rest.port: 1\ntaskmanager.memory.flink.size: 1g\njobmanager.rpc.port: 1\ntaskmanager.cuont: 1\n",
+    );
     user.configure("task.cancellation.timeout: 0\nyarn.tags: ''\n");
     let warnings = user.launcher("config").exits(0).says("taskmanager.cuont").stderr;
     assert_eq!(warnings.matches("unknown option").count(), 1, "{warnings}");

@@ -63,7 +63,10 @@ fn a_failure_while_the_launcher_s_job_manager_is_away_reaches_its_successor() {
 fn flink_s_calculator_sizes_the_containers_and_refuses_too_little() {
     let (user, _) = User::with_flink();
     user.write("../conf/config.yaml", "");
-    user.write("site/flink-conf.yaml", "taskmanager.memory.flink.size: 2g\njobmanager.memory.heap.size: 1g\n");
+    user.write(
+        "site/flink-conf.yaml",
+        "taskmanager.memory.flink.size: 2g\njobmanager.memory.heap.size: 1g\n",
+    );
     let dry_run = |options: &str| {
         let mut command = user.command(&format!("run -t yarn-per-job --dry-run -o json {options} job.jar"));
         command.env("FLINK_CONF_DIR", user.path("site"));
@@ -80,7 +83,10 @@ fn a_jvm_that_cannot_start_gives_the_reason() {
     let (user, _) = User::with_flink();
     let run = user.launcher("run -o json -Denv.java.opts.taskmanager=-Xss1 -c Tally job.jar 1").exits(1);
     let reason = run.json()["reason"].take();
-    assert!(reason.as_str().unwrap().contains("the last exited with code 1 after "), "{reason}");
+    assert!(
+        reason.as_str().unwrap().contains("the last exited with code 1 after The Java thread stack size"),
+        "{reason}"
+    );
 }
 
 #[test]
@@ -90,9 +96,15 @@ fn flink_s_ports_take_no_connection_from_outside_the_job() {
     user.await_tallies(&id, 1);
     let mut ports = 0;
     for line in user.launcher(&format!("logs {id}")).stdout().lines() {
-        let marks = ["Rest endpoint listening at", "Started BLOB server at", "Actor system started at", "Listening on SocketAddress"];
+        let marks = [
+            "Rest endpoint listening at",
+            "Started BLOB server at",
+            "Actor system started at",
+            "Listening on SocketAddress",
+        ];
         let Some((_, place)) = marks.iter().find_map(|mark| line.split_once(mark)) else { continue };
-        let port: String = place.split_whitespace().next().unwrap().rsplit(':').next().unwrap().replace('.', "");
+        let port: String =
+            place.split_whitespace().next().unwrap().rsplit(':').next().unwrap().replace('.', "");
         let url = format!("https://127.0.0.1:{port}/jobs");
         // The server asks for a certificate, and hangs up when none comes.
         curl(&["--verbose", "--insecure", &url]).says("Request CERT").exits(35);

@@ -61,7 +61,9 @@ fn a_job_reads_nothing_from_an_observer_that_lags() {
     user.configure(&format!("flink.hadoop.dfs.client.failover.proxy.provider.lab: {provider}\n"));
     user.configure("flink.hadoop.dfs.ha.namenodes.lab: nn2,nn1\n");
     lab::write(&format!("{}/new.txt", user.place.folder), "just written\n");
-    user.launcher(&format!("run job.yaml --in hdfs://{}/*.txt", user.place.folder)).exits(0).prints("just written\n");
+    user.launcher(&format!("run job.yaml --in hdfs://{}/*.txt", user.place.folder))
+        .exits(0)
+        .prints("just written\n");
     lab::control("stop nn2");
     lab::control("start nn2");
 }

@@ -38,7 +38,11 @@ fn flink_1_16_runs_a_detached_jar_with_its_stock_file_and_its_usrlib() {
     user.assert_counts(&format!("hdfs://{folder}/out"), &text);
     assert_eq!(user.place.application(&id)["applicationType"], "Apache Flink");
     // YARN aggregates what is in the containers' log folders.
-    assert!(user.place.container_logs(&id).contains("Starting StandaloneApplicationClusterEntryPoint (Version: 1.16"));
+    assert!(
+        user.place
+            .container_logs(&id)
+            .contains("Starting StandaloneApplicationClusterEntryPoint (Version: 1.16")
+    );
 }
 
 /// Only the whole suite runs what takes long.
@@ -60,19 +64,26 @@ state.checkpoints.dir: {shared}/checkpoints
 execution.checkpointing.interval: 500 ms
 "
         ));
-        let id = job_id(&user.launcher(&format!("run -d -c Tally {shared}/job.jar 1 own-slots")).exits(0).stdout());
+        let id = job_id(
+            &user.launcher(&format!("run -d -c Tally {shared}/job.jar 1 own-slots")).exits(0).stdout(),
+        );
         user.await_tallies(&id, 1);
 
         let proxy = user.place.application(&id)["trackingUrl"].take();
         let checkpoints = format!("{}jobs/{id}/checkpoints", proxy.as_str().unwrap());
-        eventually("checkpoints", || (lab::curl(&[&checkpoints]).json()["counts"]["completed"].as_u64() > Some(4)).then_some(()));
+        eventually("checkpoints", || {
+            (lab::curl(&[&checkpoints]).json()["counts"]["completed"].as_u64() > Some(4)).then_some(())
+        });
         let page = user.status(&id)["flink"]["webInterface"].take();
         let before = user.tallies(&id).len();
         user.place.kill_task_manager(&id, page.as_str().unwrap().split(':').next().unwrap());
         user.await_log(&id, "Restoring job");
 
         let tallies = user.await_tallies(&id, user.tallies(&id).len() + 3);
-        assert!(tallies[before..].iter().all(|&(number, count)| number > 0 && count == number + 1), "{tallies:?}");
+        assert!(
+            tallies[before..].iter().all(|&(number, count)| number > 0 && count == number + 1),
+            "{tallies:?}"
+        );
         user.launcher(&format!("cancel {id}")).exits(0);
         user.place.await_released(&id);
     }

@@ -214,9 +214,10 @@ fn a_default_acl_takes_the_place_of_a_strict_umask() {
     user.configure("flink.hadoop.fs.permissions.umask-mode: u=rwx,g=rx,o=\n");
     lab::write(&format!("{folder}/shared/other"), "");
     let entries = "user:hive:rwx,default:user:hive:rwx";
-    lab::web_hdfs("PUT", &format!("{folder}/shared"), &format!("MODIFYACLENTRIES&aclspec={entries}"), "").exits(0);
+    lab::web_hdfs("PUT", &format!("{folder}/shared"), &format!("MODIFYACLENTRIES&aclspec={entries}"), "")
+        .exits(0);
     // The group's bits are the mask, which bounds what a named user may do.
-    for (parent, mode) in [("shared", "664"), ("plain", "640")] {
+    for (parent, mode) in [("shared", "666"), ("plain", "640")] {
         let out = format!("{folder}/{parent}/out");
         user.launcher(&format!("run job.yaml --in in.txt --out hdfs://{out}")).exits(0);
         let part = format!("{out}/{}", lab::names_in(&out)[1]);
@@ -231,7 +232,10 @@ fn a_view_serves_as_the_default_file_system_and_in_urls() {
     lab::write(&format!("{folder}/real/in.txt"), "a\n");
     let root = lab::property("fs.defaultFS").unwrap();
     let table = "-Dflink.hadoop.fs.viewfs.mounttable.c";
-    let view = format!("-Dflink.hadoop.fs.defaultFS=viewfs://c {table}.link./data={root}{folder}/real {table}.linkFallback=hdfs://lab:8020/");
-    user.launcher(&format!("run {view} job.yaml --in viewfs:///data/*.txt --out viewfs://c/data/out")).exits(0);
+    let view = format!(
+        "-Dflink.hadoop.fs.defaultFS=viewfs://c {table}.link./data={root}{folder}/real {table}.linkFallback=hdfs://lab:8020/"
+    );
+    user.launcher(&format!("run {view} job.yaml --in viewfs:///data/*.txt --out viewfs://c/data/out"))
+        .exits(0);
     assert_eq!(parts(&format!("{folder}/real/out")), "a\n");
 }

@@ -80,10 +80,10 @@ impl Place {
 
     fn kill_container(container: &str) {
         if lab::is_hadoop_2() {
-    lab::control(&format!("kill {container}"));
-} else {
-    lab::rest("POST", &format!("containers/{container}/signal/FORCEFUL_SHUTDOWN"), "").exits(0);
-}
+            lab::control(&format!("kill {container}"));
+        } else {
+            lab::rest("POST", &format!("containers/{container}/signal/FORCEFUL_SHUTDOWN"), "").exits(0);
+        }
     }
 
     pub fn kill_task_manager(&self, id: &str, name: &str) {

@@ -50,9 +50,15 @@ fn a_principal_that_a_rule_maps_owns_its_job_whatever_the_default_file_system() 
     let user = User::with_job("stages: {a: {run: echo hi}}");
     let name_node = lab::property("fs.defaultFS").unwrap();
     let keytab = lab::configuration_folder().join("JDoe.keytab");
-    user.configure(&format!("{KEYTAB}: {}\nsecurity.kerberos.login.principal: JDoe@LAB.TEST\n", keytab.display()));
-    let options = format!("-Dflink.hadoop.fs.defaultFS=gs://bucket -Dyarn.staging-directory={name_node}/ -Dyarn.launcher.binary={name_node}/launcher");
-    let application = user.launcher(&format!("run -o json {options} job.yaml")).exits(0).json()["applicationId"].take();
+    user.configure(&format!(
+        "{KEYTAB}: {}\nsecurity.kerberos.login.principal: JDoe@LAB.TEST\n",
+        keytab.display()
+    ));
+    let options = format!(
+        "-Dflink.hadoop.fs.defaultFS=gs://bucket -Dyarn.staging-directory={name_node}/ -Dyarn.launcher.binary={name_node}/launcher"
+    );
+    let application =
+        user.launcher(&format!("run -o json {options} job.yaml")).exits(0).json()["applicationId"].take();
     let application = application.as_str().unwrap();
     assert_eq!(lab::application(application)["user"], "jdoe");
     assert_eq!(user.status(application)["state"], "FINISHED");

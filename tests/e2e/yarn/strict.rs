@@ -29,9 +29,14 @@ execution.checkpointing.interval: 5 s
     lab::control("stop namenode");
     lab::control("start namenode");
     eventually("the NameNode", || (user.launcher(&format!("status {id}")).code == Some(0)).then_some(()));
-    let announced = lab::control(&format!("hdfs -ls -C {}/jobs/{id}/*/runtime/taskmanagers/*-tm-1-1.*", user.place.home()));
-lab::control(&format!("kill {}", announced.rsplit('.').nth(1).unwrap()));
-    user.await_status(&id, |status| status["stages"][1]["attempt"] != 0 && status["stages"][1]["tasks"]["running"] == 1);
+    let announced = lab::control(&format!(
+        "hdfs -ls -C {}/jobs/{id}/*/runtime/taskmanagers/*-tm-1-1.*",
+        user.place.home()
+    ));
+    lab::control(&format!("kill {}", announced.rsplit('.').nth(1).unwrap()));
+    user.await_status(&id, |status| {
+        status["stages"][1]["attempt"] != 0 && status["stages"][1]["tasks"]["running"] == 1
+    });
     user.launcher(&format!("stop -p {shared}/savepoints {id}")).exits(0).shows("Savepoint completed");
     assert_eq!(user.status(&id)["state"], "FINISHED");
 }

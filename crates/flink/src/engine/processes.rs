@@ -14,7 +14,7 @@ use launcher_scheduler::{Input, TaskManagerId};
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::exception::{cause_in, without_routine_lines};
+use crate::exception::{last_cause, without_routine_lines};
 use crate::job::{FlinkJob, FlinkProgress, FlinkRole};
 use crate::messages::FlinkLaunch;
 
@@ -137,7 +137,7 @@ impl Processes {
 
     pub fn scan(&mut self, log: &proto::Log) {
         let Some(attempt) = log.attempt else { return };
-        let Some(cause) = log.lines.iter().rev().find_map(|line| cause_in(line)) else { return };
+        let Some(cause) = last_cause(&log.lines) else { return };
         let cause = text::head(cause, limits::REASON_BYTES / 2);
         if attempt.stage as usize == FlinkRole::JobManager.stage() {
             self.job_manager_cause = Some(cause);

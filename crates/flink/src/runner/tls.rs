@@ -16,11 +16,24 @@ use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use crate::config::flag;
 use crate::job::RestAccess;
 
+const STORE: &str = "launcher-keys.p12";
 /// Java insists on a password. The file's permissions are what protects the key.
 const PASSWORD: &str = "launcher";
 /// Flink's default suites are all for RSA keys, and a job's key is on an elliptic curve.
 const OWN_SUITE: &str = "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256";
 const RSA_SUITE: &str = "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256";
+
+/// Returns the flag that the JVM needs for what [`configure`] has set up.
+///
+/// From Flink 2.3 on, TaskManagers would look for each other's host names in the certificate. A job's peers are
+/// known by their authority instead, since the certificate is older than their addresses.
+pub fn java_flag(config: &Pairs) -> Option<&'static str> {
+    let uses_job_s_keys =
+        config.get("security.ssl.internal.keystore").is_some_and(|store| store.ends_with(STORE));
+    uses_job_s_keys.then_some(
+        "-Dorg.apache.flink.shaded.netty4.io.netty.handler.ssl.defaultEndpointVerificationAlgorithm=NONE",
+    )
+}
 
 /// Sets up each kind of connection that the user has neither turned off nor given keys of their own.
 pub fn configure(
@@ -41,7 +54,7 @@ pub fn configure(
         return Ok(());
     }
 
-    let store = folder.join("keys.p12");
+    let store = folder.join(STORE);
     File::options()
         .write(true)
         .create_new(true)

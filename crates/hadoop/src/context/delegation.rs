@@ -36,8 +36,7 @@ impl Context {
     ) -> Result<Tokens, Problem> {
         match &self.login {
             Login::Simple | Login::Container => return Ok(Tokens::default()),
-            // A token cannot get another.
-            Login::Tokens(tokens) => return Ok(tokens.clone()),
+            Login::Tokens(tokens) => return self.pass_on(tokens.clone(), urls),
             Login::Kerberos { .. } => {}
         }
         let resource_manager = &self.config.resource_managers("address", 0)?[0];
@@ -54,6 +53,23 @@ impl Context {
                 .token
                 .ok_or_else(|| Error::security(format!("{authority} gives no delegation token")))?;
             tokens.put(&token, &token_services);
+        }
+        Ok(tokens)
+    }
+
+    /// A token cannot get another, so containers get the client's own, under each name that they may look for.
+    fn pass_on<'a>(
+        &self,
+        mut tokens: Tokens,
+        urls: impl IntoIterator<Item = &'a HdfsUrl>,
+    ) -> Result<Tokens, Problem> {
+        for authority in self.authorities(urls)? {
+            let services = self.name_nodes(&authority).token_services;
+            let token = tokens.for_name_node(&services).cloned().ok_or_else(|| {
+                Problem::new(format!("the token file has no token for {authority}"))
+                    .hint("have the workflow tool add one, or run `kinit`")
+            })?;
+            tokens.put(&token, &services);
         }
         Ok(tokens)
     }

@@ -21,8 +21,7 @@ impl Context {
         let needs_token =
             matches!(self.login, Login::Container | Login::Tokens(_)) && self.config.has_kerberos();
         let credentials = if needs_token {
-            let mut tokens = Tokens::of_this_process()?.0.into_iter();
-            let token = tokens.find(|token| token_services.contains(&token.service));
+            let token = Tokens::of_this_process()?.for_name_node(&token_services).cloned();
             Credentials::Token(
                 token.ok_or_else(|| Problem::new(format!("the job has no token for {authority}")))?,
             )

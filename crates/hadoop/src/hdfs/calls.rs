@@ -131,6 +131,7 @@ fn translate(error: HdfsError) -> io::Error {
             let kind = match class.rsplit('.').next().unwrap_or_default() {
                 "FileNotFoundException" => ErrorKind::NotFound,
                 "AccessControlException" => ErrorKind::PermissionDenied,
+                "AclException" | "UnsupportedOperationException" => ErrorKind::Unsupported,
                 "ParentNotDirectoryException" => ErrorKind::NotADirectory,
                 "PathIsNotEmptyDirectoryException" => ErrorKind::DirectoryNotEmpty,
                 "IOException" if message.contains("directory is not empty") => ErrorKind::DirectoryNotEmpty,

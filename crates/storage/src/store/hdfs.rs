@@ -53,7 +53,7 @@ impl OnHdfs {
         for folder in Path::new(&url.path).ancestors().skip(1) {
             if let Some(found) = crate::unless_missing(wait(hdfs.status(&folder.to_string_lossy())))? {
                 // As on a disk, a default ACL takes the umask's place.
-                let has_acl = inherits_acls && wait(hdfs.has_default_acl(&found))?;
+                let has_acl = inherits_acls && wait(hdfs.has_default_acl(&found.path))?;
                 return Ok(within_folder_mode(if has_acl { mode } else { masked }, found.permission.into()));
             }
         }

@@ -1,6 +1,5 @@
 //! A Flink job that ends by itself.
 
-
 use serde_json::Value;
 
 use super::job_id;

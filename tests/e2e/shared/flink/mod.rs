@@ -30,20 +30,20 @@ impl User {
         ["job.jar", "words.jar"].iter().for_each(|jar| symlink(tools().join(jar), user.path(jar)).unwrap());
         let shared = crate::flink_place::prepare(&mut user);
         user.configure(OPTIONS);
-if tools().join("java").exists() {
-    user.configure(&format!("containerized.taskmanager.env.JAVA_HOME: {}/java\n", tools().display()));
-}
-(user, shared)
-}
+        if tools().join("java").exists() {
+            user.configure(&format!("containerized.taskmanager.env.JAVA_HOME: {}/java\n", tools().display()));
+        }
+        (user, shared)
+    }
 
-/// Checks that the folder holds the count of each word in the text.
-pub fn assert_counts(&self, folder: &str, text: &str) {
-    self.copy(folder, "counts");
-    let mut counts = BTreeMap::new();
-    text.split_whitespace().for_each(|word| *counts.entry(word).or_insert(0) += 1);
-    let expected = sorted(counts.iter().map(|(word, count)| format!("{word}\t{count}")));
-    assert!(sorted(String::from_utf8(self.parts("counts")).unwrap().lines()) == expected);
-}
+    /// Checks that the folder holds the count of each word in the text.
+    pub fn assert_counts(&self, folder: &str, text: &str) {
+        self.copy(folder, "counts");
+        let mut counts = BTreeMap::new();
+        text.split_whitespace().for_each(|word| *counts.entry(word).or_insert(0) += 1);
+        let expected = sorted(counts.iter().map(|(word, count)| format!("{word}\t{count}")));
+        assert!(sorted(String::from_utf8(self.parts("counts")).unwrap().lines()) == expected);
+    }
 
     /// By a job of the launcher's own.
     pub fn copy(&self, from: &str, to: &str) {

@@ -26,13 +26,22 @@ mod slow {
         user.variables.push(("FLINK_CONF_DIR", user.path("site").into()));
         user.variables.push(("FLINK_HOME", super::super::tools().join("home").into()));
         let own = std::fs::read_to_string(user.path("../conf/config.yaml")).unwrap();
-        user.write("../conf/config.yaml", own.lines().filter(|line| !line.contains("memory")).collect::<Vec<_>>().join("\n"));
+        user.write(
+            "../conf/config.yaml",
+            own.lines().filter(|line| !line.contains("memory")).collect::<Vec<_>>().join("\n"),
+        );
 
         let run = user.launcher("run-application -yt resources -C words.jar -c Twice job.jar").exits(0);
         let id = job_id(&run.stdout());
-        user.launcher(&format!("logs {id}")).shows("first found 1 2 shipped").shows("second found 1 2 shipped");
+        user.launcher(&format!("logs {id}"))
+            .shows("first found 1 2 shipped")
+            .shows("second found 1 2 shipped");
         let stages = user.status(&id)["stages"].take();
-        let names: Vec<_> = stages.as_array().unwrap().iter().map(|stage| stage["name"].as_str().unwrap()).collect();
-        assert!(matches!(names[..], [one, two] if one.contains("first") && two.contains("second")), "{names:?}");
+        let names: Vec<_> =
+            stages.as_array().unwrap().iter().map(|stage| stage["name"].as_str().unwrap()).collect();
+        assert!(
+            matches!(names[..], [one, two] if one.contains("first") && two.contains("second")),
+            "{names:?}"
+        );
     }
 }

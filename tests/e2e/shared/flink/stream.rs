@@ -6,7 +6,10 @@ use crate::support::{User, curl, eventually};
 fn assert_page_only_shows_the_job(user: &User, id: &str) {
     let mut server = user.start(&format!("ui {id}"));
     let link = format!("http://{}/engine", server.await_line("http://").trim());
-    let page = curl(&["--write-out", "\n%{url_effective}", &link]).exits(0).shows("Apache Flink Web Dashboard").stdout();
+    let page = curl(&["--write-out", "\n%{url_effective}", &link])
+        .exits(0)
+        .shows("Apache Flink Web Dashboard")
+        .stdout();
     let page = page.lines().last().unwrap();
     assert_eq!(curl(&[&format!("{page}jobs/{id}")]).exits(0).json()["name"], "tally");
     for refused in ["yarn-cancel", "yarn%2dstop"] {
@@ -25,8 +28,11 @@ fn a_stream_keeps_its_count_through_a_stop_a_lost_task_manager_and_a_new_job_man
     }
     let id = job_id(&user.launcher("run -d -c Tally job.jar 1").exits(0).stdout());
     user.await_tallies(&id, 3);
-    user.launcher("list -r").exits(0).shows("-- Running/Restarting Jobs --").shows(&format!(" : {id} : tally (RUNNING)\n-"));
-assert_page_only_shows_the_job(&user, &id);
+    user.launcher("list -r")
+        .exits(0)
+        .shows("-- Running/Restarting Jobs --")
+        .shows(&format!(" : {id} : tally (RUNNING)\n-"));
+    assert_page_only_shows_the_job(&user, &id);
     assert_eq!(user.launcher("list -s").exits(0).stdout(), "No scheduled jobs.\n");
     let stopped = user.launcher(&format!("stop -p {shared}/savepoints {id}")).exits(0).stdout();
     let savepoint = stopped.strip_prefix("Savepoint completed. Path: ").unwrap().trim();
@@ -35,7 +41,8 @@ assert_page_only_shows_the_job(&user, &id);
     user.place.await_released(&id);
 
     // The code asks for a second slot, and so for a second TaskManager.
-    let restarts = "-Drestart-strategy=fixed-delay -Drestart-strategy.fixed-delay.attempts=9 -Dheartbeat.interval=1s";
+    let restarts =
+        "-Drestart-strategy=fixed-delay -Drestart-strategy.fixed-delay.attempts=9 -Dheartbeat.interval=1s";
     let flink_id = job_id(
         &user
             .launcher(&format!("run -d --id j -s {savepoint} {restarts} -c Tally job.jar 2"))

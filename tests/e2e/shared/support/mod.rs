@@ -238,7 +238,16 @@ pub fn random_text(seed: u64, lines: usize) -> String {
 #[allow(dead_code, reason = "not every suite uses it")]
 pub fn curl(arguments: &[&str]) -> Ended {
     let mut command = Command::new("curl");
-    command.args(["--silent", "--show-error", "--fail-with-body", "--location", "--noproxy", "*", "--max-time", "60"]);
+    command.args([
+        "--silent",
+        "--show-error",
+        "--fail-with-body",
+        "--location",
+        "--noproxy",
+        "*",
+        "--max-time",
+        "60",
+    ]);
     command.args(arguments);
     Running::new(command).wait()
 }

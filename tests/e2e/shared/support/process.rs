@@ -44,8 +44,10 @@ impl Running {
     pub fn await_line(&mut self, mark: &str) -> String {
         eventually(mark, || {
             let has_ended = self.child.try_wait().unwrap().is_some();
-            let printed = fs::read_to_string(&self.stderr).unwrap() + &fs::read_to_string(&self.stdout).unwrap();
-let rest = printed.split_once(mark).and_then(|(_, rest)| Some(rest.split_once('\n')?.0.to_owned()));
+            let printed =
+                fs::read_to_string(&self.stderr).unwrap() + &fs::read_to_string(&self.stdout).unwrap();
+            let rest =
+                printed.split_once(mark).and_then(|(_, rest)| Some(rest.split_once('\n')?.0.to_owned()));
             assert!(rest.is_some() || !has_ended, "the command has ended first:\n{printed}");
             rest
         })
