@@ -25,7 +25,7 @@ fn run_gated(user: &User, disturb: impl FnOnce()) {
     user.write("open", "");
     run.wait().exits(0);
     user.write("read.yaml", format!("stages: {{a: {{read: '{out}', parallelism: 1}}}}"));
-    user.launcher("run -t local read.yaml").exits(0).prints("0\n1\n");
+    user.launcher("run read.yaml").exits(0).prints("0\n1\n");
 }
 
 #[test]
