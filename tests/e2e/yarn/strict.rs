@@ -2,13 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use crate::flink::job_id;
+use crate::flink::{job_id, tools};
 use crate::lab;
 use crate::support::{User, eventually};
 
 #[test]
 fn a_flink_stream_with_a_keytab_outlives_the_tokens_that_it_started_with() {
     let (user, shared) = User::with_flink();
+    // A debug build would take minutes to encrypt all of Flink.
+    user.configure(&format!("containerized.taskmanager.env.FLINK_HOME: {}/home\n", tools().display()));
     let conf = lab::configuration_folder().display().to_string();
     user.configure(&format!(
         "security.kerberos.login.keytab: {conf}/alice.keytab
@@ -29,14 +31,13 @@ execution.checkpointing.interval: 5 s
     lab::control("stop namenode");
     lab::control("start namenode");
     eventually("the NameNode", || (user.launcher(&format!("status {id}")).code == Some(0)).then_some(()));
-    let announced = lab::control(&format!(
-        "hdfs -ls -C {}/jobs/{id}/*/runtime/taskmanagers/*-tm-1-1.*",
-        user.place.home()
-    ));
-    lab::control(&format!("kill {}", announced.rsplit('.').nth(1).unwrap()));
-    user.await_status(&id, |status| {
-        status["stages"][1]["attempt"] != 0 && status["stages"][1]["tasks"]["running"] == 1
-    });
-    user.launcher(&format!("stop -p {shared}/savepoints {id}")).exits(0).shows("Savepoint completed");
+    let announced =
+        || lab::control(&format!("hdfs -ls -C {}/jobs/{id}/*/runtime/taskmanagers", user.place.home()));
+    let first = announced().lines().find(|name| name.contains("-tm-1-1.")).unwrap().to_owned();
+    lab::control(&format!("kill {}", first.rsplit('.').nth(1).unwrap()));
+    eventually("a new container", || (announced().lines().count() == 3).then_some(()));
+    // Flink refuses a savepoint until the job runs again.
+    let stop = format!("stop -p {shared}/savepoints {id}");
+    eventually("a savepoint", || user.launcher(&stop).stdout().contains("Savepoint completed").then_some(()));
     assert_eq!(user.status(&id)["state"], "FINISHED");
 }
