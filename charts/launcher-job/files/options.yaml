@@ -19,6 +19,7 @@ slot.request.timeout: duration
 program.single-job: boolean
 program.silence-stdout: boolean
 program.worker-file: path
+execution.application-mode: boolean
 execution.state-recovery.path: text
 execution.state-recovery.ignore-unclaimed-state: boolean
 jobmanager.memory.process.size: size
@@ -87,11 +88,15 @@ flink.hadoop: map
 flink.yarn: map
 security.kerberos.login.keytab: path
 security.kerberos.login.principal: text
+security.kerberos.krb5-conf.path: path
 yarn.ship-files: list
 yarn.application.id: text
 yarn.application.queue: text
 yarn.application.name: text
 yarn.application.type: text
+yarn.classpath.include-user-jar: text
+yarn.view.acls: text
+yarn.security.kerberos.ship-local-keytab: boolean
 yarn.tags: text
 yarn.application.priority: number
 yarn.application.node-label: text

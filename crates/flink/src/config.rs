@@ -55,6 +55,9 @@ const OWN_PREFIXES: &str = "akka. blob. classloader. cleanup-strategy client.ret
 pub const FURTHER_FILE_SYSTEMS: [&str; 2] =
     ["security.kerberos.access.hadoopFileSystems", "yarn.security.kerberos.additionalFileSystems"];
 
+/// This is where the nodes have a keytab that is not shipped.
+pub const KEYTAB_ON_NODES: &str = "yarn.security.kerberos.localized-keytab-path";
+
 pub fn is_own_key(key: &str) -> bool {
     let is_misspelled_size = key.contains(".memory.pro");
     let has_own_prefix = OWN_PREFIXES.split_whitespace().any(|prefix| key.starts_with(prefix));
@@ -78,7 +81,8 @@ pub fn flag(config: &IndexMap<String, String>, key: &str) -> Option<bool> {
 
 /// Whether only Flink's own deployers read this key. The launcher replaces them, so the key has no effect.
 pub fn is_for_deployment(key: &str) -> bool {
-    let is_read_anyway = key == "kubernetes.cluster-id" || FURTHER_FILE_SYSTEMS.contains(&key);
+    let is_read_anyway =
+        ["kubernetes.cluster-id", KEYTAB_ON_NODES].contains(&key) || FURTHER_FILE_SYSTEMS.contains(&key);
     !is_read_anyway && options::TARGET_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
 }
 

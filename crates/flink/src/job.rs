@@ -155,12 +155,15 @@ pub struct Savepoint {
 }
 
 /// What a JobManager must know of its predecessor's work.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FlinkProgress {
     pub job_manager_starts: u32,
     /// Exceptions up to this time, in milliseconds, are among the record's failures already.
     pub exceptions_until: i64,
+    /// For each stage, this has the start of the id of the job that it belongs to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stage_jobs: Vec<String>,
 }
 
 impl FlinkProgress {

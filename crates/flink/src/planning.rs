@@ -15,7 +15,7 @@ use launcher_planner::{FleetSize, Images, ProcessSize, TargetProfile, pools};
 pub use self::files::{ShippedFiles, add_files, config_directory};
 use self::memory::Calculator;
 use crate::NAME;
-use crate::config::{FURTHER_FILE_SYSTEMS, flag, for_flink};
+use crate::config::{FURTHER_FILE_SYSTEMS, defaults, flag, for_flink};
 use crate::job::{FlinkJob, FlinkRole, RestAccess, UserJars};
 
 /// These are Flink's own defaults.
@@ -122,14 +122,21 @@ fn complete_job(
     flink.remote_files = shipped.filter(Location::is_url).collect();
     flink.rest_access = rest_access(&flink.config, target)?;
     flink.is_in_image = target.images == Images::Configured;
-    flink.failure_window = config.find(&options::YARN_FAILURE_WINDOW);
+    flink.failure_window = match config.text(options::YARN_FAILURE_WINDOW.key) {
+        Some(_) => config.find(&options::YARN_FAILURE_WINDOW),
+        // The operator's jobs have no layer of Flink's defaults.
+        None => defaults().find(&options::YARN_FAILURE_WINDOW),
+    };
 
     let names_application = config.get(&options::TARGET).to_lowercase().ends_with("-application");
     let is_application = config.find(&options::APPLICATION_MODE).unwrap_or(names_application);
     // To recover a job, Flink must give it the same id each time that `main` runs.
     flink.allows_several_jobs = is_application && !flink.is_highly_available();
     if target.is_hadoop {
-        flink.user_jars = user_jars(config)?;
+        // In application mode, Flink loads the jar's own classes ahead of those on the system class path.
+        if !is_application || config.is_set(&options::YARN_USER_JARS) {
+            flink.user_jars = user_jars(config)?;
+        }
         flink.rpc_ports = config.text(options::YARN_MASTER_PORTS.key).map(str::to_owned);
     }
     if target.file_system.is_shared_with_client {
@@ -145,7 +152,7 @@ fn flink_config(config: &Config, pools: &[Pool]) -> Pairs {
     let fixed = [
         // These two set the number of TaskManagers, so the installation's values must not apply.
         (options::SLOTS.key, task_managers.slots.to_string()),
-        (options::PARALLELISM.key, config.get(&options::PARALLELISM).0.to_string()),
+        (options::PARALLELISM.key, config.text(options::PARALLELISM.key).unwrap_or("1").trim().to_owned()),
         // Otherwise `execute()` returns at once, and without the job's result.
         (options::ATTACHED.key, true.to_string()),
     ];

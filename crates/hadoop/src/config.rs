@@ -90,7 +90,9 @@ impl HadoopConfig {
             "hadoop.security.",
             "hadoop.rpc.",
         ];
-        let is_credential = ["password", "secret", "zk-auth"].iter().any(|word| key.contains(word));
+        // A mount's key holds its path, which may have any name.
+        let is_credential = !key.starts_with("fs.viewfs.mounttable.")
+            && ["password", "secret", "zk-auth"].iter().any(|word| key.contains(word));
         PREFIXES.iter().any(|prefix| key.starts_with(prefix)) && !is_credential
     }
 

@@ -79,7 +79,7 @@ impl Context {
                     Err(_) if may_use_tokens => log_in_with_tokens()?,
                     result => result?,
                 };
-                let user = short_name(&config, &principal)?;
+                let user = short_name(&config, &principal);
                 Self::new(config, user, login, timeout)
             }
             other => Err(Problem::new(format!(

@@ -20,6 +20,9 @@ pub(crate) use self::calls::FailoverClient;
 use self::calls::with_timeout;
 pub use self::writer::HdfsWriter;
 
+/// Only Hadoop 2 marks a folder that has an ACL with this bit in its permissions.
+const HADOOP_2_ACL_BIT: u16 = 1 << 12;
+
 #[derive(Clone)]
 pub struct Hdfs {
     pub(crate) failover: Arc<FailoverClient>,
@@ -55,12 +58,13 @@ impl Hdfs {
         self.failover.retry(make).await
     }
 
-    /// Whether the folder has entries that new files in it inherit.
-    pub async fn has_default_acl(&self, folder: &str) -> io::Result<bool> {
-        if self.lacks_acls.load(Ordering::Relaxed) {
+    /// Whether the folder has a default ACL that takes the umask's place, as it does from Hadoop 3 on.
+    pub async fn overrides_umask(&self, folder: &FileStatus) -> io::Result<bool> {
+        if self.lacks_acls.load(Ordering::Relaxed) || folder.permission & HADOOP_2_ACL_BIT != 0 {
             return Ok(false);
         }
-        let read = |client: Client, _| async move { self.failover.call(client.get_acl_status(folder)).await };
+        let read =
+            |client: Client, _| async move { self.failover.call(client.get_acl_status(&folder.path)).await };
         match self.failover.retry(read).await {
             Ok(acl) => Ok(acl.entries.iter().any(|entry| entry.scope == AclEntryScope::Default)),
             Err(error) if error.kind() == ErrorKind::Unsupported => {

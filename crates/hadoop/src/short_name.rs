@@ -14,23 +14,44 @@ const GRAMMAR: &str = r"(?x) ^\s* (?: DEFAULT
     ) /? (?<lower>L)?";
 
 /// Without a rule that applies, the name is the principal's first part. The cluster decides whether it accepts that.
-pub fn short_name(config: &HadoopConfig, principal: &str) -> Result<String, Problem> {
-    let Some((name, realm)) = principal.split_once('@') else { return Ok(principal.to_owned()) };
+pub fn short_name(config: &HadoopConfig, principal: &str) -> String {
+    let first_part = || principal.split(['/', '@']).next().unwrap_or_default().to_owned();
+    match by_rules(config.get(KEY).unwrap_or_default(), principal, default_realm().as_deref()) {
+        Ok(name) => name.unwrap_or_else(first_part),
+        Err(problem) => {
+            tracing::warn!("{}", problem.to_reason());
+            first_part()
+        }
+    }
+}
+
+fn default_realm() -> Option<String> {
+    let file = std::env::var("KRB5_CONFIG").unwrap_or_else(|_| "/etc/krb5.conf".to_owned());
+    let settings = std::fs::read_to_string(file).ok()?;
+    let mut pairs = settings.lines().filter_map(|line| line.split_once('='));
+    pairs.find(|(key, _)| key.trim() == "default_realm").map(|(_, realm)| realm.trim().to_owned())
+}
+
+/// Returns `None` if the principal's first part is to be the name.
+fn by_rules(rules: &str, principal: &str, default_realm: Option<&str>) -> Result<Option<String>, Problem> {
+    let Some((name, realm)) = principal.split_once('@') else { return Ok(None) };
     // A format's `$0` is the realm, and `$1` the first part.
     let parts: Vec<_> = std::iter::once(realm).chain(name.split('/')).collect();
     let grammar = compile(GRAMMAR)?;
-    let mut rest = config.get(KEY).unwrap_or_default().trim();
+    let mut rest = rules.trim();
     while !rest.is_empty() {
         let rule = grammar.captures(rest).ok_or_else(|| unreadable(rest.trim_start()))?;
+        let is_default = rule.name("parts").is_none();
+        if is_default && default_realm.is_none_or(|default| default == realm) {
+            break;
+        }
         if let Some(user) = apply(&rule, &parts)? {
-            return Ok(if rule.name("lower").is_some() { user.to_lowercase() } else { user });
+            return Ok(Some(if rule.name("lower").is_some() { user.to_lowercase() } else { user }));
         }
         rest = &rest[rule[0].len()..];
     }
-    Ok(parts[1].to_owned())
+    Ok(None)
 }
-
-/// `DEFAULT` gives what no rule at all gives. It is passed over, since only the KDC knows which realm it is for.
 fn apply(rule: &Captures<'_>, parts: &[&str]) -> Result<Option<String>, Problem> {
     let field = |name| rule.name(name).map(|found| found.as_str());
     if field("parts").and_then(|count| count.parse().ok()) != Some(parts.len() - 1) {
@@ -76,10 +97,6 @@ fn unreadable(text: &str) -> Problem {
 mod tests {
     use super::*;
 
-    fn map(rules: &str, principal: &str) -> Result<String, Problem> {
-        short_name(&HadoopConfig([(KEY.to_owned(), rules.to_owned())].into()), principal)
-    }
-
     #[test]
     fn the_first_rule_that_applies_gives_the_name() {
         let rules = r"
@@ -87,23 +104,24 @@ mod tests {
             RULE:[1:$1@$0](.*@\QAD.CORP\E$)s/@\QAD.CORP\E$///L
             RULE:[1:$1@$0](.*@DOTS)s/[.@]/_/g
             RULE:[1:$0:$1](GUEST:.*)s/GUEST:(.*)/$1_guest/
-            DEFAULT";
+            DEFAULT
+            RULE:[1:$1](.*)s/.*/nobody/";
         let cases = [
-            ("etl/host@CORP", "pipeline"),
-            ("JDoe@AD.CORP", "jdoe"),
-            ("JDoe@ADxCORP", "JDoe"),
-            ("a.b@DOTS", "a_b_DOTS"),
-            ("eve@GUEST", "eve_guest"),
-            ("hive/host@CORP", "hive"),
-            ("plain", "plain"),
+            ("etl/host@CORP", Some("pipeline")),
+            ("JDoe@AD.CORP", Some("jdoe")),
+            ("JDoe@ADxCORP", Some("nobody")),
+            ("a.b@DOTS", Some("a_b_DOTS")),
+            ("eve@GUEST", Some("eve_guest")),
+            ("alice@CORP", None),
+            ("plain", None),
         ];
         for (principal, user) in cases {
-            assert_eq!(map(rules, principal).unwrap(), user, "{principal}");
+            assert_eq!(by_rules(rules, principal, Some("CORP")).unwrap().as_deref(), user, "{principal}");
         }
     }
 
     #[test]
     fn a_rule_that_cannot_be_read_is_named() {
-        assert!(map("DEFAULT\nRULE:1\nDEFAULT", "a@B").unwrap_err().message.contains("`RULE:1`"));
+        assert!(by_rules("RULE:1\nDEFAULT", "a@B", None).unwrap_err().message.contains("`RULE:1`"));
     }
 }

@@ -64,9 +64,11 @@ impl Tokens {
     pub fn encode(&self) -> Vec<u8> {
         let mut file = WRITABLE.to_vec();
         write_length(&mut file, self.0.len());
-        for Token { identifier, password, kind, service } in &self.0 {
-            let alias = service.as_bytes();
-            for field in [alias, identifier, password, kind.as_bytes(), service.as_bytes()] {
+        for (index, Token { identifier, password, kind, service }) in self.0.iter().enumerate() {
+            // Java keeps one token for each alias, and looks for a file system's under its service.
+            let is_taken = self.0[..index].iter().any(|earlier| earlier.service == *service);
+            let alias = if is_taken { format!("{service}#{index}") } else { service.clone() };
+            for field in [alias.as_bytes(), identifier, password, kind.as_bytes(), service.as_bytes()] {
                 write_length(&mut file, field.len());
                 file.extend_from_slice(field);
             }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use launcher_model::{DraftPlan, Location, Plan, Problem, Settings, Side, Sink, Source};
+use launcher_model::{DraftPlan, HdfsUrl, Location, Plan, Problem, Settings, Side, Sink, Source};
 use launcher_storage::{Stores, checkpoint, normalize};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -27,6 +27,12 @@ pub fn resolve(mut draft: DraftPlan, stores: &Stores, settings: &Settings) -> Re
     for stage in &mut plan.stages {
         if let Sink::Folder { path: Location::Disk(path), side: Side::Cluster, .. } = &mut stage.sink {
             *path = normalize(path);
+        }
+        // An output in a view may be a mount. Its staging folder must be beside the folder behind that.
+        if let Sink::Folder { path, .. } = &mut stage.sink
+            && let Some(real) = behind_view(stores, path)
+        {
+            *path = real;
         }
     }
     add_hidden_stages(&mut plan);
@@ -57,6 +63,14 @@ pub fn input_digest(plan: &Plan) -> String {
 pub(crate) fn list_and_cut(draft: &mut DraftPlan, stores: &Stores, split_bytes: u64) -> Result<(), Problem> {
     for stage in &mut draft.stages {
         let Source::Files(source) = &mut stage.source else { continue };
+        // Files are listed under their real paths, and their copies are named by what follows the root.
+        if let (Some(root), Some(Location::Hdfs(url))) = (&mut source.root, source.unlisted.first()) {
+            let written =
+                Location::Hdfs(HdfsUrl { path: root.to_string_lossy().into_owned(), ..url.clone() });
+            if let Some(real) = behind_view(stores, &written) {
+                *root = real.path().to_owned();
+            }
+        }
         for pattern in std::mem::take(&mut source.unlisted) {
             let files = unless_optional(stores.list_input(&pattern), source.is_optional);
             source.files.extend(files.map_err(|problem| in_stage(&stage.name, problem))?);
@@ -64,6 +78,14 @@ pub(crate) fn list_and_cut(draft: &mut DraftPlan, stores: &Stores, split_bytes: 
     }
     splits::cut_listed_input(draft, split_bytes)
         .map_err(|(stage, problem)| in_stage(&draft.stages[stage].name, problem))
+}
+
+/// Returns where on HDFS a path in a view really is. If that cannot be found out, the path's first use says why.
+fn behind_view(stores: &Stores, location: &Location) -> Option<Location> {
+    let url = location.on_hdfs()?;
+    let real = stores.of(location).canonical(location).ok()?;
+    // A URL with no authority is in a view if the default file system is one.
+    (url.is_view || real.path() != location.path()).then_some(real)
 }
 
 pub(crate) fn count(mut draft: DraftPlan, default_tasks: u32) -> Result<Plan, Problem> {

@@ -66,8 +66,9 @@ impl YarnDeployer {
         for output in &record.staged {
             // A client may lack the job's access to buckets, so those are left to the job's own processes.
             for folder in Staging::new(&stores, output, &record.run).hidden_folders() {
-                if let Location::Hdfs(hidden) = &folder {
-                    let hidden = self.cluster.context.qualify(hidden)?;
+                if let Location::Hdfs(hidden) = &folder
+                    && let Ok(hidden) = self.cluster.context.qualify(hidden)
+                {
                     _ = self.cluster.context.hdfs(&hidden)?.remove_all(&hidden.path).await;
                 }
             }

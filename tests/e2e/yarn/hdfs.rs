@@ -217,7 +217,8 @@ fn a_default_acl_takes_the_place_of_a_strict_umask() {
     lab::web_hdfs("PUT", &format!("{folder}/shared"), &format!("MODIFYACLENTRIES&aclspec={entries}"), "")
         .exits(0);
     // The group's bits are the mask, which bounds what a named user may do.
-    for (parent, mode) in [("shared", "666"), ("plain", "640")] {
+    let under_acl = if lab::is_hadoop_2() { "640" } else { "666" };
+    for (parent, mode) in [("shared", under_acl), ("plain", "640")] {
         let out = format!("{folder}/{parent}/out");
         user.launcher(&format!("run job.yaml --in in.txt --out hdfs://{out}")).exits(0);
         let part = format!("{out}/{}", lab::names_in(&out)[1]);
@@ -238,4 +239,9 @@ fn a_view_serves_as_the_default_file_system_and_in_urls() {
     user.launcher(&format!("run {view} job.yaml --in viewfs:///data/*.txt --out viewfs://c/data/out"))
         .exits(0);
     assert_eq!(parts(&format!("{folder}/real/out")), "a\n");
+
+    // This output is a mount, and a copy of a whole file is named by its place within the view.
+    user.write("names.yaml", "stages: {a: {each: {glob: 'viewfs://c/data/*.txt'}, run: 'ls $LAUNCHER_INPUTS', write: 'viewfs://c/names'}}");
+    user.launcher(&format!("run {view} {table}.link./names={root}{folder}/listed names.yaml")).exits(0);
+    assert_eq!(parts(&format!("{folder}/listed")), "in.txt\n");
 }

@@ -2,18 +2,17 @@
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
-use launcher_model::{Record, StageId};
+use launcher_model::{Record, StageId, limits};
 
 use super::rest::{JobDetails, ObservedJob};
 use super::stages::Mirror;
 use super::state::FlinkJobState;
+use crate::job::FlinkProgress;
 
 /// They are in the order in which they were first seen, and keyed by their ids in Flink.
 #[derive(Default)]
 pub struct Jobs {
     jobs: IndexMap<String, Job>,
-    /// This many stages stand for the vertices of these jobs.
-    stage_count: usize,
 }
 
 #[derive(Default)]
@@ -24,8 +23,6 @@ struct Job {
     details: Option<JobDetails>,
     /// Whether the record has the job's end, so that Flink need not be asked again.
     is_settled: bool,
-    /// There is one for each vertex.
-    stages: Vec<StageId>,
     /// Flink has logged that the job needs this many slots.
     logged_slots: u32,
 }
@@ -42,15 +39,9 @@ impl Jobs {
 
     pub fn mirror(&mut self, record: &mut Record, observed: Vec<ObservedJob>, now: Timestamp) {
         for ObservedJob { id, details, exceptions } in observed {
+            let stages = stages_of(record, &id, details.vertices.len());
             let job = self.jobs.entry(id).or_default();
-            let new_vertices = details.vertices.len().saturating_sub(job.stages.len());
-            job.stages.extend(self.stage_count..self.stage_count + new_vertices);
-            self.stage_count += new_vertices;
-            Mirror { job: &details, stages: &job.stages, now }.apply(
-                record,
-                job.details.as_ref(),
-                &exceptions,
-            );
+            Mirror { job: &details, stages: &stages, now }.apply(record, job.details.as_ref(), &exceptions);
             // The log may have shown the job's end after this reply was made.
             if !job.state.is_some_and(FlinkJobState::is_terminal) {
                 job.state = Some(details.state);
@@ -99,6 +90,21 @@ impl Jobs {
         };
         self.jobs.values().map(slots).fold(0, u32::saturating_add)
     }
+}
+
+/// Returns a stage for each of a job's vertices, as far as the record has room. New vertices get the next ids.
+fn stages_of(record: &mut Record, job: &str, vertices: usize) -> Vec<StageId> {
+    let mark: String = job.chars().take(8).collect();
+    let mut stages = Vec::new();
+    FlinkProgress::update(record, |progress| {
+        let owners = &mut progress.stage_jobs;
+        stages.extend((0..owners.len()).filter(|&stage| owners[stage] == mark));
+        while stages.len() < vertices && owners.len() < limits::STAGES {
+            stages.push(owners.len());
+            owners.push(mark.clone());
+        }
+    });
+    stages
 }
 
 fn ended_job(line: &str) -> Option<(&str, FlinkJobState)> {

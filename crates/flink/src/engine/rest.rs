@@ -108,15 +108,16 @@ impl RestClient {
             known.entry(job.jid).or_insert(false);
         }
         let mut jobs = Vec::new();
-        for (id, _) in known.into_iter().filter(|(_, is_settled)| !is_settled) {
+        for (id, _) in known.iter().filter(|(_, is_settled)| !**is_settled) {
             if poll.cancels {
                 self.call("PATCH", &format!("/jobs/{id}?mode=cancel"), None).await;
             }
-            jobs.extend(self.observe_job(id).await);
+            jobs.extend(self.observe_job(id.clone()).await);
         }
         let mut savepoint = None;
         if let Some((id, request)) = poll.savepoint {
-            let job_exists = jobs.iter().any(|job| job.id == id);
+            // Flink refuses a savepoint of a job that has ended, and that is the answer then.
+            let job_exists = known.get(&id) == Some(&true) || jobs.iter().any(|job| job.id == id);
             savepoint = self.savepoint(&id, request, job_exists).await;
         }
         Some(Observation { task_manager: self.task_manager, rpc_port, rest_port, jobs, savepoint })

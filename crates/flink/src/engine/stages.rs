@@ -12,7 +12,7 @@ use crate::job::FlinkProgress;
 /// One of Flink's jobs, as a poll has shown it.
 pub struct Mirror<'a> {
     pub job: &'a JobDetails,
-    /// There is one for each vertex. Those past the limit are not in the record.
+    /// There is one for each vertex, up to the record's limit.
     pub stages: &'a [StageId],
     pub now: Timestamp,
 }
@@ -26,9 +26,6 @@ impl Mirror<'_> {
             record.status.name = display_name(&self.job.name);
         }
         for (index, (vertex, &id)) in self.job.vertices.iter().zip(self.stages).enumerate() {
-            if id >= limits::STAGES {
-                break;
-            }
             if id == record.status.stages.len() {
                 self.add_stage(record, index);
             }
@@ -77,9 +74,9 @@ impl Mirror<'_> {
             exception.task_name().and_then(|name| name.rsplit_once(" (")).unwrap_or(("job", ""));
         let number = |text: Option<&str>| text.and_then(|text| text.parse::<u32>().ok());
         if let Some(index) = self.job.vertices.iter().position(|known| known.name == vertex)
-            && let Some(stage) = record.status.stages.get_mut(self.stages[index])
+            && let Some(&id) = self.stages.get(index)
         {
-            stage.tasks.failed += 1;
+            record.status.stages[id].tasks.failed += 1;
         }
         let failure = Failure {
             stage: display_name(vertex),

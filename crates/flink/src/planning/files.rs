@@ -9,6 +9,7 @@ use launcher_model::Problem;
 use launcher_planner::{Images, Paths, TargetProfile};
 use launcher_storage::bundle;
 
+use crate::config::KEYTAB_ON_NODES;
 use crate::installation::{Installation, Version, name_of};
 use crate::job::FlinkJob;
 
@@ -85,8 +86,10 @@ fn client_file(job: &JobDefinition, config: &Config, option: &Optional<PathBuf>)
     config.path(option).filter(|file| !job.is_untrusted && file.is_file())
 }
 
-fn may_leave_client(config: &Config, option: &Optional<PathBuf>) -> bool {
-    option.key != options::KEYTAB.key || config.get(&options::YARN_SHIPS_KEYTAB)
+fn may_leave_client(config: &Config, target: &TargetProfile, option: &Optional<PathBuf>) -> bool {
+    // A job for another user would hand that user the keytab of whoever submits it.
+    let is_for_another_user = target.is_hadoop && variable("HADOOP_PROXY_USER").is_some();
+    option.key != options::KEYTAB.key || (config.get(&options::YARN_SHIPS_KEYTAB) && !is_for_another_user)
 }
 
 /// Returns the options for Kerberos whose files are not shipped, since the processes have them already.
@@ -95,7 +98,8 @@ pub fn kerberos_paths(job: &JobDefinition, config: &Config, target: &TargetProfi
     for option in KERBEROS_FILES {
         let path = match client_file(job, config, option) {
             Some(file) if target.file_system.is_shared_with_client => Some(file),
-            Some(_) => None,
+            Some(_) if may_leave_client(config, target, option) => None,
+            Some(_) => config.text(KEYTAB_ON_NODES).map(PathBuf::from),
             // A pod may have mounted it.
             None => config.find(option),
         };
@@ -125,7 +129,7 @@ pub fn add_files(
         return Ok(());
     }
     for (option, name) in shipped.kerberos() {
-        if may_leave_client(config, option)
+        if may_leave_client(config, target, option)
             && let Some(file) = client_file(job, config, option)
         {
             paths.add_as(&file, &name)?;

@@ -1,6 +1,7 @@
 //! Chooses the ports of Flink's JobManager on this TaskManager, and forwards calls to its REST endpoint.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{fs, io};
@@ -40,7 +41,7 @@ impl Endpoint {
             job.rpc_ports.as_deref().and_then(Ports::parse).map(|ports| ports.0).unwrap_or_default();
         // The launcher's own JobManager may have taken the only one of those.
         let rpc_listener =
-            first_free(rpc_ports.into_iter().flatten().chain([0])).ok_or(io::ErrorKind::AddrInUse)?;
+            any_free(&rpc_ports).map_or_else(|| TcpListener::bind((Ipv4Addr::UNSPECIFIED, 0)), Ok)?;
         let rest_port = free_port(job.config.get("rest.bind-port").map_or("0", String::as_str))?;
         let rest_address = match job.config.get("rest.bind-address") {
             Some(address) if job.rest_access != RestAccess::Private => address.clone(),
@@ -130,11 +131,14 @@ fn with_credentials(client: ClientBuilder, credentials: &Credentials) -> reqwest
     Ok(client.resolve(PEER_NAME, SocketAddr::from((Ipv4Addr::LOCALHOST, 0))))
 }
 
-fn first_free(ports: impl IntoIterator<Item = u16>) -> Option<TcpListener> {
+/// Flink binds the port seconds later, so jobs that start together must not all choose the first.
+fn any_free(ranges: &[RangeInclusive<u16>]) -> Option<TcpListener> {
+    let mut ports: Vec<_> = ranges.iter().cloned().flatten().collect();
+    fastrand::shuffle(&mut ports);
     ports.into_iter().find_map(|port| TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).ok())
 }
 
-/// Takes the first free one of ports such as `8081-8090`, where 0 stands for any.
+/// Takes a free one of ports such as `8081-8090`, where 0 stands for any.
 fn free_port(allowed: &str) -> io::Result<u16> {
     let Some(Ports(ranges)) = Ports::parse(allowed) else {
         return Err(io::Error::other(format!(
@@ -142,7 +146,7 @@ fn free_port(allowed: &str) -> io::Result<u16> {
             Ports::EXPECTED
         )));
     };
-    if let Some(listener) = first_free(ranges.iter().cloned().flatten()) {
+    if let Some(listener) = any_free(&ranges) {
         return Ok(listener.local_addr()?.port());
     }
     // Flink's JobManager names a port that is taken. On its TaskManagers that is no fault, since they do not use it.

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use launcher_config::Config;
 use launcher_config::value::{OptionType, Pairs};
+use launcher_config::{Config, options};
 use launcher_model::Problem;
 
 use super::class_path::ClassPath;
@@ -94,7 +94,12 @@ impl FlinkProcess<'_> {
         {
             config.merge_legacy(Path::new("$FLINK_PROPERTIES"), &lines)?;
         }
-        Ok(for_flink(&config))
+        let mut passed = for_flink(&config);
+        // These name files where the installation is, and not on the client.
+        for key in [options::KEYTAB.key, options::KRB5_CONF.key] {
+            passed.extend(config.text(key).map(|path| (key.to_owned(), path.to_owned())));
+        }
+        Ok(passed)
     }
 
     fn required(&self) -> Pairs {

@@ -12,7 +12,7 @@ use super::{Context, Keytab, Login, NAME_NODE_PROTOCOL, NameNodes};
 use crate::config::host_of;
 use crate::proto::{DelegationReply, DelegationRequest};
 use crate::sasl::ServicePrincipal;
-use crate::tokens::HDFS_KIND;
+use crate::tokens::{HDFS_KIND, RESOURCE_MANAGER_KIND};
 use crate::{Error, Tokens};
 
 const TOKEN_FETCHER: &str = "org.apache.hadoop.hdfs.tools.DelegationTokenFetcher";
@@ -71,6 +71,8 @@ impl Context {
             })?;
             tokens.put(&token, &services);
         }
+        // With this one, a task could submit and kill applications.
+        tokens.0.retain(|token| token.kind != RESOURCE_MANAGER_KIND);
         Ok(tokens)
     }
 
@@ -79,6 +81,10 @@ impl Context {
         urls: impl IntoIterator<Item = &'a HdfsUrl>,
     ) -> Result<BTreeSet<String>, Problem> {
         urls.into_iter().map(|url| Ok(self.qualify(url)?.authority)).collect()
+    }
+
+    pub fn acts_for_another_user(&self) -> bool {
+        matches!(self.login, Login::Kerberos { on_behalf_of: Some(_), .. })
     }
 
     /// Whether the tokens are someone else's, who still needs them when the application has ended.

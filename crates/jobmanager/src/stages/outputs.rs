@@ -2,15 +2,21 @@
 
 use launcher_model::{Location, Plan, Side, Wait};
 use launcher_runtime::blocking::on_thread;
-use launcher_storage::{check_output, check_overlap, normalize};
+use launcher_storage::{Stores, check_output, check_overlap, normalize};
 
 use crate::{Fatal, JobManager};
 
 /// Refuses an output that holds another output, or a folder that must be `kept`. The client has checked this too, but it
-/// cannot see the links on a volume.
-fn check_apart(outputs: &[Location], kept: &[Location]) -> Result<(), String> {
-    let kept: Vec<_> =
-        kept.iter().filter_map(Location::on_disk).map(|folder| Location::Disk(normalize(folder))).collect();
+/// cannot see the links on a volume, nor the several names of a folder on HDFS.
+fn check_apart(stores: &Stores, outputs: &[Location], kept: &[Location]) -> Result<(), String> {
+    let real = |folder: &Location| match folder {
+        Location::Disk(path) => Location::Disk(normalize(path)),
+        // If this fails, the first use of the folder says why.
+        Location::Hdfs(_) => stores.of(folder).canonical(folder).unwrap_or_else(|_| folder.clone()),
+        Location::Object(_) => folder.clone(),
+    };
+    let outputs: Vec<_> = outputs.iter().map(real).collect();
+    let kept: Vec<_> = kept.iter().map(real).collect();
     for (index, output) in outputs.iter().enumerate() {
         let mut others = outputs[..index].iter().chain(&outputs[index + 1..]).chain(&kept);
         if let Some(other) = others.find(|other| other.is_within(output)) {
@@ -49,7 +55,7 @@ pub async fn create_stagings(job: &JobManager, plan: &Plan) -> Result<(), Fatal>
     let stagings = job.stagings();
     let overwrite = settings.overwrite;
     on_thread(move || {
-        check_apart(&outputs, &kept)?;
+        check_apart(&stores, &outputs, &kept)?;
         for (output, options) in outputs.iter().zip(options) {
             // Which partitions a job replaces is known only at its end, and they are checked then.
             if !options.replaces_partitions() {

@@ -43,6 +43,19 @@ impl OnHdfs {
         found.map_err(|problem| io::Error::other(problem.to_reason()))
     }
 
+    /// Two folders in one view can be on different NameNodes, and then no call covers both.
+    fn locate_both(&self, from: &Location, to: &Location) -> io::Result<(Hdfs, HdfsUrl, HdfsUrl)> {
+        let (hdfs, from) = self.locate(from)?;
+        let (_, to) = self.locate(to)?;
+        if from.authority != to.authority {
+            return Err(io::Error::new(
+                ErrorKind::CrossesDevices,
+                format!("{from} and {to} are on different NameNodes"),
+            ));
+        }
+        Ok((hdfs, from, to))
+    }
+
     /// Limits the mode of a new file or folder by the cluster's umask, and by the mode of the nearest folder above.
     fn permitted(&self, hdfs: &Hdfs, url: &HdfsUrl, mode: u32) -> io::Result<u32> {
         let context = self.context().map_err(io::Error::other)?;
@@ -53,7 +66,7 @@ impl OnHdfs {
         for folder in Path::new(&url.path).ancestors().skip(1) {
             if let Some(found) = crate::unless_missing(wait(hdfs.status(&folder.to_string_lossy())))? {
                 // As on a disk, a default ACL takes the umask's place.
-                let has_acl = inherits_acls && wait(hdfs.has_default_acl(&found.path))?;
+                let has_acl = inherits_acls && wait(hdfs.overrides_umask(&found))?;
                 return Ok(within_folder_mode(if has_acl { mode } else { masked }, found.permission.into()));
             }
         }
@@ -194,14 +207,12 @@ impl Renamer for OnHdfs {
     }
 
     fn copy_access(&self, from: &Location, to: &Location) -> io::Result<()> {
-        let (hdfs, from) = self.locate(from)?;
-        let (_, to) = self.locate(to)?;
+        let (hdfs, from, to) = self.locate_both(from, to)?;
         wait(hdfs.copy_access(&from.path, &to.path))
     }
 
     fn rename(&self, from: &Location, to: &Location) -> io::Result<()> {
-        let (hdfs, from) = self.locate(from)?;
-        let (_, to) = self.locate(to)?;
+        let (hdfs, from, to) = self.locate_both(from, to)?;
         wait(hdfs.rename(&from.path, &to.path))
     }
 

@@ -113,7 +113,8 @@ pub fn pack(yarn: &YarnDeployer, submission: &Submission) -> Result<(Shipment, O
         viewers: viewers.chain([cluster.context.user.as_str()]).map(str::to_owned).collect(),
         long_login: None,
     };
-    if cluster.context.config.has_kerberos() {
+    // A job for another user would hand that user the keytab of whoever submits it.
+    if cluster.context.config.has_kerberos() && !cluster.context.acts_for_another_user() {
         shipment.long_login = long_login(submission, &shipment)?;
     }
     Ok((shipment, binary))

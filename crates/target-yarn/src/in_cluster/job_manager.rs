@@ -51,8 +51,8 @@ pub async fn job_manager(servers: &dyn Servers) -> anyhow::Result<ExitCode> {
         bail!("not registered")
     };
 
+    let tokens = tokens::keep_fresh(environment.clone(), tokens).await;
     if should_run(&store, shipment).await? {
-        let tokens = tokens::keep_fresh(environment.clone(), tokens);
         let platform = ContainerPlatform::new(environment.clone(), tokens, registered).await?;
         master = run(servers, &environment, &store, master, listener, platform, terminated).await?;
     }

@@ -15,7 +15,17 @@ use crate::shipment::{CLASS_PATH_VARIABLE, LongLogin};
 const RETRY_PAUSE: Duration = Duration::from_secs(60);
 
 /// The receiver always has the tokens that a new container should get.
-pub fn keep_fresh(environment: Arc<ContainerEnvironment>, first: Tokens) -> watch::Receiver<Tokens> {
+pub async fn keep_fresh(
+    environment: Arc<ContainerEnvironment>,
+    mut first: Tokens,
+) -> watch::Receiver<Tokens> {
+    // YARN gives a later attempt the tokens of the submission, which may have expired by now.
+    if let Some(login) = &environment.shipment.long_login
+        && !is_first_attempt(&environment.container)
+        && let Err(error) = replace(&environment, login, &mut first).await
+    {
+        tracing::warn!("cannot replace the delegation tokens: {error}");
+    }
     let (sender, receiver) = watch::channel(first);
     tokio::spawn(async move {
         let Some(login) = &environment.shipment.long_login else { return };
@@ -40,6 +50,11 @@ pub fn keep_fresh(environment: Arc<ContainerEnvironment>, first: Tokens) -> watc
         }
     });
     receiver
+}
+
+/// A container's id ends with the numbers of its attempt and of itself, as in `…_01_000001`.
+fn is_first_attempt(container: &str) -> bool {
+    container.rsplit('_').nth(1).and_then(|number| number.parse().ok()) == Some(1)
 }
 
 async fn replace(

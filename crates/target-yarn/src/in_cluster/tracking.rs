@@ -62,13 +62,13 @@ async fn answer(
 async fn is_web_proxy(peer: IpAddr, environment: &ContainerEnvironment) -> bool {
     let config = &environment.context.config;
     let mut proxies = config.resource_managers("scheduler.address", 0).unwrap_or_default();
+    // Only on a single node is the ResourceManager itself at 0.0.0.0, which then stands for that node.
+    if proxies.iter().any(|address| address.starts_with("0.0.0.0:")) {
+        proxies.push(format!("{}:0", environment.host));
+    }
     proxies.extend(config.resource_managers("webapp.address", 0).unwrap_or_default());
     proxies.extend(config.get("yarn.web-proxy.address").map(str::to_owned));
     for proxy in proxies {
-        // On a single node, the address 0.0.0.0 stands for that node.
-        let proxy = proxy
-            .strip_prefix("0.0.0.0:")
-            .map_or(proxy.clone(), |port| format!("{}:{port}", environment.host));
         let addresses = tokio::net::lookup_host(proxy).await;
         if addresses.into_iter().flatten().any(|address| address.ip() == peer) {
             return true;
@@ -81,7 +81,9 @@ async fn is_web_proxy(peer: IpAddr, environment: &ContainerEnvironment) -> bool 
 fn is_viewer(headers: &HeaderMap, viewers: &[String]) -> bool {
     let cookies = headers.get(header::COOKIE).and_then(|cookies| cookies.to_str().ok()).unwrap_or_default();
     let user = cookies.split(';').find_map(|cookie| cookie.trim().strip_prefix("proxy-user="));
-    viewers.iter().any(|viewer| viewer == "*" || Some(viewer.as_str()) == user)
+    // The proxy encodes the name as a form's field.
+    let user = user.and_then(|name| form_urlencoded::parse(name.as_bytes()).next()).map(|(name, _)| name);
+    viewers.iter().any(|viewer| viewer == "*" || user.as_deref() == Some(viewer))
 }
 
 /// The page is plain text, and shows nothing that tasks wrote.
