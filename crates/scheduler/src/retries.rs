@@ -80,6 +80,7 @@ impl Scheduler {
         while let Some(&(due, id, task)) = self.paused.first()
             && due <= self.now
         {
+            self.paused.pop_first();
             self.end_pause(id, task);
             self.stages[id].enqueue(task, QueueEnd::Front);
             // The task's input may have been lost meanwhile.
