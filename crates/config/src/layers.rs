@@ -151,8 +151,7 @@ impl Config {
     }
 
     fn text_of(&self, option: &Declaration) -> Option<&str> {
-        let text = &self.settings.get(option.key)?.text;
-        if option.is_unset_by(text) { None } else { Some(text) }
+        self.text(option.key).filter(|text| !option.is_unset_by(text))
     }
 
     /// The text of any key, declared or not.

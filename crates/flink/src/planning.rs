@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use launcher_config::value::Pairs;
 use launcher_config::{Config, options};
 use launcher_jobfile::JobDefinition;
-use launcher_model::{EngineData, EnvValue, Location, Needs, Pool, Problem};
+use launcher_model::{EngineData, EnvValue, Location, Needs, Problem};
 use launcher_planner::{FleetSize, Images, ProcessSize, TargetProfile, pools};
 
 pub use self::files::{ShippedFiles, add_files, config_directory};
@@ -27,7 +27,7 @@ const OWN_JOB_MANAGER: ProcessSize = ProcessSize { memory: 256 << 20, cores: 0.0
 /// A job can ask for more slots than its default parallelism, so by default it may have this many TaskManagers.
 const TASK_MANAGERS_ON_CLIENT: u32 = 4;
 const TASK_MANAGERS_ON_CLUSTER: u32 = 100;
-const HADOOP_CLASS_PATH: &str = "HADOOP_CLASSPATH";
+pub const HADOOP_CLASS_PATH: &str = "HADOOP_CLASSPATH";
 
 /// Sizes the pools. It also puts Flink's configuration into the plan, because that depends on the sizes.
 pub fn size_fleet(
@@ -57,7 +57,7 @@ pub fn size_fleet(
             enough.max(least)
         }
     };
-    let mut flink = complete_job(job, config, target, &pools)?;
+    let mut flink = complete_job(job, config, target, pools[FlinkRole::TaskManager.pool()].slots)?;
     flink.config.insert(options::TASK_MANAGER_MEMORY.key.to_owned(), format!("{task_manager_memory} b"));
     flink.config.insert(options::JOB_MANAGER_MEMORY.key.to_owned(), format!("{job_manager_memory} b"));
     job.engine_urls.extend(flink.remote_files.iter().cloned().chain(further_file_systems(config)));
@@ -112,10 +112,10 @@ fn complete_job(
     job: &JobDefinition,
     config: &Config,
     target: &TargetProfile,
-    pools: &[Pool],
+    slots: u32,
 ) -> Result<FlinkJob, Problem> {
     let mut flink = FlinkJob::of(&job.plan);
-    flink.config = flink_config(config, pools);
+    flink.config = flink_config(config, slots);
     flink.config.extend(files::kerberos_paths(job, config, target));
     flink.has_whole_config = !job.is_untrusted && files::has_config_file();
     let shipped = config.get(&options::SHIP_FILES).into_iter().map(Location::parse);
@@ -146,12 +146,11 @@ fn complete_job(
     Ok(flink)
 }
 
-fn flink_config(config: &Config, pools: &[Pool]) -> Pairs {
+fn flink_config(config: &Config, slots: u32) -> Pairs {
     let mut passed = for_flink(config);
-    let task_managers = &pools[FlinkRole::TaskManager.pool()];
     let fixed = [
         // These two set the number of TaskManagers, so the installation's values must not apply.
-        (options::SLOTS.key, task_managers.slots.to_string()),
+        (options::SLOTS.key, slots.to_string()),
         (options::PARALLELISM.key, config.text(options::PARALLELISM.key).unwrap_or("1").trim().to_owned()),
         // Otherwise `execute()` returns at once, and without the job's result.
         (options::ATTACHED.key, true.to_string()),

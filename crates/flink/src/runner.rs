@@ -34,12 +34,11 @@ use crate::installation::Installation;
 use crate::jar;
 use crate::job::{FlinkJob, FlinkRole};
 use crate::messages::{FlinkLaunch, FlinkRequest};
-use crate::planning::ShippedFiles;
+use crate::planning::{HADOOP_CLASS_PATH, ShippedFiles};
 
 /// Flink's images have it installed here.
 const USUAL_HOME: &str = "/opt/flink";
 const JAVA_OPTIONS: &str = "JAVA_TOOL_OPTIONS";
-const HADOOP_CLASS_PATH: &str = "HADOOP_CLASSPATH";
 
 #[derive(Default)]
 pub struct FlinkRunner {

@@ -3,7 +3,7 @@
 //! A log rolls by having a hole punched into its start, so those who follow it need not open another file.
 
 use std::fs::File;
-use std::io::{self, Seek};
+use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
@@ -50,11 +50,9 @@ impl LogStore for TaskLogFile {
 
 /// Opens the log at the block where its lines start. The first line may begin with the zeros of the hole.
 pub fn open(path: &std::path::Path) -> io::Result<File> {
-    let mut file = File::open(path)?;
-    // An empty file has no data to seek to.
-    if seek(&file, SeekFrom::Data(0)).is_err() {
-        file.rewind()?;
-    }
+    let file = File::open(path)?;
+    // An empty file has no data to seek to, and is then read from its start.
+    _ = seek(&file, SeekFrom::Data(0));
     Ok(file)
 }
 
