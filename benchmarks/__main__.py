@@ -3,7 +3,7 @@
 import argparse
 import shutil
 
-from . import data, fan_out, kubernetes, operator, python, scale, tasks, tools, upload, yarn
+from . import cluster_data, data, fan_out, kubernetes, operator, python, scale, tasks, tools, upload, yarn
 from .race import HEADING
 
 GROUPS = {
@@ -11,7 +11,9 @@ GROUPS = {
     "upload": upload.run,
     "tasks": tasks.run,
     "sort": data.sort,
+    "sort-sizes": data.sort_sizes,
     "words": data.words,
+    "cluster-data": cluster_data.run,
     "python": python.run,
     "python-kubernetes": python.run_on_kubernetes,
     "scale": scale.run,

@@ -1,59 +1,23 @@
-"""A sort and a word count of 1 GiB on one machine, from a file to files."""
+"""Sorts and word counts on one machine, from a file to files."""
 
-import base64
 import hashlib
 import os
 import shutil
-import string
+import sys
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import duckdb
-import numpy
 
+from .inputs import random_lines, zipf_words
 from .race import Run, race, report
-from .tools import HOME, JOBS, SCRATCH, SPARK, build, jar, launcher, sorted_lines, spark_locally, timed
+from .tools import JOBS, SCRATCH, SPARK, build, call, jar, launcher, sorted_lines, spark_locally, timed
 
-INPUT_BYTES = 1 << 30
-VOCABULARY = 200_000
-WORDS_PER_LINE = 12
 OUTPUT = SCRATCH / "output"
 LINES = "read_csv($input, columns = {line: 'text'}, header = false, auto_detect = false, quote = '', escape = '')"
-
-
-def generated(name: str, next_lines: Callable[[], bytes]) -> Path:
-    file = HOME / name
-    if not file.exists():
-        with open(SCRATCH / name, "wb") as draft:
-            while draft.tell() < INPUT_BYTES:
-                draft.write(next_lines())
-        (SCRATCH / name).rename(file)
-    return file
-
-
-def random_lines() -> Path:
-    random = numpy.random.default_rng(1)
-
-    def next_lines() -> bytes:
-        text = base64.b64encode(random.bytes(99 * 3_000))
-        return b"".join(text[start : start + 99] + b"\n" for start in range(0, len(text), 99))
-
-    return generated("lines.txt", next_lines)
-
-
-def zipf_words() -> Path:
-    random = numpy.random.default_rng(2)
-    letters = list(string.ascii_lowercase)
-    vocabulary = numpy.array(["".join(random.choice(letters, random.integers(3, 11))) for _ in range(VOCABULARY)], "O")
-    weights = 1 / numpy.arange(1, VOCABULARY + 1)
-
-    def next_lines() -> bytes:
-        lines = random.choice(vocabulary, (10_000, WORDS_PER_LINE), p=weights / weights.sum())
-        return "".join(" ".join(line) + "\n" for line in lines.tolist()).encode()
-
-    return generated("words.txt", next_lines)
+SORT = f"select line from {LINES} order by line"
+PARALLELISMS = [2, 3, 4, 8, 16, 32, 64, 128, 256]
 
 
 def with_duckdb(query: str, file: Path) -> tuple[float, str]:
@@ -75,52 +39,85 @@ def settle(file: Path) -> None:
     """Everyone starts with the input in memory, and with nothing left to write."""
     shutil.rmtree(OUTPUT, ignore_errors=True)
     os.sync()
-    digest([file])
+    call("cp", "--reflink=never", file, os.devnull)
 
 
-def digest(files: list[Path]) -> str:
+def in_order(run: tuple[float, str], output: Path = OUTPUT) -> Run:
     hasher = hashlib.sha256()
-    for file in files:
-        with open(file, "rb") as content:
+    for part in sorted(output.glob("part-*")):
+        with open(part, "rb") as content:
             while chunk := content.read(1 << 20):
                 hasher.update(chunk)
-    return hasher.hexdigest()
+    return Run(run[0], hasher.hexdigest())
+
+
+def in_any_order(run: tuple[float, str], output: Path = OUTPUT) -> Run:
+    return Run(run[0], sorted_lines("".join(part.read_text() for part in output.glob("part-*"))))
+
+
+def our_sort(file: Path, *flags: str) -> tuple[float, str]:
+    return launcher(*flags, JOBS / "sort.yaml", "--input", file, "--output", OUTPUT)
 
 
 def sort(rounds: int) -> None:
     file, spark_jar = random_lines(), jar("SparkJobs", SPARK / "jars")
-
-    def in_order(run: tuple[float, str]) -> Run:
-        return Run(run[0], digest(sorted(OUTPUT.glob("part-*"))))
-
     contenders = {
-        "launcher": lambda: in_order(launcher(JOBS / "sort.yaml", "--input", file, "--output", OUTPUT)),
+        "launcher": lambda: in_order(our_sort(file)),
+        "one task": lambda: in_order(our_sort(file, "-p1")),
         "GNU sort": lambda: in_order(with_gnu_sort(file)),
-        "DuckDB": lambda: in_order(with_duckdb(f"select line from {LINES} order by line", file)),
+        "DuckDB": lambda: in_order(with_duckdb(SORT, file)),
         "Spark": lambda: in_order(spark_locally(spark_jar, "sort", file, OUTPUT)),
     }
     times = race(contenders, rounds, partial(settle, file))
-    for peer, at_most in [("GNU sort", 1 / 2), ("DuckDB", 1), ("Spark", None)]:
+    for peer, at_most in [("DuckDB", 0.6), ("GNU sort", 1 / 2), ("Spark", None)]:
         report("Sort of 1 GiB", times["launcher"], peer, times[peer], at_most)
+    report("The same in one task", times["one task"], "DuckDB", times["DuckDB"])
+
+
+def sort_sizes(rounds: int) -> None:
+    small, large = random_lines(), random_lines(10)
+
+    def with_tasks(tasks: int) -> Run:
+        return in_order(our_sort(small, f"-p{tasks}"))
+
+    times = race({f"`-p {tasks}`": partial(with_tasks, tasks) for tasks in PARALLELISMS}, rounds, partial(settle, small))
+    best, *_, worst = sorted(times, key=times.__getitem__)
+    report(f"Sort of 1 GiB with the worst `-p` from 2 to 256, {worst}", times[worst], f"The best, {best}", times[best], 1.3)
+
+    def ten_small() -> Run:
+        seconds = 0.0
+        for _ in range(10):
+            settle(small)
+            seconds += our_sort(small)[0]
+        return Run(seconds)
+
+    def one_large() -> Run:
+        settle(large)
+        seconds = our_sort(large)[0]
+        check_sorted(large)
+        return Run(seconds)
+
+    times = race({"large": one_large, "small": ten_small}, rounds)
+    report("Sort of 10 GiB", times["large"], "Ten sorts of 1 GiB", times["small"], 1.2)
+
+
+def check_sorted(file: Path) -> None:
+    """No peer sorts this file, so the output must be in order and have the same lines."""
+    call("sh", "-c", 'cat "$0"/part-* | sort --check', OUTPUT)
+    query = f"select count(*), sum(hash(line)) from {LINES}"
+    summaries = {duckdb.execute(query, {"input": str(lines)}).fetchone() for lines in (file, OUTPUT / "part-*")}
+    if len(summaries) != 1:
+        sys.exit(f"the sort of {file} has lost, repeated or changed a line")
 
 
 def words(rounds: int) -> None:
     file, spark_jar = zipf_words(), jar("SparkJobs", SPARK / "jars")
     query = f"select word, count(*) from (select unnest(string_split(line, ' ')) as word from {LINES}) group by word"
-
-    def in_any_order(run: tuple[float, str]) -> Run:
-        return Run(run[0], sorted_lines("".join(part.read_text() for part in OUTPUT.glob("part-*"))))
-
-    def with_launcher(program: str) -> Run:
-        return in_any_order(launcher("-Dtaskmanager.count=2", "-p2", build() / "examples" / program, file, OUTPUT))
-
     contenders = {
-        "launcher": lambda: with_launcher("count-words"),
-        "mimalloc": lambda: with_launcher("count-words-mimalloc"),
+        "launcher": lambda: in_any_order(launcher(build() / "examples/count-words", file, OUTPUT)),
         "DuckDB": lambda: in_any_order(with_duckdb(query, file)),
         "Spark": lambda: in_any_order(spark_locally(spark_jar, "words", file, OUTPUT)),
     }
     times = race(contenders, rounds, partial(settle, file))
-    for work, ours in [("Word count of 1 GiB, SDK", "launcher"), ("The same with mimalloc", "mimalloc")]:
-        for peer, at_most in [("Spark", 1 / 5), ("DuckDB", 1)]:
-            report(work, times[ours], peer, times[peer], at_most)
+    for peer, at_most in [("DuckDB", 1 / 2), ("Spark", 1 / 5)]:
+        report("Word count of 1 GiB in Rust", times["launcher"], peer, times[peer], at_most)

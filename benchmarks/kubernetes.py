@@ -41,17 +41,18 @@ def run(rounds: int) -> None:
     with quick_java(), lab(), tempfile.TemporaryDirectory(dir="/srv") as folder:
         shared = Path(folder)
         shared.chmod(0o777)
-        load_images(flink_home)
-        kubectl("create", "serviceaccount", "peer")
-        # `edit` would not let Flink own its pods.
-        kubectl("create", "rolebinding", "peer", "--clusterrole=cluster-admin", "--serviceaccount=default:peer")
+        flink_files = {"flink": flink_home, "FlinkCount.jar": jar("FlinkCount", flink_home / "lib")}
+        load_peers(flink_files | {"books": BOOKS}, QUICK_START)
         whole_jobs(rounds, flink_home, shared)
         detached(rounds, flink_home, shared)
         idle_memory(rounds)
 
 
-def load_images(flink_home: Path) -> None:
-    """The peers' image has their jobs and their input, so they ship nothing."""
+def load_peers(files: dict[str, Path], java_options: str) -> None:
+    """Makes the peers' account, and their image with Spark and with `files` under /opt. So they ship nothing."""
+    kubectl("create", "serviceaccount", "peer")
+    # `edit` would not let Flink own its pods.
+    kubectl("create", "rolebinding", "peer", "--clusterrole=cluster-admin", "--serviceaccount=default:peer")
     call("tests/labs/k8s-lab", "debian", "libstdc++6,mawk,python3-pip")
     java = SCRATCH / "java"
     call("jlink", "--add-modules", JAVA_MODULES, "--output", java)
@@ -60,12 +61,11 @@ def load_images(flink_home: Path) -> None:
     with open(java / "conf/security/java.security", "a") as settings:
         settings.write("networkaddress.cache.negative.ttl=0\n")
     draft = call("buildah", "from", STOCK_IMAGE).strip()
-    jars = [jar("SparkJobs", SPARK / "jars"), jar("FlinkCount", flink_home / "lib")]
-    call("buildah", "copy", draft, PEERS / "spark-entrypoint", *jars, "/opt/")
-    folders = {"java": java, "flink": flink_home, "spark/bin": SPARK / "bin", "spark/jars": SPARK / "jars"}
-    for place, source in (folders | {"books": BOOKS}).items():
+    call("buildah", "copy", draft, PEERS / "spark-entrypoint", jar("SparkJobs", SPARK / "jars"), "/opt/")
+    folders = {"java": java, "spark/bin": SPARK / "bin", "spark/jars": SPARK / "jars"}
+    for place, source in (folders | files).items():
         call("buildah", "copy", draft, source, f"/opt/{place}")
-    variables = ["--env=SPARK_HOME=/opt/spark", "--env=FLINK_HOME=/opt/flink", f"--env=JAVA_TOOL_OPTIONS={QUICK_START}"]
+    variables = ["--env=SPARK_HOME=/opt/spark", "--env=FLINK_HOME=/opt/flink", f"--env=JAVA_TOOL_OPTIONS={java_options}"]
     variables += ["--env=PATH=/opt/flink/bin:/opt/java/bin:/usr/bin:/bin"]
     call("buildah", "config", *variables, '--entrypoint=["/opt/spark-entrypoint"]', draft)
     call("buildah", "commit", "--rm", draft, PEER_IMAGE)
@@ -94,7 +94,7 @@ def ours(job: str, *flags: str) -> tuple[float, str]:
     return launcher("-t", "k8s-per-job", f"-Dkubernetes.launcher.image.ref={IMAGE}", *flags, JOBS / job)
 
 
-def spark(*arguments: str, waits: bool = True) -> float:
+def spark(*arguments: str, waits: bool = True, more_options: dict[str, str] | None = None) -> float:
     server = kubectl("config", "view", "-o", "jsonpath={.clusters[0].cluster.server}")
     options = {
         "master": f"k8s://{server}",
@@ -109,7 +109,7 @@ def spark(*arguments: str, waits: bool = True) -> float:
         "scheduler.minRegisteredResourcesRatio": "0",
         "log.level": "WARN",
     }
-    return spark_submit("--class", "SparkJobs", "local:///opt/SparkJobs.jar", *arguments, **options)[0]
+    return spark_submit("--class", "SparkJobs", "local:///opt/SparkJobs.jar", *arguments, **options, **more_options or {})[0]
 
 
 def mounting(shared: Path, container: dict[str, object]) -> dict[str, object]:

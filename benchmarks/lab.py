@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .tools import call
+from .tools import build, call
 
 IMAGE = "localhost/launcher:lab"
+# The pods reach this machine here.
+HOST_ADDRESS = "10.77.0.254"
 
 
 @contextmanager
@@ -18,7 +20,7 @@ def lab() -> Iterator[None]:
     try:
         variables = call("bash", "-c", 'eval "$(tests/labs/k8s-lab env)"; echo "$PATH"; echo "$KUBECONFIG"')
         os.environ["PATH"], os.environ["KUBECONFIG"] = variables.splitlines()
-        call("tests/setup/build-image")
+        call("tests/setup/build-image", "--binary", build() / "launcher-static")
         yield
     finally:
         call("tests/labs/k8s-lab", "down")

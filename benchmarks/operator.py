@@ -55,4 +55,4 @@ def run(rounds: int) -> None:
         }
         # A round takes minutes.
         times = race(contenders, min(rounds, 3), settle)
-    report(f"{JOBS} LauncherJobs at once", times["launcher"], "Plain Jobs of two pods", times["Plain Jobs"])
+    report(f"{JOBS} LauncherJobs at once", times["launcher"], "Plain Jobs of two pods", times["Plain Jobs"], 1.2)

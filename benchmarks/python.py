@@ -6,7 +6,8 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from .data import OUTPUT, settle, zipf_words
+from .data import OUTPUT, settle
+from .inputs import zipf_words
 from .kubernetes import bare_pod, rest
 from .lab import lab
 from .race import Run, race, report

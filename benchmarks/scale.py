@@ -26,6 +26,8 @@ def run(rounds: int) -> None:
     report(work, seconds, f"{WANTED_TASKS_PER_SECOND:,} a second", 1_000_000 / WANTED_TASKS_PER_SECOND, 1)
     growth("10,000 by 10,000 exchange", [10_000, 10_000], 9 * rounds)
     fleets(min(rounds, 3))
+    simulated_fleets(min(rounds, 3))
+    wide_jobs(min(rounds, 3))
 
 
 def growth(work: str, stages: list[int], rounds: int) -> float:
@@ -113,4 +115,37 @@ def fleets(rounds: int) -> None:
         ("Its peak memory", "MB"),
     ]
     for (work, unit), (large, small) in zip(rows, medians(runs), strict=True):
-        report(work, large, "50 TaskManagers", small, unit=unit)
+        report(work, large, "50 TaskManagers", small, 12 if work.startswith("Starting") else None, unit)
+
+
+def simulated_fleets(rounds: int) -> None:
+    def simulate(size: int) -> list[float]:
+        start, of_job_manager, idling, work = map(float, call(build() / "examples/fleet", str(size)).split())
+        return [start, of_job_manager, idling * 100, work]
+
+    rows = [
+        ("Starting 5,000 TaskManagers in one process", "s"),
+        ("The JobManager's processor time for that", "s"),
+        ("Its share of a core while tasks wait", "%"),
+        ("Its processor time for 20 tasks on each, and the job's end", "s"),
+    ]
+    runs = [(simulate(5_000), simulate(500)) for _ in range(rounds)]
+    for (work, unit), (large, small) in zip(rows, medians(runs), strict=True):
+        report(work, large, "500 TaskManagers", small, 12, unit)
+
+
+def wide_jobs(rounds: int) -> None:
+    """Jobs that could cost time for each pair of tasks, beside themselves with a tenth of the tasks."""
+
+    def run_with(job: str, tasks: int) -> list[float]:
+        seconds, stdout = launcher(JOBS / job, "--tasks", str(tasks))
+        if stdout != f"all\t{tasks}\n":
+            raise ValueError(f"{job} has counted {stdout!r} with {tasks} tasks")
+        return [seconds]
+
+    for work, job, tasks in [
+        ("5,000 commands with `combine` to the terminal", "combine.yaml", 5_000),
+        ("1,000 by 1,000 commands that pass one file each", "files.yaml", 1_000),
+    ]:
+        [(large, small)] = medians([(run_with(job, tasks), run_with(job, tasks // 10)) for _ in range(rounds)])
+        report(work, large, "A tenth of them", small, 12)

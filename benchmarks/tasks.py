@@ -31,11 +31,11 @@ def run(rounds: int) -> None:
         "xargs, bash": lambda: printed(timed("xargs", "-P2", "-n1", "bash", "-c", "echo $0", stdin=numbers)),
     }
     times = race(commands, rounds, os.sync)
-    report("10,000 command tasks", times["launcher, sh"], "`xargs -P2 sh`", times["xargs, sh"], 1.25)
-    report("The same as scripts", times["launcher, bash"], "`xargs -P2 bash`", times["xargs, bash"])
+    report("10,000 command tasks", times["launcher, sh"], "`xargs -P2 sh`", times["xargs, sh"], 1.1)
+    report("The same as scripts", times["launcher, bash"], "`xargs -P2 bash`", times["xargs, bash"], 1.1)
 
     empty = {
-        "launcher": lambda: printed(launcher("-Dtaskmanager.count=2", build() / "examples/empty-tasks", str(TASKS))),
+        "launcher": lambda: printed(launcher(build() / "examples/empty-tasks", str(TASKS))),
         "Spark": warm_spark,
     }
     times = race(empty, rounds, os.sync)

@@ -1,7 +1,5 @@
 params:
   output: null
-config:
-  taskmanager.count: 2
 stages:
   words:
     read: hdfs:///books

@@ -1,7 +1,5 @@
 params:
   input: ../../examples/wordcount/books
-config:
-  taskmanager.count: 2
 stages:
   words:
     read: ${input}

@@ -1,5 +1,3 @@
-config:
-  taskmanager.count: 2
 stages:
   echo:
     parallelism: 10000

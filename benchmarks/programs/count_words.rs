@@ -2,16 +2,15 @@
 
 use std::process::ExitCode;
 
-pub fn main() -> ExitCode {
+fn main() -> ExitCode {
     launcher_sdk::run(|context| {
         let argument = |index| std::env::args().nth(index).ok_or("give the input and the output");
         context
             .read_lines(argument(1)?)
-            .parallelism(2)
-            .flat_map(|line| {
-                line.split_ascii_whitespace().map(|word| (word.to_owned(), 1_u64)).collect::<Vec<_>>()
-            })
-            .reduce_by_key(|a, b| a + b)
+            .flat_reduce_by_key(
+                |line, pairs| line.split_ascii_whitespace().for_each(|word| pairs.add(word, 1)),
+                |a: u64, b| a + b,
+            )
             .map(|(word, count)| format!("{word}\t{count}"))
             .write(argument(2)?);
         context.execute()?;

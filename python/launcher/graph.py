@@ -43,6 +43,8 @@ class Stage:
     work: Work | None = None
     # Unless it is told otherwise, the stage has so many tasks for each slot. With 0, its input decides.
     tasks_per_slot: int = 0
+    # Whether the launcher may choose the number of tasks. It chooses no fewer than `tasks_per_slot` gives.
+    sizes_itself: bool = False
 
 
 def step(operator: str) -> str:
@@ -69,6 +71,19 @@ def check_function(operator: str, function: object, *, may_yield: bool = True) -
 def to_name(text: str) -> str:
     """Makes a text fit to be the name of a job or a stage."""
     return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-_")[:40] or "map"
+
+
+def _size(stage: Stage, slots: int, parallelism: int | None) -> dict[str, Any]:
+    """The keys that say how many tasks a stage has, if the user has not."""
+    if "parallelism" in stage.keys:
+        return {}
+    usual = stage.tasks_per_slot * slots
+    if usual and parallelism:
+        return {"parallelism": parallelism}
+    if stage.sizes_itself and "tolerate" not in stage.keys:
+        # A few records can stand for much work, which their bytes do not show.
+        return {"parallelism": "auto", "min-parallelism": max(usual, 1)}
+    return {"parallelism": usual} if usual else {}
 
 
 class Graph:
@@ -102,8 +117,7 @@ class Graph:
                 keys["steps"] = stage.steps
             if stage.records is not None:
                 keys["records"] = position
-            if stage.tasks_per_slot:
-                keys.setdefault("parallelism", parallelism or stage.tasks_per_slot * slots)
+            keys.update(_size(stage, slots, parallelism))
             if image:
                 keys.setdefault("image", image)
             for parent, exchange in stage.parents:

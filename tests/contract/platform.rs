@@ -3,7 +3,7 @@
 use anyhow::{Context, anyhow, bail, ensure};
 use futures::StreamExt;
 use launcher_model::PoolId;
-use launcher_platform::{Instance, InstanceState, JobManagerHost, Platform};
+use launcher_platform::{Instance, InstanceState, JobManagerHost, Listing, Platform};
 
 use crate::servers::answers;
 use crate::{TIMEOUT, eventually, within_timeout};
@@ -71,12 +71,22 @@ async fn await_listing(
 ) -> anyhow::Result<Vec<Instance>> {
     let mut watch = platform.watch();
     let find = async {
-        loop {
-            let listing = watch.next().await.context("the watch has ended")?.map_err(anyhow::Error::msg)?;
-            if holds(&listing) {
-                return Ok(listing);
+        let mut next =
+            async || watch.next().await.context("the watch has ended")?.map_err(anyhow::Error::msg);
+        let Listing::All(mut all) = next().await? else {
+            bail!("the watch does not begin with a whole list")
+        };
+        while !holds(&all) {
+            match next().await? {
+                Listing::All(instances) => all = instances,
+                Listing::One(instance) => {
+                    all.retain(|other| other.name != instance.name);
+                    all.push(instance);
+                }
+                Listing::Gone(name) => all.retain(|other| other.name != name),
             }
         }
+        Ok(all)
     };
     within_timeout(what, find).await?
 }

@@ -103,9 +103,9 @@ options! {
     SHUTDOWN_ON_ATTACHED_EXIT: bool = "execution.shutdown-on-attached-exit" or "false",
         "Whether interrupting an attached `run` cancels the job on any target. Flag: `-sae`.";
     PARALLELISM: Count = "parallelism.default" or "1",
-        "Tasks of a stage that nothing else decides. Flag: `-p`.";
+        "Tasks of a stage that nothing else decides. If it is set, stages no longer size themselves by default. Flag: `-p`.";
     SPLIT_SIZE: Size = "read.split-size" or "16 MiB",
-        "The most input per task, for a `read` stage without `parallelism`.";
+        "The most input per task, for a `read` stage without `parallelism`. Unless it is set, a stage that sizes itself takes up to 128 MiB.";
     SHIP_LIMIT: Size = "ship.max-size" or "1 GiB",
         "The most that a job ships to its TaskManagers, before compression.";
     OVERWRITE: bool = "output.overwrite" or "false",
@@ -150,9 +150,11 @@ options! {
     JOB_MANAGER_RESTARTS: u32 = "jobmanager.max-restarts" or "6",
         "How often a lost JobManager is replaced. An eviction does not count.";
     TASK_MANAGERS: Count = "taskmanager.count",
-        "The most TaskManagers at once, of all kinds. Unset: a slot per core locally; on a cluster 4, or enough for `parallelism.default` if that is more; and one more if stages differ in `image` or `resources`.";
+        "The most TaskManagers at once, of all kinds. Unset: as many as [suit the job](scheduling.md#taskmanagers-and-slots).";
+    GROWTH_LIMIT: Count = "taskmanager.auto.max-count" or "32",
+        "How far a job on a cluster grows while its tasks keep waiting, if `taskmanager.count` is unset.";
     SLOTS: Count = "taskmanager.numberOfTaskSlots" or "1",
-        "Tasks that one TaskManager runs at once.";
+        "Tasks that one TaskManager runs at once. A local job that shuffles and sets no size gets up to 8.";
     TASK_MANAGER_MEMORY: Memory = "taskmanager.memory.process.size" or "1 GiB",
         "Memory of a TaskManager with its tasks. A cluster enforces it, and so does a local job if it is set. It also sizes the shuffle's buffers.";
     TASK_MANAGER_DISK: Size = "taskmanager.disk.size",

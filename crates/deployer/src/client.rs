@@ -229,7 +229,8 @@ impl JobClient {
         Ok(Some(self.change_best_effort(record, end).await))
     }
 
-    async fn load(&self) -> Result<Option<Record>, Problem> {
+    /// Reads the record alone. Unlike [`find`](Self::find), this does not ask how the JobManager is doing.
+    pub async fn load(&self) -> Result<Option<Record>, Problem> {
         Ok(self.records.load().await?.map(|stored| stored.record))
     }
 

@@ -63,7 +63,13 @@ pub fn size_fleet(
     job.engine_urls.extend(flink.remote_files.iter().cloned().chain(further_file_systems(config)));
     job.plan.engine = EngineData::new(NAME, &flink);
     // One more of our TaskManagers holds Flink's JobManager.
-    Ok(FleetSize { pools, max_task_managers: task_managers + 1, job_manager: Some(OWN_JOB_MANAGER) })
+    let max_task_managers = task_managers + 1;
+    Ok(FleetSize {
+        pools,
+        max_task_managers,
+        growth_limit: max_task_managers,
+        job_manager: Some(OWN_JOB_MANAGER),
+    })
 }
 
 /// Flink's fractions leave a few bytes over a whole MiB, for which YARN would grant a whole step more.

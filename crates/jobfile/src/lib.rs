@@ -9,6 +9,7 @@ mod failures;
 pub mod fields;
 mod item;
 mod needs;
+mod parallelism;
 mod params;
 mod program;
 mod stage;

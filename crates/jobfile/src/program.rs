@@ -11,7 +11,7 @@ use crate::{JobDefinition, JobPath};
 
 const JOB_KEYS: [&str; 6] = ["name", "config", "files", "env", "setup", "stages"];
 
-const STAGE_KEYS: [&str; 17] = [
+const STAGE_KEYS: [&str; 18] = [
     "steps",
     "read",
     "records",
@@ -24,6 +24,7 @@ const STAGE_KEYS: [&str; 17] = [
     "after",
     "sorted",
     "parallelism",
+    "min-parallelism",
     "write",
     "retries",
     "timeout",

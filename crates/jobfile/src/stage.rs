@@ -9,6 +9,7 @@ use launcher_model::{Combine, Command, DraftStage, EnvValue, Exchange, Input, Pr
 
 use crate::each::OwnInput;
 use crate::fields::{self, Fields};
+use crate::parallelism::{self, Parallelism};
 use crate::params::Params;
 use crate::{JobPath, OutputPath, data, env, failures, needs};
 
@@ -53,9 +54,8 @@ impl StageReader<'_> {
     pub fn read(&self, name: &str, node: &Node<'_>) -> Result<ParsedStage, Problem> {
         fields::check_name("a stage", name, node)?;
         let fields = Fields::of(node, self.keys)?;
-        let parallelism = self.params.parse::<Count>(&fields, "parallelism")?.map(|count| count.0);
+        let Parallelism { tasks: parallelism, auto } = parallelism::read(&fields, self.params)?;
         let OwnInput { source, reads, item_parent, item_variables } = self.own_input(&fields)?;
-        check_parallelism(&source, parallelism, &fields)?;
         let write = match fields.get_even_if_empty("write") {
             Some(write) => Some(data::write(write, &fields, self.params)?),
             None => None,
@@ -87,6 +87,7 @@ impl StageReader<'_> {
             sorted: fields.parse("sorted")?.unwrap_or(false),
             combine: fields.choose("combine", &Combine::ALL.map(|choice| (choice.name(), choice)))?,
             parallelism,
+            auto,
             retries: self.params.parse(&fields, "retries")?.unwrap_or(DEFAULT_RETRIES),
             timeout: timeout(&fields, self.params)?,
             env,
@@ -103,6 +104,7 @@ impl StageReader<'_> {
             let problem = node.problem(format!("the stage `{name}` does nothing"));
             return Err(problem.hint("give it `run`, `read`, `each` or `from`"));
         }
+        parallelism::check(&stage, &fields)?;
         Ok(ParsedStage { stage, reads, write })
     }
 
@@ -148,18 +150,6 @@ impl StageReader<'_> {
         };
         parents.iter().map(input).collect()
     }
-}
-
-fn check_parallelism(source: &Source, parallelism: Option<u32>, fields: &Fields<'_>) -> Result<(), Problem> {
-    let (Source::Items(items), Some(tasks), Some(each)) = (source, parallelism, fields.get("each")) else {
-        return Ok(());
-    };
-    if tasks as usize == items.len() {
-        return Ok(());
-    }
-    let message =
-        format!("`each` makes a task per item, {} in all, but `parallelism` is {tasks}", items.len());
-    Err(each.problem(message).hint("remove `parallelism`; `concurrency` limits how many run at once"))
 }
 
 pub fn command(node: &Node<'_>) -> Result<Command, Problem> {

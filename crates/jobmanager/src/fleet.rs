@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use futures::stream::{BoxStream, StreamExt};
 use launcher_model::{PoolId, Wait};
-use launcher_platform::{Instance, StartError};
+use launcher_platform::{Listing, StartError};
 use launcher_rpc::proto;
 use launcher_scheduler::{Adopted, AdoptionProgress, Input, Scheduler, TaskManagerId};
 use tokio::sync::{mpsc, watch};
@@ -28,6 +28,10 @@ use crate::{Fatal, JobManager};
 
 const QUEUED_SIGNALS: usize = 256;
 const TICK_INTERVAL: Duration = Duration::from_millis(50);
+/// A check goes through all TaskManagers. A fleet up to this size gets one for each change, and a larger one only on ticks.
+const SMALL_FLEET: usize = 100;
+/// A very large fleet skips ticks, so that its checks take a fixed share of the time.
+const CHECK_PAUSE_PER_MEMBER: Duration = Duration::from_micros(20);
 
 /// What an engine hears from the fleet.
 pub enum FleetEvent {
@@ -49,12 +53,13 @@ pub struct Fleet<'a> {
     hello: proto::Hello,
     package: watch::Sender<Option<Arc<Package>>>,
     events: VecDeque<Result<FleetEvent, Fatal>>,
-    listings: BoxStream<'static, Result<Vec<Instance>, String>>,
+    listings: BoxStream<'static, Result<Listing, String>>,
     signals: mpsc::Receiver<(TaskManagerId, Signal)>,
     signal_sender: mpsc::Sender<(TaskManagerId, Signal)>,
     starts: JoinSet<(TaskManagerId, Result<(), StartError>)>,
     stops: JoinSet<()>,
     ticks: Interval,
+    checked_at: Instant,
 }
 
 impl<'a> Fleet<'a> {
@@ -78,6 +83,7 @@ impl<'a> Fleet<'a> {
             starts: JoinSet::new(),
             stops: JoinSet::new(),
             ticks,
+            checked_at: Instant::now(),
         })
     }
 
@@ -95,20 +101,31 @@ impl<'a> Fleet<'a> {
             tokio::select! {
                 Some((id, signal)) = self.signals.recv() => self.on_signal(id, signal),
                 Some(listing) = self.listings.next() => match listing {
-                    Ok(instances) => {
-                        self.decide(Event::Listed(instances));
-                        self.emit(FleetEvent::Check);
+                    Ok(listing) => {
+                        self.decide(Event::Listed(listing));
+                        self.note_change();
                     }
                     Err(error) => self.decide(Event::ListFailed(error)),
                 },
                 Some(Ok((id, answer))) = self.starts.join_next() => self.decide(Event::StartAnswered(id, answer)),
                 Some(_) = self.stops.join_next() => {}
-                _ = self.ticks.tick() => {
-                    self.job.trace.send();
-                    self.decide(Event::Tick);
-                    self.emit(FleetEvent::Check);
-                }
+                _ = self.ticks.tick() => self.on_tick(),
             }
+        }
+    }
+
+    fn on_tick(&mut self) {
+        self.job.trace.send();
+        if self.checked_at.elapsed() >= CHECK_PAUSE_PER_MEMBER * self.connections.len() as u32 {
+            self.checked_at = Instant::now();
+            self.decide(Event::Tick);
+            self.emit(FleetEvent::Check);
+        }
+    }
+
+    fn note_change(&mut self) {
+        if self.connections.len() <= SMALL_FLEET {
+            self.emit(FleetEvent::Check);
         }
     }
 
@@ -194,7 +211,7 @@ impl<'a> Fleet<'a> {
             Signal::Greeted(inventory) => {
                 connection.session = Session::Greeted(inventory);
                 self.decide(Event::Greeted(id));
-                self.emit(FleetEvent::Check);
+                self.note_change();
             }
             Signal::Ready(orders) => self.on_ready(id, orders),
             Signal::Ended(mut ended) => {
@@ -220,7 +237,7 @@ impl<'a> Fleet<'a> {
                         Some(Preparation { what, since: Instant::now() })
                     };
                 }
-                self.emit(FleetEvent::Check);
+                self.note_change();
             }
             Signal::Leaving => self.decide(Event::Leaving(id)),
             Signal::Adopted(adopted) => self.on_adopted(id, adopted),

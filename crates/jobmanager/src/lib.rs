@@ -8,6 +8,7 @@ mod engine;
 mod fleet;
 mod journal;
 mod metrics;
+mod packed_plan;
 mod results;
 mod service;
 mod stages;

@@ -34,6 +34,8 @@ pub struct ResultReader<'a> {
     looks_for_secrets: bool,
     pub has_seen_secret: bool,
     task: usize,
+    /// The outputs of each holder that has no stream yet.
+    unrequested: BTreeMap<TaskManagerId, Vec<u64>>,
     streams: BTreeMap<TaskManagerId, Streaming<proto::Chunk>>,
 }
 
@@ -53,8 +55,13 @@ impl HeldStage {
     }
 
     pub fn read(&self, looks_for_secrets: bool) -> ResultReader<'_> {
+        let mut unrequested: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for &(output, holder) in &self.outputs {
+            unrequested.entry(holder).or_default().push(output.0);
+        }
         ResultReader {
             held: self,
+            unrequested,
             looks_for_secrets,
             has_seen_secret: false,
             task: 0,
@@ -84,13 +91,10 @@ impl ResultReader<'_> {
 
     async fn chunk_from(&mut self, holder: TaskManagerId) -> Option<proto::Chunk> {
         if !self.streams.contains_key(&holder) {
-            let its_own = self.held.outputs.iter().filter(|(_, other)| *other == holder);
-            let outputs: Vec<_> = its_own.map(|(output, _)| output.0).collect();
             let request = proto::FetchRequest {
-                blocks: vec![self.held.block; outputs.len()],
-                outputs,
+                outputs: self.unrequested.remove(&holder)?,
+                block: self.held.block,
                 looks_for_secrets: self.looks_for_secrets,
-                decompressed: true,
             };
             let stream = self.held.holders.get(&holder)?.clone().fetch(request).await.ok()?;
             self.streams.insert(holder, stream.into_inner());

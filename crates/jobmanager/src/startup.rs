@@ -12,7 +12,7 @@ use tonic::Status;
 
 use crate::fleet::Fleet;
 use crate::journal::Journal;
-use crate::{Fatal, JobManager, Package, Start};
+use crate::{Fatal, JobManager, Package, Start, packed_plan};
 
 pub async fn gather(job: &JobManager) -> Result<Start<'_>, Fatal> {
     let mut fleet = Fleet::new(job)?;
@@ -22,8 +22,8 @@ pub async fn gather(job: &JobManager) -> Result<Start<'_>, Fatal> {
         fleet.grow_to(0, job.host.spec.first_task_managers as usize);
     }
     let bundle = obtain_bundle(job, &mut fleet, epoch).await?;
-    let (plan, plan_json) = match copy_plan(job, &mut fleet).await? {
-        Some(json) => (serde_json::from_slice(&json)?, json),
+    let (plan, packed) = match copy_plan(job, &mut fleet).await? {
+        Some(packed) => (packed_plan::unpack(&packed)?, packed),
         None => {
             let journal = job.journal.clone();
             let settings = job.host.spec.settings.clone();
@@ -32,7 +32,7 @@ pub async fn gather(job: &JobManager) -> Result<Start<'_>, Fatal> {
             on_thread(move || make_plan(&journal, &stores, &settings, &bundle)).await?
         }
     };
-    Ok(Start { fleet, plan, package: Package { bundle, plan: plan_json, run } })
+    Ok(Start { fleet, plan, package: Package { bundle, plan: packed, run } })
 }
 
 /// Takes the bundle from the submission, or else from a TaskManager, or else from the client.
@@ -125,7 +125,8 @@ fn make_plan(
     if draft.stages.iter().any(is_unlisted) {
         journal.set_waiting(Some(Wait::own_work("listing the job's input")));
     }
-    let plan = launcher_planner::resolve(draft, stores, settings).map_err(|problem| problem.to_reason())?;
-    let json = serde_json::to_vec(&plan)?.into();
-    Ok((plan, json))
+    let mut plan =
+        launcher_planner::resolve(draft, stores, settings).map_err(|problem| problem.to_reason())?;
+    let packed = packed_plan::pack(&mut plan)?;
+    Ok((plan, packed))
 }

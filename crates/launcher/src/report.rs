@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use launcher_model::{
-    Event, Failure, JobState, JobStatus, Pace, Record, StageState, StageStatus, TaskManagerState, text,
+    AutoSize, Event, Failure, JobState, JobStatus, Pace, Record, StageState, StageStatus, TaskManagerState,
+    text,
 };
 
 use crate::output::table;
@@ -102,7 +103,29 @@ pub fn summary(record: &Record) -> Option<String> {
     if omitted > 0 {
         summary += &format!("and {}\n", text::count(omitted, "shorter stage"));
     }
+    summary.extend(undivided_stage(record).map(|note| format!("{note}\n")));
     Some(summary)
+}
+
+/// Names the stage that has held the job up most with its single task, if one has.
+fn undivided_stage(record: &Record) -> Option<String> {
+    const NOTABLE: Duration = Duration::from_secs(1);
+    let now = Timestamp::now();
+    let paces = record.status.stages.iter().zip(record.paces(now));
+    let undivided = paces.filter(|(stage, _)| record.undivided_stages.contains(&stage.id));
+    let (stage, pace) = undivided.max_by_key(|(_, pace)| pace.time)?;
+    let job_time = record.status.duration(now);
+    if stage.state != StageState::Finished || pace.time < NOTABLE.max(job_time / 3) {
+        return None;
+    }
+    let setting =
+        if pace.usage.bytes_in > AutoSize::SMALL_BYTES { "`parallelism: auto`" } else { "a `parallelism`" };
+    Some(format!(
+        "note: stage {} took {} of the job's {} in a single task; if it can work on parts of its input, give it {setting}",
+        stage.name,
+        text::duration(pace.time),
+        text::duration(job_time)
+    ))
 }
 
 /// Names the first of the items that the job has gone on without, once it has finished.

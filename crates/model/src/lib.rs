@@ -33,8 +33,8 @@ pub use location::{Cloud, HdfsUrl, Location, ObjectUrl};
 pub use output::{FailureKind, RangeRead, Receipt, Share, TaskError};
 pub use pace::Pace;
 pub use plan::{
-    Combine, Command, Demand, DraftPlan, DraftStage, EnvValue, Exchange, Fingerprint, Input, OutputContent,
-    Plan, RangeStep, Side, Sink, Sizing, Stage, TaskCount, WriteOptions,
+    AutoSize, Combine, Command, Demand, DraftPlan, DraftStage, EnvValue, Exchange, Fingerprint, Input,
+    OutputContent, Plan, RangeStep, Side, Sink, Sizing, Stage, TaskCount, WriteOptions,
 };
 pub use pool::{Needs, Pool, PoolId};
 pub use printed::{Printed, PrintedCopy};

@@ -27,6 +27,8 @@ pub struct Receipt {
     pub staged: u64,
     /// How many items it printed, if a stage takes its lines as items.
     pub items: u64,
+    /// How much it has divided among the tasks of its readers, after any `combine`.
+    pub bytes: u64,
     /// The items that the output lacks.
     pub skipped: Vec<SkippedItem>,
     /// With checkpoints, this tells the task from the others of its stage, whatever number it has in another run.

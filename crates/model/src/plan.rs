@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::draft::{DraftPlan, DraftStage, TaskCount};
 pub use self::fingerprint::Fingerprint;
-pub use self::sizing::Sizing;
+pub use self::sizing::{AutoSize, Sizing};
 use crate::serde_helpers::is_default;
 use crate::{
     Backoff, Compression, EngineData, InputFile, Location, Needs, PoolId, Program, Source, StageId, Tolerance,
@@ -50,7 +50,13 @@ pub struct Stage<Tasks = u32> {
     pub after: Vec<StageId>,
     pub sorted: bool,
     pub parallelism: Option<u32>,
+    /// This is set for `parallelism: auto`, and in a resolved plan also where that is the default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub auto: Option<AutoSize>,
     pub tasks: Tasks,
+    /// How many parts each parent divides its output into for this stage, if that is not one for each task.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub buckets: Option<u32>,
     pub sink: Sink,
     pub retries: u32,
     pub timeout: Option<Duration>,
@@ -140,6 +146,11 @@ impl Exchange {
             Self::Files => "files",
             Self::Items => "items",
         }
+    }
+
+    /// Whether each record goes to just one task, whatever the number of those.
+    pub fn divides_records(self) -> bool {
+        matches!(self, Self::Hash | Self::Rebalance | Self::Range)
     }
 
     /// Whether the parent divides its output among the reader's tasks, and so must know how many there are.
@@ -251,8 +262,8 @@ impl Demand {
 /// The work of a hidden stage that stands between a stage and its `range` parents.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RangeStep {
-    /// One task turns the parents' samples into the first key of each range.
-    Bounds { ranges: u32 },
+    /// One task turns the parents' samples into the first key of each bucket. Each range has equally many of those.
+    Bounds { ranges: u32, buckets: u32 },
     /// The tasks deal out one parent's records by those bounds, which are their last input.
     Deal,
 }

@@ -87,6 +87,9 @@ pub struct Record {
     /// The usage of each stage. A task counts once, however often it ran.
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Vec<Usage>,
+    /// The stages that have a single task only because they set no `parallelism`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub undivided_stages: Vec<crate::StageId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub config: Vec<ShownOption>,
     /// A compressed sample of the job's attempts. It is stored at the job's end, for when the log is gone.
@@ -167,6 +170,7 @@ impl Record {
             outputs: IndexMap::new(),
             engine: EngineData::default(),
             usage: Vec::new(),
+            undivided_stages: Vec::new(),
             config: Vec::new(),
             profile: Vec::new(),
             history: None,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{JobId, Location, Pool};
+use crate::{JobId, Location, Pool, PoolId};
 
 /// What a JobManager is started with. The plan and the files come in the bundle.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,11 +22,16 @@ pub struct JobSpec {
 /// The options that a job's processes act on. `docs/configuration.md` explains them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
-    pub default_parallelism: u32,
+    /// It is `None` unless the user has set it.
+    pub default_parallelism: Option<u32>,
     pub split_bytes: u64,
+    /// A stage that sizes itself may take larger splits, up to this.
+    pub max_split_bytes: u64,
     pub overwrite: bool,
     pub pools: Vec<Pool>,
     pub max_task_managers: u32,
+    /// While tasks keep waiting for slots, `max_task_managers` doubles, up to this.
+    pub growth_limit: u32,
     pub job_timeout: Option<Duration>,
     pub setup_timeout: Duration,
     pub start_timeout: Duration,
@@ -78,6 +83,11 @@ impl Settings {
     /// With several pools it is one below the job's maximum, so that neither side can crowd out the other.
     pub fn share_of_task_managers(&self) -> u32 {
         self.max_task_managers - u32::from(self.pools.len() > 1)
+    }
+
+    /// How many tasks of a pool can run at once, before the fleet has grown.
+    pub fn slots_of(&self, pool: PoolId) -> u32 {
+        self.share_of_task_managers().saturating_mul(self.pools[pool].slots)
     }
 
     /// How many pools there are for tasks that have run out of memory.

@@ -125,6 +125,6 @@ fn check(
     for file in &resource.spec.files {
         faults.note(files::write_content(&folder, file).map_err(stopped));
     }
-    let planned = submission::plan(job, &config, rules.engines).map(|planned| planned.job.plan);
+    let planned = submission::plan(job, &config, rules.engines).map(|planned| planned.preview);
     Ok(faults.note(planned.map_err(|problem| submission::reword_for_author(problem, &folder))))
 }

@@ -3,7 +3,7 @@
 mod status;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
@@ -28,6 +28,9 @@ use crate::turns;
 
 /// A change of the record is seen at once. This interval is for what only the pods show.
 const HEALTH_INTERVAL: Duration = Duration::from_secs(10);
+/// The interval is at least this many times as long as a look takes, up to the longest.
+const PAUSE_PER_LOOK: u32 = 100;
+const LONGEST_HEALTH_INTERVAL: Duration = Duration::from_secs(60);
 /// A job that needs a permit to move files asks for one this often.
 const PERMIT_INTERVAL: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -220,11 +223,29 @@ impl Reconciler<'_> {
         Ok(self.client.find().await?.filter(|record| Some(&record.run) == self.status.run.as_ref()))
     }
 
+    /// A record with a recent event is explanation enough, so the job's pods and their events are not listed for it.
+    async fn record_to_follow(&self) -> Result<Option<Record>, Problem> {
+        let is_lively = |record: &Record| {
+            let last_event =
+                record.events.since(0).last().map_or(record.status.submitted_at, |event| event.time);
+            // A job whose clock is ahead must not count as lively for ever.
+            let age = Timestamp::now().duration_since(last_event).unsigned_abs();
+            Some(&record.run) == self.status.run.as_ref() && (record.has_ended() || age < HEALTH_INTERVAL / 2)
+        };
+        match self.client.load().await?.filter(is_lively) {
+            Some(record) => Ok(Some(record)),
+            None => self.own_record().await,
+        }
+    }
+
     async fn follow(&mut self) -> Result<Action, ApiError> {
-        let Some(record) = self.own_record().await? else {
+        let began = Instant::now();
+        let Some(record) = self.record_to_follow().await? else {
             self.status.fail("the job's objects were deleted before it was seen to end");
             return Ok(Action::await_change());
         };
+        // A busy API server is asked less often. Otherwise slow starts would cause the load that slows them further.
+        let pause = (began.elapsed() * PAUSE_PER_LOOK).clamp(HEALTH_INTERVAL, LONGEST_HEALTH_INTERVAL);
         self.status.mirror(&record);
         if matches!(record.request, Some(ClientRequest::SendFiles { .. })) && !record.has_ended() {
             let Ok(_permit) = self.context.transfers.try_acquire() else {
@@ -233,7 +254,7 @@ impl Reconciler<'_> {
             self.save().await?;
             self.send_files(record).await?;
         }
-        Ok(Action::requeue(HEALTH_INTERVAL))
+        Ok(Action::requeue(pause))
     }
 
     /// Sends files that did not fit in the job's Secret. They are gathered again, so that nothing is held meanwhile.

@@ -202,9 +202,12 @@ impl Rules<'_> {
         let fleet = self.engines.of(&job).size_fleet(&mut job, &config, &Kubernetes.profile(&config)?)?;
         let limits = &self.allowance.limits;
         limits.check_pod(&largest_pod(&config, &fleet, job_manager, task_manager), faults);
-        let Some(most) = limits.task_managers.filter(|&most| most < fleet.max_task_managers) else {
+        let Some(most) = limits.task_managers.filter(|&most| most < fleet.growth_limit) else {
             return Ok(());
         };
+        if most >= fleet.max_task_managers {
+            return author.set(options::GROWTH_LIMIT.key, &most.to_string(), Origin::Default);
+        }
         match author.find(&options::TASK_MANAGERS) {
             Some(asked) if asked.0 > most => {
                 let problem = Problem::new(format!("the operator allows a job {most} TaskManagers"));

@@ -51,6 +51,9 @@ fn check_sizing(plan: &DraftPlan, id: StageId, sizings: &[Option<Sizing>]) -> Re
         Err(Problem::new(format!("the tasks of `{}` are counted while the job runs, so {what}", stage.name))
             .hint(hint))
     };
+    if let Sizing::Bytes { .. } = sizing {
+        return Ok(());
+    }
     let has_own_count =
         stage.parallelism.is_some() || (matches!(sizing, Sizing::Like(_)) && stage.source != Source::None);
     if has_own_count {
@@ -80,7 +83,7 @@ fn check_sizing(plan: &DraftPlan, id: StageId, sizings: &[Option<Sizing>]) -> Re
     Ok(())
 }
 
-/// The items from which a stage's size follows in the end.
+/// The rule from which a stage's size follows in the end.
 fn origin(sizings: &[Option<Sizing>], id: StageId) -> Option<Sizing> {
     match sizings[id] {
         Some(Sizing::Like(parent)) => origin(sizings, parent),

@@ -2,13 +2,20 @@
 
 use launcher_formats::Codec;
 use launcher_model::{
-    Exchange, FileSource, Input, InputFile, Plan, RangeStep, Reading, Sink, Stage, StageId,
+    AutoSize, Exchange, FileSource, Input, InputFile, Plan, RangeStep, Reading, Sink, Stage, StageId,
 };
 
-pub fn add_hidden_stages(plan: &mut Plan) {
+use crate::auto;
+
+/// `slots` is how many tasks of a hidden stage can run at once.
+pub fn add_hidden_stages(plan: &mut Plan, slots: u32) {
     for id in ids_where(plan, needs_totals) {
-        add_relay(plan, id, Exchange::Hash);
+        add_totals(plan, id, slots);
     }
+    for stage in &mut plan.stages {
+        keep_one_order(stage);
+    }
+    auto::assign_buckets(plan);
     for id in ids_where(plan, needs_bounds) {
         add_range_steps(plan, id);
     }
@@ -31,9 +38,35 @@ fn needs_totals(plan: &Plan, id: StageId) -> bool {
         && (plan.stages[id].sink != Sink::None || plan.readers(id).any(scatters_keys))
 }
 
+/// Adds the relay that finishes a `combine`. With a task for each of the stage's, it would make a fetch for each pair
+/// of them. So it sizes itself, unless a child counts on that number.
+fn add_totals(plan: &mut Plan, id: StageId, slots: u32) {
+    let is_paired =
+        plan.readers(id).any(|(_, exchange)| matches!(exchange, Exchange::Forward | Exchange::Files));
+    add_relay(plan, id, Exchange::Hash);
+    let relay = &mut plan.stages[id];
+    if is_paired || relay.tasks == 1 {
+        // The stage's size may not be known yet, but its tasks must know how many to divide their output among.
+        relay.tasks = relay.tasks.max(1);
+    } else {
+        relay.tasks = 0;
+        relay.auto = Some(AutoSize { min_tasks: 1, slots });
+    }
+}
+
+/// A single task that only sorts puts all records in one order. Several do so only if each takes a range.
+fn keep_one_order(stage: &mut Stage) {
+    if stage.auto.is_some() && stage.sorted && stage.command.is_none() {
+        for input in stage.inputs.iter_mut().filter(|input| input.exchange.divides_records()) {
+            input.exchange = Exchange::Range;
+        }
+    }
+}
+
 fn needs_bounds(plan: &Plan, id: StageId) -> bool {
     let stage = &plan.stages[id];
-    stage.tasks > 1 && stage.inputs.iter().any(|input| input.exchange == Exchange::Range)
+    (stage.tasks > 1 || stage.auto.is_some())
+        && stage.inputs.iter().any(|input| input.exchange == Exchange::Range)
 }
 
 /// Whether the stage's output would keep TaskManagers outside pool 0 alive after the stage has ended.
@@ -61,8 +94,6 @@ fn add_relay(plan: &mut Plan, id: StageId, exchange: Exchange) {
         inputs: vec![Input { parent, exchange }],
         sink: if takes_sink { std::mem::take(&mut stage.sink) } else { Sink::None },
         is_relay: true,
-        // The stage's size may not be known yet, but its tasks must know how many to divide their output among.
-        tasks: if exchange == Exchange::Hash { stage.tasks.max(1) } else { stage.tasks },
         ..helper_of(stage)
     };
     let moved = std::mem::replace(stage, relay);
@@ -72,7 +103,8 @@ fn add_relay(plan: &mut Plan, id: StageId, exchange: Exchange) {
 fn add_range_steps(plan: &mut Plan, id: StageId) {
     let bounds = plan.stages.len();
     let reader = &plan.stages[id];
-    let range_step = Some(RangeStep::Bounds { ranges: reader.tasks });
+    let ranges = reader.auto.map_or(reader.tasks, AutoSize::base_tasks);
+    let range_step = Some(RangeStep::Bounds { ranges, buckets: reader.buckets.unwrap_or(ranges) });
     plan.stages.push(Stage { tasks: 1, range_step, ..helper_of(reader) });
     for index in 0..plan.stages[id].inputs.len() {
         let Input { parent, exchange: Exchange::Range } = plan.stages[id].inputs[index] else { continue };
@@ -142,7 +174,7 @@ mod tests {
         };
         let mut plan = Plan { stages: gpus.iter().enumerate().map(stage).collect(), ..Plan::default() };
         crate::pools::assign(&mut plan);
-        add_hidden_stages(&mut plan);
+        add_hidden_stages(&mut plan, 4);
         plan
     }
 

@@ -2,6 +2,7 @@
 //!
 //! The planner asks no cluster. It knows a target only by its [`TargetProfile`], and an engine by its [`Frontend`].
 
+mod auto;
 mod batches;
 mod counting;
 mod fingerprint;

@@ -6,21 +6,24 @@ use jiff::Timestamp;
 use launcher_config::{Config, options};
 use launcher_jobfile::JobDefinition;
 use launcher_model::{
-    Checkpoints, ClientFields, DraftStage, JobId, JobSpec, Location, Problem, ProblemKind, Reading, Record,
-    Settings, Side, Sink, Source, StageId, text,
+    Checkpoints, ClientFields, DraftPlan, DraftStage, JobId, JobSpec, Location, Problem, ProblemKind,
+    Reading, Record, Settings, Side, Sink, Source, StageId, text,
 };
 use launcher_storage::archive::PackedFile;
 use launcher_storage::bundle;
 use tempfile::NamedTempFile;
 
 use crate::{
-    Engines, Frontend, Paths, ProcessSize, Submission, TargetProfile, counting, fingerprint, input_root,
-    settings, shown_config, splits,
+    Engines, Frontend, Paths, ProcessSize, Submission, TargetProfile, auto, counting, fingerprint,
+    input_root, settings, shown_config, splits,
 };
 
 /// A job whose paths are placed for a target, and whose tasks are counted as far as the client can.
 pub struct PlannedJob {
     pub job: JobDefinition,
+    /// The plan with the sizes that the JobManager will give its stages, as far as the client can know them. The plan
+    /// that is submitted leaves those out, so that a job is the same job on any fleet.
+    pub preview: DraftPlan,
     pub(crate) target: TargetProfile,
     engine: &'static dyn Frontend,
     settings: Settings,
@@ -56,7 +59,8 @@ impl PlannedJob {
         let mut paths = Paths::new(&target.file_system);
         add_shipped_files(&job, config, &mut paths)?;
         engine.add_files(&job, config, &target, &mut paths)?;
-        add_input(&mut job, settings.default_parallelism, &mut paths)?;
+        let default_tasks = settings.default_parallelism.unwrap_or(1);
+        add_input(&mut job, default_tasks, &mut paths)?;
         if let (Some(program), Some(files)) = (&job.plan.program, &job.program_files) {
             paths.add_program(program, files).map_err(cannot_package)?;
         }
@@ -68,12 +72,16 @@ impl PlannedJob {
         };
         let history_dir = paths.place_lasting(config, &options::HISTORY_DIR, "logs")?;
 
-        splits::cut_listed_input(&mut job.plan, settings.split_bytes)
-            .and_then(|()| counting::count_tasks(&mut job.plan, settings.default_parallelism))
-            .map_err(|(stage, problem)| problem.at(job.spots[stage].place()))?;
+        let at_stage = |(stage, problem): (StageId, Problem)| problem.at(job.spots[stage].place());
+        splits::cut_listed_input(&mut job.plan, settings.split_bytes).map_err(at_stage)?;
+        counting::count_tasks(&mut job.plan, default_tasks).map_err(at_stage)?;
+        let mut preview = job.plan.clone();
+        auto::apply(&mut preview, &settings, checkpoint_dir.is_some());
+        counting::count_tasks(&mut preview, default_tasks).map_err(at_stage)?;
         let bundle_files = paths.into_bundle_files();
         Ok(Self {
             job,
+            preview,
             target,
             engine,
             settings,
@@ -120,7 +128,8 @@ impl PlannedJob {
             params: shown_config::params(plan),
             outputs: shown_config::outputs(plan),
             history: self.history_dir.clone().map(|folder| launcher_model::History { folder, error: None }),
-            ..Record::new(id.clone(), self.target.name, plan, Timestamp::now())
+            undivided_stages: auto::undivided_stages(&self.preview, &self.settings),
+            ..Record::new(id.clone(), self.target.name, &self.preview, Timestamp::now())
         };
         record.status.engine = engine_status;
         let spec = JobSpec {
@@ -186,9 +195,11 @@ impl PlannedJob {
 
     /// A job starts with enough for its widest stage, so that no stage waits for a TaskManager.
     fn first_task_managers(&self) -> u32 {
-        let in_first_pool = self.job.plan.stages.iter().filter(|stage| stage.pool == 0);
-        let width =
-            |stage: &DraftStage| Some(stage.tasks.known()?.min(stage.concurrency.unwrap_or(u32::MAX)));
+        let in_first_pool = self.preview.stages.iter().filter(|stage| stage.pool == 0);
+        let width = |stage: &DraftStage| {
+            let tasks = stage.tasks.known().or(stage.auto.map(|auto| auto.min_tasks.max(1)))?;
+            Some(tasks.min(stage.concurrency.unwrap_or(u32::MAX)))
+        };
         let widest = in_first_pool.filter_map(width).max().unwrap_or(1);
         let leaving_larger = self.settings.max_task_managers.saturating_sub(self.settings.larger_pools());
         let most = self.settings.share_of_task_managers().min(leaving_larger);

@@ -2,19 +2,33 @@
 
 use launcher_config::{Config, options};
 use launcher_jobfile::JobDefinition;
-use launcher_model::{DraftStage, Needs, Plan, Pool, PoolId, Problem, limits};
+use launcher_model::{DraftPlan, DraftStage, Needs, Plan, Pool, PoolId, Problem, limits};
 
 use crate::{FleetSize, TargetProfile};
 
 /// On a cluster, a job may have at least this many TaskManagers by default.
 const CLUSTER_TASK_MANAGERS: u32 = 4;
+/// With more slots, a TaskManager's two threads could not start their commands fast enough.
+const MAX_LOCAL_SLOTS: u32 = 8;
 
 pub(crate) fn size_fleet(
     job: &mut JobDefinition,
     config: &Config,
     target: &TargetProfile,
 ) -> Result<FleetSize, Problem> {
-    let pools = for_stages(job, config, target, config.get(&options::TASK_MANAGER_MEMORY).0)?;
+    let mut pools = for_stages(job, config, target, config.get(&options::TASK_MANAGER_MEMORY).0)?;
+    let is_left_to_us =
+        pools.len() == 1 && !pools[0].needs.has_resources() && !config.is_set(&options::TASK_MANAGERS);
+    if let Some(cores) = target.client_cores
+        && is_left_to_us
+        && shuffles(&job.plan)
+        && may_share_task_managers(config)
+    {
+        let count = cores.div_ceil(MAX_LOCAL_SLOTS);
+        pools[0].slots = cores.div_ceil(count);
+        pools[0].memory *= u64::from(pools[0].slots);
+        return Ok(FleetSize { pools, max_task_managers: count, growth_limit: count, job_manager: None });
+    }
     let max_task_managers = match config.find(&options::TASK_MANAGERS) {
         Some(count) if count.0 == 1 && pools.len() > 1 => {
             let problem = Problem::new(
@@ -32,7 +46,28 @@ pub(crate) fn size_fleet(
                 + larger
         }
     };
-    Ok(FleetSize { pools, max_task_managers, job_manager: None })
+    // A larger fleet for one of several pools could leave the cluster no room for the next.
+    let may_grow = is_left_to_us && target.client_cores.is_none() && !config.is_set(&options::GPUS);
+    let growth_limit = if may_grow { config.get(&options::GROWTH_LIMIT).0 } else { 0 };
+    Ok(FleetSize {
+        pools,
+        max_task_managers,
+        growth_limit: growth_limit.max(max_task_managers),
+        job_manager: None,
+    })
+}
+
+/// Slots that share a TaskManager shuffle with no network. For any other job, separate ones start commands faster.
+fn shuffles(plan: &DraftPlan) -> bool {
+    let is_divided = |stage: &DraftStage| stage.inputs.iter().any(|input| input.exchange.is_partitioned());
+    plan.stages.iter().any(|stage| stage.combine.is_some() || is_divided(stage))
+}
+
+/// A memory limit would be shared too, and a speculative attempt needs another TaskManager.
+fn may_share_task_managers(config: &Config) -> bool {
+    !config.is_set(&options::SLOTS)
+        && !config.is_set(&options::TASK_MANAGER_MEMORY)
+        && !config.get(&options::SPECULATION)
 }
 
 /// How many tasks run at once, if no stage has `resources`.

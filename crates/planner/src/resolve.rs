@@ -2,12 +2,12 @@
 
 use std::io;
 
-use launcher_model::{DraftPlan, HdfsUrl, Location, Plan, Problem, Settings, Side, Sink, Source};
+use launcher_model::{DraftPlan, HdfsUrl, Location, Plan, Problem, Settings, Side, Sink, Source, Stage};
 use launcher_storage::{Stores, checkpoint, normalize};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::paths::unless_optional;
-use crate::{add_hidden_stages, batches, counting, fingerprint, splits};
+use crate::{add_hidden_stages, auto, batches, counting, fingerprint, splits};
 
 /// Lists the rest of the input, counts every stage's tasks, and adds the hidden stages. This blocks.
 pub fn resolve(mut draft: DraftPlan, stores: &Stores, settings: &Settings) -> Result<Plan, Problem> {
@@ -19,7 +19,8 @@ pub fn resolve(mut draft: DraftPlan, stores: &Stores, settings: &Settings) -> Re
         batches::reuse(&mut draft, stores, earlier).map_err(unusable)?;
         resumes_format_1 = checkpoint::has_format_1(stores, earlier).map_err(unusable)?;
     }
-    let mut plan = count(draft, settings.default_parallelism)?;
+    auto::apply(&mut draft, settings, settings.checkpoints.is_some());
+    let mut plan = count(draft, settings.default_parallelism.unwrap_or(1))?;
     if settings.checkpoints.is_some() {
         fingerprint::complete(&mut plan, resumes_format_1);
     }
@@ -35,7 +36,10 @@ pub fn resolve(mut draft: DraftPlan, stores: &Stores, settings: &Settings) -> Re
             *path = real;
         }
     }
-    add_hidden_stages(&mut plan);
+    add_hidden_stages(
+        &mut plan,
+        auto::slots_of(&Stage::<u32>::default(), settings, settings.checkpoints.is_some()),
+    );
     Ok(plan)
 }
 

@@ -12,11 +12,15 @@ use crate::TargetProfile;
 
 /// A shared cluster may be full for a working day or a night.
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(12 * 3600);
+/// This is Spark's largest split too. A larger one would save little, and make a retry dear.
+const MAX_SPLIT_BYTES: u64 = 128 << 20;
 
 /// The TaskManagers that an engine wants for a job.
 pub struct FleetSize {
     pub pools: Vec<Pool>,
     pub max_task_managers: u32,
+    /// How far that may grow while tasks keep waiting.
+    pub growth_limit: u32,
     /// The size of the launcher's JobManager, if the JobManager's options are taken for the engine's own master.
     pub job_manager: Option<ProcessSize>,
 }
@@ -41,13 +45,18 @@ pub fn for_job(config: &Config, target: &TargetProfile, fleet: &FleetSize) -> Re
         ));
         return Err(config.blame(&options::HEARTBEAT_TIMEOUT, problem.hint("make it several intervals long")));
     }
+    let split_bytes = config.get(&options::SPLIT_SIZE).0;
     let start_timeout = config.get(&options::START_TIMEOUT);
     Ok(Settings {
-        default_parallelism: config.get(&options::PARALLELISM).0,
-        split_bytes: config.get(&options::SPLIT_SIZE).0,
+        default_parallelism: config
+            .is_set(&options::PARALLELISM)
+            .then(|| config.get(&options::PARALLELISM).0),
+        split_bytes,
+        max_split_bytes: if config.is_set(&options::SPLIT_SIZE) { split_bytes } else { MAX_SPLIT_BYTES },
         overwrite: config.get(&options::OVERWRITE),
         pools: fleet.pools.clone(),
         max_task_managers: fleet.max_task_managers,
+        growth_limit: fleet.growth_limit,
         job_timeout: config.find(&options::JOB_TIMEOUT),
         setup_timeout: config.get(&options::SETUP_TIMEOUT),
         start_timeout,

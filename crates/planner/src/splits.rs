@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek};
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use launcher_formats::Codec;
@@ -10,6 +11,21 @@ use launcher_model::{
     DraftPlan, FileSource, InputFile, Location, Problem, Reading, Source, Split, StageId, limits,
 };
 use launcher_storage::normalize;
+
+/// With so many tasks for each slot, the slots finish at about the same time.
+const TASKS_PER_SLOT: u64 = 4;
+/// Opening a file takes about as long as reading so many bytes, on a disk or with several under way in a bucket.
+const OPENING_BYTES: u64 = 256 << 10;
+/// A guess at how many times its size a compressed file holds.
+const COMPRESSION_RATIO: u64 = 4;
+
+/// How a stage that sizes itself cuts its files.
+pub struct AutoCut {
+    /// The bytes that a task may get.
+    pub sizes: RangeInclusive<u64>,
+    pub slots: u32,
+    pub joins_files: bool,
+}
 
 /// Cuts the input of each stage into splits, once all of it is listed. An error comes with the stage that it is about.
 pub fn cut_listed_input(plan: &mut DraftPlan, split_bytes: u64) -> Result<(), (StageId, Problem)> {
@@ -101,22 +117,58 @@ fn batches(files: &[InputFile], batch: u32) -> Vec<Vec<Split>> {
 
 /// Cuts each file into equal splits of at most `split_bytes`, and gives each split a task of its own.
 fn cut(source: &FileSource, split_bytes: u64) -> Result<Vec<Vec<Split>>, Problem> {
-    let pieces =
-        |file: &InputFile| if can_split(source, file) { file.len.div_ceil(split_bytes).max(1) } else { 1 };
-    if source.files.iter().map(pieces).sum::<u64>() > limits::TASKS as u64 {
+    if source.files.iter().map(|file| count_splits(source, file, split_bytes)).sum::<u64>()
+        > limits::TASKS as u64
+    {
         let problem = Problem::new(format!("the input makes more than {} tasks", limits::TASKS));
         return Err(problem.hint("set `parallelism`, or raise `read.split-size`"));
     }
-    let mut shares = Vec::new();
-    for (index, file) in source.files.iter().enumerate() {
-        let count = pieces(file);
-        for piece in 0..count {
-            let start = part(file.len, piece, count);
-            let end = part(file.len, piece + 1, count);
-            shares.push(vec![Split { file: index, start, end }]);
+    Ok(equal_splits(source, split_bytes).map(|split| vec![split]).collect())
+}
+
+fn count_splits(source: &FileSource, file: &InputFile, split_bytes: u64) -> u64 {
+    if can_split(source, file) { file.len.div_ceil(split_bytes).max(1) } else { 1 }
+}
+
+fn equal_splits(source: &FileSource, split_bytes: u64) -> impl Iterator<Item = Split> {
+    source.files.iter().enumerate().flat_map(move |(index, file)| {
+        let count = count_splits(source, file, split_bytes);
+        (0..count).map(move |piece| Split {
+            file: index,
+            start: part(file.len, piece, count),
+            end: part(file.len, piece + 1, count),
+        })
+    })
+}
+
+/// Cuts the files into a few tasks for each slot, within the sizes that a task may have.
+pub fn cut_to_suit(source: &FileSource, auto: &AutoCut) -> Vec<Vec<Split>> {
+    let cost = |file: &InputFile, len: u64| {
+        let is_compressed = Codec::of_name(file.path.name()).is_some();
+        OPENING_BYTES + if is_compressed { COMPRESSION_RATIO * len } else { len }
+    };
+    let total: u64 = source.files.iter().map(|file| cost(file, file.len)).sum();
+    let slots = u64::from(auto.slots);
+    let tasks = total.div_ceil(*auto.sizes.end()).next_multiple_of(slots).max(TASKS_PER_SLOT * slots);
+    let task_bytes = total.div_ceil(tasks).max(*auto.sizes.start());
+
+    let mut shares: Vec<Vec<Split>> = Vec::new();
+    let mut filled = 0;
+    for split in equal_splits(source, task_bytes) {
+        let cost = cost(&source.files[split.file], split.end - split.start);
+        match shares.last_mut() {
+            // A task never gets two splits of one file.
+            Some(share) if auto.joins_files && split.start == 0 && filled + cost <= task_bytes => {
+                share.push(split);
+                filled += cost;
+            }
+            _ => {
+                shares.push(vec![split]);
+                filled = cost;
+            }
         }
     }
-    Ok(shares)
+    shares
 }
 
 /// Gives each task a contiguous range of the files' bytes: an equal share of what the tasks before it left.

@@ -19,5 +19,5 @@ pub use crate::printed::PrintedStore;
 pub use crate::records::{RecordStore, Stored, update};
 pub use crate::segments::SegmentedLog;
 pub use crate::task_managers::{
-    Exhausted, Instance, InstanceState, NAME_VARIABLE, Platform, StartError, task_manager_name,
+    Exhausted, Instance, InstanceState, Listing, NAME_VARIABLE, Platform, StartError, task_manager_name,
 };

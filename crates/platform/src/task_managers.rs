@@ -17,9 +17,9 @@ pub fn task_manager_name(job: &JobId, epoch: u32, serial: u32, pool: PoolId) -> 
 /// Where a target runs one job's TaskManagers.
 #[async_trait]
 pub trait Platform: Send + Sync {
-    /// Lists all TaskManagers, at once and whenever one changes. An error says why they cannot be seen just now.
+    /// Lists all TaskManagers at once, and then tells of each change. An error says why they cannot be seen just now.
     /// The stream never ends.
-    fn watch(&self) -> BoxStream<'static, Result<Vec<Instance>, String>>;
+    fn watch(&self) -> BoxStream<'static, Result<Listing, String>>;
 
     /// Succeeds if a TaskManager of that name exists already.
     async fn start(&self, name: &str, pool: PoolId) -> Result<(), StartError>;
@@ -31,6 +31,16 @@ pub trait Platform: Send + Sync {
     fn deletion(&self) -> Option<BoxFuture<'static, ()>> {
         None
     }
+}
+
+/// News of a job's TaskManagers. Listing all costs time for each of them, so it should be rare in a large fleet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Listing {
+    All(Vec<Instance>),
+    /// This one is new, or may have changed.
+    One(Instance),
+    /// The one of this name no longer exists.
+    Gone(String),
 }
 
 /// A TaskManager as its platform sees it.

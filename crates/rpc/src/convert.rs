@@ -120,6 +120,7 @@ impl From<Receipt> for proto::Receipt {
             reads: receipt.reads.into_iter().map(Into::into).collect(),
             staged: receipt.staged,
             items: receipt.items,
+            bytes: receipt.bytes,
             skipped: receipt.skipped.into_iter().map(Into::into).collect(),
             identity: receipt.identity,
         }
@@ -144,6 +145,7 @@ impl From<proto::Receipt> for Receipt {
             reads: receipt.reads.into_iter().map(Into::into).collect(),
             staged: receipt.staged,
             items: receipt.items,
+            bytes: receipt.bytes,
             skipped: receipt.skipped.into_iter().map(Into::into).collect(),
             identity: receipt.identity,
         }
@@ -191,5 +193,17 @@ impl proto::Ended {
             None => Outcome::Aborted,
         };
         (AttemptId(self.attempt), outcome)
+    }
+}
+
+impl From<launcher_model::Split> for proto::Split {
+    fn from(split: launcher_model::Split) -> Self {
+        Self { file: split.file as u32, start: split.start, end: split.end }
+    }
+}
+
+impl From<proto::Split> for launcher_model::Split {
+    fn from(split: proto::Split) -> Self {
+        Self { file: split.file as usize, start: split.start, end: split.end }
     }
 }

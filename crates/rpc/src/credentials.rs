@@ -23,11 +23,13 @@ impl Credentials {
     pub const FILES: [&str; 3] = ["ca.crt", "tls.crt", "tls.key"];
 
     pub fn generate() -> Result<Self, rcgen::Error> {
+        // The library's default curve, P-384, makes each handshake several times as costly.
+        let new_key = || KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256);
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         authority.distinguished_name.push(DnType::CommonName, "launcher job authority");
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-        let key = KeyPair::generate()?;
+        let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
+        let key = new_key()?;
         let certificate = CertificateParams::new([PEER_NAME.to_owned()])?.signed_by(&key, &authority)?;
         Ok(Self {
             authority: authority.pem().into(),

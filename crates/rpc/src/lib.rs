@@ -1,5 +1,6 @@
 //! gRPC between client, JobManager and TaskManagers, under mutual TLS with the job's own credentials.
 
+mod admission;
 mod convert;
 mod credentials;
 mod network;
@@ -11,6 +12,7 @@ pub mod proto {
     tonic::include_proto!("launcher");
 }
 
+pub use admission::{ADMITTED_CONNECTIONS, is_surplus};
 pub use credentials::{Credentials, PEER_NAME};
 pub use network::{Connector, Listener, Network, Socket};
 pub use transport::{

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use launcher_model::{AttemptId, Exchange, Receipt, StageId};
+use launcher_model::{AttemptId, Exchange, Receipt, Sizing, StageId};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::queue::QueueEnd;
@@ -13,6 +13,11 @@ impl Scheduler {
     /// A digest of the input that the task would read now, if all of that input has a receipt.
     pub(crate) fn lineage(&self, stage: StageId, task: u32) -> Option<u64> {
         let mut lineage = self.plan_digest;
+        // A rerun may combine the same records into other bytes. A successor may then choose another size, under which
+        // the same task has other keys.
+        if let Some(Sizing::Bytes { .. }) = self.stages[stage].sizing {
+            lineage = xxh3_64_with_seed(&self.stages[stage].total().to_le_bytes(), lineage);
+        }
         for input in &self.stages[stage].inputs {
             let parent = &self.stages[input.parent];
             let version = match input.exchange {

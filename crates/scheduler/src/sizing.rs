@@ -1,4 +1,4 @@
-//! Learning how many tasks a stage has. That follows from its parents' receipts alone, so a successor finds the same.
+//! Learning how many tasks a stage has. That follows from its parents' receipts alone, so a successor can work it out too.
 
 use launcher_model::{Sizing, StageId, limits};
 
@@ -49,6 +49,9 @@ impl Scheduler {
                 let items: u64 = receipts.map(|receipt| receipt.items).sum();
                 (items.div_ceil(batch.into()), Some(items))
             }
+            Some(Sizing::Bytes { auto, buckets, .. }) => {
+                (auto.tasks(self.bytes_for(id)?, buckets).into(), None)
+            }
             Some(Sizing::Like(parent)) if self.stages[parent].is_sized => {
                 (self.stages[parent].total().into(), None)
             }
@@ -58,6 +61,26 @@ impl Scheduler {
         let have_parents_finished =
             stage.parents.iter().all(|&parent| self.stages[parent].has_all_receipts());
         if tasks == 0 && !have_parents_finished { None } else { Some((tasks, items)) }
+    }
+
+    /// How much the stage's parents have divided among its tasks, once they have all finished.
+    fn bytes_for(&self, id: StageId) -> Option<u64> {
+        let mut bytes = 0;
+        for input in &self.stages[id].inputs {
+            let parent = &self.stages[input.parent];
+            if !parent.has_all_receipts() {
+                return None;
+            }
+            if input.exchange.is_partitioned() {
+                bytes += parent
+                    .tasks
+                    .iter()
+                    .flat_map(|task| &task.receipt)
+                    .map(|receipt| receipt.bytes)
+                    .sum::<u64>();
+            }
+        }
+        Some(bytes)
     }
 
     /// Forgets a size that followed from output which has changed. The stage's tasks must have been undone.

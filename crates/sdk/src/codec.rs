@@ -145,7 +145,19 @@ fn too_long() -> io::Error {
 /// Replaces `line` with the next line, without its newline. Returns false at the end of the input.
 pub fn read_line(input: &Input, line: &mut Vec<u8>) -> bool {
     line.clear();
-    let read = (&mut *input.borrow_mut()).take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', line);
+    let mut input = input.borrow_mut();
+    // Most lines are whole in the buffer, and this is much faster for them than `read_until`.
+    let buffered = match input.fill_buf() {
+        Ok(buffered) => buffered,
+        Err(error) if error.kind() == io::ErrorKind::Interrupted => &[],
+        Err(error) => fail(error),
+    };
+    if let Some(end) = memchr::memchr(b'\n', buffered).filter(|&end| end <= MAX_LINE_BYTES) {
+        line.extend_from_slice(&buffered[..end]);
+        input.consume(end + 1);
+        return true;
+    }
+    let read = (&mut *input).take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', line);
     let read = read.unwrap_or_else(|error| fail(error));
     if line.last() == Some(&b'\n') {
         line.pop();

@@ -5,44 +5,98 @@ mod short_key;
 mod table;
 
 use std::io::{self, Write};
+use std::marker::PhantomData;
 
 use postcard::ser_flavors::Flavor;
 
+use serde::Serialize;
+
 use self::table::Table;
 use crate::codec::{Data, Encoder};
+use crate::task::fail;
 
 /// How many values are measured to estimate the size of all.
 const SAMPLES: usize = 64;
 /// A guess at the bytes that each piece of an encoding, such as a string, takes in memory beside its content.
 const PIECE_OVERHEAD: usize = 28;
 
-/// Reduces the values of each key, and writes a line for it. The same pairs always give the same bytes.
-///
-/// The table is written out whenever it outgrows `budget`, so a key may be written more than once.
+/// Takes the pairs of [`flat_reduce_by_key`](crate::Dataset::flat_reduce_by_key), and reduces them as they come.
+pub struct Pairs<'a, K, V, Reduce> {
+    table: Table<V, Reduce>,
+    /// The table is written out whenever it outgrows this, so a key may be written more than once.
+    budget: usize,
+    output: &'a mut dyn Write,
+    added: usize,
+    /// Measuring the values is costly, so it waits until the keys or the additions have grown past these.
+    keys_to_measure: usize,
+    added_to_measure: usize,
+    key: PhantomData<K>,
+}
+
+impl<'a, K, V: Data, Reduce: Fn(V, V) -> V> Pairs<'a, K, V, Reduce> {
+    pub(crate) fn new(reduce: Reduce, budget: usize, output: &'a mut dyn Write) -> Self {
+        Self {
+            table: Table::new(reduce),
+            budget,
+            output,
+            added: 0,
+            keys_to_measure: 0,
+            added_to_measure: 0,
+            key: PhantomData,
+        }
+    }
+
+    /// Adds a pair. The key is only borrowed, such as a `&str` for a `String`, so no memory is allocated for it.
+    #[inline]
+    pub fn add<Borrowed>(&mut self, key: &Borrowed, value: V)
+    where
+        Borrowed: ToOwned<Owned = K> + Serialize + ?Sized,
+    {
+        if let Err(error) = self.try_add(&key, value) {
+            fail(error);
+        }
+    }
+
+    #[inline]
+    fn try_add(&mut self, key: &impl Serialize, value: V) -> io::Result<()> {
+        self.table.add(key, value)?;
+        self.added += 1;
+        if self.table.len() > self.keys_to_measure || self.added > self.added_to_measure {
+            self.keep_within_budget()?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn keep_within_budget(&mut self) -> io::Result<()> {
+        if self.table.bytes() + estimate_heap_bytes(&self.table)? > self.budget {
+            self.drain()?;
+        }
+        self.keys_to_measure = self.table.len() + self.table.len() / 8;
+        self.added_to_measure = self.added + self.added / 8;
+        Ok(())
+    }
+
+    /// Writes a line for each key. The same pairs always give the same bytes.
+    pub(crate) fn drain(&mut self) -> io::Result<()> {
+        self.added = 0;
+        let mut encoder = Encoder::default();
+        self.table.drain(|key, value| encoder.bytes(key).end_key().value(&value)?.end_line(self.output))
+    }
+}
+
+/// Reduces the values of each key, and writes a line for it.
 pub fn combine<K: Data, V: Data>(
     pairs: impl Iterator<Item = (K, V)>,
     reduce: impl Fn(V, V) -> V,
     budget: usize,
     output: &mut dyn Write,
 ) -> io::Result<()> {
-    let mut table = Table::new(reduce);
-    let mut added = 0;
-    // Measuring the values is costly, so it is done only when the keys or the additions have grown by an eighth.
-    let mut measured_keys = 0;
-    let mut measured_added = 0;
+    let mut reduced = Pairs::<K, V, _>::new(reduce, budget, output);
     for (key, value) in pairs {
-        table.add(&key, value)?;
-        added += 1;
-        if table.len() > measured_keys + measured_keys / 8 || added > measured_added + measured_added / 8 {
-            if table.bytes() + estimate_heap_bytes(&table)? > budget {
-                drain(&mut table, output)?;
-                added = 0;
-            }
-            measured_keys = table.len();
-            measured_added = added;
-        }
+        reduced.try_add(&key, value)?;
     }
-    drain(&mut table, output)
+    reduced.drain()
 }
 
 fn estimate_heap_bytes<V: Data>(table: &Table<V, impl Fn(V, V) -> V>) -> io::Result<usize> {
@@ -74,11 +128,6 @@ impl Flavor for SizeEstimate {
     fn finalize(self) -> postcard::Result<usize> {
         Ok(self.0)
     }
-}
-
-fn drain<V: Data>(table: &mut Table<V, impl Fn(V, V) -> V>, output: &mut dyn Write) -> io::Result<()> {
-    let mut encoder = Encoder::default();
-    table.drain(|key, value| encoder.bytes(key).end_key().value(&value)?.end_line(output))
 }
 
 #[cfg(test)]

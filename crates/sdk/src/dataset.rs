@@ -127,7 +127,8 @@ impl<T: 'static> Dataset<T> {
         &self,
         f: impl Fn(Records<T>) -> I + Clone + 'static,
     ) -> Dataset<I::Item> {
-        self.add_step(self.context.step("map_partitions", &f), f, |records, f| f(records).into_iter())
+        self.by_partition()
+            .add_step(self.context.step("map_partitions", &f), f, |records, f| f(records).into_iter())
     }
 
     /// Pairs each record with its key.
@@ -171,6 +172,11 @@ impl<T: 'static> Dataset<T> {
             keys["memory"] = json!(resources.memory);
             keys["gpu"] = json!(resources.gpu);
         })
+    }
+
+    /// For a step whose result may depend on which records share a task.
+    fn by_partition(&self) -> Self {
+        self.with_description(|stage| stage.sees_partitions = true)
     }
 
     fn with_option(&self, key: &str, value: impl Serialize) -> Self {

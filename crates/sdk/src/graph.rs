@@ -30,6 +30,10 @@ pub struct Description {
     pub steps: Vec<Step>,
     pub name: Option<String>,
     pub parallelism: Option<u32>,
+    /// Whether a step takes all of a task's records at once.
+    pub sees_partitions: bool,
+    /// Whether its last step reduces by key. Each task does so on its own, so large tasks leave less to shuffle.
+    pub combines: bool,
     pub write: Option<Destination>,
     pub tolerance: Option<Tolerance>,
     /// Further keys, which only the launcher acts on.
@@ -168,10 +172,22 @@ impl Description {
             steps: vec![first],
             name: None,
             parallelism: None,
+            sees_partitions: false,
+            combines: false,
             write: None,
             tolerance: None,
             options: Map::new(),
         }
+    }
+
+    /// Whether the launcher may choose the number of tasks, and would choose better than its default.
+    fn sizes_itself(&self) -> bool {
+        let would_gain = match &self.origin {
+            Origin::Files(files) => self.combines && files.unit != Unit::File,
+            Origin::Records(_) | Origin::Stages(_, Exchange::Items { .. }) => false,
+            Origin::Stages(..) => true,
+        };
+        would_gain && self.parallelism.is_none() && !self.sees_partitions && self.tolerance.is_none()
     }
 
     pub fn content(&self) -> Content {
@@ -266,7 +282,8 @@ impl JobGraph {
             &vertex.stage.description;
         let mut keys = Value::Object(options.clone());
         keys["steps"] = steps.iter().map(Step::to_string).collect();
-        keys["parallelism"] = json!(parallelism);
+        keys["parallelism"] =
+            if vertex.stage.description.sizes_itself() { json!("auto") } else { json!(parallelism) };
         match tolerance {
             Some(Tolerance::Items(items)) => keys["tolerate"] = json!(items),
             Some(Tolerance::Percent(percent)) => keys["tolerate"] = json!(format!("{percent}%")),

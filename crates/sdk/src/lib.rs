@@ -47,6 +47,7 @@ mod sort_key;
 mod task;
 
 pub use codec::Data;
+pub use combiner::Pairs;
 pub use context::Context;
 pub use counter::Counter;
 pub use dataset::{Dataset, Records, Resources};

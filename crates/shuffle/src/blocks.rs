@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -35,6 +36,8 @@ pub struct Index {
     data: Data,
     /// The entries are sorted by block, and within a block by offset.
     entries: Vec<IndexEntry>,
+    /// The length of all entries together.
+    len: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -62,10 +65,12 @@ impl Blocks {
         Ok(())
     }
 
+    #[inline]
     pub fn append_line(&mut self, block: u32, record: &[u8]) -> io::Result<()> {
         let buffer = self.room(block, record.len() + 1)?;
         buffer.extend_from_slice(record);
         buffer.push(b'\n');
+        prefetch_room(buffer);
         Ok(())
     }
 
@@ -134,7 +139,7 @@ impl Blocks {
             file.flush()?;
         }
         self.entries.sort_by_key(|entry| entry.block);
-        Ok((Index { data: Data::File(self.path), entries: self.entries }, self.sizes))
+        Ok((Index::new(Data::File(self.path), self.entries), self.sizes))
     }
 
     fn finish_in_memory(mut self) -> io::Result<(Index, Vec<u64>)> {
@@ -146,7 +151,22 @@ impl Blocks {
             }
         }
         let data = Data::Memory(frames.into_inner().into());
-        Ok((Index { data, entries: self.entries }, self.sizes))
+        Ok((Index::new(data, self.entries), self.sizes))
+    }
+}
+
+/// Brings the place of a buffer's next record into the cache. The processor cannot foresee writes to hundreds of
+/// buffers, and would wait for memory at each.
+#[inline]
+fn prefetch_room(_buffer: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    for ahead in [64, 128, 192] {
+        let place = _buffer.as_ptr_range().end.wrapping_add(ahead);
+        #[allow(unsafe_code, reason = "the portable hint is not stable")]
+        // SAFETY: every x86-64 processor has the instruction, which takes any address and changes nothing.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch(place.cast(), std::arch::x86_64::_MM_HINT_T1);
+        }
     }
 }
 
@@ -158,9 +178,9 @@ fn drain(block: usize, buffer: &mut Vec<u8>, frames: &mut FrameWriter<impl Write
 }
 
 impl Index {
-    /// Makes the index of a copy, from the [`entries`](Self::entries) of the original.
+    /// The entries must be in the order that [`entries`](Self::entries) gives.
     pub fn new(data: Data, entries: Vec<IndexEntry>) -> Self {
-        Self { data, entries }
+        Self { data, len: entries.iter().map(|entry| entry.len).sum(), entries }
     }
 
     pub fn entries(&self) -> &[IndexEntry] {
@@ -169,21 +189,24 @@ impl Index {
 
     /// All of the stored data.
     pub fn whole(&self) -> Segment {
-        Segment { data: self.data.clone(), offset: 0, len: self.entries.iter().map(|entry| entry.len).sum() }
+        Segment { data: self.data.clone(), offset: 0, len: self.len }
     }
-    pub fn segments(&self, block: u32) -> Vec<Segment> {
-        let first = self.entries.partition_point(|entry| entry.block < block);
-        let entries = &self.entries[first..];
-        let segment =
-            |entry: &IndexEntry| Segment { data: self.data.clone(), offset: entry.offset, len: entry.len };
-        entries.iter().take_while(|entry| entry.block == block).map(segment).collect()
+
+    /// The segments of these blocks in order, each with its block's number.
+    pub fn segments(&self, blocks: Range<u32>) -> Vec<(u32, Segment)> {
+        let first = self.entries.partition_point(|entry| entry.block < blocks.start);
+        let wanted = self.entries[first..].iter().take_while(|entry| entry.block < blocks.end);
+        wanted
+            .map(|&IndexEntry { block, offset, len }| {
+                (block, Segment { data: self.data.clone(), offset, len })
+            })
+            .collect()
     }
 
     /// Whether the data file still holds all that was written to it.
     pub fn is_intact(&self) -> bool {
         let Data::File(file) = &self.data else { return true };
-        let written: u64 = self.entries.iter().map(|entry| entry.len).sum();
-        file.metadata().is_ok_and(|metadata| metadata.len() == written)
+        file.metadata().is_ok_and(|metadata| metadata.len() == self.len)
     }
 
     pub fn discard(&self) {

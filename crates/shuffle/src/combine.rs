@@ -145,7 +145,7 @@ mod tests {
     fn combined(combine: Combine, input: &str, budget: usize) -> io::Result<String> {
         let directory = tempfile::tempdir()?;
         let mut combiner = Combiner::new(combine, budget);
-        let mut sorter = Sorter::new(directory.path(), 1 << 20);
+        let mut sorter = Sorter::new(directory.path(), 1 << 20, Default::default());
         for record in input.split('\n') {
             combiner.add(record.as_bytes(), &mut sorter)?;
         }

@@ -6,6 +6,7 @@
 
 mod blocks;
 mod combine;
+mod cores;
 mod frames;
 mod layout;
 mod number;
@@ -17,6 +18,7 @@ mod writer;
 
 pub use blocks::{Index, IndexEntry};
 pub use combine::Totals;
+pub use cores::{BusyCore, Cores};
 pub use layout::Layout;
 pub use range::{Bounds, write_bounds};
 pub use records::RecordSplitter;

@@ -1,5 +1,6 @@
 //! Splitting a stream into records, and a record into its key and the rest.
 
+use std::cmp::Ordering;
 use std::io;
 
 use launcher_model::{limits, text};
@@ -13,6 +14,20 @@ pub fn split_key(record: &[u8]) -> (&[u8], &[u8]) {
 pub fn prefix(key: &[u8]) -> u64 {
     let padded = || std::array::from_fn(|index| key.get(index).copied().unwrap_or(0));
     u64::from_be_bytes(key.first_chunk().copied().unwrap_or_else(padded))
+}
+
+/// The [`prefix`] of a record's key. A tab after the first eight bytes does not matter to it.
+#[inline]
+pub fn key_prefix(record: &[u8]) -> u64 {
+    match record.first_chunk::<8>() {
+        Some(first) if !first.contains(&b'\t') => u64::from_be_bytes(*first),
+        _ => prefix(record.split(|&byte| byte == b'\t').next().unwrap_or_default()),
+    }
+}
+
+/// The order of records: by key, and then by the rest.
+pub fn compare(a: &[u8], b: &[u8]) -> Ordering {
+    if a == b { Ordering::Equal } else { split_key(a).cmp(&split_key(b)) }
 }
 
 /// Cuts a stream of chunks into records, which it passes on without their line ends.

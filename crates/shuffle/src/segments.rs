@@ -6,16 +6,18 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use crate::frames::FrameReader;
 
 /// Where frames are kept.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Data {
     File(Arc<Path>),
-    Memory(Arc<[u8]>),
+    Memory(Bytes),
 }
 
-/// A piece of a block: a byte range that holds whole frames.
+/// A piece of a block, as a range of stored bytes. A frame may go on in the block's next segment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Segment {
     pub data: Data,

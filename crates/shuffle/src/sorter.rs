@@ -1,140 +1,244 @@
-//! An external merge sort: records that exceed the memory budget are spilled as sorted runs, and then merged.
+//! An external merge sort. Records are sorted in batches, on idle cores if there are any. Batches that exceed the
+//! memory budget are spilled as runs, and at the end all are merged.
 
-use std::cmp::Ordering;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
+mod batch;
+mod merge;
+mod spill;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use self::batch::Batch;
+use self::merge::{Lines, merge};
+use self::spill::{Run, SpillFile};
 use crate::RecordSplitter;
-use crate::frames::{FRAME_BYTES, FrameReader, FrameWriter};
-use crate::records::{prefix, split_key};
+use crate::cores::{Cores, MAX_HELPERS, Work};
+use crate::frames::FRAME_BYTES;
 
-/// The most runs that are merged at once. It bounds the open files and their buffers.
-const MAX_FAN_IN: usize = 64;
+/// The budget holds so many batches.
+const BATCHES: usize = 8;
+/// A larger batch would miss the processor's cache more often than it saves in the merge.
+const MAX_BATCH_BYTES: usize = 16 << 20;
+/// A smaller batch is sorted in less time than it takes to start a thread.
+const MIN_HELPED_BYTES: usize = 64 << 10;
+/// The buffers of one run in a merge.
+const RUN_BUFFER_BYTES: usize = 3 * FRAME_BYTES;
+/// So many runs are merged at once even under a tiny budget, unless their records are long.
+const MIN_FAN_IN: usize = 16;
 
 /// Sorts what is written to it by key, then by the rest of the record, within a memory budget.
 pub struct Sorter {
     directory: PathBuf,
     budget: usize,
+    cores: Cores,
     splitter: RecordSplitter,
-    bytes: Vec<u8>,
-    entries: Vec<SortEntry>,
+    filling: Batch,
+    /// Emptied batches. Filling one again is much faster than touching new memory.
+    spare: Vec<Batch>,
+    /// The full batches that stay in memory.
+    held: VecDeque<Work<Batch>>,
+    /// The batches of ranges that have ended, and that wait for their turn to be written.
+    ended_ranges: VecDeque<Work<Batch>>,
+    /// The memory of `held` and `ended_ranges`.
+    used: usize,
+    /// This is set once the budget has been exceeded.
+    spill: Option<Spill>,
     longest_record: usize,
     written: u64,
-    /// Sorted runs on disk, by how many merges they have been through.
-    levels: Vec<Vec<File>>,
 }
 
-/// Where one record lies in [`Sorter::bytes`].
-struct SortEntry {
-    /// The key's [`prefix`], which settles most comparisons without reading the record.
-    prefix: u64,
-    start: u32,
-    len: u32,
-}
-
-fn compare(a: &[u8], b: &[u8]) -> Ordering {
-    if a == b { Ordering::Equal } else { split_key(a).cmp(&split_key(b)) }
+struct Spill {
+    file: SpillFile,
+    under_way: VecDeque<Work<(Batch, io::Result<Run>)>>,
+    runs: Vec<Run>,
 }
 
 impl Sorter {
-    /// Runs that exceed `budget` go to unnamed files in `directory`.
-    pub fn new(directory: &Path, budget: usize) -> Self {
+    /// Runs that exceed `budget` go to an unnamed file in `directory`.
+    pub fn new(directory: &Path, budget: usize, cores: Cores) -> Self {
         Self {
             directory: directory.to_owned(),
-            // Entries address their bytes with 32 bits.
-            budget: budget.min(1 << 30),
+            budget,
+            cores,
             splitter: RecordSplitter::default(),
-            bytes: Vec::new(),
-            entries: Vec::new(),
+            filling: Batch::default(),
+            spare: Vec::new(),
+            held: VecDeque::new(),
+            ended_ranges: VecDeque::new(),
+            used: 0,
+            spill: None,
             longest_record: 0,
             written: 0,
-            levels: Vec::new(),
         }
     }
 
-    fn add(&mut self, record: &[u8]) -> io::Result<()> {
-        // The prefix has eight bytes, so a later tab does not matter.
-        let key_len = record.iter().take(8).position(|&byte| byte == b'\t').unwrap_or(record.len());
-        let start = self.bytes.len() as u32;
-        let len = record.len() as u32;
-        self.entries.push(SortEntry { prefix: prefix(&record[..key_len]), start, len });
-        self.bytes.extend_from_slice(record);
-        self.longest_record = self.longest_record.max(record.len());
-        let used = self.bytes.len() + self.entries.len() * size_of::<SortEntry>();
-        if used >= self.budget {
-            self.spill()?;
-        }
-        Ok(())
-    }
-
-    fn drain_sorted(&mut self, output: &mut impl Write) -> io::Result<()> {
-        let record = |entry: &SortEntry| &self.bytes[entry.start as usize..][..entry.len as usize];
-        self.entries
-            .sort_unstable_by(|a, b| a.prefix.cmp(&b.prefix).then_with(|| compare(record(a), record(b))));
-        for entry in self.entries.drain(..) {
-            output.write_all(record(&entry))?;
-            output.write_all(b"\n")?;
-        }
-        self.bytes.clear();
-        Ok(())
-    }
-
-    /// How many runs can be merged at once: each holds a record in memory.
-    fn fan_in(&self) -> usize {
-        (self.budget / self.longest_record.max(1)).clamp(2, MAX_FAN_IN)
-    }
-
-    /// Writes the buffered records as a run. A level that fills up is merged into one run of the next level.
-    fn spill(&mut self) -> io::Result<()> {
-        let directory = self.directory.clone();
-        let mut run = write_run(&directory, |output| self.drain_sorted(output))?;
-        for level in 0..self.levels.len() {
-            self.levels[level].push(run);
-            if self.levels[level].len() < MAX_FAN_IN {
-                return Ok(());
-            }
-            let runs = std::mem::take(&mut self.levels[level]);
-            let runs = self.merge_down(runs)?;
-            run = write_run(&directory, |output| merge(runs, output))?;
-        }
-        self.levels.push(vec![run]);
-        Ok(())
-    }
-
-    /// Merges the first runs until one more merge can take all that are left.
-    fn merge_down(&mut self, mut runs: Vec<File>) -> io::Result<Vec<File>> {
-        // The buffers are freed, since the merge needs the budget.
-        self.bytes = Vec::new();
-        self.entries = Vec::new();
-        let fan_in = self.fan_in();
-        while runs.len() > fan_in {
-            let count = fan_in.min(runs.len() - fan_in + 1);
-            let first = runs.drain(..count).collect();
-            runs.push(write_run(&self.directory, |output| merge(first, output))?);
-        }
-        Ok(runs)
-    }
-
-    /// How many of the bytes written so far will pass through the disk. After the first spill, all of them do.
+    /// How many of the bytes written since the last range ended will pass through the disk. After the first spill,
+    /// all of them do.
     pub fn bytes_to_spill(&self) -> u64 {
-        if self.levels.is_empty() { 0 } else { self.written }
+        if self.spill.is_some() { self.written } else { 0 }
     }
 
-    pub fn finish(mut self, output: impl Write) -> io::Result<()> {
+    /// Promises that all later records sort after those so far, which can therefore be written. A small range may
+    /// be written only by a later call.
+    pub fn end_range(&mut self, output: &mut dyn Write) -> io::Result<()> {
         std::mem::take(&mut self.splitter).finish(|record| self.add(record))?;
-        let mut output = BufWriter::with_capacity(FRAME_BYTES, output);
-        if self.levels.is_empty() {
-            self.drain_sorted(&mut output)?;
-        } else {
-            self.spill()?;
-            let runs = self.levels.drain(..).flatten().collect();
-            merge(self.merge_down(runs)?, &mut output)?;
+        self.written = 0;
+        let last = self.take_filling();
+        if self.held.is_empty() && self.spill.is_none() {
+            let sorted = self.start_sorting(last);
+            self.ended_ranges.push_back(sorted);
+            return self.write_ended_ranges(MAX_HELPERS, output);
         }
+        self.store(last)?;
+        self.write_ended_ranges(0, output)?;
+        let streams = match self.spill.take() {
+            Some(spill) => self.merge_down(spill)?,
+            None => self.held.drain(..).map(|batch| Box::new(batch.wait()) as Box<dyn Lines>).collect(),
+        };
+        self.used = 0;
+        merge(streams, &self.cores)?.copy_to(output)
+    }
+
+    pub fn finish(mut self, mut output: impl Write) -> io::Result<()> {
+        self.end_range(&mut output)?;
+        self.write_ended_ranges(0, &mut output)?;
         output.flush()
     }
+
+    fn batch_bytes(&self) -> usize {
+        MAX_BATCH_BYTES.min(self.budget / BATCHES)
+    }
+
+    #[inline]
+    fn add(&mut self, record: &[u8]) -> io::Result<()> {
+        self.filling.add(record);
+        self.longest_record = self.longest_record.max(record.len());
+        if self.filling.memory() < self.batch_bytes() {
+            return Ok(());
+        }
+        let full = self.take_filling();
+        self.store(full)
+    }
+
+    fn take_filling(&mut self) -> Batch {
+        std::mem::replace(&mut self.filling, self.spare.pop().unwrap_or_default())
+    }
+
+    fn recycle(&mut self, mut batch: Batch) {
+        if !self.is_oversized(&batch) {
+            batch.clear();
+            self.spare.push(batch);
+        }
+    }
+
+    /// A long record can take a batch far past its size. Several such batches at once would break the budget.
+    fn is_oversized(&self, batch: &Batch) -> bool {
+        batch.memory() > 2 * self.batch_bytes()
+    }
+
+    fn start<T: Send + 'static>(
+        &self,
+        mut batch: Batch,
+        then: impl FnOnce(Batch) -> T + Send + 'static,
+    ) -> Work<T> {
+        let is_worth_a_thread = batch.memory() >= MIN_HELPED_BYTES && !self.is_oversized(&batch);
+        Work::start(if is_worth_a_thread { self.cores.take_idle() } else { None }, move || {
+            batch.sort();
+            then(batch)
+        })
+    }
+
+    fn start_sorting(&mut self, batch: Batch) -> Work<Batch> {
+        self.used += batch.memory();
+        self.start(batch, |sorted| sorted)
+    }
+
+    /// Keeps a batch in memory if the next one will fit beside it. Otherwise all batches go to disk.
+    fn store(&mut self, batch: Batch) -> io::Result<()> {
+        if self.spill.is_none() && self.used + batch.memory() + self.batch_bytes() <= self.budget {
+            let sorted = self.start_sorting(batch);
+            self.held.push_back(sorted);
+            return Ok(());
+        }
+        let mut spill = match self.spill.take() {
+            Some(spill) => spill,
+            None => {
+                Spill { file: SpillFile::new(&self.directory)?, under_way: VecDeque::new(), runs: Vec::new() }
+            }
+        };
+        while let Some(held) = self.held.pop_front() {
+            let held = held.wait();
+            self.used -= held.memory();
+            self.spill_batch(held, &mut spill)?;
+        }
+        self.spill_batch(batch, &mut spill)?;
+        self.spill = Some(spill);
+        Ok(())
+    }
+
+    fn spill_batch(&mut self, batch: Batch, spill: &mut Spill) -> io::Result<()> {
+        let run = spill.file.reserve(batch.line_bytes() as u64);
+        spill.under_way.push_back(self.start(batch, |mut sorted| {
+            let run = run.fill(&mut sorted);
+            (sorted, run)
+        }));
+        self.collect_runs(spill, MAX_HELPERS)
+    }
+
+    /// Takes the runs that are finished, and waits for more until at most `left` are under way.
+    fn collect_runs(&mut self, spill: &mut Spill, left: usize) -> io::Result<()> {
+        while let Some((batch, run)) = take_oldest(&mut spill.under_way, left) {
+            spill.runs.push(run?);
+            self.recycle(batch);
+        }
+        Ok(())
+    }
+
+    fn write_ended_ranges(&mut self, left: usize, output: &mut dyn Write) -> io::Result<()> {
+        while let Some(mut range) = take_oldest(&mut self.ended_ranges, left) {
+            range.copy_to(output)?;
+            self.used -= range.memory();
+            self.recycle(range);
+        }
+        Ok(())
+    }
+
+    /// Merges runs into longer ones, until one more merge can take all that are left.
+    fn merge_down(&mut self, mut spill: Spill) -> io::Result<Vec<Box<dyn Lines>>> {
+        self.collect_runs(&mut spill, 0)?;
+        // The merge needs the budget.
+        self.spare.clear();
+        let fan_in = self.fan_in();
+        let mut runs = spill.runs;
+        drop(spill.file);
+        while runs.len() > fan_in {
+            let mut file = SpillFile::new(&self.directory)?;
+            let mut longer = Vec::new();
+            while !runs.is_empty() {
+                let group = runs.split_off(runs.len().saturating_sub(fan_in));
+                let run = file.reserve(group.iter().map(|run| run.line_bytes).sum());
+                let streams = group.into_iter().map(Run::into_lines).collect();
+                longer.push(run.fill(&mut *merge(streams, &self.cores)?)?);
+            }
+            runs = longer;
+        }
+        Ok(runs.into_iter().map(Run::into_lines).collect())
+    }
+
+    /// How many runs can be merged at once. Each holds its buffers and one record in memory.
+    fn fan_in(&self) -> usize {
+        let by_records = (self.budget / self.longest_record.max(1)).clamp(2, MIN_FAN_IN);
+        by_records.max(self.budget / (self.longest_record + RUN_BUFFER_BYTES))
+    }
+}
+
+/// Returns the oldest result if it is ready, and waits for it if more than `left` are in the queue.
+fn take_oldest<T: Send + 'static>(queue: &mut VecDeque<Work<T>>, left: usize) -> Option<T> {
+    let is_too_long = queue.len() > left;
+    queue.pop_front_if(|oldest| is_too_long || oldest.is_done()).map(Work::wait)
 }
 
 impl Write for Sorter {
@@ -148,109 +252,5 @@ impl Write for Sorter {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-fn write_run(
-    directory: &Path,
-    fill: impl FnOnce(&mut BufWriter<FrameWriter<File>>) -> io::Result<()>,
-) -> io::Result<File> {
-    let mut output =
-        BufWriter::with_capacity(FRAME_BYTES, FrameWriter::new(tempfile::tempfile_in(directory)?));
-    fill(&mut output)?;
-    let mut run = output.into_inner().map_err(io::IntoInnerError::into_error)?.into_inner();
-    run.rewind()?;
-    Ok(run)
-}
-
-/// A run and its next line. Cursors compare in reverse, so that the max-heap yields the least record first.
-struct RunCursor {
-    line: Vec<u8>,
-    run: FrameReader<BufReader<File>>,
-}
-
-impl RunCursor {
-    /// Reads the next line. Returns false at the end of the run.
-    fn advance(&mut self) -> io::Result<bool> {
-        self.line.clear();
-        Ok(self.run.read_until(b'\n', &mut self.line)? > 0)
-    }
-
-    fn record(&self) -> &[u8] {
-        &self.line[..self.line.len() - 1]
-    }
-}
-
-impl Ord for RunCursor {
-    fn cmp(&self, other: &Self) -> Ordering {
-        compare(other.record(), self.record())
-    }
-}
-
-impl PartialOrd for RunCursor {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for RunCursor {
-    fn eq(&self, other: &Self) -> bool {
-        self.line == other.line
-    }
-}
-
-impl Eq for RunCursor {}
-
-fn merge(runs: Vec<File>, output: &mut impl Write) -> io::Result<()> {
-    let mut cursors = BinaryHeap::new();
-    for run in runs {
-        let mut cursor = RunCursor { line: Vec::new(), run: FrameReader::new(BufReader::new(run)) };
-        if cursor.advance()? {
-            cursors.push(cursor);
-        }
-    }
-    while let Some(mut least) = cursors.peek_mut() {
-        output.write_all(&least.line)?;
-        if !least.advance()? {
-            PeekMut::pop(least);
-        }
-    }
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn sort(input: &[u8], budget: usize) -> Vec<u8> {
-        let directory = tempfile::tempdir().unwrap();
-        let mut sorter = Sorter::new(directory.path(), budget);
-        for chunk in input.chunks(61) {
-            sorter.write_all(chunk).unwrap();
-        }
-        let mut output = Vec::new();
-        assert_eq!(sorter.bytes_to_spill(), if budget < input.len() { input.len() as u64 } else { 0 });
-        sorter.finish(&mut output).unwrap();
-        output
-    }
-
-    #[test]
-    fn records_of_one_key_stay_together_even_beside_bytes_below_tab() {
-        assert_eq!(sort(b"a\x01\na\t2\na\0\na\na\t1", 1 << 20), b"a\na\t1\na\t2\na\0\na\x01\n");
-    }
-
-    #[test]
-    fn every_budget_gives_the_same_order() {
-        let mut random = fastrand::Rng::with_seed(3);
-        let record =
-            |_| (0..random.usize(..14)).map(|_| b"\0\x01\tab\xff"[random.usize(..6)]).collect::<Vec<_>>();
-        let mut records: Vec<_> = (0..3_000).map(record).collect();
-        let input = [records.join(&b'\n'), b"\n".to_vec()].concat();
-        records
-            .sort_by_key(|record| record.splitn(2, |&byte| byte == b'\t').map(Vec::from).collect::<Vec<_>>());
-        let expected = [records.join(&b'\n'), b"\n".to_vec()].concat();
-        for budget in [30, 200, 10_000, 1 << 20] {
-            assert!(sort(&input, budget) == expected, "budget {budget}");
-        }
     }
 }

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use launcher_model::{Exchange, Share};
-use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+use launcher_model::{AutoSize, Exchange, Share};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_64_with_seed};
 
 use crate::blocks::Blocks;
 use crate::combine::Combiner;
@@ -31,6 +31,8 @@ pub struct Written {
     pub checksum: u64,
     pub shares: Vec<Share>,
     pub items: u64,
+    /// The size of the records and files that were divided among readers.
+    pub bytes: u64,
 }
 
 /// Appends what is written to it to the blocks that the layout calls for.
@@ -41,6 +43,7 @@ struct Router {
     sampler: Option<Sampler>,
     splitter: RecordSplitter,
     records: u64,
+    bytes: u64,
     items: u64,
     ends_in_newline: bool,
     /// Whether printed output has a NUL byte, which is how Git and grep detect binary data. An added newline would
@@ -59,9 +62,10 @@ impl Writer {
         let router = Router {
             task,
             bounds,
-            sampler: layout.sampled_ranges.map(|ranges| Sampler::new(task, layout.tasks, ranges)),
+            sampler: layout.sampled_buckets.map(|buckets| Sampler::new(task, layout.tasks, buckets)),
             splitter: RecordSplitter::default(),
             records: 0,
+            bytes: 0,
             items: 0,
             ends_in_newline: true,
             prints_binary: false,
@@ -87,7 +91,7 @@ impl Writer {
             Some(task) => routes.map(|route| route.first_block + task).collect(),
             None => vec![Layout::FILES],
         };
-        Archive { block_numbers, blocks: &mut self.router.blocks, checksum: &mut self.checksum }
+        Archive { block_numbers, writer: self }
     }
 
     pub fn finish(mut self) -> io::Result<Written> {
@@ -104,15 +108,15 @@ impl Writer {
 /// Appends the same bytes to each of several blocks.
 struct Archive<'a> {
     block_numbers: Vec<u32>,
-    blocks: &'a mut Blocks,
-    checksum: &'a mut Xxh3,
+    writer: &'a mut Writer,
 }
 
 impl Write for Archive<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.checksum.update(bytes);
+        self.writer.checksum.update(bytes);
+        self.writer.router.bytes += bytes.len() as u64;
         for &block in &self.block_numbers {
-            self.blocks.append(block, bytes)?;
+            self.writer.router.blocks.append(block, bytes)?;
         }
         Ok(bytes.len())
     }
@@ -151,24 +155,31 @@ impl Write for Router {
 
 impl Router {
     fn partition(&mut self, record: &[u8]) -> io::Result<()> {
-        let key = split_key(record).0;
         if let Some(sampler) = &mut self.sampler {
-            sampler.add(key);
+            sampler.add(record);
+        }
+        self.bytes += record.len() as u64 + 1;
+        if self.layout.holds_small && self.bytes <= AutoSize::SMALL_BYTES {
+            self.blocks.append_line(Layout::SMALL, record)?;
         }
         if let Some(item) = self.layout.items.and_then(|rule| as_item(record, rule)) {
             self.blocks.append_line(Layout::ITEMS, item)?;
             self.items += 1;
         }
         for route in self.layout.routes.iter().filter(|route| !route.is_shared) {
-            let number = match route.exchange {
-                Exchange::Hash => xxh3_64(key),
-                Exchange::Range => self.bounds.range_of(key).into(),
-                // Every output starts at its first block. `Layout::block_for` evens that out for the readers.
-                Exchange::Rebalance => self.records,
+            let bucket_of = |number: u64| (number % u64::from(route.buckets)) as u32;
+            let bucket = match route.exchange {
+                Exchange::Hash => bucket_of(xxh3_64(split_key(record).0)),
+                Exchange::Range => self.bounds.bucket_of(record),
+                // Every output starts at its first block. `Layout::blocks_for` evens that out for the readers.
+                Exchange::Rebalance if route.tasks.is_some() => bucket_of(self.records),
+                // A task takes several buckets in a row, so dealing in turn would give it all of each short output.
+                Exchange::Rebalance => {
+                    bucket_of(xxh3_64_with_seed(&self.records.to_le_bytes(), self.task.into()))
+                }
                 Exchange::Forward | Exchange::Broadcast | Exchange::Files | Exchange::Items => continue,
             };
-            let block = route.first_block + (number % u64::from(route.tasks)) as u32;
-            self.blocks.append_line(block, record)?;
+            self.blocks.append_line(route.first_block + bucket, record)?;
         }
         self.records += 1;
         Ok(())
@@ -188,6 +199,7 @@ impl Router {
             checksum,
             shares: largest_shares(&self.layout, self.task, &sizes),
             items: self.items,
+            bytes: self.bytes,
         })
     }
 }
@@ -204,23 +216,26 @@ fn as_item(line: &[u8], rule: ItemRule) -> Option<&[u8]> {
 fn largest_shares(layout: &Layout, own_task: u32, sizes: &[u64]) -> Vec<Share> {
     let mut shares = Vec::new();
     for route in &layout.routes {
-        let tasks = match route.exchange {
-            Exchange::Forward => own_task..own_task + 1,
-            // Every task reads the same amount, so the sizes say nothing about where to place it.
-            Exchange::Broadcast | Exchange::Rebalance | Exchange::Items => continue,
-            _ => 0..route.tasks,
-        };
-        let size = |task| sizes[route.whole.unwrap_or(route.first_block + task) as usize];
-        shares.extend(tasks.map(|task| Share { stage: route.reader, task, bytes: size(task) }));
+        let share = |task, bytes| Share { stage: route.reader, task, bytes };
+        match (route.exchange, route.whole, route.tasks) {
+            (Exchange::Forward, Some(block), _) => shares.push(share(own_task, sizes[block as usize])),
+            (Exchange::Hash | Exchange::Range | Exchange::Files, None, Some(tasks)) => {
+                let size = |task| route.blocks_of(task, tasks).map(|block| sizes[block as usize]).sum();
+                shares.extend((0..tasks).map(|task| share(task, size(task))));
+            }
+            // Every task reads the same amount, or it is not known yet which tasks there will be.
+            _ => {}
+        }
     }
+    shares.retain(|share| share.bytes > 0);
     shares.sort_by_key(|share| Reverse(share.bytes));
-    shares.iter().take(MAX_SHARES).take_while(|share| share.bytes > 0).copied().collect()
+    shares.iter().take(MAX_SHARES).copied().collect()
 }
 
 #[cfg(test)]
 mod tests {
     use std::fs::File;
-    use std::io::Read;
+    use std::ops::Range;
 
     use launcher_model::{Input, Location, Plan, Side, Sink, Stage};
 
@@ -252,23 +267,29 @@ mod tests {
         (layout, writer.finish().unwrap())
     }
 
+    fn read(written: &Written, blocks: Range<u32>) -> io::Result<String> {
+        let segments = written.index.segments(blocks).into_iter().map(|(_, segment)| segment);
+        io::read_to_string(read_segments(segments.collect()))
+    }
+
     fn block(written: &Written, block: u32) -> String {
-        let mut text = String::new();
-        read_segments(written.index.segments(block)).read_to_string(&mut text).unwrap();
-        text
+        read(written, block..block + 1).unwrap()
     }
 
     #[test]
     fn each_exchange_gets_its_records() {
         let directory = tempfile::tempdir().unwrap();
         let (layout, written) = write(&[b"k\t1\nother\nk", b"\t2\n\nk"], 4, directory.path());
-        let parts =
-            |stage| (0..3).map(|task| block(&written, layout.block_for(stage, task, 1))).collect::<Vec<_>>();
+        let parts = |stage| {
+            (0..3)
+                .map(|task| read(&written, layout.blocks_for(stage, task, 3, 1)).unwrap())
+                .collect::<Vec<_>>()
+        };
 
         let with_k: Vec<_> = parts(1).into_iter().filter(|part| part.contains('k')).collect();
         assert_eq!((with_k.len(), with_k[0].matches('k').count()), (1, 3));
         assert_eq!(parts(1).concat().len(), 17);
-        assert_eq!(layout.block_for(4, 2, 0), layout.block_for(1, 2, 0));
+        assert_eq!(layout.blocks_for(4, 2, 3, 0), layout.blocks_for(1, 2, 3, 0));
         assert_eq!(parts(2), ["k\t2\n", "k\t1\n\n", "other\nk\n"]);
         assert_eq!(parts(3), ["k\t1\nother\nk\t2\n\nk\n"; 3]);
         assert_eq!(block(&written, Layout::BYTES), "k\t1\nother\nk\t2\n\nk");
@@ -282,7 +303,7 @@ mod tests {
         let (_, whole) = write(&[&bytes], 1 << 20, directory.path());
         let (_, spilled) = write(&bytes.chunks(37).collect::<Vec<_>>(), 100, directory.path());
         assert_eq!((whole.checksum, &whole.shares), (spilled.checksum, &spilled.shares));
-        for number in 0..9 {
+        for number in 0..12 {
             assert_eq!(block(&whole, number), block(&spilled, number));
         }
     }
@@ -299,7 +320,7 @@ mod tests {
         let line = [[b'x'; 4095].as_slice(), b"\n"].concat();
         let (_, large) = write(&[line.as_slice(); 2048], 1 << 26, directory.path());
         assert!(block(&large, Layout::LINES).as_bytes() == line.repeat(2048));
-        assert!((2..40).contains(&large.index.segments(Layout::LINES).len()));
+        assert!((2..40).contains(&large.index.segments(0..1).len()));
     }
 
     #[test]
@@ -309,6 +330,35 @@ mod tests {
         assert!(written.index.is_intact());
         File::options().write(true).open(directory.path().join("100")).unwrap().set_len(4).unwrap();
         assert!(!written.index.is_intact());
-        assert!(read_segments(written.index.segments(Layout::LINES)).read_to_end(&mut Vec::new()).is_err());
+        assert!(read(&written, 0..1).is_err());
+    }
+
+    #[test]
+    fn any_number_of_tasks_share_the_buckets_and_a_single_one_keeps_the_order() {
+        let directory = tempfile::tempdir().unwrap();
+        let lines: String = (0..1_000).map(|number| format!("{}\t{number}\n", number % 300)).collect();
+        for exchange in [Exchange::Hash, Exchange::Rebalance] {
+            let reader = Stage {
+                inputs: vec![Input { parent: 0, exchange }],
+                auto: Some(AutoSize::default()),
+                buckets: Some(64),
+                ..Stage::default()
+            };
+            let layout = Layout::of(&Plan { stages: vec![Stage::default(), reader], ..Plan::default() }, 0);
+            let file = directory.path().join(exchange.name());
+            let mut writer = Writer::new(layout.clone(), 0, Bounds::default(), &file, 1 << 20);
+            writer.push(lines.as_bytes()).unwrap();
+            let written = writer.finish().unwrap();
+            let part = |task, tasks| read(&written, layout.blocks_for(1, task, tasks, 0)).unwrap();
+
+            assert_eq!((part(0, 1), written.bytes), (lines.clone(), lines.len() as u64));
+            for tasks in [2, 3, 8] {
+                let parts: Vec<_> = (0..tasks).map(|task| part(task, tasks)).collect();
+                assert!(parts.iter().all(|part| part.len() > lines.len() / 2 / tasks as usize));
+                let mut records: Vec<_> = parts.iter().flat_map(|part| part.lines()).collect();
+                records.sort_by_key(|record| record.split_once('\t').unwrap().1.parse::<u32>().unwrap());
+                assert_eq!(records, lines.lines().collect::<Vec<_>>());
+            }
+        }
     }
 }

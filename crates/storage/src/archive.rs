@@ -79,12 +79,36 @@ pub(crate) fn header(kind: tar::EntryType, len: u64, mode: u32) -> tar::Header {
 pub fn unpack(input: impl Read, folder: &Path) -> io::Result<()> {
     let mut archive = tar::Archive::new(input);
     archive.set_preserve_mtime(false);
-    // The library's own message leaves out the cause, such as a full disk.
-    archive.unpack(folder).map_err(|error| {
+    archive.unpack(folder).map_err(with_cause(folder))
+}
+
+/// Unpacks one task's files into a folder that may hold those of other tasks. Returns their size.
+pub fn unpack_beside(input: impl Read, folder: &Path) -> io::Result<u64> {
+    std::fs::create_dir_all(folder).map_err(at(folder.display()))?;
+    let mut bytes = 0;
+    for entry in tar::Archive::new(input).entries()? {
+        let mut entry = entry?;
+        let name = entry.path()?.into_owned();
+        if folder.join(&name).exists() {
+            return Err(io::Error::other(format!(
+                "two tasks left `{}`; put $LAUNCHER_TASK in the name",
+                name.display()
+            )));
+        }
+        entry.set_preserve_mtime(false);
+        entry.unpack_in(folder).map_err(with_cause(folder))?;
+        bytes += entry.size();
+    }
+    Ok(bytes)
+}
+
+/// The library's own message leaves out the cause, such as a full disk.
+fn with_cause(folder: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| {
         let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
         let cause = chain.last().map(ToString::to_string).unwrap_or_default();
         at(folder.display())(io::Error::new(error.kind(), cause))
-    })
+    }
 }
 
 /// `each` gets a file's name, mode and content. The name is relative and has no `..`, whoever made the archive.

@@ -3,34 +3,45 @@
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fs, io};
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
 use launcher_model::{PoolId, limits, text};
-use launcher_platform::{Instance, InstanceState, NAME_VARIABLE, Platform, StartError};
+use launcher_platform::{Instance, InstanceState, Listing, NAME_VARIABLE, Platform, StartError};
 use launcher_runtime::blocking::block_in_place;
 use launcher_runtime::process::role_command;
 use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
-use tokio::sync::Notify;
+use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::{Semaphore, broadcast};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::folder::{JobFolder, LocalSpec, is_locked, try_lock, wait_until_unlocked};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// A watch that has missed more starts than this lists all TaskManagers instead.
+const UNHEARD_STARTS: usize = 64;
+const STARTS_AT_ONCE: usize = 4;
 
 /// Each TaskManager has a home folder. All that is known of it is kept there, so that a successor finds it.
 pub struct Processes {
     folder: JobFolder,
     spec: LocalSpec,
-    started: Arc<Notify>,
+    /// Each watch hears of a new TaskManager at once, and need not list all others for it.
+    started: broadcast::Sender<Instance>,
+    starts: Semaphore,
 }
 
 impl Processes {
     pub fn new(folder: JobFolder, spec: LocalSpec) -> Self {
-        Self { folder, spec, started: Arc::default() }
+        Self {
+            folder,
+            spec,
+            started: broadcast::Sender::new(UNHEARD_STARTS),
+            starts: Semaphore::new(STARTS_AT_ONCE),
+        }
     }
 
     fn spawn(&self, name: &str, pool: PoolId) -> io::Result<()> {
@@ -52,7 +63,11 @@ impl Processes {
         let child = command.stdin(OwnedFd::from(listener)).stdout(log.try_clone()?).stderr(log).spawn()?;
         let note =
             ProcessNote { pid: child.id().unwrap_or_default() as i32, address: address.to_string(), pool };
-        fs::write(home.join("process"), serde_json::to_vec(&note)?)
+        fs::write(home.join("process"), serde_json::to_vec(&note)?)?;
+        if let Some(instance) = instance(home) {
+            _ = self.started.send(instance);
+        }
+        Ok(())
     }
 
     pub async fn stop_all(&self) {
@@ -106,38 +121,52 @@ fn instance(home: PathBuf) -> Option<Instance> {
 
 struct Watcher {
     folder: JobFolder,
-    started: Arc<Notify>,
+    started: broadcast::Receiver<Instance>,
+    /// The last news, if that was a whole list.
     last: Option<Vec<Instance>>,
+    next_listing: Option<Instant>,
 }
 
 impl Watcher {
-    async fn next_change(&mut self) -> Vec<Instance> {
+    async fn next_change(&mut self) -> Listing {
         loop {
+            if let Some(due) = self.next_listing {
+                match timeout_at(due, self.started.recv()).await {
+                    Ok(Ok(instance)) => {
+                        self.last = None;
+                        return Listing::One(instance);
+                    }
+                    Ok(Err(RecvError::Closed)) => sleep_until(due).await,
+                    Ok(Err(RecvError::Lagged(_))) | Err(_) => {}
+                }
+            }
+            self.started = self.started.resubscribe();
             let began = Instant::now();
             let mut instances: Vec<_> = homes(&self.folder).filter_map(instance).collect();
             instances.sort_by(|a, b| a.name.cmp(&b.name));
-            if self.last.as_ref() != Some(&instances) {
-                self.last = Some(instances.clone());
-                return instances;
-            }
             // The pause grows with the cost of a listing, so that hundreds of processes do not keep a core busy.
             let pause = (began.elapsed() * 20).clamp(POLL_INTERVAL, 10 * POLL_INTERVAL);
-            _ = tokio::time::timeout(pause, self.started.notified()).await;
+            self.next_listing = Some(Instant::now() + pause);
+            if self.last.as_ref() != Some(&instances) {
+                self.last = Some(instances.clone());
+                return Listing::All(instances);
+            }
         }
     }
 }
 
 #[async_trait]
 impl Platform for Processes {
-    fn watch(&self) -> BoxStream<'static, Result<Vec<Instance>, String>> {
-        let watcher = Watcher { folder: self.folder.clone(), started: self.started.clone(), last: None };
+    fn watch(&self) -> BoxStream<'static, Result<Listing, String>> {
+        let started = self.started.subscribe();
+        let watcher = Watcher { folder: self.folder.clone(), started, last: None, next_listing: None };
         stream::unfold(watcher, async |mut watcher| Some((Ok(watcher.next_change().await), watcher))).boxed()
     }
 
     async fn start(&self, name: &str, pool: PoolId) -> Result<(), StartError> {
-        let spawned = block_in_place(|| self.spawn(name, pool));
-        self.started.notify_one();
-        spawned.map_err(|error| {
+        // Each start takes a thread, and hundreds at once would only get in each other's way.
+        let _turn = self.starts.acquire().await;
+        block_in_place(|| self.spawn(name, pool)).map_err(|error| {
             StartError::Refused(format!("{error}; if this machine is at a limit, lower `taskmanager.count`"))
         })
     }

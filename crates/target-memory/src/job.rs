@@ -11,12 +11,15 @@ use launcher_platform::Instance;
 use launcher_rpc::{Credentials, Network};
 use launcher_storage::{Stores, bundle};
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
 use crate::disk::FaultyDisk;
 use crate::network::{Switch, Uplink};
 use crate::process::Process;
+
+/// A watch that has missed more changes than this lists all TaskManagers again, as one on Kubernetes would.
+const UNHEARD_CHANGES: usize = 1_024;
 
 pub struct Run {
     pub name: String,
@@ -26,7 +29,9 @@ pub struct Run {
     pub switch: Arc<Switch>,
     /// The latest comes last. An earlier one may still live, behind a partition.
     pub job_managers: Mutex<Vec<Arc<Process>>>,
-    pub task_managers: watch::Sender<BTreeMap<String, TaskManager>>,
+    pub task_managers: Mutex<BTreeMap<String, TaskManager>>,
+    /// This gets the name of each TaskManager that appears, changes or goes.
+    pub changes: broadcast::Sender<String>,
     /// This is cancelled once no JobManager is to come any more.
     pub released: CancellationToken,
     pub log: Mutex<Vec<String>>,
@@ -51,7 +56,8 @@ impl Run {
             credentials: Credentials::generate()?,
             switch: Arc::default(),
             job_managers: Mutex::default(),
-            task_managers: watch::Sender::default(),
+            task_managers: Mutex::default(),
+            changes: broadcast::Sender::new(UNHEARD_CHANGES),
             released: CancellationToken::new(),
             log: Mutex::default(),
             printed: Mutex::default(),
@@ -68,11 +74,11 @@ impl Run {
     }
 
     pub fn task_manager(&self, name: &str) -> Option<Arc<Process>> {
-        Some(self.task_managers.borrow().get(name)?.process.clone())
+        Some(self.task_managers.lock().get(name)?.process.clone())
     }
 
     pub fn live_task_managers(&self) -> Vec<String> {
-        let task_managers = self.task_managers.borrow();
+        let task_managers = self.task_managers.lock();
         let live = task_managers.iter().filter(|(_, task_manager)| !task_manager.process.dead.is_cancelled());
         live.map(|(name, _)| name.clone()).collect()
     }
@@ -83,8 +89,9 @@ impl Run {
         for job_manager in self.job_managers.lock().iter() {
             job_manager.kill();
         }
-        for task_manager in self.task_managers.send_replace(BTreeMap::new()).values() {
+        for (name, task_manager) in std::mem::take(&mut *self.task_managers.lock()) {
             task_manager.process.kill();
+            _ = self.changes.send(name);
         }
     }
 }

@@ -7,8 +7,9 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use futures::stream::{self, BoxStream, StreamExt};
 use launcher_model::{Location, PoolId};
-use launcher_platform::{Instance, InstanceState, Platform, Servers, StartError, TaskManagerHost};
+use launcher_platform::{Instance, InstanceState, Listing, Platform, Servers, StartError, TaskManagerHost};
 use launcher_rpc::Listener;
+use tokio::sync::broadcast;
 
 use crate::job::{Run, TaskManager};
 use crate::network::address_of;
@@ -28,20 +29,9 @@ pub struct MemoryPlatform {
 
 #[async_trait]
 impl Platform for MemoryPlatform {
-    fn watch(&self) -> BoxStream<'static, Result<Vec<Instance>, String>> {
-        let mut changes = self.run.task_managers.subscribe();
-        changes.mark_changed();
-        let listings = stream::unfold((changes, self.process.clone()), async |(mut changes, process)| {
-            changes.changed().await.ok()?;
-            process.reachable().await;
-            let instances = changes
-                .borrow_and_update()
-                .values()
-                .map(|task_manager| task_manager.instance.clone())
-                .collect();
-            Some((Ok(instances), (changes, process)))
-        });
-        listings.boxed()
+    fn watch(&self) -> BoxStream<'static, Result<Listing, String>> {
+        let watcher = Watcher { run: self.run.clone(), process: self.process.clone(), changes: None };
+        stream::unfold(watcher, async |mut watcher| Some((Ok(watcher.next_change().await), watcher))).boxed()
     }
 
     async fn start(&self, name: &str, pool: PoolId) -> Result<(), StartError> {
@@ -66,7 +56,8 @@ impl Platform for MemoryPlatform {
             state: InstanceState::Starting { obstacle: None },
         };
         let task_manager = TaskManager { instance, process: process.clone() };
-        self.run.task_managers.send_modify(|all| _ = all.insert(name.to_owned(), task_manager));
+        self.run.task_managers.lock().insert(name.to_owned(), task_manager);
+        _ = self.run.changes.send(name.to_owned());
         tokio::spawn(live(
             self.cluster.servers.clone(),
             self.run.clone(),
@@ -79,12 +70,37 @@ impl Platform for MemoryPlatform {
 
     async fn stop(&self, name: &str) -> Result<(), String> {
         self.process.admit(Call::StopTaskManager).await.map_err(|problem| problem.message)?;
-        self.run.task_managers.send_modify(|all| {
-            if let Some(task_manager) = all.remove(name) {
-                task_manager.process.kill();
-            }
-        });
+        if let Some(task_manager) = self.run.task_managers.lock().remove(name) {
+            task_manager.process.kill();
+            _ = self.run.changes.send(name.to_owned());
+        }
         Ok(())
+    }
+}
+
+struct Watcher {
+    run: Arc<Run>,
+    process: Arc<Process>,
+    /// It is `None` before the first list.
+    changes: Option<broadcast::Receiver<String>>,
+}
+
+impl Watcher {
+    async fn next_change(&mut self) -> Listing {
+        let changed = match &mut self.changes {
+            Some(changes) => changes.recv().await.ok(),
+            None => None,
+        };
+        self.process.reachable().await;
+        let all = self.run.task_managers.lock();
+        let Some(name) = changed else {
+            self.changes = Some(self.run.changes.subscribe());
+            return Listing::All(all.values().map(|task_manager| task_manager.instance.clone()).collect());
+        };
+        match all.get(&name) {
+            Some(task_manager) => Listing::One(task_manager.instance.clone()),
+            None => Listing::Gone(name),
+        }
     }
 }
 
@@ -132,9 +148,8 @@ async fn live(
 }
 
 fn set_state(run: &Run, name: &str, state: InstanceState) {
-    run.task_managers.send_modify(|all| {
-        if let Some(task_manager) = all.get_mut(name) {
-            task_manager.instance.state = state;
-        }
-    });
+    if let Some(task_manager) = run.task_managers.lock().get_mut(name) {
+        task_manager.instance.state = state;
+        _ = run.changes.send(name.to_owned());
+    }
 }

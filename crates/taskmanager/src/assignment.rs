@@ -21,8 +21,9 @@ type CachedList = tokio::sync::Mutex<Option<(u64, Arc<ItemList>)>>;
 pub struct Assignment {
     pub order: proto::Assignment,
     /// The plan is also kept as it arrived, because a later JobManager may ask for it.
-    pub plan_json: Vec<u8>,
+    pub packed_plan: Vec<u8>,
     pub spec: JobSpec,
+    /// It lacks the splits, which come with each launch.
     pub plan: Plan,
     pub layouts: Vec<Layout>,
     pub demands: Vec<Demand>,
@@ -39,9 +40,10 @@ impl Assignment {
         task_manager: &TaskManager,
         spec: JobSpec,
         order: proto::Assignment,
-        plan_json: Vec<u8>,
+        packed_plan: Vec<u8>,
     ) -> anyhow::Result<Self> {
-        let plan: Plan = serde_json::from_slice(&plan_json)?;
+        let plan: Plan =
+            serde_json::from_slice(packed_plan.split(|&byte| byte == b'\n').next().unwrap_or_default())?;
         let shell = Shell::find();
         let work_folder = &task_manager.host.work_folder;
         for stage in &plan.stages {
@@ -61,7 +63,7 @@ impl Assignment {
         Ok(Self {
             runners,
             order,
-            plan_json,
+            packed_plan,
             spec,
             plan,
             layouts,

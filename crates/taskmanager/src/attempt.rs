@@ -14,10 +14,12 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::pin::{Pin, pin};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
-use launcher_model::{FailureKind, Outcome, Plan, Pool, Receipt, RunningAttempt, Stage, TaskError, text};
+use launcher_model::{
+    FailureKind, Outcome, Plan, Pool, Receipt, RunningAttempt, Split, Stage, TaskError, text,
+};
 use launcher_platform::TaskManagerHost;
 use launcher_rpc::proto::{self, report};
 use launcher_runtime::blocking::block_in_place;
@@ -69,6 +71,7 @@ pub struct Attempt {
     pub(crate) assignment: Arc<Assignment>,
     /// For each of the stage's inputs, this says where the parent's outputs are.
     pub(crate) locations: Vec<Arc<proto::Locations>>,
+    pub(crate) task_splits: Arc<[Split]>,
     /// The stage's items, if it has a list of them.
     pub(crate) list: OnceLock<Arc<ItemList>>,
     /// If this is only a piece of a divided batch, it has these of the task's items.
@@ -93,7 +96,9 @@ impl Attempt {
     ))]
     pub(crate) async fn run(&self) -> bool {
         tracing::debug!("started");
+        let core = self.task_manager.cores.occupy();
         let mut produced = self.produce().await;
+        drop(core);
         if self.killed.is_cancelled() {
             produced = Err(Outcome::Aborted);
         }
@@ -124,8 +129,12 @@ impl Attempt {
     }
 
     fn receipt_for(&self, produced: Produced) -> (Receipt, Index) {
-        let Produced { written: Written { index, mut checksum, shares, items }, counters, staged, skipped } =
-            produced;
+        let Produced {
+            written: Written { index, mut checksum, shares, items, bytes },
+            counters,
+            staged,
+            skipped,
+        } = produced;
         // An item may add nothing to the output, but a rerun that skips other items is still another result.
         for item in &skipped {
             checksum = xxh3_64_with_seed(&item.index.to_le_bytes(), checksum);
@@ -144,6 +153,7 @@ impl Attempt {
             reads: self.reads.reads(),
             staged,
             items,
+            bytes,
             skipped,
             identity: self.identity(),
         };
@@ -198,7 +208,10 @@ impl Attempt {
     /// A process with the variables that all of a job's processes get.
     pub fn new_process(&self, executable: &Path, work_folder: &Path) -> tokio::process::Command {
         let mut process = tokio::process::Command::new(executable);
-        for name in OCCASIONAL_VARIABLES {
+        static INHERITED: LazyLock<Vec<&str>> = LazyLock::new(|| {
+            OCCASIONAL_VARIABLES.into_iter().filter(|name| std::env::var_os(name).is_some()).collect()
+        });
+        for name in &*INHERITED {
             process.env_remove(name);
         }
         process.current_dir(work_folder).envs(&self.assignment.plan.params);

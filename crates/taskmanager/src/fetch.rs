@@ -2,138 +2,203 @@
 //!
 //! All of it arrives before the command starts, so no command ever sees a part of its input as the whole.
 
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use launcher_model::{AttemptId, Outcome};
 use launcher_rpc::proto;
+use launcher_runtime::blocking::block_in_place;
 use launcher_shuffle::{Data, Segment};
-use tokio::io::{AsyncWriteExt, BufWriter};
+use tokio::time::{Instant, sleep};
 use tonic::{Code, Status};
 
-use crate::task_manager::TaskManager;
+use crate::task_manager::{TaskManager, output_is_gone};
 
 const PEERS_AT_ONCE: usize = 4;
 /// A fetch is retried, because a short network outage should not make the parent stage run again.
 const RETRY_PAUSES: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
+/// A peer that has too many readers is asked again after a random pause, which grows between these bounds.
+const BUSY_PAUSES: Range<Duration> = Duration::from_millis(500)..Duration::from_secs(15);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(1_800);
 
 pub struct Fetch<'a> {
     pub task_manager: &'a TaskManager,
     pub own_address: &'a str,
     pub locations: &'a proto::Locations,
-    /// For each of the stage's outputs, the block to take.
-    pub blocks: &'a [u32],
-    pub folder: &'a Path,
+    pub spool: &'a Spool,
+}
+
+/// The blocks in a row that a task takes from one of a stage's outputs. They are as many for each output.
+pub struct Wanted {
+    pub output: usize,
+    pub blocks: Range<u32>,
+}
+
+pub struct Fetched {
+    pub output: usize,
+    /// Which of the wanted blocks the segment is from, counted from 0.
+    pub bucket: u32,
+    pub segment: Segment,
+}
+
+/// Where an attempt keeps what it has fetched: in memory at first, and then in a file for each download.
+pub struct Spool {
+    folder: PathBuf,
+    memory_budget: usize,
+    arrived_bytes: AtomicUsize,
+    files: AtomicUsize,
+}
+
+struct SpoolFile {
+    path: Arc<Path>,
+    file: File,
+    len: u64,
 }
 
 enum FetchError {
-    /// `arrived` outputs were complete when the peer failed.
-    Peer {
-        arrived: usize,
-        status: Status,
-    },
-    Disk(std::io::Error),
+    Peer(Status),
+    /// The peer no longer has the output at this position in the request.
+    Missing(usize),
+    Disk(io::Error),
 }
 
 impl Fetch<'_> {
-    /// Returns the segments of each of these outputs, in the order of the outputs and not of their arrival.
-    pub async fn run(&self, outputs: Range<usize>) -> Result<Vec<Vec<Segment>>, Outcome> {
-        let mut tasks_by_peer = vec![Vec::new(); self.locations.addresses.len()];
-        for task in outputs.clone() {
-            tasks_by_peer[self.locations.address_indexes[task] as usize].push(task);
+    /// Returns the segments in the order of their outputs, and not in that of their arrival.
+    pub async fn run(&self, wanted: Vec<Wanted>) -> Result<Vec<Fetched>, Outcome> {
+        let mut by_peer: BTreeMap<u32, Vec<Wanted>> = BTreeMap::new();
+        for wanted in wanted {
+            by_peer.entry(self.locations.address_indexes[wanted.output]).or_default().push(wanted);
         }
-        let asked = tasks_by_peer.into_iter().enumerate().filter(|(_, tasks)| !tasks.is_empty());
-        let fetches =
-            stream::iter(asked.collect::<Vec<_>>()).map(|(peer, tasks)| self.fetch_tasks(peer, tasks));
-        let mut segments = vec![Vec::new(); outputs.len()];
-        for (task, segment) in fetches.buffer_unordered(PEERS_AT_ONCE).try_concat().await? {
-            segments[task - outputs.start].push(segment);
-        }
-        Ok(segments)
+        let mut by_peer: Vec<_> = by_peer.into_iter().collect();
+        // Otherwise all readers would ask the same peer at the same time.
+        fastrand::shuffle(&mut by_peer);
+        let fetches = stream::iter(by_peer).map(|(peer, wanted)| self.fetch_from(peer, wanted));
+        let mut fetched = fetches.buffer_unordered(PEERS_AT_ONCE).try_concat().await?;
+        fetched.sort_by_key(|fetched| fetched.output);
+        Ok(fetched)
     }
 
-    async fn fetch_tasks(&self, peer: usize, tasks: Vec<usize>) -> Result<Vec<(usize, Segment)>, Outcome> {
-        let address = &self.locations.addresses[peer];
-        let failed = |task: usize, cause| Outcome::FetchFailed {
-            stage: self.locations.stage as usize,
-            output: AttemptId(self.locations.outputs[task]),
-            cause,
-        };
+    fn output_id(&self, wanted: &Wanted) -> AttemptId {
+        AttemptId(self.locations.outputs[wanted.output])
+    }
+
+    fn failed(&self, wanted: &Wanted, cause: String) -> Outcome {
+        Outcome::FetchFailed { stage: self.locations.stage as usize, output: self.output_id(wanted), cause }
+    }
+
+    async fn fetch_from(&self, peer: u32, wanted: Vec<Wanted>) -> Result<Vec<Fetched>, Outcome> {
+        let address = &self.locations.addresses[peer as usize];
         if address == self.own_address {
-            let mut segments = Vec::new();
-            for task in tasks {
-                let own =
-                    self.task_manager.segments(AttemptId(self.locations.outputs[task]), self.blocks[task]);
-                let own = own.map_err(|cause| failed(task, cause))?;
-                segments.extend(own.into_iter().map(|segment| (task, segment)));
-            }
-            return Ok(segments);
+            return self.look_up(&wanted);
         }
-        let name = format!("fetched-{}-{}-{peer}", self.locations.stage, self.blocks[tasks[0]]);
-        let file: Arc<Path> = self.folder.join(name).into();
+        let began = Instant::now();
         let mut pauses = RETRY_PAUSES.into_iter();
         loop {
-            match self.download(address, &tasks, &file).await {
-                Ok(segments) => return Ok(segments),
+            let status = match self.download(address, &wanted).await {
+                Ok(fetched) => return Ok(fetched),
                 Err(FetchError::Disk(error)) => {
                     return Err(self.task_manager.failure("could not store its input", &error));
                 }
-                Err(FetchError::Peer { arrived, status }) => match pauses.next() {
-                    Some(pause) if status.code() != Code::NotFound => tokio::time::sleep(pause).await,
-                    _ => {
-                        let cause = format!("{address}: {}", launcher_rpc::describe(&status));
-                        return Err(failed(tasks[arrived], cause));
-                    }
-                },
+                Err(FetchError::Missing(position)) => {
+                    let cause = output_is_gone(self.output_id(&wanted[position]));
+                    return Err(self.failed(&wanted[position], format!("{address}: {cause}")));
+                }
+                Err(FetchError::Peer(status)) => status,
+            };
+            if status.code() == Code::ResourceExhausted && began.elapsed() < BUSY_TIMEOUT {
+                self.task_manager.peers.close(address);
+                sleep(began.elapsed().clamp(BUSY_PAUSES.start, BUSY_PAUSES.end).mul_f64(fastrand::f64()))
+                    .await;
+                pauses = RETRY_PAUSES.into_iter();
+            } else if let Some(pause) = pauses.next() {
+                sleep(pause).await;
+            } else {
+                return Err(
+                    self.failed(&wanted[0], format!("{address}: {}", launcher_rpc::describe(&status)))
+                );
             }
         }
     }
 
-    async fn download(
-        &self,
-        address: &str,
-        tasks: &[usize],
-        file: &Arc<Path>,
-    ) -> Result<Vec<(usize, Segment)>, FetchError> {
-        let outputs = tasks.iter().map(|&task| self.locations.outputs[task]).collect();
-        let blocks = tasks.iter().map(|&task| self.blocks[task]).collect();
-        let request = proto::FetchRequest { outputs, blocks, looks_for_secrets: false, decompressed: false };
-        let failed_at_once = |status| FetchError::Peer { arrived: 0, status };
-        let peer = self.task_manager.peer(address);
-        let mut peer = peer.map_err(|error| failed_at_once(Status::internal(error.to_string())))?;
-        let mut chunks = peer.fetch(request).await.map_err(failed_at_once)?.into_inner();
-        tokio::fs::create_dir_all(self.folder).await.map_err(FetchError::Disk)?;
-        let mut spool =
-            BufWriter::with_capacity(1 << 18, tokio::fs::File::create(file).await.map_err(FetchError::Disk)?);
-        let mut segments = Vec::new();
-        let mut end = 0;
-        for (arrived, &task) in tasks.iter().enumerate() {
-            let offset = end;
-            loop {
-                let chunk = match chunks.message().await {
-                    Ok(Some(chunk)) => chunk,
-                    Ok(None) => {
-                        return Err(FetchError::Peer { arrived, status: Status::aborted("it ended early") });
-                    }
-                    Err(status) => return Err(FetchError::Peer { arrived, status }),
-                };
-                spool.write_all(&chunk.data).await.map_err(FetchError::Disk)?;
-                end += chunk.data.len() as u64;
-                if chunk.ends_output {
-                    break;
-                }
-            }
-            if end > offset {
-                segments.push((task, Segment { data: Data::File(file.clone()), offset, len: end - offset }));
+    fn look_up(&self, wanted: &[Wanted]) -> Result<Vec<Fetched>, Outcome> {
+        let mut fetched = Vec::new();
+        for wanted in wanted {
+            let segments = self.task_manager.segments(self.output_id(wanted), wanted.blocks.clone());
+            for (block, segment) in segments.map_err(|cause| self.failed(wanted, cause))? {
+                fetched.push(Fetched { output: wanted.output, bucket: block - wanted.blocks.start, segment });
             }
         }
-        // Dropping an unfinished stream resets it, and many resets make a peer close the connection.
-        _ = chunks.message().await;
-        spool.flush().await.map_err(FetchError::Disk)?;
-        Ok(segments)
+        Ok(fetched)
+    }
+
+    /// The answer is whole if its stream ends with no error.
+    async fn download(&self, address: &str, wanted: &[Wanted]) -> Result<Vec<Fetched>, FetchError> {
+        let request = proto::ShuffleRequest {
+            outputs: wanted.iter().map(|wanted| self.output_id(wanted).0).collect(),
+            first_blocks: wanted.iter().map(|wanted| wanted.blocks.start).collect(),
+            blocks: wanted[0].blocks.len() as u32,
+        };
+        let peer = self.task_manager.peer(address);
+        let mut peer = peer.map_err(|error| FetchError::Peer(Status::internal(error.to_string())))?;
+        let mut chunks = peer.shuffle(request).await.map_err(FetchError::Peer)?.into_inner();
+
+        let mut file = None;
+        let mut fetched = Vec::new();
+        while let Some(chunk) = chunks.message().await.map_err(FetchError::Peer)? {
+            if let Some(position) = chunk.missing {
+                return Err(FetchError::Missing(position as usize));
+            }
+            let (data, mut offset) = self.spool.store(chunk.data, &mut file).map_err(FetchError::Disk)?;
+            for proto::ShufflePiece { output, bucket, len } in chunk.pieces {
+                let segment = Segment { data: data.clone(), offset, len: len.into() };
+                fetched.push(Fetched { output: wanted[output as usize].output, bucket, segment });
+                offset += u64::from(len);
+            }
+        }
+        Ok(fetched)
+    }
+}
+
+pub fn segments_of(fetched: impl IntoIterator<Item = Fetched>) -> Vec<Segment> {
+    fetched.into_iter().map(|fetched| fetched.segment).collect()
+}
+
+impl Spool {
+    pub fn new(folder: PathBuf, memory_budget: usize) -> Self {
+        Self { folder, memory_budget, arrived_bytes: AtomicUsize::new(0), files: AtomicUsize::new(0) }
+    }
+
+    /// Returns where the bytes now are. `file` is the download's own, once it has needed one.
+    fn store(&self, bytes: Bytes, file: &mut Option<SpoolFile>) -> io::Result<(Data, u64)> {
+        let arrived = self.arrived_bytes.fetch_add(bytes.len(), Ordering::Relaxed) + bytes.len();
+        if arrived <= self.memory_budget || bytes.is_empty() {
+            // The copy lets go of the connection's buffer, which can be far larger.
+            return Ok((Data::Memory(Bytes::copy_from_slice(&bytes)), 0));
+        }
+        block_in_place(|| {
+            let file = match file {
+                Some(file) => file,
+                None => file.insert(self.create_file()?),
+            };
+            let offset = file.len;
+            file.file.write_all(&bytes)?;
+            file.len += bytes.len() as u64;
+            Ok((Data::File(file.path.clone()), offset))
+        })
+    }
+
+    fn create_file(&self) -> io::Result<SpoolFile> {
+        fs::create_dir_all(&self.folder)?;
+        let path = self.folder.join(format!("fetched-{}", self.files.fetch_add(1, Ordering::Relaxed)));
+        Ok(SpoolFile { file: File::create(&path)?, path: path.into(), len: 0 })
     }
 }

@@ -53,9 +53,13 @@ pub struct ProcessInfo {
     pub session: Option<Pid>,
 }
 
+pub fn all_ids() -> impl Iterator<Item = i32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
 pub fn all_processes() -> Vec<ProcessInfo> {
-    let Ok(entries) = fs::read_dir("/proc") else { return Vec::new() };
-    entries.flatten().filter_map(|entry| look_up(entry.file_name().to_str()?.parse().ok()?)).collect()
+    all_ids().filter_map(look_up).collect()
 }
 
 /// Reads `id (name) state parent group session …`, where the name may hold anything.

@@ -15,12 +15,15 @@ mod item_list;
 mod leftovers;
 mod memory;
 mod meter;
+mod partition_folders;
+mod peers;
 mod process;
 mod runner;
 mod secrets;
 mod service;
 mod session;
 mod shell;
+mod shuffle_server;
 mod slots;
 mod standalone;
 mod stderr;
@@ -59,7 +62,7 @@ pub async fn run(
     mut runners: Vec<Arc<dyn Runner>>,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    memory::return_large_buffers();
+    memory::tune_allocator();
     let guardian = if host.needs_guardian { Some(Guardian::spawn(role_command("guardian")?)?) } else { None };
     runners.extend(runner::built_in());
     let task_manager =
@@ -67,7 +70,7 @@ pub async fn run(
     let TaskManagerHost { network, heartbeat_timeout, orphan_timeout, work_folder, .. } = &task_manager.host;
     let service =
         TaskManagerServer::new(Service(task_manager.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    let server = network.server(*heartbeat_timeout)?.serve_with_incoming(service, listener.connections);
+    let server = network.server(*heartbeat_timeout)?.serve_with_incoming(service, listener.bounded());
     let leave = async {
         stop.await;
         hand_off::leave(&task_manager).await;

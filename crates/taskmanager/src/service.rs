@@ -9,12 +9,13 @@ use launcher_model::AttemptId;
 use launcher_rpc::proto::{self, Chunk, order, task_manager_server};
 use launcher_rpc::transfer::{self, CHUNK_BYTES};
 use launcher_runtime::blocking::block_in_place;
-use launcher_shuffle::{Segment, SegmentReader, read_segments};
+use launcher_shuffle::{Segment, read_segments};
 use launcher_storage::bundle;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::brief::{self, blocking_unless};
+use crate::shuffle_server::ShuffleChunks;
 use crate::task_manager::TaskManager;
 use crate::{hand_off, session};
 
@@ -27,6 +28,7 @@ type Replies<T> = BoxStream<'static, Result<T, Status>>;
 impl task_manager_server::TaskManager for Service {
     type SessionStream = Replies<proto::Report>;
     type FetchStream = Replies<Chunk>;
+    type ShuffleStream = Replies<proto::ShuffleChunk>;
     type GetOutputsStream = Replies<proto::OutputPiece>;
     type GetBundleStream = Replies<Chunk>;
 
@@ -40,16 +42,27 @@ impl task_manager_server::TaskManager for Service {
 
     async fn fetch(&self, request: Request<proto::FetchRequest>) -> Reply<Self::FetchStream> {
         let task_manager = self.0.clone();
-        let proto::FetchRequest { outputs, blocks, looks_for_secrets, decompressed } = request.into_inner();
-        let chunks = outputs.into_iter().zip(blocks).flat_map(move |(output, block)| {
+        let proto::FetchRequest { outputs, block, looks_for_secrets } = request.into_inner();
+        let chunks = outputs.into_iter().flat_map(move |output| {
             let secrets_of = looks_for_secrets.then(|| task_manager.clone());
-            match task_manager.segments(AttemptId(output), block) {
-                Ok(segments) => Chunks::Reading(Block::new(segments, decompressed, secrets_of)),
+            match task_manager.segments(AttemptId(output), block..block + 1) {
+                Ok(segments) => Chunks::Reading(Block::new(
+                    segments.into_iter().map(|(_, segment)| segment).collect(),
+                    secrets_of,
+                )),
                 Err(cause) => Chunks::Failed(Status::not_found(cause)),
             }
         });
         // Chunks that are ready together travel together.
         Ok(Response::new(stream::iter(chunks).boxed()))
+    }
+
+    async fn shuffle(&self, request: Request<proto::ShuffleRequest>) -> Reply<Self::ShuffleStream> {
+        if launcher_rpc::is_surplus(&request) {
+            return Err(Status::resource_exhausted("it has too many readers"));
+        }
+        let chunks = ShuffleChunks::new(self.0.clone(), request.into_inner());
+        Ok(Response::new(stream::iter(chunks).map(|chunk| chunk.map_err(Status::from)).boxed()))
     }
 
     async fn get_outputs(&self, request: Request<proto::Outputs>) -> Reply<Self::GetOutputsStream> {
@@ -96,7 +109,7 @@ impl task_manager_server::TaskManager for Service {
             self.0.state().assignment.clone().ok_or_else(|| Status::not_found("it has no plan"))?;
         Ok(Response::new(Chunk {
             ends_output: true,
-            data: assignment.plan_json.clone().into(),
+            data: assignment.packed_plan.clone().into(),
             holds_secret: false,
         }))
     }
@@ -140,7 +153,7 @@ impl Iterator for Chunks {
     }
 }
 
-/// One block of one output, on its way to a reader.
+/// One block of one output, on its way to the JobManager.
 struct Block {
     reader: Box<dyn Read + Send>,
     is_brief: bool,
@@ -151,14 +164,9 @@ struct Block {
 }
 
 impl Block {
-    fn new(segments: Vec<Segment>, decompressed: bool, secrets_of: Option<Arc<TaskManager>>) -> Self {
+    fn new(segments: Vec<Segment>, secrets_of: Option<Arc<TaskManager>>) -> Self {
         let is_brief = segments.iter().map(|segment| segment.len).sum::<u64>() <= brief::BYTES as u64;
-        let reader: Box<dyn Read + Send> = if decompressed {
-            Box::new(read_segments(segments))
-        } else {
-            Box::new(SegmentReader::new(segments))
-        };
-        Self { reader, is_brief, secrets_of, overlap: Vec::new() }
+        Self { reader: Box::new(read_segments(segments)), is_brief, secrets_of, overlap: Vec::new() }
     }
 
     fn next_chunk(&mut self) -> io::Result<Chunk> {

@@ -149,7 +149,7 @@ async fn assign(
         let state = task_manager.state();
         (state.assignment.clone(), state.spec.clone().ok_or_else(out_of_turn)?)
     };
-    if current.is_some_and(|current| current.order == order && current.plan_json == plan) {
+    if current.is_some_and(|current| current.order == order && current.packed_plan == plan) {
         return Ok(());
     }
     let shared = task_manager.clone();
@@ -220,6 +220,7 @@ fn launch(task_manager: &Arc<TaskManager>, state: &mut State, order: proto::Laun
         assignment,
         running,
         terms: order.terms.unwrap_or_default(),
+        task_splits: order.splits.into_iter().map(Into::into).collect(),
         list: OnceLock::new(),
         piece: None,
         locations,

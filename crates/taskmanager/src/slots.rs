@@ -77,7 +77,7 @@ async fn run_slot(mut attempt: Attempt) {
         attempt.since = Instant::now();
         let has_succeeded = attempt.run().await;
         let mut next = attempt.task_manager.state().slots.next_or_release(attempt.slots());
-        attempt.release_folder(if has_succeeded { next.as_mut() } else { None });
+        attempt.release_folder(has_succeeded, next.as_mut());
         let Some(next) = next else { return };
         attempt = next;
     }

@@ -1,6 +1,7 @@
 //! The state and the folders of one TaskManager. They outlast its session with any one JobManager.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,9 +12,9 @@ use launcher_model::{
     AttemptId, FailureKind, JobSpec, Outcome, Receipt, RunningAttempt, Stage, StageId, TaskError,
 };
 use launcher_platform::TaskManagerHost;
+use launcher_rpc::TaskManagerClient;
 use launcher_rpc::proto::{self, report};
-use launcher_rpc::{TaskManagerClient, task_manager_client};
-use launcher_shuffle::{Index, Segment};
+use launcher_shuffle::{Cores, Index, Segment};
 use launcher_storage::bundle;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{OnceCell, mpsc};
@@ -25,6 +26,8 @@ use tonic::Status;
 use crate::assignment::Assignment;
 use crate::memory::MemoryWatch;
 use crate::meter::Meter;
+use crate::partition_folders::PartitionFolders;
+use crate::peers::Peers;
 use crate::secrets::Secrets;
 use crate::slots::Slots;
 use crate::{Guardian, Runner};
@@ -49,6 +52,9 @@ pub struct TaskManager {
     /// This is cancelled once the job needs nothing more from this TaskManager.
     pub dismissed: CancellationToken,
     pub memory: MemoryWatch,
+    pub cores: Cores,
+    pub peers: Peers,
+    pub partition_folders: PartitionFolders,
     workers_started: AtomicU64,
     state: Mutex<State>,
 }
@@ -70,7 +76,6 @@ pub struct State {
     /// How the last engine process ended. Each new session is told again, because a lost report would make the
     /// JobManager rerun the process, which is safe only for a task.
     pub engine_process_end: Option<(RunningAttempt, proto::Ended)>,
-    peers: HashMap<String, TaskManagerClient>,
 }
 
 pub struct Running {
@@ -97,6 +102,9 @@ impl TaskManager {
         let stopping = CancellationToken::new();
         Ok(Self {
             memory: MemoryWatch::new(host.cgroup.as_deref(), host.granted_memory),
+            cores: Cores::new(std::thread::available_parallelism().map_or(1, usize::from)),
+            peers: Peers::default(),
+            partition_folders: PartitionFolders::new(host.work_folder.join("spare")),
             workers_started: AtomicU64::new(0),
             host,
             guardian,
@@ -163,12 +171,12 @@ impl TaskManager {
         Outcome::Failed(TaskError::of_kind(FailureKind::Environment, format!("{what}: {error}{remedy}")))
     }
 
-    pub fn segments(&self, output: AttemptId, block: u32) -> Result<Vec<Segment>, String> {
+    /// The segments of these blocks, each with its block's number.
+    pub fn segments(&self, output: AttemptId, blocks: Range<u32>) -> Result<Vec<(u32, Segment)>, String> {
         let index = self.state().outputs.get(&output).map(|(_, index)| index.clone());
-        match index {
-            Some(index) if index.is_intact() => Ok(index.segments(block)),
-            _ => Err(format!("output {output} is gone from its TaskManager")),
-        }
+        let index = index.ok_or_else(|| output_is_gone(output))?;
+        let segments = index.segments(blocks);
+        if segments.is_empty() || index.is_intact() { Ok(segments) } else { Err(output_is_gone(output)) }
     }
 
     pub fn runner_of(&self, stage: &Stage) -> anyhow::Result<Arc<dyn Runner>> {
@@ -179,13 +187,7 @@ impl TaskManager {
     }
 
     pub fn peer(&self, address: &str) -> anyhow::Result<TaskManagerClient> {
-        let mut state = self.state();
-        if let Some(peer) = state.peers.get(address) {
-            return Ok(peer.clone());
-        }
-        let peer = task_manager_client(self.host.network.dial(address, self.host.heartbeat_timeout)?);
-        state.peers.insert(address.to_owned(), peer.clone());
-        Ok(peer)
+        self.peers.get(&self.host, address)
     }
 
     /// The report is dropped if no JobManager is connected.
@@ -256,6 +258,10 @@ impl TaskManager {
             runner.shut_down();
         }
     }
+}
+
+pub fn output_is_gone(output: AttemptId) -> String {
+    format!("output {output} is gone from its TaskManager")
 }
 
 pub fn is_out_of_space(error: &io::Error) -> bool {

@@ -31,6 +31,8 @@ K = TypeVar("K")
 V = TypeVar("V")
 W = TypeVar("W")
 
+_COMBINING = ("reduce_by_key", "count_by_value", "distinct")
+
 
 @dataclass(frozen=True)
 class Branch:
@@ -40,6 +42,8 @@ class Branch:
     source: Source
     steps: tuple[Step, ...] = ()
     functions: tuple[Function, ...] = ()
+    # Whether a step takes all of a task's records at once.
+    sees_partitions: bool = False
 
     def close(self, operator: str, sink: Sink, functions: tuple[Function, ...]) -> Stage:
         keys = dict(self.stage.keys)
@@ -47,7 +51,12 @@ class Branch:
             # A task could not tell several whole files apart.
             keys.pop("parallelism", None)
         work = Work(partial(steps.run, self.source, self.steps, sink), self.functions + functions, (BadKeyError,))
-        return replace(self.stage, steps=(*self.stage.steps, step(operator)), keys=keys, work=work)
+        # Each task combines on its own, so larger splits leave less to shuffle.
+        gains_from_large_splits = operator in _COMBINING and "read" in keys and not keys["read"].get("raw")
+        sizes_itself = (self.stage.sizes_itself or gains_from_large_splits) and not self.sees_partitions
+        return replace(
+            self.stage, steps=(*self.stage.steps, step(operator)), keys=keys, work=work, sizes_itself=sizes_itself
+        )
 
 
 class Dataset(Staged, Generic[T]):
@@ -80,7 +89,8 @@ class Dataset(Staged, Generic[T]):
 
     def map_partitions(self, function: Callable[[Iterator[T]], Iterable[U]]) -> Dataset[U]:
         """Calls `function` once for each task, with all its records."""
-        return self._add_step("map_partitions", steps.map_partition, function)
+        by_partition: Dataset[T] = Dataset([replace(branch, sees_partitions=True) for branch in self._branches])
+        return by_partition._add_step("map_partitions", steps.map_partition, function)
 
     def key_by(self, function: Callable[[T], K]) -> Dataset[tuple[K, T]]:
         """Pairs each record with its key."""
@@ -205,7 +215,7 @@ class Dataset(Staged, Generic[T]):
         def extended(branch: Branch) -> Branch:
             stage = replace(branch.stage, steps=(*branch.stage.steps, step(operator)))
             narrow_steps: tuple[Step, ...] = (*branch.steps, partial(apply, function))
-            return Branch(stage, branch.source, narrow_steps, (*branch.functions, function))
+            return replace(branch, stage=stage, steps=narrow_steps, functions=(*branch.functions, function))
 
         return Dataset([extended(branch) for branch in self._branches])
 
@@ -241,5 +251,6 @@ class Dataset(Staged, Generic[T]):
 def _shuffled(
     operator: str, parents: Sequence[Stage], exchange: Exchange, source: Source, *functions: Function
 ) -> Dataset[Any]:
-    stage = Stage(steps=(step(operator),), parents=tuple((parent, exchange) for parent in parents), tasks_per_slot=1)
+    inputs = tuple((parent, exchange) for parent in parents)
+    stage = Stage(steps=(step(operator),), parents=inputs, tasks_per_slot=1, sizes_itself=True)
     return Dataset([Branch(stage, source, functions=functions)])

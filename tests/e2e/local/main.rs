@@ -18,6 +18,7 @@ mod programs;
 mod resume;
 mod resume_items;
 mod saved_files;
+mod sizing;
 mod snapshots;
 
 #[allow(dead_code, reason = "most of it is for the tests with an object store")]

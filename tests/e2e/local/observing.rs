@@ -68,7 +68,7 @@ fn each_kind_of_input_and_output_is_counted_once() {
 config: {taskmanager.memory.process.size: 32m}
 stages:
   lines: {read: in.txt, parallelism: 2}
-  sort: {from: {lines: range}, sorted: true, parallelism: 2, run: 'tail -1 | cut -c1', combine: count}
+  sort: {from: {lines: hash}, sorted: true, parallelism: 2, run: 'tail -1 | cut -c1', combine: count}
   totals: {from: {sort: forward}, run: 'cat >/dev/null; printf 12345 >$LAUNCHER_OUTPUT/0/f'}
   files: {from: {totals: files}, run: printf unended}"#,
     );

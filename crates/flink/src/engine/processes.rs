@@ -89,6 +89,7 @@ impl Assignment {
             terms: None,
             attempt: Some(running.into()),
             forwarded: Vec::new(),
+            splits: Vec::new(),
             runner_arguments: json!(launch).to_string().into(),
         }
     }
@@ -111,7 +112,7 @@ impl Processes {
             early_exits: 0,
             slots_per_task_manager: settings.pools[0].slots,
             most_task_managers: settings.share_of_task_managers(),
-            wanted_slots: settings.default_parallelism,
+            wanted_slots: settings.default_parallelism.unwrap_or(1),
         }
     }
 

@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use launcher_model::{FailureKind, JobId, PoolId, Settings, TaskError, text};
-use launcher_platform::{Exhausted, Instance, InstanceState, StartError};
+use launcher_platform::{Exhausted, Instance, InstanceState, Listing, StartError};
 use launcher_scheduler::TaskManagerId;
 
 use self::member::{Member, MemberState, Obstacle};
@@ -23,11 +23,11 @@ use self::member::{Member, MemberState, Obstacle};
 const START_RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// So many names of removed TaskManagers are remembered although the platform no longer lists them.
 const REMEMBERED_NAMES: usize = 1_000;
+const DELETED: &str = "it was deleted";
 
 #[derive(Debug)]
 pub enum Event {
-    /// The platform has listed all TaskManagers that exist.
-    Listed(Vec<Instance>),
+    Listed(Listing),
     ListFailed(String),
     StartAnswered(TaskManagerId, Result<(), StartError>),
     /// The TaskManager has said what it holds.
@@ -94,6 +94,7 @@ pub struct FleetPolicy {
     epoch: u32,
     settings: Settings,
     members: BTreeMap<TaskManagerId, Member>,
+    ids_by_name: HashMap<String, TaskManagerId>,
     /// The names of removed members, which the platform may list for a while longer.
     removed: HashSet<String>,
     has_listing: bool,
@@ -106,6 +107,8 @@ pub struct FleetPolicy {
     is_idle: bool,
     losses_without_progress: u32,
     last_loss: String,
+    /// Since when a full fleet has had at least as many tasks waiting as running.
+    backlogged_since: Option<Duration>,
     now: Duration,
     actions: VecDeque<Action>,
 }
@@ -131,6 +134,7 @@ impl FleetPolicy {
             epoch,
             settings,
             members: BTreeMap::new(),
+            ids_by_name: HashMap::new(),
             removed: HashSet::new(),
             has_listing: false,
             list_error: None,
@@ -140,6 +144,7 @@ impl FleetPolicy {
             is_idle: true,
             losses_without_progress: 0,
             last_loss: String::new(),
+            backlogged_since: None,
             now: Duration::ZERO,
             actions: VecDeque::new(),
         }
@@ -149,7 +154,7 @@ impl FleetPolicy {
     pub fn handle(&mut self, event: Event, now: Duration) {
         self.now = now;
         match event {
-            Event::Listed(instances) => self.on_listed(instances),
+            Event::Listed(listing) => self.on_listed(listing),
             Event::ListFailed(error) => self.list_error = Some(error),
             Event::StartAnswered(id, answer) => self.on_start_answered(id, answer),
             Event::Greeted(id) => self.set_state(id, MemberState::Greeted),
@@ -190,38 +195,48 @@ impl FleetPolicy {
             .any(|member| matches!(member.state, MemberState::Running { .. } | MemberState::Disconnected))
     }
 
-    fn on_listed(&mut self, instances: Vec<Instance>) {
-        self.has_listing = true;
+    fn on_listed(&mut self, listing: Listing) {
         self.list_error = None;
-        let mut unlisted: HashMap<_, _> =
-            self.members.iter().map(|(&id, member)| (member.name.clone(), id)).collect();
-        let mut removed_but_listed = HashSet::new();
-        for instance in instances {
-            if self.removed.contains(&instance.name) {
-                removed_but_listed.insert(instance.name);
-                continue;
-            }
-            let id = match unlisted.remove(&instance.name) {
-                Some(id) => id,
-                // The first JobManager finds only those that the client has started on its behalf.
-                None => self.add_member(instance.name.clone(), instance.pool, self.epoch > 1),
-            };
-            self.on_instance(id, instance);
-        }
-        // One that was never listed may still turn up, so names are forgotten only once there are many.
-        if self.removed.len() > removed_but_listed.len() + REMEMBERED_NAMES {
-            self.removed = removed_but_listed;
-        }
-        let mut unlisted: Vec<_> = unlisted.into_values().collect();
-        unlisted.sort();
-        for id in unlisted {
-            if !matches!(self.members[&id].state, MemberState::Requested { .. }) {
-                self.lose(id, "it was deleted", None);
+        match listing {
+            Listing::All(instances) => self.on_whole_list(instances),
+            Listing::One(instance) => self.on_instance(instance),
+            Listing::Gone(name) => {
+                if let Some(&id) = self.ids_by_name.get(&name) {
+                    self.lose(id, DELETED, None);
+                }
             }
         }
     }
 
-    fn on_instance(&mut self, id: TaskManagerId, instance: Instance) {
+    fn on_whole_list(&mut self, instances: Vec<Instance>) {
+        self.has_listing = true;
+        let listed: HashSet<_> = instances.iter().map(|instance| instance.name.clone()).collect();
+        for instance in instances {
+            self.on_instance(instance);
+        }
+        // One that was never listed may still turn up, so names are forgotten only once there are many.
+        if self.removed.iter().filter(|&name| !listed.contains(name)).count() > REMEMBERED_NAMES {
+            self.removed.retain(|name| listed.contains(name));
+        }
+        let is_deleted = |member: &Member| {
+            !listed.contains(&member.name) && !matches!(member.state, MemberState::Requested { .. })
+        };
+        let deleted: Vec<_> =
+            self.members.iter().filter(|(_, member)| is_deleted(member)).map(|(&id, _)| id).collect();
+        for id in deleted {
+            self.lose(id, DELETED, None);
+        }
+    }
+
+    fn on_instance(&mut self, instance: Instance) {
+        if self.removed.contains(&instance.name) {
+            return;
+        }
+        let id = match self.ids_by_name.get(&instance.name) {
+            Some(&id) => id,
+            // The first JobManager finds only those that the client has started on its behalf.
+            None => self.add_member(instance.name.clone(), instance.pool, self.epoch > 1),
+        };
         let Some(member) = self.members.get_mut(&id) else { return };
         member.host = instance.host;
         let has_started =
@@ -330,6 +345,7 @@ impl FleetPolicy {
         // A label that someone has changed must not make the pool an index out of bounds.
         let pool = pool.min(self.pools.len() - 1);
         self.members.insert(id, Member::new(name.clone(), pool, is_inherited, self.now));
+        self.ids_by_name.insert(name.clone(), id);
         self.actions.push_back(Action::Add { id, name });
         id
     }
@@ -383,6 +399,7 @@ impl FleetPolicy {
 
     fn remove(&mut self, id: TaskManagerId, loss: Option<Loss>) {
         let Some(member) = self.members.remove(&id) else { return };
+        self.ids_by_name.remove(&member.name);
         self.removed.insert(member.name);
         self.actions.push_back(Action::Remove { id, host: member.host, has_worked: member.has_worked, loss });
     }

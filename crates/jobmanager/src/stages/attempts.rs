@@ -25,6 +25,7 @@ const MAX_TASKS_WITH_INPUT: u32 = 1_000;
 pub struct Attempts<'a> {
     job: &'a JobManager,
     running: HashMap<AttemptId, Running>,
+    by_task_manager: BTreeSet<(TaskManagerId, AttemptId)>,
     /// Those of the running attempts that still wait in line.
     waiting: BTreeSet<(TaskManagerId, AttemptId)>,
     stages: Vec<StageStats>,
@@ -77,7 +78,13 @@ impl<'a> Attempts<'a> {
                 }));
             }
         }
-        Self { job, running: HashMap::new(), waiting: BTreeSet::new(), stages }
+        Self {
+            job,
+            running: HashMap::new(),
+            by_task_manager: BTreeSet::new(),
+            waiting: BTreeSet::new(),
+            stages,
+        }
     }
 
     pub fn start(
@@ -115,6 +122,7 @@ impl<'a> Attempts<'a> {
             has_waited: waits,
             reported_duration: None,
         });
+        self.by_task_manager.insert((task_manager, id));
         if waits {
             self.waiting.insert((task_manager, id));
         }
@@ -206,22 +214,17 @@ impl<'a> Attempts<'a> {
     }
 
     fn running_on(&self, task_manager: TaskManagerId) -> HashSet<AttemptId> {
-        self.running
-            .iter()
-            .filter(|(_, running)| running.task_manager == task_manager)
-            .map(|(&id, _)| id)
-            .collect()
+        attempts_on(task_manager, &self.by_task_manager).collect()
     }
 
     fn line_of(&self, task_manager: TaskManagerId) -> impl Iterator<Item = AttemptId> {
-        self.waiting
-            .range((task_manager, AttemptId(0))..=(task_manager, AttemptId(u64::MAX)))
-            .map(|&(_, id)| id)
+        attempts_on(task_manager, &self.waiting)
     }
 
     /// Drops an attempt that never started, and so has no place in the trace.
     fn forget(&mut self, id: AttemptId) {
         if let Some(running) = self.running.remove(&id) {
+            self.by_task_manager.remove(&(running.task_manager, id));
             self.waiting.remove(&(running.task_manager, id));
         }
     }
@@ -249,6 +252,7 @@ impl<'a> Attempts<'a> {
 
     fn end(&mut self, id: AttemptId, outcome: Outcome, plan: &Plan) {
         let Some(running) = self.running.remove(&id) else { return };
+        self.by_task_manager.remove(&(running.task_manager, id));
         let end = self.release_slot(id, &running);
         let Running { mut attempt, stage, is_killed, printed_input, .. } = running;
         if attempt.task < MAX_TASKS_WITH_INPUT && printed_input.is_some() {
@@ -341,6 +345,13 @@ impl Drop for Attempts<'_> {
         self.trace_running(Duration::ZERO);
         self.job.trace.send();
     }
+}
+
+fn attempts_on(
+    task_manager: TaskManagerId,
+    attempts: &BTreeSet<(TaskManagerId, AttemptId)>,
+) -> impl Iterator<Item = AttemptId> {
+    attempts.range((task_manager, AttemptId(0))..=(task_manager, AttemptId(u64::MAX))).map(|&(_, id)| id)
 }
 
 fn input_of(stage: &Stage, task: u32) -> Option<String> {

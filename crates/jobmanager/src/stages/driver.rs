@@ -25,6 +25,8 @@ use crate::{Fatal, JobManager};
 const UNEXPLAINED_PAUSE: Duration = Duration::from_secs(1);
 /// The failure that a shorter backoff follows is explanation enough.
 const UNEXPLAINED_BACKOFF: Duration = Duration::from_secs(3);
+/// Each release goes through all TaskManagers, and must not hold up the tasks of a large fleet.
+const RELEASES_PER_CHECK: usize = 8;
 
 pub struct Driver<'a> {
     pub job: &'a JobManager,
@@ -145,7 +147,9 @@ impl<'a> Driver<'a> {
     pub fn on_event(&mut self, event: FleetEvent) -> Result<(), Fatal> {
         match event {
             FleetEvent::Input(input) => {
-                if matches!(input, Input::TaskManagerReady { .. }) {
+                if matches!(input, Input::TaskManagerReady { .. })
+                    && self.job.journal.read(|record| record.wait.is_some())
+                {
                     self.say_why_waiting();
                 }
                 self.handle(input)
@@ -208,7 +212,8 @@ impl<'a> Driver<'a> {
     }
 
     fn scale(&mut self) -> Result<(), Fatal> {
-        if let Some(task_manager) = self.fleet.scale(&self.scheduler) {
+        for _ in 0..RELEASES_PER_CHECK {
+            let Some(task_manager) = self.fleet.scale(&self.scheduler) else { break };
             self.handle(Input::TaskManagerLost { task_manager, blame: None })?;
         }
         Ok(())

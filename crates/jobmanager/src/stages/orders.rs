@@ -35,8 +35,11 @@ impl Orders<'_> {
             given_up: self.scheduler.given_up(attempt.stage, attempt.task).map(|error| error.clone().into()),
             follows_skips: self.scheduler.follows_skips(attempt.stage),
         };
+        let files = self.plan.stages[attempt.stage].source.files();
+        let splits = files.map_or(&[][..], |source| &source.splits[attempt.task as usize]);
         proto::Launch {
             attempt: Some(attempt.into()),
+            splits: splits.iter().map(|&split| split.into()).collect(),
             forwarded: forwarded.collect(),
             runner_arguments: Default::default(),
             waits,

@@ -96,7 +96,8 @@ fn stage_document(plan: &DraftPlan, id: StageId) -> Value {
 
 fn print_table(plan: &DraftPlan) -> Result<(), Error> {
     let rows = plan.stages.iter().enumerate().map(|(id, stage)| {
-        let tasks = stage.tasks.known().map_or("?".to_owned(), |tasks| tasks.to_string());
+        let unknown = if stage.auto.is_some() { "auto" } else { "?" };
+        let tasks = stage.tasks.known().map_or(unknown.to_owned(), |tasks| tasks.to_string());
         [
             id.to_string(),
             stage.name.clone(),
@@ -126,7 +127,7 @@ fn print_table(plan: &DraftPlan) -> Result<(), Error> {
 async fn plan(arguments: &Info) -> Result<DraftPlan, Problem> {
     let plan = |mut job| {
         let config = configuration::for_job(&arguments.options, &arguments.job, &mut job)?;
-        Ok(configuration::plan(job, &config, choose_target(&config)?)?.job.plan)
+        Ok(configuration::plan(job, &config, choose_target(&config)?)?.preview)
     };
     if let Some(job) = arguments.job.read_job() {
         let job = job?;

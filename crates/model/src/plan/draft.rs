@@ -64,6 +64,8 @@ impl DraftStage {
             after: self.after,
             sorted: self.sorted,
             parallelism: self.parallelism,
+            auto: self.auto,
+            buckets: self.buckets,
             sink: self.sink,
             retries: self.retries,
             timeout: self.timeout,

@@ -28,6 +28,7 @@ static OPEN: &[&Declaration] = &[
     &o::JOB_MANAGER_DISK.declaration,
     &o::JOB_MANAGER_RESTARTS.declaration,
     &o::TASK_MANAGERS.declaration,
+    &o::GROWTH_LIMIT.declaration,
     &o::SLOTS.declaration,
     &o::TASK_MANAGER_MEMORY.declaration,
     &o::TASK_MANAGER_DISK.declaration,

@@ -16,7 +16,8 @@ pub fn complete(plan: &mut Plan, resumes_format_1: bool) {
         let definition = definition_in_graph(plan, id, &whole_digests);
         let stage = &plan.stages[id];
         let of_parents: Vec<_> = stage.parents().iter().map(|&parent| &whole_digests[parent]).collect();
-        whole_digests[id] = digest_of(&json!([definition, stage.tasks, whole_input(stage), of_parents]));
+        whole_digests[id] =
+            digest_of(&json!([definition, counted_tasks(stage), whole_input(stage), of_parents]));
 
         let format_1 = if resumes_format_1 { format_1::completed(plan, id) } else { None };
         let is_known_by_number = is_known_by_number(stage);
@@ -30,6 +31,11 @@ pub fn complete(plan: &mut Plan, resumes_format_1: bool) {
             fingerprint.reads_task_count |= is_known_by_number;
         }
     }
+}
+
+/// Stored checkpoints know a stage that sizes itself by the one task that it has for small input.
+pub(super) fn counted_tasks(stage: &Stage) -> u32 {
+    if stage.auto.is_some() { 1 } else { stage.tasks }
 }
 
 fn set_versions(source: &mut FileSource) {

@@ -4,6 +4,7 @@ use launcher_config::{Config, options};
 use launcher_model::{DraftPlan, DraftStage, Exchange, Plan, StageId};
 use serde_json::json;
 
+use super::completion::counted_tasks;
 use super::mentions::JobFile;
 use super::{digest_of, items_of, names_and_digests};
 
@@ -39,9 +40,13 @@ pub fn of_definition(
 pub fn completed(plan: &Plan, id: StageId) -> Option<String> {
     let of = |id: StageId| plan.stages[id].fingerprint.as_ref()?.format_1.as_ref();
     let stage = &plan.stages[id];
+    // These names hold the number of tasks, which such a stage does not have yet.
+    if stage.auto.is_some() && stage.command.is_some() {
+        return None;
+    }
     let mut after: Vec<_> = stage.after.iter().map(|&parent| of(parent)).collect::<Option<_>>()?;
     after.sort();
     let inputs: Vec<_> =
         stage.inputs.iter().map(|input| Some((of(input.parent)?, input.exchange))).collect::<Option<_>>()?;
-    Some(digest_of(&json!([of(id)?, stage.tasks, plan.demand_on(id), after, inputs, null])))
+    Some(digest_of(&json!([of(id)?, counted_tasks(stage), plan.demand_on(id), after, inputs, null])))
 }

@@ -102,3 +102,23 @@ fn files_that_cannot_be_split_are_grouped_by_size_and_leave_no_task_idle() {
     assert_eq!(shares(&[100, 10, 10, 10, 10], 3), [1, 2, 2]);
     assert_eq!(shares(&[5, 0], 3), [1, 1, 0]);
 }
+
+/// Returns each task's mebibytes, for files of these names and sizes.
+fn suited(files: &[(&str, u64)], slots: u32, joins_files: bool) -> Vec<u64> {
+    let files = files.iter().map(|&(name, mebibytes)| InputFile::new(Location::parse(name), mebibytes << 20));
+    let source = FileSource { files: files.collect(), ..FileSource::default() };
+    let shares = cut_to_suit(&source, &AutoCut { sizes: 16 << 20..=128 << 20, slots, joins_files });
+    let bytes = |share: &Vec<Split>| share.iter().map(|split| split.end - split.start).sum::<u64>();
+    assert_eq!(shares.iter().map(bytes).sum::<u64>(), source.files.iter().map(|file| file.len).sum::<u64>());
+    shares.iter().map(|share| bytes(share) >> 20).collect()
+}
+
+#[test]
+fn splits_grow_with_the_input_and_small_files_are_joined() {
+    assert_eq!(suited(&[("a", 32)], 2, true), [16; 2]);
+    assert_eq!(suited(&[("a", 800)], 2, true), [100; 8]);
+    assert_eq!(suited(&[("a", 1_500)], 3, true), [125; 12]);
+    assert_eq!(suited(&[("a", 3); 7], 2, true), [12, 9]);
+    assert_eq!(suited(&[("a", 3); 7], 2, false), [3; 7]);
+    assert_eq!(suited(&[("a.gz", 3), ("b.gz", 3), ("c.gz", 500)], 2, true), [6, 500]);
+}

@@ -175,3 +175,23 @@ fn an_unexplained_kill_counts_from_the_fifth_time() {
         assert_eq!(harness.failure().is_some(), kills == 5);
     }
 }
+
+#[test]
+fn a_successor_that_chooses_another_size_keeps_no_task_of_the_old_one() {
+    let mut plan = plan(&[(1, &[]), (0, &[0])]);
+    plan.stages[1].auto = Some(launcher_model::AutoSize { min_tasks: 1, slots: 4 });
+    let mut harness = start(&plan, &[A], 8);
+    let parent = harness.attempt(0, 0);
+    let written = |mebibytes: u64| Receipt { bytes: mebibytes << 20, ..receipt(parent.attempt, 7) };
+    harness.end(parent, Outcome::Succeeded(Box::new(written(8))));
+    harness.assert_running(&[(1, 0), (1, 1)]);
+    let finished = receipt(harness.attempt(1, 0).attempt, 0);
+
+    for (mebibytes, tasks, is_kept) in [(7, 2, true), (9, 3, false)] {
+        let mut successor = Scheduler::new(&plan, 0, 2, POLICY);
+        let inventory =
+            Inventory { outputs: vec![written(mebibytes), finished.clone()], ..Inventory::default() };
+        successor.recover(&launcher_model::StageStatus::all_waiting(&plan), &[(A, inventory)]);
+        assert_eq!((successor.tasks(1), successor.output(1, 0).is_some()), (tasks, is_kept));
+    }
+}

@@ -12,7 +12,9 @@ pub const MAX_BYTES: usize = 15;
 /// Returns `None` if the encoding is longer than [`MAX_BYTES`], or if the key cannot be encoded.
 #[inline]
 pub fn pack(key: &impl Serialize) -> Option<u128> {
-    postcard::serialize_with_flavor(key, Packing { bits: 0, len: 0 }).ok()
+    let mut serializer = postcard::Serializer { output: Packing { bits: 0, len: 0 } };
+    key.serialize(&mut serializer).ok()?;
+    serializer.output.finalize().ok()
 }
 
 struct Packing {
@@ -28,12 +30,14 @@ impl Flavor for Packing {
         self.try_extend(&[byte])
     }
 
-    #[inline]
+    #[inline(always)]
     fn try_extend(&mut self, piece: &[u8]) -> postcard::Result<()> {
         if piece.len() > MAX_BYTES - self.len {
             return Err(postcard::Error::SerializeBufferFull);
         }
-        self.bits |= number(piece) << (8 * self.len);
+        // Most numbers and lengths are one byte.
+        let bits = if let &[byte] = piece { byte.into() } else { number(piece) };
+        self.bits |= bits << (8 * self.len);
         self.len += piece.len();
         Ok(())
     }
@@ -44,29 +48,27 @@ impl Flavor for Packing {
     }
 }
 
-/// The bytes as a little-endian number. The reads overlap, since a branch on each length would be mispredicted.
-#[inline]
+/// Up to 15 bytes as a little-endian number. The reads overlap, since a branch on each length would be mispredicted.
+#[inline(always)]
 fn number(piece: &[u8]) -> u128 {
-    if piece.len() >= 4 {
-        overlapping::<4>(piece)
-    } else if piece.is_empty() {
-        0
-    } else {
-        overlapping::<1>(piece)
+    let len = piece.len();
+    if len == 0 {
+        return 0;
     }
-}
-
-/// Reads a piece of `N` to `4 * N` bytes as four chunks of `N`, which overlap if the piece is shorter.
-#[inline]
-fn overlapping<const N: usize>(piece: &[u8]) -> u128 {
-    let mut bits = 0;
-    for index in 0..4 {
-        let start = (index * N).min(piece.len() - N);
-        let mut chunk = [0; 4];
-        chunk[..N].copy_from_slice(&piece[start..start + N]);
-        bits |= u128::from(u32::from_le_bytes(chunk)) << (8 * start);
+    if len < 4 {
+        let byte_at = |index: usize| u32::from(piece[index]) << (8 * index);
+        return (byte_at(0) | byte_at(len / 2) | byte_at(len - 1)).into();
     }
-    bits
+    let four_at = |start: usize| {
+        let chunk = piece[start..].first_chunk().copied().unwrap_or_default();
+        u64::from(u32::from_le_bytes(chunk))
+    };
+    let second = 4.min(len - 4);
+    let low = four_at(0) | four_at(second) << (8 * second);
+    // Of the last eight bytes, only those past the first eight are kept.
+    let last = four_at(len.saturating_sub(8)) | four_at(len - 4) << 32;
+    let high = last.unbounded_shr(8 * (16 - len as u32));
+    u128::from(low) | u128::from(high) << 64
 }
 
 #[cfg(test)]

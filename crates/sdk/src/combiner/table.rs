@@ -1,7 +1,6 @@
 //! A hash table from encoded keys to reduced values. Most of a lookup's time is a wait for memory, so a short key
-//! lies beside its value, and its place is fetched while later pairs are being made.
+//! lies beside its value, and the places of many pairs are fetched at once.
 
-use std::collections::VecDeque;
 use std::hash::{BuildHasher, Hasher};
 use std::io;
 
@@ -12,8 +11,8 @@ use super::memory::{prefer_huge_pages, prefetch};
 use super::short_key;
 use crate::codec;
 
-/// How many pairs wait while their slots are prefetched.
-const PENDING_PAIRS: usize = 16;
+/// So many pairs are gathered before their slots are looked up.
+const PENDING_PAIRS: usize = 128;
 /// Marks a long key. It takes the highest byte, where a short key has its length.
 const LONG: u64 = 0xff << 56;
 
@@ -24,7 +23,7 @@ pub struct Table<V, Reduce> {
     len: usize,
     /// The keys that do not fit in a slot, one after another, each preceded by its length.
     long_keys: Vec<u8>,
-    pending: VecDeque<ShortPair<V>>,
+    pending: Vec<ShortPair<V>>,
     scratch: Vec<u8>,
 }
 
@@ -80,7 +79,7 @@ impl<V, Reduce: Fn(V, V) -> V> Table<V, Reduce> {
             slots: free_slots(0),
             len: 0,
             long_keys: Vec::new(),
-            pending: VecDeque::new(),
+            pending: Vec::new(),
             scratch: Vec::new(),
         }
     }
@@ -115,17 +114,26 @@ impl<V, Reduce: Fn(V, V) -> V> Table<V, Reduce> {
             self.add_short(ShortPair { key: packed, hash, value });
             return Ok(());
         }
-        // A slot may lie across two cache lines, and a search may go on to the next slot.
-        for index in [hash, hash.wrapping_add(1)] {
-            prefetch(&self.slots[index & (self.slots.len() - 1)]);
-        }
-        self.pending.push_back(ShortPair { key: packed, hash, value });
-        if self.pending.len() == PENDING_PAIRS
-            && let Some(oldest) = self.pending.pop_front()
-        {
-            self.add_short(oldest);
+        self.pending.push(ShortPair { key: packed, hash, value });
+        if self.pending.len() == PENDING_PAIRS {
+            self.add_pending();
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn add_pending(&mut self) {
+        let mut pending = std::mem::take(&mut self.pending);
+        let mask = self.slots.len() - 1;
+        for pair in &pending {
+            // A slot may lie across two cache lines, and a search may go on to the next slot.
+            prefetch(&self.slots[pair.hash & mask]);
+            prefetch(&self.slots[pair.hash.wrapping_add(1) & mask]);
+        }
+        for pair in pending.drain(..) {
+            self.add_short(pair);
+        }
+        self.pending = pending;
     }
 
     #[inline]
@@ -174,9 +182,7 @@ impl<V, Reduce: Fn(V, V) -> V> Table<V, Reduce> {
     }
 
     pub fn drain(&mut self, mut each: impl FnMut(&[u8], V) -> io::Result<()>) -> io::Result<()> {
-        while let Some(pair) = self.pending.pop_front() {
-            self.add_short(pair);
-        }
+        self.add_pending();
         let long_keys = std::mem::take(&mut self.long_keys);
         self.len = 0;
         for Slot { key, value } in std::mem::replace(&mut self.slots, free_slots(0)) {

@@ -93,8 +93,10 @@ impl<T: 'static> Dataset<T> {
 }
 
 fn lines(input: Input) -> impl Iterator<Item = Vec<u8>> {
-    let mut line = Vec::new();
-    std::iter::from_fn(move || if codec::read_line(&input, &mut line) { Some(line.clone()) } else { None })
+    std::iter::from_fn(move || {
+        let mut line = Vec::new();
+        if codec::read_line(&input, &mut line) { Some(line) } else { None }
+    })
 }
 
 /// An escaped line break is not UTF-8, so a line without one takes no second look.

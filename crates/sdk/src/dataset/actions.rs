@@ -118,8 +118,10 @@ impl<T: 'static> Dataset<T> {
             f(records, &folder).unwrap_or_else(|error| fail(format!("{step}: {error:#}")));
             Ok(())
         };
-        for stage in
-            in_one_stage.with_description(|stage| stage.write = Some(write.clone())).close(step, write_files)
+        for stage in in_one_stage
+            .by_partition()
+            .with_description(|stage| stage.write = Some(write.clone()))
+            .close(step, write_files)
         {
             self.context.add_write(stage);
         }

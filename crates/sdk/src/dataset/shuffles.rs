@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::{Dataset, Records};
 use crate::codec::{self, Data, Encoder, Groups, decode_or_fail};
-use crate::combiner::combine;
+use crate::combiner::{Pairs, combine};
 use crate::graph::{Exchange, FusedStage, Origin, Step};
 use crate::task::Input;
 use crate::{SortKey, current_task};
@@ -47,7 +47,7 @@ impl<T: Data> Dataset<T> {
         T: Hash + Eq,
     {
         let step = Step::here("distinct");
-        let parents = self.close(step, |records, output| {
+        let parents = self.combining().close(step, |records, output| {
             combine(records.map(|record| (record, ())), |(), ()| (), task_memory(), output)
         });
         self.by_key(step, parents, |groups| {
@@ -67,8 +67,9 @@ impl<K: Data + Hash + Eq, V: Data> Dataset<(K, V)> {
         let step = self.context.step("reduce_by_key", &reduce);
         let reduce = Rc::new(reduce);
         let map_side_reduce = reduce.clone();
-        let parents =
-            self.close(step, move |pairs, output| combine(pairs, &*map_side_reduce, task_memory(), output));
+        let parents = self
+            .combining()
+            .close(step, move |pairs, output| combine(pairs, &*map_side_reduce, task_memory(), output));
         self.by_key(step, parents, move |groups| {
             Some((groups.next_key()?, groups.values().reduce(&*reduce)?))
         })
@@ -142,7 +143,46 @@ impl<K: 'static, V: 'static> Dataset<(K, V)> {
     }
 }
 
-impl<T> Dataset<T> {
+impl<T: 'static> Dataset<T> {
+    /// Like [`flat_map`](Self::flat_map) followed by [`reduce_by_key`](Self::reduce_by_key), but `f` adds its pairs
+    /// with borrowed keys. So a word count allocates nothing for a word.
+    ///
+    /// ```
+    /// # let context = launcher_sdk::Context::local();
+    /// let lines = context.parallelize(["to be", "or not to be"].map(String::from));
+    /// let counts = lines.flat_reduce_by_key(
+    ///     |line, pairs| line.split(' ').for_each(|word| pairs.add(word, 1)),
+    ///     |a: u64, b| a + b,
+    /// );
+    /// assert!(counts.collect()?.contains(&("be".to_owned(), 2)));
+    /// # Ok::<(), launcher_sdk::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn flat_reduce_by_key<K, V, F, Reduce>(&self, f: F, reduce: Reduce) -> Dataset<(K, V)>
+    where
+        K: Data + Hash + Eq,
+        V: Data,
+        F: Fn(T, &mut Pairs<'_, K, V, &Reduce>) + Clone + 'static,
+        Reduce: Fn(V, V) -> V + Clone + 'static,
+    {
+        let functions = (f, reduce);
+        let step = self.context.step("flat_reduce_by_key", &functions);
+        let functions = Rc::new(functions);
+        let map_side = functions.clone();
+        let parents = self.combining().close(step, move |records, output| {
+            let (f, reduce) = &*map_side;
+            let mut pairs = Pairs::new(reduce, task_memory(), output);
+            records.for_each(|record| f(record, &mut pairs));
+            pairs.drain()
+        });
+        self.by_key(step, parents, move |groups| {
+            Some((groups.next_key()?, groups.values().reduce(&functions.1)?))
+        })
+    }
+
+    fn combining(&self) -> Self {
+        self.with_description(|stage| stage.combines = true)
+    }
     /// Shuffles `parents` by hash. Each call of `next` reads one key with all its values, and makes one record.
     fn by_key<U: 'static>(
         &self,

@@ -5,6 +5,7 @@ mod listing;
 mod reading;
 mod removal;
 mod replacing;
+mod writing;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
@@ -73,7 +74,7 @@ impl Store for OnDisk {
         let permitted = within_folder_mode(mode, around.mode());
         let created = File::options().write(true).create(true).truncate(true).mode(permitted).open(file)?;
         access::keep_readers(file, mode, &around);
-        Ok(Box::new(created))
+        Ok(Box::new(writing::DurableFile::new(created)))
     }
 
     fn make_folders(&self, folder: &Location) -> io::Result<()> {
@@ -128,11 +129,5 @@ pub fn sync_folder(folder: &Path) -> io::Result<()> {
     match File::open(folder)?.sync_all() {
         Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
         synced => synced,
-    }
-}
-
-impl NewFile for File {
-    fn finish(self: Box<Self>) -> io::Result<()> {
-        self.sync_data()
     }
 }

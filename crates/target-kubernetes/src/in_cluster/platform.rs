@@ -11,7 +11,7 @@ use kube::Api;
 use kube::api::PartialObjectMeta;
 use kube::runtime::{WatchStreamExt, watcher};
 use launcher_model::{JobId, PoolId};
-use launcher_platform::{Instance, Platform, StartError};
+use launcher_platform::{Listing, Platform, StartError};
 use tokio::sync::Semaphore;
 
 use crate::api::{CALLS_AT_ONCE, Cluster, Refusal};
@@ -53,7 +53,7 @@ impl PodPlatform {
 
 #[async_trait]
 impl Platform for PodPlatform {
-    fn watch(&self) -> BoxStream<'static, Result<Vec<Instance>, String>> {
+    fn watch(&self) -> BoxStream<'static, Result<Listing, String>> {
         pod_watch::start(&self.id, self.shortage.clone(), self.inquirer.clone())
     }
 

@@ -10,8 +10,9 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::runtime::watcher::{self, Event};
 use launcher_model::JobId;
-use launcher_platform::{Instance, InstanceState};
+use launcher_platform::{Instance, InstanceState, Listing};
 use launcher_runtime::Backoff;
+use tokio::time::{Instant, sleep};
 use tokio_stream::StreamMap;
 
 use crate::api::Cluster;
@@ -25,12 +26,13 @@ use crate::{diagnosis, events};
 const EXPLAINED_PODS: usize = 16;
 const FIRST_EXPLANATION: Duration = Duration::from_secs(4);
 const LONGEST_EXPLANATION_PAUSE: Duration = Duration::from_secs(30);
+const PAUSE_PER_EXPLANATION: u32 = 100;
 
 pub fn start(
     id: &JobId,
     shortage: Arc<Shortage>,
     inquirer: Arc<Inquirer>,
-) -> BoxStream<'static, Result<Vec<Instance>, String>> {
+) -> BoxStream<'static, Result<Listing, String>> {
     let labels = Names(id).selector(TASK_MANAGER.name).label_selector.unwrap_or_default();
     let watch = PodWatch {
         events: inquirer.cluster.watch(watcher::Config::default().labels(&labels)),
@@ -84,9 +86,9 @@ struct PodWatch {
 }
 
 impl PodWatch {
-    async fn changed(&mut self) -> Option<Result<Vec<Instance>, String>> {
+    async fn changed(&mut self) -> Option<Result<Listing, String>> {
         loop {
-            tokio::select! {
+            let news = tokio::select! {
                 event = self.events.next() => match event? {
                     Ok(event) => self.apply(event),
                     Err(error) => match explain(&error) {
@@ -95,48 +97,63 @@ impl PodWatch {
                     },
                 },
                 Some((name, ip)) = self.inquiries.next() => {
-                    self.answers.insert(name, ip);
+                    self.answers.insert(name.clone(), ip);
+                    self.news_of(&name)
                 }
                 Some((name, state)) = self.explainers.next() => {
-                    self.explanations.insert(name, state);
+                    self.explanations.insert(name.clone(), state);
+                    self.news_of(&name)
                 }
-            }
-            if self.relisted.is_none() {
-                return Some(Ok(self.instances()));
-            }
-        }
-    }
-
-    fn instances(&self) -> Vec<Instance> {
-        let mut instances: Vec<_> = self.current.values().cloned().collect();
-        for instance in &mut instances {
-            if instance.address.is_none()
-                && let Some(&Some(ip)) = self.answers.get(&instance.name)
+            };
+            if let Some(news) = news
+                && self.relisted.is_none()
             {
-                instance.address = Some(address(ip));
-            }
-            if let Some(state) = self.explanations.get(&instance.name) {
-                instance.state = state.clone();
+                return Some(Ok(news));
             }
         }
-        instances
     }
 
-    fn apply(&mut self, event: Event<Pod>) {
+    fn news_of(&self, name: &str) -> Option<Listing> {
+        Some(Listing::One(self.with_findings(self.current.get(name)?)))
+    }
+
+    /// Adds what the pod's status does not tell.
+    fn with_findings(&self, instance: &Instance) -> Instance {
+        let mut instance = instance.clone();
+        if instance.address.is_none()
+            && let Some(&Some(ip)) = self.answers.get(&instance.name)
+        {
+            instance.address = Some(address(ip));
+        }
+        if let Some(state) = self.explanations.get(&instance.name) {
+            instance.state = state.clone();
+        }
+        instance
+    }
+
+    fn apply(&mut self, event: Event<Pod>) -> Option<Listing> {
         match event {
             Event::Init => {
                 self.relisted = Some(BTreeMap::new());
                 self.explainers.clear();
                 self.explanations.clear();
+                None
             }
-            Event::InitDone => self.current = self.relisted.take().unwrap_or_default(),
+            Event::InitDone => {
+                self.current = self.relisted.take().unwrap_or_default();
+                Some(Listing::All(
+                    self.current.values().map(|instance| self.with_findings(instance)).collect(),
+                ))
+            }
             Event::InitApply(pod) | Event::Apply(pod) => {
                 let instance = self.observe(&pod);
                 self.relisted.as_mut().unwrap_or(&mut self.current).insert(pod.name_any(), instance);
+                self.news_of(&pod.name_any())
             }
             Event::Delete(pod) => {
                 self.current.remove(&pod.name_any());
                 self.stop_explaining(&pod.name_any());
+                Some(Listing::Gone(pod.name_any()))
             }
         }
     }
@@ -174,9 +191,14 @@ impl PodWatch {
 /// Keeps reading why a pod is still starting, with growing pauses.
 fn explainer(cluster: Cluster, pod: Pod) -> BoxStream<'static, InstanceState> {
     let backoff = Backoff::gentle(FIRST_EXPLANATION, LONGEST_EXPLANATION_PAUSE);
-    let explanations = stream::unfold((cluster, pod, backoff), async |(cluster, pod, backoff)| {
-        backoff.sleep().await;
-        Some((events::explain_start(&cluster, &pod).await, (cluster, pod, backoff)))
-    });
+    let explanations =
+        stream::unfold((cluster, pod, Duration::ZERO), move |(cluster, pod, last_took)| async move {
+            // The API server goes through all of the namespace's events for each call. A busy one is asked less often.
+            let pause = backoff.pause_after(backoff.elapsed()).max(PAUSE_PER_EXPLANATION * last_took);
+            sleep(pause.min(LONGEST_EXPLANATION_PAUSE)).await;
+            let began = Instant::now();
+            let explanation = events::explain_start(&cluster, &pod).await;
+            Some((explanation, (cluster, pod, began.elapsed())))
+        });
     explanations.filter_map(std::future::ready).boxed()
 }

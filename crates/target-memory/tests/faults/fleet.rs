@@ -147,3 +147,23 @@ stages:
         harness.assert_nothing_is_left().await;
     });
 }
+
+#[test]
+fn more_readers_than_a_task_manager_admits_all_get_their_input_in_turn() {
+    let readers = launcher_rpc::ADMITTED_CONNECTIONS + 20;
+    scenario(async |harness| {
+        let job = format!(
+            "
+config: {{taskmanager.count: {readers}}}
+stages:
+  make: {{run: '2'}}
+  read: {{run: '60', from: {{make: broadcast}}, parallelism: {readers}}}"
+        );
+        let began = Instant::now();
+        let record = harness.run(&job).await;
+        assert_eq!(printed(&record).len(), readers * lines_of_tasks(1).len());
+        assert_eq!(harness.started_attempts() as usize, readers + 1);
+        // Those that were turned away have had to wait for the first connections to close.
+        assert!((67..90).contains(&began.elapsed().as_secs()), "{:?}", began.elapsed());
+    });
+}

@@ -7,19 +7,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use futures::stream::{BoxStream, StreamExt};
+use futures::stream::{self, BoxStream, StreamExt};
 use launcher_hadoop::proto::{
     AllocateReply, Container, Launch, NodeId, NodeToken, RegisterReply, Resource, Token,
 };
 use launcher_hadoop::yarn::{ApplicationMasterClient, HeartbeatReply, start_container};
 use launcher_hadoop::{Error, Tokens};
 use launcher_model::{PoolId, Problem, text};
-use launcher_platform::{Instance, NAME_VARIABLE, Platform, StartError};
+use launcher_platform::{Instance, Listing, NAME_VARIABLE, Platform, StartError};
 use launcher_runtime::Backoff;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{sleep, timeout};
-use tokio_stream::wrappers::WatchStream;
 
 use crate::in_cluster::environment::{ContainerEnvironment, MEMORY_VARIABLE, POOL_VARIABLE};
 use crate::in_cluster::ledger::Ledger;
@@ -27,6 +26,7 @@ use crate::in_cluster::ledger::Ledger;
 const IDLE_HEARTBEAT: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const STARTS_AT_ONCE: usize = 32;
+const LISTING_PAUSE_PER_CONTAINER: Duration = Duration::from_micros(50);
 
 pub struct ContainerPlatform {
     environment: Arc<ContainerEnvironment>,
@@ -35,9 +35,9 @@ pub struct ContainerPlatform {
     tokens: watch::Receiver<Tokens>,
     queue: String,
     maximum: Resource,
-    ledger: Mutex<Ledger>,
+    ledger: Arc<Mutex<Ledger>>,
     node_tokens: Mutex<HashMap<NodeId, Token>>,
-    instances: watch::Sender<Option<Vec<Instance>>>,
+    ledger_changed: watch::Sender<()>,
     /// This ends the pause between heartbeats early.
     request_changed: Notify,
     /// A reply may grant containers, so this wakes the loop that reads their announcements.
@@ -69,9 +69,9 @@ impl ContainerPlatform {
             tokens,
             queue: registered.queue.clone(),
             maximum: registered.maximum.clone(),
-            ledger: Mutex::default(),
+            ledger: Arc::default(),
             node_tokens: Mutex::default(),
-            instances: watch::Sender::new(None),
+            ledger_changed: watch::Sender::new(()),
             request_changed: Notify::new(),
             reply_arrived: Notify::new(),
             starts: Semaphore::new(STARTS_AT_ONCE),
@@ -203,24 +203,47 @@ impl ContainerPlatform {
         }
     }
 
-    /// Changes the ledger, and publishes the list of TaskManagers if it is now different.
+    /// Changes the ledger, and lets the watches know.
     fn change<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
-        let mut ledger = self.ledger.lock();
-        let result = change(&mut ledger);
-        let instances = ledger.instances(Instant::now());
-        self.instances.send_if_modified(|published| {
-            let has_changed = *published != instances;
-            *published = instances;
-            has_changed
-        });
+        let result = change(&mut self.ledger.lock());
+        self.ledger_changed.send_replace(());
         result
+    }
+}
+
+/// Lists the ledger's TaskManagers whenever they differ from the last list.
+struct Watcher {
+    ledger: Arc<Mutex<Ledger>>,
+    changes: watch::Receiver<()>,
+    last: Option<Vec<Instance>>,
+}
+
+impl Watcher {
+    async fn next_change(&mut self) -> Option<Vec<Instance>> {
+        loop {
+            // The changes within this pause make one list, so a large fleet's lists take a fixed share of the time.
+            let pause = LISTING_PAUSE_PER_CONTAINER * self.last.as_ref().map_or(0, Vec::len) as u32;
+            sleep(pause).await;
+            self.changes.changed().await.ok()?;
+            let instances = self.ledger.lock().instances(Instant::now());
+            if instances.is_some() && instances != self.last {
+                self.last.clone_from(&instances);
+                return instances;
+            }
+        }
     }
 }
 
 #[async_trait]
 impl Platform for ContainerPlatform {
-    fn watch(&self) -> BoxStream<'static, Result<Vec<Instance>, String>> {
-        WatchStream::new(self.instances.subscribe()).filter_map(std::future::ready).map(Ok).boxed()
+    fn watch(&self) -> BoxStream<'static, Result<Listing, String>> {
+        let mut changes = self.ledger_changed.subscribe();
+        changes.mark_changed();
+        let watcher = Watcher { ledger: self.ledger.clone(), changes, last: None };
+        stream::unfold(watcher, async |mut watcher| {
+            Some((Ok(Listing::All(watcher.next_change().await?)), watcher))
+        })
+        .boxed()
     }
 
     async fn start(&self, name: &str, pool: PoolId) -> Result<(), StartError> {

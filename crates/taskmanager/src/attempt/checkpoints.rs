@@ -68,6 +68,10 @@ impl Attempt {
         // This JSON decides the names of stored checkpoints, so its shape must not change.
         let mut facts =
             serde_json::json!([fingerprint.definition, self.identity(), versions, of_parents, number, count]);
+        // Tasks that share buckets get other keys than as many with a `parallelism` of their own.
+        if stage.auto.is_some() && self.terms.tasks > 1 {
+            facts = serde_json::json!([facts, stage.buckets]);
+        }
         if fingerprint.is_listing {
             facts = serde_json::json!([facts, self.assignment.order.run]);
         }

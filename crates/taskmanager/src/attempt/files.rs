@@ -15,15 +15,15 @@ use walkdir::WalkDir;
 
 use super::Attempt;
 use crate::feed::CancellableWriter;
+use crate::partition_folders;
 
 impl Attempt {
     pub(crate) fn make_output_folder(&self, partitions: Option<u32>) -> io::Result<()> {
         let folder = self.output_folder();
-        fs::create_dir_all(&folder)?;
-        for task in 0..partitions.unwrap_or(0) {
-            fs::create_dir(folder.join(task.to_string()))?;
+        match partitions {
+            Some(tasks) => self.task_manager.partition_folders.make(&folder, tasks),
+            None => fs::create_dir_all(&folder),
         }
-        Ok(())
     }
 
     /// Lists the files that the task has left in `$LAUNCHER_OUTPUT`.
@@ -34,11 +34,12 @@ impl Attempt {
             return Ok(files);
         }
         // For the folder at each depth, this holds the permission bits that can take effect on a file in it.
-        let mut allowed: Vec<u32> = Vec::new();
-        for entry in WalkDir::new(&folder).follow_links(true).sort_by_file_name() {
+        let mut allowed = vec![permissions_within(folder.metadata()?.permissions().mode())];
+        let walk = |name| WalkDir::new(folder.join(name)).follow_links(true).sort_by_file_name();
+        for entry in self.task_manager.partition_folders.used_names(&folder)?.into_iter().flat_map(walk) {
             let entry = entry?;
             let metadata = entry.metadata()?;
-            allowed.truncate(entry.depth());
+            allowed.truncate(entry.depth() + 1);
             let mode = metadata.permissions().mode();
             let allowed_here = allowed.last().copied().unwrap_or(0o777);
             if entry.file_type().is_dir() {
@@ -82,12 +83,6 @@ impl Attempt {
         let staging = self.staging();
         let options = self.plan().sink_of(self.running.stage).write_options();
         let is_relayed = self.assignment.plan.relay_of(self.running.stage).is_some();
-        // The stage that finishes a `combine` passes on the files of one task for each of its own.
-        if self.stage().combine.is_some() && self.stage().tasks == 0 && is_relayed && !files.is_empty() {
-            return Err(io::Error::other(
-                "a stage with `combine` whose tasks are counted while the job runs cannot leave files; move `combine` to a child",
-            ));
-        }
         let mut archives: BTreeMap<Option<u32>, Vec<PackedFile>> = BTreeMap::new();
         for file in files {
             let reader = partition_of(&file.name, demand.partitions);
@@ -131,12 +126,9 @@ fn permissions_within(folder_mode: u32) -> u32 {
 /// The task whose folder a file is in, and its name there.
 fn partition_of(name: &Path, partitions: Option<u32>) -> Option<(u32, &Path)> {
     let mut parts = name.components();
-    let top = parts.next()?.as_os_str().to_str()?;
-    let task: u32 = top.parse().ok()?;
-    // A name such as `01` or `+1` parses too, but is no task's folder.
-    let is_task_folder = task < partitions? && task.to_string() == top;
+    let task = partition_folders::number_of(parts.next()?.as_os_str().to_str()?, partitions?)?;
     let inside = parts.as_path();
-    if is_task_folder && !inside.as_os_str().is_empty() { Some((task, inside)) } else { None }
+    if inside.as_os_str().is_empty() { None } else { Some((task, inside)) }
 }
 
 fn misplaced(name: &Path, partitions: Option<u32>) -> io::Error {

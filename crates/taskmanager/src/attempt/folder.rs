@@ -54,10 +54,12 @@ impl Attempt {
     ///
     /// Making and removing folders can cost more than a brief command. The folder is renamed, so that no path of this
     /// attempt leads there any more.
-    pub(crate) fn release_folder(&self, next: Option<&mut Self>) {
+    pub(crate) fn release_folder(&self, has_succeeded: bool, next: Option<&mut Self>) {
         let folder = self.folder();
+        self.task_manager.partition_folders.take_back(&folder, has_succeeded);
         let Ok(metadata) = folder.metadata() else { return };
-        if let Some(next) = next
+        if has_succeeded
+            && let Some(next) = next
             && next.running.stage == self.running.stage
             && self.is_reusable(metadata).unwrap_or(false)
             && fs::rename(&folder, next.folder()).is_ok()

@@ -1,19 +1,21 @@
 //! Gathering an attempt's input from the stage's source and from its parents' outputs.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use launcher_model::{Exchange, Location, Outcome, RangeStep, Reading, RunningAttempt, Source};
+use launcher_model::{Exchange, Outcome, RangeStep, Reading, RunningAttempt, Source};
+use launcher_rpc::proto;
 use launcher_shuffle::{Bounds, Layout, Segment, read_segments};
-use launcher_storage::{OnDisk, Store, TaskInput, archive, at};
+use launcher_storage::{TaskInput, archive, at};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::{Attempt, READING, joined};
-use crate::feed::Feed;
-use crate::fetch::Fetch;
+use crate::feed::{Feed, ParentRecords};
+use crate::fetch::{Fetch, Fetched, Spool, Wanted, segments_of};
 
 /// What has been fetched for a task, and where it must be before the task starts.
 #[derive(Default)]
@@ -47,6 +49,7 @@ impl Attempt {
             sorted: self.stage().sorted,
             folder: self.task_manager.host.work_folder.clone(),
             budget: self.buffer_bytes(),
+            cores: self.task_manager.cores.clone(),
             meter: self.meter.clone(),
             ..Feed::default()
         }
@@ -106,59 +109,81 @@ impl Attempt {
         };
         // `rebalance` deals records round-robin, and the count carries on from one parent to the next.
         let mut records_dealt = 0;
+        let spool = self.spool();
         for (index, (&input, locations)) in stage.inputs.iter().zip(&self.locations).enumerate() {
             if input.exchange == Exchange::Items {
                 continue;
             }
             let parent = &plan.stages[input.parent];
-            let all = 0..locations.outputs.len();
-            let folder = self.folder();
-            let mut blocks = Vec::new();
-            for output in all.clone() {
-                blocks.push(self.assignment.layouts[input.parent].block_for(stage_id, task, records_dealt));
+            let mut wanted = Vec::new();
+            for output in 0..locations.outputs.len() {
+                let layout = &self.assignment.layouts[input.parent];
+                wanted.push(Wanted {
+                    output,
+                    blocks: layout.blocks_for(stage_id, task, self.terms.tasks, records_dealt),
+                });
                 if input.exchange == Exchange::Rebalance {
                     records_dealt += locations.records[output];
                 }
             }
-            let fetch = Fetch {
-                task_manager: &self.task_manager,
-                own_address: &self.assignment.order.address,
-                locations,
-                blocks: &blocks,
-                folder: &folder,
-            };
-            let fetched = Box::pin(fetch.run(all)).await?;
-            if stage.is_relay
-                && self.assignment.demands[input.parent].takes_files()
-                && !locations.outputs.is_empty()
-            {
-                let own = if input.exchange == Exchange::Forward { 0 } else { task as usize };
-                let blocks = vec![Layout::FILES; locations.outputs.len()];
-                let files = Box::pin(Fetch { blocks: &blocks, ..fetch }.run(own..own + 1)).await?;
-                inputs.archives.push((self.output_folder(), files.concat()));
+            let fetch = self.fetch(locations, &spool);
+            let fetched = Box::pin(fetch.run(wanted)).await?;
+
+            if stage.is_relay && self.assignment.demands[input.parent].takes_files() {
+                let files = Box::pin(fetch.run(self.files_to_relay(input.exchange, locations))).await?;
+                inputs
+                    .archives
+                    .extend(by_output(files).into_values().map(|archive| (self.output_folder(), archive)));
             }
             let place = self.inputs_folder().join(&parent.name);
             if input.exchange == Exchange::Files {
-                // The parent's folder exists even if the parent has no tasks.
+                // The parent's folder exists even if none of its tasks has left a file.
                 inputs.archives.push((place.clone(), Vec::new()));
                 let of_task = |(task, segments): (usize, _)| (place.join(task.to_string()), segments);
-                inputs.archives.extend(fetched.into_iter().enumerate().map(of_task));
+                inputs.archives.extend(by_output(fetched).into_iter().map(of_task));
                 continue;
             }
-            let segments = fetched.concat();
-            let combine = plan.combine_to_finish(stage_id, input);
             if stage.range_step == Some(RangeStep::Deal) && index + 1 == stage.inputs.len() {
-                inputs.bounds = segments;
-            } else if comes_on_stdin(input.exchange) {
-                inputs.stdin.parents.push((segments, combine));
+                inputs.bounds = segments_of(fetched);
+                continue;
+            }
+            let records = ParentRecords {
+                fetched,
+                combine: plan.combine_to_finish(stage_id, input),
+                has_ordered_buckets: input.exchange == Exchange::Range,
+            };
+            if comes_on_stdin(input.exchange) {
+                inputs.stdin.parents.push(records);
             } else {
-                inputs
-                    .streams
-                    .push((place, Feed { parents: vec![(segments, combine)], ..self.empty_feed() }));
+                inputs.streams.push((place, Feed { parents: vec![records], ..self.empty_feed() }));
             }
         }
         Ok(inputs)
     }
+
+    pub(super) fn spool(&self) -> Spool {
+        Spool::new(self.folder(), self.buffer_bytes() / 4)
+    }
+
+    pub(super) fn fetch<'a>(&'a self, locations: &'a proto::Locations, spool: &'a Spool) -> Fetch<'a> {
+        Fetch { task_manager: &self.task_manager, own_address: self.own_address(), locations, spool }
+    }
+
+    /// A relay's tasks take turns at passing on the files of its parent's tasks.
+    fn files_to_relay(&self, exchange: Exchange, locations: &proto::Locations) -> Vec<Wanted> {
+        // The locations of a `forward` parent hold just the task's own output.
+        let first = if exchange == Exchange::Forward { 0 } else { self.running.task as usize };
+        let outputs = (first..locations.outputs.len()).step_by(self.terms.tasks as usize);
+        outputs.map(|output| Wanted { output, blocks: Layout::FILES..Layout::FILES + 1 }).collect()
+    }
+}
+
+fn by_output(fetched: Vec<Fetched>) -> BTreeMap<usize, Vec<Segment>> {
+    let mut segments: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for Fetched { output, segment, .. } in fetched {
+        segments.entry(output).or_default().push(segment);
+    }
+    segments
 }
 
 impl Inputs {
@@ -174,8 +199,7 @@ impl Inputs {
             if cancel.is_cancelled() {
                 break;
             }
-            archive::unpack(read_segments(segments), &place)?;
-            let bytes: u64 = OnDisk.files_in(&Location::Disk(place))?.iter().map(|(_, len)| len).sum();
+            let bytes = archive::unpack_beside(read_segments(segments), &place)?;
             self.stdin.meter.lock().usage.bytes_in += bytes;
         }
         if let Some(batch) = self.batch {

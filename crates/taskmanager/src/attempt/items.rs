@@ -8,7 +8,7 @@ use launcher_runtime::blocking::block_in_place;
 use launcher_shuffle::read_segments;
 
 use super::{Attempt, READING};
-use crate::fetch::Fetch;
+use crate::fetch::{Wanted, segments_of};
 use crate::item_list::ItemList;
 
 impl Attempt {
@@ -39,15 +39,10 @@ impl Attempt {
     async fn fetch_items(&self, input: usize) -> Result<ItemList, Outcome> {
         let locations = &self.locations[input];
         let parent = self.stage().inputs[input].parent;
-        let block = self.assignment.layouts[parent].block_for(self.running.stage, 0, 0);
-        let fetch = Fetch {
-            task_manager: &self.task_manager,
-            own_address: self.own_address(),
-            locations,
-            blocks: &vec![block; locations.outputs.len()],
-            folder: &self.folder(),
-        };
-        let segments = fetch.run(0..locations.outputs.len()).await?.concat();
+        let blocks = self.assignment.layouts[parent].blocks_for(self.running.stage, 0, 1, 0);
+        let wanted =
+            (0..locations.outputs.len()).map(move |output| Wanted { output, blocks: blocks.clone() });
+        let segments = segments_of(self.fetch(locations, &self.spool()).run(wanted.collect()).await?);
         let list =
             block_in_place(|| ItemList::read(read_segments(segments))).map_err(self.failed(READING))?;
         list.ok_or_else(|| {
@@ -78,9 +73,10 @@ impl Attempt {
     }
 
     pub(crate) fn splits(&self) -> &[Split] {
-        let Some(source) = self.stage().source.files() else { return &[] };
-        let of_task = &source.splits[self.running.task as usize];
-        self.piece.clone().map_or(of_task, |piece| &of_task[piece])
+        match self.piece.clone() {
+            Some(piece) if self.stage().source.files().is_some() => &self.task_splits[piece],
+            _ => &self.task_splits,
+        }
     }
 
     /// The split of an attempt that reads no other.

@@ -24,7 +24,14 @@ impl GoodPiece {
     /// `is_binary` says whether the pieces so far have had a NUL. A line end between them would then damage the output.
     pub fn append_to(self, output: &mut Output, is_binary: &mut bool) -> io::Result<()> {
         let Produced { written, counters, .. } = self.0;
-        let mut stdout = read_segments(written.index.segments(Layout::BYTES));
+        let mut stdout = read_segments(
+            written
+                .index
+                .segments(Layout::BYTES..Layout::BYTES + 1)
+                .into_iter()
+                .map(|(_, segment)| segment)
+                .collect(),
+        );
         if !stdout.fill_buf()?.is_empty() && !*is_binary {
             output.end_line()?;
         }
@@ -76,6 +83,7 @@ impl Attempt {
             assignment: self.assignment.clone(),
             locations: self.locations.clone(),
             killed: self.killed.clone(),
+            task_splits: self.task_splits.clone(),
             list: self.list.clone(),
             piece: Some(items),
             meter: Default::default(),

@@ -5,11 +5,12 @@ use std::io;
 use async_trait::async_trait;
 use launcher_model::{Command, Outcome, RangeStep};
 use launcher_runtime::blocking::on_thread;
-use launcher_shuffle::{Sorter, read_segments, write_bounds};
+use launcher_shuffle::{read_segments, write_bounds};
 use tokio_util::sync::CancellationToken;
 
 use super::Runner;
 use crate::attempt::STORING;
+use crate::fetch::segments_of;
 use crate::{Attempt, Feed, Output};
 
 const PASSING: &str = "could not pass its records on";
@@ -52,7 +53,8 @@ fn pass_on(
     output: &mut Output,
     cancel: &CancellationToken,
 ) -> io::Result<()> {
-    let Some(RangeStep::Bounds { ranges }) = step else { return input.write_to(output, cancel) };
-    let samples = read_segments(input.parents.into_iter().flat_map(|(segments, _)| segments).collect());
-    write_bounds(samples, ranges, Sorter::new(&input.folder, input.budget), output)
+    let Some(RangeStep::Bounds { ranges, buckets }) = step else { return input.write_to(output, cancel) };
+    let sorter = input.sorter();
+    let samples = read_segments(segments_of(input.parents.into_iter().flat_map(|parent| parent.fetched)));
+    write_bounds(samples, ranges, buckets, sorter, output)
 }

@@ -115,3 +115,30 @@ stages:
     user.write("rows", "key\tnumber\nm\t1\nb\t7\nm\t1\nno number");
     user.launcher("run job.yaml").exits(0).prints("a\t3\nb\t7\nm\t1\nm\t1\nno number\nz\t5\n");
 }
+
+#[test]
+fn large_stages_size_themselves_and_keep_their_ranges_through_a_lost_task_manager() {
+    let user = User::with_job(
+        r#"
+config: {taskmanager.count: 2}
+stages:
+  make:
+    parallelism: 3
+    run: awk -v task=$LAUNCHER_TASK 'BEGIN { for (n = task; n < 9000; n += 3) printf "%04d\t%0994d\n", n * 7919 % 9000, 0 }'
+  sort: {from: {make: hash}, sorted: true}
+  first:
+    from: {sort: range}
+    parallelism: auto
+    run: |
+      [ $LAUNCHER_TASK != 1 ] || [ $LAUNCHER_ATTEMPT -gt 0 ] || { echo held on $LAUNCHER_TASK_MANAGER >&2; sleep 600; }
+      cut -f1 | sort
+    write: out"#,
+    );
+    let run = user.start("run --id j job.yaml");
+    user.place.kill_task_manager("j", &user.await_log("j", "held on"));
+    run.wait().exits(0);
+    let expected: String = (0..9_000).map(|key| format!("{key:04}\n")).collect();
+    assert!(user.parts("out") == expected.as_bytes());
+    let stages = user.status("j")["stages"].take();
+    assert_eq!([1, 2].map(|stage| stages[stage]["tasks"]["total"].as_u64()), [Some(2), Some(2)]);
+}

@@ -11,6 +11,8 @@ use super::{FleetPolicy, START_RETRY_PAUSE};
 
 /// The idle timeout of a TaskManager that should go as soon as it can. It bridges the pause before a stage is resubmitted.
 const SHORT_IDLE_TIMEOUT: Duration = Duration::from_millis(500);
+/// A backlog that lasts this long is worth the start of more TaskManagers.
+const BACKLOG_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// What the job's work asks of the fleet.
 pub trait Demand {
@@ -54,6 +56,7 @@ impl FleetPolicy {
         }
         // One of pool 0 always stays, to keep the receipts and the job's files.
         self.pools[0].wanted = self.pools[0].wanted.max(1);
+        self.raise_limit_if_backlogged();
         // Every pool gets one TaskManager before any gets more. The largest come first, since they can run any task.
         let (larger, ordinary): (Vec<_>, Vec<_>) =
             (0..self.pools.len()).partition(|&pool| self.settings.pools[pool].is_larger);
@@ -68,6 +71,21 @@ impl FleetPolicy {
         let released = self.find_spare(demand).or_else(|| self.find_blocker())?;
         self.remove(released, None);
         Some(released)
+    }
+
+    /// Doubles the job's limit while tasks keep waiting. It waits for all TaskManagers to be ready, so a job that has
+    /// filled its cluster asks for no more.
+    fn raise_limit_if_backlogged(&mut self) {
+        let limit = self.settings.max_task_managers;
+        let is_backlogged = limit < self.settings.growth_limit
+            && self.pools[0].wanted >= 2 * limit as usize
+            && self.members_of(0).filter(|member| member.is_ready()).count() >= limit as usize;
+        if !is_backlogged {
+            self.backlogged_since = None;
+        } else if self.now - *self.backlogged_since.get_or_insert(self.now) >= BACKLOG_TIMEOUT {
+            self.settings.max_task_managers = self.settings.growth_limit.min(2 * limit);
+            self.backlogged_since = None;
+        }
     }
 
     /// Sets a pool's size directly, for an engine that never gives a TaskManager back.
@@ -98,7 +116,7 @@ impl FleetPolicy {
         loop {
             self.last_serial += 1;
             let name = task_manager_name(&self.job, self.epoch, self.last_serial, pool);
-            if !self.removed.contains(&name) && self.members.values().all(|member| member.name != name) {
+            if !self.removed.contains(&name) && !self.ids_by_name.contains_key(&name) {
                 return name;
             }
         }

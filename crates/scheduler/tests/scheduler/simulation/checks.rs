@@ -16,6 +16,15 @@ impl Simulation {
         match self.sizings[stage] {
             None => Some(self.plan.stages[stage].tasks),
             Some(Sizing::Like(parent)) => self.size_of(parent),
+            Some(Sizing::Bytes { auto, buckets, .. }) => {
+                let mut bytes = 0;
+                for input in &self.plan.stages[stage].inputs {
+                    for task in 0..self.size_of(input.parent)? {
+                        bytes += self.scheduler.output(input.parent, task)?.0.bytes;
+                    }
+                }
+                Some(auto.tasks(bytes, buckets))
+            }
             Some(Sizing::Items { parent, batch }) => {
                 let items =
                     (0..self.size_of(parent)?).map(|task| Some(self.scheduler.output(parent, task)?.0.items));

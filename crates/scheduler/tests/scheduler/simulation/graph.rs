@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use launcher_model::{
-    Backoff, Exchange, Input, Location, Plan, Side, Sink, Source, Stage, StageId, Tolerance,
+    AutoSize, Backoff, Exchange, Input, Location, Plan, Side, Sink, Source, Stage, StageId, Tolerance,
 };
 
 use super::LARGER_POOL;
@@ -23,6 +23,11 @@ pub fn random_plan(random: &mut Rng, most_tasks: u32) -> Plan {
         for &parent in &order[..position] {
             link(random, &mut stage, parent, &stages[parent]);
         }
+        let is_divided = |input: &Input| input.exchange.divides_records();
+        if !stage.inputs.is_empty() && stage.inputs.iter().all(is_divided) && random.u8(..3) == 0 {
+            stage.tasks = 0;
+            stage.auto = Some(AutoSize { min_tasks: 1, slots: most_tasks });
+        }
         stage.sink = match random.u8(..4) {
             0 => Sink::Print,
             1 => Sink::Folder {
@@ -40,7 +45,7 @@ pub fn random_plan(random: &mut Rng, most_tasks: u32) -> Plan {
         }
     }
     let mut plan = Plan { stages, ..Plan::default() };
-    launcher_planner::add_hidden_stages(&mut plan);
+    launcher_planner::add_hidden_stages(&mut plan, 3);
     plan
 }
 

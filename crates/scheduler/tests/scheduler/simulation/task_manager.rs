@@ -153,7 +153,8 @@ impl TaskManager {
     pub fn succeed(&mut self, attempt: RunningAttempt, checksum: u64, is_skipped: bool) {
         let items = checksum.wrapping_add(attempt.stage as u64 + u64::from(attempt.task)) % 3;
         let skipped = if is_skipped { vec![SkippedItem::default()] } else { Vec::new() };
-        let receipt = Receipt { items, skipped, ..crate::harness::receipt(attempt, checksum) };
+        let receipt =
+            Receipt { items, bytes: items << 21, skipped, ..crate::harness::receipt(attempt, checksum) };
         self.outputs.insert(attempt.attempt, receipt.clone());
         self.end(attempt.attempt, Outcome::Succeeded(Box::new(receipt)));
     }

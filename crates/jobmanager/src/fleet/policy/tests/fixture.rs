@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use launcher_model::{Needs, OptionSecrets, Pool, PoolId, Settings};
-use launcher_platform::{Exhausted, Instance, InstanceState};
+use launcher_platform::{Exhausted, Instance, InstanceState, Listing};
 use launcher_scheduler::TaskManagerId;
 
 use crate::fleet::policy::scaling::Demand;
@@ -28,12 +28,14 @@ pub fn settings(pools: usize, max_task_managers: u32) -> Settings {
     Settings {
         pools: (0..pools).map(pool).collect(),
         max_task_managers,
+        growth_limit: max_task_managers,
         heartbeat_timeout: Duration::from_millis(HEARTBEAT_TIMEOUT),
         idle_timeout: Duration::from_millis(IDLE_TIMEOUT),
         start_timeout: Duration::from_millis(START_TIMEOUT),
         queue_timeout: Duration::from_millis(QUEUE_TIMEOUT),
         // The policy reads none of the rest.
-        default_parallelism: 1,
+        default_parallelism: None,
+        max_split_bytes: 1,
         split_bytes: 1,
         overwrite: false,
         job_timeout: None,
@@ -123,7 +125,7 @@ impl Fixture {
     }
 
     pub fn list(&mut self, now: u64, instances: Vec<Instance>) -> Vec<Action> {
-        self.handle(now, Event::Listed(instances))
+        self.handle(now, Event::Listed(Listing::All(instances)))
     }
 
     pub fn tick(&mut self, now: u64) -> Vec<Action> {

@@ -216,3 +216,15 @@ fn running_out_of_disk_is_blamed_on_the_tasks() {
         "exceeded its TaskManager's disk (2Gi); raise `taskmanager.disk.size`",
     );
 }
+
+#[test]
+fn news_of_one_task_manager_leaves_the_others_alone() {
+    use launcher_platform::Listing;
+    let mut fleet = Fixture::with_ready(settings(1, 3), &[0, 0, 0]);
+    let mut hear = |news| fleet.handle(10, Event::Listed(news));
+    assert_eq!(hear(Listing::One(running(&name(1)))), []);
+    assert_eq!(hear(Listing::One(ended(&name(2), "it crashed", None))), [lost(2, "it crashed")]);
+    assert_eq!(hear(Listing::Gone(name(2))), []);
+    assert_eq!(hear(Listing::Gone(name(3))), [lost(3, "it was deleted")]);
+    assert_eq!(hear(Listing::One(running(&name(3)))), []);
+}

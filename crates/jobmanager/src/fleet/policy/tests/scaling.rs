@@ -5,6 +5,7 @@ use std::time::Duration;
 use launcher_scheduler::TaskManagerId;
 
 use super::fixture::*;
+use crate::fleet::policy::Action;
 use crate::fleet::policy::Event;
 
 #[test]
@@ -177,4 +178,26 @@ fn a_blocker_stays_until_all_members_have_been_ready_for_a_second() {
     assert_eq!(fleet.make_ready(2_000, 2), []);
     assert_eq!(fleet.scale(2_999), []);
     assert_eq!(fleet.scale(3_000), [released(3)]);
+}
+
+#[test]
+fn a_lasting_backlog_doubles_a_fleet_that_is_all_ready_up_to_its_growth_limit() {
+    let mut fleet =
+        Fixture::with_ready(launcher_model::Settings { growth_limit: 5, ..settings(1, 2) }, &[0, 0]);
+    let starts =
+        |actions: Vec<Action>| actions.iter().filter(|action| matches!(action, Action::Start { .. })).count();
+    fleet.demand.slots = vec![6];
+    assert_eq!([0, 60_000].map(|now| starts(fleet.scale(now))), [0, 0]);
+
+    fleet.demand.slots = vec![100];
+    assert_eq!(
+        [61_000, 80_999, 81_000, 82_000, 200_000].map(|now| starts(fleet.scale(now))),
+        [0, 0, 2, 0, 0]
+    );
+    for id in [3, 4] {
+        fleet.make_ready(200_000, id);
+    }
+    assert_eq!([200_000, 220_000].map(|now| starts(fleet.scale(now))), [0, 1]);
+    fleet.make_ready(220_000, 5);
+    assert_eq!([220_000, 300_000].map(|now| starts(fleet.scale(now))), [0, 0]);
 }

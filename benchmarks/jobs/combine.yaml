@@ -1,0 +1,7 @@
+params:
+  tasks: null
+stages:
+  count:
+    parallelism: ${tasks}
+    run: [echo, all]
+    combine: count
