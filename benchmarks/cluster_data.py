@@ -84,13 +84,20 @@ def s3_server() -> Iterator[dict[str, str]]:
         try:
             wait_until("MinIO", (SCRATCH / "minio/.minio.sys/format.json").exists, 0.2, 60)
             rclone("mkdir", "s3:data")
-            yield {"AWS_ENDPOINT_URL": f"http://{address}", "AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": secret}
+            yield {
+                "AWS_ENDPOINT_URL": f"http://{address}",
+                "AWS_ACCESS_KEY_ID": KEY_ID,
+                "AWS_SECRET_ACCESS_KEY": secret,
+            }
         finally:
             server.terminate()
 
 
 def in_a_bucket(rounds: int, variables: dict[str, str]) -> None:
-    flags = [*TWO_TASK_MANAGERS, *(f"-Dcontainerized.taskmanager.env.{name}={value}" for name, value in variables.items())]
+    flags = [
+        *TWO_TASK_MANAGERS,
+        *(f"-Dcontainerized.taskmanager.env.{name}={value}" for name, value in variables.items()),
+    ]
     options = {
         "executor.memory": "4g",
         "hadoop.fs.s3a.endpoint": variables["AWS_ENDPOINT_URL"],

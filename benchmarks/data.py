@@ -80,9 +80,13 @@ def sort_sizes(rounds: int) -> None:
     def with_tasks(tasks: int) -> Run:
         return in_order(our_sort(small, f"-p{tasks}"))
 
-    times = race({f"`-p {tasks}`": partial(with_tasks, tasks) for tasks in PARALLELISMS}, rounds, partial(settle, small))
+    times = race(
+        {f"`-p {tasks}`": partial(with_tasks, tasks) for tasks in PARALLELISMS}, rounds, partial(settle, small)
+    )
     best, *_, worst = sorted(times, key=times.__getitem__)
-    report(f"Sort of 1 GiB with the worst `-p` from 2 to 256, {worst}", times[worst], f"The best, {best}", times[best], 1.3)
+    report(
+        f"Sort of 1 GiB with the worst `-p` from 2 to 256, {worst}", times[worst], f"The best, {best}", times[best], 1.3
+    )
 
     def ten_small() -> Run:
         seconds = 0.0

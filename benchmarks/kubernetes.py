@@ -65,7 +65,11 @@ def load_peers(files: dict[str, Path], java_options: str) -> None:
     folders = {"java": java, "spark/bin": SPARK / "bin", "spark/jars": SPARK / "jars"}
     for place, source in (folders | files).items():
         call("buildah", "copy", draft, source, f"/opt/{place}")
-    variables = ["--env=SPARK_HOME=/opt/spark", "--env=FLINK_HOME=/opt/flink", f"--env=JAVA_TOOL_OPTIONS={java_options}"]
+    variables = [
+        "--env=SPARK_HOME=/opt/spark",
+        "--env=FLINK_HOME=/opt/flink",
+        f"--env=JAVA_TOOL_OPTIONS={java_options}",
+    ]
     variables += ["--env=PATH=/opt/flink/bin:/opt/java/bin:/usr/bin:/bin"]
     call("buildah", "config", *variables, '--entrypoint=["/opt/spark-entrypoint"]', draft)
     call("buildah", "commit", "--rm", draft, PEER_IMAGE)
@@ -109,7 +113,9 @@ def spark(*arguments: str, waits: bool = True, more_options: dict[str, str] | No
         "scheduler.minRegisteredResourcesRatio": "0",
         "log.level": "WARN",
     }
-    return spark_submit("--class", "SparkJobs", "local:///opt/SparkJobs.jar", *arguments, **options, **more_options or {})[0]
+    return spark_submit(
+        "--class", "SparkJobs", "local:///opt/SparkJobs.jar", *arguments, **options, **more_options or {}
+    )[0]
 
 
 def mounting(shared: Path, container: dict[str, object]) -> dict[str, object]:

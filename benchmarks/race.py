@@ -1,7 +1,7 @@
 """Running contenders in turn, and the table of their medians."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from statistics import median
 
@@ -16,7 +16,7 @@ class Run:
 
 
 def race(
-    contenders: dict[str, Callable[[], Run]], rounds: int, settle: Callable[[], object] = lambda: None
+    contenders: Mapping[str, Callable[[], Run]], rounds: int, settle: Callable[[], object] = lambda: None
 ) -> dict[str, float]:
     """Each round runs all of them, so that a slow spell of the machine hits all alike. Returns the medians."""
     figures: dict[str, list[float]] = {name: [] for name in contenders}

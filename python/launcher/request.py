@@ -128,7 +128,9 @@ class Request:
     def _describe_workers(self) -> Settings:
         is_local = self._cluster.local
         stages = self._stages.values()
-        widest = max((keys.get("min-parallelism", keys["parallelism"]) for keys in stages if keys.get("sorted")), default=1)
+        widest = max(
+            (keys.get("min-parallelism", keys["parallelism"]) for keys in stages if keys.get("sorted")), default=1
+        )
         return Settings(
             path=[os.path.abspath(entry) for entry in sys.path] if is_local else None,
             directory=os.getcwd() if is_local else None,

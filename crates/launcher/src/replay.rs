@@ -116,7 +116,7 @@ fn warn_of_differences(plan: &Plan, id: StageId, request: &Request) {
             .map(|input| format!("; it now has {input}"))
             .unwrap_or_default();
         note(format!(
-            "warning: the job's files or items have changed since it ran, so the task may have other input{input}"
+            "warning: the job's slots, files or items have changed since it ran, so the task may have other input{input}"
         ));
     }
     if let Some(image) = &stage.needs.image {

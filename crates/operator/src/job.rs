@@ -224,7 +224,7 @@ impl Reconciler<'_> {
     }
 
     /// A record with a recent event is explanation enough, so the job's pods and their events are not listed for it.
-    async fn record_to_follow(&self) -> Result<Option<Record>, Problem> {
+    async fn lively_record(&self) -> Result<Option<Record>, Problem> {
         let is_lively = |record: &Record| {
             let last_event =
                 record.events.since(0).last().map_or(record.status.submitted_at, |event| event.time);
@@ -232,20 +232,21 @@ impl Reconciler<'_> {
             let age = Timestamp::now().duration_since(last_event).unsigned_abs();
             Some(&record.run) == self.status.run.as_ref() && (record.has_ended() || age < HEALTH_INTERVAL / 2)
         };
-        match self.client.load().await?.filter(is_lively) {
-            Some(record) => Ok(Some(record)),
-            None => self.own_record().await,
-        }
+        Ok(self.client.load().await?.filter(is_lively))
     }
 
     async fn follow(&mut self) -> Result<Action, ApiError> {
         let began = Instant::now();
-        let Some(record) = self.record_to_follow().await? else {
+        let (record, longest_pause) = match self.lively_record().await? {
+            Some(record) => (Some(record), HEALTH_INTERVAL),
+            None => (self.own_record().await?, LONGEST_HEALTH_INTERVAL),
+        };
+        let Some(record) = record else {
             self.status.fail("the job's objects were deleted before it was seen to end");
             return Ok(Action::await_change());
         };
         // A busy API server is asked less often. Otherwise slow starts would cause the load that slows them further.
-        let pause = (began.elapsed() * PAUSE_PER_LOOK).clamp(HEALTH_INTERVAL, LONGEST_HEALTH_INTERVAL);
+        let pause = (began.elapsed() * PAUSE_PER_LOOK).clamp(HEALTH_INTERVAL, longest_pause);
         self.status.mirror(&record);
         if matches!(record.request, Some(ClientRequest::SendFiles { .. })) && !record.has_ended() {
             let Ok(_permit) = self.context.transfers.try_acquire() else {

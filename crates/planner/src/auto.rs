@@ -107,6 +107,15 @@ pub fn undivided_stages(plan: &DraftPlan, settings: &Settings) -> Vec<StageId> {
     (0..plan.stages.len()).filter(|&id| is_undivided(&plan.stages[id])).collect()
 }
 
+/// For a stage that is sized while the job runs, this is a high guess.
+fn likely_tasks(stage: &Stage) -> u64 {
+    match stage.tasks {
+        0 if stage.auto.is_some() => MAX_BUCKETS,
+        0 => 65_536,
+        tasks => tasks.into(),
+    }
+}
+
 /// Gives buckets to each stage that sizes itself, and to each that can sort its ranges one bucket at a time.
 pub fn assign_buckets(plan: &mut Plan) {
     // What the job reads is the only hint at how much its stages will write.
@@ -126,7 +135,7 @@ pub fn assign_buckets(plan: &mut Plan) {
         } else {
             MIN_BUCKETS.max(input_bytes / AutoSize::LARGE_BYTES)
         };
-        let parent_tasks: u64 = divided().map(|input| u64::from(plan.stages[input.parent].tasks)).sum();
+        let parent_tasks: u64 = divided().map(|input| likely_tasks(&plan.stages[input.parent])).sum();
         let most = MAX_BUCKETS.min(MAX_INDEX_ENTRIES / parent_tasks.max(1));
         while u64::from(buckets) < wanted && 2 * u64::from(buckets) <= most {
             buckets *= 2;

@@ -43,11 +43,14 @@ pub fn resolve(mut draft: DraftPlan, stores: &Stores, settings: &Settings) -> Re
     Ok(plan)
 }
 
-/// A digest of which items and splits each task has. What the files hold is no part of it.
+/// A digest of which items, splits and buckets each task has. What the files hold is no part of it.
 pub fn input_digest(plan: &Plan) -> String {
     let mut hasher = Xxh3::new();
     let mut add = |text: &str| hasher.update(format!("{text}\0").as_bytes());
     for stage in &plan.stages {
+        if let Some(auto) = stage.auto {
+            add(&format!("{} {:?}", auto.base_tasks(), stage.buckets));
+        }
         match &stage.source {
             Source::None | Source::ParentLines { .. } => {}
             Source::Items(items) => items.iter().for_each(|item| add(item)),

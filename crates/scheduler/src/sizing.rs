@@ -24,9 +24,11 @@ impl Scheduler {
             return;
         }
         let Some((tasks, items)) = self.find_size(id) else { return };
-        let of_others: u64 = (0..self.stages.len()).map(|other| u64::from(self.tasks(other))).sum();
+        // The limit is on the tasks that the user has asked for.
+        let shown = (0..self.stages.len()).filter(|&other| !self.stages[other].is_hidden);
+        let of_others: u64 = shown.map(|other| u64::from(self.tasks(other))).sum();
         let stage = &mut self.stages[id];
-        if of_others + tasks > limits::TASKS as u64 {
+        if !stage.is_hidden && of_others + tasks > limits::TASKS as u64 {
             let reason = format!(
                 "stage {} would have {tasks} tasks, and a job can have {} in all; give its `each` a larger `batch`",
                 stage.name,

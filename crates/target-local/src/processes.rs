@@ -172,6 +172,8 @@ impl Platform for Processes {
     }
 
     async fn stop(&self, name: &str) -> Result<(), String> {
+        // Its start may still wait for its turn.
+        drop(self.starts.acquire_many(STARTS_AT_ONCE as u32).await);
         let home = self.folder.task_managers().join(name);
         let log = home.join("log");
         let timeout = self.spec.job.settings.kill_grace + Duration::from_secs(1);

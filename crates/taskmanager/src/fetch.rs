@@ -101,9 +101,17 @@ impl Fetch<'_> {
             return self.look_up(&wanted);
         }
         let began = Instant::now();
+        let mut busy_at = None;
         let mut pauses = RETRY_PAUSES.into_iter();
         loop {
-            let status = match self.download(address, &wanted).await {
+            let mut file = None;
+            let downloaded = self.download(address, &wanted, &mut file).await;
+            if downloaded.is_err()
+                && let Some(file) = file
+            {
+                _ = block_in_place(|| fs::remove_file(file.path));
+            }
+            let status = match downloaded {
                 Ok(fetched) => return Ok(fetched),
                 Err(FetchError::Disk(error)) => {
                     return Err(self.task_manager.failure("could not store its input", &error));
@@ -114,11 +122,16 @@ impl Fetch<'_> {
                 }
                 Err(FetchError::Peer(status)) => status,
             };
-            if status.code() == Code::ResourceExhausted && began.elapsed() < BUSY_TIMEOUT {
+            if status.code() == Code::ResourceExhausted {
+                busy_at = Some(Instant::now());
+            }
+            // A peer that has just been busy may be too busy to accept the next connection at all.
+            let is_busy =
+                busy_at.is_some_and(|time| time.elapsed() < self.task_manager.host.heartbeat_timeout);
+            if is_busy && began.elapsed() < BUSY_TIMEOUT {
                 self.task_manager.peers.close(address);
                 sleep(began.elapsed().clamp(BUSY_PAUSES.start, BUSY_PAUSES.end).mul_f64(fastrand::f64()))
                     .await;
-                pauses = RETRY_PAUSES.into_iter();
             } else if let Some(pause) = pauses.next() {
                 sleep(pause).await;
             } else {
@@ -141,7 +154,12 @@ impl Fetch<'_> {
     }
 
     /// The answer is whole if its stream ends with no error.
-    async fn download(&self, address: &str, wanted: &[Wanted]) -> Result<Vec<Fetched>, FetchError> {
+    async fn download(
+        &self,
+        address: &str,
+        wanted: &[Wanted],
+        file: &mut Option<SpoolFile>,
+    ) -> Result<Vec<Fetched>, FetchError> {
         let request = proto::ShuffleRequest {
             outputs: wanted.iter().map(|wanted| self.output_id(wanted).0).collect(),
             first_blocks: wanted.iter().map(|wanted| wanted.blocks.start).collect(),
@@ -151,13 +169,12 @@ impl Fetch<'_> {
         let mut peer = peer.map_err(|error| FetchError::Peer(Status::internal(error.to_string())))?;
         let mut chunks = peer.shuffle(request).await.map_err(FetchError::Peer)?.into_inner();
 
-        let mut file = None;
         let mut fetched = Vec::new();
         while let Some(chunk) = chunks.message().await.map_err(FetchError::Peer)? {
             if let Some(position) = chunk.missing {
                 return Err(FetchError::Missing(position as usize));
             }
-            let (data, mut offset) = self.spool.store(chunk.data, &mut file).map_err(FetchError::Disk)?;
+            let (data, mut offset) = self.spool.store(chunk.data, file).map_err(FetchError::Disk)?;
             for proto::ShufflePiece { output, bucket, len } in chunk.pieces {
                 let segment = Segment { data: data.clone(), offset, len: len.into() };
                 fetched.push(Fetched { output: wanted[output as usize].output, bucket, segment });

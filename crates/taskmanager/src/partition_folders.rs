@@ -23,7 +23,8 @@ use crate::groups;
 
 /// Fewer folders than this are made anew in less time than it takes to look for processes inside them.
 const MIN_REUSED: u32 = 32;
-const MAX_SPARE_SETS: usize = 16;
+/// Each set takes one of the inotify instances that all of a user's processes on the machine share.
+const MAX_SPARE_SETS: usize = 8;
 /// The magic numbers of ext4, XFS, Btrfs, tmpfs and overlayfs. On others, another machine could write unnoticed.
 const LOCAL_FILE_SYSTEMS: [u32; 5] = [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994, 0x794c_7630];
 
@@ -62,10 +63,14 @@ impl PartitionFolders {
         block_in_place(|| {
             // The pieces of a divided batch use one place in turn.
             drop(take(&self.lent, |set| set.place == output));
-            if let Some(mut set) = take(&self.spare, |set| set.count == count) {
-                set.move_to(output)?;
-                self.lent.lock().push(set);
-                return Ok(());
+            while let Some(mut set) = take(&self.spare, |_| true) {
+                // A set that has changed while it was spare has a writer that must not reach another task.
+                if set.count == count && set.touched().is_some_and(BTreeSet::is_empty) {
+                    set.move_to(output)?;
+                    self.lent.lock().push(set);
+                    return Ok(());
+                }
+                _ = remove_tree(&set.place);
             }
             make_all()?;
             // The watches are limited for each user. Without them, the folders are searched and not reused.
@@ -266,6 +271,19 @@ mod tests {
         assert_eq!(Vec::from_iter(folders.used_names(&output).unwrap()), ["7"]);
         folders.take_back(&output, true);
         assert!(folders.spare.lock().is_empty());
+    }
+
+    #[test]
+    fn folders_that_are_written_to_while_spare_are_not_lent() {
+        let root = tempfile::tempdir().unwrap();
+        let folders = PartitionFolders::new(root.path().join("spare"));
+        let output = root.path().join("output");
+        folders.make(&output, 40).unwrap();
+        let held = fs::File::open(output.join("7")).unwrap();
+        folders.take_back(&output, true);
+        rustix::fs::mkdirat(&held, "late", rustix::fs::Mode::RWXU).unwrap();
+        folders.make(&output, 40).unwrap();
+        assert_eq!(output.join("7").read_dir().unwrap().count(), 0);
     }
 
     #[test]

@@ -89,8 +89,7 @@ class Dataset(Staged, Generic[T]):
 
     def map_partitions(self, function: Callable[[Iterator[T]], Iterable[U]]) -> Dataset[U]:
         """Calls `function` once for each task, with all its records."""
-        by_partition: Dataset[T] = Dataset([replace(branch, sees_partitions=True) for branch in self._branches])
-        return by_partition._add_step("map_partitions", steps.map_partition, function)
+        return self._by_partition()._add_step("map_partitions", steps.map_partition, function)
 
     def key_by(self, function: Callable[[T], K]) -> Dataset[tuple[K, T]]:
         """Pairs each record with its key."""
@@ -224,6 +223,10 @@ class Dataset(Staged, Generic[T]):
             check_function(operator, function, may_yield=False)
         return [branch.close(operator, sink, functions) for branch in self._branches]
 
+    def _by_partition(self) -> Dataset[T]:
+        """For a step whose result may depend on which records share a task."""
+        return Dataset([replace(branch, sees_partitions=True) for branch in self._branches])
+
     def _rebalanced(self, operator: str) -> Dataset[T]:
         return _shuffled(operator, self._close(operator, steps.write_values), "rebalance", steps.read_values)
 
@@ -244,6 +247,8 @@ class Dataset(Staged, Generic[T]):
         self, operator: str, folder: StrPath, how: Keys, sink: Sink, functions: Sequence[Function], options: Keys
     ) -> Outcome:
         writing = self._in_one_stage(operator)._with_key("write", {"path": os.fspath(folder), **how})
+        if functions:
+            writing = writing._by_partition()
         [stage] = writing._close(operator, sink, *functions)
         return actions.write(stage, options)
 

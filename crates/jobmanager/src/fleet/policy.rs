@@ -209,8 +209,13 @@ impl FleetPolicy {
     }
 
     fn on_whole_list(&mut self, instances: Vec<Instance>) {
-        self.has_listing = true;
         let listed: HashSet<_> = instances.iter().map(|instance| instance.name.clone()).collect();
+        // A predecessor may have let the fleet grow.
+        let found = self.settings.growth_limit.min(instances.len() as u32);
+        if !self.has_listing && found > self.settings.max_task_managers {
+            self.settings.max_task_managers = found;
+        }
+        self.has_listing = true;
         for instance in instances {
             self.on_instance(instance);
         }

@@ -201,3 +201,12 @@ fn a_lasting_backlog_doubles_a_fleet_that_is_all_ready_up_to_its_growth_limit() 
     fleet.make_ready(220_000, 5);
     assert_eq!([220_000, 300_000].map(|now| starts(fleet.scale(now))), [0, 0]);
 }
+
+#[test]
+fn a_successor_keeps_the_size_to_which_the_fleet_has_grown() {
+    let mut fleet = Fixture::new(2, launcher_model::Settings { growth_limit: 8, ..settings(1, 2) });
+    fleet.demand.slots = vec![100];
+    fleet.list(0, (1..=4).map(|serial| running(&name(serial))).collect());
+    fleet.list(1, vec![running(&name(1))]);
+    assert_eq!(fleet.scale(1).iter().filter(|action| matches!(action, Action::Start { .. })).count(), 3);
+}
