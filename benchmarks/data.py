@@ -101,7 +101,8 @@ def sort_sizes(rounds: int) -> None:
         check_sorted(large)
         return Run(seconds)
 
-    times = race({"large": one_large, "small": ten_small}, rounds)
+    # A round takes minutes.
+    times = race({"large": one_large, "small": ten_small}, min(rounds, 3))
     report("Sort of 10 GiB", times["large"], "Ten sorts of 1 GiB", times["small"], 1.2)
 
 

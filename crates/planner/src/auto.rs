@@ -9,8 +9,8 @@ use crate::splits::{self, AutoCut};
 
 /// With checkpoints, stages are sized for so many slots whatever the job has. A resumed job then has the same tasks.
 const CHECKPOINTED_SLOTS: u32 = 16;
-/// A bucket of this size is sorted within the processor's cache.
-const SORTED_BUCKET_BYTES: u64 = 4 << 20;
+/// A bucket of this size is sorted in one batch. More and smaller ones would slow the tasks that fill them.
+const SORTED_BUCKET_BYTES: u64 = 12 << 20;
 /// These leave room for a job that makes much more than it reads.
 const MIN_BUCKETS: u64 = 64;
 const MIN_SORTED_BUCKETS: u64 = 256;
