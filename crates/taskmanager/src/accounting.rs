@@ -2,13 +2,10 @@
 #![allow(unsafe_code, reason = "no safe library asks for the usage of one process")]
 
 use std::io;
-use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use rustix::process::Pid;
+use tokio::signal::unix::{SignalKind, signal};
 
 /// What a process and the children that it waited for have used.
 #[derive(Clone, Copy, Default)]
@@ -20,7 +17,7 @@ pub struct Account {
 
 /// Waits until the child has exited, but leaves it for its owner to reap.
 pub async fn await_exit(child: Pid) -> io::Result<Account> {
-    let mut exits = Exits::of(child)?;
+    let mut exits = signal(SignalKind::child())?;
     loop {
         if let Some(usage) = usage_if_exited(child)? {
             let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1_000);
@@ -31,34 +28,7 @@ pub async fn await_exit(child: Pid) -> io::Result<Account> {
                 peak_memory: (peak_kib as u64) << 10,
             });
         }
-        exits.next().await?;
-    }
-}
-
-/// Tells when a child may have exited.
-enum Exits {
-    Own(AsyncFd<OwnedFd>),
-    /// Linux before 5.3 has only the signal, which wakes the waiters of all children.
-    Any(Signal),
-}
-
-impl Exits {
-    fn of(child: Pid) -> io::Result<Self> {
-        match pidfd_open(child, PidfdFlags::empty()) {
-            // SAFETY: the descriptor is owned, so it stays open and the same for as long as it is registered.
-            Ok(descriptor) => {
-                Ok(Self::Own(unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) }?))
-            }
-            Err(_) => signal(SignalKind::child()).map(Self::Any),
-        }
-    }
-
-    async fn next(&mut self) -> io::Result<()> {
-        match self {
-            Self::Own(descriptor) => descriptor.readable().await?.clear_ready(),
-            Self::Any(signal) => _ = signal.recv().await,
-        }
-        Ok(())
+        exits.recv().await;
     }
 }
 

@@ -14,7 +14,7 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::pin::{Pin, pin};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use launcher_model::{
@@ -208,10 +208,7 @@ impl Attempt {
     /// A process with the variables that all of a job's processes get.
     pub fn new_process(&self, executable: &Path, work_folder: &Path) -> tokio::process::Command {
         let mut process = tokio::process::Command::new(executable);
-        static INHERITED: LazyLock<Vec<&str>> = LazyLock::new(|| {
-            OCCASIONAL_VARIABLES.into_iter().filter(|name| std::env::var_os(name).is_some()).collect()
-        });
-        for name in &*INHERITED {
+        for name in OCCASIONAL_VARIABLES {
             process.env_remove(name);
         }
         process.current_dir(work_folder).envs(&self.assignment.plan.params);

@@ -37,6 +37,22 @@ pub fn family(group: Pid, all: &[ProcessInfo]) -> Vec<&ProcessInfo> {
     }
 }
 
+/// A process and all that descend from it. This takes no time for the machine's other processes, but misses orphans.
+pub fn descendants(root: Pid) -> Vec<Pid> {
+    let mut found = vec![root];
+    let mut visited = 0;
+    while let Some(parent) = found.get(visited) {
+        visited += 1;
+        for thread in
+            fs::read_dir(format!("/proc/{}/task", parent.as_raw_pid())).into_iter().flatten().flatten()
+        {
+            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            found.extend(children.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)));
+        }
+    }
+    found
+}
+
 pub fn signal(groups: &[Pid], signal: Signal) {
     for &group in groups {
         _ = kill_process_group(group, signal);

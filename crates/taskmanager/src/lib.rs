@@ -62,7 +62,7 @@ pub async fn run(
     mut runners: Vec<Arc<dyn Runner>>,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    memory::tune_allocator();
+    memory::return_large_buffers();
     let guardian = if host.needs_guardian { Some(Guardian::spawn(role_command("guardian")?)?) } else { None };
     runners.extend(runner::built_in());
     let task_manager =

@@ -129,16 +129,16 @@ impl Watcher {
                 tasks.values().find_map(|task| task.pool_limit),
             )
         };
+        let cgroup_limit = shared.cgroup.as_ref().and_then(|cgroup| Some((cgroup.limit()?, cgroup)));
         if is_due {
-            self.list_members(shared);
+            self.list_members(shared, cgroup_limit.is_some() || pool_limit.is_some());
         }
         let of_tasks: u64 = self.measure(shared).iter().map(|&(_, bytes)| bytes).sum();
-        let (limit, used) =
-            match (shared.cgroup.as_ref().and_then(|cgroup| Some((cgroup.limit()?, cgroup))), pool_limit) {
-                (Some((limit, cgroup)), _) => (limit, cgroup.held()),
-                (None, Some(limit)) => (limit, self.used_without_cgroup(of_tasks, threshold(limit))),
-                (None, None) => return LONGEST_PAUSE,
-            };
+        let (limit, used) = match (cgroup_limit, pool_limit) {
+            (Some((limit, cgroup)), _) => (limit, cgroup.held()),
+            (None, Some(limit)) => (limit, self.used_without_cgroup(of_tasks, threshold(limit))),
+            (None, None) => return LONGEST_PAUSE,
+        };
         if used > threshold(limit) {
             self.stop_largest(shared);
         }
@@ -146,12 +146,17 @@ impl Watcher {
             .clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
     }
 
-    fn list_members(&mut self, shared: &Shared) {
+    /// Only a limit is worth a look at all of the machine's processes. With many TaskManagers on it, that would take
+    /// time for each pair of them.
+    fn list_members(&mut self, shared: &Shared, has_limit: bool) {
         let began = Instant::now();
         let groups: Vec<_> = shared.tasks.lock().keys().copied().collect();
-        let all = groups::all_processes();
-        let members = |group| (group, groups::family(group, &all).iter().map(|process| process.id).collect());
-        self.members = groups.into_iter().map(members).collect();
+        let all = if has_limit { Some(groups::all_processes()) } else { None };
+        let members = |group| match &all {
+            Some(all) => groups::family(group, all).iter().map(|process| process.id).collect(),
+            None => groups::descendants(group),
+        };
+        self.members = groups.into_iter().map(|group| (group, members(group))).collect();
         self.next_listing = Instant::now() + began.elapsed() * LISTING_PAUSE_FACTOR;
     }
 
@@ -186,7 +191,7 @@ impl Watcher {
         if shared.tasks.lock().values().any(|task| task.is_stopped) {
             return;
         }
-        self.list_members(shared);
+        self.list_members(shared, true);
         let Some((group, _)) = self.measure(shared).into_iter().max_by_key(|&(_, bytes)| bytes) else {
             return;
         };
