@@ -26,6 +26,7 @@ jobmanager.memory.process.size: size
 jobmanager.disk.size: size
 jobmanager.max-restarts: number
 taskmanager.count: number
+taskmanager.auto.max-count: number
 taskmanager.numberOfTaskSlots: number
 taskmanager.memory.process.size: size
 taskmanager.disk.size: size
