@@ -214,12 +214,16 @@ pub fn number_of(name: &str, count: u32) -> Option<u32> {
     name.parse().ok().filter(|&number: &u32| number < count && number.to_string() == name)
 }
 
-/// A daemon that a task has left there could write into the next task's output.
+/// A daemon that a task has left could write into the next task's output, from its working folder or an open one.
 fn is_any_process_inside(folder: &Path) -> io::Result<bool> {
     let folder = folder.canonicalize()?;
-    let is_inside =
-        |id: i32| fs::read_link(format!("/proc/{id}/cwd")).is_ok_and(|place| place.starts_with(&folder));
-    Ok(groups::all_ids().any(is_inside))
+    let leads_inside = |link: &Path| fs::read_link(link).is_ok_and(|place| place.starts_with(&folder));
+    let is_inside = |id: i32| {
+        let process = PathBuf::from(format!("/proc/{id}"));
+        let mut descriptors = fs::read_dir(process.join("fd")).into_iter().flatten().flatten();
+        leads_inside(&process.join("cwd")) || descriptors.any(|entry| leads_inside(&entry.path()))
+    };
+    Ok(groups::all_ids().filter(|&id| id as u32 != std::process::id()).any(is_inside))
 }
 
 #[cfg(test)]
@@ -234,7 +238,10 @@ mod tests {
         let folders = PartitionFolders::new(root.path().join("spare"));
         let (first, second) = (root.path().join("first"), root.path().join("second"));
         folders.make(&first, 40).unwrap();
-        let untouched = fs::File::open(first.join("39")).unwrap();
+        // A folder made anew can get the old inode's number, but not its watch's.
+        let watches = inotify::init(CreateFlags::CLOEXEC).unwrap();
+        let watch_of = |folder: PathBuf| inotify::add_watch(&watches, folder, WatchFlags::CREATE).unwrap();
+        let untouched = watch_of(first.join("39"));
         fs::write(first.join("0/file"), "").unwrap();
         fs::create_dir(first.join("1/empty")).unwrap();
         fs::set_permissions(first.join("2"), fs::Permissions::from_mode(0o500)).unwrap();
@@ -249,7 +256,7 @@ mod tests {
         folders.take_back(&first, true);
         folders.make(&second, 40).unwrap();
 
-        assert_eq!(second.join("39").metadata().unwrap().ino(), untouched.metadata().unwrap().ino());
+        assert_eq!(watch_of(second.join("39")), untouched);
         assert_eq!(walkdir::WalkDir::new(&second).min_depth(1).into_iter().count(), 40);
         let mode = |number: u32| second.join(number.to_string()).symlink_metadata().unwrap().mode();
         assert!((0..40).all(|number| mode(number) == mode(39)));
@@ -294,6 +301,20 @@ mod tests {
         folders.make(&output, 40).unwrap();
         let mut daemon =
             std::process::Command::new("sleep").arg("60").current_dir(output.join("7")).spawn().unwrap();
+        folders.take_back(&output, true);
+        daemon.kill().unwrap();
+        daemon.wait().unwrap();
+        assert!(folders.spare.lock().is_empty());
+    }
+
+    #[test]
+    fn folders_that_a_process_holds_open_are_not_kept() {
+        let root = tempfile::tempdir().unwrap();
+        let folders = PartitionFolders::new(root.path().join("spare"));
+        let output = root.path().join("output");
+        folders.make(&output, 40).unwrap();
+        let held = fs::File::open(output.join("7")).unwrap();
+        let mut daemon = std::process::Command::new("sleep").arg("60").stdin(held).spawn().unwrap();
         folders.take_back(&output, true);
         daemon.kill().unwrap();
         daemon.wait().unwrap();
