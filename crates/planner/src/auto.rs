@@ -61,9 +61,6 @@ fn by_default(plan: &DraftPlan, id: StageId, settings: &Settings, has_checkpoint
     let stage = &plan.stages[id];
     let passes_records_on =
         stage.command.is_none() && stage.parallelism.is_none() && stage.tolerate.is_none();
-    // Such a child has as many tasks as this stage, or sees how many that has.
-    let is_paired =
-        plan.readers(id).any(|(_, exchange)| matches!(exchange, Exchange::Forward | Exchange::Files));
     let has_divisible_input = match &stage.source {
         Source::None => stage.inputs.iter().all(|input| input.exchange.divides_records()),
         // A repeated header comes once for each task, and a sort is of each task's own records.
@@ -75,10 +72,15 @@ fn by_default(plan: &DraftPlan, id: StageId, settings: &Settings, has_checkpoint
         Source::Items(_) | Source::ParentLines { .. } => false,
     };
     let is_default = passes_records_on
-        && !is_paired
+        && !is_paired(plan, id)
         && has_divisible_input
         && allows_default(stage, settings, has_checkpoints);
     if is_default { Some(AutoSize::default()) } else { None }
+}
+
+/// Whether a child has as many tasks as this stage, or sees how many that has.
+pub fn is_paired<Tasks>(plan: &Plan<Tasks>, id: StageId) -> bool {
+    plan.readers(id).any(|(_, exchange)| matches!(exchange, Exchange::Forward | Exchange::Files))
 }
 
 fn allows_default(stage: &DraftStage, settings: &Settings, has_checkpoints: bool) -> bool {

@@ -41,8 +41,7 @@ fn needs_totals(plan: &Plan, id: StageId) -> bool {
 /// Adds the relay that finishes a `combine`. With a task for each of the stage's, it would make a fetch for each pair
 /// of them. So it sizes itself, unless a child counts on that number, or it has a single task anyway.
 fn add_totals(plan: &mut Plan, id: StageId, slots: u32) {
-    let is_paired =
-        plan.readers(id).any(|(_, exchange)| matches!(exchange, Exchange::Forward | Exchange::Files));
+    let is_paired = auto::is_paired(plan, id);
     add_relay(plan, id, Exchange::Hash);
     let relay = &mut plan.stages[id];
     if is_paired || relay.tasks <= 1 {
