@@ -29,6 +29,8 @@ const HADOOP_TASK_VARIABLES: [&str; 3] = ["mapreduce_task_", "mapred_task_", "ma
 struct Code<'a> {
     own_text: String,
     files: Vec<&'a JobFile>,
+    /// Whether the stage runs a program of its image, which cannot be searched and so may read any variable.
+    is_in_image: bool,
 }
 
 pub fn add_to(job: &mut JobDefinition, bundle_files: &[PackedFile], config: &Config) -> io::Result<()> {
@@ -52,7 +54,8 @@ pub fn add_to(job: &mut JobDefinition, bundle_files: &[PackedFile], config: &Con
     for id in 0..job.plan.stages.len() {
         let plan = &job.plan;
         let stage = &plan.stages[id];
-        let code = Code::of(plan, stage, &files, &commands);
+        let has_image = stage.needs.image.is_some() || config.is_set(&options::TASK_IMAGE);
+        let code = Code::of(plan, stage, &files, &commands, has_image);
         let fingerprint = Fingerprint {
             format_1: format_1::of_definition(plan, stage, &code.files, config),
             ..code.fingerprint(plan, stage, &surroundings, &job.leading_params)
@@ -100,7 +103,13 @@ fn program_facts(job: &JobDefinition, digests: &HashMap<PathBuf, String>) -> Val
 }
 
 impl<'a> Code<'a> {
-    fn of(plan: &DraftPlan, stage: &DraftStage, files: &'a [JobFile], commands: &[String]) -> Self {
+    fn of(
+        plan: &DraftPlan,
+        stage: &DraftStage,
+        files: &'a [JobFile],
+        commands: &[String],
+        has_image: bool,
+    ) -> Self {
         let mut lines = vec![words_of(plan.setup.as_ref()), words_of(stage.command.as_ref())];
         for value in stage.env.values() {
             if let EnvValue::Text(value) = value {
@@ -115,11 +124,15 @@ impl<'a> Code<'a> {
         } else {
             used_files(files, commands, lines.join("\n"))
         };
-        Self { own_text, files: used.into_iter().map(|index| &files[index]).collect() }
+        let files: Vec<_> = used.into_iter().map(|index| &files[index]).collect();
+        let runs_own_script = files.iter().any(|file| file.is_script() && own_text.contains(&file.name));
+        let is_in_image = has_image && plan.program.is_none() && stage.command.is_some() && !runs_own_script;
+        Self { own_text, files, is_in_image }
     }
 
     fn may_have(&self, is_in: impl Fn(&str) -> bool) -> bool {
-        is_in(&self.own_text)
+        self.is_in_image
+            || is_in(&self.own_text)
             || self.files.iter().any(|file| file.is_opaque_code() || file.text.as_deref().is_some_and(&is_in))
     }
 

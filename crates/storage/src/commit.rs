@@ -137,6 +137,9 @@ impl Staging {
     ) -> io::Result<()> {
         let prepare = || {
             let moves = manifest::moves(self.store().files_in(&self.folder)?, winners, options)?;
+            if moves.is_empty() && !options.takes_stdout() && !options.replaces_partitions() {
+                checks::check_holds_no_data(self.store(), &self.output)?;
+            }
             let mut manifest = Manifest::new(moves, options)?;
             if !skipped.is_empty() {
                 self.add_skipped_list(ticket, &mut manifest, skipped)?;

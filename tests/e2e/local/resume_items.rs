@@ -159,3 +159,14 @@ stages:
         assert_eq!(job.ran(), ran);
     }
 }
+
+#[test]
+fn a_program_in_an_image_counts_as_reading_every_parameter() {
+    let job = Job::with_files(&FILES.replace("retries: 0", "image: tools"));
+    job.0.write("in/22", "22\n");
+    job.run("--id j -Dcheckpoint.keep=true", "").exits(0);
+    job.run("--resume j -Dcheckpoint.keep=true", "").exits(0);
+    assert_eq!(job.ran(), "");
+    job.run("--resume j", "--output other").exits(0);
+    assert_eq!(job.ran(), job.0.names_in("in").join(" "));
+}

@@ -30,7 +30,7 @@ impl JobFile {
     }
 
     /// Unlike data, scripts are seldom reached by a name that is computed.
-    fn is_script(&self) -> bool {
+    pub fn is_script(&self) -> bool {
         self.has_extension(&SCRIPT_EXTENSIONS)
             || self.text.as_ref().is_some_and(|text| text.starts_with("#!"))
     }

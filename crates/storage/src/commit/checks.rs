@@ -7,7 +7,7 @@ use std::path::Path;
 use launcher_formats::{is_hidden_input, partition_of};
 use launcher_model::{Location, Problem, WriteOptions};
 
-use super::manifest::{Replacement, is_marker};
+use super::manifest::{Replacement, SKIPPED, is_marker};
 use crate::{Store, Stores, unless_missing};
 
 /// Refuses an output folder that the job could not replace, or that holds files and may not be overwritten.
@@ -54,6 +54,17 @@ pub fn check_overlap<'a>(
         Some(path) => Err(Problem::new(format!("the output {} holds {}, which the job uses", output, path))
             .hint("write to a folder of its own")),
     }
+}
+
+/// Refuses to replace data with nothing. Tasks that leave no file at all have most likely written to the wrong place.
+pub(super) fn check_holds_no_data(store: &dyn Store, output: &Location) -> io::Result<()> {
+    let files = unless_missing(store.files_in(output))?.unwrap_or_default();
+    if files.iter().all(|(name, _)| is_marker(name) || name == SKIPPED) {
+        return Ok(());
+    }
+    Err(io::Error::other(
+        "no task left a file in $LAUNCHER_OUTPUT, so its earlier files are kept; if it should be empty, remove it first",
+    ))
 }
 
 /// A job may read a table's other partitions. It may not replace one that it reads, since a commit can fail half-way.

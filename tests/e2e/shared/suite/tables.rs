@@ -21,6 +21,14 @@ stages:
 }
 
 #[test]
+fn tasks_that_leave_no_file_do_not_empty_an_earlier_output() {
+    let user = User::with_job("stages: {a: {run: 'echo PAR1 > a.parquet', write: {path: out, only: files}}}");
+    user.write("out/old.parquet", "PAR1");
+    user.launcher("run -Doutput.overwrite=true job.yaml").exits(1).says("no task left a file");
+    assert_eq!(user.names_in("out"), ["old.parquet"]);
+}
+
+#[test]
 fn a_day_is_made_from_the_day_before_and_replaces_only_itself() {
     let user = User::with_job(
         r"
