@@ -74,14 +74,12 @@ fn a_resource_reads_and_writes_a_bucket_with_a_granted_secret() {
     let server = Server::start_unannounced(&user);
     user.write("in/numbers", "k\t1\nk\t2\n");
     server.upload(&user, "in");
-    let keys = user
-        .place
-        .secret_variables(&[("AWS_ACCESS_KEY_ID", KEY_ID), ("AWS_SECRET_ACCESS_KEY", &server.secret)]);
-    let config = format!(
-        "{{{}, containerized.taskmanager.env.AWS_ENDPOINT_URL: '{}'}}",
-        keys.trim(),
-        server.endpoint()
-    );
+    let variables = user.place.secret_variables(&[
+        ("AWS_ACCESS_KEY_ID", KEY_ID),
+        ("AWS_SECRET_ACCESS_KEY", &server.secret),
+        ("AWS_ENDPOINT_URL", &server.endpoint()),
+    ]);
+    let config = format!("{{{}}}", variables.trim());
     let stage = "{read: {path: 's3://data/in'}, combine: sum, write: {path: 's3://data/out'}}";
     user.apply_job("j", &format!("{{job: {{config: {config}, stages: {{a: {stage}}}}}}}"));
     user.await_condition("ljob/j", "Complete");

@@ -77,6 +77,15 @@ static OPEN: &[&Declaration] = &[
     &o::SECRET_VARIABLES.declaration,
 ];
 
+/// The JobManager gets these variables too, and calls the servers that they name with its own credentials.
+const ENDPOINT_VARIABLES: [&str; 4] =
+    ["AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AZURE_STORAGE_ENDPOINT"];
+/// Each of these becomes a part of a store's host name.
+const HOST_PART_VARIABLES: [&str; 4] =
+    ["AWS_REGION", "AWS_DEFAULT_REGION", "AZURE_STORAGE_ACCOUNT", "AZURE_STORAGE_ACCOUNT_NAME"];
+/// This can name a server in several ways.
+const CONNECTION_STRING: &str = "AZURE_STORAGE_CONNECTION_STRING";
+
 impl Allowance {
     pub fn check_options(&self, config: &Config, engine: &dyn Frontend, faults: &mut Faults) {
         // An unknown option is an error here, because nobody would see a warning.
@@ -95,5 +104,26 @@ impl Allowance {
                 faults.note(self.check(grant, &name).map_err(|problem| config.blame(option, problem)));
             }
         }
+        for (name, value) in config.pairs(&o::TASK_MANAGER_ENV) {
+            let checked = self.check_store_variable(&name, &value);
+            faults.note(checked.map_err(|problem| config.blame(&o::TASK_MANAGER_ENV, problem)));
+        }
+    }
+
+    /// Keeps an author from leading the JobManager, with the installer's credentials, to a server of their own.
+    fn check_store_variable(&self, name: &str, value: &str) -> Result<(), Problem> {
+        if ENDPOINT_VARIABLES.contains(&name) {
+            return self.check(Grant::Urls, value);
+        }
+        let is_plain_name = value.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        if HOST_PART_VARIABLES.contains(&name) && !is_plain_name {
+            return Err(Problem::new(format!("`{name}` must be a plain name"))
+                .hint("use only letters, digits and dashes"));
+        }
+        if name == CONNECTION_STRING {
+            return Err(Problem::new(format!("a resource cannot hold `{name}`"))
+                .hint("take it from a Secret, with `kubernetes.env.secretKeyRef`"));
+        }
+        Ok(())
     }
 }

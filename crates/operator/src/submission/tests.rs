@@ -49,6 +49,10 @@ fn every_way_to_a_right_needs_its_grant() {
         ("configMaps: [x]", "files: [{path: a, configMap: {name: x}}]".to_owned()),
         ("configMaps: [x]", pod("volumes: [{name: v, configMap: {name: x}}]")),
         ("urls: ['https://files.test']", "files: [{path: a, url: 'https://files.test/a'}]".to_owned()),
+        (
+            "urls: ['http://s3.test']",
+            option("containerized.taskmanager.env.AWS_ENDPOINT_URL: 'http://s3.test'"),
+        ),
         ("serviceAccounts: [x]", option("kubernetes.taskmanager.service-account: x")),
         ("jobManagerAccounts: [x]", option("kubernetes.jobmanager.service-account: x")),
         ("serviceAccounts: [x]", pod("serviceAccountName: x")),
@@ -78,6 +82,18 @@ fn every_way_to_a_right_needs_its_grant() {
         assert!(refusal(&fields, "").is_some_and(|reason| reason.ends_with(&format!("`{key}`"))), "{fields}");
         assert_eq!(refusal(&fields, grant), None, "{fields}");
     }
+}
+
+#[test]
+fn no_variable_leads_the_job_manager_to_another_host() {
+    let refusal =
+        |line: &str| refusal(&format!("job: {{config: {{containerized.taskmanager.env.{line}}}}}"), "");
+    assert_eq!(refusal("AWS_REGION: eu-west-1"), None);
+    assert!(refusal("AWS_REGION: other.test/").unwrap().contains("must be a plain name"));
+    assert!(refusal("AZURE_STORAGE_ACCOUNT: other.test/").unwrap().contains("must be a plain name"));
+    assert!(
+        refusal("AZURE_STORAGE_CONNECTION_STRING: EndpointSuffix=other.test").unwrap().contains("a Secret")
+    );
 }
 
 #[test]
