@@ -97,6 +97,8 @@ pub struct FleetPolicy {
     ids_by_name: HashMap<String, TaskManagerId>,
     /// The names of removed members, which the platform may list for a while longer.
     removed: HashSet<String>,
+    /// Those that it has since reported as gone. The oldest comes first, and is forgotten first.
+    gone: VecDeque<String>,
     has_listing: bool,
     /// Why the platform cannot list the TaskManagers just now.
     list_error: Option<String>,
@@ -136,6 +138,7 @@ impl FleetPolicy {
             members: BTreeMap::new(),
             ids_by_name: HashMap::new(),
             removed: HashSet::new(),
+            gone: VecDeque::new(),
             has_listing: false,
             list_error: None,
             last_id: 0,
@@ -203,6 +206,12 @@ impl FleetPolicy {
             Listing::Gone(name) => {
                 if let Some(&id) = self.ids_by_name.get(&name) {
                     self.lose(id, DELETED, None);
+                }
+                self.gone.push_back(name);
+                if self.gone.len() > REMEMBERED_NAMES
+                    && let Some(oldest) = self.gone.pop_front()
+                {
+                    self.removed.remove(&oldest);
                 }
             }
         }
