@@ -10,7 +10,8 @@ use crate::fields::{self, Fields};
 use crate::params::Params;
 use crate::{JobPath, OutputPath};
 
-const READ_KEYS: [&str; 6] = ["path", "header", "split", "format", "raw", "optional"];
+pub const WRITE_KEYS: [&str; 4] = ["path", "compression", "only", "replace"];
+pub const READ_KEYS: [&str; 6] = ["path", "header", "split", "format", "raw", "optional"];
 
 pub fn read(node: &Node<'_>, params: &Params, is_program: bool) -> Result<(Source, Vec<JobPath>), Problem> {
     if node.as_map().is_none() {
@@ -74,7 +75,7 @@ pub fn write(node: &Node<'_>, stage: &Fields<'_>, params: &Params) -> Result<Out
     if node.as_map().is_none() {
         return Ok(OutputPath { path: params.path(node)?, options: WriteOptions::default() });
     }
-    let fields = Fields::of(node, &["path", "compression", "only", "replace"])?;
+    let fields = Fields::of(node, &WRITE_KEYS)?;
     let compression =
         fields.choose("compression", &Compression::ALL.map(|choice| (choice.name(), choice)))?;
     let only = fields.choose("only", &[("files", OutputContent::Files)])?;

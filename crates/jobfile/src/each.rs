@@ -13,7 +13,7 @@ use crate::params::Params;
 use crate::stage::StageReader;
 use crate::{JobPath, data};
 
-const KEYS: [&str; 6] = ["glob", "from", "matrix", "batch", "optional", "variables"];
+pub const KEYS: [&str; 6] = ["glob", "from", "matrix", "batch", "optional", "variables"];
 const FORMS: &str =
     "write `each: [a, b, c]`, or give it a `glob`, a `matrix` or a stage to take items `from`";
 

@@ -7,6 +7,8 @@ use launcher_model::{EnvValue, Problem};
 use crate::fields::{self, Fields};
 use crate::params::Params;
 
+pub const SECRET_KEYS: [&str; 2] = ["secret", "key"];
+
 pub fn read(owner: &Fields<'_>, params: &Params) -> Result<IndexMap<String, EnvValue>, Problem> {
     let mut variables = IndexMap::new();
     let Some(node) = owner.get("env") else { return Ok(variables) };
@@ -24,7 +26,7 @@ pub fn read(owner: &Fields<'_>, params: &Params) -> Result<IndexMap<String, EnvV
 }
 
 fn secret(node: &Node<'_>, params: &Params) -> Result<EnvValue, Problem> {
-    let fields = Fields::of(node, &["secret", "key"])?;
+    let fields = Fields::of(node, &SECRET_KEYS)?;
     let part = |key: &str| -> Result<String, Problem> {
         let missing = || node.problem(format!("`{key}` is missing")).hint("write `{secret: NAME, key: KEY}`");
         let value = fields.get(key).ok_or_else(missing)?;

@@ -8,6 +8,8 @@ use launcher_model::{Backoff, Problem, Tolerance};
 use crate::fields::{self, Fields};
 use crate::params::Params;
 
+pub const BACKOFF_KEYS: [&str; 2] = ["first", "max"];
+
 /// A duration that has a unit, or is zero. Options read a bare number as milliseconds, which nobody means here.
 struct Pause(Duration);
 
@@ -43,7 +45,7 @@ pub fn backoff(stage: &Fields<'_>, params: &Params) -> Result<Backoff, Problem> 
     let default = Backoff::default();
     let Some(node) = stage.get("backoff") else { return Ok(default) };
     let (first, max) = if node.as_map().is_some() {
-        let fields = Fields::of(node, &["first", "max"])?;
+        let fields = Fields::of(node, &BACKOFF_KEYS)?;
         (params.parse(&fields, "first")?, params.parse(&fields, "max")?)
     } else {
         (params.parse(stage, "backoff")?, None)

@@ -6,7 +6,7 @@ use launcher_config::yaml::Node;
 use launcher_model::{Problem, limits, text};
 
 /// A key that starts with this is the user's own, as a place for YAML's anchors.
-const EXTENSION_PREFIX: &str = "x-";
+pub(crate) const EXTENSION_PREFIX: &str = "x-";
 
 /// A mapping that holds known keys only.
 pub struct Fields<'a>(IndexMap<&'a str, Node<'a>>);

@@ -12,6 +12,7 @@ mod needs;
 mod parallelism;
 mod params;
 mod program;
+mod schema;
 mod stage;
 #[cfg(test)]
 mod tests;
@@ -27,11 +28,11 @@ use launcher_model::{DraftPlan, EnvValue, Exchange, Location, Problem, Sink, Sta
 use crate::fields::Fields;
 pub use crate::params::Params;
 pub use crate::program::ProgramFiles;
-pub use crate::stage::KEYS as STAGE_KEYS;
+pub use crate::schema::schema;
 use crate::stage::StageReader;
 
 /// A job file may also have the key of an [`EngineSection`].
-pub const JOB_KEYS: [&str; 7] = ["name", "params", "files", "config", "env", "setup", "stages"];
+const JOB_KEYS: [&str; 7] = ["name", "params", "files", "config", "env", "setup", "stages"];
 
 /// A key of a job file that stands in place of `stages`, and hands the job to another engine.
 #[derive(Clone, Copy)]
@@ -118,7 +119,7 @@ impl JobDefinition {
         let stages = fields.get("stages").ok_or_else(|| {
             root.problem("the job has no `stages`").hint("`launcher init` writes an example to start from")
         })?;
-        job.read_env_and_stages(&fields, stages, &params, &STAGE_KEYS)?;
+        job.read_env_and_stages(&fields, stages, &params, &stage::KEYS)?;
         job.leading_params = params.into_leading();
         Ok(job)
     }

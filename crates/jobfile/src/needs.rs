@@ -6,11 +6,13 @@ use launcher_model::{Needs, Problem};
 use crate::fields::Fields;
 use crate::params::Params;
 
+pub const KEYS: [&str; 4] = ["cpu", "memory", "max-memory", "gpu"];
+
 /// Returns the needs of a task's first attempt, and its `max-memory`.
 pub fn read(stage: &Fields<'_>, params: &Params) -> Result<(Needs, Option<u64>), Problem> {
     let image = params.parse::<Image>(stage, "image")?.map(|image| image.0);
     let Some(node) = stage.get("resources") else { return Ok((Needs { image, ..Needs::default() }, None)) };
-    let resources = Fields::of(node, &["cpu", "memory", "max-memory", "gpu"])?;
+    let resources = Fields::of(node, &KEYS)?;
     let needs = Needs {
         image,
         cpu: params.parse::<Cores>(&resources, "cpu")?.map(|cores| cores.0),

@@ -68,6 +68,8 @@ pub enum Command {
     Operator(Operator),
     /// Print the version
     Version(Format),
+    /// Print the JSON Schema of job files, for an editor
+    Schema,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
@@ -228,7 +230,7 @@ pub struct Replay {
 pub struct Ui {
     /// The job to open, by its id or its YARN application's [default: the list of jobs]
     pub id: Option<JobName>,
-    /// Write the job's page as one file, and serve nothing
+    /// Write the job's page as one file, or with `-` to stdout, and serve nothing
     #[arg(long, value_name = "FILE", requires = "id")]
     pub export: Option<PathBuf>,
     /// The port on 127.0.0.1 [default: any that is free]

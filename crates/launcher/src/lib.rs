@@ -97,6 +97,7 @@ async fn dispatch(command: Command) -> ExitCode {
         Command::Init { folder } => commands::init(&folder),
         Command::Image(Image::Push(arguments)) => commands::push_image(&arguments).await,
         Command::Operator(arguments) => commands::operator(arguments).await,
+        Command::Schema => output::print_json(&launcher_jobfile::schema()).map(|()| Exit::Success),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::definition(), "launcher", &mut script);
