@@ -108,7 +108,7 @@ spec:
                     description: Variables for `setup` and for every stage.
                     type: object
                   files:
-                    description: What to place in every task's working directory, from the job's folder.
+                    description: Files, folders and globs to place in every task's working directory.
                     x-kubernetes-preserve-unknown-fields: true
                   flink:
                     description: In place of stages, a jar for Apache Flink.
@@ -126,7 +126,7 @@ spec:
                     - jar
                     type: object
                   name:
-                    description: The name that `launcher list` shows.
+                    description: The job's name, with which its id begins.
                     type: string
                   params:
                     additionalProperties:
@@ -141,10 +141,10 @@ spec:
                     additionalProperties:
                       properties:
                         after:
-                          description: Stages that must finish first.
+                          description: Stages that must finish first. No data moves.
                           x-kubernetes-preserve-unknown-fields: true
                         backoff:
-                          description: The pause before the first retry, such as `2 s`, which then doubles; or `{first, max}`.
+                          description: The pause before the first retry, such as `2 s`, which then doubles.
                           x-kubernetes-preserve-unknown-fields: true
                         combine:
                           description: What to make of each key's numbers.
@@ -161,7 +161,7 @@ spec:
                           pattern: \$\{
                           x-kubernetes-int-or-string: true
                         each:
-                          description: A list, whose items each get a task; `{matrix}`; `{from, batch, variables}`, for a stage's lines; or `{glob, batch, optional}`, for whole files.
+                          description: 'The items that get a task each: a list, a parameter, or a `matrix`, `from` or `glob`.'
                           x-kubernetes-preserve-unknown-fields: true
                         env:
                           additionalProperties:
@@ -179,22 +179,22 @@ spec:
                             - range
                             - files
                             type: string
-                          description: Parent stages, each with an exchange.
+                          description: Parent stages, each with the exchange that brings its records.
                           type: object
                         image:
-                          description: The image that this stage's tasks run in.
+                          description: The image that this stage's tasks run in, on Kubernetes.
                           type: string
                         no-retry:
                           description: Exit codes that are not worth a retry.
                           x-kubernetes-preserve-unknown-fields: true
                         parallelism:
-                          description: The number of tasks.
+                          description: The number of tasks, or `auto`.
                           minimum: 1.0
                           nullable: true
-                          pattern: \$\{
+                          pattern: \$\{|^auto$
                           x-kubernetes-int-or-string: true
                         read:
-                          description: Files, folders or globs, in the job's folder, on a shared volume or at a URL; or `{path, header, format, split, raw, optional}`.
+                          description: Files, folders, globs or URLs, whose records come on stdin.
                           x-kubernetes-preserve-unknown-fields: true
                         resources:
                           description: What each task needs.
@@ -216,25 +216,25 @@ spec:
                               type: string
                           type: object
                         retries:
-                          description: Further attempts of a failed task.
+                          description: 'Further attempts of a failed task. Default: 3.'
                           minimum: 0.0
                           nullable: true
                           pattern: \$\{
                           x-kubernetes-int-or-string: true
                         run:
-                          description: A script, or a list of words to run directly.
+                          description: A script, or a list of words to run directly. Without it, records pass through.
                           x-kubernetes-preserve-unknown-fields: true
                         sorted:
                           description: Whether input arrives in order of key.
                           type: boolean
                         timeout:
-                          description: A limit per attempt, such as `5 min`.
+                          description: A limit for each attempt, such as `5 min`.
                           type: string
                         tolerate:
                           description: 'How many items the job can go on without: a number, or a share such as `1%`.'
                           x-kubernetes-preserve-unknown-fields: true
                         write:
-                          description: A folder on a shared volume or a URL, for the tasks' output; or `{path, compression, only, replace}`.
+                          description: A folder or URL for the tasks' output.
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
                     description: Stages by name.
@@ -316,6 +316,22 @@ spec:
                     input:
                       nullable: true
                       type: string
+                    inputs:
+                      description: The items or files of a task that has several.
+                      nullable: true
+                      properties:
+                        count:
+                          minimum: 0.0
+                          type: integer
+                        names:
+                          description: The first ones, up to 4 KiB in all.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - count
+                      - names
+                      type: object
                     stage:
                       type: string
                     stderr:
@@ -601,7 +617,7 @@ spec:
                             description: Variables for `setup` and for every stage.
                             type: object
                           files:
-                            description: What to place in every task's working directory, from the job's folder.
+                            description: Files, folders and globs to place in every task's working directory.
                             x-kubernetes-preserve-unknown-fields: true
                           flink:
                             description: In place of stages, a jar for Apache Flink.
@@ -619,7 +635,7 @@ spec:
                             - jar
                             type: object
                           name:
-                            description: The name that `launcher list` shows.
+                            description: The job's name, with which its id begins.
                             type: string
                           params:
                             additionalProperties:
@@ -634,10 +650,10 @@ spec:
                             additionalProperties:
                               properties:
                                 after:
-                                  description: Stages that must finish first.
+                                  description: Stages that must finish first. No data moves.
                                   x-kubernetes-preserve-unknown-fields: true
                                 backoff:
-                                  description: The pause before the first retry, such as `2 s`, which then doubles; or `{first, max}`.
+                                  description: The pause before the first retry, such as `2 s`, which then doubles.
                                   x-kubernetes-preserve-unknown-fields: true
                                 combine:
                                   description: What to make of each key's numbers.
@@ -654,7 +670,7 @@ spec:
                                   pattern: \$\{
                                   x-kubernetes-int-or-string: true
                                 each:
-                                  description: A list, whose items each get a task; `{matrix}`; `{from, batch, variables}`, for a stage's lines; or `{glob, batch, optional}`, for whole files.
+                                  description: 'The items that get a task each: a list, a parameter, or a `matrix`, `from` or `glob`.'
                                   x-kubernetes-preserve-unknown-fields: true
                                 env:
                                   additionalProperties:
@@ -672,22 +688,22 @@ spec:
                                     - range
                                     - files
                                     type: string
-                                  description: Parent stages, each with an exchange.
+                                  description: Parent stages, each with the exchange that brings its records.
                                   type: object
                                 image:
-                                  description: The image that this stage's tasks run in.
+                                  description: The image that this stage's tasks run in, on Kubernetes.
                                   type: string
                                 no-retry:
                                   description: Exit codes that are not worth a retry.
                                   x-kubernetes-preserve-unknown-fields: true
                                 parallelism:
-                                  description: The number of tasks.
+                                  description: The number of tasks, or `auto`.
                                   minimum: 1.0
                                   nullable: true
-                                  pattern: \$\{
+                                  pattern: \$\{|^auto$
                                   x-kubernetes-int-or-string: true
                                 read:
-                                  description: Files, folders or globs, in the job's folder, on a shared volume or at a URL; or `{path, header, format, split, raw, optional}`.
+                                  description: Files, folders, globs or URLs, whose records come on stdin.
                                   x-kubernetes-preserve-unknown-fields: true
                                 resources:
                                   description: What each task needs.
@@ -709,25 +725,25 @@ spec:
                                       type: string
                                   type: object
                                 retries:
-                                  description: Further attempts of a failed task.
+                                  description: 'Further attempts of a failed task. Default: 3.'
                                   minimum: 0.0
                                   nullable: true
                                   pattern: \$\{
                                   x-kubernetes-int-or-string: true
                                 run:
-                                  description: A script, or a list of words to run directly.
+                                  description: A script, or a list of words to run directly. Without it, records pass through.
                                   x-kubernetes-preserve-unknown-fields: true
                                 sorted:
                                   description: Whether input arrives in order of key.
                                   type: boolean
                                 timeout:
-                                  description: A limit per attempt, such as `5 min`.
+                                  description: A limit for each attempt, such as `5 min`.
                                   type: string
                                 tolerate:
                                   description: 'How many items the job can go on without: a number, or a share such as `1%`.'
                                   x-kubernetes-preserve-unknown-fields: true
                                 write:
-                                  description: A folder on a shared volume or a URL, for the tasks' output; or `{path, compression, only, replace}`.
+                                  description: A folder or URL for the tasks' output.
                                   x-kubernetes-preserve-unknown-fields: true
                               type: object
                             description: Stages by name.

@@ -53,11 +53,12 @@ public class SparkJobs {
     private static void withDataFrames(String job, String input, String output) {
         var spark = SparkSession.builder().config("spark.sql.shuffle.partitions", 8).getOrCreate();
         var lines = spark.read().text(input);
-        if (job.equals("sort")) {
-            lines.sort("value").write().text(output);
+        // In a bucket, an earlier run leaves a marker for the output's folder, so the output is overwritten.
+if (job.equals("sort")) {
+            lines.sort("value").write().mode("overwrite").text(output);
         } else {
             var counts = lines.select(explode(split(col("value"), " ")).as("word")).groupBy("word").count();
-            counts.write().option("sep", "\t").csv(output);
+            counts.write().mode("overwrite").option("sep", "\t").csv(output);
         }
         spark.stop();
     }

@@ -33,8 +33,10 @@ impl Engine for StageEngine {
         let scheduler = recover_scheduler(job, &fleet, &plan, xxh3_64(&package.plan));
         fleet.set_package(package);
         let input_digest = launcher_planner::input_digest(&plan);
+        let settings = &job.host.spec.settings;
         job.journal.edit(|record| {
             record.input_digest = Some(input_digest);
+            record.pool_slots = (0..settings.pools.len()).map(|pool| settings.slots_of(pool)).collect();
             record.set_running(Timestamp::now());
         });
         let mut driver = Driver::new(job, plan, scheduler, fleet, log);

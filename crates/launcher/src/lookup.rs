@@ -173,6 +173,10 @@ async fn find_by_engines_id(deployer: &dyn Deployer, wanted: &JobId) -> Option<J
 }
 
 impl FoundJob {
+    pub fn has_log_only_in_pods(&self) -> bool {
+        self.record.history.is_none()
+            && self.client.as_ref().is_some_and(|client| !client.deployer.keeps_logs())
+    }
     /// The history, if it has more of the job's logs than the target does.
     pub fn fuller_history(&self) -> Option<&History> {
         let target_keeps_logs = self.client.as_ref().is_some_and(|client| client.deployer.keeps_logs());

@@ -5,7 +5,7 @@ mod schedule;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use launcher_model::{Command, JobSpec, Location, Plan, Problem, Side, Sink, StageId};
+use launcher_model::{Command, JobSpec, Location, Plan, Problem, Settings, Side, Sink, StageId};
 use launcher_platform::TaskManagerHost;
 use launcher_rpc::{Credentials, Network};
 use launcher_runtime::blocking::block_in_place;
@@ -25,9 +25,10 @@ pub struct Request {
     pub task: u32,
     pub opens_shell: bool,
     pub secrets: PathBuf,
-    /// These three are from the job's record.
+    /// The fields from here on are from the job's record.
     pub run: String,
     pub input_digest: Option<String>,
+    pub pool_slots: Vec<u32>,
     pub item_digests: Vec<u32>,
 }
 
@@ -54,8 +55,9 @@ async fn replay(folder: &Path) -> anyhow::Result<Exit> {
     let request: Request = serde_json::from_slice(&std::fs::read(folder.join(Request::FILE_NAME))?)?;
     let bundle = folder.join(bundle::FILE_NAME);
     let stores = Stores::from_environment();
+    let settings = with_slots(&request.spec.settings, &request.pool_slots);
     let mut plan = block_in_place(|| {
-        anyhow::Ok(launcher_planner::resolve(bundle::read_plan(&bundle)?, &stores, &request.spec.settings)?)
+        anyhow::Ok(launcher_planner::resolve(bundle::read_plan(&bundle)?, &stores, &settings)?)
     })?;
     let stage = find_stage(&plan, &request)?;
     warn_of_differences(&plan, stage, &request);
@@ -89,6 +91,21 @@ async fn replay(folder: &Path) -> anyhow::Result<Exit> {
     exit
 }
 
+/// How stages divide their input depends on the job's slots, and this machine may have another number of cores.
+fn with_slots(settings: &Settings, pool_slots: &[u32]) -> Settings {
+    let mut settings = settings.clone();
+    // The first release did not record them.
+    if pool_slots.is_empty() {
+        return settings;
+    }
+    // Each pool is given one TaskManager that has all of its slots.
+    settings.max_task_managers = if settings.pools.len() > 1 { 2 } else { 1 };
+    for (pool, &slots) in settings.pools.iter_mut().zip(pool_slots) {
+        pool.slots = slots;
+    }
+    settings
+}
+
 fn find_stage(plan: &Plan, request: &Request) -> Result<StageId, Problem> {
     let Some(shown) = plan.stages.iter().position(|stage| stage.name == request.stage) else {
         return Err(
@@ -116,7 +133,7 @@ fn warn_of_differences(plan: &Plan, id: StageId, request: &Request) {
             .map(|input| format!("; it now has {input}"))
             .unwrap_or_default();
         note(format!(
-            "warning: the job's slots, files or items have changed since it ran, so the task may have other input{input}"
+            "warning: the job's files or items have changed since it ran, so the task may have other input{input}"
         ));
     }
     if let Some(image) = &stage.needs.image {

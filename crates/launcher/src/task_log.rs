@@ -6,20 +6,34 @@ use std::time::Duration;
 use futures::StreamExt;
 use launcher_deployer::Error;
 use launcher_deployer::client::JobClient;
-use launcher_model::{LogLine, LogPosition, Record};
+use launcher_history::Stream;
+use launcher_model::{LogLine, LogPosition, Problem, Record};
+
+use crate::lookup::FoundJob;
 
 /// This is the pause before the log of a running job is opened again, after it has closed.
 const REOPEN_PAUSE: Duration = Duration::from_millis(200);
 
+/// What takes a log's lines. The compiler cannot prove an async closure `Send`, so a server needs a type of its own.
+pub trait LineSink {
+    async fn take(&mut self, line: &LogLine) -> Result<(), Error>;
+}
+
+impl<Closure: AsyncFnMut(&LogLine) -> Result<(), Error>> LineSink for Closure {
+    async fn take(&mut self, line: &LogLine) -> Result<(), Error> {
+        self(line).await
+    }
+}
+
 /// Passes on each line once, however many of the parts have it.
 pub struct LogReader<Sink> {
-    sink: Sink,
+    pub sink: Sink,
     /// The number of the last line that was passed on, for each JobManager.
     last_lines: BTreeMap<u32, u64>,
     passed: u64,
 }
 
-impl<Sink: AsyncFnMut(&LogLine) -> Result<(), Error>> LogReader<Sink> {
+impl<Sink: LineSink> LogReader<Sink> {
     pub fn new(sink: Sink) -> Self {
         Self { sink, last_lines: BTreeMap::new(), passed: 0 }
     }
@@ -30,7 +44,7 @@ impl<Sink: AsyncFnMut(&LogLine) -> Result<(), Error>> LogReader<Sink> {
     }
 
     /// `count` is the line's number within its part, from 1. It stands in for a position that was not stored.
-    pub async fn pass(&mut self, line: &LogLine, count: u64) -> Result<(), Error> {
+    async fn pass(&mut self, line: &LogLine, count: u64) -> Result<(), Error> {
         let position = line.position.unwrap_or(LogPosition { epoch: 0, line: count });
         let last = self.last_lines.entry(position.epoch).or_default();
         if position.line <= *last {
@@ -38,7 +52,28 @@ impl<Sink: AsyncFnMut(&LogLine) -> Result<(), Error>> LogReader<Sink> {
         }
         *last = position.line;
         self.passed += 1;
-        (self.sink)(line).await
+        self.sink.take(line).await
+    }
+
+    /// Reads the history, if that has more than the target. Returns why it could not be opened, if it could not.
+    pub async fn read_history(&mut self, found: &FoundJob) -> Result<Option<Problem>, Error> {
+        let Some(history) = found.fuller_history() else { return Ok(None) };
+        let mut segments = match history.read(&found.record, Stream::Tasks).await {
+            Ok(segments) => segments,
+            // A job that has just started has written nothing there yet.
+            Err(_) if !found.record.has_ended() && found.client.is_some() => return Ok(None),
+            Err(problem) => return Ok(Some(problem)),
+        };
+        let mut count = 0;
+        while let Some(segment) = segments.next().await {
+            for line in segment.map_err(Error::Cluster)?.lines() {
+                if let Ok(line) = serde_json::from_str::<LogLine>(line) {
+                    count += 1;
+                    self.pass(&line, count).await?;
+                }
+            }
+        }
+        Ok(None)
     }
 
     /// Reads a running job's log until that closes. Returns the record as it is then.
@@ -81,9 +116,10 @@ impl<Sink: AsyncFnMut(&LogLine) -> Result<(), Error>> LogReader<Sink> {
             count += 1;
             if count == 1 {
                 // The target may have only the latest JobManager's lines.
-                let is_earlier = |kept: &&LogLine| kept.position.is_some() && kept.position < line.position;
-                for kept in record.log_tail.iter().filter(is_earlier) {
-                    self.pass(kept, 0).await?;
+                for kept in &record.log_tail {
+                    if kept.position.is_some() && kept.position < line.position {
+                        self.pass(kept, 0).await?;
+                    }
                 }
             }
             self.pass(&line, count).await?;

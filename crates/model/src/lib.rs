@@ -45,6 +45,6 @@ pub use retry::{Backoff, Tolerance};
 pub use skipped::{SkippedItem, SkippedList};
 pub use source::{Compression, FileSource, Format, Header, InputFile, Reading, Source, Split, Stamp};
 pub use spec::{Checkpoints, JobSpec, OptionSecrets, Settings, Speculation};
-pub use status::{Failure, JobState, JobStatus, StageKind, StageState, StageStatus, TaskCounts};
+pub use status::{Failure, Inputs, JobState, JobStatus, StageKind, StageState, StageStatus, TaskCounts};
 pub use time::between;
 pub use usage::Usage;

@@ -34,6 +34,7 @@ pub const LOG_BYTES_PER_ATTEMPT: usize = MIB;
 pub const LOG_BYTES_PER_JOB: usize = 256 * MIB;
 pub const TRACED_FAILURES: usize = 1_000;
 pub const SHOWN_ATTEMPTS: usize = 200_000;
+pub const SHOWN_SKIPPED_ITEMS: usize = 1_000;
 
 /// What one Kubernetes object holds.
 pub const STORED_RECORD_BYTES: usize = MIB;
@@ -41,13 +42,15 @@ pub const STORED_RECORD_BYTES: usize = MIB;
 pub const KEPT_STAGE_EVENTS: usize = 1_100;
 pub const KEPT_OTHER_EVENTS: usize = 150;
 pub const KEPT_FAILURES: usize = 10;
+/// Only the latest of them keep the names of all their inputs.
+pub const KEPT_FAILURES_WITH_INPUTS: usize = 3;
 pub const KEPT_SKIPPED_ITEMS: usize = 5;
 pub const KEPT_STDERR_BYTES: usize = 4 * KIB;
 pub const KEPT_STDOUT_BYTES: usize = KIB;
 pub const KEPT_PRINTED_BYTES: usize = 128 * KIB;
 pub const KEPT_LOG_BYTES: usize = 32 * KIB;
 pub const KEPT_CONFIG_BYTES: usize = 16 * KIB;
-/// This holds for a job's parameters, and again for the names of its outputs.
+/// This holds for a job's parameters, for the names of its outputs, and for the inputs of each failure.
 pub const KEPT_LIST_BYTES: usize = 4 * KIB;
 /// Fewer are kept if the record has no room for this many.
 pub const KEPT_ATTEMPTS: usize = 2_000;

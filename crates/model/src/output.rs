@@ -67,6 +67,7 @@ pub struct TaskError {
     pub stdout: String,
     /// What it worked on, if the plan does not say that.
     pub input: Option<String>,
+    pub inputs: Option<crate::Inputs>,
     pub kind: FailureKind,
     /// A program's own description of the error, which only its client can decode.
     pub detail: Vec<u8>,

@@ -67,7 +67,10 @@ pub struct Record {
     /// A digest of which files each task reads, by which a replay notices that they have changed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub input_digest: Option<String>,
-    /// Likewise, this has a digest of each list of items that a stage has printed, in the order of the stages that take them.
+    /// The slots of each pool for which stages were sized. A replay uses them to divide the input in the same way.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pool_slots: Vec<u32>,
+    /// This has a digest of each list of items that a stage has printed, in the order of the stages that take them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub item_digests: Vec<u32>,
     pub log_tail: VecDeque<LogLine>,
@@ -162,6 +165,7 @@ impl Record {
             printed: Printed::default(),
             skipped: SkippedList::default(),
             input_digest: None,
+            pool_slots: Vec::new(),
             item_digests: Vec::new(),
             log_tail: VecDeque::new(),
             log_lines: 0,
@@ -274,6 +278,9 @@ impl Record {
             self.status.failures.remove(0);
         }
         self.status.failures.push(failure);
+        if let Some(older) = self.status.failures.iter_mut().nth_back(limits::KEPT_FAILURES_WITH_INPUTS) {
+            older.inputs = None;
+        }
     }
 
     /// Ends a job that will never have a JobManager again.

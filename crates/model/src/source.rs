@@ -185,4 +185,11 @@ impl Source {
             }
         }
     }
+
+    /// Names the files of a task that reads several.
+    pub fn inputs(&self, task: u32) -> Option<crate::Inputs> {
+        let source = self.files()?;
+        let splits = source.splits.get(task as usize)?;
+        crate::Inputs::of(splits.len(), splits.iter().map(|split| source.describe(split)))
+    }
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{EngineData, JobId, Plan, StageId, between};
+use crate::{EngineData, JobId, Plan, StageId, between, limits, text};
 
 /// The document that `status -o json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -139,10 +139,42 @@ pub struct TaskCounts {
 }
 
 impl TaskCounts {
-    /// Returns texts such as `4 running` and `1 failed`. A count of zero is left out.
+    /// Returns texts such as `4 running` and `1 failed attempt`. A count of zero is left out.
     pub fn activity(self) -> impl Iterator<Item = String> {
-        let counts = [(self.running, "running"), (self.failed, "failed"), (self.skipped, "skipped")];
-        counts.into_iter().filter(|&(count, _)| count > 0).map(|(count, what)| format!("{count} {what}"))
+        let counts = [
+            (self.running, format!("{} running", self.running)),
+            (self.failed, text::count(self.failed as usize, "failed attempt")),
+            (self.skipped, text::count(self.skipped as usize, "skipped item")),
+        ];
+        counts.into_iter().filter(|&(count, _)| count > 0).map(|(_, text)| text)
+    }
+}
+
+/// The items or files of a task that has several.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Inputs {
+    pub count: u32,
+    /// The first ones, up to 4 KiB in all.
+    pub names: Vec<String>,
+}
+
+impl Inputs {
+    /// Returns `None` if there are fewer than two. Only the names that are kept are asked for.
+    pub fn of(count: usize, names: impl Iterator<Item = String>) -> Option<Self> {
+        if count < 2 {
+            return None;
+        }
+        let mut kept = Vec::new();
+        let mut stored_bytes = 0;
+        for name in names {
+            let name = text::head(&text::fit_to_show(&name), limits::EVENT_TEXT_BYTES);
+            stored_bytes += serde_json::json!(name).to_string().len() + ",".len();
+            if stored_bytes > limits::KEPT_LIST_BYTES {
+                break;
+            }
+            kept.push(name);
+        }
+        Some(Self { count: count as u32, names: kept })
     }
 }
 
@@ -153,12 +185,22 @@ pub struct Failure {
     pub task: u32,
     pub attempt: u32,
     pub input: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<Inputs>,
     pub exit_code: Option<i32>,
     pub cause: String,
     pub stderr: String,
     /// The end of what the attempt printed, if that was its output and not part of its log.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub stdout: String,
+}
+
+impl Failure {
+    /// The record and the trace may keep different amounts of the same failure.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (&self.stage, self.task, self.attempt, &self.cause)
+            == (&other.stage, other.task, other.attempt, &other.cause)
+    }
 }
 
 impl fmt::Display for JobState {

@@ -20,10 +20,16 @@ pub fn tail(text: &str, limit: usize) -> String {
     format!("…{}", &text[text.ceil_char_boundary(text.len() - limit + '…'.len_utf8())..])
 }
 
-/// Replaces control characters, with which a task's output could drive the reader's terminal.
+/// Removes colour codes and replaces other control characters, with which a task could drive the reader's terminal.
 pub fn printable(text: &str) -> String {
-    let harmless = |c: char| !c.is_control() || c == '\n' || c == '\t';
-    text.replace("\r\n", "\n").chars().map(|c| if harmless(c) { c } else { ' ' }).collect()
+    const ESCAPE: char = '\x1b';
+    const BELL: char = '\x07';
+    // A bell can end an escape sequence, and the library removes both.
+    let is_kept = |c: char| !c.is_control() || ['\n', '\t', ESCAPE, BELL].contains(&c);
+    let text: String = text.replace("\r\n", "\n").chars().map(|c| if is_kept(c) { c } else { ' ' }).collect();
+    // A sequence that is never ended must not hide the lines after it.
+    let lines: Vec<_> = text.split('\n').map(|line| anstream::adapter::strip_str(line).to_string()).collect();
+    lines.join("\n")
 }
 
 /// Makes text from tasks and users safe to put in a status or a page.
@@ -186,6 +192,7 @@ mod tests {
 
     #[test]
     fn escape_sequences_are_defused() {
-        assert_eq!(printable("\x1b[2Ja\tb\r\n"), " [2Ja\tb\n");
+        assert_eq!(printable("\x1b[2Ja\tb\0\x1b[1;31mé\x1b[0m\r\n"), "a\tb é\n");
+        assert_eq!(printable("\x1b]0;title\x07a\x1b]never ended\nKeyError\u{9b}"), "a\nKeyError ");
     }
 }

@@ -1,8 +1,8 @@
 //! Conversions between the messages on the wire and the model's types.
 
 use launcher_model::{
-    AttemptId, FailureKind, Inventory, Outcome, RangeRead, Receipt, RunningAttempt, Share, SkippedItem,
-    TaskError, Usage,
+    AttemptId, FailureKind, Inputs, Inventory, Outcome, RangeRead, Receipt, RunningAttempt, Share,
+    SkippedItem, TaskError, Usage,
 };
 
 use crate::proto::{self, ended, order, report};
@@ -69,7 +69,7 @@ impl From<proto::SkippedItem> for SkippedItem {
 }
 
 impl From<TaskError> for proto::TaskError {
-    fn from(TaskError { cause, exit_code, stderr, stdout, input, kind, detail }: TaskError) -> Self {
+    fn from(TaskError { cause, exit_code, stderr, stdout, input, inputs, kind, detail }: TaskError) -> Self {
         let kind = match kind {
             FailureKind::Work => proto::FailureKind::Work,
             FailureKind::Permanent => proto::FailureKind::Permanent,
@@ -77,7 +77,8 @@ impl From<TaskError> for proto::TaskError {
             FailureKind::LikelyOutOfMemory => proto::FailureKind::LikelyOutOfMemory,
             FailureKind::Environment => proto::FailureKind::Environment,
         };
-        Self { cause, exit_code, stderr, stdout, input, kind: kind.into(), detail: detail.into() }
+        let inputs = inputs.map(|Inputs { count, names }| proto::Inputs { count, names });
+        Self { cause, exit_code, stderr, stdout, input, inputs, kind: kind.into(), detail: detail.into() }
     }
 }
 
@@ -90,8 +91,9 @@ impl From<proto::TaskError> for TaskError {
             proto::FailureKind::LikelyOutOfMemory => FailureKind::LikelyOutOfMemory,
             proto::FailureKind::Environment => FailureKind::Environment,
         };
-        let proto::TaskError { cause, exit_code, stderr, stdout, input, detail, .. } = error;
-        Self { cause, exit_code, stderr, stdout, input, kind, detail: detail.into() }
+        let proto::TaskError { cause, exit_code, stderr, stdout, input, inputs, detail, .. } = error;
+        let inputs = inputs.map(|proto::Inputs { count, names }| Inputs { count, names });
+        Self { cause, exit_code, stderr, stdout, input, inputs, kind, detail: detail.into() }
     }
 }
 

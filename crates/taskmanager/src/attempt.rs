@@ -115,6 +115,7 @@ impl Attempt {
                 if let Outcome::Failed(error) = &mut outcome {
                     self.mask_cause(error);
                     error.input = self.meter.lock().input.clone();
+                    error.inputs = self.item_names();
                     tracing::warn!(cause = error.cause, "failed");
                 }
                 (outcome, None)

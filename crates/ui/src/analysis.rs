@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use launcher_history::{Attempt, Outcome, Profile};
-use launcher_model::{Pace, Record, StageId, StageStatus, between};
+use launcher_model::{Event, Failure, Pace, Record, StageId, StageState, StageStatus, between};
 
 pub struct Analysis<'a> {
     pub record: &'a Record,
@@ -13,6 +13,8 @@ pub struct Analysis<'a> {
     /// The job's end, or the present.
     pub now: Timestamp,
     pub stages: Vec<StageAnalysis<'a>>,
+    /// All known failures. The oldest comes first.
+    pub failures: Vec<&'a Failure>,
     /// The legs follow each other from the submission on, without a gap. There are none if no attempt is known.
     pub critical_path: Vec<Leg>,
 }
@@ -28,13 +30,33 @@ pub struct StageAnalysis<'a> {
     pub end: Option<Timestamp>,
     /// The attempt that held the stage up.
     pub critical_attempt: Option<&'a Attempt>,
+    /// When the stage's parents had first finished, so that its tasks could start.
+    pub start: Option<Timestamp>,
+    /// When each task's first attempt started.
+    task_starts: HashMap<u32, Timestamp>,
+}
+
+/// The attempts of one task that came to nothing.
+#[derive(Clone, Copy, Default)]
+pub struct Waste {
+    pub task: u32,
+    pub attempts: usize,
+    pub time: Duration,
 }
 
 impl<'a> StageAnalysis<'a> {
-    fn new(status: &'a StageStatus, pace: Pace, attempts: Vec<&'a Attempt>, now: Timestamp) -> Self {
+    fn new(
+        status: &'a StageStatus,
+        pace: Pace,
+        attempts: Vec<&'a Attempt>,
+        start: Option<Timestamp>,
+        now: Timestamp,
+    ) -> Self {
         let mut finished = BTreeMap::new();
-        for &attempt in &attempts {
-            if attempt.outcome == Outcome::Succeeded && !attempt.helper {
+        let mut task_starts = HashMap::new();
+        for &attempt in attempts.iter().filter(|attempt| !attempt.helper) {
+            task_starts.entry(attempt.task).or_insert(attempt.start);
+            if attempt.outcome == Outcome::Succeeded {
                 finished.insert(attempt.task, attempt);
             }
         }
@@ -42,14 +64,54 @@ impl<'a> StageAnalysis<'a> {
         let last_task = last_to_end(attempts.iter().copied().filter(|attempt| !attempt.helper), now);
         let last_helper = last_to_end(attempts.iter().copied().filter(|attempt| attempt.helper), now);
         let candidates = [last_task, last_helper].into_iter().flatten();
+        let critical_attempt = match status.state {
+            StageState::Failed => last_to_end(
+                attempts.iter().copied().filter(|attempt| attempt.outcome == Outcome::Failed),
+                now,
+            ),
+            // Its tasks were stopped, so none of them is to blame.
+            StageState::Canceled => None,
+            _ => candidates.clone().max_by_key(|attempt| attempt.duration(now)),
+        };
         Self {
             status,
             pace,
             attempts,
             finished: finished.into_values().collect(),
-            end: candidates.clone().map(|attempt| attempt.end.unwrap_or(now)).max(),
-            critical_attempt: candidates.max_by_key(|attempt| attempt.duration(now)),
+            end: candidates.map(|attempt| attempt.end.unwrap_or(now)).max(),
+            critical_attempt,
+            start,
+            task_starts,
         }
+    }
+
+    /// How long the task waited for a slot, from the stage's start to its own.
+    pub fn queued(&self, task: u32) -> Duration {
+        match (self.start, self.task_starts.get(&task)) {
+            (Some(stage_start), Some(&task_start)) => between(stage_start, task_start),
+            _ => Duration::ZERO,
+        }
+    }
+
+    /// Sums each task's attempts that had one of the `outcomes`. The task that lost the most time comes first.
+    pub fn waste(&self, outcomes: &[Outcome]) -> Vec<Waste> {
+        let mut by_task: BTreeMap<u32, Waste> = BTreeMap::new();
+        for attempt in self.attempts.iter().filter(|attempt| outcomes.contains(&attempt.outcome)) {
+            let waste =
+                by_task.entry(attempt.task).or_insert(Waste { task: attempt.task, ..Waste::default() });
+            waste.attempts += 1;
+            waste.time += attempt.duration(attempt.start);
+        }
+        let mut waste: Vec<_> = by_task.into_values().collect();
+        waste.sort_by_key(|waste| std::cmp::Reverse(waste.time));
+        waste
+    }
+
+    /// Returns `None` if the profile lacks some of the stage's failed attempts.
+    pub fn failed_tasks(&self) -> Option<Vec<Waste>> {
+        let failed = self.waste(&[Outcome::Failed]);
+        let known: usize = failed.iter().map(|waste| waste.attempts).sum();
+        if known >= self.status.tasks.failed as usize { Some(failed) } else { None }
     }
 
     /// Whether the profile has an attempt for each of the stage's finished tasks.
@@ -103,18 +165,36 @@ impl<'a> Analysis<'a> {
         for attempt in profile.attempts.values() {
             by_stage.entry(&attempt.stage).or_default().push(attempt);
         }
+        let mut starts = HashMap::new();
+        for logged in record.events.since(0) {
+            if let Event::Stage { stage, state: StageState::Running, .. } = &logged.event {
+                starts.entry(stage).or_insert(logged.time);
+            }
+        }
         let mut stages = Vec::new();
         for (status, pace) in record.status.stages.iter().zip(record.paces(now)) {
             let attempts = by_stage.remove(status.name.as_str()).unwrap_or_default();
-            stages.push(StageAnalysis::new(status, pace, attempts, now));
+            stages.push(StageAnalysis::new(status, pace, attempts, starts.get(&status.name).copied(), now));
         }
-        let mut analysis = Self { record, profile, now, stages, critical_path: Vec::new() };
+        // The trace has the first failures, and the record the latest.
+        let is_traced = |failure: &Failure| profile.failures.iter().any(|traced| traced.is_same_as(failure));
+        let latest = record.status.failures.iter().filter(|failure| !is_traced(failure));
+        let failures = profile.failures.iter().chain(latest).collect();
+        let mut analysis = Self { record, profile, now, stages, failures, critical_path: Vec::new() };
         analysis.critical_path = analysis.find_critical_path();
         analysis
     }
 
     pub fn total(&self) -> Duration {
         self.record.status.duration(self.now)
+    }
+
+    /// The time from the submission to the first task's start, or all of it if the job has never run.
+    pub fn queued(&self) -> Option<Duration> {
+        if let Some(Leg { step: Step::StartUp, time }) = self.critical_path.first() {
+            return Some(*time);
+        }
+        if self.stages.iter().all(|stage| stage.start.is_none()) { Some(self.total()) } else { None }
     }
 
     /// An attempt with no recorded end counts as stopped once the job has ended.

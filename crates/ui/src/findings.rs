@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use launcher_history::{Attempt, Outcome};
-use launcher_model::{Event, Exchange, JobState, between, text};
+use launcher_model::{Event, Exchange, Failure, JobState, StageState, between, text};
 
-use crate::analysis::{Analysis, Leg, StageAnalysis, Step, duration_micros};
+use crate::analysis::{Analysis, Leg, StageAnalysis, Step, Waste, duration_micros};
 
 /// A task counts as slow if it takes this many times as long as the median task.
 const SLOW_FACTOR: f64 = 2.5;
@@ -91,25 +91,57 @@ fn start_up(analysis: &Analysis<'_>, time: Duration) -> Option<String> {
 }
 
 fn bottleneck(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>, time: Duration) -> Option<String> {
+    if stage.status.state == StageState::Canceled {
+        return Some(" It was stopped before it could finish.".to_owned());
+    }
     let last = stage.critical_attempt?;
-    let tasks = stage.status.tasks.total as usize;
+    if stage.status.state == StageState::Failed {
+        let task = analysis.record.fatal_failure().map_or(last.task, |failure| failure.task);
+        return Some(format!(" It ended when task {task} failed."));
+    }
     let preparing = Duration::from_millis(stage.attempts.iter().map(|attempt| attempt.preparing_ms).max()?);
-    let slots = most_at_once(analysis, stage);
     if preparing > time / 2 {
         let preparing = text::duration(preparing);
-        Some(format!(" A task spent {preparing} before its work began, on `setup` or on fetching its input."))
-    } else if tasks == 1 {
-        Some(" It has a single task; a higher `parallelism` would share out the work.".to_owned())
-    } else if stage.has_all_tasks() && tasks >= 2 * slots && last.duration(analysis.now) < time / 2 {
-        let tasks = text::number(tasks as u64);
-        Some(format!(
-            " Its {tasks} tasks ran at most {slots} at a time; more TaskManagers or slots would shorten it."
-        ))
-    } else {
-        let verb = if last.end.is_some() { "ended last, after" } else { "has run for" };
-        let whose = if last.helper { "The launcher's own pass over its output, in task" } else { "Task" };
-        Some(format!(" {whose} {} {verb} {}.", last.task, text::duration(last.duration(analysis.now))))
+        return Some(format!(
+            " A task spent {preparing} before its work began, on `setup` or on fetching its input."
+        ));
     }
+    if let Some(&waste) = stage.waste(&[Outcome::Failed, Outcome::Lost]).first()
+        && waste.time > time / 4
+    {
+        return Some(describe_waste(analysis, stage, waste));
+    }
+    // Advice on speed would distract from why the job did not finish.
+    let takes_advice = !matches!(analysis.record.status.state, JobState::Failed | JobState::Canceled);
+    let tasks = stage.status.tasks.total as usize;
+    let slots = most_at_once(analysis, stage);
+    let longest = stage.attempts.iter().map(|attempt| attempt.duration(analysis.now)).max()?;
+    if takes_advice && tasks == 1 {
+        return Some(" It has a single task; a higher `parallelism` would share out the work.".to_owned());
+    }
+    if takes_advice && stage.has_all_tasks() && tasks >= 2 * slots && longest < time / 2 {
+        let tasks = text::number(tasks as u64);
+        return Some(format!(
+            " Its {tasks} tasks ran at most {slots} at a time; more TaskManagers or slots would shorten it."
+        ));
+    }
+    let verb = if last.end.is_some() { "ended last, after" } else { "has run for" };
+    let whose = if last.helper { "The launcher's own pass over its output, in task" } else { "Task" };
+    Some(format!(" {whose} {} {verb} {}.", last.task, text::duration(last.duration(analysis.now))))
+}
+
+fn describe_waste(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>, waste: Waste) -> String {
+    let is_its_own = |failure: &&&Failure| failure.stage == stage.status.name && failure.task == waste.task;
+    let cause = match analysis.failures.iter().rfind(is_its_own) {
+        Some(failure) => format!(": it {}", failure.cause),
+        None => String::new(),
+    };
+    let attempts = text::count(waste.attempts, "attempt");
+    format!(
+        " Task {} lost {} in {attempts} that did not succeed{cause}.",
+        waste.task,
+        text::duration(waste.time)
+    )
 }
 
 /// The largest number of the stage's attempts that ran at the same time. It is at least 1.
@@ -207,25 +239,28 @@ fn retries(analysis: &Analysis<'_>) -> Option<String> {
     if failed == 0 {
         return None;
     }
-    let worst = analysis.stages.iter().max_by_key(|stage| stage.status.tasks.failed)?.status;
-    let known = analysis.profile.attempts.values().filter(|attempt| attempt.outcome == Outcome::Failed);
-    let wasted: Vec<_> = known.map(|attempt| attempt.duration(analysis.now)).collect();
-    // The sum would be too low if the profile lacked some of the failed attempts.
-    let cost = if wasted.len() >= failed as usize {
-        format!(", after {} of work", text::duration(wasted.iter().sum()))
-    } else {
-        String::new()
-    };
-    let share = if worst.tasks.failed == failed {
-        String::new()
-    } else {
-        format!(", {} of them", worst.tasks.failed)
-    };
-    Some(format!(
-        "{} failed{share} in stage `{}`{cost}.",
-        text::count(failed as usize, "attempt"),
-        worst.name
-    ))
+    let attempts = text::count(failed as usize, "attempt");
+    let mut tasks = Vec::new();
+    for stage in &analysis.stages {
+        let Some(wasted) = stage.failed_tasks() else {
+            let worst = analysis.stages.iter().max_by_key(|stage| stage.status.tasks.failed)?.status;
+            return Some(format!(
+                "{attempts} failed, {} of them in stage `{}`.",
+                worst.tasks.failed, worst.name
+            ));
+        };
+        tasks.extend(wasted.into_iter().map(|waste| (&stage.status.name, waste)));
+    }
+    let (stage, worst) = tasks.iter().max_by_key(|(_, waste)| waste.time)?;
+    let worst_task = format!("Task {} of stage `{stage}`", worst.task);
+    let time = text::duration(tasks.iter().map(|(_, waste)| waste.time).sum());
+    Some(match tasks.len() {
+        1 => format!("{worst_task} failed in {attempts}, which took {time}."),
+        count => format!(
+            "{count} tasks failed in {attempts}, which took {time}. {worst_task} lost the most, {}.",
+            text::duration(worst.time)
+        ),
+    })
 }
 
 fn faults(analysis: &Analysis<'_>) -> Option<String> {

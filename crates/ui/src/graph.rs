@@ -7,11 +7,16 @@ use std::fmt::Write;
 use launcher_model::{StageState, text};
 use maud::{Markup, html};
 
-use self::layout::{Layout, MAX_CROSSED_COLUMNS, NODE_HEIGHT, NODE_WIDTH, Point, Route, Shape};
+use self::layout::{Layout, MAX_CROSSED_COLUMNS, NODE_WIDTH, Point, Route, Shape};
 use crate::analysis::{Analysis, StageAnalysis};
-use crate::page;
+use crate::colour;
 
-const NAME_BYTES: usize = 20;
+const NAME_WIDTH: f64 = NODE_WIDTH - 36.0;
+const LINE_HEIGHT: f64 = 17.0;
+/// A box is this much higher than its stage's name.
+const HEIGHT_BESIDE_NAME: f64 = 49.0;
+/// This is enough for the longest name in a job file. Another engine's names can be longer, and are cut.
+const MAX_NAME_LINES: f64 = 4.0;
 
 pub fn render(analysis: &Analysis<'_>) -> Markup {
     let shape: Shape = analysis.stages.iter().map(|stage| stage.status.parents.clone()).collect();
@@ -21,11 +26,13 @@ pub fn render(analysis: &Analysis<'_>) -> Markup {
     if layout::crossed_columns(&shape) > MAX_CROSSED_COLUMNS {
         return html! { p .empty { "This graph is too large to draw here. " code { "launcher info -o dot" } " prints it for Graphviz." } };
     }
-    let layout = layout::cached(shape);
+    let name_lines = analysis.stages.iter().map(|stage| lines_of(&stage.status.name)).fold(1.0, f64::max);
+    let node_height = HEIGHT_BESIDE_NAME + name_lines * LINE_HEIGHT;
+    let layout = layout::cached(shape, node_height);
     let critical: Vec<_> = analysis.critical_stages().map(|stage| stage.status.id).collect();
     let Layout { width, height, .. } = *layout;
     html! {
-        svg .graph viewBox={ "0 0 " (width) " " (height) } style={ "max-width: " (width) "px; min-width: " (width * 0.7) "px" } role="group" aria-label="The stage graph" {
+        svg .graph viewBox={ "0 0 " (width) " " (height) } style={ "max-width: " (width) "px; min-width: " (width * 0.92) "px" } role="group" aria-label="The stage graph" {
             marker #arrow viewBox="0 0 8 8" refX="7" refY="4" markerWidth="8" markerHeight="8" markerUnits="userSpaceOnUse" orient="auto" {
                 path d="M0 0 8 4 0 8z" {}
             }
@@ -38,30 +45,36 @@ pub fn render(analysis: &Analysis<'_>) -> Markup {
                     @if let Some(edge) = edge { (edge.exchange.name()) } @else if is_only_order { "after" }
                 }
             }
-            @for (stage, &centre) in analysis.stages.iter().zip(&layout.centres) { (node(stage, centre)) }
+            @for (stage, &centre) in analysis.stages.iter().zip(&layout.centres) { (node(stage, centre, node_height)) }
         }
     }
 }
 
-fn node(stage: &StageAnalysis<'_>, (x, y): Point) -> Markup {
+/// Only the browser knows how wide a text is, so this guesses on the high side.
+fn lines_of(name: &str) -> f64 {
+    let width: f64 = name.chars().map(|c| if c.is_ascii() { 9.0 } else { 14.0 }).sum();
+    (width / NAME_WIDTH).ceil().min(MAX_NAME_LINES)
+}
+
+fn node(stage: &StageAnalysis<'_>, (x, y): Point, height: f64) -> Markup {
     let status = stage.status;
     let tasks = status.tasks;
     let done = f64::from(tasks.finished) / f64::from(tasks.total.max(1));
     let total = status.size().map_or("?".to_owned(), |total| text::number(total.into()));
     html! {
-        a href={ "#stage-" (status.id) } {
-            g .node data-state=(status.state) transform={ "translate(" (x - NODE_WIDTH / 2.0) " " (y - NODE_HEIGHT / 2.0) ")" } {
+        a href={ "#tasks-of-" (status.id) } {
+            g .node data-state=(status.state) transform={ "translate(" (x - NODE_WIDTH / 2.0) " " (y - height / 2.0) ")" } {
                 title { (status.name) ": " (status.state) }
-                rect .box width=(NODE_WIDTH) height=(NODE_HEIGHT) rx="8" {}
-                circle cx="17" cy="18" r="4.5" style=(page::stage_colour(status.id)) {}
-                text .name x="28" y="23" { (text::head(&status.name, NAME_BYTES)) }
-                text .state x="12" y="43" { (status.state.to_string().to_lowercase()) }
-                text .count x=(NODE_WIDTH - 12.0) y="43" {
+                rect .box width=(NODE_WIDTH) height=(height) rx="8" {}
+                circle cx="17" cy="18" r="4.5" style=(colour::of_stage(status.id)) {}
+                foreignObject x="28" y="9" width=(NAME_WIDTH) height=(height - HEIGHT_BESIDE_NAME) { div .name { (status.name) } }
+                text .state x="12" y=(height - 23.0) { (status.state.to_string().to_lowercase()) }
+                text .count x=(NODE_WIDTH - 12.0) y=(height - 23.0) {
                     @if status.state == StageState::Finished { "in " (text::duration(stage.pace.time)) }
                     @else { (text::number(tasks.finished.into())) "/" (total) }
                 }
-                rect .track x="12" y="51" width=(NODE_WIDTH - 24.0) height="4" rx="2" {}
-                rect .done x="12" y="51" width=((NODE_WIDTH - 24.0) * done.min(1.0)) height="4" rx="2" {}
+                rect .track x="12" y=(height - 15.0) width=(NODE_WIDTH - 24.0) height="4" rx="2" {}
+                rect .done x="12" y=(height - 15.0) width=((NODE_WIDTH - 24.0) * done.min(1.0)) height="4" rx="2" {}
             }
         }
     }

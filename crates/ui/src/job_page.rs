@@ -1,45 +1,52 @@
-//! Renders the page of one job: its summary, stages, timeline, failures, counters and configuration.
+//! Puts the page of one job together, and renders its summary, counters and configuration.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use jiff::Timestamp;
-use launcher_model::{EngineReport, Failure, JobState, ShownOption, TaskCounts, text};
-use maud::{Markup, PreEscaped, html};
+use launcher_model::{EngineReport, ShownOption, TaskCounts, text};
+use maud::{Markup, html};
 
 use crate::analysis::{Analysis, Leg, Step};
-use crate::page::{self, Mode, prose};
-use crate::{View, findings, graph, spread, timeline};
+use crate::page::{self, Mode, Refresh, prose};
+use crate::{View, attempts, colour, failures, findings, graph, skipped, spread};
 
-/// This many of the newest failures are shown expanded, and the others are collapsed.
-const OPEN_FAILURES: usize = 1;
-const STAGES_IN_LEGEND: usize = 8;
-
-pub fn render(view: &View, mode: Mode, now: Timestamp) -> String {
+pub fn render(view: &View, mode: Mode<'_>, now: Timestamp) -> String {
     let analysis = &Analysis::new(&view.record, &view.profile, now);
     let status = &view.record.status;
     let engine = view.engine.as_ref();
-    let has_failed = status.state == JobState::Failed;
     let content = html! {
         header #summary data-part { (summary(analysis, engine, mode)) }
         (page::remarks(&view.remarks))
-        div #fatal-failures data-part { @if has_failed { (failures(analysis, engine)) } }
+        div #failures data-part { (failures::render(analysis, engine.is_none())) }
+        div #skipped data-part { (skipped::render(&view.record, &view.skipped)) }
         div #why data-part { (time_breakdown(analysis)) }
-        section .card { h2 { "Stages" } div #graph .wide data-part { (graph::render(analysis)) } }
-        section .card {
-            h2 { "Timeline" span .muted { "Drag to zoom" } button #reset hidden { "Show all" } }
-            div #timeline { canvas role="img" aria-label="The attempts on each TaskManager over time" {} }
-            div #tooltip hidden {}
-            div #legend data-part { (legend(analysis, engine)) }
-            p #selection hidden {}
-            script #timeline-data type="application/json" data-part { (PreEscaped(timeline::json(analysis))) }
-        }
-        section .card { h2 { "Tasks" } div #spread .wide data-part { (spread::render(analysis)) } }
-        div #failures data-part { @if !has_failed { (failures(analysis, engine)) } }
+        section .card { h2 { "Stages" } div #graph data-part { (graph::render(analysis)) } }
+        (attempts::render(analysis, engine, mode))
+        section .card { h2 { "Tasks by stage" } div #spread data-part { (spread::render(analysis)) } }
         div #counters data-part { (counters(analysis)) }
         div #config data-part { (config(&view.record.config)) }
     };
-    page::document(&format!("{} · {}", status.id, status.state), mode, !status.state.has_ended(), content)
+    let run = &view.record.run;
+    let version = final_version(view);
+    let refresh = match &version {
+        _ if mode != Mode::Served => Refresh::Never,
+        Some(version) => Refresh::OnChange { run, version },
+        None => Refresh::Live { run },
+    };
+    page::document(&format!("{} · {}", status.id, status.state), mode, refresh, content)
 }
 
-fn summary(analysis: &Analysis<'_>, engine: Option<&EngineReport>, mode: Mode) -> Markup {
+/// Returns an HTTP entity tag for the page of a job that has ended.
+pub fn final_version(view: &View) -> Option<String> {
+    if !view.record.has_ended() {
+        return None;
+    }
+    let mut hasher = DefaultHasher::new();
+    (&view.record.run, view.record.revision, &view.remarks).hash(&mut hasher);
+    Some(format!("\"{:x}\"", hasher.finish()))
+}
+
+fn summary(analysis: &Analysis<'_>, engine: Option<&EngineReport>, mode: Mode<'_>) -> Markup {
     let status = &analysis.record.status;
     let sum = |count: fn(&TaskCounts) -> u32| {
         text::number(status.stages.iter().map(|stage| u64::from(count(&stage.tasks))).sum())
@@ -49,8 +56,15 @@ fn summary(analysis: &Analysis<'_>, engine: Option<&EngineReport>, mode: Mode) -
         ("Target", status.target.clone()),
         ("Submitted", page::time(status.submitted_at)),
         ("Duration", text::duration(analysis.total())),
-        ("Tasks", format!("{} of {}", sum(|tasks| tasks.finished), sum(|tasks| tasks.total))),
+        ("Tasks finished", format!("{} of {}", sum(|tasks| tasks.finished), sum(|tasks| tasks.total))),
     ];
+    if let Some(queued) = analysis.queued() {
+        facts.push(("Queued before its first task", text::duration(queued)));
+    }
+    let peak_memory = analysis.stages.iter().map(|stage| stage.pace.usage.peak_memory).max().unwrap_or(0);
+    if peak_memory > 0 {
+        facts.push(("Peak memory of a task", text::size(peak_memory)));
+    }
     if status.skipped_items() > 0 {
         facts.push(("Skipped items", sum(|tasks| tasks.skipped)));
     }
@@ -62,12 +76,12 @@ fn summary(analysis: &Analysis<'_>, engine: Option<&EngineReport>, mode: Mode) -
         engine_label = format!("{}'s job", engine.engine);
         facts.push((&engine_label, engine.job_id.clone()));
     }
-    if mode == Mode::Exported && !status.state.has_ended() {
+    if mode != Mode::Served && !status.state.has_ended() {
         facts.push(("As of", page::time(analysis.now)));
     }
     html! {
         h1 { (status.name) " " (page::badge(status.state)) }
-        dl { @for (name, value) in facts { div { dt { (name) } dd { (value) } } } }
+        dl { @for (name, value) in facts { div data-key=(name) { dt { (name) } dd { (value) } } } }
         @if let Some(engine) = engine && mode == Mode::Served && !status.state.has_ended() {
             p { a href={ (status.id) "/engine" } target="_blank" rel="noopener" { "Open " (engine.engine) "'s own page" } }
         }
@@ -87,7 +101,7 @@ fn time_breakdown(analysis: &Analysis<'_>) -> Markup {
                         @for &Leg { step, time } in &analysis.critical_path {
                             @let (name, colour) = match step {
                                 Step::StartUp => ("start-up", String::new()),
-                                Step::Stage(id) => (analysis.stages[id].status.name.as_str(), page::stage_colour(id)),
+                                Step::Stage(id) => (analysis.stages[id].status.name.as_str(), colour::of_stage(id)),
                                 Step::Ending => ("ending", String::new()),
                             };
                             @let share = time.as_secs_f64() / total.max(f64::MIN_POSITIVE);
@@ -97,78 +111,7 @@ fn time_breakdown(analysis: &Analysis<'_>) -> Markup {
                         }
                     }
                 }
-                dl .findings { @for finding in &findings { dt { (finding.kind) } dd { (prose(&finding.text)) } } }
-            }
-        }
-    }
-}
-
-fn legend(analysis: &Analysis<'_>, engine: Option<&EngineReport>) -> Markup {
-    let known: usize = analysis.stages.iter().map(|stage| stage.finished.len()).sum();
-    let finished: usize = analysis.stages.iter().map(|stage| stage.status.tasks.finished as usize).sum();
-    let record = analysis.record;
-    html! {
-        ul .legend {
-            @for stage in analysis.stages.iter().filter(|stage| !stage.attempts.is_empty()).take(STAGES_IN_LEGEND) {
-                li { i .dot style=(page::stage_colour(stage.status.id)) {} (stage.status.name) }
-            }
-            li .apart { i .swatch.starting {} "starting" }
-            li { i .swatch.preparing {} "setup or fetch" }
-            li { i .swatch.failed {} "failed" }
-            li { i .swatch.stopped {} "lost or stopped" }
-            li { i .swatch.critical {} "held up the job" }
-        }
-        @if let Some(engine) = engine {
-            p .remark { (engine.engine) " schedules this job's tasks, and its own page shows them." }
-        } @else if known < finished && (record.has_ended() || known < finished / 2) {
-            p .remark {
-                "This shows " (text::number(known as u64)) " of the " (text::number(finished as u64)) " finished tasks. "
-                @if record.history.is_none() && known < launcher_model::limits::SHOWN_ATTEMPTS / 2 {
-                    "With " code { "history.dir" } " a job keeps them all."
-                }
-            }
-        }
-    }
-}
-
-fn failures(analysis: &Analysis<'_>, engine: Option<&EngineReport>) -> Markup {
-    let status = &analysis.record.status;
-    // The record keeps only the latest failures, and the trace may have earlier ones.
-    let older = analysis.profile.failures.iter().filter(|failure| !status.failures.contains(failure));
-    let failures: Vec<_> = older.chain(&status.failures).collect();
-    let total: usize = status.stages.iter().map(|stage| stage.tasks.failed as usize).sum();
-    html! {
-        @if !failures.is_empty() {
-            section .card {
-                h2 {
-                    "Failures"
-                    span .muted { @if total > failures.len() { (failures.len()) " of " (total) " are kept; " } "newest first" }
-                }
-                @for (age, (index, failure)) in failures.iter().enumerate().rev().enumerate() {
-                    (failure_details(failure, index, age < OPEN_FAILURES, analysis, engine))
-                }
-            }
-        }
-    }
-}
-
-fn failure_details(
-    failure: &Failure,
-    index: usize,
-    is_open: bool,
-    analysis: &Analysis<'_>,
-    engine: Option<&EngineReport>,
-) -> Markup {
-    let Failure { stage, task, attempt, input, cause, stderr, stdout, .. } = failure;
-    let status = &analysis.record.status;
-    html! {
-        details .failure id={ "failure-" (index) } open[is_open] {
-            summary { b { (stage) } ", task " (task) ", attempt " (attempt) " " (cause) }
-            @if let Some(input) = input { p { span .muted { "Input " } code { (input) } } }
-            @if stderr.is_empty() { p .muted { "It wrote nothing to stderr." } } @else { pre { (stderr) } }
-            @if !stdout.is_empty() { p .muted { "The end of its stdout" } pre { (stdout) } }
-            @if engine.is_none() {
-                p .muted { code { "launcher logs " (status.id) " --stage " (stage) " --task " (task) " --attempt " (attempt) } }
+                dl .findings { @for finding in &findings { div data-key=(finding.kind) { dt { (finding.kind) } dd { (prose(&finding.text)) } } } }
             }
         }
     }

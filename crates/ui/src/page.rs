@@ -6,23 +6,61 @@ use jiff::Timestamp;
 use launcher_model::{Problem, text};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-const STYLE: &str = include_str!("../assets/page.css");
-const REFRESH: &str = include_str!("../assets/refresh.js");
-const TIMELINE: &str = include_str!("../assets/timeline.js");
+const STYLES: [&str; 4] = [
+    include_str!("../assets/page.css"),
+    include_str!("../assets/graph.css"),
+    include_str!("../assets/attempts.css"),
+    include_str!("../assets/tables.css"),
+];
+/// Each module comes after those that it imports.
+const SCRIPTS: [&str; 10] = [
+    include_str!("../assets/dom.js"),
+    include_str!("../assets/format.js"),
+    include_str!("../assets/job.js"),
+    include_str!("../assets/timeline.js"),
+    include_str!("../assets/timeline-input.js"),
+    include_str!("../assets/task-table.js"),
+    include_str!("../assets/task-dialog.js"),
+    include_str!("../assets/job-list.js"),
+    include_str!("../assets/refresh.js"),
+    include_str!("../assets/main.js"),
+];
+
+/// Every page begins like this, by which an export knows that it replaces an earlier one.
+pub const PAGE_START: &str = r#"<!DOCTYPE html><html lang="en"><head><meta charset="utf-8"><meta http-equiv="Content-Security-Policy""#;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
+pub enum Mode<'a> {
     Served,
-    Exported,
+    Exported { logs_command: &'a str },
 }
 
-/// Wraps `content` in a whole page. A live page keeps fetching itself, and updates each element with `data-part`.
-pub fn document(title: &str, mode: Mode, is_live: bool, content: Markup) -> String {
+/// How a page keeps itself up to date.
+pub enum Refresh<'a> {
+    Never,
+    /// It fetches itself again every second.
+    Live {
+        run: &'a str,
+    },
+    /// It only asks whether the server still has this version, since its job can be run again.
+    OnChange {
+        run: &'a str,
+        version: &'a str,
+    },
+}
+
+/// Wraps `content` in a whole page. A refresh updates each element with `data-part`.
+pub fn document(title: &str, mode: Mode<'_>, refresh: Refresh<'_>, content: Markup) -> String {
     let nonce = random_token();
     let connect = if mode == Mode::Served { "'self'" } else { "'none'" };
     let policy = format!(
         "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'unsafe-inline'; img-src data:; connect-src {connect}; base-uri 'none'; form-action 'none'"
     );
+    let (run, version) = match refresh {
+        Refresh::Never => (None, None),
+        Refresh::Live { run } => (Some(run), None),
+        Refresh::OnChange { run, version } => (Some(run), Some(version)),
+    };
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -32,26 +70,37 @@ pub fn document(title: &str, mode: Mode, is_live: bool, content: Markup) -> Stri
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 link rel="icon" href="data:,";
                 title { (title) }
-                style { (PreEscaped(STYLE)) }
+                style { @for style in STYLES { (PreEscaped(style)) } }
             }
-            body data-live[is_live && mode == Mode::Served] {
+            body data-run=[run] data-version=[version] {
                 nav {
                     b { "launcher" }
                     @if mode == Mode::Served { a href="./" { "All jobs" } }
-                    span #offline role="status" hidden {}
+                }
+                div #notices role="status" {
+                    p #offline hidden {}
+                    p #rerun hidden {
+                        "This job was run again, and the page now shows the new run. "
+                        button #dismiss { "Dismiss" }
+                    }
                 }
                 main { (content) }
-                script type="module" nonce=(nonce) { (PreEscaped(TIMELINE)) }
-                @if mode == Mode::Served { script type="module" nonce=(nonce) { (PreEscaped(REFRESH)) } }
+                script type="module" nonce=(nonce) { (PreEscaped(bundled_script())) }
             }
         }
     };
     page.into_string()
 }
 
+/// An exported page is one file, so the modules are joined into one, where they need no imports.
+fn bundled_script() -> String {
+    let lines = SCRIPTS.iter().flat_map(|script| script.split_inclusive('\n'));
+    lines.filter(|line| !line.starts_with("import ")).collect()
+}
+
 pub fn not_found(problem: &Problem) -> String {
     let content = html! { h1 { "No such page" } p #trouble .callout { (prose(&problem.to_reason())) } };
-    document("launcher", Mode::Served, false, content)
+    document("launcher", Mode::Served, Refresh::Never, content)
 }
 
 /// Returns 128 bits that nobody can guess, in hexadecimal.
@@ -94,7 +143,12 @@ pub fn time(time: Timestamp) -> String {
     text::local_time(time, "%Y-%m-%d %H:%M:%S %Z")
 }
 
-/// The colour that stands for a stage throughout the page.
-pub fn stage_colour(id: usize) -> String {
-    format!("--colour: var(--stage-{})", id % 8)
+/// Shows a task's output in a box that opens at its end, where the error is.
+pub fn output_box(label: &str, text: &str) -> Markup {
+    html! { div .output tabindex="0" role="group" aria-label=(label) { pre { (text) } } }
+}
+
+/// The line of a task's stderr that most likely names its error. A stack trace's frames are indented.
+pub fn last_words(stderr: &str) -> &str {
+    stderr.lines().rfind(|line| line.starts_with(|c: char| !c.is_whitespace())).unwrap_or_default()
 }

@@ -7,17 +7,17 @@ use std::sync::Arc;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::hmac;
-use axum::Router;
 use axum::extract::State;
-use axum::http::{StatusCode, Uri, header};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
+use axum::{Json, Router};
 use jiff::Timestamp;
 use launcher_model::{JobId, Problem};
 use tokio::net::TcpListener;
 
 use crate::page::{self, Mode};
-use crate::{Jobs, job_page, list_page};
+use crate::{AttemptName, Jobs, job_page, list_page};
 
 const HEADERS: [(&str, &str); 4] = [
     ("cache-control", "no-store"),
@@ -57,29 +57,50 @@ impl Server {
     }
 }
 
-async fn answer(State((key, jobs)): State<(Arc<str>, Arc<dyn Jobs>)>, uri: Uri) -> Response {
+async fn answer(
+    State((key, jobs)): State<(Arc<str>, Arc<dyn Jobs>)>,
+    uri: Uri,
+    headers: HeaderMap,
+) -> Response {
     let whole_path = uri.path_and_query().map_or("/", |path| path.as_str());
     if let Some((id, path)) = strip_engine_key(whole_path, &key) {
         return engine_page(&*jobs, &id, path).await;
     }
-    let Some(name) = strip_key(uri.path(), &key) else {
+    let Some(path) = strip_key(uri.path(), &key) else {
         return (StatusCode::FORBIDDEN, HEADERS, "Open the whole address that `launcher ui` printed.\n")
             .into_response();
     };
-    if let Some((id, ENGINE)) = name.split_once('/')
-        && let Ok(id) = id.parse::<JobId>()
-    {
-        return (HEADERS, Redirect::temporary(&format!("/{ENGINE}/{id}/{}/", engine_key(&key, &id))))
-            .into_response();
-    }
-    let page = if name.is_empty() {
-        Ok(list_page::render(jobs.list().await, Timestamp::now()))
-    } else {
-        render_job(&*jobs, name).await
-    };
-    match page {
-        Ok(page) => (HEADERS, Html(page)).into_response(),
+    let known_version = headers.get(header::IF_NONE_MATCH).and_then(|version| version.to_str().ok());
+    match route(&*jobs, &key, path, known_version).await {
+        Ok(response) => (HEADERS, response).into_response(),
         Err(problem) => (StatusCode::NOT_FOUND, HEADERS, Html(page::not_found(&problem))).into_response(),
+    }
+}
+
+async fn route(
+    jobs: &dyn Jobs,
+    key: &str,
+    path: &str,
+    known_version: Option<&str>,
+) -> Result<Response, Problem> {
+    if path.is_empty() {
+        return Ok(Html(list_page::render(jobs.list().await, Timestamp::now())).into_response());
+    }
+    let parts: Vec<_> = path.split('/').collect();
+    let id: JobId = parts[0].parse().map_err(Problem::new)?;
+    let no_such_page = || Problem::new(format!("job {id} has no such page"));
+    match parts[1..] {
+        [] => job(jobs, &id, known_version).await,
+        [ENGINE] => {
+            Ok(Redirect::temporary(&format!("/{ENGINE}/{id}/{}/", engine_key(key, &id))).into_response())
+        }
+        ["log", stage, task, attempt] => {
+            let (Ok(stage), Ok(task), Ok(attempt)) = (stage.parse(), task.parse(), attempt.parse()) else {
+                return Err(no_such_page());
+            };
+            Ok(Json(jobs.log(&id, AttemptName { stage, task, attempt }).await?).into_response())
+        }
+        _ => Err(no_such_page()),
     }
 }
 
@@ -116,9 +137,12 @@ async fn engine_page(jobs: &dyn Jobs, id: &JobId, path: &str) -> Response {
     }
 }
 
-async fn render_job(jobs: &dyn Jobs, name: &str) -> Result<String, Problem> {
-    let id: JobId = name.parse().map_err(Problem::new)?;
-    let view = jobs.view(&id).await?;
+async fn job(jobs: &dyn Jobs, id: &JobId, known_version: Option<&str>) -> Result<Response, Problem> {
+    let view = jobs.view(id).await?;
+    if known_version.is_some() && known_version == job_page::final_version(&view).as_deref() {
+        return Ok(StatusCode::NOT_MODIFIED.into_response());
+    }
     let page = tokio::task::spawn_blocking(move || job_page::render(&view, Mode::Served, Timestamp::now()));
-    page.await.map_err(|panic| Problem::new(format!("cannot make the page: {panic}")))
+    let page = page.await.map_err(|panic| Problem::new(format!("cannot make the page: {panic}")))?;
+    Ok(Html(page).into_response())
 }

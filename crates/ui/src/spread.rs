@@ -3,11 +3,15 @@
 use std::time::Duration;
 
 use launcher_history::Attempt;
-use launcher_model::{StageId, StageState, Usage, text};
+use launcher_model::{StageId, StageState, TaskCounts, Usage, text};
 use maud::{Markup, html};
 
 use crate::analysis::{Analysis, Quartiles, StageAnalysis, duration_micros};
-use crate::page;
+use crate::{colour, page};
+
+/// With more stages than this, each is folded into one line.
+const MAX_OPEN_STAGES: usize = 6;
+const QUARTILES: [&str; 5] = ["Least", "25%", "Median", "75%", "Most"];
 
 /// An amount that each task reports.
 struct Measure {
@@ -33,28 +37,51 @@ struct Row {
 }
 
 pub fn render(analysis: &Analysis<'_>) -> Markup {
-    html! {
-        table .spread {
-            thead { tr {
-                th { "Per task" }
-                @for heading in ["Least", "25%", "Median", "75%", "Most"] { th .number { (heading) } }
-                th {}
-                th .number { "Total" }
-            } }
-            @for stage in &analysis.stages { (stage_section(analysis, stage)) }
-        }
-    }
+    html! { @for stage in &analysis.stages { (stage_section(analysis, stage)) } }
 }
 
 fn stage_section(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>) -> Markup {
     let status = stage.status;
+    let is_open = analysis.stages.len() <= MAX_OPEN_STAGES || status.state == StageState::Failed;
+    let mut rows = rows(analysis, stage);
+    // While the job runs, empty rows keep their place, so that nothing moves as they are filled.
+    if analysis.record.has_ended() {
+        rows.retain(|row| row.quartiles.is_some() || row.total.is_some());
+    }
     html! {
-        tbody id={ "stage-" (status.id) } {
-            tr .heading { th colspan="8" {
-                i .dot style=(page::stage_colour(status.id)) {} (status.name) " " (page::badge(status.state))
+        details .stage id={ "stage-" (status.id) } open[is_open] {
+            summary {
+                i .dot style=(colour::of_stage(status.id)) {} b { (status.name) } " " (page::badge(status.state))
                 span .muted { (facts(analysis, stage).join(" · ")) }
+            }
+            div id={ "tasks-of-" (status.id) } {
+                @if status.tasks.total == 1 { (single_task(&rows)) }
+                @else if !rows.is_empty() { (table(&rows, status.id)) }
+            }
+        }
+    }
+}
+
+/// A single task has no spread.
+fn single_task(rows: &[Row]) -> Markup {
+    html! {
+        dl .facts { @for Row { name, quartiles, total, show } in rows {
+            @let value = total.or(quartiles.map(|only| only.max));
+            div data-key=(name) { dt { (name) } dd { (value.map_or("–".to_owned(), show)) } }
+        } }
+    }
+}
+
+fn table(rows: &[Row], stage: StageId) -> Markup {
+    html! {
+        table .spread {
+            thead { tr {
+                th { "Per task" }
+                @for heading in QUARTILES { th .number { (heading) } }
+                td .plot {}
+                th .number { "Total" }
             } }
-            @for row in rows(analysis, stage) { (render_row(&row, status.id)) }
+            tbody { @for row in rows { (render_row(row, stage)) } }
         }
     }
 }
@@ -66,7 +93,14 @@ fn facts(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>) -> Vec<String> {
     let total = text::number(tasks.total.into());
     let noun = if tasks.total == 1 { "task" } else { "tasks" };
     let mut facts = vec![format!("{finished} of {total} {noun}")];
-    facts.extend(tasks.activity());
+    match stage.failed_tasks() {
+        Some(failed) if tasks.failed > 0 => {
+            facts.extend(TaskCounts { failed: 0, ..tasks }.activity());
+            let attempts = text::count(tasks.failed as usize, "attempt");
+            facts.push(format!("{} failed in {attempts}", text::count(failed.len(), "task")));
+        }
+        _ => facts.extend(tasks.activity()),
+    }
     if !stage.pace.time.is_zero() {
         facts.push(text::duration(stage.pace.time));
     }
@@ -80,40 +114,22 @@ fn facts(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>) -> Vec<String> {
 }
 
 fn rows(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>) -> Vec<Row> {
-    // A single task has no spread, only totals.
-    let quartiles = |measure: &dyn Fn(&Attempt) -> u64| {
-        if stage.status.tasks.total > 1 { analysis.quartiles(stage, measure) } else { None }
+    let row = |name, measure: &dyn Fn(&Attempt) -> u64, total: Option<u64>, show| {
+        let quartiles = analysis.quartiles(stage, measure).filter(|quartiles| quartiles.max > 0);
+        Row { name, quartiles, total, show }
     };
-    let mut rows = Vec::new();
-    if !stage.finished.is_empty() {
-        let durations = stage.finished.iter().map(|attempt| duration_micros(attempt));
-        rows.push(Row {
-            name: "Duration",
-            quartiles: quartiles(&duration_micros),
-            total: if stage.has_all_tasks() { Some(durations.sum()) } else { None },
-            show: show_micros,
-        });
-    }
+    let durations = stage.finished.iter().map(|attempt| duration_micros(attempt));
+    let has_all_durations = stage.has_all_tasks() && !stage.finished.is_empty();
+    let total_duration = if has_all_durations { Some(durations.sum()) } else { None };
+    let mut rows = vec![
+        row("Duration", &duration_micros, total_duration, show_micros as fn(u64) -> String),
+        row("Queued", &|attempt| stage.queued(attempt.task).as_micros() as u64, None, show_micros),
+    ];
     for Measure { name, read, show } in MEASURES {
-        let total = read(&stage.pace.usage);
-        if total > 0 {
-            rows.push(Row {
-                name,
-                quartiles: quartiles(&|attempt| read(&attempt.usage)),
-                total: Some(total),
-                show,
-            });
-        }
+        let total = Some(read(&stage.pace.usage)).filter(|&total| total > 0);
+        rows.push(row(name, &|attempt| read(&attempt.usage), total, show));
     }
-    // Peaks do not add up, so only a single task's stands in the place of a total.
-    if stage.pace.usage.peak_memory > 0 {
-        rows.push(Row {
-            name: "Peak memory",
-            quartiles: quartiles(&|attempt| attempt.usage.peak_memory),
-            total: if stage.status.tasks.total == 1 { Some(stage.pace.usage.peak_memory) } else { None },
-            show: text::size,
-        });
-    }
+    rows.push(row("Peak memory", &|attempt| attempt.usage.peak_memory, None, text::size));
     rows
 }
 
@@ -124,13 +140,13 @@ fn show_micros(micros: u64) -> String {
 fn render_row(row: &Row, stage: StageId) -> Markup {
     let Row { name, quartiles, total, show } = *row;
     html! {
-        tr {
-            td { (name) }
-            @if let Some(quartiles) = quartiles {
-                @for value in quartiles.in_order() { td .number { (show(value)) } }
-                td .plot style=(page::stage_colour(stage)) { (box_plot(quartiles)) }
-            } @else { td colspan="6" {} }
-            td .number { (total.map(show).unwrap_or_default()) }
+        tr data-key=(name) {
+            td .lead { (name) }
+            @for (index, label) in QUARTILES.into_iter().enumerate() {
+                td .number data-label=(label) { @if let Some(quartiles) = quartiles { (show(quartiles.in_order()[index])) } }
+            }
+            td .plot style=(colour::of_stage(stage)) { @if let Some(quartiles) = quartiles { (box_plot(quartiles)) } }
+            td .number.total { (total.map(show).unwrap_or_default()) }
         }
     }
 }

@@ -1,20 +1,27 @@
-//! The data that `assets/timeline.js` draws. Times are milliseconds since the submission.
+//! The data from which the scripts show a job's attempts. `assets/job.js` reads it.
+//! Times are milliseconds since the submission.
 
 use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 use launcher_history::{Attempt, Outcome};
-use launcher_model::{StageId, between};
+use launcher_model::{Failure, StageId, between};
 use serde::{Serialize, Serializer};
 
 use crate::analysis::Analysis;
+use crate::page::Mode;
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Timeline<'a> {
     job: &'a str,
     end: f64,
     stages: Vec<&'a str>,
+    stage_starts: Vec<Option<f64>>,
     lanes: Vec<Lane<'a>>,
+    failures: &'a [&'a Failure],
+    /// An exported page has this in place of the logs.
+    logs_command: Option<&'a str>,
 }
 
 /// The JobManager and each TaskManager have one lane.
@@ -94,7 +101,7 @@ impl Serialize for Bar<'_> {
 }
 
 /// The result has no `<`, so it is safe within a `script` element.
-pub fn json(analysis: &Analysis<'_>) -> String {
+pub fn json(analysis: &Analysis<'_>, mode: Mode<'_>) -> String {
     let status = &analysis.record.status;
     let mut lanes = vec![job_manager_lane(analysis)];
     lanes.extend(task_manager_lanes(analysis));
@@ -102,7 +109,13 @@ pub fn json(analysis: &Analysis<'_>) -> String {
         job: status.id.as_str(),
         end: offset(analysis, analysis.now),
         stages: status.stages.iter().map(|stage| stage.name.as_str()).collect(),
+        stage_starts: analysis.stages.iter().map(|stage| Some(offset(analysis, stage.start?))).collect(),
         lanes,
+        failures: &analysis.failures,
+        logs_command: match mode {
+            Mode::Served => None,
+            Mode::Exported { logs_command } => Some(logs_command),
+        },
     };
     let json = serde_json::to_string(&timeline).expect("text and numbers are valid JSON");
     json.replace('<', "\\u003c")

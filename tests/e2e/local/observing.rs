@@ -135,3 +135,17 @@ fn info_draws_the_graph_for_graphviz_and_mermaid() {
     let stages = &user.launcher("info -o json job.yaml").exits(0).json()["stages"];
     assert_eq!(stages[1]["inputs"], json!([{"stage": 0, "exchange": "hash"}]));
 }
+
+#[test]
+fn an_export_replaces_only_an_earlier_page_and_a_dash_is_stdout() {
+    let job = "stages: {a: {run: echo}}";
+    let user = User::with_job(job);
+    user.launcher("run --id j job.yaml").exits(0);
+    user.launcher("ui j --export job.yaml").exits(2).says("job.yaml: it exists, and is not a job's page");
+    assert_eq!(fs::read_to_string(user.path("job.yaml")).unwrap(), job);
+    for _ in 0..2 {
+        user.page("j").says("FINISHED");
+    }
+    user.launcher("ui j --export -").exits(0).shows("</html>");
+    assert_eq!(user.names_in(""), ["job.yaml", "page.html"]);
+}

@@ -196,3 +196,21 @@ stages:
         assert_eq!(user.launcher(&line).exits(0).stdout().lines().collect::<BTreeSet<_>>().len(), expected);
     }
 }
+
+#[test]
+fn a_replay_divides_the_input_as_the_job_did_whatever_slots_there_are_now() {
+    let user = User::with_job(
+        "
+stages:
+  lines: {read: text}
+  count: {from: {lines: hash}, parallelism: auto, run: wc -l, write: out}",
+    );
+    user.write("text", large_text());
+    user.configure("taskmanager.count: 3\n");
+    user.launcher("run --id j job.yaml").exits(0);
+    assert_eq!(tasks(&user, "j"), [1, 3]);
+    user.configure("taskmanager.count: 2\n");
+    let first_part = std::fs::read_to_string(user.path("out/part-00000")).unwrap();
+    let replayed = user.launcher("replay j --stage count --task 0").exits(0).prints(&first_part);
+    assert!(!replayed.stderr.contains("warning"), "{}", replayed.stderr);
+}

@@ -350,5 +350,15 @@ pub fn failure(role: FlinkRole, task: u32, attempt: u32, error: TaskError) -> Fa
         );
     }
     let stderr = without_routine_lines(&stderr);
-    Failure { stage: role.name().to_owned(), task, attempt, input: None, exit_code, cause, stderr, stdout }
+    Failure {
+        stage: role.name().to_owned(),
+        task,
+        attempt,
+        input: None,
+        inputs: None,
+        exit_code,
+        cause,
+        stderr,
+        stdout,
+    }
 }

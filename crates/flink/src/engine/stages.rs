@@ -83,6 +83,7 @@ impl Mirror<'_> {
             task: number(rest.split('/').next()).unwrap_or(1).saturating_sub(1),
             attempt: number(rest.rsplit('#').next()).unwrap_or(0),
             input: None,
+            inputs: None,
             exit_code: None,
             stdout: String::new(),
             cause: cause_of_failure(&exception.root_cause()),

@@ -3,10 +3,8 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 
-use futures::StreamExt;
 use jiff::Timestamp;
 use launcher_deployer::Error;
-use launcher_history::Stream;
 use launcher_model::{JobState, LogLine, Problem, Record, text};
 
 use crate::arguments::Logs;
@@ -16,7 +14,7 @@ use crate::output::{note, print, print_from};
 use crate::printed::{self, Printout};
 use crate::registry::ENGINES;
 use crate::report;
-use crate::task_log::LogReader;
+use crate::task_log::{LineSink, LogReader};
 
 const KEEP_ALL: &str = "set `history.dir` to keep a job's whole log";
 
@@ -61,7 +59,14 @@ async fn print_log(arguments: &Logs, found: &mut FoundJob) -> Result<(), Error> 
         }
         Ok(())
     });
-    read_history(found, &mut reader).await?;
+    if found.fuller_history().is_some()
+        && let Some(warning) = report::history_warning(&found.record)
+    {
+        note(warning);
+    }
+    if let Some(problem) = reader.read_history(found).await? {
+        note(format!("warning: only the end of the log is shown: {problem}"));
+    }
     reader.read_rest(found.client.as_ref(), &found.record).await?;
     let last_lines = held_back.take().unwrap_or_default();
     let has_all_it_wants = arguments.tail == Some(last_lines.len());
@@ -79,26 +84,19 @@ async fn print_log(arguments: &Logs, found: &mut FoundJob) -> Result<(), Error> 
         warn_of_missing_lines(found, &reader, missing);
     }
     let record = &found.record;
-    if !has_all_it_wants && record.open_logs > u32::from(!record.has_ended()) && is_only_in_pods(found) {
+    if !has_all_it_wants && record.open_logs > u32::from(!record.has_ended()) && found.has_log_only_in_pods()
+    {
         note(format!("warning: a JobManager was killed, so its last lines may be missing; {KEEP_ALL}"));
     }
     Ok(())
 }
 
-fn is_only_in_pods(found: &FoundJob) -> bool {
-    found.record.history.is_none()
-        && found.client.as_ref().is_some_and(|client| !client.deployer.keeps_logs())
-}
-
 /// Says how many lines are missing beyond the `known` ones, and returns how many are in all.
-fn warn_of_missing_lines<Sink>(found: &FoundJob, reader: &LogReader<Sink>, known: u64) -> u64
-where
-    Sink: AsyncFnMut(&LogLine) -> Result<(), Error>,
-{
+fn warn_of_missing_lines(found: &FoundJob, reader: &LogReader<impl LineSink>, known: u64) -> u64 {
     let missing = reader.missing_lines(&found.record);
     if missing > known {
         let lines = text::count((missing - known) as usize, "line");
-        let advice = if is_only_in_pods(found) { format!("; {KEEP_ALL}") } else { String::new() };
+        let advice = if found.has_log_only_in_pods() { format!("; {KEEP_ALL}") } else { String::new() };
         note(format!("warning: the log was cut, and lacks {lines}{advice}"));
     }
     missing
@@ -163,35 +161,6 @@ fn check_filter(arguments: &Logs, record: &Record) -> Result<(), Problem> {
     }
     Err(Problem::new(format!("there is no task {task}"))
         .hint("tasks count from 0; `status` shows how many there are"))
-}
-
-async fn read_history<Sink>(found: &FoundJob, reader: &mut LogReader<Sink>) -> Result<(), Error>
-where
-    Sink: AsyncFnMut(&LogLine) -> Result<(), Error>,
-{
-    let Some(history) = found.fuller_history() else { return Ok(()) };
-    if let Some(warning) = report::history_warning(&found.record) {
-        note(warning);
-    }
-    let mut segments = match history.read(&found.record, Stream::Tasks).await {
-        Ok(segments) => segments,
-        // A job that has just started has written nothing there yet.
-        Err(_) if !found.record.has_ended() && found.client.is_some() => return Ok(()),
-        Err(problem) => {
-            note(format!("warning: only the end of the log is shown: {problem}"));
-            return Ok(());
-        }
-    };
-    let mut count = 0;
-    while let Some(segment) = segments.next().await {
-        for line in segment.map_err(Error::Cluster)?.lines() {
-            if let Ok(line) = serde_json::from_str::<LogLine>(line) {
-                count += 1;
-                reader.pass(&line, count).await?;
-            }
-        }
-    }
-    Ok(())
 }
 
 /// Returns `None` for a line that the filters leave out.

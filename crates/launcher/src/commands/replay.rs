@@ -173,6 +173,7 @@ fn write_request(arguments: &Replay, record: &Record, submission: &Submission) -
         secrets: secrets.unwrap_or_default(),
         run: record.run.clone(),
         input_digest: record.input_digest.clone(),
+        pool_slots: record.pool_slots.clone(),
         item_digests: record.item_digests.clone(),
     };
     fs::write(folder.path().join(Request::FILE_NAME), serde_json::to_vec(&request)?)?;

@@ -1,9 +1,10 @@
 //! `launcher ui` serves or exports jobs' pages. This module finds the jobs, and `launcher_ui` renders them.
 
+mod attempt_log;
+mod export;
 mod tracker;
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -12,7 +13,7 @@ use launcher_config::Config;
 use launcher_deployer::Error;
 use launcher_model::{JobId, JobStatus, Problem};
 use launcher_rpc::proto::{Page, PagePath};
-use launcher_ui::{EngineReply, Jobs, Listing, Server, View};
+use launcher_ui::{AttemptLog, AttemptName, EngineReply, Jobs, Listing, Server, View};
 use tokio::sync::Mutex;
 
 use self::tracker::Tracker;
@@ -32,7 +33,7 @@ pub async fn ui(arguments: Ui) -> Result<Exit, Error> {
     if let Some(name) = &arguments.id {
         let tracker = Tracker::new(lookup.find(name).await?);
         if let Some(file) = &arguments.export {
-            return export(tracker, file).await;
+            return export::export(tracker, file).await;
         }
         tracked.push_back((tracker.id().clone(), Arc::new(Mutex::new(Some(tracker)))));
     }
@@ -45,23 +46,6 @@ pub async fn ui(arguments: Ui) -> Result<Exit, Error> {
         () = server.serve(Arc::new(jobs)) => {}
         () = interrupt => {}
     }
-    Ok(Exit::Success)
-}
-
-async fn export(mut tracker: Tracker, file: &Path) -> Result<Exit, Error> {
-    let view = tracker.snapshot().await;
-    for remark in &view.remarks {
-        note(format!("note: {remark}"));
-    }
-    std::fs::write(file, launcher_ui::export(&view)).map_err(|error| {
-        Error::Usage(
-            Problem::new(format!("cannot write {}: {error}", file.display())).hint("give another `--export`"),
-        )
-    })?;
-    note(format!(
-        "Wrote {}. It has tasks' inputs by name and what failed tasks printed, so read it before you send it on.",
-        file.display()
-    ));
     Ok(Exit::Success)
 }
 
@@ -174,6 +158,10 @@ impl Jobs for JobSource {
                 Err(Problem::new(launcher_rpc::describe(&status)).hint("try again in a moment"))
             }
         }
+    }
+
+    async fn log(&self, id: &JobId, attempt: AttemptName) -> Result<AttemptLog, Problem> {
+        attempt_log::read(&self.find(id).await?, attempt).await.map_err(|error| error.problem().clone())
     }
 
     async fn view(&self, id: &JobId) -> Result<View, Problem> {

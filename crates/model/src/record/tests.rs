@@ -21,6 +21,7 @@ fn the_largest_record_fits_in_one_kubernetes_object() {
         task: 99_999,
         attempt: 99,
         input: Some(quotes.clone()),
+        inputs: crate::Inputs::of(10_000, std::iter::repeat_n("\"".to_owned(), 10_000)),
         exit_code: Some(1),
         cause: quotes.clone(),
         stdout: quotes.clone(),

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use launcher_model::{Exchange, Outcome, Source, Split, TaskError, limits, text};
+use launcher_model::{Exchange, Inputs, Outcome, Source, Split, TaskError, limits, text};
 use launcher_runtime::blocking::block_in_place;
 use launcher_shuffle::read_segments;
 
@@ -100,6 +100,10 @@ impl Attempt {
         }
         let masked = self.secrets().mask(item.to_vec());
         Some(text::url_without_credentials(&String::from_utf8_lossy(&masked)))
+    }
+
+    pub(super) fn item_names(&self) -> Option<Inputs> {
+        Inputs::of(self.item_count(), (0..self.item_count()).map_while(|index| self.item_name(index)))
     }
 
     fn describe_items(&self) -> Option<String> {

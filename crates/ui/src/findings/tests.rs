@@ -18,6 +18,9 @@ fn job(tasks: &[(&str, i64, i64, u64)]) -> (Record, Profile) {
     };
     let stages = [("a", vec![]), ("b", vec![]), ("c", vec![0, 1])].map(stage).into();
     let mut record = Record::new("j".parse().unwrap(), "local", &Plan { stages, ..Plan::default() }, at(0));
+    for id in 0..3 {
+        record.set_stage(id, StageState::Finished, 0, at(0));
+    }
     record.end(JobState::Finished, None, at(tasks.iter().map(|task| task.2).max().unwrap() + 1));
     let mut profile = Profile::new(100);
     profile.add(TraceEvent::Edge(Edge { from: "a".into(), to: "c".into(), exchange: Exchange::Hash }));

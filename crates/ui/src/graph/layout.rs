@@ -9,7 +9,6 @@ use launcher_model::StageId;
 use parking_lot::Mutex;
 
 pub const NODE_WIDTH: f64 = 184.0;
-pub const NODE_HEIGHT: f64 = 66.0;
 const LABEL_WIDTH: f64 = 58.0;
 const LABEL_HEIGHT: f64 = 16.0;
 const MARGIN: f64 = 6.0;
@@ -23,6 +22,7 @@ pub type Shape = Vec<Vec<StageId>>;
 pub struct Layout {
     pub width: f64,
     pub height: f64,
+    node_height: f64,
     /// The centre of each stage's box.
     pub centres: Vec<Point>,
     pub edges: Vec<Route>,
@@ -39,14 +39,15 @@ pub struct Route {
 /// A live page is rendered every second while its graph stays the same, so the last layout is kept.
 static LAST_LAYOUT: Mutex<Option<(Shape, Arc<Layout>)>> = Mutex::new(None);
 
-pub fn cached(shape: Shape) -> Arc<Layout> {
+pub fn cached(shape: Shape, node_height: f64) -> Arc<Layout> {
     let mut last = LAST_LAYOUT.lock();
     if let Some((last_shape, layout)) = &*last
         && *last_shape == shape
+        && layout.node_height == node_height
     {
         return layout.clone();
     }
-    let layout = Arc::new(lay_out(&shape));
+    let layout = Arc::new(lay_out(&shape, node_height));
     *last = Some((shape, layout.clone()));
     layout
 }
@@ -79,19 +80,19 @@ fn columns(shape: &Shape) -> Vec<usize> {
     columns
 }
 
-fn lay_out(shape: &Shape) -> Layout {
+fn lay_out(shape: &Shape, node_height: f64) -> Layout {
     let mut links = Vec::new();
     for (child, parents) in shape.iter().enumerate() {
         links.extend(parents.iter().map(|&parent| (parent, child)));
     }
-    let graph = run_dagre(shape.len(), &links);
+    let graph = run_dagre(shape.len(), &links, node_height);
 
     let centre =
         |id: StageId| graph.node(&id.to_string()).and_then(|node| node.x.zip(node.y)).unwrap_or_default();
     let centres: Vec<_> = (0..shape.len()).map(centre).collect();
     let edges: Vec<_> = links.iter().filter_map(|&(from, to)| route(&graph, &centres, from, to)).collect();
 
-    let corners = centres.iter().map(|(x, y)| (x + NODE_WIDTH / 2.0, y + NODE_HEIGHT / 2.0));
+    let corners = centres.iter().map(|(x, y)| (x + NODE_WIDTH / 2.0, y + node_height / 2.0));
     let edge_points = edges.iter().flat_map(|edge| edge.points.iter().copied());
     let mut width: f64 = 0.0;
     let mut height: f64 = 0.0;
@@ -99,13 +100,13 @@ fn lay_out(shape: &Shape) -> Layout {
         width = width.max(x + MARGIN);
         height = height.max(y + MARGIN);
     }
-    Layout { width, height, centres, edges }
+    Layout { width, height, node_height, centres, edges }
 }
 
-fn run_dagre(stages: usize, links: &[(StageId, StageId)]) -> Graph<NodeLabel, EdgeLabel> {
+fn run_dagre(stages: usize, links: &[(StageId, StageId)], node_height: f64) -> Graph<NodeLabel, EdgeLabel> {
     let mut graph = Graph::with_options(GraphOptions { directed: true, multigraph: true, compound: true });
     for id in 0..stages {
-        let node = NodeLabel { width: NODE_WIDTH, height: NODE_HEIGHT, ..NodeLabel::default() };
+        let node = NodeLabel { width: NODE_WIDTH, height: node_height, ..NodeLabel::default() };
         graph.set_node(id.to_string(), Some(node));
     }
     for (from, to) in links {
@@ -156,13 +157,15 @@ mod tests {
 
     use super::*;
 
+    const NODE_HEIGHT: f64 = 66.0;
+
     #[test]
     fn the_longest_chain_and_the_widest_fan_are_laid_out_without_overlap() {
         let chain: Shape = (0..limits::STAGES).map(|id| id.checked_sub(1).into_iter().collect()).collect();
         let fan: Shape = (0..limits::STAGES).map(|id| if id == 0 { vec![] } else { vec![0] }).collect();
         for shape in [chain, fan] {
             assert!(crossed_columns(&shape) <= MAX_CROSSED_COLUMNS);
-            let Layout { centres, edges, .. } = lay_out(&shape);
+            let Layout { centres, edges, .. } = lay_out(&shape, NODE_HEIGHT);
             assert_eq!(edges.len(), limits::STAGES - 1);
             assert!(edges.iter().all(|&Route { from, to, .. }| centres[from].0 + NODE_WIDTH < centres[to].0));
             let are_apart =

@@ -21,7 +21,9 @@ stages:
 
     let page = user.page("j");
     assert_eq!(page.attempts(), ["a 0 0 succeeded", "a 1 0 failed", "a 1 1 succeeded", "b 0 0 succeeded"]);
-    page.says("<pre>try 0\n</pre>").says("1 attempt failed in stage <code>a</code>").says("some.password");
+    page.says("<pre>try 0\n</pre>")
+        .says("Task 1 of stage <code>a</code> failed in 1 attempt")
+        .says("some.password");
     assert!(!page.0.contains("hunter2") && !user.place.record("j").contains("hunter2"));
     user.launcher("logs j --task 1 --attempt 1").exits(0).prints("[a 1 attempt 1] try 1\n");
 }
@@ -29,7 +31,7 @@ stages:
 #[test]
 fn a_running_job_has_a_page_and_metrics() {
     let user = User::with_job(
-        "name: 'a \"job\"'\nstages: {a: {run: seq 10}, b: {from: {a: hash}, run: seq 3; sleep 600}}",
+        "name: 'a \"job\"'\nstages: {a: {run: seq 10}, b: {from: {a: hash}, run: seq 3; echo busy >&2; sleep 600}}",
     );
     user.launcher("run -d --id j -Dmetrics.port=0 job.yaml").exits(0);
     let status = user.await_status("j", |status| status["stages"][1]["tasks"]["running"] == 1);
@@ -51,10 +53,15 @@ fn a_running_job_has_a_page_and_metrics() {
     for (name, labels, expected) in expected {
         assert_eq!(value(&metrics, name, labels), Some(expected), "{name} in {metrics}");
     }
-    eventually("the running attempt", || {
-        (user.page("j").attempts() == ["a 0 0 succeeded", "b 0 0 running"]).then_some(())
+    let server = user.serve_page("j");
+    eventually("the running attempt and its log", || {
+        let is_shown = server.page().attempts() == ["a 0 0 succeeded", "b 0 0 running"];
+        (is_shown && server.log("1/0/0") == "busy\n").then_some(())
     });
+    assert_eq!(user.page("j").attempts(), ["a 0 0 succeeded", "b 0 0 running"]);
     user.launcher("cancel j").exits(0);
     user.place.await_released("j");
     assert_eq!(user.page("j").attempts(), ["a 0 0 succeeded", "b 0 0 stopped"]);
+    assert_eq!(server.page().says("CANCELED").attempts(), ["a 0 0 succeeded", "b 0 0 stopped"]);
+    assert_eq!([server.log("0/0/0"), server.log("1/0/0")], ["", "busy\n"]);
 }

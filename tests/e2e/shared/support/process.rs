@@ -40,7 +40,6 @@ impl Running {
     }
 
     /// Returns the rest of the first whole line that holds `mark`, on stderr or else on stdout.
-    #[allow(dead_code, reason = "not every suite uses it")]
     pub fn await_line(&mut self, mark: &str) -> String {
         eventually(mark, || {
             let has_ended = self.child.try_wait().unwrap().is_some();

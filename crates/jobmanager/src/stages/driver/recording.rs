@@ -87,11 +87,17 @@ impl Driver<'_> {
     fn on_task_failed(&mut self, stage: StageId, task: u32, attempt: u32, error: TaskError) {
         self.last_detail = error.detail;
         let stage = &self.plan.stages[stage];
+        // If the TaskManager has named the input, the plan does not know it, or knows more than was to blame.
+        let (input, inputs) = match error.input {
+            Some(input) => (Some(input), error.inputs),
+            None => (stage.source.describe(task), stage.source.inputs(task)),
+        };
         let failure = Failure {
             stage: stage.name.clone(),
             task,
             attempt,
-            input: error.input.or_else(|| stage.source.describe(task)),
+            input,
+            inputs,
             exit_code: error.exit_code,
             cause: error.cause,
             stderr: error.stderr,

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use futures::stream::{BoxStream, StreamExt};
 use launcher_history::{Outcome, Profile, Stream, TraceEvent};
-use launcher_model::{JobId, Problem, limits};
+use launcher_model::{JobId, JobState, Location, Problem, SkippedItem, limits};
 use launcher_rpc::{JobManagerClient, job_manager_client};
 use launcher_ui::View;
 use tokio::time::{Instant, timeout};
 
 use crate::lookup::FoundJob;
 use crate::registry::ENGINES;
+use crate::skipped;
 
 /// A followed log that is silent this long has been read to its end, for now.
 const IDLE_TIMEOUT: Duration = Duration::from_millis(60);
@@ -29,6 +30,8 @@ pub struct Tracker {
     is_complete: bool,
     read_error: Option<Problem>,
     job_manager: Option<JobManagerClient>,
+    /// The first of the items that the job skipped, once it has finished.
+    skipped: Vec<SkippedItem>,
 }
 
 impl Tracker {
@@ -42,11 +45,18 @@ impl Tracker {
             is_complete: false,
             read_error: None,
             job_manager: None,
+            skipped: Vec::new(),
         }
     }
 
     pub fn id(&self) -> &JobId {
         &self.found.record.status.id
+    }
+
+    /// The history's folder, if the job's target no longer has it.
+    pub fn history_that_it_is_from(&self) -> Option<&Location> {
+        let history = self.found.history.as_ref().filter(|_| self.found.client.is_none())?;
+        Some(&history.archive.folder)
     }
 
     pub fn is_same_run(&self, found: &FoundJob) -> bool {
@@ -115,9 +125,22 @@ impl Tracker {
             if self.lacks_attempts() {
                 _ = Arc::make_mut(&mut self.profile).add_packed(&self.found.record.profile);
             }
+            self.read_skipped_items().await;
             self.is_complete = self.found.record.has_ended() && self.read_error.is_none();
         }
         self.to_view()
+    }
+
+    /// If the whole list cannot be read, the page shows those that the record has, and says how many there were.
+    async fn read_skipped_items(&mut self) {
+        let FoundJob { record, client, history, .. } = &self.found;
+        if record.status.state != JobState::Finished {
+            return;
+        }
+        let archive = history.as_ref().map(|history| &history.archive);
+        let all = skipped::fetch(record, client.as_ref(), archive).await;
+        self.skipped = all.unwrap_or_else(|_| record.skipped.first.clone());
+        self.skipped.truncate(limits::SHOWN_SKIPPED_ITEMS);
     }
 
     fn lacks_attempts(&self) -> bool {
@@ -173,6 +196,7 @@ impl Tracker {
             record: record.clone(),
             engine: ENGINES.report(&record.status),
             profile: self.profile.clone(),
+            skipped: self.skipped.iter().map(SkippedItem::without_detail).collect(),
             remarks: remarks.into_iter().flatten().collect(),
         }
     }
