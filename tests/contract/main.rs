@@ -78,8 +78,8 @@ fn trial(name: &str, options: String) -> Trial {
 }
 
 fn play_role(words: &[OsString]) -> anyhow::Result<ExitCode> {
-    // These two look after a JobManager that stands still, and the real launcher plays them.
-    if words[0] == "watchdog" || words[0] == "check-heartbeat" {
+    // This role looks after a JobManager that stands still, and only the real launcher plays it.
+    if words[0] == "watchdog" {
         return Ok(ExitCode::SUCCESS);
     }
     let role = targets()?.iter().find_map(|target| target.role(words, &ContractServers));

@@ -32,8 +32,6 @@ pub enum Helper {
     Install { destination: PathBuf },
     /// Succeeds if nobody reads its stdout any more.
     ReaderHasLeft,
-    /// Succeeds if the JobManager has touched the file lately.
-    CheckHeartbeat { file: PathBuf },
     /// Kills its parent if that stops touching the file.
     Watchdog { file: PathBuf, timeout_ms: u64 },
 }
@@ -49,9 +47,6 @@ impl Helper {
                 if !launcher_taskmanager::reader_has_left()? {
                     return Ok(ExitCode::FAILURE);
                 }
-            }
-            Self::CheckHeartbeat { file } => {
-                anyhow::ensure!(liveness::has_beaten_lately(file), "the JobManager stands still");
             }
             Self::Watchdog { file, timeout_ms } => {
                 liveness::watch_parent(file.clone(), Duration::from_millis(*timeout_ms))

@@ -1,7 +1,7 @@
 //! Noticing a JobManager that stands still, as one that was stopped or frozen does.
 //!
-//! It keeps touching a file. Locally its supervisor watches that, on Kubernetes a liveness probe, and on YARN a
-//! watchdog process. Each kills it, so that a successor takes over.
+//! It keeps touching a file. Locally its supervisor watches that, and on YARN a watchdog process. Either kills it, so
+//! that a successor takes over. On Kubernetes a liveness probe does the same, with the same timeout.
 
 use std::fs::File;
 use std::io;
@@ -34,11 +34,6 @@ pub fn start_beating(path: &Path) -> io::Result<()> {
 
 fn last_beat(path: &Path) -> Option<SystemTime> {
     path.metadata().and_then(|file| file.modified()).ok()
-}
-
-/// This suits a probe, which remembers nothing from one check to the next.
-pub fn has_beaten_lately(path: &Path) -> bool {
-    last_beat(path).is_some_and(|beat| beat.elapsed().unwrap_or_default() < SHORTEST_TIMEOUT)
 }
 
 /// Measures the silence by counting its own checks. It reads no clock, so a machine that was suspended does not seem to have stood still.

@@ -57,7 +57,7 @@ impl Delivery {
     }
 
     /// The launcher's name in a container of this image.
-    pub fn program(&self, image: &str) -> &'static str {
+    fn program(&self, image: &str) -> &'static str {
         if self.upload.is_none() && image == self.image { "launcher" } else { BINARY }
     }
 

@@ -8,6 +8,7 @@ mod inquiry;
 mod job_manager;
 mod platform;
 mod pod_watch;
+mod probe;
 mod task_manager;
 
 use std::process::ExitCode;

@@ -11,6 +11,7 @@ pub const CONTAINER: &str = "launcher";
 pub const OWN_NAME_VARIABLE: &str = "LAUNCHER_POD";
 pub const OWN_ADDRESS_VARIABLE: &str = "LAUNCHER_POD_IP";
 pub const TASK_MANAGER_PORT: u16 = 6122;
+pub const PROBE_PORT: u16 = 6121;
 pub const JOB_ID_LABEL: &str = "launcher.dev/job-id";
 pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 pub const DIGEST_ANNOTATION: &str = "launcher.dev/digest";

@@ -21,8 +21,8 @@ use crate::delivery::{Delivery, MainContainer, Source, survives_shell};
 use crate::fit::Fit;
 use crate::json::typed;
 use crate::names::{
-    COMPONENT_LABEL, CONTAINER, Names, OWN_ADDRESS_VARIABLE, OWN_NAME_VARIABLE, POOL_LABEL, QUEUE_LABEL,
-    RUN_LABEL, SUBMITTED_ANNOTATION, TASK_MANAGER_PORT,
+    COMPONENT_LABEL, CONTAINER, Names, OWN_ADDRESS_VARIABLE, OWN_NAME_VARIABLE, POOL_LABEL, PROBE_PORT,
+    QUEUE_LABEL, RUN_LABEL, SUBMITTED_ANNOTATION, TASK_MANAGER_PORT,
 };
 use crate::sizing;
 
@@ -85,7 +85,6 @@ impl<'a> Pods<'a> {
             arguments.push("--adopt".to_owned());
         }
         let has_own_probe = our_container(&custom).is_some_and(|ours| ours.liveness_probe.is_some());
-        let probe = if has_own_probe { None } else { Some(self.liveness_probe()) };
         let required = json!({
             // A crash restarts the container at once; Kubernetes replaces a pod only after a pause.
             "restartPolicy": "OnFailure",
@@ -94,7 +93,6 @@ impl<'a> Pods<'a> {
             "containers": [{
                 "name": CONTAINER,
                 "env": identity_variables(OWN_NAME_VARIABLE),
-                "livenessProbe": probe,
                 "resources": sizing::job_manager(self.config, self.submission.job_manager_size, &custom, self.fit),
                 "volumeMounts": [mount("job", JOB_FOLDER), mount("work", WORK_FOLDER)],
             }],
@@ -115,6 +113,9 @@ impl<'a> Pods<'a> {
             init_container: Value::Null,
         };
         pod.merge_from(self.delivery.overlay(main, Source::ConfigMaps));
+        if !has_own_probe {
+            pod.merge_from(self.probe_overlay());
+        }
         tolerate_lost_node(&mut pod, LOST_NODE_TOLERATION);
         if let Some(ports) = self.submission.spec.settings.metrics_ports.first() {
             pod.merge_from(metrics_overlay(*ports.start()));
@@ -122,18 +123,21 @@ impl<'a> Pods<'a> {
         Ok(pod)
     }
 
-    /// The probe has the kubelet restart a JobManager that hangs. It checks a file, so it needs no open port.
-    fn liveness_probe(&self) -> Value {
+    /// The probe has the kubelet restart a JobManager that hangs.
+    fn probe_overlay(&self) -> Pod {
         let period = liveness::SHORTEST_TIMEOUT.as_secs();
         let timeout = liveness::timeout(&self.submission.spec.settings).as_secs();
-        let program = self.delivery.program(&self.delivery.image);
-        json!({
-            "exec": {"command": [program, "internal", "check-heartbeat", format!("{WORK_FOLDER}/{}", liveness::FILE)]},
-            "initialDelaySeconds": period,
-            "periodSeconds": period,
-            "timeoutSeconds": period,
-            "failureThreshold": (timeout / period).clamp(2, 1_000_000),
-        })
+        typed(json!({"spec": {"containers": [{
+            "name": CONTAINER,
+            "ports": [{"name": "liveness", "containerPort": PROBE_PORT}],
+            "livenessProbe": {
+                "httpGet": {"port": PROBE_PORT},
+                "initialDelaySeconds": period,
+                "periodSeconds": period,
+                "timeoutSeconds": period,
+                "failureThreshold": (timeout / period).clamp(2, 1_000_000),
+            },
+        }]}}))
     }
 
     /// Returns the template for a pool's pods, which has no name yet.

@@ -1,6 +1,6 @@
 //! Runs the JobManager in a pod. It keeps moving the Job's deadline while it runs, and leaves no pod behind.
 
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::ResourceExt;
 use kube::api::DeleteParams;
 use launcher_model::{JobSpec, JobState, Problem};
-use launcher_platform::{JobManagerExit, JobManagerHost, Servers, liveness};
+use launcher_platform::{JobManagerExit, JobManagerHost, Servers};
 use launcher_rpc::{Credentials, Listener, Network};
 use launcher_runtime::process::termination;
 use launcher_runtime::{Backoff, LogPipe};
@@ -29,7 +29,7 @@ use crate::in_cluster::adoption::{adopt_objects, adopt_task_managers};
 use crate::in_cluster::deadline::{self, Leave};
 use crate::in_cluster::inquiry::Inquirer;
 use crate::in_cluster::platform::PodPlatform;
-use crate::in_cluster::{binary_server, crashes};
+use crate::in_cluster::{binary_server, crashes, probe};
 use crate::json::{controller_reference, owner_reference};
 use crate::names::{
     BINARY_LABEL, Names, OWN_ADDRESS_VARIABLE, OWN_NAME_VARIABLE, RUN_LABEL, SPEC_FILE, TASK_MANAGERS_FILE,
@@ -48,8 +48,9 @@ const POD_DELETION_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub async fn run(adopt: bool, servers: &dyn Servers) -> anyhow::Result<ExitCode> {
     let stop = termination()?.shared();
-    liveness::start_beating(&Path::new(WORK_FOLDER).join(liveness::FILE))
-        .context("cannot write in the work folder")?;
+    let own_ip: IpAddr =
+        std::env::var(OWN_ADDRESS_VARIABLE).unwrap_or_default().parse().context("the pod has no IP")?;
+    probe::start(own_ip).await;
     let folder = Path::new(JOB_FOLDER);
     let spec: JobSpec = read_json(&folder.join(SPEC_FILE))?;
     let id = spec.id.clone();
@@ -80,9 +81,7 @@ pub async fn run(adopt: bool, servers: &dyn Servers) -> anyhow::Result<ExitCode>
     for pod in &mut templates {
         pod.metadata.owner_references = Some(vec![controller_reference(&record)]);
     }
-    let own_ip = std::env::var(OWN_ADDRESS_VARIABLE).unwrap_or_default();
     if job.labels().contains_key(BINARY_LABEL) {
-        let own_ip = own_ip.parse().context("the pod has no IP")?;
         binary_server::start(own_ip, &mut templates).await.context("cannot offer the launcher to pods")?;
     }
     let shortage = Arc::new(Shortage::default());
@@ -107,7 +106,7 @@ pub async fn run(adopt: bool, servers: &dyn Servers) -> anyhow::Result<ExitCode>
             metadata: record.metadata,
         }),
         engine_page: Default::default(),
-        metrics_host: own_ip,
+        metrics_host: own_ip.to_string(),
         bundle: find_bundle(&parts).context("cannot put the job's files together")?,
         work_folder: WORK_FOLDER.into(),
     };
