@@ -804,6 +804,10 @@ spec:
                 default: false
                 description: Skips runs. Jobs that exist go on.
                 type: boolean
+              timeOffset:
+                description: What is added to the time of `timeParams`. With `-1d`, a run gets the day before.
+                nullable: true
+                type: string
               timeParams:
                 additionalProperties:
                   type: string

@@ -222,6 +222,9 @@ pub struct ScheduleSpec {
     /// Parameters that get the run's scheduled time, each in a strftime format such as `%Y-%m-%d`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub time_params: BTreeMap<String, String>,
+    /// What is added to the time of `timeParams`. With `-1d`, a run gets the day before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_offset: Option<String>,
     pub job_template: JobTemplate,
 }
 

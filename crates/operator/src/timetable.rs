@@ -101,7 +101,16 @@ impl<'a> Timetable<'a> {
     }
 
     pub fn params(&self, time: Timestamp) -> Result<BTreeMap<String, String>, Problem> {
-        let local_time = time.to_zoned(self.zone.clone());
+        let mut local_time = time.to_zoned(self.zone.clone());
+        if let Some(offset) = &self.spec.time_offset {
+            local_time = offset.parse().and_then(|span: jiff::Span| local_time.checked_add(span)).map_err(
+                |error| {
+                    Problem::new(error.to_string())
+                        .at(Place::of_field("spec.timeOffset"))
+                        .hint("write it as `-1d` or `-6h`")
+                },
+            )?;
+        }
         let mut params = BTreeMap::new();
         for (name, format) in &self.spec.time_params {
             let value = strtime::format(format, &local_time).map_err(|error| {
@@ -166,6 +175,12 @@ mod tests {
             ..spec("@daily", "Asia/Tokyo")
         };
         assert_eq!(Timetable::new(&spec).unwrap().params(at("01-01T15:00")).unwrap()["day"], "2026-01-02");
+        let day_before = ScheduleSpec { time_offset: Some("-1d".into()), ..spec };
+        assert_eq!(
+            Timetable::new(&day_before).unwrap().params(at("01-01T15:00")).unwrap()["day"],
+            "2026-01-01"
+        );
+        assert!(Timetable::new(&ScheduleSpec { time_offset: Some("soon".into()), ..day_before }).is_err());
     }
 
     #[test]

@@ -125,7 +125,8 @@ impl<'a> Code<'a> {
             used_files(files, commands, lines.join("\n"))
         };
         let files: Vec<_> = used.into_iter().map(|index| &files[index]).collect();
-        let runs_own_script = files.iter().any(|file| file.is_script() && own_text.contains(&file.name));
+        let command = words_of(stage.command.as_ref());
+        let runs_own_script = files.iter().any(|file| file.is_script() && command.contains(&file.name));
         let is_in_image = has_image && plan.program.is_none() && stage.command.is_some() && !runs_own_script;
         Self { own_text, files, is_in_image }
     }

@@ -162,7 +162,9 @@ stages:
 
 #[test]
 fn a_program_in_an_image_counts_as_reading_every_parameter() {
-    let job = Job::with_files(&FILES.replace("retries: 0", "image: tools"));
+    let in_image = FILES.replace("retries: 0", "image: tools");
+    let job = Job::with_files(&format!("files: install.sh\nsetup: sh install.sh{in_image}"));
+    job.0.write("install.sh", "true\n");
     job.0.write("in/22", "22\n");
     job.run("--id j -Dcheckpoint.keep=true", "").exits(0);
     job.run("--resume j -Dcheckpoint.keep=true", "").exits(0);

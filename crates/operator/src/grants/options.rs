@@ -83,8 +83,11 @@ const ENDPOINT_VARIABLES: [&str; 4] =
 /// Each of these becomes a part of a store's host name.
 const HOST_PART_VARIABLES: [&str; 4] =
     ["AWS_REGION", "AWS_DEFAULT_REGION", "AZURE_STORAGE_ACCOUNT", "AZURE_STORAGE_ACCOUNT_NAME"];
-/// This can name a server in several ways.
+/// This can name a server in several ways, so it cannot be checked.
 const CONNECTION_STRING: &str = "AZURE_STORAGE_CONNECTION_STRING";
+/// Nor can a value in a Secret. Azure's servers get a token that anyone can use, where S3's get only a signature.
+const AZURE_SERVER_VARIABLES: [&str; 4] =
+    ["AZURE_STORAGE_ENDPOINT", "AZURE_STORAGE_ACCOUNT", "AZURE_STORAGE_ACCOUNT_NAME", CONNECTION_STRING];
 
 impl Allowance {
     pub fn check_options(&self, config: &Config, engine: &dyn Frontend, faults: &mut Faults) {
@@ -108,6 +111,23 @@ impl Allowance {
             let checked = self.check_store_variable(&name, &value);
             faults.note(checked.map_err(|problem| config.blame(&o::TASK_MANAGER_ENV, problem)));
         }
+        for variable in config.get(&o::SECRET_VARIABLES) {
+            if let Some(name) =
+                variable.get("env").filter(|name| AZURE_SERVER_VARIABLES.contains(&name.as_str()))
+            {
+                faults.note(
+                    self.check_any_server(name)
+                        .map_err(|problem| config.blame(&o::SECRET_VARIABLES, problem)),
+                );
+            }
+        }
+    }
+
+    fn check_any_server(&self, name: &str) -> Result<(), Problem> {
+        self.check(Grant::Urls, "*").map_err(|_| {
+            Problem::new(format!("`{name}` could name any server here, which the operator does not grant"))
+                .hint("give `AZURE_STORAGE_ACCOUNT` as a plain variable, and take only its key from a Secret")
+        })
     }
 
     /// Keeps an author from leading the JobManager, with the installer's credentials, to a server of their own.
@@ -121,8 +141,7 @@ impl Allowance {
                 .hint("use only letters, digits and dashes"));
         }
         if name == CONNECTION_STRING {
-            return Err(Problem::new(format!("a resource cannot hold `{name}`"))
-                .hint("take it from a Secret, with `kubernetes.env.secretKeyRef`"));
+            return self.check_any_server(name);
         }
         Ok(())
     }

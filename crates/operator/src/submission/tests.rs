@@ -92,8 +92,12 @@ fn no_variable_leads_the_job_manager_to_another_host() {
     assert!(refusal("AWS_REGION: other.test/").unwrap().contains("must be a plain name"));
     assert!(refusal("AZURE_STORAGE_ACCOUNT: other.test/").unwrap().contains("must be a plain name"));
     assert!(
-        refusal("AZURE_STORAGE_CONNECTION_STRING: EndpointSuffix=other.test").unwrap().contains("a Secret")
+        refusal("AZURE_STORAGE_CONNECTION_STRING: EndpointSuffix=other.test").unwrap().contains("any server")
     );
+    let from_secret =
+        "job: {config: {kubernetes.env.secretKeyRef: 'env:AZURE_STORAGE_ENDPOINT,secret:x,key:k'}}";
+    assert!(self::refusal(from_secret, "secrets: [x]").unwrap().contains("any server"));
+    assert_eq!(self::refusal(from_secret, "{secrets: [x], urls: ['*']}"), None);
 }
 
 #[test]
