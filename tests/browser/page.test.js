@@ -214,6 +214,14 @@ stages:
   await photograph(page, "dialog");
 });
 
+test("a log that was cut still ends with the exception", async () => {
+  user.run("flood", "stages: {a: {retries: 0, run: 'seq -f %0999g 3000 >&2; echo OverflowError >&2; exit 1'}}", 1);
+  const page = await user.open(`${user.url}flood`);
+  await page.click("#tasks .link");
+  await page.waitForFunction(() => document.getElementById("log").textContent.includes("log stops here"));
+  assert.ok((await page.textContent("#log")).endsWith("OverflowError\n"));
+});
+
 test("hundreds of failures take a line for each cause, and skipped items are listed", async () => {
   const job = `
 stages:

@@ -37,6 +37,8 @@ stages:
   user.write("mended", "");
   await page.locator("h1 .badge", { hasText: "FINISHED" }).waitFor();
   assert.equal(await page.locator(".failure[open]").count(), 1);
+  await page.evaluate(() => getSelection().removeAllRanges());
+  await page.locator("#summary [data-key=Duration] dd", { hasNotText: selected }).waitFor();
 });
 
 test("in the list, a link keeps the focus while its row moves, and Enter opens it", async () => {

@@ -1,7 +1,7 @@
 //! Puts a trace's events together, and keeps the result within a size.
 //!
 //! Past its limit a profile keeps a sample of each large stage's tasks, which gives fair medians, and every attempt
-//! that stands out: the first and the last, the extremes of each measure, and those that did not succeed.
+//! that stands out: the first and the last, the extremes of each measure, and those that did not succeed, with their retries.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
@@ -133,6 +133,12 @@ impl Profile {
                 notable.insert(attempt.id);
             }
         }
+        // Without its later success, a task with a failed attempt would look as if it had failed.
+        let retried: HashSet<_> =
+            notable.iter().map(|id| (&self.attempts[id].stage, self.attempts[id].task)).collect();
+        let successes =
+            stages.values().flatten().filter(|attempt| retried.contains(&(&attempt.stage, attempt.task)));
+        notable.extend(successes.map(|attempt| attempt.id));
         for attempts in stages.values() {
             for measure in MEASURES {
                 let lowest = attempts.iter().min_by_key(|attempt| measure(attempt));
@@ -220,6 +226,7 @@ mod tests {
                 .add(TraceEvent::Attempt(Attempt { outcome, ..attempt(10 + task, "large", task, millis) }));
             assert!(profile.attempts.len() <= 1_500);
         }
+        profile.add(TraceEvent::Attempt(attempt(60_000, "large", 333, 7)));
         let mut unpacked = Profile::new(usize::MAX);
         unpacked.add_packed(&profile.pack(100_000)).unwrap();
 
@@ -229,6 +236,7 @@ mod tests {
             (10, false, true)
         );
         assert!([333, 777, 49_999].iter().all(|&task| of("large").any(|attempt| attempt.task == task)));
+        assert_eq!(of("large").filter(|attempt| attempt.task == 333).count(), 2);
         let drawn = of("large").filter(|attempt| unpacked.is_drawn(attempt));
         let mut millis: Vec<_> = drawn.map(|attempt| attempt.duration(at(0)).as_millis()).collect();
         millis.sort();

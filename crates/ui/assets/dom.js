@@ -21,6 +21,29 @@ export function create(tag, attributes, ...children) {
   return made;
 }
 
+/** Unlike `textContent`, this leaves a selection alone. @param {string} id @param {string} text */
+export function setText(id, text) {
+  updateChildren(element(id), [new Text(text)]);
+}
+
+/** The new values of selected texts. They are applied when the reader lets go. @type {Map<Node, string | null>} */
+const heldBack = new Map();
+
+/** The data of scripts is within a selection of the whole page, but nobody reads it. @param {Node} text */
+function isSelected(text) {
+  const selection = getSelection();
+  if (!selection || selection.isCollapsed || text.parentElement instanceof HTMLScriptElement) return false;
+  return selection.containsNode(text, true);
+}
+
+document.addEventListener("selectionchange", () => {
+  for (const [text, value] of heldBack) {
+    if (isSelected(text)) continue;
+    text.nodeValue = value;
+    heldBack.delete(text);
+  }
+});
+
 /** The `details` that the reader has folded or unfolded. @type {WeakSet<Node>} */
 const toggled = new WeakSet();
 
@@ -58,11 +81,12 @@ function keyOf(node) {
 
 /** @param {Node} old @param {Node} fresh */
 function update(old, fresh) {
-  if (old.isEqualNode(fresh)) return;
+  if (heldBack.size === 0 && old.isEqualNode(fresh)) return;
   if (!(old instanceof Element && fresh instanceof Element)) {
-    // Selected text stays as it is until the reader lets go of it.
-    const selection = getSelection();
-    if (!selection || selection.isCollapsed || !selection.containsNode(old, true)) old.nodeValue = fresh.nodeValue;
+    heldBack.delete(old);
+    if (old.nodeValue === fresh.nodeValue) return;
+    if (isSelected(old)) heldBack.set(old, fresh.nodeValue);
+    else old.nodeValue = fresh.nodeValue;
     return;
   }
   // Only the reader folds anything.
@@ -115,6 +139,8 @@ function findLandmarks() {
     if (candidate?.closest("main") && !candidate.closest("dialog") && isOnScreen(candidate)) landmarks.push(candidate);
   }
   for (const candidate of document.querySelectorAll("main :is(h2, tr, summary, dd, p, canvas)")) {
+    // A row in a box that scrolls can lie far beyond that box.
+    if (candidate.closest(".scrolls")) continue;
     if (candidate.checkVisibility() && candidate.getBoundingClientRect().bottom > innerHeight / 3) {
       landmarks.push(candidate);
     }

@@ -1,6 +1,6 @@
 // Filters the list of jobs by name and state.
 
-import { chosen, element } from "./dom.js";
+import { chosen, setText } from "./dom.js";
 import { number } from "./format.js";
 
 export function filterJobs() {
@@ -14,5 +14,5 @@ export function filterJobs() {
     row.toggleAttribute("hidden", !matches);
     if (matches) shown++;
   }
-  element("job-count").textContent = `${number(shown)} of ${number(rows.length)} shown`;
+  setText("job-count", `${number(shown)} of ${number(rows.length)} shown`);
 }

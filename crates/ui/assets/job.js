@@ -13,7 +13,7 @@ import { duration, number, size } from "./format.js";
  *   lost: string | null, takeovers: number[], rows: Attempt[][]}} Lane
  * @typedef {{stage: string, task: number, attempt: number, cause: string, stderr: string, input: string | null,
  *   inputs?: {count: number, names: string[]}}} Failure
- * @typedef {{key: string, stage: number, number: number, attempts: Attempt[], outcome: string, time: number,
+ * @typedef {{key: string, stage: number, number: number, attempts: Attempt[], decisive: Attempt, time: number,
  *   queued: number, peakMemory: number, input: string | null}} Task
  * @typedef {{job: string, end: number, stages: string[], stageStarts: (number | null)[], lanes: Lane[],
  *   failures: Failure[], logsCommand: string | null, tasks: Map<string, Task>}} Job
@@ -66,14 +66,15 @@ function groupIntoTasks({ lanes, stageStarts }) {
   for (const [key, attempts] of Map.groupBy(all, (attempt) => taskKey(attempt.stage, attempt.task))) {
     attempts.sort((a, b) => a.start - b.start);
     const [first] = attempts;
-    // A speculative attempt that was stopped may have started after the one that counts.
-    const decisive = attempts.findLast((attempt) => attempt.outcome !== "stopped") ?? first;
+    // Of two attempts that ran side by side, the one that started later need not be the one that counts.
+    const needed = attempts.filter((attempt) => attempt.outcome !== "stopped");
+    const decisive = needed.sort((a, b) => a.end - b.end).at(-1) ?? first;
     tasks.set(key, {
       key,
       stage: first.stage,
       number: first.task,
       attempts,
-      outcome: decisive.outcome,
+      decisive,
       time: attempts.reduce((sum, attempt) => sum + attempt.end - attempt.start, 0),
       queued: Math.max(0, first.start - (stageStarts[first.stage] ?? first.start)),
       peakMemory: Math.max(...attempts.map(({ amounts: [, , , , , peakMemory] }) => peakMemory)),

@@ -22,8 +22,9 @@ function startJobPage(canvas) {
     for (const view of [timeline, table, dialog]) view.update(fresh);
     if (isNewRun) {
       dialog.dialog.close();
+      timeline.highlightedStage = null;
       timeline.show(null);
-      table.sort();
+      table.reset();
     }
   });
 }

@@ -1,6 +1,6 @@
 // The dialog that shows one task: its attempts, and the facts and the log of the chosen one.
 
-import { create, element, updateChildren } from "./dom.js";
+import { create, element, setText, updateChildren } from "./dom.js";
 import { duration } from "./format.js";
 import { measurements, taskKey } from "./job.js";
 import { outcomeBadge } from "./task-table.js";
@@ -11,16 +11,14 @@ import { outcomeBadge } from "./task-table.js";
  */
 
 const LOG_TIMEOUT_MS = 90_000;
+const MIN_LOG_PAUSE_MS = 1000;
+/** Each read goes through the job's whole log, so the pause after it is this many times as long as the read. */
+const LOG_REST_FACTOR = 4;
 
 export class TaskDialog {
   dialog = /** @type {HTMLDialogElement} */ (element("task"));
   /** @type {Shown} */
   shown = { stage: 0, task: 0, attempt: 0 };
-  /** The attempt whose log is on its way. @type {Shown | null} */
-  loading = null;
-  /** Lines reach the log a moment after their attempt has ended, so it is read again until this time. */
-  followUntil = 0;
-
   /** @param {Job} job */
   constructor(job) {
     this.job = job;
@@ -33,25 +31,27 @@ export class TaskDialog {
     });
   }
 
-  /** Without `attempt`, it shows the task's last. @param {number} stage @param {number} task @param {number} [attempt] */
+  /** Without `attempt`, it shows the one that counts. @param {number} stage @param {number} task @param {number} [attempt] */
   open(stage, task, attempt) {
-    const last = this.job.tasks.get(taskKey(stage, task))?.attempts.at(-1);
-    this.shown = { stage, task, attempt: attempt ?? last?.number ?? 0 };
-    this.followUntil = performance.now() + 3000;
+    const decisive = this.job.tasks.get(taskKey(stage, task))?.decisive;
+    this.shown = { stage, task, attempt: attempt ?? decisive?.number ?? 0 };
+    getSelection()?.removeAllRanges();
     this.render();
-    this.showLog("", "Reading the log…");
+    this.showLog("", new Text("Reading the log…"));
     if (!this.dialog.open) this.dialog.showModal();
-    this.loadLog();
+    if (this.job.logsCommand) this.showCommand();
+    else this.followLog();
   }
 
   /** @param {Job} job */
   update(job) {
     this.job = job;
-    if (!this.dialog.open) return;
-    const wasRunning = element("task-facts").querySelector('[data-state="RUNNING"]');
-    if (wasRunning) this.followUntil = performance.now() + 3000;
-    this.render();
-    if (performance.now() < this.followUntil && this.loading !== this.shown) this.loadLog();
+    if (this.dialog.open) this.render();
+  }
+
+  get attempt() {
+    const { stage, task, attempt } = this.shown;
+    return this.job.tasks.get(taskKey(stage, task))?.attempts.findLast((other) => other.number === attempt);
   }
 
   get failure() {
@@ -65,37 +65,42 @@ export class TaskDialog {
   render() {
     const { stage, task: number, attempt: shownNumber } = this.shown;
     const task = this.job.tasks.get(taskKey(stage, number));
-    element("task-title").textContent = `${this.job.stages[stage]}, task ${number}`;
+    setText("task-title", `${this.job.stages[stage]}, task ${number}`);
     const buttons = (task?.attempts ?? []).map((attempt) => {
       const target = { "data-stage": stage, "data-task": number, "data-attempt": attempt.number };
       const pressed = String(attempt.number === shownNumber);
       return create("button", { ...target, "aria-pressed": pressed }, `Attempt ${attempt.number}`);
     });
     updateChildren(element("task-attempts"), buttons);
-    const attempt = task?.attempts.findLast((other) => other.number === shownNumber);
-    updateChildren(element("task-facts"), describeAttempt(attempt, task?.queued ?? 0, this.failure));
+    updateChildren(element("task-facts"), describeAttempt(this.attempt, task?.queued ?? 0, this.failure));
   }
 
-  async loadLog() {
-    const { shown, job } = this;
-    const { stage, task, attempt } = shown;
-    if (job.logsCommand) {
-      const command = `${job.logsCommand} --stage ${job.stages[stage]} --task ${task} --attempt ${attempt}`;
-      this.showLog("", "An exported page has no logs. This command prints it: ", create("code", {}, command));
-      return;
+  showCommand() {
+    const { stage, task, attempt } = this.shown;
+    const command = `${this.job.logsCommand} --stage ${this.job.stages[stage]} --task ${task} --attempt ${attempt}`;
+    this.showLog("", new Text("An exported page has no logs. This command prints it: "), create("code", {}, command));
+  }
+
+  /** Reads the log until the attempt has ended, and once more, since its last lines take a moment to arrive. */
+  async followLog() {
+    const { shown } = this;
+    let readsAfterEnd = 0;
+    while (readsAfterEnd < 2 && this.shown === shown && this.dialog.open) {
+      if (this.attempt?.outcome !== "running") readsAfterEnd++;
+      const started = performance.now();
+      const { text, remark } = await fetchLog(`${this.job.job}/log/${shown.stage}/${shown.task}/${shown.attempt}`);
+      if (this.shown !== shown) return;
+      this.showLog(text, new Text(remark ?? (text || this.failure?.stderr ? "" : "It has written nothing to stderr.")));
+      const pause = Math.max(MIN_LOG_PAUSE_MS, LOG_REST_FACTOR * (performance.now() - started));
+      await new Promise((resolve) => setTimeout(resolve, pause));
     }
-    this.loading = shown;
-    const { text, remark } = await fetchLog(`${job.job}/log/${stage}/${task}/${attempt}`);
-    if (this.shown !== shown) return;
-    this.loading = null;
-    this.showLog(text, remark ?? (text || this.failure?.stderr ? "" : "It has written nothing to stderr."));
   }
 
-  /** If the log is gone, a failure still has its end. @param {string} text @param {(Node | string)[]} remark */
+  /** @param {string} text @param {Node[]} remark */
   showLog(text, ...remark) {
-    element("log-remark").replaceChildren(...remark);
+    updateChildren(element("log-remark"), remark);
     const log = element("log");
-    const whole = text || (this.failure?.stderr ?? "");
+    const whole = withEnd(text, this.failure?.stderr ?? "");
     const box = element("log-box");
     box.hidden = !whole;
     if (!whole.startsWith(log.textContent)) {
@@ -108,6 +113,13 @@ export class TaskDialog {
     if (whole !== log.textContent) log.append(whole.slice(log.textContent.length));
     if (scrollTop < 0) box.scrollTop = scrollTop - (box.scrollHeight - scrollHeight);
   }
+}
+
+/** A log can be cut or gone, while its failure still has the end of stderr. @param {string} log @param {string} end */
+function withEnd(log, end) {
+  const lastLine = end.trimEnd().split("\n").at(-1) ?? "";
+  if (log.trimEnd().endsWith(lastLine)) return log;
+  return log ? `${log}[the end of its stderr]\n${end}` : end;
 }
 
 /** @param {string} url @returns {Promise<{text: string, remark: string | null}>} */

@@ -1,6 +1,6 @@
 // The table of tasks. It shows one page of them at a time, since a job can have hundreds of thousands.
 
-import { chosen, create, element, isOnScreen, updateChildren } from "./dom.js";
+import { chosen, create, element, isOnScreen, setText, updateChildren } from "./dom.js";
 import { duration, number, size } from "./format.js";
 
 /** @import {Job, Task} from "./job.js" */
@@ -10,7 +10,7 @@ const TASKS_PER_PAGE = 12;
 /** @type {Record<string, (task: Task) => boolean>} */
 const KINDS = {
   all: () => true,
-  running: (task) => task.outcome === "running",
+  running: (task) => task.decisive.outcome === "running",
   failed: (task) => task.attempts.some((attempt) => attempt.outcome === "failed"),
 };
 
@@ -55,6 +55,12 @@ export class TaskTable {
     this.render();
   }
 
+  /** A new run may have other stages. */
+  reset() {
+    /** @type {HTMLSelectElement} */ (element("task-stage")).value = "";
+    this.sort();
+  }
+
   sort() {
     this.keys = this.sortedKeys();
     element("resort").hidden = true;
@@ -88,7 +94,7 @@ export class TaskTable {
     element("previous-tasks").ariaDisabled = String(this.first === 0);
     element("next-tasks").ariaDisabled = String(last >= this.keys.length);
     const range = `${number(this.first + 1)} to ${number(last)} of ${number(this.keys.length)}`;
-    element("task-count").textContent = tasks.length ? range : "No tasks";
+    setText("task-count", tasks.length ? range : "No tasks");
   }
 
   /** @param {Task} task */
@@ -105,7 +111,7 @@ export class TaskTable {
       "tr",
       { "data-key": task.key },
       create("td", { class: "lead" }, opener),
-      create("td", { "data-label": "State" }, outcomeBadge(task.outcome)),
+      create("td", { "data-label": "State" }, outcomeBadge(task.decisive.outcome)),
       ...Object.entries(amounts).map(([label, value]) => create("td", { class: "number", "data-label": label }, value)),
       create("td", { class: "input", "data-label": "Input" }, task.input ?? ""),
     );

@@ -194,7 +194,11 @@ impl<'a> Analysis<'a> {
         if let Some(Leg { step: Step::StartUp, time }) = self.critical_path.first() {
             return Some(*time);
         }
-        if self.stages.iter().all(|stage| stage.start.is_none()) { Some(self.total()) } else { None }
+        let has_begun = |stage: &StageAnalysis<'_>| {
+            let tasks = stage.status.tasks;
+            tasks.running + tasks.finished + tasks.failed > 0
+        };
+        if !self.stages.iter().any(has_begun) { Some(self.total()) } else { None }
     }
 
     /// An attempt with no recorded end counts as stopped once the job has ended.

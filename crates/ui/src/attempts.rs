@@ -19,10 +19,9 @@ pub fn render(analysis: &Analysis<'_>, engine: Option<&EngineReport>, mode: Mode
             div #timeline {
                 canvas tabindex="0" role="application" aria-label="The attempts on each TaskManager over time" aria-describedby="timeline-help" {}
             }
-            div #tooltip role="status" hidden {}
             div #legend data-part { (legend(analysis)) (gaps(analysis, engine)) }
         }
-        section hidden[engine.is_some()] .card { (task_table(analysis)) }
+        section #task-section .card { (task_table(analysis)) }
         (task_dialog())
     }
 }
@@ -53,7 +52,7 @@ fn gaps(analysis: &Analysis<'_>, engine: Option<&EngineReport>) -> Markup {
     let record = analysis.record;
     html! {
         @if let Some(engine) = engine {
-            p .remark { (engine.engine) " schedules this job's tasks, and its own page shows them." }
+            p #other-engine .remark { (engine.engine) " schedules this job's tasks, and its own page shows them." }
         } @else if known < finished && (record.has_ended() || known < finished / 2) {
             p .remark {
                 "This page shows " (text::number(known as u64)) " of the " (text::number(finished as u64)) " finished tasks. "

@@ -5,7 +5,7 @@ use launcher_model::{Failure, text};
 use maud::{Markup, html};
 
 use crate::analysis::Analysis;
-use crate::page::{self, last_words};
+use crate::page::last_words;
 
 /// Any further groups are folded into one line.
 const LISTED_GROUPS: usize = 6;
@@ -117,7 +117,7 @@ fn render_group(group: &Group<'_>, is_open: bool, analysis: &Analysis<'_>, has_t
                 (name(example, format!("Task {}, attempt {}", example.task, example.attempt)))
                 @if group.fatal.is_some() { ", which ended the job" }
             }
-            (render_example(example))
+            (render_example(example, !has_tasks))
             @if latest_by_task.len() > 1 {
                 p .muted { "All tasks with this cause" }
                 div .names { @for failure in latest_by_task.values() { (name(failure, failure.task.to_string())) } }
@@ -126,7 +126,11 @@ fn render_group(group: &Group<'_>, is_open: bool, analysis: &Analysis<'_>, has_t
     }
 }
 
-fn render_example(failure: &Failure) -> Markup {
+/// Another engine's failure is a stack trace, which has the error at its start.
+fn render_example(failure: &Failure, is_stack_trace: bool) -> Markup {
+    let output_box = |label: &str, text: &str| {
+        html! { div .output.from-start[is_stack_trace] tabindex="0" role="group" aria-label=(label) { pre { (text) } } }
+    };
     html! {
         @if let Some(inputs) = &failure.inputs {
             p .muted {
@@ -138,10 +142,10 @@ fn render_example(failure: &Failure) -> Markup {
             p { span .muted { "Input " } code { (input) } }
         }
         @if failure.stderr.is_empty() { p .muted { "It wrote nothing to stderr." } }
-        @else { (page::output_box("The end of its stderr", &failure.stderr)) }
+        @else { (output_box("Its error", &failure.stderr)) }
         @if !failure.stdout.is_empty() {
             p .muted { "The end of its stdout" }
-            (page::output_box("The end of its stdout", &failure.stdout))
+            (output_box("The end of its stdout", &failure.stdout))
         }
     }
 }
@@ -170,11 +174,12 @@ mod tests {
             failure("eu", 1, "reading\nValueError: row 17 of eu: bad value 'x'\n"),
             failure("us", 1, "ValueError: row 4 of us: bad value 'y'\n    at parse (line 3)\n"),
             failure("us", 2, "ValueError: row 4 of us: bad value 'y'\n"),
-            failure("eu", 1, "TimeoutError: no answer\n"),
+            failure("eu", 1, "TimeoutError: no answer\n\nNode.js v22.1.0\n"),
+            failure("eu", 1, "TypeError: no function\n\nNode.js v22.1.0\n"),
         ];
         let groups = group(&failures.each_ref(), Some(&failures[3]));
         let sizes: Vec<_> =
             groups.iter().map(|group| (group.failures.len(), group.fatal.is_some())).collect();
-        assert_eq!(sizes, [(1, true), (2, false), (1, false)]);
+        assert_eq!(sizes, [(1, true), (2, false), (1, false), (1, false)]);
     }
 }

@@ -58,7 +58,10 @@ fn summary(analysis: &Analysis<'_>, engine: Option<&EngineReport>, mode: Mode<'_
         ("Duration", text::duration(analysis.total())),
         ("Tasks finished", format!("{} of {}", sum(|tasks| tasks.finished), sum(|tasks| tasks.total))),
     ];
-    if let Some(queued) = analysis.queued() {
+    // Another engine does not say when its tasks start.
+    if engine.is_none()
+        && let Some(queued) = analysis.queued()
+    {
         facts.push(("Queued before its first task", text::duration(queued)));
     }
     let peak_memory = analysis.stages.iter().map(|stage| stage.pace.usage.peak_memory).max().unwrap_or(0);

@@ -85,6 +85,7 @@ pub fn document(title: &str, mode: Mode<'_>, refresh: Refresh<'_>, content: Mark
                     }
                 }
                 main { (content) }
+                div #tooltip role="status" hidden {}
                 script type="module" nonce=(nonce) { (PreEscaped(bundled_script())) }
             }
         }
@@ -143,12 +144,13 @@ pub fn time(time: Timestamp) -> String {
     text::local_time(time, "%Y-%m-%d %H:%M:%S %Z")
 }
 
-/// Shows a task's output in a box that opens at its end, where the error is.
-pub fn output_box(label: &str, text: &str) -> Markup {
-    html! { div .output tabindex="0" role="group" aria-label=(label) { pre { (text) } } }
-}
-
 /// The line of a task's stderr that most likely names its error. A stack trace's frames are indented.
 pub fn last_words(stderr: &str) -> &str {
-    stderr.lines().rfind(|line| line.starts_with(|c: char| !c.is_whitespace())).unwrap_or_default()
+    /// Node.js, Rust and R end every crash with the same line.
+    const TRAILERS: [&str; 4] = ["Node.js v", "note: run with `RUST_BACKTRACE", "Execution halted", "}"];
+    let is_error = |line: &&str| {
+        line.starts_with(|c: char| !c.is_whitespace())
+            && !TRAILERS.iter().any(|trailer| line.starts_with(trailer))
+    };
+    stderr.lines().rfind(is_error).unwrap_or_default()
 }

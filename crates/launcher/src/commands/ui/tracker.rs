@@ -21,13 +21,17 @@ const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(2);
 /// Reading a whole log fails if no line comes for this long.
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// An open page asks again and again, and each try downloads the job's whole log.
+const RETRY_PAUSE: Duration = Duration::from_secs(60);
+
 pub struct Tracker {
     found: FoundJob,
     profile: Arc<Profile>,
     followed: Option<BoxStream<'static, String>>,
     /// The traces of the JobManagers before this epoch have been read from the history.
     epoch: u32,
-    is_complete: bool,
+    /// When the trace was last read after the job's end.
+    read_at_end: Option<Instant>,
     read_error: Option<Problem>,
     job_manager: Option<JobManagerClient>,
     /// The first of the items that the job skipped, once it has finished.
@@ -42,7 +46,7 @@ impl Tracker {
             profile,
             followed: None,
             epoch: 1,
-            is_complete: false,
+            read_at_end: None,
             read_error: None,
             job_manager: None,
             skipped: Vec::new(),
@@ -117,7 +121,9 @@ impl Tracker {
 
     /// Reads the whole trace so far, from the history and from the target's log.
     pub async fn snapshot(&mut self) -> View {
-        if !self.is_complete {
+        let is_current =
+            self.read_at_end.is_some_and(|time| self.read_error.is_none() || time.elapsed() < RETRY_PAUSE);
+        if !is_current {
             self.followed = None;
             let from_history = self.read_history().await;
             let from_log = self.read_log().await;
@@ -126,7 +132,9 @@ impl Tracker {
                 _ = Arc::make_mut(&mut self.profile).add_packed(&self.found.record.profile);
             }
             self.read_skipped_items().await;
-            self.is_complete = self.found.record.has_ended() && self.read_error.is_none();
+            if self.found.record.has_ended() {
+                self.read_at_end = Some(Instant::now());
+            }
         }
         self.to_view()
     }
