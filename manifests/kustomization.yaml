@@ -1,5 +1,5 @@
 # The operator, serving the namespace below. Name your image here or in an overlay.
-# The namespace and the CRDs are applied apart, since deleting them would delete jobs. See docs/installing.md.
+# The namespace and the CRDs are applied apart, since deleting them would delete jobs. See docs/installing-the-operator.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: launcher

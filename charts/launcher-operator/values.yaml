@@ -14,7 +14,7 @@ namespaces: []
 # Serves every namespace, with a ClusterRole.
 allNamespaces: false
 
-# What authors of resources may use, such as `secrets: [reports-*]`. See docs/installing.md.
+# What authors of resources may use, such as `secrets: [reports-*]`. See docs/installing-the-operator.md.
 grants: {}
 # Options that every job starts from, such as `taskmanager.count: 8`.
 config: {}

@@ -1,4 +1,4 @@
-# What authors of resources may use. See docs/installing.md.
+# What authors of resources may use. See docs/installing-the-operator.md.
 #
 # images: [my-team/*, "python:*"]
 # secrets: [reports-*]

@@ -103,7 +103,7 @@ options! {
     SHUTDOWN_ON_ATTACHED_EXIT: bool = "execution.shutdown-on-attached-exit" or "false",
         "Whether interrupting an attached `run` cancels the job on any target. Flag: `-sae`.";
     PARALLELISM: Count = "parallelism.default" or "1",
-        "Tasks of a stage that nothing else decides. If it is set, stages no longer size themselves by default. Flag: `-p`.";
+        "Tasks of a stage that nothing else decides. If it is set, it also replaces the `auto` that programs' shuffles and stages with no `run` have by default. Flag: `-p`.";
     SPLIT_SIZE: Size = "read.split-size" or "16 MiB",
         "The most input per task, for a `read` stage without `parallelism`. Unless it is set, a stage that sizes itself takes up to 128 MiB.";
     SHIP_LIMIT: Size = "ship.max-size" or "1 GiB",
@@ -125,7 +125,7 @@ options! {
     JOB_TIMEOUT: Duration = "job.timeout",
         "Fails a job that has not ended this long after its submission.";
     SETUP_TIMEOUT: Duration = "setup.timeout" or "30 min",
-        "A limit for one run of the job's `setup`, and for a program's worker to reach its job.";
+        "A limit for one run of the job's `setup`, and for a Python or Rust worker to get ready for tasks.";
     CLIENT_TIMEOUT: Duration = "client.timeout" or "1 min",
         "How long a client waits for a silent cluster, and a job for a silent client.";
     START_TIMEOUT: Duration = "slot.request.timeout" or "5 min",
@@ -150,11 +150,11 @@ options! {
     JOB_MANAGER_RESTARTS: u32 = "jobmanager.max-restarts" or "6",
         "How often a lost JobManager is replaced. An eviction does not count.";
     TASK_MANAGERS: Count = "taskmanager.count",
-        "The most TaskManagers at once, of all kinds. Unset: as many as [suit the job](scheduling.md#taskmanagers-and-slots).";
+        "The most TaskManagers at once, of all kinds. Unset: as many as [suit the job](sizing.md#taskmanagers-and-slots).";
     GROWTH_LIMIT: Count = "taskmanager.auto.max-count" or "32",
         "How far a job on a cluster grows while its tasks keep waiting, if `taskmanager.count` is unset.";
     SLOTS: Count = "taskmanager.numberOfTaskSlots" or "1",
-        "Tasks that one TaskManager runs at once. A local job that shuffles and sets no size gets up to 8.";
+        "Tasks that one TaskManager runs at once. Unless it is set, a local job may put the slots of up to 8 cores in one TaskManager.";
     TASK_MANAGER_MEMORY: Memory = "taskmanager.memory.process.size" or "1 GiB",
         "Memory of a TaskManager with its tasks. A cluster enforces it, and so does a local job if it is set. It also sizes the shuffle's buffers.";
     TASK_MANAGER_DISK: Size = "taskmanager.disk.size",
@@ -283,7 +283,7 @@ options! {
         "The keytab's principal.";
     KRB5_CONF: PathBuf = "security.kerberos.krb5-conf.path", "The `krb5.conf` that a Flink job's processes get.";
     SHIP_FILES: Vec<String> = "yarn.ship-files" or "",
-        "Files and folders to ship on any target, each under its own name. From the configuration file, only for Flink jobs. Flag: `-yt`.";
+        "Files and folders to ship on any target, each under its own name. If it is set in the configuration file, only Flink jobs take it. Flag: `-yt`.";
     YARN_APPLICATION: String = "yarn.application.id",
         "Accepted by `cancel` and `stop`, for Flink's scripts. `run` refuses it.";
     YARN_QUEUE: String = "yarn.application.queue",

@@ -13,6 +13,7 @@ mod install;
 mod installed;
 mod lab;
 mod logins;
+mod manual;
 mod neighbours;
 mod operator;
 mod place;

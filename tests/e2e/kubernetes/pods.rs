@@ -275,6 +275,19 @@ fn a_refused_watch_of_pods_is_shown() {
 }
 
 #[test]
+fn the_job_manager_s_role_is_enough_for_an_account_of_one_s_own() {
+    let user = User::with_job("stages: {a: {run: seq 50000}}");
+    user.place.kubectl(&format!("apply -f {}/manifests/jobmanager-role.yaml", crate::helm::REPOSITORY));
+    user.place.kubectl("create serviceaccount own");
+    let account = format!("{}:own", user.place.namespace);
+    user.place
+        .kubectl(&format!("create rolebinding own --role=launcher-jobmanager --serviceaccount={account}"));
+    user.launcher("run -d --id j -Dkubernetes.jobmanager.service-account=own job.yaml").exits(0);
+    user.launcher("logs j --printed --follow").exits(0).prints(&crate::support::numbers(50_000));
+    user.place.await_released("j");
+}
+
+#[test]
 fn a_template_s_quantities_are_those_of_kubernetes() {
     let user = User::with_job(HELLO);
     let run_with = |memory: &str| {

@@ -10,6 +10,7 @@ mod habits;
 mod hangs;
 mod inputs;
 mod items;
+mod manual;
 mod observing;
 mod outputs;
 mod place;
