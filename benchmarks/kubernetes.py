@@ -182,7 +182,7 @@ def whole_jobs(rounds: int, flink_home: Path, shared: Path) -> None:
         "Flink": with_flink,
     }
     times = race(contenders, rounds, settle)
-    for peer, at_most in [("Spark", 1 / 10), ("Flink", None), ("One bare pod", 1.5)]:
+    for peer, at_most in [("Spark", 1 / 10), ("Flink", None), ("One bare pod", 0.8)]:
         report("Two-stage job on Kubernetes, stock image", times["stock image"], peer, times[peer], at_most)
     peer = "Three pods running"
     report("The same in the launcher's image", times["own image"], peer, times[peer], 1.5)

@@ -123,7 +123,7 @@ impl JobClient {
                 let problem =
                     Problem::new(format!("job {} has finished, so there is nothing to resume", self.id));
                 return Err(Error::Usage(problem.hint(
-                    "a job keeps its checkpoints past its success only with `checkpoint.keep: true`",
+                    "its checkpoints would have stayed only if it had run with `checkpoint.keep`; use `--id` and `--rerun`",
                 )));
             }
             Some(record) if record.has_ended() && (rerun || record.has_expired(Timestamp::now())) => {

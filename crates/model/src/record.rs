@@ -272,7 +272,8 @@ impl Record {
         failure.stdout = text::tail(&fit_to_show(&failure.stdout), limits::KEPT_STDOUT_BYTES);
         failure.cause = bounded_reason(&failure.cause);
         failure.input = failure.input.map(|input| text::head(&fit_to_show(&input), limits::EVENT_TEXT_BYTES));
-        let Failure { stage, task, attempt, cause: reason, .. } = failure.clone();
+        let reason = text::with_last_words(&failure.cause, &failure.stderr);
+        let Failure { stage, task, attempt, .. } = failure.clone();
         self.events.push(now, Event::Failure { stage, task, attempt, reason });
         if self.status.failures.len() == limits::KEPT_FAILURES {
             self.status.failures.remove(0);

@@ -91,6 +91,25 @@ fn without_query(word: &str) -> String {
     }
 }
 
+/// The line of a task's stderr that most likely names its error. A stack trace's frames are indented.
+pub fn last_words(stderr: &str) -> &str {
+    /// Node.js, Rust and R end every crash with the same line.
+    const TRAILERS: [&str; 4] = ["Node.js v", "note: run with `RUST_BACKTRACE", "Execution halted", "}"];
+    let is_error = |line: &&str| {
+        line.starts_with(|c: char| !c.is_whitespace())
+            && !TRAILERS.iter().any(|trailer| line.starts_with(trailer))
+    };
+    stderr.lines().rfind(is_error).unwrap_or_default()
+}
+
+/// Adds the error to a cause, as in `exited with code 1: KeyError: 'day'`.
+pub fn with_last_words(cause: &str, stderr: &str) -> String {
+    match last_words(stderr) {
+        "" => cause.to_owned(),
+        error => format!("{cause}: {error}"),
+    }
+}
+
 pub fn size(bytes: u64) -> String {
     let units = [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
     match units.into_iter().find(|&(_, unit)| bytes >= unit) {

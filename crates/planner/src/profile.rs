@@ -73,11 +73,13 @@ impl TargetProfile {
     pub fn warnings(&self, job: &JobDefinition) -> Vec<Problem> {
         let mut warnings = Vec::new();
         for (stage, spot) in job.plan.stages.iter().zip(&job.spots) {
-            let beside_memory = Needs { memory: None, ..stage.needs.clone() };
-            let (keys, hint) = if !self.applies_resources && beside_memory != Needs::default() {
-                ("`image`, `cpu` or `gpu`", "its tasks run with this machine's programs and devices")
-            } else if self.images == Images::Unsupported && stage.needs.image.is_some() {
-                ("`image`", "its tasks run with their node's programs")
+            let Needs { image, cpu, gpu, .. } = &stage.needs;
+            let asked = [("`image`", image.is_some()), ("`cpu`", cpu.is_some()), ("`gpu`", gpu.is_some())];
+            let asked: Vec<_> = asked.into_iter().filter(|&(_, is_set)| is_set).map(|(key, _)| key).collect();
+            let (keys, hint) = if !self.applies_resources && !asked.is_empty() {
+                (asked.join(" or "), "its tasks run with this machine's programs and devices")
+            } else if self.images == Images::Unsupported && image.is_some() {
+                ("`image`".to_owned(), "its tasks run with their node's programs")
             } else {
                 continue;
             };

@@ -31,9 +31,18 @@ pub async fn explain_start(cluster: &Cluster, pod: &Pod) -> Option<InstanceState
         let image = message.split('"').nth(1).unwrap_or_default();
         return Some(InstanceState::Queued { reason: format!("the image {image} is still being pulled") });
     }
-    let is_obstacle =
-        last.type_.as_deref() == Some("Warning") && last.reason.as_deref() != Some("FailedScheduling");
+    let is_obstacle = last.type_.as_deref() == Some("Warning")
+        && last.reason.as_deref() != Some("FailedScheduling")
+        && !is_slow_cache(last);
     Some(InstanceState::Starting { obstacle: if is_obstacle { Some(message) } else { None } })
+}
+
+/// A busy kubelet often needs a second try to read new ConfigMaps and Secrets, and soon makes it.
+fn is_slow_cache(event: &Event) -> bool {
+    const HARMLESS_TRIES: i32 = 3;
+    let has_timed_out =
+        event.message.as_deref().is_some_and(|message| message.contains("cache: timed out waiting"));
+    has_timed_out && event.count.unwrap_or(1) <= HARMLESS_TRIES
 }
 
 /// Says why the Job has no pod.

@@ -102,6 +102,7 @@ pub async fn execute(
         error.stdout = transcript.stdout.into_text();
         if error.exit_code.is_some()
             && let Some(hint) = start_hints::find(command, &work_folder, error.exit_code)
+                .or_else(|| start_hints::find_missing_script(command, &work_folder, &error.stderr))
         {
             error.cause += &format!("; {hint}");
         } else if is_script && is_about_broken_pipe(error) {

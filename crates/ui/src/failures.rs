@@ -1,11 +1,11 @@
 //! A job's failures, grouped by their cause.
 
 use indexmap::IndexMap;
+use launcher_model::text::last_words;
 use launcher_model::{Failure, text};
 use maud::{Markup, html};
 
 use crate::analysis::Analysis;
-use crate::page::last_words;
 
 /// Any further groups are folded into one line.
 const LISTED_GROUPS: usize = 6;

@@ -161,7 +161,14 @@ fn most_at_once(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>) -> usize {
     most as usize
 }
 
-fn skew(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>) -> Option<String> {
+/// A task that worked much longer than the median task of its stage.
+pub struct Straggler<'a> {
+    pub attempt: &'a Attempt,
+    work: Duration,
+    median: Duration,
+}
+
+pub fn straggler<'a>(analysis: &Analysis<'a>, stage: &StageAnalysis<'a>) -> Option<Straggler<'a>> {
     // The time that a task waits for `setup` says nothing about its share of the work.
     let work = |attempt: &Attempt| {
         attempt.duration(analysis.now).saturating_sub(Duration::from_millis(attempt.preparing_ms))
@@ -178,12 +185,17 @@ fn skew(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>) -> Option<String> {
     if work(slowest) < median.mul_f64(SLOW_FACTOR) || cost < NOTICEABLE_DELAY.max(stage.pace.time / 10) {
         return None;
     }
+    Some(Straggler { attempt: slowest, work: work(slowest), median })
+}
+
+fn skew(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>) -> Option<String> {
+    let Straggler { attempt: slowest, work, median } = straggler(analysis, stage)?;
     let verb = if slowest.end.is_some() { "worked for" } else { "has worked for" };
     let fact = format!(
         "In stage `{}`, task {} {verb} {}, and the median task for {}.",
         stage.status.name,
         slowest.task,
-        text::duration(work(slowest)),
+        text::duration(work),
         text::duration(median)
     );
     match cause_of_skew(analysis, stage, slowest) {

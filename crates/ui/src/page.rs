@@ -143,14 +143,3 @@ pub fn sentence(text: &str) -> String {
 pub fn time(time: Timestamp) -> String {
     text::local_time(time, "%Y-%m-%d %H:%M:%S %Z")
 }
-
-/// The line of a task's stderr that most likely names its error. A stack trace's frames are indented.
-pub fn last_words(stderr: &str) -> &str {
-    /// Node.js, Rust and R end every crash with the same line.
-    const TRAILERS: [&str; 4] = ["Node.js v", "note: run with `RUST_BACKTRACE", "Execution halted", "}"];
-    let is_error = |line: &&str| {
-        line.starts_with(|c: char| !c.is_whitespace())
-            && !TRAILERS.iter().any(|trailer| line.starts_with(trailer))
-    };
-    stderr.lines().rfind(is_error).unwrap_or_default()
-}

@@ -3,8 +3,6 @@
 use launcher_model::{Event, JobState, Record, SkippedItem, text};
 use maud::{Markup, html};
 
-use crate::page::last_words;
-
 struct Row {
     stage: String,
     task: u32,
@@ -46,10 +44,7 @@ pub fn render(record: &Record, items: &[SkippedItem]) -> Markup {
 }
 
 fn row_of(item: &SkippedItem) -> Row {
-    let cause = match last_words(&item.stderr) {
-        "" => item.cause.clone(),
-        error => format!("{}: {error}", item.cause),
-    };
+    let cause = text::with_last_words(&item.cause, &item.stderr);
     Row { stage: item.stage.clone(), task: item.task, item: item.name(), cause }
 }
 

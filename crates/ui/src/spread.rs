@@ -129,8 +129,13 @@ fn rows(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>) -> Vec<Row> {
         let total = Some(read(&stage.pace.usage)).filter(|&total| total > 0);
         rows.push(row(name, &|attempt| read(&attempt.usage), total, show));
     }
-    rows.push(row("Peak memory", &|attempt| attempt.usage.peak_memory, None, text::size));
+    rows.push(row("Peak memory", &|attempt| attempt.usage.peak_memory, None, show_peak));
     rows
+}
+
+/// A brief task ends before its memory is measured.
+fn show_peak(bytes: u64) -> String {
+    if bytes == 0 { "–".to_owned() } else { text::size(bytes) }
 }
 
 fn show_micros(micros: u64) -> String {

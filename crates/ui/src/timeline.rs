@@ -9,6 +9,7 @@ use launcher_model::{Failure, StageId, between};
 use serde::{Serialize, Serializer};
 
 use crate::analysis::Analysis;
+use crate::findings;
 use crate::page::Mode;
 
 #[derive(Serialize)]
@@ -179,11 +180,11 @@ fn task_manager_lanes<'a>(analysis: &Analysis<'a>) -> Vec<Lane<'a>> {
 
 /// Returns a bar for each attempt, in order of their start.
 fn bars<'a>(analysis: &Analysis<'a>) -> Vec<Bar<'a>> {
-    let critical: HashSet<_> = analysis
-        .critical_stages()
-        .filter_map(|stage| stage.critical_attempt)
-        .map(|attempt| attempt.id)
-        .collect();
+    let mut critical = HashSet::new();
+    for stage in analysis.critical_stages() {
+        critical.extend(stage.critical_attempt.map(|attempt| attempt.id));
+        critical.extend(findings::straggler(analysis, stage).map(|straggler| straggler.attempt.id));
+    }
     let mut bars = Vec::new();
     for stage in &analysis.stages {
         for &attempt in &stage.attempts {

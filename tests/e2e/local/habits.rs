@@ -85,3 +85,12 @@ spec:
     user.write("wide.yaml", "{secrets: [admin], podFields: [spec.hostPID]}");
     user.launcher("info --grants wide.yaml resource.yaml").exits(0);
 }
+
+#[test]
+fn a_script_that_an_interpreter_cannot_find_is_to_be_listed_under_files() {
+    let user = User::with_job("stages: {a: {retries: 0, run: seq 3 | bash count.sh}}");
+    user.write("count.sh", "wc -l\n");
+    user.launcher("run job.yaml")
+        .exits(1)
+        .says("`count.sh` is not in the working directory; list it under `files`");
+}

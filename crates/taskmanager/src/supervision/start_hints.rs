@@ -9,6 +9,8 @@ use launcher_model::Command;
 
 /// A shell exits with these if it cannot run a command, or cannot find it.
 const CANNOT_RUN: [i32; 2] = [126, 127];
+const MISSING_FILE: [&str; 3] = ["No such file", "Cannot find module", "cannot open"];
+const SCRIPT_EXTENSIONS: [&str; 8] = ["R", "awk", "bash", "js", "pl", "py", "rb", "sh"];
 const HEAD_BYTES: u64 = 256;
 /// Only so many of a script's commands are looked at.
 const MAX_COMMANDS: usize = 200;
@@ -16,16 +18,8 @@ const MAX_COMMANDS: usize = 200;
 /// Returns the cause and its remedy, if one of the files that the command names explains its failure.
 /// `exit_code` is `None` if the command itself could not be started.
 pub fn find(command: &Command, work_folder: &Path, exit_code: Option<i32>) -> Option<String> {
-    let lines: Vec<Vec<&str>> = match command {
-        Command::Argv(words) => vec![words.iter().map(String::as_str).collect()],
-        Command::Script(script) => script
-            .split(['\n', ';', '|', '&', '(', ')', '`'])
-            .map(|simple| simple.split_whitespace().map(|word| word.trim_matches(['"', '\''])).collect())
-            .collect(),
-        Command::Steps(_) | Command::Engine(_) => return None,
-    };
     let could_not_start = exit_code.is_none_or(|code| CANNOT_RUN.contains(&code));
-    lines.iter().take(MAX_COMMANDS).find_map(|words| {
+    simple_commands(command).iter().find_map(|words| {
         // Assignments may come before a command's name.
         let mut words = words.iter().skip_while(|word| word.contains('='));
         let name = *words.next()?;
@@ -37,6 +31,35 @@ pub fn find(command: &Command, work_folder: &Path, exit_code: Option<i32>) -> Op
     })
 }
 
+/// Explains an interpreter's complaint about its script, as after `python3 a.py` in a job that does not ship `a.py`.
+pub fn find_missing_script(command: &Command, work_folder: &Path, stderr: &str) -> Option<String> {
+    let complaint = stderr.lines().find(|line| MISSING_FILE.iter().any(|words| line.contains(words)))?;
+    let is_missing_script = |word: &&str| {
+        let path = Path::new(word);
+        let is_script =
+            path.extension().is_some_and(|found| SCRIPT_EXTENSIONS.iter().any(|known| found == *known));
+        is_script && path.is_relative() && complaint.contains(word) && !work_folder.join(path).exists()
+    };
+    simple_commands(command).into_iter().flatten().find(is_missing_script).map(is_not_shipped)
+}
+
+/// Returns the words of each command in the script.
+fn simple_commands(command: &Command) -> Vec<Vec<&str>> {
+    match command {
+        Command::Argv(words) => vec![words.iter().map(String::as_str).collect()],
+        Command::Script(script) => script
+            .split(['\n', ';', '|', '&', '(', ')', '`'])
+            .take(MAX_COMMANDS)
+            .map(|simple| simple.split_whitespace().map(|word| word.trim_matches(['"', '\''])).collect())
+            .collect(),
+        Command::Steps(_) | Command::Engine(_) => Vec::new(),
+    }
+}
+
+fn is_not_shipped(name: &str) -> String {
+    format!("`{name}` is not in the working directory; list it under `files`")
+}
+
 fn explain_start(name: &str, work_folder: &Path) -> Option<String> {
     let file = work_folder.join(name);
     if name.contains(' ') && !file.exists() {
@@ -45,7 +68,7 @@ fn explain_start(name: &str, work_folder: &Path) -> Option<String> {
         ));
     }
     if name.starts_with("./") && !name.contains('$') && !file.exists() {
-        return Some(format!("`{name}` is not in the working directory; list it under `files`"));
+        return Some(is_not_shipped(name));
     }
     let line = first_line(&file)?;
     if !name.contains('/') {
