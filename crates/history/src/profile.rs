@@ -226,7 +226,10 @@ mod tests {
                 .add(TraceEvent::Attempt(Attempt { outcome, ..attempt(10 + task, "large", task, millis) }));
             assert!(profile.attempts.len() <= 1_500);
         }
-        profile.add(TraceEvent::Attempt(attempt(60_000, "large", 333, 7)));
+        profile.add(TraceEvent::Attempt(Attempt {
+            id: AttemptId::new(1, 60_000),
+            ..attempt(400, "large", 333, 7)
+        }));
         let mut unpacked = Profile::new(usize::MAX);
         unpacked.add_packed(&profile.pack(100_000)).unwrap();
 
