@@ -180,7 +180,8 @@ mod tests {
             Timetable::new(&day_before).unwrap().params(at("01-01T15:00")).unwrap()["day"],
             "2026-01-01"
         );
-        assert!(Timetable::new(&ScheduleSpec { time_offset: Some("soon".into()), ..day_before }).is_err());
+        let mistaken = ScheduleSpec { time_offset: Some("soon".into()), ..day_before };
+        assert!(Timetable::new(&mistaken).unwrap().params(at("01-01T15:00")).is_err());
     }
 
     #[test]
