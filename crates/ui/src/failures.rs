@@ -170,13 +170,16 @@ mod tests {
 
     #[test]
     fn failures_that_differ_only_in_their_particulars_share_a_group_and_the_fatal_one_comes_first() {
-        let failures = [
+        let mut failures = [
             failure("eu", 1, "reading\nValueError: row 17 of eu: bad value 'x'\n"),
             failure("us", 1, "ValueError: row 4 of us: bad value 'y'\n    at parse (line 3)\n"),
             failure("us", 2, "ValueError: row 4 of us: bad value 'y'\n"),
             failure("eu", 1, "TimeoutError: no answer\n\nNode.js v22.1.0\n"),
             failure("eu", 1, "TypeError: no function\n\nNode.js v22.1.0\n"),
         ];
+        for (failure, task) in failures.iter_mut().zip(0..) {
+            failure.task = task;
+        }
         let groups = group(&failures.each_ref(), Some(&failures[3]));
         let sizes: Vec<_> =
             groups.iter().map(|group| (group.failures.len(), group.fatal.is_some())).collect();
