@@ -205,6 +205,9 @@ stages:
         user.write("held.yaml", format!("stages: {{a: {{run: '{GATE}; echo $LAUNCHER_ATTEMPT'}}}}"));
         let run = user.start("run --id held held.yaml");
         user.await_log("held", "begun");
+        // A kubelet reports a container's id up to a second after it has started.
+        let selector = "launcher.dev/job-id=held,app.kubernetes.io/component=jobmanager";
+        user.place.kubectl(&format!("wait pod -l {selector} --for=condition=Ready --timeout=60s"));
         let pod = user.place.pods("held", "jobmanager").remove(0);
         let statuses = pod["status"]["containerStatuses"].as_array().unwrap();
         let ours = statuses.iter().find(|status| status["name"] == "launcher").unwrap();
