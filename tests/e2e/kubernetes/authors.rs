@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::place::GATE;
-use crate::support::{User, eventually};
+use crate::support::{User, eventually, unused_address};
 
 const HELLO: &str = "job: {stages: {a: {run: echo hello}}}";
 
@@ -127,7 +127,7 @@ mod lab {
         let pods = json!({"role": "pod", "kubeconfig_file": given("KUBECONFIG"), "namespaces": {"names": [namespace]}});
         let scrape = json!({"job_name": "pods", "scrape_interval": "1s", "kubernetes_sd_configs": [pods], "relabel_configs": relabel});
         user.write("prometheus.yml", json!({"scrape_configs": [scrape]}).to_string());
-        let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let address = unused_address("127.0.0.1");
         let mut command = user.command_of("prometheus");
         command.arg(format!("--web.listen-address={address}"));
         let _prometheus = Running::new(command);

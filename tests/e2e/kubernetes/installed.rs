@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::place::given;
-use crate::support::{Ended, Running, User};
+use crate::support::{Ended, Running, User, unused_address};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -99,7 +99,7 @@ fn the_static_launcher_loads_no_name_service_module_of_its_host() {
     user.write_trap_library("libnss_trap.so.2");
     user.write("nsswitch.conf", "hosts: trap files\n");
     // Nothing listens on a port that was just free.
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = unused_address("127.0.0.1").port();
     let look_up = |binary: &str| {
         let push = format!("image push localhost:{port}/a --base localhost:{port}/b");
         let launcher = format!("{}/wheel/bin/{binary}", given("INSTALLED"));

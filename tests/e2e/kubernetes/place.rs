@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::helm::REPOSITORY;
 use crate::lab::{node_of, try_lab};
-use crate::support::{Ended, Running, eventually};
+use crate::support::{Ended, Running, eventually, unused_address};
 
 pub const SMALL_PODS: [(&str, &str); 5] = [
     ("kubernetes.jobmanager.cpu.amount", "0.01"),
@@ -229,7 +229,7 @@ impl Place {
 
     /// A new tunnel each time, since kubectl ends one that has carried a reset connection.
     fn forward(&self, pod: &str, port: &str) -> String {
-        let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let address = unused_address("127.0.0.1");
         let forwarder =
             Running::new(self.kubectl_command(&format!("port-forward {pod} {}:{port}", address.port())));
         forwarder.await_output("Forwarding from");

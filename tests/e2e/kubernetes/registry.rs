@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::place::given;
-use crate::support::{Running, User, eventually};
+use crate::support::{Running, User, unused_address};
 
 /// The user `alice` with the password `secret`.
 const PASSWORDS: &str = "alice:$2b$04$sWviViICV9rRe4kolpVpXOsES1z/ApnObztaaARWf1mk/yWA6s/Je\n";
@@ -26,8 +26,8 @@ fn start_registry(user: &User, name: &str, address: &str, wants_login: bool) -> 
     user.write(&format!("{name}.yaml"), settings.to_string());
     let mut command = Command::new("docker-registry");
     command.arg("serve").arg(user.path(&format!("{name}.yaml")));
-    let registry = Running::new(command);
-    eventually("the registry", || TcpStream::connect(address).ok());
+    let mut registry = Running::new(command);
+    registry.await_ready("the registry", || TcpStream::connect(address).is_ok());
     registry
 }
 
@@ -36,7 +36,7 @@ fn the_nodes_pull_an_image_that_was_pushed_with_no_docker() {
     let user = User::with_job("stages: {a: {run: 'launcher --version; id -u'}}");
     // The lab's nodes talk to this address without TLS.
     let registry = format!("{}:5000", given("HOST"));
-    let public = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let public = unused_address("127.0.0.1").to_string();
     let _registries =
         [start_registry(&user, "private", &registry, true), start_registry(&user, "public", &public, false)];
     let publish = format!(

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::support::{User, assert_includes};
+use crate::support::{User, assert_includes, unused_address};
 
 const JOB: &str =
     "name: n\nparams:\n  word: hi\nstages:\n  a:\n    run: |\n      echo $word\n      echo there\n";
@@ -71,7 +71,7 @@ fn bad_input_is_refused_with_its_place_before_anything_is_created() {
 #[test]
 fn an_unreachable_cluster_is_named() {
     let user = User::with_job(JOB);
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = unused_address("127.0.0.1").port();
     let cluster = format!("clusters: [{{name: c, cluster: {{server: 'http://127.0.0.1:{port}'}}}}]");
     user.write(
         "kubeconfig",

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::lab;
 use crate::place::ENDLESS;
-use crate::support::{Running, User, eventually, sorted};
+use crate::support::{Running, User, eventually, sorted, unused_address};
 
 #[test]
 fn a_newcomer_needs_only_hadoop_conf_dir_and_no_binary_stays_behind() {
@@ -201,7 +201,7 @@ fn expired_records_go_with_a_later_job() {
 fn a_cluster_that_cannot_be_used_is_named_and_nothing_is_left() {
     let user = User::with_job(ENDLESS);
     let web = lab::property("yarn.resourcemanager.webapp.address").unwrap();
-    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let closed = unused_address("127.0.0.1");
     let cases = [
         (
             format!("-Dflink.yarn.resourcemanager.address={closed}"),

@@ -4,7 +4,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::process::Command;
 
 use crate::lab;
-use crate::support::{Ended, Running, User, eventually};
+use crate::support::{Ended, Running, User, eventually, unused_address};
 
 const KEYTAB: &str = "security.kerberos.login.keytab";
 
@@ -121,7 +121,7 @@ fn a_name_service_is_used_when_its_first_name_node_is_down_or_hangs() {
         ];
         service.map(|setting| format!("-Dflink.hadoop.{setting}")).join(" ")
     };
-    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let closed = unused_address("127.0.0.1");
     user.launcher(&format!("run --id j {} job.yaml", behind(closed))).exits(0).prints("hi\n");
     let hung = TcpListener::bind("127.0.0.1:0").unwrap();
     user.launcher(&format!("logs j -Dclient.timeout=18s {}", behind(hung.local_addr().unwrap())))

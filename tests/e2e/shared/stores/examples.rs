@@ -5,7 +5,7 @@ use std::process::Command;
 
 use super::index::TemporaryIndex;
 use super::server::{Server, tools};
-use crate::support::{Running, User};
+use crate::support::{Running, User, unused_address};
 
 fn python(script: &str, arguments: &[&Path]) {
     let mut python = Command::new("python3");
@@ -106,7 +106,7 @@ fn a_hadoop_streaming_mapper_and_reducer() {
 fn inference_goes_past_three_corrupt_files_and_keeps_to_two_calls_at_once() {
     let user = User::new();
     let server = prepare(&user, "inference");
-    let address = std::net::TcpListener::bind((user.place.own_address(), 0)).unwrap().local_addr().unwrap();
+    let address = unused_address(&user.place.own_address());
     let mut service = user.command_of("python3");
     service.args(["service.py", &address.ip().to_string(), &address.port().to_string()]);
     let service = Running::new(service);

@@ -1,10 +1,9 @@
 //! Where jobs get their Python packages, since a lab has no route out.
 
-use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::{Running, User};
+use crate::support::{Running, User, unused_address};
 
 pub struct TemporaryIndex {
     /// These lines of configuration point `pip` at it.
@@ -14,7 +13,7 @@ pub struct TemporaryIndex {
 
 impl TemporaryIndex {
     pub fn serve(user: &User, wheels: &Path) -> Self {
-        let address = TcpListener::bind((user.place.own_address(), 0)).unwrap().local_addr().unwrap();
+        let address = unused_address(&user.place.own_address());
         let host = address.ip().to_string();
         let mut server = Command::new("python3");
         server.args(["-u", "-m", "http.server", "--bind", &host, &address.port().to_string()]);

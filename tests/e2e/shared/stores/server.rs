@@ -1,13 +1,13 @@
 //! A real S3 server with one bucket, `s3://data`, and a client that shares no code with the launcher.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Command;
 
 use tempfile::TempDir;
 
 use super::gate::Gate;
-use crate::support::{Ended, Running, User, eventually, sorted};
+use crate::support::{Ended, Running, User, sorted, unused_address};
 
 pub const KEY_ID: &str = "launcher-test";
 
@@ -17,7 +17,7 @@ pub struct Server {
     pub secret: String,
     address: SocketAddr,
     region: String,
-    _process: Running,
+    _process: Option<Running>,
     folder: TempDir,
 }
 
@@ -49,7 +49,7 @@ impl Server {
 
     pub fn start_with(user: &User, variables: &[(&str, &str)]) -> Self {
         let (folder, secret) = (tempfile::tempdir().unwrap(), format!("{:032x}", fastrand::u128(..)));
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let address = unused_address("127.0.0.1");
         let mut minio = Command::new(tools().join("bin/minio"));
         minio.args(["server", "--quiet", "--address", &address.to_string()]).arg(folder.path().join("disk"));
         minio
@@ -64,9 +64,10 @@ impl Server {
             .map_or("", |(_, region)| region)
             .to_owned();
         let gate = Gate::new(&user.place.own_address(), address);
-        let server = Self { gate, secret, address, region, _process: Running::new(minio), folder };
-        eventually("the S3 server", || (server.rclone(&["mkdir", "s3:data"]).code == Some(0)).then_some(()));
-        server
+        let server = Self { gate, secret, address, region, _process: None, folder };
+        let mut process = Running::new(minio);
+        process.await_ready("the S3 server", || server.rclone(&["mkdir", "s3:data"]).code == Some(0));
+        Self { _process: Some(process), ..server }
     }
 
     pub fn endpoint(&self) -> String {

@@ -3,6 +3,7 @@
 #[allow(dead_code, reason = "only the suites on this machine use it")]
 pub mod mock;
 mod page;
+mod ports;
 mod process;
 pub mod programs;
 pub mod stranger;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub use self::ports::unused_address;
 pub use self::process::{Ended, Running};
 use crate::place::Place;
 

@@ -43,13 +43,27 @@ impl Running {
     pub fn await_line(&mut self, mark: &str) -> String {
         eventually(mark, || {
             let has_ended = self.child.try_wait().unwrap().is_some();
-            let printed =
-                fs::read_to_string(&self.stderr).unwrap() + &fs::read_to_string(&self.stdout).unwrap();
+            let printed = self.printed();
             let rest =
                 printed.split_once(mark).and_then(|(_, rest)| Some(rest.split_once('\n')?.0.to_owned()));
             assert!(rest.is_some() || !has_ended, "the command has ended first:\n{printed}");
             rest
         })
+    }
+
+    /// Waits until a server `is_ready`, and fails with what it printed if it ends first.
+    #[allow(dead_code, reason = "not every suite uses it")]
+    pub fn await_ready(&mut self, what: &str, is_ready: impl Fn() -> bool) {
+        eventually(what, || {
+            if let Some(status) = self.child.try_wait().unwrap() {
+                panic!("{what} has ended with {status}:\n{}", self.printed());
+            }
+            is_ready().then_some(())
+        });
+    }
+
+    fn printed(&self) -> String {
+        fs::read_to_string(&self.stderr).unwrap() + &fs::read_to_string(&self.stdout).unwrap()
     }
 
     pub fn wait(mut self) -> Ended {
