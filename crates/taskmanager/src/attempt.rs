@@ -115,7 +115,8 @@ impl Attempt {
                 if let Outcome::Failed(error) = &mut outcome {
                     self.mask_cause(error);
                     error.input = self.meter.lock().input.clone();
-                    error.inputs = self.item_names();
+                    // The JobManager names any other input from its plan.
+                    error.inputs = error.input.as_ref().and_then(|_| self.item_names());
                     tracing::warn!(cause = error.cause, "failed");
                 }
                 (outcome, None)

@@ -147,8 +147,9 @@ impl Tracker {
         }
         let archive = history.as_ref().map(|history| &history.archive);
         let all = skipped::fetch(record, client.as_ref(), archive).await;
-        self.skipped = all.unwrap_or_else(|_| record.skipped.first.clone());
-        self.skipped.truncate(limits::SHOWN_SKIPPED_ITEMS);
+        let known = all.as_ref().unwrap_or(&record.skipped.first);
+        self.skipped =
+            known.iter().take(limits::SHOWN_SKIPPED_ITEMS).map(SkippedItem::without_detail).collect();
     }
 
     fn lacks_attempts(&self) -> bool {
@@ -204,7 +205,7 @@ impl Tracker {
             record: record.clone(),
             engine: ENGINES.report(&record.status),
             profile: self.profile.clone(),
-            skipped: self.skipped.iter().map(SkippedItem::without_detail).collect(),
+            skipped: self.skipped.clone(),
             remarks: remarks.into_iter().flatten().collect(),
         }
     }
