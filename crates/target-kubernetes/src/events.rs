@@ -97,3 +97,18 @@ fn gives_cause(event: &Event) -> bool {
     let is_error_code = event.message.as_deref().is_some_and(|message| message.starts_with("Error: "));
     !reports_job_failure && !is_error_code
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_first_slow_reads_of_a_kubelet_s_cache_are_harmless() {
+        let event = |message: &str, count| Event { message: Some(message.into()), count, ..Event::default() };
+        let slow = "failed to sync configmap cache: timed out waiting for the condition";
+        assert!(is_slow_cache(&event(slow, None)));
+        assert!(is_slow_cache(&event(slow, Some(3))));
+        assert!(!is_slow_cache(&event(slow, Some(4))));
+        assert!(!is_slow_cache(&event("configmap \"job\" not found", Some(1))));
+    }
+}
