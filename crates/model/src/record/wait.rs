@@ -117,7 +117,7 @@ impl fmt::Display for Wait {
             Self::Takeover => f.write_str("a new JobManager is asking the TaskManagers what they hold"),
             Self::ClientFiles => f.write_str("waiting for the client to send the job's files"),
             Self::TaskManagersStarting { purpose } => {
-                write!(f, "waiting for a TaskManager{purpose}: they are starting")
+                write!(f, "waiting for a TaskManager{purpose}")
             }
             Self::TaskManagersHeld { purpose, obstacle } => {
                 write!(f, "waiting for a TaskManager{purpose}: {obstacle}")
