@@ -91,6 +91,9 @@ pub struct Stage<Tasks = u32> {
     /// Only a job with checkpoints has it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fingerprint: Option<Fingerprint>,
+    /// A task fails if it reads stdin, since its command then seems to miss the files that hold its input.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub guards_stdin: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,6 +4,7 @@
 
 mod auto;
 mod batches;
+mod code;
 mod counting;
 mod fingerprint;
 mod frontend;
@@ -17,6 +18,7 @@ mod resolve;
 mod settings;
 mod shown_config;
 mod splits;
+mod stdin_guard;
 mod submission;
 
 pub use crate::batches::store as store_batches;

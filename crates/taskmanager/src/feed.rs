@@ -23,6 +23,8 @@ pub struct Feed {
     pub splits: TaskInput,
     pub parents: Vec<ParentRecords>,
     pub sorted: bool,
+    /// Whether it is an empty stdin that the command must not read.
+    pub is_guarded: bool,
     /// Sorts spill to this folder.
     pub folder: PathBuf,
     /// The feed's sorts may together use this many bytes of memory.

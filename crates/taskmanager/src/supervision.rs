@@ -2,6 +2,7 @@
 
 mod background;
 mod start_hints;
+mod stdin_guard;
 
 use std::io::{self, ErrorKind, PipeWriter, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -13,6 +14,7 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use self::background::await_background;
+use self::stdin_guard::StdinGuard;
 use crate::attempt::{READING, STARTING, STORING};
 use crate::feed::Feed;
 use crate::memory::Watched;
@@ -54,6 +56,11 @@ pub async fn execute(
 ) -> Result<(), Outcome> {
     let pipes =
         connect(&mut invocation, &stdin, wanted.stdout.is_some()).map_err(attempt.failed(STARTING))?;
+    let guard = stdin
+        .is_guarded
+        .then(|| StdinGuard::attach(&mut invocation))
+        .transpose()
+        .map_err(attempt.failed(STARTING))?;
 
     let program = invocation.as_std().get_program().to_string_lossy().into_owned();
     let work_folder = invocation.as_std().get_current_dir().map(ToOwned::to_owned).unwrap_or_default();
@@ -90,6 +97,9 @@ pub async fn execute(
     let is_script = matches!(command, Command::Script(_));
     let mut outcome = match (ended, failure) {
         (Err(outcome), _) => outcome,
+        (Ok(_), _) if guard.is_some_and(|guard| guard.was_read()) => {
+            Outcome::Fatal(stdin_guard::error(attempt))
+        }
         (Ok(_), Some(failure)) => Outcome::Failed(failure),
         (Ok(_), None) if !is_script => return Ok(()),
         (Ok(_), None) => match shell::unheard_failure(&work_folder) {

@@ -161,10 +161,22 @@ stages:
 }
 
 #[test]
+fn a_parameter_counts_if_it_is_in_capitals_or_if_setup_may_have_installed_its_reader() {
+    let in_capitals = FILES.replace("output: out", "OUTPUT: out").replace("${output}", "${OUTPUT}");
+    for (job, flag) in [(in_capitals, "--OUTPUT"), (format!("setup: 'true'{FILES}"), "--output")] {
+        let job = Job::with_files(&job);
+        job.0.write("in/22", "22\n");
+        job.run("--id j -Dcheckpoint.keep=true", "").exits(0);
+        job.run("--resume j", &format!("{flag} other")).exits(0);
+        assert_eq!(job.ran(), job.0.names_in("in").join(" "));
+    }
+}
+
+#[test]
 fn a_program_in_an_image_counts_as_reading_every_parameter() {
     let in_image = FILES.replace("retries: 0", "image: tools");
-    let job = Job::with_files(&format!("files: install.sh\nsetup: sh install.sh{in_image}"));
-    job.0.write("install.sh", "true\n");
+    let job = Job::with_files(&format!("files: other.sh{in_image}"));
+    job.0.write("other.sh", "true\n");
     job.0.write("in/22", "22\n");
     job.run("--id j -Dcheckpoint.keep=true", "").exits(0);
     job.run("--resume j -Dcheckpoint.keep=true", "").exits(0);

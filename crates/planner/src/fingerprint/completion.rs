@@ -3,7 +3,8 @@
 use launcher_model::{Exchange, FileSource, Header, Plan, Reading, Source, Stage, StageId, Stamp};
 use serde_json::{Value, json};
 
-use super::{digest_of, format_1, items_of};
+use super::{digest_of, format_1};
+use crate::code::items_of;
 
 /// Gives each input file its version, and adds to each stage's definition those of its parents.
 pub fn complete(plan: &mut Plan, resumes_format_1: bool) {

@@ -5,8 +5,9 @@ use launcher_model::{DraftPlan, DraftStage, Exchange, Plan, StageId};
 use serde_json::json;
 
 use super::completion::counted_tasks;
-use super::mentions::JobFile;
-use super::{digest_of, items_of, names_and_digests};
+use super::{digest_of, names_and_digests};
+use crate::code::items_of;
+use crate::code::mentions::JobFile;
 
 /// The client's part. Returns `None` for a stage whose tasks now get other records than they did in that format:
 /// files were cut, decoded and named by other rules, and so was `rebalance` dealt.

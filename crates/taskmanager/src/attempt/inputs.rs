@@ -59,7 +59,8 @@ impl Attempt {
     fn source_inputs(&self) -> Inputs {
         let stage = self.stage();
         let task = self.running.task;
-        let mut inputs = Inputs { stdin: self.empty_feed(), ..Inputs::default() };
+        let stdin = Feed { is_guarded: stage.guards_stdin, ..self.empty_feed() };
+        let mut inputs = Inputs { stdin, ..Inputs::default() };
         match &stage.source {
             Source::Items(items) if stage.command.is_none() => {
                 inputs.stdin.lines = format!("{}\n", items[task as usize]).into()

@@ -83,6 +83,31 @@ stages:
 }
 
 #[test]
+fn a_command_that_reads_stdin_while_its_input_is_in_files_fails_the_job() {
+    let user = User::with_job(
+        r#"
+files: count.sh
+stages:
+  a: {run: echo 1}
+  b: {run: echo 2}
+  both: {from: {a: hash, b: broadcast}, run: sh count.sh}"#,
+    );
+    user.write("count.sh", "cat - \"$LAUNCHER_INPUTS/b\" | wc -l\n");
+    user.launcher("run job.yaml")
+        .exits(1)
+        .prints("")
+        .says("read stdin, but its input is in $LAUNCHER_INPUTS/a and $LAUNCHER_INPUTS/b");
+    user.write("count.sh", "cat - \"$LAUNCHER_INPUTS/a\" \"$LAUNCHER_INPUTS/b\" | wc -l\n");
+    user.launcher("run job.yaml").exits(0).prints("2\n");
+
+    user.write(
+        "job.yaml",
+        "stages: {a: {run: 'touch $LAUNCHER_OUTPUT/0/left'}, b: {from: {a: files}, run: wc -l}}",
+    );
+    user.launcher("run job.yaml").exits(1).says("read stdin, but its input is in $LAUNCHER_INPUTS/a;");
+}
+
+#[test]
 fn any_bytes_pass_through_and_long_output_is_printed_whole() {
     let user = User::with_job("stages: {a: {read: in, parallelism: 3}, b: {from: {a: forward}}}");
     let mut random = fastrand::Rng::with_seed(5);

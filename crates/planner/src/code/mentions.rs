@@ -102,6 +102,11 @@ pub fn has_word(text: &str, word: &str) -> bool {
     before_word(text, word).next().is_some()
 }
 
+/// Whether the text has the name at the end of a path, or as a string that may be joined to one.
+pub fn has_file_name(text: &str, name: &str) -> bool {
+    before_word(text, name).any(|before| before.ends_with(['/', '"', '\'']))
+}
+
 /// A script can read a variable by its bare name, as in `$((2 * name))`. An option such as `--name` reads none.
 pub fn has_word_beside_flags(text: &str, word: &str) -> bool {
     before_word(text, word).any(|before| !before.ends_with("--"))
