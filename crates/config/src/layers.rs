@@ -137,6 +137,12 @@ impl Config {
 
     /// Puts `higher` on top.
     pub fn overlay(&mut self, higher: &Self) {
+        // Within one layer `key.name` wins over the map on one line, so a lower layer's must go.
+        for (key, setting) in higher.settings.iter().filter(|(key, _)| is_map(key)) {
+            for name in Pairs::parse(&setting.text).unwrap_or_default().keys() {
+                self.settings.shift_remove(&format!("{key}.{name}"));
+            }
+        }
         self.settings.extend(higher.settings.clone());
         self.skipped_lines.extend(higher.skipped_lines.clone());
     }
@@ -237,15 +243,18 @@ impl Config {
 
     /// Every declared option and every other key that is set, in key order.
     pub fn shown(&self) -> Vec<Shown> {
-        let unset = options::ALL.iter().filter(|option| !self.is_set(option)).map(|option| Shown {
-            key: option.key.to_owned(),
-            value: option.default.map(str::to_owned),
-            origin: Origin::Default,
-        });
+        let unset =
+            options::ALL.iter().filter(|option| !self.settings.contains_key(option.key)).map(|option| {
+                Shown {
+                    key: option.key.to_owned(),
+                    value: option.default.map(str::to_owned),
+                    origin: Origin::Default,
+                }
+            });
         let set = self.settings.iter().map(|(key, setting)| {
             // The names inside a map written on one line can mark it secret too.
-            let is_map = declaration(key).is_some_and(|option| option.type_name == Pairs::NAME);
-            let hidden = is_secret(key) || (is_map && is_secret(&setting.text));
+            let hidden =
+                is_secret(key) || (is_map(key) && is_secret(&setting.text)) || has_secret_pair(&setting.text);
             let value = if hidden { MASK.to_owned() } else { setting.text.clone() };
             Shown { key: key.clone(), value: Some(value), origin: setting.origin.clone() }
         });
@@ -287,7 +296,23 @@ pub fn is_secret(key: &str) -> bool {
         "jaasconfig",
     ];
     let letters = key.to_lowercase().replace(['.', '-', '_'], "");
-    declaration(key).is_none() && MARKS.iter().any(|mark| letters.contains(mark))
+    declaration(key).is_none() && (key.contains("_SAS_") || MARKS.iter().any(|mark| letters.contains(mark)))
+}
+
+/// Whether a parameter or an argument may be a secret, by its name or by its value.
+pub fn may_be_secret(name: &str, value: &str) -> bool {
+    // A small number, as in `max_tokens: 500`, is no secret.
+    (is_secret(name) && value.parse::<u16>().is_err()) || has_secret_pair(value)
+}
+
+/// Finds the password in a connection string, such as `Server=db;Password=…`.
+fn has_secret_pair(value: &str) -> bool {
+    let mut pairs = value.split([';', '&', ' ']).filter_map(|part| part.split_once('='));
+    pairs.any(|(key, _)| is_secret(key) || key.eq_ignore_ascii_case("pwd"))
+}
+
+fn is_map(key: &str) -> bool {
+    declaration(key).is_some_and(|option| option.type_name == Pairs::NAME)
 }
 
 fn declaration(key: &str) -> Option<&'static Declaration> {

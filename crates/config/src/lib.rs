@@ -8,5 +8,5 @@ pub mod value;
 pub mod yaml;
 
 pub use directory::{find_directory, state_directory, user_directory};
-pub use layers::{Config, MASK, Origin, Setting, Shown, is_secret};
+pub use layers::{Config, MASK, Origin, Setting, Shown, is_secret, may_be_secret};
 pub use reference::reference_table;

@@ -7,7 +7,7 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
-use launcher_config::is_secret;
+use launcher_config::may_be_secret;
 use launcher_model::{JobId, Record, text};
 use serde::{Deserialize, Serialize};
 
@@ -62,12 +62,10 @@ fn write(record: &Record, arguments: &Run, earlier_jobs: &[JobId]) -> io::Result
     Ok(())
 }
 
-/// `word` is `key=value` or a value. A small number, as in `--max-tokens=500`, is no secret.
+/// `word` is `key=value` or a value.
 fn may_hold_secret(word: &str) -> bool {
-    let has_secret_name = word.split_once('=').is_some_and(|(name, value)| {
-        (is_secret(name) || name.contains("_SAS_")) && value.parse::<u16>().is_err()
-    });
-    has_secret_name || text::without_credentials(word) != word
+    word.split_once('=').is_some_and(|(name, value)| may_be_secret(name, value))
+        || text::without_credentials(word) != word
 }
 
 /// Returns `None` if this user did not start the record's run from this machine.

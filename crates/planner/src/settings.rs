@@ -90,7 +90,7 @@ pub fn for_job(config: &Config, target: &TargetProfile, fleet: &FleetSize) -> Re
 fn likely_secret_variables(config: &Config) -> Vec<String> {
     let given = config.pairs(&options::TASK_MANAGER_ENV).into_keys();
     let names = given.chain(STORE_VARIABLES.iter().map(|&name| name.to_owned()));
-    names.filter(|name| is_secret(name) || name.contains("_SAS_")).collect()
+    names.filter(|name| is_secret(name)).collect()
 }
 
 /// A target that declares ports needs one fixed port in place of a range or "any".

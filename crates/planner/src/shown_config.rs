@@ -1,7 +1,7 @@
 //! The configuration, the parameters and the outputs that a job's record keeps, for its page and its status.
 
 use indexmap::IndexMap;
-use launcher_config::{Config, MASK, Origin, Shown, is_secret, options};
+use launcher_config::{Config, MASK, Origin, Shown, may_be_secret, options};
 use launcher_model::{DraftPlan, ShownOption, Sink, limits, text};
 
 use crate::TargetProfile;
@@ -27,12 +27,7 @@ pub fn for_record(config: &Config, target: &TargetProfile) -> Vec<ShownOption> {
 
 pub fn params(plan: &DraftPlan) -> IndexMap<String, String> {
     as_many_as_fit(plan.params.iter().map(|(name, value)| {
-        // A small number, as in `max_tokens: 500`, is no secret.
-        let has_secret_name = is_secret(name) && value.parse::<u16>().is_err();
-        let holds_secret_pair = value.split([';', '&', ' ']).any(|part| {
-            part.split_once('=').is_some_and(|(key, _)| is_secret(key) || key.eq_ignore_ascii_case("pwd"))
-        });
-        let shown = if has_secret_name || holds_secret_pair { MASK } else { value };
+        let shown = if may_be_secret(name, value) { MASK } else { value };
         (name.clone(), text::head(&text::without_credentials(shown), limits::KEPT_LIST_BYTES / 4))
     }))
 }

@@ -207,4 +207,8 @@ fn a_replay_keeps_no_argument_that_looks_like_a_secret() {
     user.launcher("replay j --stage a --task 0").exits(2).says("looked like a secret");
     user.launcher("replay j --stage a --task 0 job.yaml --api-token abc").exits(0).prints("3\n");
     user.launcher("replay j --stage a --task 1").exits(2).says("there is no task 1");
+
+    user.write("job.yaml", "params: {db: null}\nstages: {a: {run: 'true'}}");
+    user.launcher("run job.yaml --db Server=db;Password=hunter2").exits(0);
+    user.script(&[], "grep -r hunter2 $LAUNCHER_STATE_DIR/calls").exits(1);
 }

@@ -76,3 +76,29 @@ fn secrets_are_masked_however_they_are_written() {
     assert!(!values.concat().contains("hunter2"));
     assert!(values.contains(&"registry".to_owned()));
 }
+
+#[test]
+fn a_signature_and_a_connection_string_are_masked() {
+    let mut config = Config::default();
+    config.define("containerized.taskmanager.env.AZURE_STORAGE_SAS_KEY=hunter2").unwrap();
+    config.define("containerized.taskmanager.env.DB=Server=db;Password=hunter2").unwrap();
+    assert!(
+        !config.shown().iter().any(|row| row.value.as_ref().is_some_and(|value| value.contains("hunter2")))
+    );
+}
+
+#[test]
+fn a_higher_layer_wins_in_a_map_however_each_spells_it() {
+    let mut config = load("config.yaml", "containerized.taskmanager.env: {A: 1, B: 1}").unwrap();
+    let mut higher = Config::default();
+    higher.define("containerized.taskmanager.env=A:2").unwrap();
+    config.overlay(&higher);
+    let pairs = config.pairs(&options::TASK_MANAGER_ENV);
+    assert_eq!([&pairs["A"], &pairs["B"]], ["2", "1"]);
+}
+
+#[test]
+fn an_option_that_is_set_to_none_is_shown_once() {
+    let config = load("config.yaml", "parallelism.default: -1").unwrap();
+    assert_eq!(config.shown().iter().filter(|row| row.key == "parallelism.default").count(), 1);
+}
