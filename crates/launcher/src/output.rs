@@ -25,13 +25,25 @@ pub fn print(bytes: impl AsRef<[u8]>) -> Result<(), Error> {
 }
 
 /// A broken pipe is no error, because a reader such as `head` may stop early.
-pub fn print_from(mut source: impl Read) -> Result<(), Error> {
+pub fn print_from(source: impl Read) -> Result<(), Error> {
+    write_to_reader(source).map(drop)
+}
+
+/// Ends the command once its reader has left. It is for a command that only prints, and might go on for ever.
+pub fn print_or_exit(bytes: impl AsRef<[u8]>) -> Result<(), Error> {
+    if !write_to_reader(bytes.as_ref())? {
+        std::process::exit(0);
+    }
+    Ok(())
+}
+
+/// Returns whether stdout still has a reader.
+fn write_to_reader(mut source: impl Read) -> Result<bool, Error> {
     let mut stdout = io::stdout().lock();
     match io::copy(&mut source, &mut stdout).and_then(|_| stdout.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Error::Delivery(Problem::new(format!("cannot print all of it: {error}"))))
-        }
-        _ => Ok(()),
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(Error::Delivery(Problem::new(format!("cannot print all of it: {error}")))),
     }
 }
 

@@ -103,3 +103,18 @@ fn a_job_inherits_no_open_file_and_no_ignored_signal() {
     let mask = u64::from_str_radix(ignored.trim_start_matches("SigIgn:").trim(), 16).unwrap();
     assert_eq!(mask & 0x7fff_ffff, 0, "{ignored}");
 }
+
+#[test]
+fn a_followed_log_ends_when_its_reader_leaves() {
+    let user = User::with_job("stages: {a: {run: 'while sleep 0.1; do echo tick >&2; done'}}");
+    user.launcher("run -d --id j job.yaml").exits(0);
+    user.script(&[], "$launcher logs j --follow | head -1").exits(0).prints("[a 0] tick\n");
+    user.launcher("cancel j").exits(0);
+}
+
+#[test]
+fn a_client_can_be_stopped_while_its_reader_stands_still() {
+    let user = User::with_job("stages: {a: {run: seq 1000000}}");
+    let script = "mkfifo pipe; $launcher run job.yaml >pipe & exec <pipe; read -r first; kill $!; wait $!";
+    user.script(&[], script).exits(130);
+}

@@ -10,7 +10,7 @@ use launcher_model::{JobState, LogLine, Problem, Record, text};
 use crate::arguments::Logs;
 use crate::exit::Exit;
 use crate::lookup::{FoundJob, Lookup};
-use crate::output::{note, print, print_from};
+use crate::output::{note, print, print_from, print_or_exit};
 use crate::printed::{self, Printout};
 use crate::registry::ENGINES;
 use crate::report;
@@ -52,7 +52,7 @@ async fn print_log(arguments: &Logs, found: &mut FoundJob) -> Result<(), Error> 
     let held_back = RefCell::new(arguments.tail.map(|_| VecDeque::new()));
     let mut reader = LogReader::new(async |line: &LogLine| {
         let Some(shown) = format_line(arguments, line) else { return Ok(()) };
-        let Some(held) = &mut *held_back.borrow_mut() else { return print(shown) };
+        let Some(held) = &mut *held_back.borrow_mut() else { return print_or_exit(shown) };
         held.push_back(shown);
         if Some(held.len()) > arguments.tail {
             held.pop_front();

@@ -1,13 +1,12 @@
 //! `launcher operator` runs the Kubernetes operator, or prints its resource definitions.
 
 use launcher_deployer::Error;
-use launcher_model::Problem;
 use launcher_operator::Settings;
-use launcher_runtime::process::termination;
 
 use crate::arguments::Operator;
 use crate::configuration;
 use crate::exit::Exit;
+use crate::interrupt::interrupt;
 use crate::output::{print, yaml_document};
 use crate::registry::ENGINES;
 
@@ -15,7 +14,7 @@ pub async fn operator(arguments: Operator) -> Result<Exit, Error> {
     if arguments.print_crds {
         return print(launcher_operator::definitions().map(yaml_document).concat()).map(|()| Exit::Success);
     }
-    let stop = termination().map_err(|error| Error::Usage(Problem::new(error.to_string())))?;
+    let stop = interrupt()?;
     let mut config = configuration::load().map_err(Error::Usage)?;
     for assignment in &arguments.defines {
         config.define(assignment).map_err(Error::Usage)?;

@@ -85,7 +85,19 @@ fn complete_call(arguments: &mut Replay, record: &Record) -> Result<Vec<JobId>, 
             note("note: the job ran with other arguments, and none of those applies here");
         }
         arguments.options.defines.splice(..0, call.defines.drain(..));
-        if let Some(job) = call.job.take().filter(|_| !arguments.job.is_given()) {
+        if let Some(noted) = &call.job {
+            let given = &mut arguments.job;
+            given.parallelism = given.parallelism.take().or_else(|| noted.parallelism.clone());
+            given.entry = given.entry.take().or_else(|| noted.entry.clone());
+        }
+        if let Some(mut job) = call.job.take().filter(|_| !arguments.job.is_given()) {
+            job.parallelism = arguments.job.parallelism.take();
+            job.entry = arguments.job.entry.take();
+            // These start from the present folder, which is about to change.
+            let here = std::env::current_dir().unwrap_or_default();
+            let added =
+                arguments.job.dependencies.iter().map(|path| here.join(path).to_string_lossy().into_owned());
+            job.dependencies.extend(added);
             arguments.job = job;
             let folder = &call.working_directory;
             std::env::set_current_dir(folder).map_err(|error| {

@@ -15,7 +15,7 @@ use launcher_program::Connection;
 use launcher_storage::Stores;
 
 use crate::arguments::Format;
-use crate::interrupt::interrupt;
+use crate::interrupt::{exit_on_interrupt, interrupt};
 use crate::output::{note, print, print_from};
 use crate::printed::{self, Printout};
 use crate::progress::Progress;
@@ -84,7 +84,11 @@ impl Deployment<'_> {
                 return Ok(None);
             }
         };
-        take_result(&record, run.deliver(&record).await?)?;
+        run.deliver(&record).await?;
+        // A long result, or a reader that stands still, can hold this up. The job has ended, so nothing is left to undo.
+        let interruptible = exit_on_interrupt()?;
+        take_result(&record, run.open_printout(&record).await)?;
+        drop(interruptible);
         run.conclude(&record).await;
         Ok(Some(Deployed { client, record }))
     }
@@ -240,23 +244,26 @@ impl JobRun<'_> {
         }
     }
 
-    /// Puts a finished job's output folders in place. Returns its printout, if this client is the reader.
-    async fn deliver(&self, record: &Record) -> Result<Option<Result<Printout, Error>>, Error> {
-        if record.status.state != JobState::Finished {
-            if record.has_ended() {
-                self.files.discard(record);
-            }
-            return Ok(None);
+    /// Puts a finished job's output folders in place, or discards those of a job that has ended otherwise.
+    async fn deliver(&self, record: &Record) -> Result<(), Error> {
+        if record.status.state == JobState::Finished {
+            self.files.deliver(record).await?;
+        } else if record.has_ended() {
+            self.files.discard(record);
         }
-        self.files.deliver(record).await?;
-        if !self.submission.record.client.has_reader() {
-            return Ok(None);
+        Ok(())
+    }
+
+    /// Returns `None` unless the job has finished and this client is its reader.
+    async fn open_printout(&self, record: &Record) -> Option<Result<Printout, Error>> {
+        if record.status.state != JobState::Finished || !self.submission.record.client.has_reader() {
+            return None;
         }
         if let Some(file) = self.files.take_printed(record) {
-            return Ok(Some(Ok(Box::new(file))));
+            return Some(Ok(Box::new(file)));
         }
         let history = record.history.as_ref().map(|history| Archive::new(self.stores, &history.folder));
-        Ok(Some(printed::open(record, Some(self.client), history.as_ref()).await))
+        Some(printed::open(record, Some(self.client), history.as_ref()).await)
     }
 
     async fn conclude(&self, record: &Record) {

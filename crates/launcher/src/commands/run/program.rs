@@ -79,7 +79,10 @@ pub async fn run(arguments: &Run, interrupt: &mut Interrupt) -> Result<Exit, Err
             return print_dry_run(target, &submission, arguments.format);
         }
         match run.execute(&main, &request, interrupt).await {
-            Ok(Executed::Answered(collected, messages)) => main.reply(collected, messages).await,
+            Ok(Executed::Answered(collected, messages)) => tokio::select! {
+                () = main.reply(collected, messages) => {}
+                () = &mut *interrupt => return Ok(Exit::Interrupted),
+            },
             Ok(Executed::Interrupted) => return Ok(Exit::Interrupted),
             Ok(Executed::Abandoned) => {
                 // The program lives on, since it may have an exception to handle or to show.
