@@ -16,6 +16,7 @@ use tokio::time::Instant;
 use tonic::{Status, Streaming};
 
 use crate::brief;
+use crate::secrets::Secrets;
 use crate::task_manager::{Session, TaskManager, send};
 
 /// Outputs are reported as they arrive, so that they count even if the time does not suffice for all.
@@ -107,7 +108,7 @@ pub async fn adopt(task_manager: Arc<TaskManager>, session: Session, order: prot
 }
 
 struct Adoption<'a> {
-    task_manager: &'a TaskManager,
+    task_manager: &'a Arc<TaskManager>,
     session: &'a Session,
     source: u32,
     unreported: Vec<proto::Attempt>,
@@ -121,6 +122,7 @@ enum Received {
 
 impl Adoption<'_> {
     async fn copy_all(&mut self, order: proto::Adopt) -> anyhow::Result<()> {
+        self.load_secrets().await?;
         let mut source = self.task_manager.peer(&order.address)?;
         let mut pieces = source.get_outputs(proto::Outputs { attempts: order.outputs }).await?.into_inner();
         let mut reported_at = Instant::now();
@@ -138,6 +140,14 @@ impl Adoption<'_> {
         }
         // Otherwise the JobManager would ask for them again and again.
         ensure!(has_copied_any, "it has none of the outputs");
+        Ok(())
+    }
+
+    /// A printed result is searched for secrets where it is held, and this TaskManager may have run no task.
+    async fn load_secrets(&self) -> anyhow::Result<()> {
+        let assignment = self.task_manager.state().assignment.clone().context("it has no plan yet")?;
+        let load = || Secrets::load_for(self.task_manager.clone(), assignment);
+        self.task_manager.secrets.get_or_try_init(load).await?;
         Ok(())
     }
 

@@ -4,12 +4,17 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use launcher_config::MASK;
 use launcher_model::{Location, OptionSecrets, Plan};
+use launcher_runtime::blocking::on_thread;
 use launcher_storage::{Stores, at};
 use walkdir::WalkDir;
+
+use crate::assignment::Assignment;
+use crate::task_manager::TaskManager;
 
 /// A line of a longer secret with fewer letters and digits, such as a brace of JSON, gives nothing away.
 const REVEALING_CHARACTERS: usize = 4;
@@ -28,7 +33,24 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    /// Reads the secrets, and blocks meanwhile. It returns only errors that are worth a retry.
+    /// Returns only errors that are worth a retry.
+    pub(crate) async fn load_for(
+        task_manager: Arc<TaskManager>,
+        assignment: Arc<Assignment>,
+    ) -> io::Result<Self> {
+        on_thread(move || {
+            let host = &task_manager.host;
+            Self::load(
+                &host.stores,
+                &host.secrets_folder,
+                &assignment.plan,
+                &assignment.spec.settings.option_secrets,
+            )
+        })
+        .await
+    }
+
+    /// It blocks.
     pub fn load(
         stores: &Stores,
         folder: &Location,

@@ -45,7 +45,7 @@ impl Attempt {
     pub(super) fn is_divisible(&self) -> bool {
         let is_shared = |exchange| matches!(exchange, Exchange::Items | Exchange::Broadcast);
         let stage = self.stage();
-        // A program and a stage that runs nothing get all inputs as one, so each piece would repeat the broadcast.
+        // A stage that runs nothing would repeat a broadcast in each piece, and so may a program.
         let has_one_stream = stage.command.is_none() || self.plan().program.is_some();
         let repeats_input =
             has_one_stream && stage.inputs.iter().any(|input| input.exchange != Exchange::Items);

@@ -4,10 +4,9 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use launcher_model::{Outcome, TaskError, text};
-use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
-use super::{Attempt, joined};
+use super::Attempt;
 use crate::secrets::Secrets;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
@@ -33,17 +32,7 @@ impl Attempt {
         let mut cause = format!("{} gives no answer", self.task_manager.host.secrets_folder);
         let keep_trying = async {
             loop {
-                let assignment = self.assignment.clone();
-                let task_manager = self.task_manager.clone();
-                let load = move || {
-                    Secrets::load(
-                        &task_manager.host.stores,
-                        &task_manager.host.secrets_folder,
-                        &assignment.plan,
-                        &assignment.spec.settings.option_secrets,
-                    )
-                };
-                match joined(spawn_blocking(load).await) {
+                match Secrets::load_for(self.task_manager.clone(), self.assignment.clone()).await {
                     Ok(secrets) => return secrets,
                     Err(error) => cause = error.to_string(),
                 }
