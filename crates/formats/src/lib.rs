@@ -8,7 +8,5 @@ mod names;
 mod records;
 
 pub use crate::content::Codec;
-pub use crate::names::{is_hidden_input, is_partition_folder, partition_of, partitions_of};
-pub use crate::records::{
-    ESCAPED_LINE_BREAK, HEADER_BYTES, LineBreaks, MULTILINE_FIELD_BYTES, Records, Rules, StoredFile, Syntax,
-};
+pub use crate::names::{is_hidden_input, is_partition_folder, outer_folders, partition_of, partitions_of};
+pub use crate::records::{ESCAPED_LINE_BREAK, LineBreaks, Records, Rules, StoredFile, Syntax};

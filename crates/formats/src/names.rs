@@ -39,14 +39,18 @@ pub fn partition_of(file: &str) -> io::Result<&str> {
 pub fn partitions_of<'a>(files: impl IntoIterator<Item = &'a str>) -> io::Result<BTreeSet<&'a str>> {
     let partitions = files.into_iter().map(partition_of).collect::<io::Result<BTreeSet<_>>>()?;
     for partition in &partitions {
-        let mut outer_folders = partition.match_indices('/').map(|(end, _)| &partition[..end]);
-        if let Some(outer) = outer_folders.find(|outer| partitions.contains(outer)) {
+        if let Some(outer) = outer_folders(partition).find(|outer| partitions.contains(outer)) {
             return Err(io::Error::other(format!(
                 "the job wrote files to both `{outer}` and `{partition}`; give all partitions the same keys"
             )));
         }
     }
     Ok(partitions)
+}
+
+/// Yields the folders that a relative path lies in, from the outermost on.
+pub fn outer_folders(path: &str) -> impl DoubleEndedIterator<Item = &str> {
+    path.match_indices('/').map(|(end, _)| &path[..end])
 }
 
 #[cfg(test)]

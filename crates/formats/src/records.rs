@@ -14,11 +14,11 @@ use std::ops::Range;
 use encoding_rs_io::DecodeReaderBytes;
 
 use self::csv::CsvScanner;
-pub use self::csv::{ESCAPED_LINE_BREAK, LineBreaks, MULTILINE_FIELD_BYTES};
+pub use self::csv::{ESCAPED_LINE_BREAK, LineBreaks};
 use crate::Codec;
 use crate::content::{check_holds_lines, has_suffix, is_binary};
 
-pub const HEADER_BYTES: usize = 1 << 20;
+const HEADER_BYTES: usize = 1 << 20;
 /// So much of a file's start tells what it holds.
 const HEAD_BYTES: usize = 4 << 10;
 const BUFFER_BYTES: u64 = 64 << 10;

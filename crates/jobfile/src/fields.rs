@@ -110,8 +110,20 @@ pub fn check_name(what: &str, name: &str, node: &Node<'_>) -> Result<(), Problem
 }
 
 pub fn check_variable(name: &str, node: &Node<'_>) -> Result<(), Problem> {
-    const SET_BY_LAUNCHER: [&str; 8] =
-        ["TASK_MANAGER", "JOB_ID", "STAGE", "TASK", "TASKS", "ATTEMPT", "ITEM", "INPUTS"];
+    const SET_BY_LAUNCHER: [&str; 12] = [
+        "TASK_MANAGER",
+        "JOB_ID",
+        "STAGE",
+        "TASK",
+        "TASKS",
+        "ATTEMPT",
+        "ITEM",
+        "INPUTS",
+        "INPUT_FILE",
+        "OUTPUT",
+        "PARTITIONS",
+        "SETUP",
+    ];
     if name.strip_prefix("LAUNCHER_").is_some_and(|rest| SET_BY_LAUNCHER.contains(&rest)) {
         return Err(node.problem(format!("the launcher sets `{name}` itself")).hint("choose another name"));
     }

@@ -61,19 +61,28 @@ impl<'a> Paths<'a> {
             let relative =
                 without_dots(&file.path).strip_prefix(without_dots(base)).unwrap_or(Path::new("")).to_owned();
             let name = bundle::files_folder(Path::new("")).join(&relative);
-            let packed =
-                PackedFile { source: file.path, name: name.clone(), len: file.len, ..PackedFile::default() };
-            if let Some(other) = self.bundle_files.get(&name)
-                && normalize(&other.source) != normalize(&packed.source)
-            {
-                let first = other.source.display();
-                let second = packed.source.display();
-                let message =
-                    format!("{first} and {second} would both be `{}` for a task", relative.display());
-                return Err(Problem::new(message).hint("rename one of them"));
-            }
-            self.bundle_files.insert(name, packed);
+            self.add_to_files(PackedFile {
+                source: file.path,
+                name,
+                len: file.len,
+                ..PackedFile::default()
+            })?;
         }
+        Ok(())
+    }
+
+    /// Refuses a second file of one name, which would silently replace the first. Two folders are merged.
+    fn add_to_files(&mut self, packed: PackedFile) -> Result<(), Problem> {
+        if let Some(other) = self.bundle_files.get(&packed.name)
+            && (other.len.is_some() || packed.len.is_some())
+            && normalize(&other.source) != normalize(&packed.source)
+        {
+            let name = packed.name.strip_prefix(bundle::files_folder(Path::new(""))).unwrap_or(&packed.name);
+            let (first, second) = (other.source.display(), packed.source.display());
+            let message = format!("{first} and {second} would both be `{}` for a task", name.display());
+            return Err(Problem::new(message).hint("rename one of them"));
+        }
+        self.bundle_files.insert(packed.name.clone(), packed);
         Ok(())
     }
 
@@ -84,20 +93,14 @@ impl<'a> Paths<'a> {
         // A path such as `..` has a name only once it is normalized.
         let normalized = normalize(source);
         let name = source.file_name().or(normalized.file_name()).unwrap_or_default();
-        self.add_as(source, &bundle::files_folder(Path::new("")).join(name))
+        let files = packed_as(source, &bundle::files_folder(Path::new("")).join(name))?;
+        files.into_iter().try_for_each(|packed| self.add_to_files(packed))
     }
 
     /// Adds a file or a folder to the bundle under the given name.
     pub fn add_as(&mut self, source: &Path, name: &Path) -> Result<(), Problem> {
-        for file in
-            list(Path::new(""), &launcher_formats::glob::escape(&source.to_string_lossy()), |_| false)?
-        {
-            let name: PathBuf =
-                name.iter().chain(file.path.strip_prefix(source).unwrap_or(Path::new(""))).collect();
-            self.bundle_files.insert(
-                name.clone(),
-                PackedFile { source: file.path, name, len: file.len, ..PackedFile::default() },
-            );
+        for packed in packed_as(source, name)? {
+            self.bundle_files.insert(packed.name.clone(), packed);
         }
         Ok(())
     }
@@ -316,4 +319,14 @@ fn check_spelling(path: &str, may_be_url: bool) -> Result<(), Problem> {
         );
     }
     Ok(())
+}
+
+/// Lists a file, or a folder and all in it, as the bundle would have them under `name`.
+fn packed_as(source: &Path, name: &Path) -> Result<Vec<PackedFile>, Problem> {
+    let mut packed = Vec::new();
+    for file in list(Path::new(""), &launcher_formats::glob::escape(&source.to_string_lossy()), |_| false)? {
+        let name = name.iter().chain(file.path.strip_prefix(source).unwrap_or(Path::new(""))).collect();
+        packed.push(PackedFile { source: file.path, name, len: file.len, ..PackedFile::default() });
+    }
+    Ok(packed)
 }

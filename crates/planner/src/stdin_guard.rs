@@ -3,10 +3,12 @@
 //! Such a command would find no input and succeed. Its TaskManager fails it instead, if it does read stdin.
 
 use std::io;
+use std::path::Path;
 
 use launcher_config::Config;
 use launcher_model::{DraftPlan, DraftStage, Exchange, Source};
 use launcher_storage::archive::PackedFile;
+use launcher_storage::bundle;
 
 use crate::code::mentions::{has_file_name, has_word};
 use crate::code::{Code, Shipped};
@@ -16,7 +18,10 @@ pub fn add_to(plan: &mut DraftPlan, bundle_files: &[PackedFile], config: &Config
     if plan.program.is_some() || candidates.is_empty() {
         return Ok(());
     }
-    let shipped = Shipped::read(plan, bundle_files)?;
+    // The shipped input can be large, and is no code.
+    let folder = bundle::files_folder(Path::new(""));
+    let files: Vec<_> = bundle_files.iter().filter(|file| file.name.starts_with(&folder)).cloned().collect();
+    let shipped = Shipped::read(plan, &files)?;
     for id in candidates {
         let stage = &plan.stages[id];
         plan.stages[id].guards_stdin = !names_its_inputs(&shipped.code_of(plan, stage, config), plan, stage);

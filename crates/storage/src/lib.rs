@@ -1,4 +1,4 @@
-//! Splits, readers, the job's bundle, checkpoints and the output commit, on disks, HDFS and object stores.
+//! Listing, readers, the job's bundle, checkpoints and the output commit, on disks, HDFS and object stores.
 
 pub mod archive;
 pub mod bundle;

@@ -4,7 +4,7 @@
 //! Any other change may be a harmless append, which only the content can tell. So each task notes a digest of
 //! what it read, and if any task saw the file change, all those digests are compared with the file.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -114,25 +114,12 @@ pub(crate) fn check_still_there(
     read: &RangeRead,
 ) -> io::Result<()> {
     let file = store.open_input(path, listed, read.start..read.end)?;
-    let mut hasher = Hasher(Xxh3::new());
+    let mut hasher = Xxh3::new();
     io::copy(&mut BufReader::with_capacity(1 << 16, file.take(read.end - read.start)), &mut hasher)?;
-    if hasher.0.digest() != read.digest {
+    if hasher.digest() != read.digest {
         return Err(changed("been rewritten"));
     }
     Ok(())
-}
-
-struct Hasher(Xxh3);
-
-impl Write for Hasher {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.update(bytes);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 #[cfg(test)]

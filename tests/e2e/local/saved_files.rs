@@ -174,3 +174,13 @@ fn a_script_that_cannot_start_says_why() {
     fails(&user, "run: [sh fine.sh]", "put a comma between");
     fails(&user, "run: sh dos.sh", "`dos.sh` has Windows line ends");
 }
+
+#[test]
+fn a_job_that_would_lose_a_file_or_its_output_folder_is_refused() {
+    let user = User::with_job("stages: {a: {run: cat words}}");
+    user.write("a/words", "a\n");
+    user.write("b/words", "b\n");
+    user.launcher("run -Dyarn.ship-files=a/words;b/words job.yaml").exits(2).says("would both be `words`");
+    user.write("job.yaml", "stages: {a: {run: 'true', env: {LAUNCHER_OUTPUT: elsewhere}}}");
+    user.launcher("run job.yaml").exits(2).says("the launcher sets `LAUNCHER_OUTPUT` itself");
+}

@@ -42,3 +42,16 @@ fn a_full_state_disk_fails_the_job_and_cancel_still_works() {
     let fill = "$launcher run -d --id j job.yaml; cat /dev/zero >../state/filler";
     with_mounts(&user, &format!("{mount}; {fill}; $launcher cancel j")).exits(0).says("Job j ");
 }
+
+#[test]
+fn an_output_that_is_replaced_keeps_its_acls() {
+    let user = User::with_job("stages: {a: {run: echo new, write: out}}");
+    user.write("out/part-00000", "old\n");
+    let before = user
+        .script(&[], "setfacl -m u:4321:rx,d:u:4321:r out && getfacl -n out")
+        .exits(0)
+        .shows("user:4321:r-x");
+    user.launcher("run -Doutput.overwrite=true job.yaml").exits(0);
+    user.script(&[], "getfacl -n out").exits(0).prints(&before.stdout());
+    assert_eq!(user.parts("out"), b"new\n");
+}

@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use fastrand::Rng;
 
+use super::csv::MULTILINE_FIELD_BYTES;
 use super::*;
 
 struct InMemory {

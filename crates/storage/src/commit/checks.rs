@@ -1,10 +1,10 @@
 //! What can be known about an output before its commit.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use launcher_formats::{is_hidden_input, partition_of};
+use launcher_formats::{is_hidden_input, outer_folders, partition_of};
 use launcher_model::{Location, Problem, WriteOptions};
 
 use super::manifest::{Replacement, SKIPPED, is_marker};
@@ -98,24 +98,36 @@ pub(super) fn check_partitions_alike(
     table: &Location,
     partitions: &[Replacement],
 ) -> io::Result<()> {
-    fn outer_folders(partition: &str) -> impl Iterator<Item = &str> {
-        partition.match_indices('/').map(|(end, _)| &partition[..end])
-    }
     let replaced: HashSet<_> = partitions.iter().map(|partition| partition.path.as_str()).collect();
     let around: HashSet<_> = replaced.iter().flat_map(|partition| outer_folders(partition)).collect();
-    let to_list: HashSet<_> =
-        replaced.iter().map(|&partition| outer_folders(partition).last().unwrap_or(partition)).collect();
-    for folder in to_list {
-        for (name, _) in unless_missing(store.files_in(&table.join(folder)))?.unwrap_or_default() {
-            if name.split('/').any(|part| is_hidden_input(part.as_ref())) {
-                continue;
-            }
+    // Returns whether the folder has any data.
+    let check_folder = |folder: &str| -> io::Result<bool> {
+        let mut files = unless_missing(store.files_in(&table.join(folder)))?.unwrap_or_default();
+        files.retain(|(name, _)| !name.split('/').any(|part| is_hidden_input(part.as_ref())));
+        for (name, _) in &files {
             let file = format!("{folder}/{name}");
             let existing = partition_of(&file)?;
             if around.contains(existing) || outer_folders(existing).any(|outer| replaced.contains(outer)) {
                 return Err(io::Error::other(format!(
                     "its partition `{existing}` has other keys than the job's; write the same keys, or remove that partition first"
                 )));
+            }
+        }
+        Ok(!files.is_empty())
+    };
+    let mut has_data = HashMap::new();
+    for &partition in &replaced {
+        let mut folders: Vec<_> = outer_folders(partition).rev().collect();
+        if folders.is_empty() {
+            folders.push(partition);
+        }
+        // The nearest folder with data shows the table's keys, so the larger ones around it need no listing.
+        for folder in folders {
+            if !has_data.contains_key(folder) {
+                has_data.insert(folder, check_folder(folder)?);
+            }
+            if has_data[folder] {
+                break;
             }
         }
     }

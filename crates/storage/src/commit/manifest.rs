@@ -130,7 +130,7 @@ pub fn moves(staged: Vec<(String, u64)>, winners: &[Winner], options: WriteOptio
         }
     }
     for (name, (task, _)) in &chosen {
-        for folder in name.match_indices('/').map(|(end, _)| &name[..end]) {
+        for folder in launcher_formats::outer_folders(name) {
             if let Some((other, _)) = chosen.get(folder) {
                 return Err(clash(folder, *other, *task));
             }

@@ -66,7 +66,7 @@ impl Staging {
     /// Gives a file's staged folders the access of the table's own, since a partition may have fewer readers than its table.
     fn make_partition_folders(&self, attempt: AttemptId, file: &str) -> io::Result<()> {
         let Some(store) = self.store().renamer() else { return Ok(()) };
-        for folder in file.match_indices('/').map(|(end, _)| &file[..end]) {
+        for folder in launcher_formats::outer_folders(file) {
             let staged = self.folder.join(&staged_name(attempt, FILES)).join(folder);
             if !store.exists(&staged)? {
                 store.make_folders(&staged)?;

@@ -15,6 +15,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use launcher_formats::outer_folders;
 use launcher_model::{Cloud, InputFile, Location, ObjectUrl};
 use object_store::list::PaginatedListStore;
 use object_store::multipart::MultipartStore;
@@ -175,12 +176,9 @@ impl Bucket {
 
 /// Returns, by their depth, the folders that held the `removed` files and hold none that is `kept`.
 fn emptied_folders<'a>(removed: &'a [String], kept: &HashSet<&str>) -> BTreeMap<usize, BTreeSet<&'a str>> {
-    fn folders_of(name: &str) -> impl Iterator<Item = &str> {
-        name.match_indices('/').map(|(end, _)| &name[..end])
-    }
-    let needed: HashSet<_> = kept.iter().flat_map(|name| folders_of(name).chain([*name])).collect();
+    let needed: HashSet<_> = kept.iter().flat_map(|name| outer_folders(name).chain([*name])).collect();
     let mut by_depth: BTreeMap<usize, BTreeSet<&str>> = BTreeMap::new();
-    for (depth, folder) in removed.iter().flat_map(|name| folders_of(name).enumerate()) {
+    for (depth, folder) in removed.iter().flat_map(|name| outer_folders(name).enumerate()) {
         if !needed.contains(folder) {
             by_depth.entry(depth).or_default().insert(folder);
         }

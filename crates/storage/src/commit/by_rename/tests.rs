@@ -281,9 +281,11 @@ fn a_partition_with_other_keys_than_the_table_s_is_refused() {
     let directory = tempfile::tempdir().unwrap();
     let output = table_of_three_days(directory.path());
     commit(&stage_files(&output, "deep", &["day=3/h=1/a.parquet"], PARTITIONS).unwrap(), false).unwrap();
-    for (run, file, existing) in
-        [("more", "day=1/h=1/a.parquet", "day=1"), ("fewer", "day=3/a.parquet", "day=3/h=1")]
-    {
+    for (run, file, existing) in [
+        ("more", "day=1/h=1/a.parquet", "day=1"),
+        ("two-more", "day=1/h=1/m=1/a.parquet", "day=1"),
+        ("fewer", "day=3/a.parquet", "day=3/h=1"),
+    ] {
         let error = stage_files(&output, run, &[file], PARTITIONS).err().unwrap();
         assert!(error.to_string().contains(&format!("`{existing}` has other keys")), "{error}");
     }
