@@ -84,6 +84,14 @@ def test_the_project_s_modules_that_the_code_imports_are_shipped_and_no_others(u
     assert plan["requirements"] == {"light": "light"}
 
 
+def test_a_package_is_shipped_even_if_a_module_in_it_is_also_imported_by_its_bare_name(user, monkeypatch):
+    for name in ("__init__", "model", "utils"):
+        user.write(f"project/shop/{name}.py", "")
+    monkeypatch.syspath_prepend(Path("project/shop").absolute())
+    own, _ = ship(function_of("import utils, shop.model"))
+    assert own == ["shop/__init__.py", "shop/model.py", "shop/utils.py", "utils.py"]
+
+
 def test_a_function_that_needs_nothing_installs_nothing():
     assert ship(function_of("import json, launcher")) == ([], None)
 

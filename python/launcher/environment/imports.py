@@ -33,8 +33,8 @@ def follow(modules: Iterable[str]) -> Imports:
     owner_of = cache(_find_owner)
     unvisited = sorted(modules)
     visited = set(unvisited)
-    # These are the modules and packages that are shipped, and the source files that have been read.
-    handled: set[Path] = set()
+    shipped: set[Path] = set()
+    scanned: set[Path] = set()
     while unvisited:
         specs = _find_specs(unvisited.pop())
         if not specs:
@@ -48,13 +48,13 @@ def follow(modules: Iterable[str]) -> Imports:
         if owner := owner_of(root, Path(outermost.origin or "")):
             imports.distributions.add(owner)
             continue
-        if source not in handled or source.is_file():
-            handled.add(source if source.is_dir() else root)
+        if source not in shipped or source.is_file():
+            shipped.add(source)
             imports.own_files.update((file.relative_to(root), file) for file in files_in(source))
         for name, spec in specs:
             origin = Path(spec.origin or "")
-            if origin.suffix == ".py" and origin not in handled:
-                handled.add(origin)
+            if origin.suffix == ".py" and origin not in scanned:
+                scanned.add(origin)
                 package = name if spec.submodule_search_locations is not None else name.rpartition(".")[0]
                 found = set(_imports_of(origin, package)) - visited
                 visited |= found
