@@ -121,7 +121,7 @@ impl Journal {
     }
 
     pub fn set_waiting(&self, wait: Option<Wait>) {
-        let reason = wait.as_ref().map(Wait::to_string);
+        let reason = wait.as_ref().map(Wait::to_reason);
         if self.read(|record| record.status.reason != reason) {
             self.edit(|record| record.set_waiting(wait, Timestamp::now()));
         }

@@ -227,7 +227,7 @@ impl Record {
         if self.has_ended() {
             return;
         }
-        let reason = wait.as_ref().map(|wait| bounded_reason(&wait.to_string()));
+        let reason = wait.as_ref().map(Wait::to_reason);
         if let Some(reason) = &reason
             && self.status.reason.as_ref() != Some(reason)
         {

@@ -98,6 +98,11 @@ impl Wait {
         }
     }
 
+    /// The text that the status gives as its `reason`.
+    pub fn to_reason(&self) -> String {
+        super::bounded_reason(&self.to_string())
+    }
+
     /// A later release may store a kind that this one does not know. The record must open all the same.
     pub(super) fn deserialize_if_known<'de, D: Deserializer<'de>>(
         deserializer: D,
