@@ -36,3 +36,7 @@ pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 pub fn at(place: impl Display) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{place}: {error}"))
 }
+
+pub fn is_out_of_space(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}

@@ -5,6 +5,7 @@ mod checks;
 mod health;
 mod resources;
 mod submit;
+mod unadopted;
 mod upload;
 
 use std::collections::{BTreeSet, HashSet};

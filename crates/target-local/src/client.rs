@@ -47,7 +47,7 @@ impl LocalDeployer {
     fn create(&self, submission: &Submission) -> anyhow::Result<Option<File>> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.jobs)?;
         let draft = tempfile::Builder::new()
-            .prefix(".new-")
+            .prefix(crate::folder::DRAFT_PREFIX)
             .permissions(fs::Permissions::from_mode(0o700))
             .tempdir_in(&self.jobs)?;
         let folder = JobFolder(draft.path().to_owned());

@@ -11,13 +11,18 @@ use std::time::Duration;
 use launcher_model::{JobId, JobSpec, Problem, Record};
 use launcher_platform::liveness;
 use launcher_runtime::Backoff;
-use launcher_storage::{bundle, remove_tree, unless_missing};
+use launcher_storage::{bundle, is_out_of_space, remove_tree, unless_missing};
 use serde::{Deserialize, Serialize};
 
 /// The next version of the record may be this much larger than the current one.
 const SPARE_BYTES: u64 = 64 << 10;
 /// This is longer than it takes by default until a JobManager that stands still is killed.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(45);
+/// A job's folder has these names while it is being made, and while it is being removed.
+pub const DRAFT_PREFIX: &str = ".new-";
+const REMOVED_PREFIX: &str = ".old-";
+/// Neither takes this long, unless its process has ended.
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Clone, Debug)]
 pub struct JobFolder(pub PathBuf);
@@ -117,7 +122,7 @@ impl JobFolder {
     /// The folder is renamed first, so the id is free at once, even if the removal is cut short.
     pub async fn remove_run(&self, run: &str) -> io::Result<()> {
         let Some(lock) = self.lock_run(run).await? else { return Ok(()) };
-        let renamed = self.0.with_file_name(format!(".old-{}", fastrand::u64(..)));
+        let renamed = self.0.with_file_name(format!("{REMOVED_PREFIX}{}", fastrand::u64(..)));
         fs::rename(&self.0, &renamed)?;
         // On NFS a folder cannot be removed while a file in it is open.
         drop(lock);
@@ -125,8 +130,17 @@ impl JobFolder {
     }
 }
 
-pub fn is_out_of_space(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+/// Removes the folders that a process was making or removing when it ended. They can hold credentials.
+pub fn remove_abandoned(jobs: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(jobs)?.flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if (name.starts_with(DRAFT_PREFIX) || name.starts_with(REMOVED_PREFIX))
+            && entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > ABANDONED_AFTER)
+        {
+            remove_tree(&entry.path())?;
+        }
+    }
+    Ok(())
 }
 
 /// Gives up in the end, since a process that stands still with the lock must not block the others for ever.

@@ -13,7 +13,7 @@ use launcher_platform::{PrintedStore, RecordStore, Stored};
 use launcher_runtime::blocking::block_in_place;
 use tokio::time::Instant;
 
-use crate::folder::{JobFolder, await_lock, file_polling, is_out_of_space};
+use crate::folder::{JobFolder, await_lock, file_polling};
 
 /// The supervisor ends a job whose disk is full within this time, which makes room.
 const FULL_DISK_TIMEOUT: Duration = Duration::from_secs(20);
@@ -75,7 +75,11 @@ impl RecordStore for JobFolder {
             match self.write_record(record) {
                 Ok(()) => return Ok(Some(version_of(record))),
                 Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-                Err(error) if is_out_of_space(&error) && started.elapsed() < FULL_DISK_TIMEOUT => drop(lock),
+                Err(error)
+                    if launcher_storage::is_out_of_space(&error) && started.elapsed() < FULL_DISK_TIMEOUT =>
+                {
+                    drop(lock)
+                }
                 Err(error) => return Err(self.record_problem(error)),
             }
             tokio::time::sleep(FULL_DISK_PAUSE).await;

@@ -40,7 +40,7 @@ use crate::feed::Feed;
 use crate::item_list::ItemList;
 use crate::meter::Meter;
 use crate::standalone::Inspection;
-use crate::task_manager::{TaskManager, is_out_of_space};
+use crate::task_manager::TaskManager;
 
 /// Each of these follows a task's name in a sentence, before the error.
 pub const READING: &str = "could not read its input";
@@ -303,7 +303,7 @@ impl Attempt {
     /// Like [`failed`](Self::failed), for an error that a bad item may have caused.
     pub(crate) fn failed_on_input(&self, what: &str) -> impl Fn(io::Error) -> Outcome {
         move |error| match self.task_manager.failure(what, &error) {
-            Outcome::Failed(failure) if !is_out_of_space(&error) && !is_outage(&error) => {
+            Outcome::Failed(failure) if !launcher_storage::is_out_of_space(&error) && !is_outage(&error) => {
                 Outcome::Failed(TaskError { kind: FailureKind::Work, ..failure })
             }
             outcome => outcome,

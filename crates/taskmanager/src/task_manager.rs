@@ -160,7 +160,7 @@ impl TaskManager {
     /// Turns an error into an attempt's failure, with a remedy if one is known. `what` follows the task's name.
     pub fn failure(&self, what: &str, error: &io::Error) -> Outcome {
         let remedy = match error.raw_os_error() {
-            _ if is_out_of_space(error) => format!(
+            _ if launcher_storage::is_out_of_space(error) => format!(
                 "; free some space ({} works in {}, which `taskmanager.disk.size` bounds on Kubernetes)",
                 self.host.name,
                 self.host.work_folder.display()
@@ -262,10 +262,6 @@ impl TaskManager {
 
 pub fn output_is_gone(output: AttemptId) -> String {
     format!("output {output} is gone from its TaskManager")
-}
-
-pub fn is_out_of_space(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
 pub async fn send(session: Option<Session>, report: report::Kind) {

@@ -185,4 +185,7 @@ fn an_image_of_another_version_fails_the_job_at_once() {
         .says("the job's client is 0.0.1")
         .says("`launcher image push`");
     user.place.await_released("j");
+    // No JobManager has given the applied objects an owner.
+    user.launcher("delete j").exits(0);
+    user.place.await_empty();
 }

@@ -231,3 +231,17 @@ stages:
     assert_eq!(user.transitions("j", "a"), ["WAITING 0", "RUNNING 0", "FINISHED 0"]);
     assert!(!user.place.record("j").contains("hunter2"));
 }
+
+#[test]
+fn folders_that_a_killed_client_left_long_ago_are_removed() {
+    let user = User::with_job("stages: {a: {run: sleep 600}}");
+    user.launcher("run -d --id first job.yaml").exits(0);
+    let in_jobs = |script: &str| {
+        user.script(&[], &format!("cd $(dirname $(find ../state -type d -name first)); {script}"))
+    };
+    in_jobs("mkdir .new-1 .old-1 .new-2; touch -d '2 days ago' .new-1 .old-1").exits(0);
+    user.launcher("run -d --id second job.yaml").exits(0);
+    eventually("their removal", || (in_jobs("ls -d .new-* .old-*").stdout() == ".new-2\n").then_some(()));
+    user.launcher("cancel first").exits(0);
+    user.launcher("cancel second").exits(0);
+}

@@ -15,6 +15,7 @@ use launcher_runtime::Backoff;
 use serde_json::json;
 
 use super::admission::{Admission, Verdict};
+use super::unadopted::delete_unadopted;
 use super::upload::upload;
 use crate::api::{ApiError, Cluster, Object};
 use crate::custom::{JOB_MANAGER, TASK_MANAGER};
@@ -207,6 +208,7 @@ pub async fn delete(run: Run<'_>) -> Result<(), Problem> {
     if let Some(job) = run.job().await? {
         delete_exactly(cluster, &job, DeleteParams::background()).await?;
     }
+    delete_unadopted(run).await?;
     let backoff = Backoff::eager(Duration::from_millis(100), Duration::from_secs(1));
     loop {
         let mut pods = run.pods(&JOB_MANAGER).await?;

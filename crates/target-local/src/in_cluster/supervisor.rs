@@ -12,7 +12,7 @@ use launcher_runtime::blocking::block_in_place;
 use launcher_runtime::process::{role_command, termination};
 
 use crate::cleanup::release;
-use crate::folder::{JobFolder, is_locked};
+use crate::folder::{JobFolder, is_locked, remove_abandoned};
 
 /// A task that meets a full disk removes its own files at once, so the disk must be full at this many checks in a row.
 const FULL_DISK_CHECKS: u32 = 3;
@@ -93,6 +93,7 @@ async fn keep_job_manager(folder: &JobFolder) -> anyhow::Result<String> {
 }
 
 async fn remove_expired(jobs: &Path) {
+    _ = remove_abandoned(jobs);
     for folder in JobFolder::all_in(jobs).unwrap_or_default() {
         let Ok(Some(record)) = folder.read_record() else { continue };
         if record.has_expired(Timestamp::now()) && !is_locked(&folder.job_manager_log()) {
