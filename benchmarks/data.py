@@ -51,8 +51,8 @@ def in_order(run: tuple[float, str], output: Path = OUTPUT) -> Run:
     return Run(run[0], hasher.hexdigest())
 
 
-def in_any_order(run: tuple[float, str], output: Path = OUTPUT) -> Run:
-    return Run(run[0], sorted_lines("".join(part.read_text() for part in output.glob("part-*"))))
+def in_any_order(run: tuple[float, str]) -> Run:
+    return Run(run[0], sorted_lines("".join(part.read_text() for part in OUTPUT.glob("part-*"))))
 
 
 def our_sort(file: Path, *flags: str) -> tuple[float, str]:

@@ -6,12 +6,12 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from .data import OUTPUT, settle
+from .data import OUTPUT, in_any_order, settle
 from .inputs import zipf_words
 from .kubernetes import bare_pod, rest
 from .lab import lab
 from .race import Run, race, report
-from .tools import HOME, JOBS, PEERS, ROOT, SCRATCH, build, call, sorted_lines, timed
+from .tools import HOME, JOBS, PEERS, ROOT, SCRATCH, build, call, timed
 from .upload import empty_namespace
 
 EXAMPLES = ROOT / "examples/python"
@@ -46,8 +46,7 @@ def count_words(rounds: int) -> None:
         file.write_bytes(words.read(WORD_COUNT_BYTES) + words.readline())
 
     def count(script: Path, *tool: str) -> Run:
-        seconds, _ = python(script, *tool, file, OUTPUT)
-        return Run(seconds, sorted_lines("".join(part.read_text() for part in OUTPUT.glob("part-*"))))
+        return in_any_order(python(script, *tool, file, OUTPUT))
 
     contenders = {tool: partial(count, PEERS / "python_words.py", tool) for tool in ("launcher", "PySpark", "Dask")}
     times = race({"example": partial(count, EXAMPLES / "wordcount.py"), **contenders}, rounds, partial(settle, file))

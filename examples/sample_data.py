@@ -8,7 +8,7 @@ import math
 import random
 import sys
 import wave
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 
@@ -21,7 +21,7 @@ def visits(folder: Path, dice: random.Random) -> None:
             users.writerow([f"u{number}", team, dice.choice(["BR", "DE", "IN", "US"])])
     (folder / "logs").mkdir(exist_ok=True)
     for server in range(6):
-        time = datetime(2026, 3, 1, tzinfo=UTC)
+        time = datetime(2026, 3, 1, tzinfo=timezone.utc)
         with gzip.open(folder / f"logs/web{server}.log.gz", "wb") as log:
             for _ in range(8_000):
                 time += timedelta(seconds=dice.randrange(20))

@@ -54,7 +54,7 @@ public class SparkJobs {
         var spark = SparkSession.builder().config("spark.sql.shuffle.partitions", 8).getOrCreate();
         var lines = spark.read().text(input);
         // In a bucket, an earlier run leaves a marker for the output's folder, so the output is overwritten.
-if (job.equals("sort")) {
+        if (job.equals("sort")) {
             lines.sort("value").write().mode("overwrite").text(output);
         } else {
             var counts = lines.select(explode(split(col("value"), " ")).as("word")).groupBy("word").count();

@@ -10,7 +10,7 @@ pub struct FlinkLaunch {
     pub job_manager: String,
 }
 
-/// A REST call to Flink's JobManager, which listens only on its TaskManager's loopback.
+/// A REST call to Flink's JobManager, which the TaskManager that holds it passes on.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FlinkRequest {
     pub method: String,

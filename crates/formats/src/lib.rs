@@ -4,6 +4,7 @@
 
 mod content;
 pub mod glob;
+pub mod mounts;
 mod names;
 mod records;
 

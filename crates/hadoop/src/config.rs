@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use launcher_model::{HdfsUrl, Place, Problem};
+use launcher_runtime::environment::path_variable;
 use roxmltree::{Document, Node, ParsingOptions};
 
 use crate::mount_table;
@@ -22,10 +23,9 @@ pub struct HadoopConfig(pub BTreeMap<String, String>);
 impl HadoopConfig {
     /// Where the environment says that the files are.
     pub fn find_directory() -> Option<PathBuf> {
-        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let directory = variable("HADOOP_CONF_DIR")
-            .or_else(|| variable("YARN_CONF_DIR"))
-            .or_else(|| Some(variable("HADOOP_HOME")?.join("etc/hadoop")))?;
+        let directory = path_variable("HADOOP_CONF_DIR")
+            .or_else(|| path_variable("YARN_CONF_DIR"))
+            .or_else(|| Some(path_variable("HADOOP_HOME")?.join("etc/hadoop")))?;
         std::path::absolute(directory).ok()
     }
 

@@ -22,7 +22,7 @@ pub struct Tokens(pub(crate) Vec<Token>);
 impl Tokens {
     /// The file that YARN has given to this process, or that a workflow tool such as Oozie has.
     pub fn file() -> Option<PathBuf> {
-        std::env::var_os(FILE_VARIABLE).filter(|file| !file.is_empty()).map(PathBuf::from)
+        launcher_runtime::environment::path_variable(FILE_VARIABLE)
     }
 
     pub fn of_this_process() -> Result<Self, Problem> {

@@ -50,7 +50,7 @@ pub struct Attempt {
     pub task: u32,
     pub attempt: u32,
     pub task_manager: String,
-    /// What the attempt read. In a large stage, only an attempt that was the slowest so far has this.
+    /// What the attempt read. In a large stage, most attempts lack this, but one that was the slowest so far has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
     pub start: Timestamp,

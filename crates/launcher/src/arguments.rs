@@ -426,6 +426,33 @@ impl Naming {
     }
 }
 
+#[derive(Debug, Args)]
+pub struct Doctor {
+    #[command(flatten)]
+    pub format: Format,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Image {
+    /// Add the launcher to a base image and push the result, with no Docker
+    Push(ImagePush),
+}
+
+#[derive(Debug, Args)]
+pub struct ImagePush {
+    /// The new image's name, with its registry and its tag
+    #[arg(value_name = "REF")]
+    pub reference: String,
+    /// The image to add it to. The default is `kubernetes.launcher.base-image`
+    #[arg(long, value_name = "IMAGE")]
+    pub base: Option<String>,
+    /// Talk to the new image's registry without TLS. One on this machine needs no flag
+    #[arg(long)]
+    pub plain_http: bool,
+}
+
 /// Returns a parser that refuses a flag of Flink's client, and says what to do instead.
 fn not_offered(instead: &'static str) -> impl Fn(&str) -> Result<String, String> + Clone {
     move |_| Err(format!("this is not offered; {instead}"))
@@ -462,31 +489,4 @@ mod tests {
             assert_eq!(normalize_arguments(&root, words)[1..].join(" ".as_ref()), expected);
         }
     }
-}
-
-#[derive(Debug, Args)]
-pub struct Doctor {
-    #[command(flatten)]
-    pub format: Format,
-    #[command(flatten)]
-    pub options: Options,
-}
-
-#[derive(Debug, Subcommand)]
-pub enum Image {
-    /// Add the launcher to a base image and push the result, with no Docker
-    Push(ImagePush),
-}
-
-#[derive(Debug, Args)]
-pub struct ImagePush {
-    /// The new image's name, with its registry and its tag
-    #[arg(value_name = "REF")]
-    pub reference: String,
-    /// The image to add it to. The default is `kubernetes.launcher.base-image`
-    #[arg(long, value_name = "IMAGE")]
-    pub base: Option<String>,
-    /// Talk to the new image's registry without TLS. One on this machine needs no flag
-    #[arg(long)]
-    pub plain_http: bool,
 }

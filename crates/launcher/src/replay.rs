@@ -94,7 +94,7 @@ async fn replay(folder: &Path) -> anyhow::Result<Exit> {
 /// How stages divide their input depends on the job's slots, and this machine may have another number of cores.
 fn with_slots(settings: &Settings, pool_slots: &[u32]) -> Settings {
     let mut settings = settings.clone();
-    // The first release did not record them.
+    // A job that never started its stages has recorded none, nor has an early record of format 1.
     if pool_slots.is_empty() {
         return settings;
     }

@@ -97,7 +97,7 @@ pub struct EventLog(Vec<TimedEvent>);
 impl EventLog {
     pub fn push(&mut self, time: Timestamp, mut event: Event) {
         if let Some(reason) = event.reason_mut() {
-            *reason = text::head(&text::fit_to_show(reason), limits::EVENT_TEXT_BYTES);
+            *reason = text::excerpt(reason);
         }
         let seq = self.next_seq();
         let limit = if event.is_transition() { limits::KEPT_STAGE_EVENTS } else { limits::KEPT_OTHER_EVENTS };

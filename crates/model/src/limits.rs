@@ -1,4 +1,4 @@
-//! Fixed limits. `docs/limits.md` states each of them.
+//! Fixed limits. `docs/limits.md` states those that users meet.
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;

@@ -271,7 +271,7 @@ impl Record {
         failure.stderr = text::tail(&fit_to_show(&failure.stderr), limits::KEPT_STDERR_BYTES);
         failure.stdout = text::tail(&fit_to_show(&failure.stdout), limits::KEPT_STDOUT_BYTES);
         failure.cause = bounded_reason(&failure.cause);
-        failure.input = failure.input.map(|input| text::head(&fit_to_show(&input), limits::EVENT_TEXT_BYTES));
+        failure.input = failure.input.map(|input| text::excerpt(&input));
         let reason = text::with_last_words(&failure.cause, &failure.stderr);
         let Failure { stage, task, attempt, .. } = failure.clone();
         self.events.push(now, Event::Failure { stage, task, attempt, reason });

@@ -39,7 +39,7 @@ impl SkippedItem {
             index,
             item: item.map(|item| text::head(item, limits::SKIPPED_NAME_BYTES)),
             exit_code: error.exit_code,
-            cause: text::head(&text::fit_to_show(&error.cause), limits::EVENT_TEXT_BYTES),
+            cause: text::excerpt(&error.cause),
             stderr: text::tail(&text::fit_to_show(&error.stderr), limits::SKIPPED_STDERR_BYTES),
             detail: error.detail.clone(),
         }

@@ -167,7 +167,7 @@ impl Inputs {
         let mut kept = Vec::new();
         let mut stored_bytes = 0;
         for name in names {
-            let name = text::head(&text::fit_to_show(&name), limits::EVENT_TEXT_BYTES);
+            let name = text::excerpt(&name);
             stored_bytes += serde_json::json!(name).to_string().len() + ",".len();
             if stored_bytes > limits::KEPT_LIST_BYTES {
                 break;

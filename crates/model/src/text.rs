@@ -156,6 +156,11 @@ pub fn and_more(first: String, others: usize) -> String {
     if others == 0 { first } else { format!("{first} and {others} more") }
 }
 
+/// Makes foreign text safe to show, and short enough for an event.
+pub fn excerpt(raw: &str) -> String {
+    head(&fit_to_show(raw), crate::limits::EVENT_TEXT_BYTES)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

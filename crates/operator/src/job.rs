@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
-use kube::api::{DeleteParams, Preconditions};
+use kube::api::DeleteParams;
 use kube::runtime::controller::Action;
 use kube::{Resource, ResourceExt};
 use launcher_config::options;
@@ -16,7 +16,7 @@ use launcher_deployer::client::{FileTransfer, JobClient, Update};
 use launcher_model::{ClientRequest, JobState, Problem, ProblemKind, Record, between};
 use launcher_runtime::Backoff;
 use launcher_target_kubernetes::{
-    ApiError, Cluster, KubernetesDeployer, RUN_ANNOTATION, is_partly_submitted,
+    ApiError, Cluster, KubernetesDeployer, RUN_ANNOTATION, delete_exactly, is_partly_submitted,
 };
 
 use crate::conditions::ConditionType;
@@ -64,13 +64,6 @@ pub async fn reconcile(context: &Context, resource: LauncherJob) -> Result<Actio
     reconciler.save().await?;
     context.monitor.note_job(&reconciler.resource, reconciler.status.state);
     if reconciler.status.state.has_ended() { reconciler.expire().await } else { Ok(action) }
-}
-
-/// Deletes this very resource, and not a later one of its name. Kubernetes then removes all that it owns.
-pub async fn delete(cluster: &Cluster, resource: &LauncherJob) -> Result<(), ApiError> {
-    let params = DeleteParams::background()
-        .preconditions(Preconditions { uid: resource.uid(), resource_version: None });
-    cluster.delete_with::<LauncherJob>(&resource.name_any(), &params).await
 }
 
 impl Reconciler<'_> {
@@ -337,7 +330,7 @@ impl Reconciler<'_> {
             return Ok(Action::requeue(Duration::from_secs(seconds_left.unsigned_abs())));
         }
         if !is_held_by_git(&self.resource) {
-            delete(&self.cluster, &self.resource).await?;
+            delete_exactly(&self.cluster, &self.resource, DeleteParams::background()).await?;
         } else if let Some(run) = &self.status.run {
             self.client.deployer.delete(&self.client.id, run).await?;
         }

@@ -12,7 +12,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use kube::ResourceExt;
 use launcher_model::Problem;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -95,7 +95,7 @@ impl Monitor {
 
     fn metrics(&self) -> String {
         // The lock keeps two scrapes from seeing each other's counts.
-        let states = self.states();
+        let states = self.states.lock();
         self.jobs.clear();
         for namespace in states.keys().map(|(namespace, _)| namespace).collect::<HashSet<_>>() {
             for state in State::ALL {
@@ -109,10 +109,6 @@ impl Monitor {
         prometheus_client::encoding::text::encode(&mut text, &self.registry)
             .expect("writing to a String works");
         text
-    }
-
-    fn states(&self) -> MutexGuard<'_, HashMap<(String, String), State>> {
-        self.states.lock()
     }
 
     pub fn set_ready(&self) {
@@ -129,12 +125,12 @@ impl Monitor {
         for end in State::ALL.into_iter().filter(|state| state.has_ended()) {
             _ = self.ends.get_or_create(&labels(&namespace, end));
         }
-        self.states().insert((namespace, job.name_any()), state);
+        self.states.lock().insert((namespace, job.name_any()), state);
     }
 
     /// `keep` gets a namespace and a name.
     pub fn retain_jobs(&self, keep: impl Fn(&str, &str) -> bool) {
-        self.states().retain(|(namespace, name), _| keep(namespace, name));
+        self.states.lock().retain(|(namespace, name), _| keep(namespace, name));
     }
 
     pub fn count_submission(&self, namespace: &str) {

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::api::ListParams;
+use kube::api::{DeleteParams, ListParams};
 use kube::runtime::controller::Action;
 use kube::{Resource, ResourceExt};
 use launcher_model::{Problem, between};
-use launcher_target_kubernetes::{ApiError, Cluster};
+use launcher_target_kubernetes::{ApiError, Cluster, delete_exactly};
 
 use crate::conditions::{ConditionType, Notice, whole_seconds};
 use crate::context::Context;
@@ -153,7 +153,7 @@ impl<'a> Reconciler<'a> {
                         return Ok(());
                     }
                     ConcurrencyPolicy::Replace => {
-                        job::delete(&self.cluster, earlier).await?;
+                        delete_exactly(&self.cluster, earlier, DeleteParams::background()).await?;
                         self.notices.push(Notice::normal("JobReplaced", format!("deleted {earlier_name}")));
                     }
                 }
@@ -189,7 +189,7 @@ impl<'a> Reconciler<'a> {
             [(finished, spec.successful_jobs_history_limit), (failed, spec.failed_jobs_history_limit)]
         {
             for job in &jobs[..jobs.len().saturating_sub(limit as usize)] {
-                job::delete(&self.cluster, job).await?;
+                delete_exactly(&self.cluster, job, DeleteParams::background()).await?;
             }
         }
         Ok(())

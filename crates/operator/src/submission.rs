@@ -16,6 +16,7 @@ use launcher_deployer::Target;
 use launcher_jobfile::{EngineSection, JobDefinition, JobPath};
 use launcher_model::{JobId, Place, Problem, ProblemKind, text};
 use launcher_planner::{Engines, PlannedJob, Submission};
+use launcher_runtime::blocking::on_thread;
 use launcher_target_kubernetes::custom::{JOB_MANAGER, TASK_MANAGER, our_container};
 use launcher_target_kubernetes::{Kubernetes, QUEUE_LABEL, largest_pod, template};
 use serde_json::{Value, json};
@@ -74,10 +75,7 @@ pub async fn prepare(context: &Context, resource: &LauncherJob, id: JobId) -> Re
     })??;
     let engines = context.engines;
     let package = move || plan(job, &config, engines)?.package(config, Some(id));
-    let packaged = tokio::task::spawn_blocking(package)
-        .await
-        .unwrap_or_else(|error| Err(Problem::new(error.to_string())));
-    let submission = packaged.map_err(|problem| match problem.kind {
+    let submission = on_thread(package).await.map_err(|problem| match problem.kind {
         ProblemKind::MachineFault => Refusal::Unavailable(problem),
         _ => Refusal::Invalid(reword_for_author(problem, &folder)),
     })?;

@@ -4,8 +4,7 @@ use std::process::ExitCode;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// A JobManager of another version than its client's exits with this. So does any launcher that is given a flag that
-/// it does not know, which covers those from before the flag.
+/// A JobManager of another version than its client's exits with this. So does one that does not know its client's flags.
 pub const MISMATCH_EXIT_CODE: u8 = 2;
 
 /// The client starts each JobManager with this.
@@ -14,11 +13,10 @@ pub fn flag() -> String {
 }
 
 /// Says so on stderr if the versions differ, and returns the code to exit with.
-pub fn mismatch(client_version: Option<&str>) -> Option<ExitCode> {
-    if client_version == Some(VERSION) {
+pub fn mismatch(client: &str) -> Option<ExitCode> {
+    if client == VERSION {
         return None;
     }
-    let client = client_version.unwrap_or("older");
     eprintln!("error: this launcher is {VERSION} and the job's client is {client}; use one version for both");
     Some(ExitCode::from(MISMATCH_EXIT_CODE))
 }

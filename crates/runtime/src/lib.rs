@@ -3,6 +3,7 @@
 mod backoff;
 pub mod binary;
 pub mod blocking;
+pub mod environment;
 pub mod inheritance;
 mod log_pipe;
 pub mod process;

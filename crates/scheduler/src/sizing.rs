@@ -51,9 +51,7 @@ impl Scheduler {
                 let items: u64 = receipts.map(|receipt| receipt.items).sum();
                 (items.div_ceil(batch.into()), Some(items))
             }
-            Some(Sizing::Bytes { auto, buckets, .. }) => {
-                (auto.tasks(self.bytes_for(id)?, buckets).into(), None)
-            }
+            Some(Sizing::Bytes { auto, buckets }) => (auto.tasks(self.bytes_for(id)?, buckets).into(), None),
             Some(Sizing::Like(parent)) if self.stages[parent].is_sized => {
                 (self.stages[parent].total().into(), None)
             }

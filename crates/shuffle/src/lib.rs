@@ -18,10 +18,10 @@ mod writer;
 
 pub use blocks::{Index, IndexEntry};
 pub use combine::Totals;
-pub use cores::{BusyCore, Cores};
+pub use cores::Cores;
 pub use layout::Layout;
 pub use range::{Bounds, write_bounds};
-pub use records::RecordSplitter;
+use records::RecordSplitter;
 pub use segments::{Data, Segment, SegmentReader, read_segments};
 pub use sorter::Sorter;
 pub use writer::{Writer, Written};

@@ -42,10 +42,15 @@ pub fn overlay(secrets: &[Secret]) -> Pod {
 
 /// The files of the parts that this pod mounts, in order.
 pub fn mounted() -> Vec<PathBuf> {
+    mounted_files(FOLDER, SUFFIX)
+}
+
+/// Returns the files of a projected volume, in order.
+pub fn mounted_files(folder: &str, suffix: &str) -> Vec<PathBuf> {
     let mut files: Vec<_> =
-        fs::read_dir(FOLDER).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     // A kubelet keeps links of its own there.
-    files.retain(|file| file.extension().is_some_and(|suffix| suffix == SUFFIX));
+    files.retain(|file| file.extension().is_some_and(|found| found == suffix));
     files.sort();
     files
 }

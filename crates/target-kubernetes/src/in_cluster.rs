@@ -22,7 +22,7 @@ pub enum PodRole {
         #[arg(long)]
         adopt: bool,
         #[arg(long)]
-        client_version: Option<String>,
+        client_version: String,
     },
     PodTaskmanager(task_manager::Arguments),
 }
@@ -30,12 +30,10 @@ pub enum PodRole {
 impl PodRole {
     pub async fn run(self, servers: &dyn Servers) -> anyhow::Result<ExitCode> {
         match self {
-            Self::PodJobmanager { adopt, client_version } => {
-                match version::mismatch(client_version.as_deref()) {
-                    Some(code) => Ok(code),
-                    None => job_manager::run(adopt, servers).await,
-                }
-            }
+            Self::PodJobmanager { adopt, client_version } => match version::mismatch(&client_version) {
+                Some(code) => Ok(code),
+                None => job_manager::run(adopt, servers).await,
+            },
             Self::PodTaskmanager(arguments) => {
                 task_manager::run(arguments, servers).await?;
                 Ok(ExitCode::SUCCESS)

@@ -49,6 +49,7 @@ pub use crate::names::{
     CONTAINER, JOB_ID_LABEL, OWN_NAME_VARIABLE, PRIVATE_SUFFIX, QUEUE_LABEL, RUN_ANNOTATION,
 };
 pub use crate::objects::is_partly_submitted;
+pub use crate::run::delete_exactly;
 pub use crate::sizing::largest_pod;
 
 const NAME: &str = "k8s-per-job";

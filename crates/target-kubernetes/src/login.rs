@@ -23,7 +23,7 @@ use tower::retry::Retry;
 
 /// Credentials are renewed this long before they expire, and no more often than this.
 const RENEWAL_MARGIN: Duration = Duration::from_secs(5);
-/// A plugin may wait for its user to log in with a browser.
+/// At the first login, a plugin may wait for its user and a browser. A renewal has only its call's time.
 const PLUGIN_TIMEOUT: Duration = Duration::from_secs(300);
 /// An overloaded server is asked again this often. That ends within a call's timeout, so its own answer is shown.
 const BUSY_RETRIES: u32 = 4;

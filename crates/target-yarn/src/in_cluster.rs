@@ -19,7 +19,7 @@ use self::environment::{MEMORY_VARIABLE, POOL_VARIABLE};
 pub enum ContainerRole {
     YarnJobmanager {
         #[arg(long)]
-        client_version: Option<String>,
+        client_version: String,
     },
     YarnTaskmanager {
         #[arg(long, env = NAME_VARIABLE)]
@@ -34,7 +34,7 @@ pub enum ContainerRole {
 impl ContainerRole {
     pub async fn run(self, servers: &dyn Servers) -> anyhow::Result<ExitCode> {
         match self {
-            Self::YarnJobmanager { client_version } => match version::mismatch(client_version.as_deref()) {
+            Self::YarnJobmanager { client_version } => match version::mismatch(&client_version) {
                 Some(code) => Ok(code),
                 None => job_manager::job_manager(servers).await,
             },

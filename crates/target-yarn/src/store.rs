@@ -15,7 +15,7 @@ use launcher_model::{HdfsUrl, JobId, Problem, Record};
 use launcher_platform::{RecordStore, Stored};
 use launcher_runtime::Backoff;
 use launcher_storage::unless_missing;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use crate::folder::{JobFolder, PRIVATE_FILE, hdfs_problem, names_in};
 
@@ -41,7 +41,7 @@ impl HdfsStore {
 
     /// Reads the cached record, without a call to HDFS.
     pub fn peek<T>(&self, read: impl FnOnce(&Record) -> T) -> Option<T> {
-        self.latest().as_ref().map(|stored| read(&stored.record))
+        self.latest.lock().as_ref().map(|stored| read(&stored.record))
     }
 
     /// Writes the first version. This is no swap, so nobody else may know the folder yet.
@@ -99,10 +99,6 @@ impl HdfsStore {
         Ok(())
     }
 
-    fn latest(&self) -> MutexGuard<'_, Option<Stored>> {
-        self.latest.lock()
-    }
-
     fn head(&self, version: &str) -> HdfsUrl {
         self.folder.url.join(&format!("{HEAD_PREFIX}{version}"))
     }
@@ -128,7 +124,7 @@ impl HdfsStore {
 
     /// Returns `None` if the version's file is gone because a writer has replaced it.
     async fn read(&self, version: &str) -> Result<Option<Stored>, Problem> {
-        if let Some(cached) = self.latest().as_ref()
+        if let Some(cached) = self.latest.lock().as_ref()
             && cached.version == version
         {
             return Ok(Some(cached.clone()));
@@ -141,7 +137,7 @@ impl HdfsStore {
         let record = Record::from_json(&json)
             .map_err(|problem| Problem { message: format!("{file}: {}", problem.message), ..problem })?;
         let stored = Stored { record, version: version.to_owned() };
-        *self.latest() = Some(stored.clone());
+        *self.latest.lock() = Some(stored.clone());
         Ok(Some(stored))
     }
 }
@@ -178,7 +174,7 @@ impl RecordStore for HdfsStore {
             return Ok(None);
         }
         _ = hdfs.remove_all(&self.content(old).path).await;
-        *self.latest() = Some(Stored { record: record.clone(), version: new.clone() });
+        *self.latest.lock() = Some(Stored { record: record.clone(), version: new.clone() });
         Ok(Some(new))
     }
 

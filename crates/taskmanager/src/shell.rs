@@ -138,7 +138,7 @@ fn call(function: &str) -> String {
     format!("{{ __launcher_{function} && :; }} 2>/dev/null;")
 }
 
-fn on_path(name: &str) -> Option<PathBuf> {
+pub fn on_path(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     std::env::split_paths(&path).map(|folder| folder.join(name)).find(|file| file.is_file())
 }

@@ -108,7 +108,8 @@ fn facts(analysis: &Analysis<'_>, stage: &StageAnalysis<'_>) -> Vec<String> {
         facts.extend(stage.pace.outlook());
     }
     if analysis.profile.is_sample(&stage.status.name) {
-        facts.push(format!("quartiles from a sample of {}", text::number(stage.finished.len() as u64)));
+        let drawn = stage.finished.iter().filter(|attempt| analysis.profile.is_drawn(attempt)).count();
+        facts.push(format!("quartiles from a sample of {}", text::number(drawn as u64)));
     }
     facts
 }

@@ -84,7 +84,7 @@ def _encode_builtin(key: Any) -> bytes:
 def _encode_time(key: datetime.date | datetime.time | datetime.timedelta) -> bytes:
     """Times in different zones are equal if they are the same moment."""
     if isinstance(key, datetime.datetime):
-        span = key.replace(tzinfo=None) - datetime.datetime(1970, 1, 1) - (key.utcoffset() or datetime.timedelta())
+        span = since_epoch(key)
     elif isinstance(key, datetime.date):
         span = datetime.timedelta(key.toordinal())
     elif isinstance(key, datetime.time):
@@ -97,3 +97,8 @@ def _encode_time(key: datetime.date | datetime.time | datetime.timedelta) -> byt
 
 def _refusal(key: object) -> BadKeyError:
     return BadKeyError(f"a {type(key).__name__} cannot be a key; use {_KINDS}")
+
+
+def since_epoch(key: datetime.datetime) -> datetime.timedelta:
+    """A time without a zone counts as UTC."""
+    return key.replace(tzinfo=None) - datetime.datetime(1970, 1, 1) - (key.utcoffset() or datetime.timedelta())

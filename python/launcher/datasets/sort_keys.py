@@ -8,7 +8,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from .keys import BadKeyError
+from .keys import BadKeyError, since_epoch
 
 # The kinds that Python cannot compare with each other are in this order.
 _END, _NONE, _NUMBER, _TEXT, _BYTES, _TIME, _SEQUENCE = (bytes([tag]) for tag in range(7))
@@ -36,8 +36,7 @@ def _encode(key: Any) -> bytes:
     if isinstance(key, bytes):
         return _BYTES + _terminated(key)
     if isinstance(key, datetime.datetime):
-        span = key.replace(tzinfo=None) - datetime.datetime(1970, 1, 1) - (key.utcoffset() or datetime.timedelta())
-        return _TIME + _encode_span(span)
+        return _TIME + _encode_span(since_epoch(key))
     if isinstance(key, datetime.date):
         return _encode(datetime.datetime.combine(key, datetime.time()))
     if isinstance(key, datetime.timedelta):

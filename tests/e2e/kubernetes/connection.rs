@@ -58,10 +58,7 @@ fn a_download_that_keeps_being_cut_resumes() {
     let pieces = AtomicUsize::new(1);
     relay(&user, Duration::from_secs(600), move || pieces.fetch_add(1, Ordering::SeqCst).is_multiple_of(80));
     user.launcher("run -Dkubernetes.config.file=proxied job.yaml").exits(0);
-    assert!(
-        user.parts("out")
-            == (1..=1_000_000).map(|number| format!("{number}\n")).collect::<String>().repeat(2).as_bytes()
-    );
+    assert!(user.parts("out") == crate::support::numbers(1_000_000).repeat(2).as_bytes());
 }
 
 #[test]

@@ -122,7 +122,8 @@ mod lab {
 
         admin
             .release("launcher", "launcher-operator", json!({"namespaces": ["absent-yet"], "replica": 2}))
-            .exits(1);
+            .exits(1)
+            .says("'replica' not allowed");
         let namespaces = [&admin.place.namespace, &team.place.namespace];
         admin.release("launcher", "launcher-operator", json!({"namespaces": namespaces})).exits(0);
         admin.await_operator();

@@ -272,8 +272,7 @@ mod slow {
     #[test]
     fn six_jobs_share_a_quota_of_four_pods() {
         let user = User::new();
-        user.place.kubectl("create quota few --hard=pods=4");
-        user.place.kubectl("wait quota/few --for=jsonpath={.status.hard.pods}=4 --timeout=60s");
+        user.place.add_quota("few", "pods=4");
         jobs_at_once_all_finish(&user, 6, "");
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::place::given;
+use crate::place::{GATE, given};
 use crate::support::{User, eventually, random_text};
 
 const HELLO: &str = "stages: {a: {run: echo hello}}";
@@ -194,8 +194,7 @@ fn a_full_disk_is_named_wherever_a_task_meets_it() {
 #[test]
 fn a_job_waits_for_quota_and_says_so() {
     let user = User::with_job(HELLO);
-    user.place.kubectl("create quota few --hard=pods=1");
-    user.place.kubectl("wait quota/few --for=jsonpath={.status.hard.pods}=1 --timeout=60s");
+    user.place.add_quota("few", "pods=1");
     let run = user.start("run job.yaml");
     run.await_output("the namespace's quota is full");
     user.place.kubectl("delete quota few");
@@ -204,11 +203,12 @@ fn a_job_waits_for_quota_and_says_so() {
 
 #[test]
 fn an_interrupted_client_leaves_a_job_running_that_does_not_need_it() {
-    let user = User::with_job("stages: {a: {run: 'echo begun >&2; sleep 3; echo done'}}");
+    let user = User::with_job(&format!("stages: {{a: {{run: '{GATE}; echo done'}}}}"));
     let run = user.start("run --id j job.yaml");
     user.await_log("j", "begun");
     run.signal(rustix::process::Signal::INT);
     run.wait().exits(130).says("launcher status j --follow");
+    user.place.open_gates("j");
     // The job is found again with no configuration at all.
     user.write("../conf/config.yaml", "");
     user.launcher("logs j --follow").exits(0).prints("[a 0] begun\ndone\n");
@@ -220,7 +220,7 @@ fn a_job_whose_job_manager_never_returns_ends_by_itself() {
     user.launcher("run -d --id j -Dtaskmanager.registration.timeout=8s -Dslot.request.timeout=25s job.yaml")
         .exits(0);
     user.await_log("j", "begun");
-    user.place.kubectl("create quota none --hard=pods=0");
+    user.place.add_quota("none", "pods=0");
     user.place.kill_job_manager("j");
     user.place.kubectl("wait pod/j-tm-1-1 --for=jsonpath={.status.phase}=Failed --timeout=90s");
     user.launcher("status j --follow")
@@ -249,7 +249,7 @@ fn an_evicted_job_manager_s_successor_may_be_queued_for_longer_than_its_task_man
 
 #[test]
 fn a_job_manager_that_stands_still_is_restarted() {
-    let user = User::with_job("stages: {a: {run: 'echo begun >&2; sleep 5; echo $LAUNCHER_ATTEMPT'}}");
+    let user = User::with_job(&format!("stages: {{a: {{run: '{GATE}; echo $LAUNCHER_ATTEMPT'}}}}"));
     // No signal from within can stop the first process of a namespace.
     user.write("pod.yaml", "spec: {shareProcessNamespace: true, terminationGracePeriodSeconds: 1}");
     let run = user.start(
@@ -257,6 +257,7 @@ fn a_job_manager_that_stands_still_is_restarted() {
     );
     user.await_log("j", "begun");
     user.place.kubectl("exec job/j -c launcher -- killall -STOP launcher");
+    user.place.open_gates("j");
     run.wait().exits(0).prints("0\n");
     assert_eq!(user.events("j", "jobmanager").len(), 2);
 }

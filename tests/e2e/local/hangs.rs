@@ -11,13 +11,17 @@ const NEEDS_SECRET: &str = "stages: {a: {env: {KEY: {secret: api, key: key}}, re
 
 #[test]
 fn a_job_manager_that_stands_still_is_replaced_and_cancel_needs_none() {
-    let user = User::with_job("stages: {a: {run: 'echo begun >&2; sleep 3; echo $LAUNCHER_ATTEMPT'}}");
+    let user = User::with_job(
+        "params: {go: null}\nstages: {a: {run: 'echo begun >&2; until [ -e $go ]; do sleep 0.1; done; echo $LAUNCHER_ATTEMPT'}}",
+    );
     user.configure("heartbeat.timeout: 3 s\nheartbeat.interval: 200 ms\n");
     for (id, options) in [("replaced", ""), ("cancelled", "-Dheartbeat.timeout=10min")] {
-        user.launcher(&format!("run -d --id {id} {options} job.yaml")).exits(0);
+        user.launcher(&format!("run -d --id {id} {options} job.yaml --go {}", user.path("go").display()))
+            .exits(0);
         user.await_log(id, "begun");
         kill_process(user.place.processes(id, "local-jobmanager")[0], Signal::STOP).unwrap();
     }
+    user.write("go", "");
     let cancel = user.start("cancel cancelled");
     user.launcher("logs replaced --printed --follow").exits(0).prints("0\n");
     assert_eq!(user.events("replaced", "jobmanager").len(), 2);

@@ -5,13 +5,11 @@ use std::path::{Path, PathBuf};
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
+use crate::support::programs::checkout;
+
 /// These pages may point into the source.
 const FOR_CONTRIBUTORS: [&str; 6] =
     ["CONTRIBUTING.md", "architecture.md", "benchmarks.md", "protocol.md", "scheduling.md", "testing.md"];
-
-fn checkout() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
-}
 
 fn files(pattern: &str) -> Vec<PathBuf> {
     let root = glob::Pattern::escape(checkout().to_str().unwrap());

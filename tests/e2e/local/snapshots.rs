@@ -24,7 +24,7 @@ const VOLATILE: [(&str, &str); 13] = [
     (r"TIME +", "TIME  "),
     (r" +\n", "\n"),
     // Whether a client sees a short wait is a matter of timing.
-    (r"(?m)^waiting for .*\n", ""),
+    (r"(?m)^(waiting for|note: stage \S+ took) .*\n", ""),
     (r#""port": "\d+""#, r#""port": "[port]""#),
 ];
 

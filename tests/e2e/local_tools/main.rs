@@ -1,4 +1,4 @@
-//! The tests on the `local` target that need other programs. `tests/run-stores` and `tests/run-flink` run them.
+//! The tests on the `local` target that need other programs. `tests/run-stores`, `run-python` and `run-flink` run them.
 
 // The support is for all suites, and this one uses a part of it.
 #![allow(clippy::unwrap_used, dead_code)]

@@ -233,8 +233,11 @@ fn a_folder_that_another_user_made_is_not_trusted_with_the_job() {
 
 #[test]
 fn a_job_manager_that_stands_still_is_replaced() {
-    let user = User::with_job("stages: {a: {run: 'echo begun >&2; sleep 5; echo $LAUNCHER_ATTEMPT'}}");
-    let run = user.start("run --id j -Dheartbeat.timeout=10s job.yaml");
+    let user = User::with_job(
+        "params: {go: null}\nstages: {a: {run: 'echo begun >&2; until [ -e $go ]; do sleep 0.1; done; echo $LAUNCHER_ATTEMPT'}}",
+    );
+    let run = user
+        .start(&format!("run --id j -Dheartbeat.timeout=10s job.yaml --go {}", user.path("go").display()));
     user.await_log("j", "begun");
     let container = format!("CONTAINER_ID={}", user.place.job_manager_container("j"));
     let holds = |file: PathBuf, text: &str| {
@@ -247,6 +250,7 @@ fn a_job_manager_that_stands_still_is_replaced() {
             kill_process(pid.unwrap(), Signal::STOP).unwrap();
         }
     }
+    user.write("go", "");
     run.wait().exits(0).prints("0\n");
     assert_eq!(user.events("j", "jobmanager").len(), 2);
 }

@@ -7,6 +7,7 @@ use launcher_config::options::{self, Optional};
 use launcher_jobfile::JobDefinition;
 use launcher_model::Problem;
 use launcher_planner::{Images, Paths, TargetProfile};
+use launcher_runtime::environment::path_variable;
 use launcher_storage::bundle;
 
 use crate::config::KEYTAB_ON_NODES;
@@ -35,12 +36,8 @@ impl ShippedFiles<'_> {
     }
 }
 
-fn variable(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from)
-}
-
 pub fn config_directory() -> Option<PathBuf> {
-    variable("FLINK_CONF_DIR").or_else(|| Some(variable(HOME)?.join("conf")))
+    path_variable("FLINK_CONF_DIR").or_else(|| Some(path_variable(HOME)?.join("conf")))
 }
 
 pub fn has_config_file() -> bool {
@@ -50,7 +47,7 @@ pub fn has_config_file() -> bool {
 }
 
 pub fn client_installation() -> Result<Installation, Problem> {
-    let home = variable(HOME).ok_or_else(|| {
+    let home = path_variable(HOME).ok_or_else(|| {
         Problem::new("a Flink job needs $FLINK_HOME")
             .hint("set it to the folder of a Flink installation, which holds `bin` and `lib`")
     })?;
@@ -88,7 +85,7 @@ fn client_file(job: &JobDefinition, config: &Config, option: &Optional<PathBuf>)
 
 fn may_leave_client(config: &Config, target: &TargetProfile, option: &Optional<PathBuf>) -> bool {
     // A job for another user would hand that user the keytab of whoever submits it.
-    let is_for_another_user = target.is_hadoop && variable("HADOOP_PROXY_USER").is_some();
+    let is_for_another_user = target.is_hadoop && path_variable("HADOOP_PROXY_USER").is_some();
     option.key != options::KEYTAB.key || (config.get(&options::YARN_SHIPS_KEYTAB) && !is_for_another_user)
 }
 

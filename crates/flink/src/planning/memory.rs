@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use launcher_config::value::{OptionType, Pairs, Size};
 use launcher_config::{Config, options};
 use launcher_model::Problem;
+use launcher_runtime::environment::java;
 
 use crate::config::for_flink;
 use crate::exception::root_cause;
@@ -109,13 +110,6 @@ impl Calculator<'_> {
             std::thread::sleep(Duration::from_millis(10));
         }
         Ok(String::from_utf8_lossy(&fs::read(printed)?).into_owned())
-    }
-}
-
-fn java() -> PathBuf {
-    match std::env::var_os("JAVA_HOME").filter(|home| !home.is_empty()) {
-        Some(home) => PathBuf::from(home).join("bin/java"),
-        None => PathBuf::from("java"),
     }
 }
 

@@ -141,7 +141,7 @@ fn announce(
         TaskManagerState::Running => traced.ready = Some(Timestamp::now()),
         TaskManagerState::Lost | TaskManagerState::Released => traced.end = Some(Timestamp::now()),
     }
-    traced.lost = reason.map(|reason| text::head(&text::fit_to_show(reason), limits::EVENT_TEXT_BYTES));
+    traced.lost = reason.map(|reason| text::excerpt(reason));
     job.trace.add(TraceEvent::TaskManager(traced));
 }
 

@@ -140,7 +140,7 @@ impl<'a> Attempts<'a> {
         running.attempt.usage = usage.unwrap_or_default().into();
         running.attempt.preparing_ms = preparing_ms;
         if let Some(input) = input {
-            running.printed_input = Some(text::head(&text::fit_to_show(&input), limits::EVENT_TEXT_BYTES));
+            running.printed_input = Some(text::excerpt(&input));
         }
         running.reported_duration = if ran_ns > 0 { Some(Duration::from_nanos(ran_ns)) } else { None };
     }
@@ -356,5 +356,5 @@ fn attempts_on(
 
 fn input_of(stage: &Stage, task: u32) -> Option<String> {
     let input = stage.source.describe(task)?;
-    Some(text::head(&text::fit_to_show(&input), limits::EVENT_TEXT_BYTES))
+    Some(text::excerpt(&input))
 }

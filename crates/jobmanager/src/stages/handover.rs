@@ -111,7 +111,7 @@ fn held_stages(driver: &Driver<'_>) -> impl Iterator<Item = StageId> {
     (0..driver.plan.stages.len()).filter(|&stage| driver.plan.stages[stage].sink.is_held())
 }
 
-/// Names this version of the results: any change to a held onegives another ticket.
+/// Names this version of the results: any change to a held one gives another ticket.
 fn ticket(driver: &Driver<'_>) -> String {
     let version: u64 = held_stages(driver).map(|stage| driver.scheduler.outputs_version(stage)).sum();
     format!("{}-{version}", driver.job.journal.read(|record| record.epoch))

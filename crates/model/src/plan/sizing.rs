@@ -10,8 +10,8 @@ use crate::{Source, StageId};
 pub enum Sizing {
     /// One task for each `batch` of the items that the parent prints.
     Items { parent: StageId, batch: u32 },
-    /// As many tasks as suit the bytes that the parents of this `stage` have divided into its `buckets`.
-    Bytes { stage: StageId, auto: AutoSize, buckets: u32 },
+    /// As many tasks as suit the bytes that the stage's parents have divided into its `buckets`.
+    Bytes { auto: AutoSize, buckets: u32 },
     /// As many tasks as this `forward` parent has.
     Like(StageId),
 }
@@ -53,11 +53,9 @@ impl<Tasks> Plan<Tasks> {
             let stage = &self.stages[id];
             sizings[id] = match (&stage.source, stage.item_parent(), stage.auto) {
                 (&Source::ParentLines { batch }, Some(parent), _) => Some(Sizing::Items { parent, batch }),
-                (Source::None, _, Some(auto)) => Some(Sizing::Bytes {
-                    stage: id,
-                    auto,
-                    buckets: stage.buckets.unwrap_or(auto.base_tasks()),
-                }),
+                (Source::None, _, Some(auto)) => {
+                    Some(Sizing::Bytes { auto, buckets: stage.buckets.unwrap_or(auto.base_tasks()) })
+                }
                 _ => stage
                     .inputs
                     .iter()

@@ -105,20 +105,15 @@ impl<T: 'static> Dataset<T> {
         T: Data,
     {
         let write = Destination { folder: self.context.checked_path(folder), content };
-        let in_one_stage = if self.branches.len() == 1 {
-            self.clone()
-        } else {
-            let origin = Origin::Stages(self.close(step, write_values), Exchange::Rebalance);
-            Dataset::new(&self.context, origin, step, codec::values)
-        };
         let write_files = move |records, _: &mut dyn Write| {
-            let Some(folder) = current_task().and_then(|task| task.output_folder) else {
-                fail("this launcher gives a task no folder for its files; use a later one");
-            };
+            let folder = current_task()
+                .and_then(|task| task.output_folder)
+                .expect("a stage that writes files has a folder");
             f(records, &folder).unwrap_or_else(|error| fail(format!("{step}: {error:#}")));
             Ok(())
         };
-        for stage in in_one_stage
+        for stage in self
+            .in_one_stage(step)
             .by_partition()
             .with_description(|stage| stage.write = Some(write.clone()))
             .close(step, write_files)

@@ -4,7 +4,6 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use super::Dataset;
-use super::shuffles::write_values;
 use crate::codec::{self, Data, Encoder};
 use crate::graph::{Exchange, Origin, Step, Tolerance};
 
@@ -18,18 +17,8 @@ impl<T: Data + Debug> Dataset<T> {
     #[track_caller]
     pub fn fan_out(&self, batch: u32) -> Self {
         let step = Step::here("fan_out");
-        // Only one stage can give another its items, so the branches of a union are first shuffled into one.
-        let in_one_stage = if self.branches.len() == 1 {
-            self.clone()
-        } else {
-            Self::new(
-                &self.context,
-                Origin::Stages(self.close(step, write_values), Exchange::Rebalance),
-                step,
-                codec::values,
-            )
-        };
-        let parents = in_one_stage.close(step, |mut records, output| {
+        // Only one stage can give another its items.
+        let parents = self.in_one_stage(step).close(step, |mut records, output| {
             let mut encoder = Encoder::default();
             records.try_for_each(|record| {
                 let name: String = format!("{record:?}").chars().take(NAME_CHARS).collect();

@@ -16,6 +16,15 @@ const RIGHT: u8 = 0;
 const LEFT: u8 = 1;
 
 impl<T: Data> Dataset<T> {
+    /// Shuffles the branches of a union into one stage.
+    pub(super) fn in_one_stage(&self, step: Step) -> Self {
+        if self.branches.len() == 1 {
+            return self.clone();
+        }
+        let origin = Origin::Stages(self.close(step, write_values), Exchange::Rebalance);
+        Self::new(&self.context, origin, step, codec::values)
+    }
+
     /// Deals the records out evenly over so many tasks.
     #[track_caller]
     pub fn repartition(&self, tasks: u32) -> Self {

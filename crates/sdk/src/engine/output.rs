@@ -5,6 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use launcher_formats::mounts;
 use launcher_formats::{partition_of, partitions_of};
 use tempfile::TempDir;
 
@@ -165,9 +166,8 @@ fn roll_back(mut staging: TempDir, old: &Path, output: &Path, error: io::Error) 
 
 fn holds_mount(folder: &Path) -> io::Result<bool> {
     let folder = folder.canonicalize()?;
-    let table = fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
-    let mut mount_points = table.lines().filter_map(|line| line.split(' ').nth(4));
-    Ok(mount_points.any(|escaped| Path::new(&escaped.replace(r"\040", " ")).starts_with(&folder)))
+    let table = fs::read(mounts::TABLE).unwrap_or_default();
+    Ok(mounts::mount_points(&table).iter().any(|mount_point| mount_point.starts_with(&folder)))
 }
 
 /// The files that the job reads, with links resolved.

@@ -151,7 +151,7 @@ impl Sample {
         if needed == 0 {
             return Ok(format!("it is in the namespace, and runs in {image}"));
         }
-        // The submitter's Role does not include quotas.
+        // The right to list quotas is optional.
         for quota in cluster.list::<ResourceQuota>(&ListParams::default()).await.unwrap_or_default() {
             if let Some(room) = room_for_config_maps(&quota).filter(|&room| room <= needed as f64) {
                 let message = format!(

@@ -12,6 +12,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use launcher_config::options;
 use launcher_model::Problem;
+use launcher_runtime::blocking::on_thread;
 use serde_json::json;
 
 use crate::api::{ApiError, Cluster, Refusal, unless_gone};
@@ -142,7 +143,7 @@ async fn replace_part(
         let holder = holder.clone();
         move || binary.part(number, holder)
     };
-    let part = tokio::task::spawn_blocking(pack).await.expect("a panic ends the process");
+    let part = on_thread(pack).await;
     cluster.retry(|| cluster.create_large(&part)).await
 }
 

@@ -13,6 +13,7 @@ use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
+use crate::bundle_parts::mounted_files;
 use crate::delivery::{PACKED_FOLDER, set_source};
 use crate::names::TASK_MANAGER_PORT;
 
@@ -59,16 +60,7 @@ async fn serve(listener: TcpListener) {
 }
 
 async fn send(mut connection: TcpStream) -> io::Result<()> {
-    let mut files = Vec::new();
-    let mut entries = tokio::fs::read_dir(PACKED_FOLDER).await?;
-    while let Some(entry) = entries.next_entry().await? {
-        // A kubelet keeps links of its own there.
-        if entry.path().extension().is_some_and(|suffix| suffix == "gz") {
-            files.push(entry.path());
-        }
-    }
-    files.sort();
-    for file in files {
+    for file in mounted_files(PACKED_FOLDER, "gz") {
         let mut part = BufReader::with_capacity(BUFFER_BYTES, tokio::fs::File::open(file).await?);
         tokio::io::copy_buf(&mut part, &mut connection).await?;
     }

@@ -160,8 +160,7 @@ impl Ledger {
     }
 
     pub fn next_request(&mut self, progress: f32) -> AllocateRequest {
-        let mut request =
-            AllocateRequest { progress, blacklist: Blacklist::default(), ..AllocateRequest::default() };
+        let mut request = AllocateRequest { progress, ..AllocateRequest::default() };
         request.blacklist.removals = take(&mut self.blacklist_removals);
         request.asks = take(&mut self.unsent_asks).into_values().collect();
         for (&id, delivery) in &mut self.releases {

@@ -65,10 +65,9 @@ async fn replace(
     let folder = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir_in(".")?;
     let keytab = Keytab { file: folder.path().join("keytab"), principal: login.principal.clone() };
     fs::write(&keytab.file, &login.keytab)?;
-    let java = std::env::var_os("JAVA_HOME").filter(|home| !home.is_empty());
     let renewal = TokenRenewal {
         keytab,
-        java: &java.map_or(PathBuf::from("java"), |home| Path::new(&home).join("bin/java")),
+        java: &launcher_runtime::environment::java(),
         class_path: &std::env::var(CLASS_PATH_VARIABLE)?,
         folder: folder.path(),
     };

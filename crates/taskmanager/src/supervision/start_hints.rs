@@ -7,6 +7,8 @@ use std::path::Path;
 
 use launcher_model::Command;
 
+use crate::shell::on_path;
+
 /// A shell exits with these if it cannot run a command, or cannot find it.
 const CANNOT_RUN: [i32; 2] = [126, 127];
 const MISSING_FILE: [&str; 3] = ["No such file", "Cannot find module", "cannot open"];
@@ -73,7 +75,7 @@ fn explain_start(name: &str, work_folder: &Path) -> Option<String> {
     let line = first_line(&file)?;
     if !name.contains('/') {
         let hint = format!("`{name}` is in the working directory and not on the PATH, so write `./{name}`");
-        return if is_on_path(name) { None } else { Some(hint) };
+        return if on_path(name).is_some() { None } else { Some(hint) };
     }
     if file.metadata().ok()?.permissions().mode() & 0o111 == 0 {
         return Some(format!(
@@ -91,7 +93,7 @@ fn explain_start(name: &str, work_folder: &Path) -> Option<String> {
     let mut is_here = Path::new(interpreter).exists();
     if is_here && interpreter.ends_with("/env") {
         interpreter = words.find(|word| !word.starts_with('-') && !word.contains('='))?;
-        is_here = is_on_path(interpreter);
+        is_here = on_path(interpreter).is_some();
     }
     if is_here {
         return None;
@@ -116,9 +118,4 @@ fn first_line(file: &Path) -> Option<String> {
     let mut head = Vec::new();
     File::open(file).ok()?.take(HEAD_BYTES).read_to_end(&mut head).ok()?;
     String::from_utf8_lossy(&head).split('\n').next().map(str::to_owned)
-}
-
-fn is_on_path(name: &str) -> bool {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-        .any(|folder| folder.join(name).is_file())
 }

@@ -35,7 +35,7 @@ stages:
     ));
     let server = Server::start(&user);
     let speculation =
-        "-Dexecution.batch.speculative.enabled=true -Dslow-task-detector.execution-time.baseline-ratio=0.8";
+        "-Dexecution.batch.speculative.enabled=true -Dslow-task-detector.execution-time.baseline-ratio=0.9";
     let run = user.start(&format!("run --id j -Dtaskmanager.count=3 {speculation} job.yaml"));
     let victim = user.await_log("j", "held on");
     eventually("an unfinished upload", || (server.unfinished_uploads() > 0).then_some(()));
@@ -61,7 +61,7 @@ fn a_successor_completes_a_commit_that_cancel_cannot_undo() {
     let cancel = user.start("cancel j");
     user.place.kill_job_manager("j");
     run.wait().exits(0);
-    cancel.wait();
+    cancel.wait().says("finished");
     assert_eq!(user.status("j")["state"], "FINISHED");
     assert_eq!(user.events("j", "jobmanager").len(), 2);
     assert_eq!(

@@ -103,7 +103,6 @@ impl Ended {
     }
 
     #[track_caller]
-    #[allow(dead_code, reason = "not every suite uses it")]
     pub fn shows(self, text: &str) -> Self {
         assert!(self.stdout().contains(text), "no `{text}` in stdout:\n{}", self.stdout());
         self

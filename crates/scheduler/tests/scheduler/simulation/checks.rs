@@ -16,7 +16,7 @@ impl Simulation {
         match self.sizings[stage] {
             None => Some(self.plan.stages[stage].tasks),
             Some(Sizing::Like(parent)) => self.size_of(parent),
-            Some(Sizing::Bytes { auto, buckets, .. }) => {
+            Some(Sizing::Bytes { auto, buckets }) => {
                 let mut bytes = 0;
                 for input in &self.plan.stages[stage].inputs {
                     for task in 0..self.size_of(input.parent)? {

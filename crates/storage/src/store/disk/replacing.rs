@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use launcher_formats::mounts;
 use rustix::fs::Access;
 
 use crate::store::STICKY;
@@ -42,19 +43,13 @@ fn check_writable(folder: &Path) -> io::Result<()> {
 
 /// A mount point cannot be renamed, and one within the folder would be carried off with the old output.
 fn check_no_mounts(folder: &Path) -> io::Result<()> {
-    let table = unless_missing(fs::read("/proc/self/mountinfo"))?.unwrap_or_default();
-    for line in String::from_utf8_lossy(&table).lines() {
-        let Some(escaped) = line.split(' ').nth(4) else { continue };
-        let mount_point = escaped
-            .replace(r"\040", " ")
-            .replace(r"\011", "\t")
-            .replace(r"\012", "\n")
-            .replace(r"\134", r"\");
-        if Path::new(&mount_point) == folder {
+    let table = unless_missing(fs::read(mounts::TABLE))?.unwrap_or_default();
+    for mount_point in mounts::mount_points(&table) {
+        if mount_point == folder {
             return Err(io::Error::other("it is a mount point, and only a folder within it can be replaced"));
         }
-        if Path::new(&mount_point).starts_with(folder) {
-            return Err(io::Error::other(format!("it holds the mount point {mount_point}")));
+        if mount_point.starts_with(folder) {
+            return Err(io::Error::other(format!("it holds the mount point {}", mount_point.display())));
         }
     }
     Ok(())
