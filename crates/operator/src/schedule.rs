@@ -11,7 +11,6 @@ use launcher_target_kubernetes::{ApiError, Cluster, delete_exactly};
 
 use crate::conditions::{ConditionType, Notice, whole_seconds};
 use crate::context::Context;
-use crate::job;
 use crate::resources::{ConcurrencyPolicy, LauncherJob, ScheduleStatus, ScheduledLauncherJob, State};
 use crate::timetable::{Due, Timetable};
 use crate::turns::SERIAL_ANNOTATION;
@@ -189,7 +188,7 @@ impl<'a> Reconciler<'a> {
             [(finished, spec.successful_jobs_history_limit), (failed, spec.failed_jobs_history_limit)]
         {
             for job in &jobs[..jobs.len().saturating_sub(limit as usize)] {
-                delete_exactly(&self.cluster, job, DeleteParams::background()).await?;
+                delete_exactly(&self.cluster, *job, DeleteParams::background()).await?;
             }
         }
         Ok(())

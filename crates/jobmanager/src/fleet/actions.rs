@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use launcher_history::{TaskManager, TraceEvent};
-use launcher_model::{Event, PoolId, TaskManagerState, limits, text};
+use launcher_model::{Event, PoolId, TaskManagerState, text};
 use launcher_rpc::proto;
 use launcher_scheduler::{Input, TaskManagerId};
 use tokio::time::sleep;
@@ -141,7 +141,7 @@ fn announce(
         TaskManagerState::Running => traced.ready = Some(Timestamp::now()),
         TaskManagerState::Lost | TaskManagerState::Released => traced.end = Some(Timestamp::now()),
     }
-    traced.lost = reason.map(|reason| text::excerpt(reason));
+    traced.lost = reason.map(text::excerpt);
     job.trace.add(TraceEvent::TaskManager(traced));
 }
 

@@ -7,9 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use launcher_history::{Attempt, Edge, Outcome, TraceEvent};
-use launcher_model::{
-    AttemptId, FailureKind, Inventory, Plan, RunningAttempt, Stage, StageId, Usage, limits, text,
-};
+use launcher_model::{AttemptId, FailureKind, Inventory, Plan, RunningAttempt, Stage, StageId, Usage, text};
 use launcher_rpc::proto;
 use launcher_scheduler::{Input, Scheduler, TaskManagerId};
 

@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::mem::take;
 use std::time::{Duration, Instant};
 
-use launcher_hadoop::proto::allocate_request::Blacklist;
 use launcher_hadoop::proto::{
     AllocateReply, AllocateRequest, Ask, Container, ContainerId, Priority, Resource,
 };

@@ -61,7 +61,7 @@ fn a_successor_completes_a_commit_that_cancel_cannot_undo() {
     let cancel = user.start("cancel j");
     user.place.kill_job_manager("j");
     run.wait().exits(0);
-    cancel.wait().says("finished");
+    cancel.wait().exits(0).says("was already FINISHED");
     assert_eq!(user.status("j")["state"], "FINISHED");
     assert_eq!(user.events("j", "jobmanager").len(), 2);
     assert_eq!(
