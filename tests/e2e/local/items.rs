@@ -215,7 +215,8 @@ fn a_replay_keeps_no_argument_that_looks_like_a_secret() {
 
 #[test]
 fn a_replay_with_an_edited_job_keeps_the_parallelism_of_the_run() {
-    let user = User::with_job("stages: {a: {run: seq 8}, b: {from: {a: rebalance}, run: wc -l}}");
+    let user =
+        User::with_job("stages: {a: {parallelism: 1, run: seq 8}, b: {from: {a: rebalance}, run: wc -l}}");
     user.launcher("run --id j -p 4 job.yaml").exits(0).prints("2\n2\n2\n2\n");
     user.launcher("replay j --stage b --task 0 job.yaml").exits(0).prints("2\n");
 }

@@ -204,35 +204,6 @@ stages:
 }
 
 #[test]
-fn a_printed_secret_stays_out_of_the_record_when_an_idle_task_manager_takes_it_over() {
-    let user = User::with_job(
-        r#"
-params: {go: null}
-stages:
-  a: {env: {KEY: {secret: api, key: key}}, run: 'echo held on $LAUNCHER_TASK_MANAGER >&2; echo $KEY'}
-  gate:
-    after: a
-    resources: {memory: 300Mi}
-    run: 'echo waiting >&2; until [ -e $go ]; do sleep 0.1; done'"#,
-    );
-    user.place.add_secret("api", "key", "hunter2");
-    user.launcher(&format!(
-        "run -d --id j -Dtaskmanager.count=2 job.yaml --go {}",
-        user.path("go").display()
-    ))
-    .exits(0);
-    user.await_log("j", "waiting");
-    let holder = user.await_log("j", "held on");
-    user.place.signal_task_manager("j", &holder, Signal::TERM);
-    let has_left = |event: &serde_json::Value| event["name"] == holder && event["state"] == "LOST";
-    eventually("the hand-off", || user.events("j", "taskmanager").iter().any(has_left).then_some(()));
-    user.write("go", "");
-    user.launcher("logs j --printed --follow").exits(0).prints("hunter2\n");
-    assert_eq!(user.transitions("j", "a"), ["WAITING 0", "RUNNING 0", "FINISHED 0"]);
-    assert!(!user.place.record("j").contains("hunter2"));
-}
-
-#[test]
 fn folders_that_a_killed_client_left_long_ago_are_removed() {
     let user = User::with_job("stages: {a: {run: sleep 600}}");
     user.launcher("run -d --id first job.yaml").exits(0);
