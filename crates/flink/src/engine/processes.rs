@@ -59,6 +59,8 @@ struct Assignment {
     running: Option<RunningProcess>,
     /// This is the last root cause that the process has logged.
     logged_cause: Option<String>,
+    /// A JVM says in two lines why it does not start, and those can arrive apart.
+    last_line: String,
 }
 
 #[derive(Clone, Copy)]
@@ -84,6 +86,7 @@ impl Assignment {
         self.running = Some(RunningProcess { attempt, since: Instant::now() });
         self.starts += 1;
         self.logged_cause = None;
+        self.last_line.clear();
         proto::Launch {
             waits: false,
             terms: None,
@@ -138,13 +141,17 @@ impl Processes {
 
     pub fn scan(&mut self, log: &proto::Log) {
         let Some(attempt) = log.attempt else { return };
-        let Some(cause) = last_cause(&log.lines) else { return };
+        let mut assignment = self.assignments.values_mut().find(|one| one.runs(AttemptId(attempt.id)));
+        let line_before = match (&mut assignment, log.lines.last()) {
+            (Some(assignment), Some(last)) => std::mem::replace(&mut assignment.last_line, last.clone()),
+            _ => String::new(),
+        };
+        let lines: Vec<_> = [&line_before].into_iter().chain(&log.lines).collect();
+        let Some(cause) = last_cause(&lines) else { return };
         let cause = text::head(cause, limits::REASON_BYTES / 2);
         if attempt.stage as usize == FlinkRole::JobManager.stage() {
             self.job_manager_cause = Some(cause);
-        } else if let Some(assignment) =
-            self.assignments.values_mut().find(|one| one.runs(AttemptId(attempt.id)))
-        {
+        } else if let Some(assignment) = assignment {
             assignment.logged_cause = Some(cause);
         }
     }
@@ -206,6 +213,7 @@ impl Processes {
             starts: 0,
             running: None,
             logged_cause: None,
+            last_line: String::new(),
         });
         match running {
             Some(running) => {
