@@ -115,9 +115,9 @@ options! {
     KEEP_CHECKPOINTS: bool = "checkpoint.keep" or "false",
         "Whether a job that succeeds leaves its checkpoints too.";
     RETENTION: Duration = "job.retention" or "7 d",
-        "How long the record of an ended job stays.";
+        "How long the status of an ended job stays.";
     HISTORY_DIR: PathBuf = "history.dir",
-        "A folder or URL where the job's record, trace and task log outlast `job.retention`. `status`, `logs` and `ui` read it.";
+        "A folder or URL where the job's status, task details and log outlast `job.retention`. `status`, `logs` and `ui` read it.";
     METRICS_PORTS: Ports = "metrics.port",
         "Where the JobManager serves Prometheus metrics, as `9249` or `9250-9260`. Unset: nowhere.";
     LOG_FORMAT: LogFormat = "log.format" or "text",
@@ -319,7 +319,7 @@ options! {
     YARN_MASTER_PORTS: Ports = "yarn.application-master.port" or "0",
         "Where the JobManager listens for its client, and Flink's for its TaskManagers, as `50100-50200`. 0: any free port.";
     YARN_STAGING: String = "yarn.staging-directory",
-        "Jobs' files and records go to `USER/.launcher` in this folder on HDFS. Unset: `/user`.";
+        "Jobs' files and status go to `USER/.launcher` in this folder on HDFS. Unset: `/user`.";
     YARN_BINARY: PathBuf = "yarn.launcher.binary",
         "The `launcher` that containers run, of the client's version: a file to upload, or an `hdfs://` URL, which nodes cache. Unset: the client's `launcher-static`.";
     YARN_SECRETS: String = "yarn.secrets.dir",
