@@ -1,9 +1,10 @@
 //! The cluster's state, and what a test can see of it and do to it.
 
 use std::collections::BTreeMap;
-use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fs, io};
 
 use launcher_model::{JobId, Record};
 use launcher_platform::Servers;
@@ -77,6 +78,12 @@ impl Cluster {
         self.state.lock().quota = task_managers;
     }
 
+    pub fn add_secret(&self, name: &str, key: &str, value: &str) -> io::Result<()> {
+        let folder = self.secrets_folder().join(name);
+        fs::create_dir_all(&folder)?;
+        fs::write(folder.join(key), value)
+    }
+
     /// Every version of every record that has been stored, in order.
     pub fn history(&self) -> Vec<Record> {
         self.state.lock().history.clone()
@@ -115,6 +122,10 @@ impl Cluster {
         if let Some(process) = self.run_of(id).and_then(|run| run.job_managers.lock().last().cloned()) {
             process.kill();
         }
+    }
+
+    pub(crate) fn secrets_folder(&self) -> PathBuf {
+        self.folder.path().join("secrets")
     }
 
     pub(crate) fn new_process(&self, caller: Caller) -> Arc<Process> {

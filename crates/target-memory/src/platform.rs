@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use futures::stream::{self, BoxStream, StreamExt};
 use launcher_model::{Location, PoolId};
-use launcher_platform::{Instance, InstanceState, Listing, Platform, Servers, StartError, TaskManagerHost};
+use launcher_platform::{Instance, InstanceState, Listing, Platform, StartError, TaskManagerHost};
 use launcher_rpc::Listener;
 use tokio::sync::broadcast;
 
@@ -58,13 +58,7 @@ impl Platform for MemoryPlatform {
         let task_manager = TaskManager { instance, process: process.clone() };
         self.run.task_managers.lock().insert(name.to_owned(), task_manager);
         _ = self.run.changes.send(name.to_owned());
-        tokio::spawn(live(
-            self.cluster.servers.clone(),
-            self.run.clone(),
-            name.to_owned(),
-            process,
-            listener,
-        ));
+        tokio::spawn(live(self.cluster.clone(), self.run.clone(), name.to_owned(), process, listener));
         Ok(())
     }
 
@@ -105,19 +99,13 @@ impl Watcher {
 }
 
 /// Runs one TaskManager, and keeps its listed state up to date.
-async fn live(
-    servers: Arc<dyn Servers>,
-    run: Arc<Run>,
-    name: String,
-    process: Arc<Process>,
-    listener: Listener,
-) {
+async fn live(cluster: Arc<Cluster>, run: Arc<Run>, name: String, process: Arc<Process>, listener: Listener) {
     let host = TaskManagerHost {
         name: name.clone(),
         network: run.network_of(&process),
         stores: run.stores_of(&process),
         work_folder: run.folder.join(&name),
-        secrets_folder: Location::Disk(run.folder.join("secrets")),
+        secrets_folder: Location::Disk(cluster.secrets_folder()),
         heartbeat_timeout: run.spec.settings.heartbeat_timeout,
         orphan_timeout: run.spec.settings.orphan_timeout,
         hand_off_timeout: HAND_OFF_TIMEOUT,
@@ -139,7 +127,7 @@ async fn live(
         set_state(&run, &name, state);
     };
     // To the others a kill is abrupt, since the process can reach nothing from then on. It still ends its own tasks.
-    let cause = match servers.task_manager(host, listener, stop.boxed()).await {
+    let cause = match cluster.servers.task_manager(host, listener, stop.boxed()).await {
         Ok(()) => KILLED.to_owned(),
         Err(error) => format!("its process ended: {error:#}"),
     };

@@ -149,6 +149,37 @@ stages:
 }
 
 #[test]
+fn a_printed_secret_stays_out_of_the_record_when_a_task_manager_that_ran_no_task_takes_it_over() {
+    const PRINTS_A_SECRET: &str = "
+config: {taskmanager.count: 3, output.overwrite: true}
+stages:
+  tell: {run: '10', env: {KEY: {secret: api, key: key}}}
+  make: {run: '1', parallelism: 2}
+  gate: {run: '100', from: {make: hash}, parallelism: 1, write: left}
+";
+    scenario(async |harness| {
+        harness.cluster.add_secret("api", "key", &lines_of_tasks(1)[0]).unwrap();
+        // The first TaskManager runs `tell`, the second runs the rest, and the third comes too late for any task.
+        harness.cluster.set_quota(Some(1));
+        let submitted = harness.submit(PRINTS_A_SECRET, false).await.unwrap();
+        sleep(Duration::from_secs(2)).await;
+        let holder = harness.cluster.task_managers().remove(0);
+        harness.cluster.set_quota(Some(2));
+        sleep(Duration::from_secs(10)).await;
+        harness.cluster.set_quota(None);
+        sleep(Duration::from_secs(3)).await;
+        assert_eq!(harness.cluster.task_managers().len(), 3);
+
+        harness.cluster.evict_task_manager(&holder);
+        let ended = harness.await_end(submitted).await;
+        assert_eq!(ended.status.state, JobState::Finished, "{:?}", ended.status.reason);
+        assert_eq!(harness.started_attempts(), 4, "a task ran again");
+        assert!(ended.printed.holds_secret);
+        assert_eq!(printed(&ended), [""; 0]);
+    });
+}
+
+#[test]
 fn more_readers_than_a_task_manager_admits_all_get_their_input_in_turn() {
     let readers = launcher_rpc::ADMITTED_CONNECTIONS + 20;
     scenario(async |harness| {
