@@ -41,6 +41,18 @@ fn a_job_commits_on_the_other_name_node_after_the_active_one_is_killed() {
 }
 
 #[test]
+fn a_job_is_submitted_to_a_name_node_that_no_data_node_has_found_yet() {
+    let user = on_name_service("stages: {a: {run: echo hello}}");
+    for command in ["stop datanode", "stop namenode", "start namenode", "activate nn1", "leave-safe-mode"] {
+        lab::control(command);
+    }
+    let mut run = user.start("run job.yaml");
+    run.await_line("There are 0 datanode(s) running");
+    lab::control("start datanode");
+    run.wait().exits(0).prints("hello\n");
+}
+
+#[test]
 fn a_job_outlasts_the_loss_of_a_node_with_all_its_containers() {
     let user = on_name_service(GATED);
     let mut node = "";

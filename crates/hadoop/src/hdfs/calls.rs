@@ -135,6 +135,8 @@ fn translate(error: HdfsError) -> io::Error {
                 "ParentNotDirectoryException" => ErrorKind::NotADirectory,
                 "PathIsNotEmptyDirectoryException" => ErrorKind::DirectoryNotEmpty,
                 "IOException" if message.contains("directory is not empty") => ErrorKind::DirectoryNotEmpty,
+                // A NameNode that has just started may take writes before any DataNode has found it again.
+                "IOException" if message.contains("There are 0 datanode(s) running") => TRANSIENT,
                 "StandbyException" | "RetriableException" | "SafeModeException" => TRANSIENT,
                 _ => ErrorKind::Other,
             };

@@ -78,11 +78,12 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        if std::thread::panicking() && matches!(self.child.try_wait(), Ok(None)) {
-            eprintln!(
-                "a command was still running:\n{}",
-                fs::read_to_string(&self.stderr).unwrap_or_default()
-            );
+        if std::thread::panicking() {
+            let state = match self.child.try_wait() {
+                Ok(Some(status)) => format!("had ended with {status}"),
+                _ => "was still running".to_owned(),
+            };
+            eprintln!("a command {state}:\n{}", fs::read_to_string(&self.stderr).unwrap_or_default());
         }
         _ = self.child.kill();
         _ = self.child.wait();
