@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::state::FlinkJobState;
-use crate::exception::CAUSED_BY;
+use crate::exception::{CAUSED_BY, root_cause};
 use crate::job::{FlinkRole, Savepoint};
 use crate::messages::{FlinkReply, FlinkRequest};
 use crate::savepoint::SavepointRequest;
@@ -217,11 +217,6 @@ fn only_reads(path_and_query: &str) -> bool {
 
 fn parse(reply: FlinkReply) -> Value {
     serde_json::from_slice(&reply.body).unwrap_or_default()
-}
-
-fn root_cause(trace: &str) -> String {
-    let innermost = trace.lines().rev().find_map(|line| line.strip_prefix(CAUSED_BY));
-    innermost.or(trace.lines().next()).unwrap_or_default().to_owned()
 }
 
 impl Exception {
