@@ -108,7 +108,11 @@ pub fn for_job(options: &Options, call: &JobCall, job: &mut JobDefinition) -> Re
     engine.adapt_config(&mut command_line)?;
     set_parallelism(call, &mut command_line)?;
     for path in &call.dependencies {
-        job.files.push(JobPath { text: path.clone(), base: PathBuf::new(), spot: Spot::named("-C") });
+        job.files.push(JobPath {
+            text: path.clone(),
+            base: call.dependency_base.clone(),
+            spot: Spot::named("-C"),
+        });
     }
     let config = merge(file, &job.config, &command_line);
     warn_all(config.warnings_where(|key| !engine.reads_key(key)));

@@ -214,6 +214,16 @@ fn a_replay_keeps_no_argument_that_looks_like_a_secret() {
 }
 
 #[test]
+fn a_replay_with_an_edited_job_keeps_the_added_files_of_the_run_from_any_folder() {
+    let user = User::with_job("stages: {a: {run: cat lib/added}}");
+    user.write("lib/added", "shipped\n");
+    user.launcher("run --id j -C lib/added job.yaml").exits(0);
+    user.script(&[], "cd lib; $launcher replay j --stage a --task 0 ../job.yaml")
+        .exits(0)
+        .prints("shipped\n");
+}
+
+#[test]
 fn a_replay_with_an_edited_job_keeps_the_parallelism_of_the_run() {
     let user =
         User::with_job("stages: {a: {parallelism: 1, run: seq 8}, b: {from: {a: rebalance}, run: wc -l}}");

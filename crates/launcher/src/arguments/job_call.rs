@@ -1,6 +1,6 @@
 //! The job and its arguments, with the flags that go with them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueHint};
 use launcher_config::yaml::Document;
@@ -22,6 +22,10 @@ pub struct JobCall {
     /// A file, folder or glob to ship to the tasks' working directory; repeat it for more
     #[arg(short = 'C', long = "classpath", value_name = "PATH", value_parser = local_path, value_hint = ValueHint::AnyPath)]
     pub dependencies: Vec<String>,
+    /// Where the `dependencies` start from. It is empty for the present folder.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub dependency_base: PathBuf,
     /// A job file, then its parameters as `--name value`; or a Python script, a program or a Flink jar, then its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "JOB", value_hint = ValueHint::FilePath)]
     words: Vec<String>,

@@ -89,6 +89,10 @@ fn complete_call(arguments: &mut Replay, record: &Record) -> Result<Vec<JobId>, 
             let given = &mut arguments.job;
             given.parallelism = given.parallelism.take().or_else(|| noted.parallelism.clone());
             given.entry = given.entry.take().or_else(|| noted.entry.clone());
+            if given.is_given() && given.dependencies.is_empty() {
+                given.dependencies.clone_from(&noted.dependencies);
+                given.dependency_base.clone_from(&call.working_directory);
+            }
         }
         if let Some(mut job) = call.job.take().filter(|_| !arguments.job.is_given()) {
             job.parallelism = arguments.job.parallelism.take();

@@ -34,7 +34,7 @@ pub fn command(call: &JobCall, config: &Config, may_use_stdout: bool) -> Result<
     } else if !may_use_stdout {
         command.stdout(io::stderr());
     }
-    find_libraries(&mut command, Path::new(""), &call.dependencies)?;
+    find_libraries(&mut command, &call.dependency_base, &call.dependencies)?;
     Ok(command)
 }
 
