@@ -34,7 +34,7 @@ pub use output::{FailureKind, RangeRead, Receipt, Share, TaskError};
 pub use pace::Pace;
 pub use plan::{
     AutoSize, Combine, Command, Demand, DraftPlan, DraftStage, EnvValue, Exchange, Fingerprint, Input,
-    OutputContent, Plan, RangeStep, Side, Sink, Sizing, Stage, TaskCount, WriteOptions,
+    InputGuard, OutputContent, Plan, RangeStep, Side, Sink, Sizing, Stage, TaskCount, WriteOptions,
 };
 pub use pool::{Needs, Pool, PoolId};
 pub use printed::{Printed, PrintedCopy};

@@ -91,9 +91,17 @@ pub struct Stage<Tasks = u32> {
     /// Only a job with checkpoints has it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fingerprint: Option<Fingerprint>,
-    /// A task fails if it reads stdin, since its command then seems to miss the files that hold its input.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub guards_stdin: bool,
+    pub input_guard: Option<InputGuard>,
+}
+
+/// How a TaskManager notices that a command misses the files which hold its parents' data.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum InputGuard {
+    /// The task has nothing on stdin, and fails if it reads there.
+    Stdin,
+    /// The task has its stage's own input on stdin, and fails if it leaves a parent's file unopened.
+    ParentFiles,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,12 +1,12 @@
-//! Finds the stages whose command might wait for its parents' data on stdin, while that data is in files.
+//! Finds the stages whose command might expect its parents' data on stdin, while that data is in files.
 //!
-//! Such a command would find no input and succeed. Its TaskManager fails it instead, if it does read stdin.
+//! Such a command would miss the data and succeed. Its TaskManager watches it, and fails it if it does.
 
 use std::io;
 use std::path::Path;
 
 use launcher_config::Config;
-use launcher_model::{DraftPlan, DraftStage, Exchange, Source};
+use launcher_model::{DraftPlan, DraftStage, Exchange, InputGuard, Source};
 use launcher_storage::archive::PackedFile;
 use launcher_storage::bundle;
 
@@ -14,27 +14,43 @@ use crate::code::mentions::{has_file_name, has_word};
 use crate::code::{Code, Shipped};
 
 pub fn add_to(plan: &mut DraftPlan, bundle_files: &[PackedFile], config: &Config) -> io::Result<()> {
-    let candidates: Vec<_> = (0..plan.stages.len()).filter(|&id| has_only_files(&plan.stages[id])).collect();
-    if plan.program.is_some() || candidates.is_empty() {
+    if plan.program.is_some() || plan.stages.iter().all(|stage| possible_guard(stage).is_none()) {
         return Ok(());
     }
     // The shipped input can be large, and is no code.
     let folder = bundle::files_folder(Path::new(""));
     let files: Vec<_> = bundle_files.iter().filter(|file| file.name.starts_with(&folder)).cloned().collect();
     let shipped = Shipped::read(plan, &files)?;
-    for id in candidates {
+    for id in 0..plan.stages.len() {
         let stage = &plan.stages[id];
-        plan.stages[id].guards_stdin = !names_its_inputs(&shipped.code_of(plan, stage, config), plan, stage);
+        let Some(guard) = possible_guard(stage) else { continue };
+        let code = shipped.code_of(plan, stage, config);
+        let is_needed = match guard {
+            InputGuard::Stdin => !names_its_inputs(&code, plan, stage),
+            // Code that knows of the folder may have its reasons to open a file in only some tasks.
+            InputGuard::ParentFiles => !names_the_folder(&code),
+        };
+        plan.stages[id].input_guard = is_needed.then_some(guard);
     }
     Ok(())
 }
 
-/// Whether the stage's command gets all of its parents' data in files, and nothing on stdin.
-fn has_only_files(stage: &DraftStage) -> bool {
+/// Returns the guard that suits a stage whose command gets its parents' data in files.
+fn possible_guard(stage: &DraftStage) -> Option<InputGuard> {
+    stage.command.as_ref()?;
     let has_own_stdin = !matches!(stage.source, Source::None | Source::Items(_));
+    let mut exchanges = stage.inputs.iter().map(|input| input.exchange);
+    if has_own_stdin {
+        let gets_records = exchanges.any(|exchange| !matches!(exchange, Exchange::Items | Exchange::Files));
+        return gets_records.then_some(InputGuard::ParentFiles);
+    }
     let has_parents_in_files =
-        stage.inputs.len() > 1 || stage.inputs.iter().any(|input| input.exchange == Exchange::Files);
-    stage.command.is_some() && has_parents_in_files && !has_own_stdin
+        stage.inputs.len() > 1 || exchanges.any(|exchange| exchange == Exchange::Files);
+    has_parents_in_files.then_some(InputGuard::Stdin)
+}
+
+fn names_the_folder(code: &Code<'_>) -> bool {
+    code.has(|text| has_word(text, "LAUNCHER_INPUTS"))
 }
 
 /// Code that finds its inputs may read stdin for other reasons, as `ssh` and `ffmpeg` do.
@@ -42,5 +58,5 @@ fn names_its_inputs(code: &Code<'_>, plan: &DraftPlan, stage: &DraftStage) -> bo
     let parents = stage.inputs.iter().map(|input| &plan.stages[input.parent].name);
     let named = parents.filter(|name| code.has(|text| has_file_name(text, name))).count();
     // If it names the folder and no parent, it goes through the whole folder.
-    code.has(|text| has_word(text, "LAUNCHER_INPUTS")) && (named == 0 || named == stage.inputs.len())
+    names_the_folder(code) && (named == 0 || named == stage.inputs.len())
 }

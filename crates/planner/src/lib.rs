@@ -9,6 +9,7 @@ mod counting;
 mod fingerprint;
 mod frontend;
 mod hidden;
+mod input_guards;
 mod input_root;
 mod paths;
 mod planned;
@@ -18,7 +19,6 @@ mod resolve;
 mod settings;
 mod shown_config;
 mod splits;
-mod stdin_guard;
 mod submission;
 
 pub use crate::batches::store as store_batches;

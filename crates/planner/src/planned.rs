@@ -15,7 +15,7 @@ use tempfile::NamedTempFile;
 
 use crate::{
     Engines, Frontend, Paths, ProcessSize, Submission, TargetProfile, auto, counting, fingerprint,
-    input_root, settings, shown_config, splits, stdin_guard,
+    input_guards, input_root, settings, shown_config, splits,
 };
 
 /// A job whose paths are placed for a target, and whose tasks are counted as far as the client can.
@@ -174,7 +174,7 @@ impl PlannedJob {
     }
 
     fn write_bundle(&mut self, config: &Config) -> io::Result<NamedTempFile> {
-        stdin_guard::add_to(&mut self.job.plan, &self.bundle_files, config)?;
+        input_guards::add_to(&mut self.job.plan, &self.bundle_files, config)?;
         if self.checkpoint_dir.is_some() {
             fingerprint::add_to(&mut self.job, &self.bundle_files, config)?;
         }

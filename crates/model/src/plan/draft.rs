@@ -83,7 +83,7 @@ impl DraftStage {
             range_step: self.range_step,
             combine: self.combine,
             fingerprint: self.fingerprint,
-            guards_stdin: self.guards_stdin,
+            input_guard: self.input_guard,
         }
     }
 }

@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use launcher_model::{Exchange, Outcome, RangeStep, Reading, RunningAttempt, Source};
+use launcher_model::{Exchange, InputGuard, Outcome, RangeStep, Reading, RunningAttempt, Source};
 use launcher_rpc::proto;
 use launcher_shuffle::{Bounds, Layout, Segment, read_segments};
 use launcher_storage::{TaskInput, archive, at};
@@ -59,7 +59,7 @@ impl Attempt {
     fn source_inputs(&self) -> Inputs {
         let stage = self.stage();
         let task = self.running.task;
-        let stdin = Feed { is_guarded: stage.guards_stdin, ..self.empty_feed() };
+        let stdin = Feed { is_guarded: stage.input_guard == Some(InputGuard::Stdin), ..self.empty_feed() };
         let mut inputs = Inputs { stdin, ..Inputs::default() };
         match &stage.source {
             Source::Items(items) if stage.command.is_none() => {

@@ -1,14 +1,17 @@
 //! The runner of a job file's `run`: a process for each attempt, with a working directory and variables of its own.
 
 mod interactive;
+mod parent_files;
 pub(super) mod variables;
+
 use std::io;
 use std::path::Path;
 
 use async_trait::async_trait;
-use launcher_model::{Command, Outcome, Reading, Stage};
+use launcher_model::{Command, InputGuard, Outcome, Reading, Stage};
 use tokio_util::sync::CancellationToken;
 
+use self::parent_files::ParentFiles;
 use super::Runner;
 use super::setup::Setup;
 use crate::attempt::STARTING;
@@ -55,7 +58,14 @@ impl Runner for CommandRunner {
         }
         let demand = attempt.assignment.demands[attempt.running.stage];
         let wanted = Wanted { stdout: demand.stdout.then_some(&mut output), files: demand.takes_files() };
+        let parent_files = match attempt.stage().input_guard {
+            Some(InputGuard::ParentFiles) => Some(ParentFiles::watch(attempt)?),
+            Some(InputGuard::Stdin) | None => None,
+        };
         supervision::execute(attempt, command, process, input, wanted, cancel).await?;
+        if let Some(parent_files) = parent_files {
+            parent_files.check_all_were_opened()?;
+        }
         Ok(output)
     }
 }

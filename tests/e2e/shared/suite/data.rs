@@ -108,6 +108,31 @@ stages:
 }
 
 #[test]
+fn a_command_with_its_own_input_fails_the_job_if_it_never_opens_its_parents_file() {
+    let user = User::with_job(
+        r#"
+params: {rows: 3, command: wc -l}
+stages:
+  a: {run: seq $rows}
+  own: {read: in, from: {a: broadcast}, run: eval "$command"}
+"#,
+    );
+    user.write("in", "one\n");
+    user.launcher("run job.yaml").exits(1).prints("").says("never opened $LAUNCHER_INPUTS/a");
+    // An empty file has nothing to miss.
+    user.launcher("run job.yaml --rows 0").exits(0).prints("1\n");
+    // Like an installed program's, this code is not searched, so only what it does counts.
+    let mut command = user.command("run job.yaml --command");
+    command.arg(r#"cat - "$LAUNCHER_INPUTS/a""#);
+    crate::support::Running::new(command).wait().exits(0).prints("one\n1\n2\n3\n");
+
+    let stages =
+        "a: {run: seq 3}, list: {run: echo x}, b: {each: {from: list}, from: {a: broadcast}, run: cat}";
+    user.write("job.yaml", format!("stages: {{{stages}}}"));
+    user.launcher("run job.yaml").exits(1).says("never opened $LAUNCHER_INPUTS/a");
+}
+
+#[test]
 fn any_bytes_pass_through_and_long_output_is_printed_whole() {
     let user = User::with_job("stages: {a: {read: in, parallelism: 3}, b: {from: {a: forward}}}");
     let mut random = fastrand::Rng::with_seed(5);
