@@ -58,6 +58,11 @@ pub async fn pass_log(connection: &Connection, client: &JobClient, mut record: R
     };
     if let Err::<_, Error>(error) = read.await {
         note(format!("warning: what tasks print is no longer shown: {error}"));
+        return;
+    }
+    let missing = reader.missing_lines(&record);
+    if missing > 0 {
+        note(format!("warning: the log was cut, and lacks {}", text::count(missing as usize, "line")));
     }
 }
 

@@ -3,6 +3,7 @@
 mod admission;
 mod checks;
 mod health;
+mod log;
 mod resources;
 mod submit;
 mod unadopted;
@@ -14,9 +15,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::{AsyncBufReadExt, StreamExt};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
-use kube::api::{ListParams, LogParams, PartialObjectMeta};
+use kube::api::{ListParams, PartialObjectMeta};
 use kube::{Api, ResourceExt};
 use launcher_config::{Config, options};
 use launcher_deployer::{Check, Deployer, Error, Health, Log, Requests, Site};
@@ -30,7 +30,7 @@ use self::resources::Resources;
 use crate::api::{ApiError, Cluster};
 use crate::custom::JOB_MANAGER;
 use crate::forwarding::forward;
-use crate::names::{COMPONENT_LABEL, CONTAINER, JOB_ID_LABEL, Names};
+use crate::names::{COMPONENT_LABEL, JOB_ID_LABEL, Names};
 use crate::run::Run;
 use crate::store::ConfigMapStore;
 use crate::{printed, store};
@@ -157,17 +157,7 @@ impl Deployer for KubernetesDeployer {
     }
 
     async fn log(&self, id: &JobId, follow: bool) -> Result<Option<Log>, Problem> {
-        let Some(pod) = self.job_manager_pod(id).await? else { return Ok(None) };
-        let params = LogParams { container: Some(CONTAINER.to_owned()), follow, ..LogParams::default() };
-        let api = self.cluster.api::<Pod>();
-        let name = pod.name_any();
-        let reader = match self.cluster.call("get", "pods/log", api.log_stream(&name, &params)).await {
-            // The container has not started, or has just gone.
-            Err(error) if matches!(error.code, Some(400 | 404)) => return Ok(None),
-            reader => reader?,
-        };
-        // The log ends at the first error.
-        Ok(Some(reader.lines().scan((), |(), line| std::future::ready(line.ok())).boxed()))
+        log::open(self, id, follow).await
     }
 
     fn keeps_logs(&self) -> bool {

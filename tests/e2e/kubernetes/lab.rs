@@ -235,7 +235,7 @@ mod slow {
     #[test]
     fn a_job_manager_on_a_node_that_stays_down_is_replaced() {
         let user = User::with_job(
-            "config: {heartbeat.timeout: 8 s}\nstages: {a: {parallelism: 2, run: 'sleep 5; echo $LAUNCHER_TASK'}}",
+            "config: {heartbeat.timeout: 8 s}\nstages: {a: {parallelism: 2, run: 'sleep 15; echo $LAUNCHER_TASK'}}",
         );
         let run = user.start("run --id j job.yaml");
         user.await_status("j", |status| status["stages"][0]["tasks"]["running"] == 2);

@@ -1,6 +1,7 @@
 //! What the suite needs to know about Kubernetes. Each test has a namespace of its own.
 
 use std::cell::RefCell;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -66,11 +67,17 @@ impl Place {
         given("HOST")
     }
 
+    /// A task's command that succeeds if something listens at the address.
+    pub fn connect_command(&self, address: SocketAddr) -> String {
+        format!("nc {} {} </dev/null", address.ip(), address.port())
+    }
+
     /// As a Prometheus beside the job would: from another pod, and by the annotations.
     pub fn scrape(&self, id: &str, address: &str) -> String {
-        let pod = &self.pods(id, "jobmanager")[0];
+        let pod = self.await_running(&self.job_manager_name(id));
         let (host, port) = (&pod["status"]["podIP"], &pod["metadata"]["annotations"]["prometheus.io/port"]);
         assert_eq!(address, format!("{}:{}", host.as_str().unwrap(), port.as_str().unwrap()));
+        self.await_running(&format!("{id}-tm-1-1"));
         self.kubectl(&format!("exec {id}-tm-1-1 -c launcher -- wget -qO- http://{address}/metrics"))
     }
 
@@ -140,6 +147,24 @@ impl Place {
         let selector = format!("launcher.dev/job-id={id},app.kubernetes.io/component={component}");
         let pods = self.try_kubectl(&format!("get pods -o json -l {selector}")).exits(0).json();
         pods["items"].as_array().unwrap().clone()
+    }
+
+    fn job_manager_name(&self, id: &str) -> String {
+        self.pods(id, "jobmanager")[0]["metadata"]["name"].as_str().unwrap().to_owned()
+    }
+
+    /// A job is under way seconds before the kubelet reports its pods. Until then they have no IP, log or tunnel.
+    fn await_running(&self, name: &str) -> Value {
+        eventually("the kubelet to report a pod", || {
+            let pod = self.try_kubectl(&format!("get pod {name} -o json")).exits(0).json();
+            (pod["status"]["phase"] == "Running" && pod["status"]["podIP"].is_string()).then_some(pod)
+        })
+    }
+
+    pub fn job_manager_log(&self, id: &str) -> String {
+        let name = self.job_manager_name(id);
+        self.await_running(&name);
+        self.kubectl(&format!("logs {name}"))
     }
 
     pub fn objects(&self) -> Vec<String> {
@@ -229,10 +254,11 @@ impl Place {
 
     /// A new tunnel each time, since kubectl ends one that has carried a reset connection.
     fn forward(&self, pod: &str, port: &str) -> String {
+        self.await_running(pod);
         let address = unused_address("127.0.0.1");
-        let forwarder =
+        let mut forwarder =
             Running::new(self.kubectl_command(&format!("port-forward {pod} {}:{port}", address.port())));
-        forwarder.await_output("Forwarding from");
+        forwarder.await_line("Forwarding from");
         self.forwarders.borrow_mut().push(forwarder);
         address.to_string()
     }
@@ -243,7 +269,7 @@ impl Place {
 
     pub fn job_manager_address(&self, id: &str) -> String {
         let port = serde_json::from_str::<Value>(&self.record(id)).unwrap()["jobManagerPort"].to_string();
-        self.forward(self.pods(id, "jobmanager")[0]["metadata"]["name"].as_str().unwrap(), &port)
+        self.forward(&self.job_manager_name(id), &port)
     }
 }
 

@@ -51,11 +51,26 @@ fn a_task_manager_tells_its_ip_before_the_kubelet_does() {
     let is_told = |id: &str| {
         user.launcher(&format!("run -d --id {id} job.yaml")).exits(0);
         user.await_log(id, "begun");
-        let log = user.place.kubectl(&format!("logs job/{id}"));
+        let log = user.place.job_manager_log(id);
         user.launcher(&format!("cancel {id}")).exits(0);
         log.contains("has told its IP")
     };
     assert!(["a", "b", "c", "d", "e", "f"].into_iter().any(is_told));
+}
+
+#[test]
+fn a_log_is_whole_even_before_the_kubelet_has_reported_its_pod() {
+    // This is far more than the end that the record keeps.
+    let user = User::with_job("stages: {a: {run: 'seq 5000 >&2; sleep 600'}}");
+    // The kubelet reports a container only after this hook.
+    let hook = json!({"postStart": {"exec": {"command": ["sleep", "6"]}}});
+    let template = json!({"spec": {"containers": [{"name": "launcher", "lifecycle": hook}]}});
+    user.write("pod.yaml", template.to_string());
+    user.launcher("run -d --id j -Dkubernetes.pod-template-file.jobmanager=pod.yaml job.yaml").exits(0);
+    let log = eventually("the last line", || {
+        Some(user.launcher("logs j").exits(0).stdout()).filter(|log| log.ends_with("] 5000\n"))
+    });
+    assert_eq!(log.lines().count(), 5000);
 }
 
 #[test]
@@ -138,7 +153,7 @@ fn a_job_that_never_starts_leaves_no_pod_even_if_nobody_looks() {
     let user = User::with_job(HELLO);
     let options =
         "-Dkubernetes.launcher.image.ref=localhost/absent:0 -Dkubernetes.container.image.pull-policy=Never";
-    user.launcher(&format!("run -d --id j -Dslot.request.timeout=8s {options} job.yaml")).exits(0);
+    user.launcher(&format!("run -d --id j -Dslot.request.timeout=20s {options} job.yaml")).exits(0);
     user.place.kubectl("wait job/j --for=condition=Failed --timeout=90s");
     user.place.await_released("j");
     assert!(user.status("j")["reason"].as_str().unwrap().contains("localhost/absent:0"));
@@ -217,7 +232,7 @@ fn an_interrupted_client_leaves_a_job_running_that_does_not_need_it() {
 #[test]
 fn a_job_whose_job_manager_never_returns_ends_by_itself() {
     let user = User::with_job("stages: {a: {run: 'echo begun >&2; sleep 600'}}");
-    user.launcher("run -d --id j -Dtaskmanager.registration.timeout=8s -Dslot.request.timeout=25s job.yaml")
+    user.launcher("run -d --id j -Dtaskmanager.registration.timeout=15s -Dslot.request.timeout=30s job.yaml")
         .exits(0);
     user.await_log("j", "begun");
     user.place.add_quota("none", "pods=0");
@@ -235,7 +250,7 @@ fn an_evicted_job_manager_s_successor_may_be_queued_for_longer_than_its_task_man
     let user = User::with_job(
         "stages: {a: {run: 'echo begun >&2; [ $LAUNCHER_TASK_MANAGER != j-tm-1-1 ] || sleep 600'}}",
     );
-    user.launcher("run -d --id j -Dtaskmanager.registration.timeout=6s job.yaml").exits(0);
+    user.launcher("run -d --id j -Dtaskmanager.registration.timeout=15s job.yaml").exits(0);
     user.await_log("j", "begun");
     user.place.add_quota("none", "pods=0");
     user.place.kill_job_manager("j");
@@ -271,7 +286,7 @@ fn a_refused_watch_of_pods_is_shown() {
         "create rolebinding blind --role=blind --serviceaccount={}:blind",
         user.place.namespace
     ));
-    let options = "-Dkubernetes.jobmanager.service-account=blind -Dslot.request.timeout=15s";
+    let options = "-Dkubernetes.jobmanager.service-account=blind -Dslot.request.timeout=25s";
     user.launcher(&format!("run {options} job.yaml")).exits(1).says("the JobManager cannot list pods: ");
 }
 

@@ -22,7 +22,6 @@ mod saved_files;
 mod sizing;
 mod snapshots;
 
-#[allow(dead_code, reason = "`own_address` is for the tests with an object store")]
 #[path = "../shared/same_machine.rs"]
 mod same_machine;
 #[path = "../shared/suite/mod.rs"]

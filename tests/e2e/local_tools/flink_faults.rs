@@ -47,10 +47,12 @@ fn a_failed_savepoint_leaves_the_job_running_and_a_lost_flink_job_manager_ends_i
 #[test]
 fn a_failure_while_the_launcher_s_job_manager_is_away_reaches_its_successor() {
     let (user, _) = User::with_flink();
-    let id = job_id(&user.launcher("run -d job.jar").exits(0).stdout());
+    let gate = format!("-Dcontainerized.master.env.GATE={}", user.path("open").display());
+    let id = job_id(&user.launcher(&format!("run -d {gate} job.jar")).exits(0).stdout());
     user.await_log(&id, "Starting standalonejob");
     let job_manager = user.place.processes(&id, "local-jobmanager")[0];
     kill_process(job_manager, Signal::STOP).unwrap();
+    user.write("open", "");
     eventually("Flink's JobManager to end", || {
         let listing = Command::new("ps").args(["-A", "-ww", "-o", "args="]).output().unwrap().stdout;
         (!String::from_utf8_lossy(&listing).contains(&format!("--job-id {id}"))).then_some(())

@@ -1,7 +1,7 @@
 //! What tests need of a place whose processes run on this machine.
 
 use std::io::Write;
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 
 use crate::place::Place;
 
@@ -9,6 +9,11 @@ impl Place {
     /// At which the job's processes reach this machine.
     pub fn own_address(&self) -> String {
         "127.0.0.1".to_owned()
+    }
+
+    /// A task's command that succeeds if something listens at the address.
+    pub fn connect_command(&self, address: SocketAddr) -> String {
+        format!(r#"bash -c "exec </dev/tcp/{}/{}""#, address.ip(), address.port())
     }
 
     /// As a Prometheus beside the job would.

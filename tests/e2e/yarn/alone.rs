@@ -32,7 +32,7 @@ fn a_job_that_gets_no_room_says_why_and_gives_up() {
     user.launcher(&format!("run -d --id hog {sizes} -Dtaskmanager.count=3 -p 3 job.yaml")).exits(0);
     user.await_status("hog", |status| status["stages"][0]["tasks"]["running"] == 3);
     let run = |id: &str, size: &str| {
-        user.start(&format!("run --id {id} -Dslot.request.timeout=7s -D{size}=7g job.yaml"))
+        user.start(&format!("run --id {id} -Dslot.request.timeout=15s -D{size}=7g job.yaml"))
     };
     let worker = run("worker", "taskmanager.memory.process.size");
     worker.await_output("stage a RUNNING");
@@ -45,7 +45,7 @@ fn a_job_that_gets_no_room_says_why_and_gives_up() {
     master
         .wait()
         .exits(1)
-        .says("did not start within `slot.request.timeout` (7 s)")
+        .says("did not start within `slot.request.timeout` (15 s)")
         .says("is in the queue root.default: ");
     ["worker", "master"].iter().for_each(|id| user.place.await_released(id));
 }

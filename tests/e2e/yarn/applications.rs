@@ -189,12 +189,15 @@ fn a_job_manager_that_cannot_run_or_is_lost_too_often_fails_the_job() {
 
 #[test]
 fn expired_records_go_with_a_later_job() {
-    let user = User::with_job("stages: {a: {run: sleep 1}}");
+    let user = User::with_job("stages: {a: {run: 'true'}}");
     user.launcher("run --id kept job.yaml").exits(0);
     user.launcher("run --id old -Djob.retention=1s job.yaml").exits(0);
     eventually("the record to expire", || (user.launcher("status old").code == Some(3)).then_some(()));
-    user.launcher("run --id new job.yaml").exits(0);
-    assert_eq!(user.place.job_ids(), ["kept", "new"]);
+    // The JobManager removes them while its own job runs.
+    user.write("endless.yaml", ENDLESS);
+    user.launcher("run -d --id new endless.yaml").exits(0);
+    eventually("the expired record to go", || (user.place.job_ids() == ["kept", "new"]).then_some(()));
+    user.launcher("cancel new").exits(0);
 }
 
 #[test]

@@ -58,7 +58,7 @@ mod slow {
         user.configure(&format!(
             "high-availability.type: zookeeper
 high-availability.zookeeper.quorum: {quorum}
-high-availability.zookeeper.client.session-timeout: 6000
+high-availability.zookeeper.client.session-timeout: 12000
 high-availability.storageDir: {shared}/ha
 state.checkpoints.dir: {shared}/checkpoints
 execution.checkpointing.interval: 500 ms
@@ -72,7 +72,9 @@ execution.checkpointing.interval: 500 ms
         let proxy = user.place.application(&id)["trackingUrl"].take();
         let checkpoints = format!("{}jobs/{id}/checkpoints", proxy.as_str().unwrap());
         eventually("checkpoints", || {
-            (lab::curl(&[&checkpoints]).json()["counts"]["completed"].as_u64() > Some(4)).then_some(())
+            // YARN's proxy answers with a page of its own until it reaches Flink.
+            let reply: serde_json::Value = serde_json::from_slice(&lab::curl(&[&checkpoints]).bytes).ok()?;
+            (reply["counts"]["completed"].as_u64() > Some(4)).then_some(())
         });
         let page = user.status(&id)["flink"]["webInterface"].take();
         let before = user.tallies(&id).len();

@@ -1,7 +1,7 @@
 //! Output counts once, and nothing temporary stays, in a store that has no rename.
 
 use super::server::Server;
-use crate::support::{User, eventually};
+use crate::support::{Hold, User, eventually};
 
 /// Enough for an upload in parts.
 const LARGE: usize = 20_000_000;
@@ -136,20 +136,22 @@ stages:
 
 #[test]
 fn of_two_jobs_that_write_one_prefix_one_fails_or_both_take_turns() {
-    let user = User::with_job(
-        "params: {tag: null, pause: 0}\nstages: {a: {parallelism: 2, run: 'sleep $pause; echo $tag', write: 's3://data/out'}}",
-    );
+    let user = User::new();
     let server = Server::start(&user);
     for (round, overwrite) in [("a", false), ("b", true)] {
-        let start = |id: &str, pause: u32| {
-            user.start(&format!(
-                "run --id {id}-{round} -Doutput.overwrite={overwrite} job.yaml --tag {id} --pause {pause}"
-            ))
+        let hold = Hold::new(&user);
+        let start = |id: &str, script: &str| {
+            let stage = format!("{{parallelism: 2, run: '{script}; echo {id}', write: 's3://data/out'}}");
+            user.write(&format!("{id}.yaml"), format!("stages: {{a: {stage}}}"));
+            user.start(&format!("run --id {id}-{round} -Doutput.overwrite={overwrite} {id}.yaml"))
         };
+        let second = start("second", &hold.script);
+        second.await_output("stage a RUNNING");
         // The first job is held in mid-commit until the second waits for it.
         server.gate.refuse("x-amz-copy-source");
-        let (first, second) = (start("first", 0), start("second", 5));
+        let first = start("first", "true");
         first.await_output("still trying to commit");
+        hold.release();
         second.await_output("to end its commit to s3://data/out");
         server.gate.watch_for("x-amz-copy-source", None);
 

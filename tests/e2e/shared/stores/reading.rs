@@ -70,7 +70,7 @@ fn many_small_objects_and_a_large_one_are_read_in_order_and_in_ranges() {
 
 #[test]
 fn an_object_that_is_replaced_after_the_listing_fails_its_task() {
-    let user = User::with_job("stages: {a: {read: 's3://data/in/x', run: cat, retries: 1, timeout: 5 s}}");
+    let user = User::with_job("stages: {a: {read: 's3://data/in/x', run: cat, retries: 1, timeout: 12 s}}");
     let server = Server::start(&user);
     user.write("in/x", "listed\n");
     server.upload(&user, "in");

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::support::{User, random_text, sorted};
+use crate::support::{Hold, User, eventually, random_text, sorted};
 
 #[test]
 fn the_example_from_init_counts_words() {
@@ -239,21 +239,27 @@ stages:
 
 #[test]
 fn a_stage_with_resources_has_task_managers_of_its_own_that_go_when_it_ends() {
-    let user = User::with_job(
-        r#"
+    let user = User::new();
+    let hold = Hold::new(&user);
+    let job = r#"
 config: {taskmanager.count: 3}
 stages:
   a: {parallelism: 2, run: 'echo $LAUNCHER_TASK'}
   big: {from: {a: hash}, parallelism: 2, resources: {memory: 300m}, run: 'sed "s/$/ $LAUNCHER_TASK_MANAGER/"'}
-  c: {from: {big: rebalance}, parallelism: 1, run: 'sort; echo $LAUNCHER_TASK_MANAGER; sleep 2'}"#,
-    );
-    let printed = user.launcher("run --id j job.yaml").exits(0).stdout();
+  c: {from: {big: rebalance}, parallelism: 1, run: 'sort; echo $LAUNCHER_TASK_MANAGER; echo in c >&2; HOLD'}"#;
+    user.write("job.yaml", job.replace("HOLD", &hold.script));
+    let run = user.start("run --id j job.yaml");
+    user.await_log("j", "in c");
+    let released = eventually("a release", || {
+        user.events("j", "taskmanager").into_iter().find(|event| event["state"] == "RELEASED")
+    });
+    hold.release();
+    let printed = run.wait().exits(0).stdout();
     let [zero, big, one, _, ordinary] = printed.split_whitespace().collect::<Vec<_>>()[..] else {
         panic!("{printed}")
     };
     assert!((zero, one) == ("0", "1") && big != ordinary, "{printed}");
-    let is_released = |event: &serde_json::Value| event["name"] == big && event["state"] == "RELEASED";
-    assert!(user.events("j", "taskmanager").iter().any(is_released));
+    assert_eq!(released["name"], big);
     let stages = user.status("j")["stages"].take();
     assert_eq!(
         (stages.as_array().unwrap().len(), &stages[1]["name"], &stages[2]["parents"][0]),

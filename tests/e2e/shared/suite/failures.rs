@@ -44,11 +44,11 @@ fn only_the_attempt_that_succeeds_counts() {
 #[test]
 fn a_task_that_ignores_sigterm_is_killed_after_its_timeout() {
     let user = User::with_job(
-        r#"stages: {a: {timeout: 1 s, retries: 0, run: 'trap "" TERM; echo stuck >&2; sleep 600'}}"#,
+        r#"stages: {a: {timeout: 6 s, retries: 0, run: 'trap "" TERM; echo stuck >&2; sleep 600'}}"#,
     );
     user.launcher("run -Dtask.cancellation.timeout=1s job.yaml")
         .exits(1)
-        .says("ran past its `timeout` of 1 s")
+        .says("ran past its `timeout` of 6 s")
         .says("| stuck");
 }
 

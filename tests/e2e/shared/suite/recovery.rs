@@ -1,6 +1,6 @@
 //! Lost TaskManagers and JobManagers, scaling and speculation.
 
-use crate::support::{User, eventually, random_text, sorted};
+use crate::support::{Hold, User, eventually, random_text, sorted};
 
 #[test]
 fn only_the_outputs_of_a_killed_task_manager_are_made_again() {
@@ -61,20 +61,29 @@ stages:
 
 #[test]
 fn a_new_job_manager_repeats_no_task() {
-    let user = User::with_job(
-        r#"
+    let user = User::new();
+    let hold = Hold::new(&user);
+    let job = r#"
 stages:
   one: {read: in.txt, parallelism: 3, run: 'echo "one $LAUNCHER_ATTEMPT"'}
-  two: {from: {one: forward}, run: 'echo in two >&2; sleep 2; cat; echo "two $LAUNCHER_ATTEMPT"'}
-  three: {from: {two: hash}, sorted: true, run: uniq -c, write: out}"#,
-    );
+  two:
+    from: {one: forward}
+    run: |
+      echo in two >&2
+      if [ $LAUNCHER_TASK = 2 ]; then HOLD; else sleep 2; fi
+      cat
+      echo "two $LAUNCHER_ATTEMPT"
+  three: {from: {two: hash}, sorted: true, run: uniq -c, write: out}"#;
+    user.write("job.yaml", job.replace("HOLD", &hold.script));
     // Too large for an API object, so the successor has to get it from a TaskManager.
     user.write("in.txt", random_text(4, 150_000));
     let run = user.start("run --id j job.yaml");
     user.await_status("j", |status| status["stages"][1]["state"] == "RUNNING");
     user.await_log("j", "in two");
     user.place.kill_job_manager("j");
-    run.wait().exits(0).says("a new JobManager has taken over");
+    run.await_output("a new JobManager has taken over");
+    hold.release();
+    run.wait().exits(0);
     assert_eq!(user.parts("out"), b"      3 one 0\n      3 two 0\n");
     for stage in ["one", "two", "three"] {
         assert_eq!(user.transitions("j", stage), ["WAITING 0", "RUNNING 0", "FINISHED 0"]);

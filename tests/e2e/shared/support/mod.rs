@@ -1,5 +1,6 @@
 //! A user with a folder, a configuration and a place to run jobs, all of their own.
 
+mod hold;
 #[allow(dead_code, reason = "only the suites on this machine use it")]
 pub mod mock;
 mod page;
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub use self::hold::Hold;
 pub use self::ports::unused_address;
 pub use self::process::{Ended, Running};
 use crate::place::Place;

@@ -1,3 +1,4 @@
+import java.io.File;
 import org.apache.flink.api.common.RuntimeExecutionMode;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.serialization.SimpleStringEncoder;
@@ -13,6 +14,10 @@ import org.apache.flink.util.Collector;
 /** A batch job. Its arguments are `--input`, a path, `--output` and a path. */
 public class WordCount {
     public static void main(String[] arguments) throws Exception {
+        // A test can hold the job here, until it makes this file.
+        while (System.getenv("GATE") != null && !new File(System.getenv("GATE")).exists()) {
+            Thread.sleep(100);
+        }
         if (arguments.length != 4) {
             throw new IllegalArgumentException("no input in [" + String.join("|", arguments) + "]");
         }
