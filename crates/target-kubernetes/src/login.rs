@@ -23,7 +23,7 @@ use tower::retry::Retry;
 
 /// Credentials are renewed this long before they expire, and no more often than this.
 const RENEWAL_MARGIN: Duration = Duration::from_secs(5);
-/// At the first login, a plugin may wait for its user and a browser. A renewal has only its call's time.
+/// A plugin may wait for its user and a browser.
 const PLUGIN_TIMEOUT: Duration = Duration::from_secs(300);
 /// An overloaded server is asked again this often. That ends within a call's timeout, so its own answer is shown.
 const BUSY_RETRIES: u32 = 4;
@@ -70,21 +70,38 @@ pub async fn client(mut settings: kube::Config) -> Result<Client, Problem> {
 
 impl Login {
     async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
-        let response = self.valid_client().await?.send(request).await?;
+        let response = self.clone().valid_client().await?.send(request).await?;
         if response.status() == StatusCode::UNAUTHORIZED && self.plugin.is_some() {
             self.current.lock().await.expires_at = Some(Timestamp::MIN);
         }
         Ok(response)
     }
 
-    async fn valid_client(&self) -> Result<Client, Problem> {
+    async fn valid_client(self: Arc<Self>) -> Result<Client, BoxError> {
+        let current = self.current.lock().await;
+        if !current.needs_renewal() {
+            return Ok(current.client.clone());
+        }
+        drop(current);
+        // The renewal outlives a call that times out. Otherwise each retry would start a slow plugin over.
+        Ok(tokio::spawn(self.renew()).await??)
+    }
+
+    async fn renew(self: Arc<Self>) -> Result<Client, Problem> {
         let mut current = self.current.lock().await;
-        let now = Timestamp::now();
-        let is_expiring = current.expires_at.is_some_and(|end| now + RENEWAL_MARGIN >= end);
-        if is_expiring && now >= current.since + RENEWAL_MARGIN {
+        // Another call may have come first.
+        if current.needs_renewal() {
             *current = log_in(self.settings.clone(), self.plugin.as_ref()).await?;
         }
         Ok(current.client.clone())
+    }
+}
+
+impl Current {
+    fn needs_renewal(&self) -> bool {
+        let now = Timestamp::now();
+        let is_expiring = self.expires_at.is_some_and(|end| now + RENEWAL_MARGIN >= end);
+        is_expiring && now >= self.since + RENEWAL_MARGIN
     }
 }
 
@@ -142,4 +159,39 @@ async fn run_plugin(plugin: &ExecConfig) -> Result<PluginCredentials, Problem> {
     let answer: PluginAnswer =
         serde_yaml::from_slice(&output.stdout).map_err(|_| failed("printed no credentials"))?;
     Ok(answer.status)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_slow_renewal_goes_on_after_its_call_has_given_up() {
+        let folder = tempfile::tempdir().unwrap();
+        let script = r#"cd "$0"; echo call >>calls; until [ -e open ]; do sleep 0.01; done; echo 'status: {token: new}'"#;
+        let plugin =
+            json!({"command": "sh", "args": ["-c", script, folder.path()], "interactiveMode": "Never"});
+        // No request is sent.
+        let settings = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
+        let first = log_in(settings.clone(), None).await.unwrap();
+        let expired =
+            Current { since: Timestamp::UNIX_EPOCH, expires_at: Some(Timestamp::UNIX_EPOCH), ..first };
+        let plugin = Some(serde_json::from_value(plugin).unwrap());
+        let login = Arc::new(Login { settings, plugin, current: Mutex::new(expired) });
+
+        let calls = || std::fs::read_to_string(folder.path().join("calls")).unwrap_or_default();
+        let plugin_started = async {
+            while calls().is_empty() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        tokio::select! {
+            () = plugin_started => {}
+            _ = login.clone().valid_client() => panic!("the call has not waited for the plugin"),
+        }
+        std::fs::write(folder.path().join("open"), "").unwrap();
+        assert!(login.clone().valid_client().await.is_ok());
+        assert_eq!(calls(), "call\n");
+        assert_eq!(login.current.lock().await.expires_at, None);
+    }
 }
