@@ -246,20 +246,18 @@ config: {taskmanager.count: 3}
 stages:
   a: {parallelism: 2, run: 'echo $LAUNCHER_TASK'}
   big: {from: {a: hash}, parallelism: 2, resources: {memory: 300m}, run: 'sed "s/$/ $LAUNCHER_TASK_MANAGER/"'}
-  c: {from: {big: rebalance}, parallelism: 1, run: 'sort; echo $LAUNCHER_TASK_MANAGER; echo in c >&2; HOLD'}"#;
+  c: {from: {big: rebalance}, parallelism: 1, run: 'sort >rows; cat rows >&2; cat rows; echo $LAUNCHER_TASK_MANAGER; HOLD'}"#;
     user.write("job.yaml", job.replace("HOLD", &hold.script));
     let run = user.start("run --id j job.yaml");
-    user.await_log("j", "in c");
-    let released = eventually("a release", || {
-        user.events("j", "taskmanager").into_iter().find(|event| event["state"] == "RELEASED")
-    });
+    let of_big = user.await_log("j", "[c 0] 0");
+    let is_released = |event: &serde_json::Value| event["name"] == of_big && event["state"] == "RELEASED";
+    eventually("its release", || user.events("j", "taskmanager").iter().any(is_released).then_some(()));
     hold.release();
     let printed = run.wait().exits(0).stdout();
     let [zero, big, one, _, ordinary] = printed.split_whitespace().collect::<Vec<_>>()[..] else {
         panic!("{printed}")
     };
     assert!((zero, one) == ("0", "1") && big != ordinary, "{printed}");
-    assert_eq!(released["name"], big);
     let stages = user.status("j")["stages"].take();
     assert_eq!(
         (stages.as_array().unwrap().len(), &stages[1]["name"], &stages[2]["parents"][0]),
