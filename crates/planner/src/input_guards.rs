@@ -24,13 +24,9 @@ pub fn add_to(plan: &mut DraftPlan, bundle_files: &[PackedFile], config: &Config
     for id in 0..plan.stages.len() {
         let stage = &plan.stages[id];
         let Some(guard) = possible_guard(stage) else { continue };
-        let code = shipped.code_of(plan, stage, config);
-        let is_needed = match guard {
-            InputGuard::Stdin => !names_its_inputs(&code, plan, stage),
-            // Code that knows of the folder may have its reasons to open a file in only some tasks.
-            InputGuard::ParentFiles => !names_the_folder(&code),
-        };
-        plan.stages[id].input_guard = is_needed.then_some(guard);
+        if !names_its_inputs(&shipped.code_of(plan, stage, config), plan, stage) {
+            plan.stages[id].input_guard = Some(guard);
+        }
     }
     Ok(())
 }
@@ -49,14 +45,11 @@ fn possible_guard(stage: &DraftStage) -> Option<InputGuard> {
     has_parents_in_files.then_some(InputGuard::Stdin)
 }
 
-fn names_the_folder(code: &Code<'_>) -> bool {
-    code.has(|text| has_word(text, "LAUNCHER_INPUTS"))
-}
-
-/// Code that finds its inputs may read stdin for other reasons, as `ssh` and `ffmpeg` do.
+/// Code that finds its inputs may read stdin for other reasons, as `ssh` and `ffmpeg` do, or open a file only at need.
 fn names_its_inputs(code: &Code<'_>, plan: &DraftPlan, stage: &DraftStage) -> bool {
-    let parents = stage.inputs.iter().map(|input| &plan.stages[input.parent].name);
-    let named = parents.filter(|name| code.has(|text| has_file_name(text, name))).count();
+    let in_files = stage.inputs.iter().filter(|input| input.exchange != Exchange::Items);
+    let parents: Vec<_> = in_files.map(|input| &plan.stages[input.parent].name).collect();
+    let named = parents.iter().filter(|name| code.has(|text| has_file_name(text, name))).count();
     // If it names the folder and no parent, it goes through the whole folder.
-    names_the_folder(code) && (named == 0 || named == stage.inputs.len())
+    code.has(|text| has_word(text, "LAUNCHER_INPUTS")) && (named == 0 || named == parents.len())
 }

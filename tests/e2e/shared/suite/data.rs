@@ -130,6 +130,10 @@ stages:
         "a: {run: seq 3}, list: {run: echo x}, b: {each: {from: list}, from: {a: broadcast}, run: cat}";
     user.write("job.yaml", format!("stages: {{{stages}}}"));
     user.launcher("run job.yaml").exits(1).says("never opened $LAUNCHER_INPUTS/a");
+
+    let own = "{read: in, from: {a: broadcast, b: broadcast}, run: cat - $LAUNCHER_INPUTS/a}";
+    user.write("job.yaml", format!("stages: {{a: {{run: seq 3}}, b: {{run: seq 3}}, own: {own}}}"));
+    user.launcher("run job.yaml").exits(1).says("never opened $LAUNCHER_INPUTS/b");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
 use crate::Attempt;
 
-const CANNOT_WATCH: &str = "cannot see whether it reads its parents' files (to do without that check, name $LAUNCHER_INPUTS in `run`; a comment will do)";
+const CANNOT_WATCH: &str = "cannot see whether it reads its parents' files (to do without that check, name each as $LAUNCHER_INPUTS/<parent> in `run`; a comment will do)";
 
 pub struct ParentFiles {
     inotify: OwnedFd,
