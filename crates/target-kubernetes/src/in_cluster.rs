@@ -6,6 +6,7 @@ mod crashes;
 mod deadline;
 mod inquiry;
 mod job_manager;
+mod log_readers;
 mod platform;
 mod pod_watch;
 mod probe;

@@ -7,6 +7,9 @@ use kube::ResourceExt;
 use launcher_model::Settings;
 use serde::{Deserialize, Serialize};
 
+/// A kubelet refuses a container's log until it has noticed the start, which can take it this long.
+pub const KUBELET_DELAY: Duration = Duration::from_secs(10);
+
 pub const TIMEOUTS_ANNOTATION: &str = "launcher.dev/timeouts";
 
 /// This says since when a job waits for the successor of a JobManager that has left in good order.

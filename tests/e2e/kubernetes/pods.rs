@@ -58,28 +58,34 @@ fn a_task_manager_tells_its_ip_before_the_kubelet_does() {
     assert!(["a", "b", "c", "d", "e", "f"].into_iter().any(is_told));
 }
 
+/// The kubelet reports the pod's container only after this script has ended.
+fn pod_with_start_hook(script: &str) -> String {
+    let hook = json!({"postStart": {"exec": {"command": ["sh", "-c", script]}}});
+    json!({"spec": {"containers": [{"name": "launcher", "lifecycle": hook}]}}).to_string()
+}
+
 #[test]
 fn a_log_is_whole_even_before_the_kubelet_has_reported_its_pod() {
     // This is far more than the end that the record keeps.
     let user = User::with_job("stages: {a: {run: 'seq 5000 >&2; sleep 600'}}");
-    // The kubelet reports a container only after this hook.
-    let hook = json!({"postStart": {"exec": {"command": ["sleep", "6"]}}});
-    let template = json!({"spec": {"containers": [{"name": "launcher", "lifecycle": hook}]}});
-    user.write("pod.yaml", template.to_string());
-    user.launcher("run -d --id j -Dkubernetes.pod-template-file.jobmanager=pod.yaml job.yaml").exits(0);
+    user.write("pod.yaml", pod_with_start_hook("sleep 6"));
+    user.configure("kubernetes.pod-template-file.jobmanager: ../work/pod.yaml\n");
+    user.launcher("run -d --id j job.yaml").exits(0);
     let log = eventually("the last line", || {
         Some(user.launcher("logs j").exits(0).stdout()).filter(|log| log.ends_with("] 5000\n"))
     });
     assert_eq!(log.lines().count(), 5000);
+
+    user.write("short.yaml", "stages: {a: {run: 'seq 5000 >&2'}}");
+    user.launcher("run -d --id short short.yaml").exits(0);
+    assert_eq!(user.launcher("logs short --follow").exits(0).stdout().lines().count(), 5000);
+    user.place.await_released("short");
 }
 
 #[test]
 fn no_task_starts_before_the_start_hook_of_its_pod_has_ended() {
     let user = User::with_job("stages: {a: {run: cat /tmp/prepared, retries: 0}}");
-    let hook =
-        json!({"postStart": {"exec": {"command": ["sh", "-c", "sleep 4; echo ready >/tmp/prepared"]}}});
-    let template = json!({"spec": {"containers": [{"name": "launcher", "lifecycle": hook}]}});
-    user.write("pod.yaml", template.to_string());
+    user.write("pod.yaml", pod_with_start_hook("sleep 4; echo ready >/tmp/prepared"));
     user.launcher("run -Dkubernetes.pod-template-file.taskmanager=pod.yaml job.yaml")
         .exits(0)
         .prints("ready\n");

@@ -15,9 +15,8 @@ use super::KubernetesDeployer;
 use crate::api::Cluster;
 use crate::diagnosis::instance_state;
 use crate::names::CONTAINER;
+use crate::timeouts::KUBELET_DELAY;
 
-/// A kubelet refuses a container's log until it has noticed the start, which takes it some seconds.
-const KUBELET_DELAY: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 /// Waits for the kubelet if the JobManager already runs. Otherwise a reader would go on from the end that the

@@ -21,6 +21,7 @@ use launcher_runtime::{Backoff, LogPipe};
 use launcher_storage::{Stores, bundle};
 use serde::de::DeserializeOwned;
 use serde_json::json;
+use tokio::time::Instant;
 
 use crate::api::{ApiError, Cluster};
 use crate::bundle_parts;
@@ -29,7 +30,7 @@ use crate::in_cluster::adoption::{adopt_objects, adopt_task_managers};
 use crate::in_cluster::deadline::{self, Leave};
 use crate::in_cluster::inquiry::Inquirer;
 use crate::in_cluster::platform::PodPlatform;
-use crate::in_cluster::{binary_server, crashes, probe};
+use crate::in_cluster::{binary_server, crashes, log_readers, probe};
 use crate::json::{controller_reference, owner_reference};
 use crate::names::{
     BINARY_LABEL, Names, OWN_ADDRESS_VARIABLE, OWN_NAME_VARIABLE, RUN_LABEL, SPEC_FILE, TASK_MANAGERS_FILE,
@@ -47,6 +48,7 @@ const MISSING_RECORD_TIMEOUT: Duration = Duration::from_secs(10);
 const POD_DELETION_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub async fn run(adopt: bool, servers: &dyn Servers) -> anyhow::Result<ExitCode> {
+    let started = Instant::now();
     let stop = termination()?.shared();
     let own_ip: IpAddr =
         std::env::var(OWN_ADDRESS_VARIABLE).unwrap_or_default().parse().context("the pod has no IP")?;
@@ -60,12 +62,12 @@ pub async fn run(adopt: bool, servers: &dyn Servers) -> anyhow::Result<ExitCode>
     let mut templates: Vec<Pod> = read_json(&folder.join(TASK_MANAGERS_FILE))?;
     let run_name = templates[0].labels().get(RUN_LABEL).context("the pods name no run")?.clone();
     let run = Run { cluster: &cluster, id: &id, name: &run_name };
-    let records = ConfigMapStore { cluster: cluster.clone(), name: Names(&id).record() };
+    let records = Arc::new(ConfigMapStore { cluster: cluster.clone(), name: Names(&id).record() });
     let (job, record) =
         tokio::try_join!(cluster.retry(|| run.job()), find_record(&records)).map_err(Problem::from)?;
     let job = job.context("the Job is gone")?;
     let record = record.context("the job has no record")?;
-    crashes::count(&records, &job, spec.settings.max_job_manager_restarts).await?;
+    crashes::count(records.as_ref(), &job, spec.settings.max_job_manager_restarts).await?;
     let has_worked = store::read(&record)?
         .record
         .status
@@ -91,7 +93,7 @@ pub async fn run(adopt: bool, servers: &dyn Servers) -> anyhow::Result<ExitCode>
         stores: Stores::from_environment(),
         spec,
         network: Network::tcp(credentials),
-        records: Arc::new(records),
+        records: records.clone(),
         platform: Arc::new(PodPlatform::new(
             cluster.clone(),
             id.clone(),
@@ -122,6 +124,14 @@ pub async fn run(adopt: bool, servers: &dyn Servers) -> anyhow::Result<ExitCode>
         }
     };
     let exit = servers.job_manager(host, listener, leave.boxed()).await?;
+    if matches!(exit, JobManagerExit::Ended(_)) {
+        let pod = own_pod();
+        // Whatever comes of this, the pods must be removed.
+        tokio::select! {
+            _ = log_readers::wait(run, records.as_ref(), &pod, started) => {}
+            () = stop.clone() => {}
+        }
+    }
     renewal.abort();
     match exit {
         JobManagerExit::Ended(JobState::Finished) => {
