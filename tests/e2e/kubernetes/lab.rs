@@ -277,9 +277,8 @@ stages: {a: {run: echo done}}"#,
         let user = User::with_job(&HELD.replace("8 s", "10 min").replace("parallelism: 2", "parallelism: 1"));
         let run = user.start("run --id j job.yaml");
         user.await_status("j", |status| status["stages"][0]["tasks"]["running"] == 1);
-        let address = eventually("an address", || {
-            Some(user.place.pods("j", "jobmanager")[0]["status"]["podIP"].as_str()?.to_owned())
-        });
+        let pod = user.place.running_job_manager("j");
+        let address = pod["status"]["podIP"].as_str().unwrap();
 
         let blocked = Fault::new(&format!("block {address}"), &format!("unblock {address}"));
         user.place.kubectl("delete pod j-tm-1-1 --force --grace-period=0");

@@ -74,7 +74,7 @@ impl Place {
 
     /// As a Prometheus beside the job would: from another pod, and by the annotations.
     pub fn scrape(&self, id: &str, address: &str) -> String {
-        let pod = self.await_running(&self.job_manager_name(id));
+        let pod = self.running_job_manager(id);
         let (host, port) = (&pod["status"]["podIP"], &pod["metadata"]["annotations"]["prometheus.io/port"]);
         assert_eq!(address, format!("{}:{}", host.as_str().unwrap(), port.as_str().unwrap()));
         self.await_running(&format!("{id}-tm-1-1"));
@@ -159,6 +159,10 @@ impl Place {
             let pod = self.try_kubectl(&format!("get pod {name} -o json")).exits(0).json();
             (pod["status"]["phase"] == "Running" && pod["status"]["podIP"].is_string()).then_some(pod)
         })
+    }
+
+    pub fn running_job_manager(&self, id: &str) -> Value {
+        self.await_running(&self.job_manager_name(id))
     }
 
     pub fn job_manager_log(&self, id: &str) -> String {

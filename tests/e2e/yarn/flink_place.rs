@@ -72,7 +72,7 @@ execution.checkpointing.interval: 500 ms
         let proxy = user.place.application(&id)["trackingUrl"].take();
         let checkpoints = format!("{}jobs/{id}/checkpoints", proxy.as_str().unwrap());
         eventually("checkpoints", || {
-            // YARN's proxy answers with a page of its own until it reaches Flink.
+            // YARN's proxy may answer with a page of its own until it reaches Flink.
             let reply: serde_json::Value = serde_json::from_slice(&lab::curl(&[&checkpoints]).bytes).ok()?;
             (reply["counts"]["completed"].as_u64() > Some(4)).then_some(())
         });
